@@ -1,0 +1,64 @@
+"""Linear regression with checked numbers and honest uncertainty.
+
+>>> import inferreg as ir
+>>> fit = ir.mle("progression ~ bmi + bp", ir.datasets.diabetes())
+>>> fit.n_obs
+442
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
+from inferreg.errors import InferregError, InferregWarning
+
+if TYPE_CHECKING:
+    from inferreg import datasets
+    from inferreg.analysis.api import Analysis, analyze, load
+    from inferreg.data.files import read_table
+    from inferreg.data.folds import forward_folds
+    from inferreg.models.fitting import best_subset, elastic_net, lasso, mle, ols, ridge
+    from inferreg.models.linear import LinearFit
+    from inferreg.models.one_sample import gaussian_mean, proportion
+    from inferreg.models.penalized import PenalizedFit
+    from inferreg.models.subset import SubsetFit
+    from inferreg.notes import Note
+    from inferreg.studies.audit import audit
+    from inferreg.studies.comparison import compare
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Analysis", "InferregError", "InferregWarning", "LinearFit", "Note", "PenalizedFit",
+    "SubsetFit", "analyze", "audit", "best_subset", "compare", "datasets", "elastic_net",
+    "forward_folds", "gaussian_mean", "lasso", "load", "mle", "ols", "proportion", "read_table",
+    "ridge",
+]  # fmt: skip
+
+# Loaded on first use, so that `import inferreg` and `inferreg --help` do not wait for pandas.
+_HOMES = {
+    "analysis.api": ("Analysis", "analyze", "load"),
+    "data.files": ("read_table",),
+    "data.folds": ("forward_folds",),
+    "models.fitting": ("best_subset", "elastic_net", "lasso", "mle", "ols", "ridge"),
+    "models.linear": ("LinearFit",),
+    "models.one_sample": ("gaussian_mean", "proportion"),
+    "models.penalized": ("PenalizedFit",),
+    "models.subset": ("SubsetFit",),
+    "notes": ("Note",),
+    "studies.audit": ("audit",),
+    "studies.comparison": ("compare",),
+}
+
+
+def __getattr__(name: str) -> object:
+    if name in ("datasets", "sklearn"):
+        return _import_module(f"inferreg.{name}")
+    for module, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(_import_module(f"inferreg.{module}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'inferreg' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

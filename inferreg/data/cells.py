@@ -1,0 +1,136 @@
+"""What the text of one cell can mean. Each reader returns None for text that it cannot read."""
+
+import math
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import partial
+
+MISSING_TOKENS = (
+    "NA", "N/A", "na", "n/a", "NaN", "nan", "NAN", "-nan", "NULL", "null", "None", "<NA>", "NaT",
+    "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!",
+)  # fmt: skip
+
+_PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # full-width forms
+_PLAIN |= dict.fromkeys(map(ord, "−–‒‐‑"), ord("-"))
+_PLAIN |= dict.fromkeys(map(ord, "\u00a0\u202f\u2009\u3000"), ord(" "))
+_PLAIN |= {ord("’"): ord("'"), ord("￥"): ord("¥")}
+_PLAIN |= {zero + digit: ord("0") + digit for zero in (0x660, 0x6F0) for digit in range(10)}
+
+_SYMBOL = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺%‰]|°[CF]?)"
+_WORD = r"(?:[^\W\d_]{1,8}\.?(?:/[^\W\d_]{1,4})?[²³]?)"
+_DRESSED = re.compile(
+    rf"(?P<sign>[-+(]?) *(?P<before>{_SYMBOL}|[A-Z]{{3}} )? *(?P<inner>[-+(]?)"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?(?:[eE][-+]?[0-9]+)?)"
+    rf"(?P<close>[-)]?) *(?P<after>{_SYMBOL}|{_WORD})?(?P<end>\)?)"
+)
+
+
+def _digits(point: str, group: str) -> re.Pattern[str]:
+    groups = rf"[1-9][0-9]{{0,2}}(?:[{group}' ][0-9]{{3}})+"
+    lakhs = rf"[1-9][0-9]?(?:[{group}][0-9]{{2}})+[{group}][0-9]{{3}}"
+    return re.compile(rf"(?:[0-9]*|{groups}|{lakhs})(?:[{point}][0-9]*)?(?:[eE][-+]?[0-9]+)?")
+
+
+_DIGITS = {".": _digits(".", ","), ",": _digits(",", ".")}
+
+
+def _dressed(text: str) -> re.Match[str] | None:
+    return _DRESSED.fullmatch(text.translate(_PLAIN)) if len(text) < 60 else None
+
+
+def unit_of(text: str) -> str:
+    """The currency sign, per cent sign or unit typed beside a number."""
+    match = _dressed(text)
+    return ((match["before"] or "") + (match["after"] or "")).strip() if match else ""
+
+
+def is_symbol(unit: str) -> bool:
+    return bool(re.fullmatch(_SYMBOL, unit))
+
+
+def _number(text: str, point: str) -> float | None:
+    if re.fullmatch(r"[-+−]?(inf|infinity|∞)", text, re.IGNORECASE):
+        return math.inf
+    match = _dressed(text)
+    if not match or not _DIGITS[point].fullmatch(match["digits"]):
+        return None
+    sign = match["sign"] + match["inner"] + match["close"] + match["end"]
+    if sign not in ("", "+", "-", "()"):
+        return None
+    value = float(re.sub(rf"[^-+0-9eE{point}]", "", match["digits"]).replace(",", "."))
+    return -value if sign in ("-", "()") else value
+
+
+_MONTHS = (
+    "january", "february", "march", "april", "may", "june", "july", "august", "september",
+    "october", "november", "december",
+)  # fmt: skip
+_TIME = (
+    r"(?:[T ,]+(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d(?:\.\d+)?))? ?(?P<half>[AP]M)?"
+    r" ?(?:Z|UTC|(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d)?)?)?"
+)
+_DATES = [
+    re.compile(pattern + _TIME, re.IGNORECASE | re.ASCII)
+    for pattern in (
+        r"(?P<y>\d{4})[-/.](?P<m>\d\d?)[-/.](?P<d>\d\d?)",
+        r"(?P<y>\d{4})年(?P<m>\d\d?)月(?P<d>\d\d?)日",
+        r"(?P<first>\d\d?)[-/](?P<second>\d\d?)[-/](?P<y>\d{4}|\d\d)",
+        r"(?P<d>\d\d?)\. ?(?P<m>\d\d?)\. ?(?P<y>\d{4})",
+        r"(?P<d>\d\d)\.(?P<m>\d\d)\.(?P<y>\d\d)",
+        r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?[- ]?(?P<name>[a-z]{3,9})[-., ]*(?P<y>\d{4}|\d\d)",
+        r"(?P<name>[a-z]{3,9})\.? (?P<d>\d\d?)(?:st|nd|rd|th)?,? (?P<y>\d{4})",
+    )
+]
+
+
+def _date(text: str, day_first: bool) -> float | None:
+    """Days since 1970-01-01. Two-digit years run from 1969 to 2068, as in POSIX."""
+    plain = text.translate(_PLAIN)
+    match = next(filter(None, (pattern.fullmatch(plain) for pattern in _DATES)), None)
+    if match is None:
+        return None
+    part = match.groupdict()
+    if "first" in part:
+        order = ("first", "second") if day_first else ("second", "first")
+        part["d"], part["m"] = part[order[0]], part[order[1]]
+    if "name" in part:
+        months = (i for i, name in enumerate(_MONTHS, 1) if name.startswith(part["name"].lower()))
+        part["m"] = str(next(months, 0))
+    year = int(part["y"])
+    if len(part["y"]) == 2:
+        year += 1900 if year >= 69 else 2000
+    hour = int(part["H"] or 0)
+    if part["half"]:
+        hour = hour % 12 + (12 if part["half"].upper() == "PM" else 0)
+    try:
+        moment = datetime(
+            year, int(part["m"]), int(part["d"]), hour, int(part["M"] or 0), 0, 0, UTC
+        )
+    except ValueError:
+        return None
+    zone = part["zone"] or "+0"
+    offset = (abs(int(zone)) * 3600 + int(part["zone_minutes"] or 0) * 60) * int(zone[0] + "1")
+    return (moment.timestamp() + float(part["S"] or 0) - offset) / 86_400
+
+
+def _boolean(text: str) -> float | None:
+    return {"true": 1.0, "false": 0.0}.get(text.lower())
+
+
+# Named for the option that selects each: --decimal and --date-order.
+READERS: dict[str, Callable[[str], float | None]] = {
+    ".": partial(_number, point="."),
+    ",": partial(_number, point=","),
+    "dmy": partial(_date, day_first=True),
+    "mdy": partial(_date, day_first=False),
+    "boolean": _boolean,
+}
+
+
+def is_value(text: str) -> bool:
+    """Whether the text is a number or a date, as opposed to a name such as '1st' or 'price'."""
+    unit = unit_of(text)
+    return (not unit or is_symbol(unit)) and any(
+        READERS[form](text) is not None for form in (".", ",", "dmy", "mdy")
+    )

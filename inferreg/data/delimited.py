@@ -1,0 +1,247 @@
+"""Delimited text: CSV and TSV, compressed or not, cut into parts when large."""
+
+import csv
+import gzip
+import io
+import re
+import shutil
+import tempfile
+import weakref
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.csv
+
+from inferreg.data.layout import HEAD_ROWS, Layout, drop_non_data, find_layout
+from inferreg.data.options import ReadOptions
+from inferreg.data.source import NotedCells
+from inferreg.errors import InferregError
+from inferreg.notes import Note, info
+
+PART_BYTES = 8 << 20
+_SEPARATORS = ",;\t|"
+
+
+class Snapshot:
+    """A file that is read more than once, and must not change meanwhile."""
+
+    def __init__(self, path: Path, temporary: bool = False) -> None:
+        self.path = path.resolve()
+        self._state = self._current()
+        if temporary:
+            weakref.finalize(self, self.path.unlink, missing_ok=True)
+
+    def _current(self) -> tuple[int, int] | None:
+        status = self.path.stat() if self.path.exists() else None
+        return status and (status.st_size, status.st_mtime_ns)
+
+    def open(self) -> IO[bytes]:
+        if self._current() != self._state:
+            raise InferregError(
+                f"'{self.path.name}' has changed or gone since the fit began. Fit the model again."
+            )
+        return self.path.open("rb")
+
+
+def _undecodable(where: str, encoding: str | None) -> InferregError:
+    return InferregError(
+        f"{where} is not {encoding or 'UTF-8'} text. Name its encoding with --encoding: the usual "
+        "ones are cp1252 (Excel on Windows), utf-16 (Excel's 'Unicode text') and latin-1."
+    )
+
+
+def as_utf8(stream: IO[bytes], where: str, options: ReadOptions, zipped: bool) -> Snapshot:
+    """A temporary copy of the stream as plain UTF-8, which can be read again and in parts."""
+    encoding = "utf-8-sig" if options.encoding in (None, "utf-8") else options.encoding
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="", delete=False) as copy:
+        try:
+            binary: Any = gzip.open(stream) if zipped else stream  # noqa: SIM115
+            text = io.TextIOWrapper(binary, encoding, newline="")
+            shutil.copyfileobj(text, copy)
+            text.detach()
+        except BaseException as error:
+            copy.close()
+            Path(copy.name).unlink()
+            if isinstance(error, UnicodeError):
+                raise _undecodable(where, options.encoding) from None
+            if isinstance(error, EOFError | gzip.BadGzipFile | zlib.error):
+                raise InferregError(f"{where} is not a complete gzip file: {error}") from None
+            raise
+    return Snapshot(Path(copy.name), temporary=True)
+
+
+@dataclass(frozen=True)
+class TextPart:
+    """A range of whole lines."""
+
+    file: Snapshot
+    where: str
+    layout: Layout
+    sep: str
+    spaced: bool  # a space follows each separator, so quotes may not be at a field's start
+    every_row: bool
+    start: int = 0
+    stop: int = 0
+    last: bool = True
+
+    def __call__(self, names: Sequence[str]) -> NotedCells:
+        table, notes = self.read()
+        return NotedCells({name: table[name] for name in names}, notes)
+
+    def read(self) -> tuple[pa.Table, list[Note]]:
+        with self.file.open() as stream:
+            stream.seek(self.start)
+            content = stream.read(self.stop - self.start)
+        if self.spaced:
+            outside = rb'("[^"]*")|(?<=' + re.escape(self.sep.encode()) + rb") +"
+            content = re.sub(outside, rb"\1", content)
+        table, notes = self._parse(content)
+        if self.every_row:
+            return table, notes
+        table, more = drop_non_data(table, self.last)
+        return table, notes + more
+
+    def _parse(self, content: bytes) -> tuple[pa.Table, list[Note]]:
+        names, notes, ragged = self.layout.names, [], []
+        schema = pa.schema([(name, pa.string()) for name in names])
+        if not content.strip():
+            return schema.empty_table(), []
+        tail = content[-2000:].decode(errors="ignore").splitlines() if self.last else []
+        footer = [line for line in tail if line.strip()][-5:]
+
+        def irregular(row: Any) -> str:
+            if not row.text.strip(f" \t{self.sep}") or row.text.startswith("```"):
+                return "skip"
+            after = footer[footer.index(row.text) :] if row.text in footer else [self.sep]
+            if row.text.startswith("#") or (
+                re.match(r"\W*[^\W\d]", row.text) and not any(self.sep in line for line in after)
+            ):
+                notes.append(info("footnote", f"The line '{row.text[:60]}' is left out."))
+                return "skip"
+            ragged.append(row)
+            return "error"
+
+        try:
+            if not content.isascii():
+                content.decode()
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(content),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False, block_size=len(content) + 1, column_names=names
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.sep,
+                    newlines_in_values=True,
+                    ignore_empty_lines=not (self.every_row and len(names) == 1),
+                    invalid_row_handler=irregular,
+                ),
+                pyarrow.csv.ConvertOptions(check_utf8=False, column_types=schema),
+            )
+        except UnicodeError:
+            raise _undecodable(self.where, None) from None
+        except pa.ArrowInvalid as error:
+            if not ragged:
+                raise InferregError(f"{self.where} cannot be read as a table: {error}") from None
+            raise InferregError(
+                f"In {self.where}, the line '{ragged[0].text[:80]}' has {ragged[0].actual_columns} "
+                f"fields where the header has {len(names)}. Correct the line, put quotes around "
+                f"cells that contain {self.sep!r}, or check --sep and --header-row."
+            ) from None
+        self._check_quotes(table, content)
+        return table, notes
+
+    def _check_quotes(self, table: pa.Table, content: bytes) -> None:
+        """An unclosed quote in the last field would silently swallow the rows after it."""
+        if table.num_rows and b'"' in content and content.count(b'"') % 2:
+            cell = table.column(table.num_columns - 1)[-1].as_py()
+            if len(cell.strip().splitlines()) > 1:
+                raise InferregError(
+                    f"In {self.where}, the quote before '{cell.splitlines()[0][:40]}' is never "
+                    "closed. Close it or remove it."
+                )
+
+
+def _rows(lines: Sequence[str], sep: str, most: int) -> tuple[list[list[str]], list[int]]:
+    """The first records, and the number of lines before each and after the last."""
+    reader = csv.reader(lines, delimiter=sep, skipinitialspace=sep != " ")
+    rows, ends = [], [0]
+    for row in islice(reader, most):
+        rows.append(row)
+        ends.append(reader.line_num)
+    return rows, ends
+
+
+def _separator(lines: Sequence[str]) -> str:
+    """The separator that gives the most lines the same number of fields, header included."""
+
+    def score(sep: str) -> tuple[int, bool]:
+        widths = Counter(len(row) for row in _rows(lines, sep, HEAD_ROWS)[0] if len(row) > 1)
+        return max(widths.values(), default=0), sep != ","
+
+    best = max(_SEPARATORS, key=score)
+    return best if score(best)[0] else ","
+
+
+def text_parts(file: Snapshot, where: str, options: ReadOptions) -> list[TextPart]:
+    """Find the separator and the header of a UTF-8 file, and cut its data into parts."""
+    most = HEAD_ROWS + (options.header_row or 0)
+    with file.open() as stream:
+        start = 3 if stream.read(3) == b"\xef\xbb\xbf" else 0
+        stream.seek(start)
+        try:
+            lines = list(islice(io.TextIOWrapper(stream, "utf-8", newline=""), 4 * most))
+        except UnicodeError:
+            raise _undecodable(where, None) from None
+    if any("\0" in line for line in lines):
+        raise _undecodable(where, options.encoding)
+    declared = re.fullmatch(r'"?sep=([^\w"])"?[,;\s]*', lines[0]) if lines else None
+    try:
+        named = declared[1] if declared and declared[1] in _SEPARATORS else None
+        sep = options.sep or named or _separator(lines)
+        rows, ends = _rows(lines, sep, most)
+    except csv.Error as error:
+        raise InferregError(
+            f"{where} cannot be read as a table: {error}. Check its quotes."
+        ) from None
+    layout = find_layout([[], *rows[1:]] if declared else rows, options.header_row, where)
+    if sep != "," and not options.sep:
+        shown = "tabs" if sep == "\t" else f"'{sep}'"
+        note = info("separator", f"Fields in {where} are separated by {shown}. See --sep.")
+        layout = replace(layout, notes=(note, *layout.notes))
+    start += sum(len(line.encode()) for line in lines[: ends[layout.first_row]])
+    spaced = sep != " " and any(f'{sep} "' in line for line in lines)
+    part = TextPart(file, where, layout, sep, spaced, options.every_row)
+    cuts = _cuts(file, start)
+    return [
+        replace(part, start=first, stop=end, last=end == cuts[-1])
+        for first, end in zip(cuts, cuts[1:], strict=False)
+    ]
+
+
+def _cuts(file: Snapshot, start: int) -> list[int]:
+    """Offsets of line ends, about PART_BYTES apart, that do not fall inside a quoted cell."""
+    cuts = [start]
+    with file.open() as stream:
+        size, step = stream.seek(0, io.SEEK_END), PART_BYTES
+        while cuts[-1] + step + step // 2 < size:
+            stream.seek(cuts[-1])
+            content = stream.read(step)
+            end = max(content.rfind(b"\n"), 0) or max(content.rfind(b"\r"), 0)
+            if b'"' in content:
+                end = _WHOLE_LINES.match(content).end() - 1  # type: ignore[union-attr]
+            if end > 0:
+                cuts.append(cuts[-1] + end + 1)
+            step = PART_BYTES if end > 0 else 2 * step
+    return [*cuts, size]
+
+
+# A quote opens a cell only at the start of a field; elsewhere (5" pipe) it is just a character.
+_WHOLE_LINES = re.compile(
+    rb'(?:(?:[^"\r\n]++|(?<![^,;\t|\r\n])"(?:[^"]++|"")*+"|(?<=[^,;\t|\r\n])")*+(?:\r\n?|\n))*+'
+)

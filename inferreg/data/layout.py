@@ -1,0 +1,192 @@
+"""Finding the table in a sheet or a text file: its header, and the rows that are not data."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inferreg.data.cells import MISSING_TOKENS, READERS, is_value
+from inferreg.data.source import checked_names
+from inferreg.errors import InferregError
+from inferreg.formatting import count
+from inferreg.notes import Note, caution, info
+
+HEAD_ROWS = 60  # rows looked at to find the header
+_TOTAL = (
+    r"^((.* )?(sub-?)?totals?( .*)?|totale?s?|sum|summe|gesamt(summe)?|totaal|合計|合计|总计"
+    r"|average|mean|avg)\s*[:.]?$"
+)
+
+Rows = Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: tuple[str, ...]  # of every field; those without a heading are numbered
+    unnamed: tuple[str, ...]
+    first_row: int  # position of the first row of data
+    notes: tuple[Note, ...]
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _values(row: Sequence[str]) -> int:
+    return sum(map(is_value, row[:200]))
+
+
+def find_layout(head: Rows, header_row: int | None, where: str) -> Layout:
+    """Find the header among the first rows, unless the user gave its number."""
+    head = [[cell.strip() for cell in row] for row in head]
+    if not any(map(_filled, head)):
+        raise InferregError(f"{where} is empty.")
+    if header_row and (header_row > len(head) or not _filled(head[header_row - 1])):
+        raise InferregError(f"--header-row is {header_row}, but that row of {where} is empty.")
+    at = header_row - 1 if header_row else _find_header(head, where)
+    notes = []
+    if not header_row and (above := [row for row in head[:at] if _filled(row)]):
+        message = (
+            f"The column names are taken from row {at + 1} of {where}, leaving out "
+            f"{count(len(above), 'row')} above it ('{next(filter(None, above[0]))[:40]}'). "
+            "Pass --header-row to choose another."
+        )
+        notes.append(info("title_rows", message))
+    first = at + 1
+    if _is_units_row(head[first:]):
+        cells = ", ".join(filter(None, head[first]))[:60]
+        message = (
+            f"The row below the column names ({cells}) holds units, not data, and is left out."
+        )
+        notes.append(info("units_row", message))
+        first += 1
+    header = _padded(head[at], [row for row in head[first:] if _filled(row) > 1])
+    names = [name or f"unnamed_{i}" for i, name in enumerate(header, 1)]
+    unnamed = tuple(name for name, given in zip(names, header, strict=True) if not given)
+    return Layout(checked_names(names, where), unnamed, first, tuple(notes))
+
+
+def _padded(header: Sequence[str], body: Rows) -> list[str]:
+    """The header, as wide as the rows where only one of them ends in a separator."""
+    widths = {len(row) for row in body}
+    if len(widths) != 1:
+        return list(header)
+    (width,) = widths
+    if not any(header[width:]) and not any(any(row[len(header) :]) for row in body):
+        return [*header, *[""] * width][:width]
+    return list(header)
+
+
+def _find_header(head: Rows, where: str) -> int:
+    """The fullest row of names at or above the first row that is as full as any."""
+    most = max(map(_filled, head))
+    comment = [
+        bool(row) and row[0].startswith(("# ", "```")) and _filled(row) < most for row in head
+    ]
+    if most == 1:
+        comment = [bool(row) and row[0].startswith("```") for row in head]
+    rows = [i for i, row in enumerate(head) if _filled(row) and not comment[i]]
+    if not rows:
+        raise InferregError(f"{where} is empty.")
+    full = next(i for i in rows if _filled(head[i]) == most)
+    best = full
+    if _values(head[full]):
+        names = [
+            i
+            for i in rows
+            if i < full and _filled(head[i]) >= max(most - 1 - most // 4, 1 + (most > 2))
+            if 2 * _values(head[i]) < min(_filled(head[i]), 200) and (most > 2 or not head[i][0])
+        ]
+        best = max(names, key=lambda i: (_filled(head[i]), i), default=full)
+    if 2 * _values(head[best]) > min(_filled(head[best]), 200) and not _counts_up(head[best]):
+        raise InferregError(
+            f"{where} seems to have no header: its first row holds values, not column names. "
+            f"Add a row of names, or pass --header-row {best + 1} if those are the names."
+        )
+    return best
+
+
+def _counts_up(row: Sequence[str]) -> bool:
+    """Headings such as 0, 1, 2 or 2019, 2020, 2021."""
+    values = [cell for cell in row if is_value(cell)]
+    return (
+        len(values) > 2
+        and all(cell.isascii() and cell.isdigit() for cell in values)
+        and bool(np.all(np.diff([float(cell) for cell in values]) == 1))
+    )
+
+
+def _is_units_row(rows: Rows) -> bool:
+    """Words above columns of numbers, and none of their own labels above columns of text."""
+    if len(rows) < 3 or _values(rows[0]):
+        return False
+    units = labels = 0
+    for j, cell in enumerate(rows[0][:200]):
+        below = [row[j] for row in rows[1:] if j < len(row) and row[j]]
+        if not cell or not below or cell in MISSING_TOKENS:
+            continue
+        if cell in below:
+            return False
+        numeric = 2 * sum(map(is_value, below)) > len(below)
+        units += numeric
+        labels += not numeric and cell[0] not in "([-"
+    return units > labels and set(rows[0]) != {"?"}
+
+
+def drop_non_data(table: pa.Table, last: bool) -> tuple[pa.Table, list[Note]]:
+    """Remove blank rows, subtotals and, from the last part, footnotes and a totals row."""
+    filled = np.zeros(table.num_rows, dtype=np.int64)
+    named = np.zeros(table.num_rows, dtype=bool)
+    for column in table.columns:
+        if filled.min(initial=2) < 2:
+            filled += pc.utf8_length(pc.utf8_trim_whitespace(column)).to_numpy() > 0
+    for column in table.columns[:3]:
+        named |= pc.match_substring_regex(column, _TOTAL, ignore_case=True).to_numpy()
+    keep, notes = filled > 0, []
+    rows = np.flatnonzero(keep)
+    while last and len(rows) > 1 and filled[rows[-1]] == 1 and table.num_columns > 1:
+        cell = table.column(0)[int(rows[-1])].as_py().strip()
+        if not re.match(r"```|[#*]|(source|note|notes)\b|\S+( \S+){3}", cell, re.IGNORECASE):
+            break
+        notes.append(info("footnote", f"The line '{cell[:60]}' below the table is left out."))
+        keep[rows[-1]], rows = False, rows[:-1]
+    for row in _totals(table, keep, named & keep, int(rows[-1]) if last and len(rows) else -1):
+        keep[row] = False
+        cells = ", ".join(filter(None, (c[row].as_py().strip() for c in table.columns[:4])))
+        message = f"The row '{cells[:60]}' summarises other rows, and is left out."
+        notes.append(caution("totals_row", message))
+    if blank := int(np.sum(filled[: rows[-1] if len(rows) else 0] == 0)):
+        notes.append(info("blank_rows", f"{count(blank, 'blank row')} in the table: skipped."))
+    return (table if keep.all() else table.filter(keep)), notes
+
+
+def _totals(table: pa.Table, keep: np.ndarray, named: np.ndarray, final: int) -> list[int]:
+    """Rows named as totals whose figures bear that out: 'Total' may also be an oil company."""
+    candidates = np.flatnonzero(named)
+    if not 0 < len(candidates) <= min(2000, keep.sum() // 2):
+        return []
+    data = keep & ~named
+    sums = np.zeros(len(candidates), dtype=np.int64)
+    means, figures = sums.copy(), sums.copy()
+    starts = np.r_[0, candidates[:-1]]
+    for column in table.columns[:50]:
+        cells = [cell.strip() for cell in column.to_pylist()]
+        point = "," if any(re.search(r",\d{1,2}$", cell) for cell in cells[:200]) else "."
+        values = np.array([READERS[point](cell) for cell in cells], dtype=np.float64)
+        values[np.isinf(values)] = np.nan
+        running = np.r_[0, np.cumsum(np.where(data, np.nan_to_num(values), 0))]
+        seen = np.r_[0, np.cumsum(data & ~np.isnan(values))]
+        figures += ~np.isnan(values[candidates])
+        for found, averaged in ((sums, False), (means, True)):
+            hit = np.zeros(len(candidates), dtype=bool)
+            for first, end in ((starts, candidates), (0, candidates), (0, -1)):
+                size, total = seen[end] - seen[first], running[end] - running[first]
+                expected = total / np.maximum(size, 1) if averaged else total
+                hit |= np.isclose(values[candidates], expected, 2e-3, 0) & (size > 1)
+            found += hit
+    label = " ".join(c[final].as_py() for c in table.columns[:3]).lower() if final >= 0 else ""
+    sole = (candidates == final) & (len(candidates) == 1) & ("total" in label.split())
+    return [int(row) for row in candidates[(2 * np.maximum(sums, means) > figures) | sole]]

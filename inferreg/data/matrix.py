@@ -1,0 +1,94 @@
+"""A design straight from a clean NumPy matrix, which is fingerprinted instead of copied."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.arrays import Array
+from inferreg.compiled import exact_kernel
+from inferreg.data.design import Block, Design, Origin, check_size, spans, typical_row
+from inferreg.data.encoding import Encoding, Factor, Input, Product, Term
+from inferreg.data.expression import Node
+from inferreg.errors import InferregError
+from inferreg.parallel import in_order
+
+_COPIED_VALUES = 1 << 19  # a matrix this small is copied, so the user is free to change theirs
+
+
+def column_names(width: int) -> list[str]:
+    return [f"x{j}" for j in range(1, width + 1)]
+
+
+@exact_kernel
+def _scan(x: Array, bits: Array, low: Array, high: Array) -> int:
+    """Each column's range (NaN if it holds one), and a checksum that depends on position."""
+    total = np.uint64(0)
+    for i in range(x.shape[0]):
+        row = np.uint64(0)
+        for j in range(x.shape[1]):
+            value = x[i, j]
+            low[j] = value if value < low[j] or value != value else low[j]  # noqa: PLR0124
+            high[j] = value if value > high[j] else high[j]
+            row += (bits[i, j] ^ (bits[i, j] >> np.uint64(32))) * np.uint64(2 * j + 1)
+        total = total * np.uint64(0x9E3779B97F4A7C15) + row
+    return total  # type: ignore[return-value]
+
+
+def _scanned(x: Array) -> tuple[Array, int, Array, Array]:
+    rows = np.ascontiguousarray(x, dtype=np.float64).view()
+    rows.flags.writeable = False  # one compiled version serves read-only arrays too
+    low, high = np.full(x.shape[1], np.inf), np.full(x.shape[1], -np.inf)
+    return rows, _scan(rows, rows.view(np.uint64), low, high), low, high
+
+
+@dataclass(frozen=True)
+class _Rows:
+    x: Array
+    y: Array
+    w: Array | None
+    checksums: dict[int, int]
+
+    def block(self, span: slice) -> Block:
+        x, checksum, _, _ = _scanned(self.x[span])
+        if checksum != self.checksums[span.start]:
+            raise InferregError("X has changed since the fit was made. Fit the model again.")
+        w = None if self.w is None else self.w[span]
+        groups = np.empty((len(x), 0), dtype=np.int64)
+        return Block(x, self.y[span], w, np.arange(span.start, span.stop), groups, span.start)
+
+    def map(self, task: Callable[[Block], Any]) -> Iterator[Any]:
+        return in_order(lambda span: task(self.block(span)), spans(*self.x.shape))
+
+
+def _inputs(x: Array, rows: Array) -> pd.DataFrame:
+    return pd.DataFrame(x[rows], index=rows, columns=column_names(x.shape[1]), dtype=np.float64)
+
+
+def matrix_design(x: Array, y: Array, w: Array | None, intercept: bool) -> Design | None:
+    """None if any row would have to be dropped or refused, which the general route accounts for."""
+    n, width = x.shape
+    check_size(n, width)
+    if not np.isfinite(y).all() or (w is not None and not (np.isfinite(w) & (w > 0)).all()):
+        return None
+    x = x.copy() if x.size <= _COPIED_VALUES else x.view()
+    scans = list(in_order(lambda span: _scanned(x[span])[1:], spans(n, width)))
+    low, high = np.min([s[1] for s in scans], axis=0), np.max([s[2] for s in scans], axis=0)
+    if not (np.isfinite(low).all() and np.isfinite(high).all()):
+        return None
+    names = column_names(width)
+    encoding = Encoding(
+        Factor("y", Node("column", text="y")),
+        intercept,
+        tuple(Factor(name, Node("column", text=name)) for name in names),
+        tuple(Term(name, (j,), (Product((j,), (False,)),)) for j, name in enumerate(names)),
+        tuple(map(Input, names, ["number"] * width, low.tolist(), high.tolist())),
+    )
+    checksums = {span.start: scan[0] for span, scan in zip(spans(n, width), scans, strict=True)}
+    rows = _Rows(x, y, w, checksums)
+    origin = Origin("arrays", "y ~ ." if intercept else "y ~ 0 + .", n, inputs=partial(_inputs, x))
+    pivot = typical_row(Block(x, y, None, y, y))
+    return Design(encoding, n, origin, rows.map, pivot, None if w is None else "")

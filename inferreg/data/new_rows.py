@@ -1,0 +1,204 @@
+"""Encoding rows to predict: one output row for each, with a reason for any that has no answer."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.arrays import Array
+from inferreg.data.design import spans
+from inferreg.data.encoding import Encoding
+from inferreg.data.files import open_source
+from inferreg.data.options import read_options
+from inferreg.data.request import as_matrix
+from inferreg.data.screening import finite
+from inferreg.data.source import Chunk, Names, Source
+from inferreg.data.terms import column_uses, require_numbers
+from inferreg.errors import InferregError
+from inferreg.formatting import count, listing, quoted
+from inferreg.notes import Note, caution
+
+_MARGIN = 0.1  # how far past a column's range, as a share of that range, counts as outside
+
+
+@dataclass(frozen=True)
+class NewBlock:
+    x: Array  # zeros in rows that are not usable
+    usable: Array
+    outside: Array
+    w: Array | None
+
+
+@dataclass
+class NewRows:
+    """Rows to predict. Read `blocks` to the end before asking for `notes`."""
+
+    encoding: Encoding
+    source: Source
+    found: dict[str, str]  # the fit's name for each column, and the new data's
+    weights: str | None
+    _faults: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    @property
+    def index(self) -> pd.Index:
+        index = self.source.index
+        return pd.RangeIndex(self.source.n_rows) if index is None else index
+
+    def blocks(self) -> Iterator[NewBlock]:
+        task = partial(_encode, self.encoding, self.found, self.weights)
+        for block, faults in chain.from_iterable(self.source.map(task)):
+            self._faults += faults
+            yield block
+
+    def notes(self) -> list[Note]:
+        def named(kind: str) -> list[str]:
+            return [name for (k, name), n in self._faults.items() if k == kind and name and n]
+
+        def rows(kind: str) -> str:
+            return count(self._faults[kind, ""], "row")
+
+        notes = [note for note in self.source.notes if note.severity == "caution"]
+        if named("missing"):
+            message = f"{rows('missing')}: {quoted(named('missing'))} is missing or undefined."
+            notes.append(caution("missing_in_new_rows", f"No prediction (NaN) for {message}"))
+        if named("unseen"):
+            message = (
+                f"{rows('unseen')} with a level that the fit never saw: {listing(named('unseen'))}."
+            )
+            notes.append(caution("unseen_level", f"No prediction (NaN) for {message}"))
+        if named("outside"):
+            message = (
+                f"In {rows('outside')}, {quoted(named('outside'))} lies outside the fitted data. "
+                "Predictions there extrapolate, and their intervals may not hold."
+            )
+            notes.append(caution("extrapolation", message))
+        return notes
+
+
+def _as_table(new: Any, encoding: Encoding) -> Any:
+    """A matrix gets the names of the fit's columns, in order."""
+    records = isinstance(new, list) and len(new) > 0 and isinstance(new[0], Mapping)
+    if (
+        records
+        or not isinstance(new, np.ndarray | list | tuple)
+        or getattr(getattr(new, "dtype", 0), "names", None)
+    ):
+        return new
+    x, names = as_matrix(new), [item.name for item in encoding.inputs]
+    x = x.T if np.ndim(new) == 1 and len(names) > 1 else x
+    if x.shape[1] != len(names):
+        raise InferregError(
+            f"The new rows have {x.shape[1]} columns, but the fit uses {len(names)}: {quoted(names)}."
+        )
+    return pd.DataFrame(x, columns=names).infer_objects()
+
+
+def new_rows(
+    encoding: Encoding,
+    new: Any,
+    read: Mapping[str, Any] | None = None,
+    weights: Any = None,
+) -> NewRows:
+    """`weights` is a column's name, one number for every row, or a number for each."""
+    table = new if isinstance(new, str | PathLike) else _as_table(new, encoding)
+    source = open_source(table, read_options(read, every_row=True))
+    names = Names(source.names)
+    found = {item.name: names.find(item.name, " The fit needs it.") for item in encoding.inputs}
+    if isinstance(weights, str):
+        hint = " An interval for a new observation needs its weight; or pass weights=1."
+        found[weights] = names.find(weights, hint)
+    source = source.surveyed(list(dict.fromkeys(found.values())))
+    columns = dict(source.columns)
+    uses = {weights: False} if isinstance(weights, str) else {}
+    for factor in encoding.factors:
+        column_uses(factor.node, uses)
+    for item in encoding.inputs:
+        column = columns[found[item.name]]
+        if item.kind == "text":
+            columns[column.name] = replace(column, kind="text")
+        elif (
+            column.kind == "text"
+            and not column.fault
+            and column.notes
+            and column.notes[0].code == "numbers_as_labels"
+        ):
+            columns[column.name] = replace(column, kind="number")
+        elif column.kind in ("date", "number") and (column.kind == "date") != (item.kind == "date"):
+            raise InferregError(
+                f"Column '{column.name}' held {item.kind}s in the fit, but holds {column.kind}s here."
+            )
+    for name, as_labels in uses.items():
+        if not as_labels:
+            require_numbers(columns[found[name]], "the fit")
+    source = replace(source, columns=columns)
+    if weights is not None and not isinstance(weights, str):
+        if np.ndim(weights) > 1 or np.size(weights) not in (1, source.n_rows):
+            raise InferregError("weights must be one number, or one for each new row.")
+        values = np.broadcast_to(np.asarray(weights, dtype=np.float64), source.n_rows)
+        source, weights = replace(source, extras={"": values}), ""
+        found[""] = ""
+    return NewRows(encoding, source, found, weights)
+
+
+def _encode(
+    encoding: Encoding, found: Mapping[str, str], weights: str | None, chunk: Chunk
+) -> list[tuple[NewBlock, Counter[tuple[str, str]]]]:
+    cells = {name: chunk.cells[theirs] for name, theirs in found.items()}
+    columns = {name: chunk.columns[theirs] for name, theirs in found.items() if theirs}
+    chunk = replace(chunk, cells=cells, columns=columns)
+    faults: Counter[tuple[str, str]] = Counter()
+    flags = {kind: np.zeros(chunk.size, dtype=bool) for kind in ("missing", "unseen", "outside")}
+
+    def flag(kind: str, name: str, rows: Array) -> None:
+        if rows.any():
+            flags[kind] |= rows
+            faults[kind, name] += int(rows.sum())
+
+    values = [factor.values(chunk) for factor in encoding.factors]
+    for factor, value in zip(encoding.factors, values, strict=True):
+        if not factor.categorical:
+            flag("missing", factor.label, ~finite(value))
+        elif np.any(value < 0):
+            labels = factor.labels(chunk)
+            flag("missing", factor.label, labels.codes < 0)
+            unseen = (value < 0) & (labels.codes >= 0)
+            words = [labels.names[code] for code in pd.unique(labels.codes[unseen])]
+            flag("unseen", f"{quoted(words)} in '{factor.label}'", unseen)
+    usable = ~(flags["missing"] | flags["unseen"])
+    for item in encoding.inputs:
+        if item.kind != "text" and columns[item.name].kind != "text":
+            margin, numbers = _MARGIN * (item.high - item.low), chunk.numbers(item.name)
+            flag(
+                "outside",
+                item.name,
+                usable & ((numbers < item.low - margin) | (numbers > item.high + margin)),
+            )
+    faults += Counter({(kind, ""): int(rows.sum()) for kind, rows in flags.items()})
+    w = None if weights is None else chunk.numbers(weights) if weights else cells[""]
+    if w is not None and np.any(w < 0):
+        raise InferregError("A new row has a negative weight. Weights are inverse variances.")
+    blocks = []
+    for span in spans(chunk.size, encoding.width):
+        x = encoding.matrix(values, span, span.stop - span.start)
+        x[~usable[span]] = 0
+        block = NewBlock(x, usable[span], flags["outside"][span], None if w is None else w[span])
+        blocks.append((block, Counter() if span.start else faults))
+    return blocks
+
+
+def encode_frame(encoding: Encoding, frame: pd.DataFrame) -> Array:
+    """The matrix for rows that we built ourselves from the fit's inputs (dates are days)."""
+    columns = {name: series for name, series in frame.items()}  # noqa: C416
+    for item in encoding.inputs:
+        if item.kind == "date":
+            columns[item.name] = pd.to_datetime(frame[item.name] * 86_400e3, unit="ms")
+        elif item.kind == "boolean":
+            columns[item.name] = frame[item.name].astype(bool)
+    blocks = new_rows(encoding, pd.DataFrame(columns, index=frame.index)).blocks()
+    return np.concatenate([np.where(b.usable[:, None], b.x, np.nan) for b in blocks])

@@ -1,0 +1,144 @@
+"""Transforms that learn from the data: centring, scaling, polynomials and splines."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from inferreg.arrays import Array
+from inferreg.errors import InferregError
+
+Numbers = tuple[float, ...]
+KNOT_SAMPLE = 200_000  # knots are exact quantiles up to this many rows, and of a sample beyond
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a transform needs to know of its argument; merges across parts with `+`."""
+
+    n: int
+    mean: Array
+    scatter: Array
+    low: float
+    high: float
+    sample: Array
+    keys: Array  # a hash of each sampled row's position, so parts do not affect the sample
+
+    @classmethod
+    def of(cls, values: Array, rows: Array) -> "Summary":
+        matrix = values.reshape(len(values), -1)
+        mean = matrix.mean(axis=0)
+        keys = rows.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        scatter = (matrix - mean).T @ (matrix - mean)
+        return cls(len(rows), mean, scatter, matrix.min(), matrix.max(), matrix[:, 0], keys)
+
+    def __add__(self, other: "Summary") -> "Summary":
+        n, gap = self.n + other.n, other.mean - self.mean
+        keys = np.r_[self.keys, other.keys]
+        kept = np.argpartition(keys, min(KNOT_SAMPLE, len(keys)) - 1)[:KNOT_SAMPLE]
+        return Summary(
+            n,
+            self.mean + gap * other.n / n,
+            self.scatter + other.scatter + np.outer(gap, gap) * self.n * other.n / n,
+            min(self.low, other.low),
+            max(self.high, other.high),
+            np.r_[self.sample, other.sample][kept],
+            keys[kept],
+        )
+
+
+@dataclass(frozen=True)
+class Transform:
+    learn: Callable[[Summary, Numbers], Numbers]
+    apply: Callable[[Array, Numbers, Numbers], Array]
+
+
+def _learn_scale(summary: Summary, settings: Numbers) -> Numbers:
+    center, scale = settings
+    if scale and summary.low == summary.high:
+        raise InferregError("its argument is constant")
+    mean = summary.mean[0] if center else 0.0
+    squares = summary.scatter[0, 0] + summary.n * (summary.mean[0] - mean) ** 2
+    return mean, np.sqrt(squares / (summary.n - 1)) if scale else 1.0
+
+
+def _learn_range(summary: Summary, settings: Numbers) -> Numbers:
+    if len(np.unique(summary.sample)) <= settings[0]:
+        raise InferregError("the degree must be less than the number of distinct values")
+    return summary.low, summary.high
+
+
+def _chebyshev(x: Array, settings: Numbers, learned: Numbers) -> Array:
+    low, high = learned
+    unit = ((x - low) - (high - x)) / (high - low)
+    return np.polynomial.chebyshev.chebvander(unit, int(settings[0]))[:, 1:]
+
+
+def _learn_orthonormal(summary: Summary, settings: Numbers) -> Numbers:
+    """Gram-Schmidt on Chebyshev polynomials gives R's `poly`, without forming raw powers."""
+    try:
+        inverse = np.linalg.inv(np.linalg.cholesky(summary.scatter)).T
+    except np.linalg.LinAlgError:
+        raise InferregError("the degree is too high for the spread of the values") from None
+    return (*summary.mean, *inverse.ravel())
+
+
+def _orthonormal(x: Array, settings: Numbers, learned: Numbers) -> Array:
+    width = x.shape[1]
+    return (x - learned[:width]) @ np.reshape(learned[width:], (width, width))
+
+
+def _learn_knots(summary: Summary, settings: Numbers) -> Numbers:
+    """The two ends with the inner knots between them: those given, or quantiles."""
+    _, inner, *given = settings
+    knots = given or np.quantile(summary.sample, np.linspace(0, 1, int(inner) + 2)[1:-1])
+    knots = np.r_[summary.low, np.sort(knots), summary.high]
+    if np.any(np.diff(knots) <= 0):
+        raise InferregError("its knots must be distinct and inside the data; try a smaller df")
+    return tuple(knots)
+
+
+def _b_splines(degree: int, knots: Numbers) -> Callable[..., Array]:
+    from scipy.interpolate import BSpline
+
+    padded = np.r_[[knots[0]] * degree, knots, [knots[-1]] * degree]
+    return BSpline(padded, np.eye(len(padded) - degree - 1)[:, 1:], degree)
+
+
+def _straight_outside(spline: Callable[..., Array], x: Array, knots: Numbers) -> Array:
+    inside = np.clip(x, knots[0], knots[-1])
+    return spline(inside) + (x - inside)[:, None] * spline(inside, 1)
+
+
+def _natural(x: Array, settings: Numbers, knots: Numbers) -> Array:
+    """R's `ns`: the cubic B-splines with no curvature at the ends."""
+    spline = _b_splines(3, knots)
+    free = np.linalg.qr(spline([knots[0], knots[-1]], 2).T, mode="complete")[0][:, 2:]
+    return _straight_outside(spline, x, knots) @ free
+
+
+def _cardinal(x: Array, settings: Numbers, knots: Numbers) -> Array:
+    """`cr`: natural cubic splines, each 1 at its own knot and 0 at the others."""
+    from scipy.interpolate import CubicSpline
+
+    return _straight_outside(CubicSpline(knots, np.eye(len(knots)), bc_type="natural"), x, knots)
+
+
+TRANSFORMS = {
+    "scale": Transform(_learn_scale, lambda x, _, learned: (x - learned[0]) / learned[1]),
+    "powers": Transform(lambda *_: (1.0,), lambda x, s, _: x[:, None] ** np.arange(1, s[0] + 1)),
+    "chebyshev": Transform(_learn_range, _chebyshev),
+    "orthonormal": Transform(_learn_orthonormal, _orthonormal),
+    "bs": Transform(_learn_knots, lambda x, s, knots: _b_splines(int(s[0]), knots)(x)),
+    "ns": Transform(_learn_knots, _natural),
+    "cr": Transform(_learn_knots, _cardinal),
+}
+
+
+def basis_width(op: str, settings: Numbers) -> int:
+    """The number of columns that a transform gives; 0 if it is not a basis."""
+    if op in ("powers", "chebyshev", "orthonormal"):
+        return int(settings[0])
+    if op in ("bs", "ns", "cr"):
+        return int(settings[1]) + {"bs": int(settings[0]), "ns": 1, "cr": 2}[op]
+    return 0

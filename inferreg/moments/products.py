@@ -1,0 +1,111 @@
+"""The cross-products of [1, X, y] about a shift, for a whole design or for each of its folds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from inferreg.arrays import Array
+from inferreg.data.design import Block, Design
+from inferreg.data.folds import Folds
+from inferreg.errors import InferregError
+from inferreg.moments import extended
+
+_RUN_VALUES = 1 << 17  # shifted at a time, so that BLAS finds them in cache
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Sums over rows of w z z', where z = [1, x, y] - shift. Merge with `+`.
+
+    `products[0, 0]` is the sum of the weights, and the rest of its first row gives the means.
+    In the precise form, `remainder` holds what float64 lost of each sum.
+    """
+
+    n: int
+    log_weights: float
+    shift: Array
+    products: Array
+    remainder: Array | None = None
+
+    def __add__(self, other: "Moments") -> "Moments":
+        if self.remainder is None:
+            sums = self.products + other.products, None
+        else:
+            sums = extended.add(self.products, self.remainder, other.products, other.remainder)
+        return Moments(self.n + other.n, self.log_weights + other.log_weights, self.shift, *sums)
+
+    @property
+    def weight(self) -> float:
+        return float(self.products[0, 0])
+
+    def subset(self, columns: Sequence[int] | Array) -> "Moments":
+        """The moments of a model with only these columns of X."""
+        kept = np.r_[0, np.asarray(columns, dtype=int) + 1, len(self.shift) - 1]
+        remainder = None if self.remainder is None else self.remainder[np.ix_(kept, kept)]
+        products = self.products[np.ix_(kept, kept)]
+        return replace(self, shift=self.shift[kept], products=products, remainder=remainder)
+
+    def squared_errors(self, coefs: Array) -> Array:
+        """The weighted residual sum of squares for each row of `coefs` (intercept first)."""
+        v = np.column_stack([coefs, np.full(len(coefs), -1.0)])
+        v[:, 0] += v @ self.shift
+        return np.maximum(np.einsum("ij,ij->i", v @ self.products, v), 0)
+
+
+def shift_of(design: Design) -> Array:
+    """Without an intercept, a shift would change the model."""
+    return np.r_[0.0, design.pivot * design.encoding.intercept]
+
+
+def block_moments(block: Block, shift: Array, precise: bool, rows: Array | None = None) -> Moments:
+    """The moments of a block, or of the given rows of it."""
+    n, m = len(block) if rows is None else len(rows), len(shift)
+    total, log_weights = np.zeros((1 + precise, m, m)), 0.0
+    step = max(_RUN_VALUES // m, 4 * m)
+    by_column = block.x.strides[0] < block.x.strides[1] and not precise
+    buffer = np.empty((min(step, n), m), order="F" if by_column else "C")
+    for start in range(0, n, step):
+        run = slice(start, start + step) if rows is None else rows[start : start + step]
+        z = buffer[: min(step, n - start)]
+        w = None if block.w is None else block.w[run]
+        log_weights += 0.0 if w is None else float(np.log(w).sum())
+        z[:, 0] = 1
+        if precise:
+            z[:, 1:-1], z[:, -1] = block.x[run], block.y[run]
+            scratch = np.empty((2, extended.RUN + 1, m))
+            weights = np.ones(len(z)) if w is None else w.copy()
+            extended.add_cross_products(z, weights, shift, total, scratch)
+            continue
+        with np.errstate(over="ignore", invalid="ignore"):
+            np.subtract(block.x[run], shift[1:-1], out=z[:, 1:-1])
+            np.subtract(block.y[run], shift[-1], out=z[:, -1])
+            if w is not None:
+                z *= np.sqrt(w)[:, None]
+            total[0] += z.T @ z
+    if precise:
+        total += np.tril(total, -1).transpose(0, 2, 1)
+    if not np.isfinite(total[0].diagonal()).all():
+        raise InferregError("A column's values are too large to square. Rescale it.")
+    return Moments(n, log_weights, shift, *total)
+
+
+def moments(design: Design, precise: bool) -> Moments:
+    return design.total(partial(block_moments, shift=shift_of(design), precise=precise))
+
+
+def cells_of(folds: Folds, block: Block) -> Array:
+    return folds.cell_of(np.arange(block.start, block.start + len(block)), block.groups)
+
+
+def _by_cell(folds: Folds, shift: Array, precise: bool, block: Block) -> tuple[Moments, ...]:
+    cells = cells_of(folds, block)
+    return tuple(
+        block_moments(block, shift, precise, np.flatnonzero(cells == cell))
+        for cell in range(folds.size)
+    )
+
+
+def fold_moments(design: Design, folds: Folds, precise: bool) -> tuple[Moments, ...]:
+    return design.total(partial(_by_cell, folds, shift_of(design), precise))

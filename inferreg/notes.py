@@ -1,0 +1,44 @@
+"""Notes: what was decided on the user's behalf, and what to be careful about."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from inferreg.errors import InferregWarning
+
+
+@dataclass(frozen=True)
+class Note:
+    """A remark on a result.
+
+    Attributes
+    ----------
+    code : str
+        A stable name for the kind of remark, for programs to test.
+    severity : str
+        "info" or "caution".
+    message : str
+        The cause and the remedy, for people to read.
+    """
+
+    code: str
+    severity: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{'Caution' if self.severity == 'caution' else 'Note'}: {self.message}"
+
+
+def info(code: str, message: str) -> Note:
+    return Note(code, "info", message)
+
+
+def caution(code: str, message: str) -> Note:
+    return Note(code, "caution", message)
+
+
+def warn(notes: Iterable[Note], stacklevel: int = 3) -> None:
+    """Issue each caution as a warning; by default at the line that called our caller."""
+    for note in notes:
+        if note.severity == "caution":
+            warnings.warn(note.message, InferregWarning, stacklevel=stacklevel)

@@ -1,0 +1,82 @@
+"""Gradient descent and stochastic gradient descent for least squares and ridge.
+
+Step sizes come from the curvature, and both stop on the gradient's norm.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from inferreg.arrays import Array, row_squares
+from inferreg.solvers.problem import Problem
+
+TOLERANCE = 1e-13  # the gradient's norm, relative to its norm at zero
+_MOST_STEPS = 200_000
+_MOST_PRODUCTS = 4e9  # multiplications; bounds the work on a large problem
+_BATCH = 32
+
+
+@dataclass(frozen=True)
+class Descent:
+    solver: str
+    b: Array
+    trace: Array  # rows of iteration (epoch, for SGD), objective and relative gradient norm
+    converged: bool
+    step_size: float
+
+
+def _descend(
+    solver: str, problem: Problem, l2: float, step_size: float, most: int,
+    advance: Callable[[Array, Array], Array],
+) -> Descent:  # fmt: skip
+    b, start = np.zeros(problem.width), float(np.linalg.norm(problem.c)) or 1.0
+    trace, next_record = [], 0.0
+    for iteration in range(most + 1):
+        gradient = problem.times(b[None])[0] + l2 * b - problem.c
+        size = float(np.sqrt(gradient @ gradient)) / start
+        done = size <= TOLERANCE or iteration == most
+        if done or iteration >= next_record:  # geometrically spaced, so that it stays small
+            trace.append((iteration, max(problem.yy + b @ (gradient - problem.c), 0) / 2, size))
+            next_record = 1.03 * iteration
+        if done:
+            break
+        b = advance(b, gradient)
+    return Descent(solver, b, np.array(trace), size <= TOLERANCE, step_size)
+
+
+def gradient_descent(problem: Problem, l2: float) -> Descent:
+    """Fixed steps of 1/L, where L is the largest curvature."""
+    step = 1 / (problem.spectrum[0].max(initial=0) + l2 or 1)
+    most = int(min(_MOST_STEPS, _MOST_PRODUCTS / max(problem.width, 1) ** 2))
+    return _descend("gd", problem, l2, step, most, lambda b, gradient: b - step * gradient)
+
+
+def stochastic_descent(
+    problem: Problem, l2: float, blocks: Callable[[], Iterable[Array]], seed: int
+) -> Descent:
+    """Shuffled mini-batches with averaging, and the variance reduction of Johnson and Zhang (2013).
+
+    `blocks` yields the problem's rows, scaled so that the mean of z z' is G. Each epoch corrects
+    its mini-batch gradients by the full gradient where it began, and ends at the average of its
+    second half. Plain SGD would stall at a noise floor; this reaches the exact solution.
+    """
+    batch = max(_BATCH, problem.n // 1000)
+    longest = max(row_squares(z).max() for z in blocks())
+    step = 1 / (problem.spectrum[0].max(initial=0) + longest / batch + l2 or 1)
+    per_epoch = -(-problem.n // batch)
+    most = min(_MOST_STEPS / per_epoch, _MOST_PRODUCTS / (problem.n * max(problem.width, 1)))
+    rng = np.random.default_rng(seed)
+
+    def epoch(anchor: Array, gradient: Array) -> Array:
+        move, total, steps, averaged = np.zeros_like(anchor), np.zeros_like(anchor), 0, 0
+        for z in blocks():
+            z = z[rng.permutation(len(z))]
+            for start in range(0, len(z), batch):
+                rows, steps = z[start : start + batch], steps + 1
+                move -= step * ((rows @ move) @ rows / batch + l2 * move + gradient)
+                if 2 * steps > per_epoch:
+                    total, averaged = total + move, averaged + 1
+        return anchor + total / averaged
+
+    return _descend("sgd", problem, l2, step, max(int(most), 10), epoch)

@@ -1,0 +1,210 @@
+"""A penalised problem: the columns centred, scaled, and cleared of the unpenalised ones.
+
+Everything is divided by the sum of the weights, so the loss is b'Gb/2 - c'b + yy/2. Unpenalised
+and constant columns keep their places, as zeros, and so never enter a solution.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from inferreg.arrays import Array, row_squares
+from inferreg.moments.products import Moments
+
+_NULL = 1e-12  # a variance this small, relative to the sums that it came from, is rounding
+_EPS = np.finfo(float).eps
+
+
+@dataclass(frozen=True)
+class Scaling:
+    intercept: bool = True
+    standardize: bool = True
+    free: tuple[int, ...] = ()  # the unpenalised columns
+
+
+def whitener(gram: Array) -> Array:
+    """W with W'GW = I, on the range of G; WW' is a generalised inverse."""
+    scale = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
+    values, vectors = np.linalg.eigh(gram / scale / scale[:, None])
+    kept = values > _NULL * max(values.max(initial=0), 1)
+    return vectors[:, kept] / np.sqrt(values[kept]) / scale[:, None]
+
+
+class Problem(ABC):
+    c: Array
+    yy: float
+
+    def __init__(self, n: int, scaling: Scaling, shift: Array, mean: Array, square: Array) -> None:
+        """`mean` and `square` are the first two moments of [x, y] - shift."""
+        variance, level = square - mean**2, mean + shift
+        constant = variance <= _NULL * square + (16 * _EPS * level) ** 2
+        self.deviation = np.sqrt(np.where(constant, 0, variance))[:-1]
+        self.n, self.scaling, self.width = n, scaling, len(mean) - 1
+        self.centre = level * scaling.intercept
+        self._constant_response = constant[-1] and scaling.intercept
+        # Without an intercept a constant column is a real predictor, scaled by its value.
+        size = np.where(constant[:-1] & (not scaling.intercept), abs(level[:-1]), self.deviation)
+        scale = size if scaling.standardize else np.ones(self.width)
+        self.unscale = np.divide(1, scale, out=np.zeros(self.width), where=size > 0)
+        self.free = np.array(scaling.free, dtype=int)
+        # The unpenalised columns, made orthonormal; and their products with x and with y.
+        self.free_basis = np.zeros((len(self.free), 0))
+        self.free_x, self.free_y = np.zeros((0, self.width)), np.zeros(0)
+
+    @property
+    def free_df(self) -> int:
+        return self.scaling.intercept + len(self.free_y)
+
+    @property
+    def wide(self) -> bool:
+        return self.width - len(self.free) + self.free_df >= self.n
+
+    @abstractmethod
+    def submatrix(self, columns: Array) -> Array:
+        """The Gram matrix of some columns."""
+
+    @abstractmethod
+    def times(self, b: Array) -> Array:
+        """b @ G."""
+
+    @property
+    @abstractmethod
+    def spectrum(self) -> tuple[Array, Array]:
+        """The positive eigenvalues of G, and its eigenvectors as columns."""
+
+    def directions(self, b: Array) -> Array:
+        """How each row of `b` moves the coefficients, intercept first, in the data's units."""
+        slopes = np.array(b)
+        slopes[:, self.free] = -(b @ self.free_x.T) @ self.free_basis.T
+        return self._unscaled(slopes)
+
+    def free_directions(self) -> Array:
+        slopes = np.zeros((len(self.free_y), self.width))
+        slopes[:, self.free] = self.free_basis.T
+        return self._unscaled(slopes)
+
+    def _unscaled(self, slopes: Array) -> Array:
+        coefs = np.empty((len(slopes), self.width + 1))
+        np.multiply(slopes, self.unscale, out=coefs[:, 1:])
+        coefs[:, 0] = -(coefs[:, 1:] @ self.centre[:-1])
+        return coefs
+
+    def restore(self, b: Array) -> Array:
+        """The coefficients, intercept first, in the data's units, for each row of `b`."""
+        base = self.free_y @ self.free_directions()
+        base[0] += self.centre[-1]
+        coefs = self.directions(b)
+        coefs += base
+        return coefs
+
+    def mean_squares(self, b: Array) -> Array:
+        """The training error of each row of `b`."""
+        return np.maximum(self.yy + np.einsum("ij,ij->i", self.times(b) - 2 * self.c, b), 0)
+
+    def refit(self, columns: Array) -> Array:
+        """Least squares on some columns: a `b` that is zero elsewhere."""
+        b, white = np.zeros(self.width), whitener(self.submatrix(columns))
+        b[columns] = white @ (self.c[columns] @ white)
+        return b
+
+
+class GramProblem(Problem):
+    def __init__(self, moments: Moments, scaling: Scaling) -> None:
+        second = moments.products[1:, 1:] / moments.weight
+        mean = moments.products[0, 1:] / moments.weight
+        super().__init__(moments.n, scaling, moments.shift[1:], mean, second.diagonal())
+        if scaling.intercept:
+            second -= np.outer(mean, mean)
+        factors = np.r_[self.unscale, not self._constant_response]
+        second *= np.outer(factors, factors)
+        if len(self.free):
+            before = second.diagonal().copy()
+            self.free_basis = whitener(second[np.ix_(self.free, self.free)])
+            cross = self.free_basis.T @ second[self.free]
+            self.free_x, self.free_y = cross[:, :-1], cross[:, -1]
+            second -= cross.T @ cross
+            spent = second.diagonal() <= 100 * _NULL * before
+            spent[self.free] = True
+            second[spent] = second[:, spent] = 0
+        self.gram = np.ascontiguousarray(second[:-1, :-1])
+        self.c, self.yy = second[-1, :-1].copy(), float(second[-1, -1])
+
+    def submatrix(self, columns: Array) -> Array:
+        return self.gram[np.ix_(columns, columns)]
+
+    def times(self, b: Array) -> Array:
+        return b @ self.gram
+
+    @cached_property
+    def spectrum(self) -> tuple[Array, Array]:
+        """From a square root of G: eigenvalues of G itself lose the small columns' digits."""
+        if self.scaling.standardize:
+            values, vectors = np.linalg.eigh(self.gram)
+            kept = values > 8 * _EPS * self.width * values.max(initial=0)
+            return values[kept], vectors[:, kept] * (self.gram.diagonal() > 0)[:, None]
+        vectors, lengths, _ = np.linalg.svd(self.gram @ whitener(self.gram), full_matrices=False)
+        return lengths**2, vectors * (self.gram.diagonal() > 0)[:, None]
+
+
+class RowProblem(Problem):
+    """For wide data. `table` is [x, y] - shift, transposed, and is shared by all folds."""
+
+    def __init__(self, table: Array, shift: Array, weights: Array, scaling: Scaling) -> None:
+        """`weights` is zero outside the training rows."""
+        share = weights / weights.sum()
+        mean, square = table @ share, np.einsum("ij,ij,j->i", table, table, share)
+        self.rows = np.flatnonzero(share)
+        super().__init__(len(self.rows), scaling, shift, mean, square)
+        self._table, self._root = table, np.sqrt(share[self.rows])
+        self._mean = mean * scaling.intercept
+        self._factors = np.r_[self.unscale, not self._constant_response]
+        self._free_rows = np.zeros((0, self.n))
+        if len(self.free):
+            free = self.columns(self.free)
+            self.free_basis = whitener(free @ free.T)
+            basis = self.free_basis.T @ free
+            self.free_x, self.free_y = self.correlate(basis), basis @ self.columns([-1])[0]
+            self._free_rows, self._factors[self.free] = basis, 0
+        self.y = self.columns([-1])[0]
+        self.c, self.yy = self.correlate(self.y[None])[0], float(self.y @ self.y)
+
+    def columns(self, which: Array | list[int]) -> Array:
+        """Some columns, as rows, such that their plain products are entries of G."""
+        z = self._table[which].take(self.rows, axis=1)
+        z -= self._mean[which, None]
+        z *= self._factors[which, None]
+        z *= self._root
+        return z - (z @ self._free_rows.T) @ self._free_rows if len(self._free_rows) else z
+
+    def correlate(self, residuals: Array) -> Array:
+        """Every column's product with each row of `residuals`, which lie in the columns' span.
+
+        Such residuals are already centred, so the shared table needs no centring here.
+        """
+        padded = np.zeros((self._table.shape[1], len(residuals)))
+        padded[self.rows] = (residuals * self._root).T
+        return (self._table[:-1] @ padded).T * self._factors[:-1]
+
+    def submatrix(self, columns: Array) -> Array:
+        z = self.columns(columns)
+        return z @ z.T
+
+    def _fitted(self, b: Array) -> Array:
+        used = np.flatnonzero(b.any(axis=0))
+        return b[:, used] @ self.columns(used)
+
+    def times(self, b: Array) -> Array:
+        return self.correlate(self._fitted(b))
+
+    def mean_squares(self, b: Array) -> Array:
+        return row_squares(self.y - self._fitted(b))
+
+    @cached_property
+    def spectrum(self) -> tuple[Array, Array]:
+        """The dual form: the rows' products have the same positive eigenvalues."""
+        z = self.columns(np.arange(self.width))
+        values, vectors = np.linalg.eigh(z.T @ z)
+        kept = values > 8 * _EPS * self.n * values.max(initial=0)
+        return values[kept], z @ (vectors[:, kept] / np.sqrt(values[kept]))

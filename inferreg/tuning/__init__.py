@@ -1,0 +1,1 @@
+"""Choosing lambda, or a subset size, by cross-validation."""

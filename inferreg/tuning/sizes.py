@@ -1,0 +1,60 @@
+"""Choosing the size of the best subset, by cross-validation or by an L0 penalty."""
+
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inferreg.arrays import Array
+from inferreg.solvers.problem import Problem, Scaling
+from inferreg.solvers.subset import Budget, Subsets, best_subsets
+from inferreg.tuning.cells import Cells
+from inferreg.tuning.validation import Curve, cross_validate
+
+
+@dataclass(frozen=True)
+class Sized:
+    problem: Problem
+    subsets: Subsets
+    b: Array  # a row for each size
+    size: int
+    curve: Curve | None
+    folds_proven: bool
+
+
+@dataclass(frozen=True)
+class SubsetSearch:
+    largest: int
+    scaling: Scaling
+    lam: float | None = None
+    rule: str = "min"
+    time_limit: float = np.inf  # seconds for the whole of one `tune`
+    work: float = np.inf  # operations for each search, where results must repeat exactly
+
+    def _search(self, problem: Problem, budget: Budget) -> tuple[Subsets, Array]:
+        subsets = best_subsets(problem, self.largest, budget)
+        return subsets, np.array([problem.refit(np.flatnonzero(row)) for row in subsets.members])
+
+    def tune(self, cells: Cells, within: tuple[int, ...] | None = None) -> Sized:
+        budget = Budget(time.monotonic() + self.time_limit, self.work)
+        problem = cells.problem(within or cells.everything, self.scaling)
+        subsets, b = self._search(problem, budget)
+        if self.lam is not None:
+            objective = problem.mean_squares(b) / 2 + self.lam * np.arange(len(b))
+            return Sized(problem, subsets, b, int(objective.argmin()), None, True)
+        proven = []
+
+        def candidates(training: tuple[int, ...]) -> Array:
+            fold = cells.problem(training, self.scaling)
+            found, fold_b = self._search(fold, budget)
+            proven.append(found.proven.all())
+            return fold.restore(fold_b)
+
+        curve = cross_validate(
+            cells, cells.folds.splits(within), candidates, threads=problem.width > 20
+        )
+        return Sized(problem, subsets, b, curve.choose(self.rule), curve, all(proven))
+
+    def fit(self, cells: Cells, within: tuple[int, ...]) -> Array:
+        sized = replace(self, time_limit=self.time_limit / cells.folds.size).tune(cells, within)
+        return sized.problem.restore(sized.b[[sized.size]])[0]
