@@ -110,8 +110,11 @@ class Design:
         """The sum of `task` over the blocks; a tuple is summed item by item."""
         return reduce(_add, self.map(task))
 
+    def blocks(self) -> Iterator[Block]:
+        return self.map(_identity)
+
     def gather(self) -> Block:
-        return Block.join(list(self.map(_identity)))
+        return Block.join(list(self.blocks()))
 
     def sample(self, size: int, seed: int) -> tuple[Block, Array]:
         """At most `size` rows drawn at random, in order, and their positions among those used."""
@@ -123,6 +126,11 @@ class Design:
                 chosen = np.sort(np.random.default_rng(seed).choice(self.n_obs, size, False))
                 self._samples[key] = Block.join(list(self.map(partial(_pick, chosen)))), chosen
         return self._samples[key]
+
+    def working_sample(self, seed: int) -> tuple[Block, Array]:
+        """The rows for whatever needs rows but not all of them: plots, scores, simulation."""
+        size = min(max(4_000_000 // max(self.width, 1), 2_000), 20_000)
+        return self.sample(self.n_obs if self.width >= self.n_obs else size, seed)
 
     def with_rows(self, block: Block) -> "Design":
         """The same model on rows held in memory."""

@@ -137,8 +137,6 @@ def make_folds(design: Design, folds: Any, seed: int) -> Folds:
         edges = np.arange(1, folds.k + 1) * n // (folds.k + 1)
         cells = partial(_forward_cells, np.r_[edges[0] // 2, edges])
         return Folds(folds.k + 2, cells, f"{folds.k} forward-in-time folds", forward=True)
-    if isinstance(folds, str):
-        raise InferregError("folds='loo' is for ridge alone. Give a number of folds.")
     if whole_number("folds", folds, 2) > MOST_FOLDS:
         raise InferregError(f"folds is {folds:,}, and the limit is {MOST_FOLDS:,}.")
     return random_folds(design, int(folds), seed)

@@ -42,6 +42,7 @@ class Formula:
     atoms: tuple[Atom, ...]
     tree: Any  # formulaic's, over the placeholders v0, v1, ... and dot
     has_dot: bool
+    sets_aside: bool = True  # False for X=, where each column must get a coefficient
 
     def columns(self) -> list[str]:
         atoms = (self.response, *self.atoms)

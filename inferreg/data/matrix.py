@@ -19,10 +19,6 @@ from inferreg.parallel import in_order
 _COPIED_VALUES = 1 << 19  # a matrix this small is copied, so the user is free to change theirs
 
 
-def column_names(width: int) -> list[str]:
-    return [f"x{j}" for j in range(1, width + 1)]
-
-
 @exact_kernel
 def _scan(x: Array, bits: Array, low: Array, high: Array) -> int:
     """Each column's range (NaN if it holds one), and a checksum that depends on position."""
@@ -31,7 +27,7 @@ def _scan(x: Array, bits: Array, low: Array, high: Array) -> int:
         row = np.uint64(0)
         for j in range(x.shape[1]):
             value = x[i, j]
-            low[j] = value if value < low[j] or value != value else low[j]  # noqa: PLR0124
+            low[j] = value if value < low[j] or value != value else low[j]
             high[j] = value if value > high[j] else high[j]
             row += (bits[i, j] ^ (bits[i, j] >> np.uint64(32))) * np.uint64(2 * j + 1)
         total = total * np.uint64(0x9E3779B97F4A7C15) + row
@@ -64,11 +60,13 @@ class _Rows:
         return in_order(lambda span: task(self.block(span)), spans(*self.x.shape))
 
 
-def _inputs(x: Array, rows: Array) -> pd.DataFrame:
-    return pd.DataFrame(x[rows], index=rows, columns=column_names(x.shape[1]), dtype=np.float64)
+def _inputs(x: Array, names: list[str], rows: Array) -> pd.DataFrame:
+    return pd.DataFrame(x[rows], index=rows, columns=names, dtype=np.float64)
 
 
-def matrix_design(x: Array, y: Array, w: Array | None, intercept: bool) -> Design | None:
+def matrix_design(
+    x: Array, y: Array, w: Array | None, intercept: bool, names: list[str]
+) -> Design | None:
     """None if any row would have to be dropped or refused, which the general route accounts for."""
     n, width = x.shape
     check_size(n, width)
@@ -79,7 +77,6 @@ def matrix_design(x: Array, y: Array, w: Array | None, intercept: bool) -> Desig
     low, high = np.min([s[1] for s in scans], axis=0), np.max([s[2] for s in scans], axis=0)
     if not (np.isfinite(low).all() and np.isfinite(high).all()):
         return None
-    names = column_names(width)
     encoding = Encoding(
         Factor("y", Node("column", text="y")),
         intercept,
@@ -89,6 +86,8 @@ def matrix_design(x: Array, y: Array, w: Array | None, intercept: bool) -> Desig
     )
     checksums = {span.start: scan[0] for span, scan in zip(spans(n, width), scans, strict=True)}
     rows = _Rows(x, y, w, checksums)
-    origin = Origin("arrays", "y ~ ." if intercept else "y ~ 0 + .", n, inputs=partial(_inputs, x))
+    origin = Origin(
+        "arrays", "y ~ ." if intercept else "y ~ 0 + .", n, inputs=partial(_inputs, x, names)
+    )
     pivot = typical_row(Block(x, y, None, y, y))
     return Design(encoding, n, origin, rows.map, pivot, None if w is None else "")

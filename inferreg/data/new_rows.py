@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array
-from inferreg.data.design import spans
-from inferreg.data.encoding import Encoding
+from inferreg.data.design import Design, spans
+from inferreg.data.encoding import Encoding, Input, Product, Term
 from inferreg.data.files import open_source
 from inferreg.data.options import read_options
 from inferreg.data.request import as_matrix
@@ -202,3 +202,46 @@ def encode_frame(encoding: Encoding, frame: pd.DataFrame) -> Array:
             columns[item.name] = frame[item.name].astype(bool)
     blocks = new_rows(encoding, pd.DataFrame(columns, index=frame.index)).blocks()
     return np.concatenate([np.where(b.usable[:, None], b.x, np.nan) for b in blocks])
+
+
+def scored_rows(design: Design, test: Any, read: Any) -> tuple[Array, Array, Array, list[Note]]:
+    """The matrix, response and weights of the held-out rows that can be predicted."""
+    encoding, response = design.encoding, design.encoding.response
+    if isinstance(test, tuple) and len(test) == 2:
+        x = pd.DataFrame(_as_table(test[0], encoding)).rename(columns=str)
+        test = x.assign(**{response.node.text: np.asarray(test[1])})
+    at = len(encoding.factors)
+    known = {item.name for item in encoding.inputs}
+    needs = column_uses(response.node, {})
+    extended = replace(  # the response rides along as one more column
+        encoding,
+        factors=(*encoding.factors, response),
+        terms=(*encoding.terms, Term("", (at,), (Product((at,), (False,)),))),
+        inputs=(
+            *encoding.inputs,
+            *(Input(n, "text" if needs[n] else "number") for n in needs if n not in known),
+        ),
+    )
+    rows = new_rows(extended, test, read, design.weights or None)
+    blocks = list(rows.blocks())
+    usable = (
+        np.concatenate([[], *(b.usable if b.w is None else b.usable & (b.w > 0) for b in blocks)])
+        > 0
+    )
+    if usable.sum() < 2:
+        raise InferregError(
+            " ".join(
+                ["Too few held-out rows can be predicted.", *(n.message for n in rows.notes())]
+            )
+        )
+    table = np.concatenate([b.x for b in blocks])[usable]
+    w = np.concatenate([np.ones(len(b.x)) if b.w is None else b.w for b in blocks])[usable]
+    notes = [
+        replace(note, message=f"In the held-out data: {note.message}") for note in rows.notes()
+    ]
+    if design.clusters:
+        message = (
+            "Held-out rows count as independent. If they are clustered, differences look too sure."
+        )
+        notes.append(caution("test_rows_independent", message))
+    return table[:, :-1], table[:, -1], w, notes

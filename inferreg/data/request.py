@@ -13,7 +13,7 @@ from inferreg.data.design import Design
 from inferreg.data.expression import Node
 from inferreg.data.files import open_source
 from inferreg.data.formula import Atom, parse_formula
-from inferreg.data.matrix import column_names, matrix_design
+from inferreg.data.matrix import matrix_design
 from inferreg.data.options import read_options
 from inferreg.data.source import Names, Source
 from inferreg.errors import InferregError
@@ -30,6 +30,7 @@ class Request:
     cluster: Any = None
     read: Mapping[str, Any] | None = None
     fold_labels: Any = None
+    names: Any = None  # of the columns of a matrix X
 
     def design(self) -> Design:
         given = [value is not None for value in (self.formula, self.data, self.X, self.y)]
@@ -42,18 +43,26 @@ class Request:
         table = self.X
         if not hasattr(table, "columns"):
             x = as_matrix(table)
-            if design := self._from_matrix(x):
+            names = (
+                [f"x{j + 1}" for j in range(x.shape[1])] if self.names is None else list(self.names)
+            )
+            if design := self._from_matrix(x, names):
                 return design
-            table = pd.DataFrame(x, columns=column_names(x.shape[1])).infer_objects()
+            table = pd.DataFrame(x, columns=names).infer_objects()
         source = open_source(table, read_options(self.read))
         label = self.y.name if isinstance(getattr(self.y, "name", None), str) else "y"
         name = f"({label})" if label in source.names else label
         source = replace(source, extras={name: _vector("y", self.y, source)})
         formula = parse_formula("y ~ .", Names(["y"]))
-        formula = replace(formula, response=Atom(label, Node("column", text=name)))
+        formula = replace(
+            formula,
+            response=Atom(label, Node("column", text=name)),
+            text=f"{label} ~ .",
+            sets_aside=False,
+        )
         return build_design(*self._with_roles(source, formula))
 
-    def _from_matrix(self, x: Array) -> Design | None:
+    def _from_matrix(self, x: Array, names: list[str]) -> Design | None:
         if self.cluster is not None or self.fold_labels is not None or self.read or not x.size:
             return None
         vectors = [np.asarray(v) for v in (self.y, self.weights) if v is not None]
@@ -61,7 +70,7 @@ class Request:
         if not plain or x.dtype.kind not in "fiub" or np.ma.is_masked(self.y):
             return None
         y, *w = (vector.astype(np.float64) for vector in vectors)
-        return matrix_design(x, y, w[0] if w else None, self.intercept)
+        return matrix_design(x, y, w[0] if w else None, self.intercept, names)
 
     def _with_roles(self, source: Source, formula: Any) -> tuple[Source, Any, Roles, bool]:
         names, extras = Names(source.names), dict(source.extras)

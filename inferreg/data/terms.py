@@ -46,7 +46,7 @@ def dot_columns(
     for name in source.names if formula.has_dot else ():
         if name in excluded:
             continue
-        if not (reason := _unusable(source.columns[name])):
+        if not (reason := _unusable(source.columns[name])) or not formula.sets_aside:
             usable.append(name)
         elif name not in mentioned:
             aside.setdefault(reason, []).append(name)

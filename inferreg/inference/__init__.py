@@ -1,0 +1,1 @@
+"""Uncertainty: likelihood, covariances, tests, diagnostics and intervals."""

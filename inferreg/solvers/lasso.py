@@ -4,7 +4,7 @@ import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.solvers.active_set import ActiveSet
-from inferreg.solvers.problem import GramProblem, Problem, RowProblem
+from inferreg.solvers.problem import Problem, RowProblem
 
 _RUN = 10  # lambdas whose optimality is checked by one matrix product
 _CANDIDATES = 400  # columns in a working set beyond those already active
@@ -16,11 +16,10 @@ def lasso_path(problem: Problem, lambdas: Array, l1_ratio: float) -> tuple[Array
     most = problem.n + 1 if l1_ratio == 1 else problem.width
     if not problem.width:
         return np.zeros((len(lambdas), 0)), np.zeros(len(lambdas))
-    if isinstance(problem, GramProblem):
-        b, violation = ActiveSet.empty().solve(problem.gram, problem.c, penalties, most)
-    else:
-        assert isinstance(problem, RowProblem)
+    if isinstance(problem, RowProblem) and problem.width > 2 * _CANDIDATES:
         b, violation = working_set_path(problem, problem.y, penalties, most)
+    else:
+        b, violation = ActiveSet.empty().solve(problem.gram, problem.c, penalties, most)
     return b, violation / lambdas
 
 

@@ -52,11 +52,6 @@ class LeastSquares:
     def df_resid(self) -> int:
         return self.n - self.rank
 
-    def coordinates(self, x: Array) -> Array:
-        u = (x - self.shift[1:-1]) @ self.basis[1:]
-        u += self.basis[0]
-        return u
-
     @property
     def effects(self) -> Array:
         """The coefficients in the orthonormal coordinates."""

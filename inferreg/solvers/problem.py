@@ -33,6 +33,7 @@ def whitener(gram: Array) -> Array:
 
 
 class Problem(ABC):
+    gram: Array
     c: Array
     yy: float
 
@@ -73,6 +74,11 @@ class Problem(ABC):
     @abstractmethod
     def spectrum(self) -> tuple[Array, Array]:
         """The positive eigenvalues of G, and its eigenvectors as columns."""
+
+    def gram_rows(self, columns: Array | list[int]) -> Array:
+        units = np.zeros((len(columns), self.width))
+        units[np.arange(len(columns)), columns] = 1
+        return self.times(units)
 
     def directions(self, b: Array) -> Array:
         """How each row of `b` moves the coefficients, intercept first, in the data's units."""
@@ -190,6 +196,10 @@ class RowProblem(Problem):
     def submatrix(self, columns: Array) -> Array:
         z = self.columns(columns)
         return z @ z.T
+
+    @cached_property
+    def gram(self) -> Array:  # type: ignore[override]
+        return self.submatrix(np.arange(self.width))
 
     def _fitted(self, b: Array) -> Array:
         used = np.flatnonzero(b.any(axis=0))

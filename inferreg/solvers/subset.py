@@ -135,7 +135,7 @@ def _swaps(problem: Problem, largest: int) -> tuple[Array, Array]:
     def gains() -> tuple[float, Array, Array]:
         """The error; the gain from adding each column; and from each (out, in) swap."""
         for j in set(chosen) - rows.keys():
-            rows[j] = problem.times(np.eye(1, problem.width, j))[0]
+            rows[j] = problem.gram_rows([j])[0]
         cross = np.array([rows[j] for j in chosen]).reshape(len(chosen), problem.width)
         white = whitener(cross[:, chosen])
         inverse = white @ white.T
@@ -169,7 +169,7 @@ def best_subsets(problem: Problem, largest: int, budget: Budget) -> Subsets:
     if p > _MOST_SEARCHED:
         return Subsets(members, proven)
     stack = np.zeros((largest + 1, p + 1, p + 1))
-    stack[0, 1:, 1:], stack[0, 0, 0] = problem.submatrix(np.arange(p)), 1
+    stack[0, 1:, 1:], stack[0, 0, 0] = problem.gram, 1
     stack[0, 0, 1:] = stack[0, 1:, 0] = problem.c / np.sqrt(problem.yy)
     names = np.tile(np.arange(-1, p), (largest + 1, 1))
     state = np.zeros(largest + 2, dtype=np.int64)

@@ -3,7 +3,7 @@
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 
@@ -61,15 +61,16 @@ class MomentCells(Cells):
         self.counts = np.array([cell.n for cell in self._fast])
         self.weights = np.array([cell.weight for cell in self._fast])
         self.log_weights = sum(cell.log_weights for cell in self._fast)
+        self._extended: tuple[Moments, ...] = ()
 
-    @cached_property
     def _precise(self) -> tuple[Moments, ...]:
-        return fold_moments(self.design, self.folds, precise=True)
+        self._extended = self._extended or fold_moments(self.design, self.folds, precise=True)
+        return self._extended
 
     def moments(
         self, cells: Sequence[int], precise: bool = False, columns: Array | None = None
     ) -> Moments:
-        parts = self._precise if precise else self._fast
+        parts = self._precise() if precise else self._fast
         merged = reduce(operator.add, (parts[cell] for cell in cells))
         return merged if columns is None else merged.subset(columns)
 

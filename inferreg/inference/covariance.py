@@ -1,0 +1,79 @@
+"""A covariance of the coefficients, in the fit's orthonormal coordinates, and the choice of one.
+
+A contrast of the coefficients is a vector t in those coordinates, with variance t'Mt: the bread
+of every sandwich is the identity.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from inferreg.arrays import Array, row_squares
+from inferreg.errors import InferregError, choice, whole_number
+from inferreg.notes import Note
+
+KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "CR1", "CR2", "HAC")
+
+
+@dataclass(frozen=True)
+class CovarianceChoice:
+    kind: str = "classical"
+    lags: int | None = None
+
+    @classmethod
+    def checked(cls, cov: Any, lags: Any, ways: int) -> "CovarianceChoice":
+        """`ways` is the number of cluster columns."""
+        implied = "CR1" if ways else "classical" if lags is None else "HAC"
+        kind = choice("cov", implied if cov is None else cov, KINDS)
+        if kind.startswith("CR") and not ways:
+            raise InferregError(f"cov='{kind}' needs cluster=, the column that names the groups.")
+        if ways and not kind.startswith("CR"):
+            raise InferregError(f"cov='{kind}' would ignore the clusters. Use 'CR1' or 'CR2'.")
+        if kind == "CR2" and ways > 1:
+            raise InferregError("CR2 is for one cluster column. Use cov='CR1' for two.")
+        if lags is not None and kind != "HAC":
+            raise InferregError(f"lags belongs to cov='HAC', not to cov='{kind}'.")
+        return cls(kind, None if lags is None else whole_number("lags", lags, 0))
+
+
+class DegreesOfFreedom(Protocol):
+    def of(self, contrasts: Array) -> float:
+        """For a joint test of the rows of `contrasts`."""
+
+
+@dataclass(frozen=True)
+class Covariance:
+    kind: str
+    label: str
+    variance: float  # of the noise
+    df: float  # infinite for the normal distribution
+    meat: Array | None = None  # None: `variance` times the identity
+    blind: Array | None = None  # rows of leverage 1, along which the meat sees no noise
+    satterthwaite: DegreesOfFreedom | None = None
+    notes: tuple[Note, ...] = ()
+
+    def unseen(self, t: Array) -> Array:
+        if self.blind is None or self.variance == 0:
+            return np.zeros(len(t), dtype=bool)
+        return row_squares(t @ self.blind.T) > 1e-12 * row_squares(t)
+
+    def variances(self, t: Array) -> Array:
+        """NaN where the estimate is negative, mere rounding, or blind."""
+        classical = self.variance * row_squares(t)
+        if self.meat is None:
+            return classical
+        robust = np.einsum("ij,ij->i", t @ self.meat, t)
+        return np.where(self.unseen(t) | (robust < 1e-13 * classical), np.nan, robust)
+
+    def matrix(self, t: Array) -> Array:
+        if self.meat is None:
+            return self.variance * (t @ t.T)
+        matrix, undefined = t @ self.meat @ t.T, np.isnan(self.variances(t))
+        matrix[undefined] = matrix[:, undefined] = np.nan
+        return (matrix + matrix.T) / 2
+
+    def degrees(self, t: Array) -> Array:
+        if self.satterthwaite is None or np.isinf(self.df):
+            return np.full(len(t), self.df)
+        return np.array([self.satterthwaite.of(row[None]) for row in t])

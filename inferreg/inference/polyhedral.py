@@ -1,0 +1,74 @@
+"""Inference given the lasso's selected columns and signs.
+
+Lee, Sun, Sun and Taylor (2016), "Exact post-selection inference, with application to the lasso":
+given that event, each least-squares coefficient is a normal truncated to a known interval.
+"""
+
+import math
+
+import numpy as np
+from scipy import optimize, special
+
+from inferreg.arrays import Array
+from inferreg.solvers.problem import Problem, whitener
+
+_FAR = 1e12  # standard deviations, past which an end is infinite
+
+
+def _log_mass(start: float, width: float, reference: float) -> float:
+    """log P(a < Z < a + width) + reference²/2, where a = reference + start >= 0.
+
+    With both ends far in the tail, only their distance from each other may be squared.
+    """
+    a = reference + start
+    near, far = special.erfcx(np.array([a, a + width]) / math.sqrt(2))
+    with np.errstate(divide="ignore"):
+        drop = np.log(far / near) - width * (a + width / 2)
+        return float(np.log(near / 2) - start * (reference + start / 2) + np.log(-np.expm1(drop)))
+
+
+def _log_odds(z: float, below: float, above: float) -> float:
+    """log P(Z < z) / P(Z > z), for Z truncated to [z - below, z + above]."""
+    if z < 0:
+        return -_log_odds(-z, above, below)
+    if z >= below:
+        return _log_mass(0, below, z - below) - _log_mass(below, above, z - below)
+    lower = (math.erf(z / math.sqrt(2)) - math.erf((z - below) / math.sqrt(2))) / 2
+    return math.log(lower) - _log_mass(z, above, 0)
+
+
+def _standardised_end(below: float, above: float, log_odds: float) -> float:
+    """The z at which the pivot has these odds; it rises with z."""
+    reach = 2.0
+    while not _log_odds(-reach, below, above) < log_odds < _log_odds(reach, below, above):
+        reach *= 4
+        if reach > _FAR:
+            return math.inf if _log_odds(reach, below, above) < log_odds else -math.inf
+    return optimize.brentq(
+        lambda z: _log_odds(z, below, above) - log_odds, -reach, reach, xtol=1e-13
+    )
+
+
+def polyhedral(problem: Problem, b: Array, variance: float, level: float) -> dict[str, Array]:
+    """Columns of a table for the nonzero entries of `b`, on the problem's scale.
+
+    `variance` is the noise's, over the sum of the weights. Only the sign conditions bind: those on
+    the unselected columns involve residuals, which are independent of these estimates.
+    """
+    selected = np.flatnonzero(b)
+    white = whitener(problem.submatrix(selected))
+    inverse = white @ white.T
+    estimate, error = inverse @ problem.c[selected], np.sqrt(variance * inverse.diagonal())
+    odds, rows = math.log((1 + level) / (1 - level)), []
+    for j, (value, sd) in enumerate(zip(estimate, error, strict=True)):
+        with np.errstate(divide="ignore"):
+            zeros = -b[selected] / (
+                inverse[j] / inverse[j, j] * sd
+            )  # moves that zero a coefficient
+        below, above = -zeros[zeros < 0].max(initial=-np.inf), zeros[zeros > 0].min(initial=np.inf)
+        p_value = 2 * special.expit(-abs(_log_odds(value / sd, below, above)))
+        ends = [value - sd * _standardised_end(below, above, target) for target in (odds, -odds)]
+        rows.append((p_value, *ends, value - sd * below, value + sd * above))
+    names = ("p_value", "conf_low", "conf_high", "limit_low", "limit_high")
+    columns = dict(zip(names, np.reshape(rows, (-1, 5)).T, strict=True))
+    return {"estimate": estimate, "std_error": error, **columns}

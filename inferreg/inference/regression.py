@@ -1,0 +1,209 @@
+"""A least-squares fit together with its covariance: what every test and interval starts from."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from inferreg.arrays import Array, root
+from inferreg.data.design import Block, Design
+from inferreg.errors import InferregError
+from inferreg.formatting import count, level_text, listing, percent, quoted
+from inferreg.inference.covariance import Covariance, CovarianceChoice
+from inferreg.inference.likelihood import log_likelihood, normal_coverage
+from inferreg.inference.sandwich import covariance
+from inferreg.inference.tables import estimates_table
+from inferreg.moments.products import moments
+from inferreg.notes import Note, caution, info
+from inferreg.solvers.gradient import Descent, gradient_descent, stochastic_descent
+from inferreg.solvers.least_squares import LeastSquares, least_squares
+from inferreg.solvers.problem import GramProblem, Problem, Scaling
+
+
+class NoMaximum(InferregError):
+    """The likelihood is unbounded, because the model can fit the rows exactly."""
+
+
+@dataclass(frozen=True)
+class Regression:
+    design: Design
+    fit: LeastSquares
+    covariance: Covariance
+    choice: CovarianceChoice
+    descent: Descent | None = None
+
+    @property
+    def is_mle(self) -> bool:
+        return math.isinf(self.covariance.df)
+
+    def as_mle(self) -> "Regression":
+        variance = self.fit.rss / self.fit.n
+        return replace(self, covariance=replace(self.covariance, variance=variance, df=math.inf))
+
+    @property
+    def names(self) -> list[str]:
+        return [self.design.encoding.coefficient_names[j] for j in self.fit.kept]
+
+    @property
+    def coef(self) -> Array:
+        return self.fit.coef[self.fit.kept]
+
+    @property
+    def loadings(self) -> Array:
+        return self.fit.loadings[self.fit.kept]
+
+    @property
+    def log_likelihood(self) -> float:
+        return log_likelihood(self.fit.rss, self.fit.n, self.fit.log_weights)
+
+    @property
+    def r_squared(self) -> float:
+        return 1 - self.fit.rss / self.fit.tss if self.fit.tss else math.nan
+
+    @property
+    def adj_r_squared(self) -> float:
+        fit = self.fit
+        return 1 - (1 - self.r_squared) * (fit.n - fit.spans_constant) / fit.df_resid
+
+    def contrast_table(
+        self, names: Sequence[str], estimates: Array, t: Array, level: float
+    ) -> pd.DataFrame:
+        errors = root(self.covariance.variances(t))
+        return estimates_table(names, estimates, errors, self.covariance.degrees(t), level)
+
+    def table(self, level: float) -> pd.DataFrame:
+        return self.contrast_table(self.names, self.coef, self.loadings, level)
+
+    def partners(self) -> dict[int, Array]:
+        """For each aliased coefficient, those of the columns that it is a combination of."""
+        sizes = np.abs(self.fit.relations) * self.fit.spreads[:-1]
+        return {
+            int(j): np.setdiff1d(np.flatnonzero(row > 1e-7 * row.max()), [0, j])
+            for j, row in zip(self.fit.aliased, sizes, strict=True)
+        }
+
+    def notes(self, level: float = 0.95) -> list[Note]:
+        fit, notes = self.fit, [*self._alias_notes(), *self.covariance.notes]
+        if not fit.tss:
+            message = "The response is constant, so R², tests and the likelihood are undefined."
+            notes.append(caution("constant_response", message + " Check the response column."))
+        elif not fit.rss:
+            message = (
+                "The fit is exact: there is no noise, so there are no tests, log-likelihood or "
+                "AIC. Check whether the response was calculated from the predictors."
+            )
+            notes.append(caution("exact_fit", message))
+        if not self.design.encoding.intercept:
+            message = (
+                "There is no intercept, but the terms add up to a constant, so R² is centred."
+                if fit.spans_constant
+                else "There is no intercept, so R² is uncentred: it compares the fit with zero, "
+                "not with the mean, and is usually much larger."
+            )
+            notes.append(info("r_squared_definition", message))
+        coverage = normal_coverage(fit.n, fit.rank, level)
+        if self.is_mle and fit.rss and coverage < level - 0.01:
+            classical = self.choice.kind == "classical"
+            message = (
+                f"With {count(fit.n, 'row')} and {count(fit.rank, 'coefficient')}, the MLE's "
+                f"{level_text(level)} normal intervals are too narrow: "
+                f"{'they cover' if classical else 'with classical errors they would cover'} "
+                f"{percent(coverage, 1)} of the time. Use the t intervals (ols)."
+            )
+            notes.append(caution("normal_interval_short", message))
+        return notes + descent_notes(self.descent)
+
+    def _alias_notes(self) -> list[Note]:
+        names, causes = self.design.encoding.coefficient_names, []
+        for j, others in self.partners().items():
+            cause = (
+                f"follows from {quoted((names[i] for i in others), 3)}"
+                if len(others)
+                else "is constant"
+            )
+            causes.append(f"'{names[j]}' {cause}")
+        more = [f"and {len(causes) - 3} more"] if len(causes) > 3 else []
+        message = (
+            f"{count(len(causes), 'redundant column is', 'redundant columns are')} aliased, and left "
+            f"out of the fit: {'; '.join(causes[:3] + more)}. The columns that "
+            "stay carry the effects of those that go; choose which to keep by editing the formula."
+        )
+        return [caution("aliased", message)] if causes else []
+
+
+def regress(
+    design: Design, choice: CovarianceChoice, solver: str = "direct", seed: int = 0
+) -> Regression:
+    n, intercept = design.n_obs, design.encoding.intercept
+    columns = design.width + intercept
+    fit = None
+    if columns <= max(2 * n, 500):
+        fit = least_squares(partial(moments, design), intercept, n * columns**2)
+    if fit is None or not fit.df_resid:
+        raise NoMaximum(
+            f"There are too few rows: {n:,}, for {count(columns, 'coefficient')}. The model fits "
+            "them exactly whatever the truth, so the MLE does not exist and no inference exists. "
+            "Use fewer terms, or ridge or lasso."
+        )
+    if not fit.rank:
+        raise InferregError(f"Every term is zero in every row: {listing(design.encoding.names)}.")
+    descent = None
+    if solver != "direct":
+        fit, descent = _iterated(design, fit, solver, seed)
+    return Regression(design, fit, covariance(design, fit, choice), choice, descent)
+
+
+def descend(
+    design: Design, problem: Problem, l2: float, solver: str, seed: int, columns: Array
+) -> Descent:
+    """Solve `problem`, which is made of these `columns` of the design, by an iterative method."""
+    if solver == "gd":
+        return gradient_descent(problem, l2)
+    total = design.total(_weight)
+    scaled = problem.directions(np.eye(problem.width))[:, 1:].T if len(problem.free) else None
+
+    def blocks() -> Iterator[Array]:
+        for block in design.blocks():
+            z = block.x[:, columns] - problem.centre[:-1]
+            z = z * problem.unscale if scaled is None else z @ scaled
+            yield z * np.sqrt(block.weights * design.n_obs / total)[:, None]
+
+    return stochastic_descent(problem, l2, blocks, seed)
+
+
+def _weight(block: Block) -> float:
+    return float(block.weights.sum())
+
+
+def _iterated(
+    design: Design, fit: LeastSquares, solver: str, seed: int
+) -> tuple[LeastSquares, Descent]:
+    """The fit with its coefficients found again by descent; rank and covariance stay direct."""
+    columns = fit.kept[fit.kept > 0] - 1
+    problem = GramProblem(
+        moments(design, False).subset(columns), Scaling(design.encoding.intercept)
+    )
+    descent = descend(design, problem, 0.0, solver, seed, columns)
+    coef = np.zeros_like(fit.coef)
+    coef[np.r_[0, columns + 1]] = problem.restore(descent.b[None])[0]
+    shifted = np.r_[coef[0] + coef[1:] @ fit.shift[1:-1] - fit.shift[-1], coef[1:]]
+    moved = replace(fit, coef=coef, shifted_coef=shifted)
+    excess = 0.0 if descent.converged else float(np.sum((moved.effects - fit.effects) ** 2))
+    return replace(moved, rss=fit.rss + excess), descent
+
+
+def descent_notes(descent: Descent | None) -> list[Note]:
+    if descent is None:
+        return []
+    steps, _, gradient = descent.trace[-1]
+    what = (
+        f"solver='{descent.solver}' left the gradient at {gradient:.1e} of its starting size after "
+        f"{count(int(steps), 'epoch' if descent.solver == 'sgd' else 'step')}"
+    )
+    if descent.converged:
+        return [info("converged", f"Converged: {what}.")]
+    remedy = "The estimates are not the optimum. Use solver='direct'."
+    return [caution("not_converged", f"Not converged: {what}. {remedy}")]

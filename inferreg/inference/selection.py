@@ -1,0 +1,230 @@
+"""Intervals after a penalised fit, each with its target and assumptions; and stability."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from inferreg.arrays import Array, ratio, row_squares
+from inferreg.data.design import Design
+from inferreg.data.folds import random_folds
+from inferreg.errors import InferregError
+from inferreg.formatting import quoted
+from inferreg.inference.covariance import CovarianceChoice
+from inferreg.inference.debiased import Scores, debias, is_exact, node_scores
+from inferreg.inference.polyhedral import polyhedral
+from inferreg.inference.regression import NoMaximum, Regression, regress
+from inferreg.inference.tables import estimates_table, explained, with_adjusted_p
+from inferreg.notes import Note, caution
+from inferreg.parallel import in_order
+from inferreg.solvers.problem import Scaling
+from inferreg.tuning.cells import Cells, divide
+from inferreg.tuning.paths import fit_path
+from inferreg.tuning.penalty import Penalty, Tuned
+
+_FULL = "each term's coefficient in the full model, with every term present."
+_SELECTED = "each selected term's coefficient in the model of the selected terms alone."
+_NOISE = "independent rows with Gaussian noise of equal variance"
+_HALVINGS = 50
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A penalised fit, as the methods here need it."""
+
+    design: Design
+    penalty: Penalty
+    tuned: Tuned
+    weight: float  # the sum of the weights
+    seed: int
+
+    @property
+    def is_lasso(self) -> bool:
+        return self.tuned.path.l1_ratio == 1 and not self.penalty.relax
+
+    @cached_property
+    def full(self) -> Regression | None:
+        """Least squares on every term, where there are rows enough to rely on it."""
+        design = self.design
+        try:
+            full = regress(design, CovarianceChoice("CR1" if design.clusters else "classical"))
+        except NoMaximum:
+            return None
+        return full if is_exact(design.n_obs, full.fit.rank) else None
+
+    def noise(self, sigma: float | None) -> tuple[float, float]:
+        """The noise variance and its degrees of freedom."""
+        if sigma is not None:
+            return sigma**2, np.inf
+        if self.full:
+            return self.full.fit.rss / self.full.fit.df_resid, self.full.fit.df_resid
+        path, index = self.tuned.path, self.tuned.index
+        df = self.design.n_obs - path.effective_df(index)
+        if df < 2:
+            raise InferregError(
+                "The fit leaves too few degrees of freedom to estimate the noise. Use a larger "
+                "lambda (rule='1se'), or pass sigma."
+            )
+        return self.weight * float(path.problem.mean_squares(path.b[[index]])[0]) / df, df
+
+    def _table(
+        self, table: pd.DataFrame, target: str, assumptions: str, notes: list[Note]
+    ) -> pd.DataFrame:
+        return explained(
+            with_adjusted_p(table),
+            target=target,
+            assumptions=assumptions,
+            notes=tuple(map(str, notes)),
+        )
+
+    def _clusters_ignored(self, method: str) -> list[Note]:
+        message = (
+            f"The {method} intervals treat rows as independent, so with clusters they are too "
+            "narrow. For clustered errors, use ols."
+        )
+        return [caution("clusters_ignored", message)] if self.design.clusters else []
+
+    def debiased(
+        self, level: float, sigma: float | None, scores: Scores | None = None
+    ) -> tuple[pd.DataFrame, list[Note]]:
+        names = self.design.encoding.names
+        if self.full:
+            full = self.full
+            if sigma is not None:
+                known = replace(full.covariance, variance=sigma**2, df=np.inf, meat=None)
+                full = replace(full, covariance=known)
+            table = full.table(level).reindex(pd.Index(names, name="term"))
+            noise = "independent clusters" if full.covariance.meat is not None else _NOISE
+            assumptions = (
+                f"a linear mean, and {noise}. There are rows enough to remove the lasso's bias "
+                "exactly, so these are the least-squares estimates and intervals."
+            )
+            notes = [note for note in full.notes(level) if note.severity == "caution"]
+        else:
+            start = self._plain_lasso()
+            problem, (variance, df) = start.tuned.path.problem, start.noise(sigma)
+            estimate, error = debias(
+                problem, scores or node_scores(problem), start.tuned.b, variance / self.weight
+            )
+            table = estimates_table(
+                names, estimate * problem.unscale, error * problem.unscale, df, level
+            )
+            assumptions = (
+                f"a linear mean in which few terms matter, and {_NOISE}. Coverage is approximate, "
+                "and lowest for terms that matter and are correlated with others that do."
+            )
+            notes = self._clusters_ignored("debiased")
+        return self._table(table, _FULL, assumptions, notes), notes
+
+    def _plain_lasso(self) -> "Selection":
+        """The debiasing starts from a standardised lasso; fit one if this is another model."""
+        scaling = Scaling(self.design.encoding.intercept)
+        if self.is_lasso and self.penalty.scaling == scaling:
+            return self
+        penalty = Penalty((1.0,), scaling)
+        tuned = penalty.tune(divide(self.design, random_folds(self.design, 10, self.seed)))
+        return replace(self, penalty=penalty, tuned=tuned)
+
+    def polyhedral(self, level: float, sigma: float | None) -> tuple[pd.DataFrame, list[Note]]:
+        if not self.is_lasso or not self.tuned.lam:
+            raise InferregError(
+                "method='polyhedral' is for the plain lasso. Use 'debiased' or 'split'."
+            )
+        problem, selected = self.tuned.path.problem, np.flatnonzero(self.tuned.b)
+        variance = self.noise(sigma)[0]
+        if not variance:
+            raise InferregError("The data has no noise, so there is nothing to infer.")
+        columns = polyhedral(problem, self.tuned.b, variance / self.weight, level)
+        columns = {
+            k: v if k == "p_value" else v * problem.unscale[selected] for k, v in columns.items()
+        }
+        names = [self.design.encoding.names[j] for j in selected]
+        table = estimates_table(
+            names, columns["estimate"], columns["std_error"], np.inf, level
+        ).assign(**columns)
+        notes = self._clusters_ignored("polyhedral")
+        if self.penalty.lam is None:
+            message = (
+                "Lambda was cross-validated on the same rows, so these intervals are approximate."
+            )
+            notes.append(
+                caution("polyhedral_approximate", f"{message} Fix lam, or use method='split'.")
+            )
+        assumptions = (
+            f"{_NOISE}; a lambda fixed in advance (approximate if it was cross-validated); and a "
+            f"known sigma ({'given' if sigma else 'estimated here'}). Very long or infinite ends "
+            "are real: a term that was only just selected says little about its size."
+        )
+        return self._table(table, _SELECTED, assumptions, notes), notes
+
+    def split(self, level: float, sigma: float | None) -> tuple[pd.DataFrame, list[Note]]:
+        cells = halves(self.design, self.seed)
+        table = split_intervals(cells, self.penalty, level, sigma)[1]
+        notes = self._clusters_ignored("split")
+        assumptions = (
+            f"{_NOISE}. One half of the rows selects the terms, lambda included, and the other half "
+            "estimates them, so the terms may differ from the full fit's and change with the seed."
+        )
+        return self._table(table, _SELECTED, assumptions, notes), notes
+
+    def stability(self) -> pd.DataFrame:
+        """Meinshausen and Bühlmann (2010), over Shah and Samworth's (2013) complementary halves."""
+        path, curve = self.tuned.path, self.tuned.curve
+        if not path.l1_ratio:
+            raise InferregError("Ridge selects every term, so it has no selection frequencies.")
+        lam = path.lambdas[[curve.one_se if curve else self.tuned.index]]
+        folds = random_folds(self.design, 40, self.seed)
+        cells, half = divide(self.design, folds), folds.size // 2
+        rng = np.random.default_rng(self.seed)
+        orders = [rng.permutation(folds.size).tolist() for _ in range(_HALVINGS)]
+
+        def selected(training: list[int]) -> Array:
+            return (
+                fit_path(cells.problem(training, self.penalty.scaling), lam, path.l1_ratio).b[0]
+                != 0
+            )
+
+        samples = [order[at : at + half] for order in orders for at in (0, half)]
+        frequency = np.mean(list(in_order(selected, samples, cells.worth_threads)), axis=0)
+        penalized = np.setdiff1d(np.arange(self.design.width), self.penalty.scaling.free)
+        frequency, names = frequency[penalized], np.array(self.design.encoding.names)[penalized]
+        bound = ratio(frequency.sum() ** 2, np.maximum(2 * frequency - 1, 0) * len(names))
+        return explained(
+            pd.DataFrame(
+                {"frequency": frequency, "false_selection_bound": bound},
+                pd.Index(names, name="term"),
+            ),
+            target=f"how often each term is selected in {len(samples)} half-samples, at lambda {lam[0]:.4g}.",
+            bound="of all the terms selected at least this often, at most this many are expected to be noise.",
+            assumptions="noise terms are equally likely to be selected, and no more than by chance.",
+        )
+
+
+def halves(design: Design, seed: int) -> Cells:
+    folds = random_folds(design, 20, seed)
+    if folds.size < 8:
+        raise InferregError("There are too few rows or clusters to split.")
+    return divide(design, folds)
+
+
+def split_intervals(
+    cells: Cells, penalty: Penalty, level: float, sigma: float | None = None
+) -> tuple[Array, pd.DataFrame]:
+    """The columns selected on the first half of the cells, and their table from the second."""
+    if penalty.l1_ratios == (0,):
+        raise InferregError("Ridge selects every term, so there is nothing to split for.")
+    half = cells.folds.size // 2
+    b = penalty.tune(cells, cells.everything[:half]).b
+    columns = np.union1d(np.flatnonzero(b), penalty.scaling.free).astype(int)
+    fit = cells.least_squares(cells.everything[half:], columns)
+    names = [cells.design.encoding.names[j] for j in columns]
+    if fit.df_resid < 1:
+        raise InferregError(
+            f"Half of the rows cannot estimate the {len(names)} selected terms ({quoted(names, 3)}). "
+            "Use rule='1se', or method='debiased'."
+        )
+    variance, df = (fit.rss / fit.df_resid, fit.df_resid) if sigma is None else (sigma**2, np.inf)
+    known = np.where(np.isin(np.arange(1, len(columns) + 1), fit.kept), 1, np.nan)
+    errors = np.sqrt(variance * row_squares(fit.loadings[1:]))
+    return columns, estimates_table(names, fit.coef[1:] * known, errors * known, df, level)

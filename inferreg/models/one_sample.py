@@ -1,0 +1,192 @@
+"""Maximum likelihood for a proportion, and for the mean of Gaussian data."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from inferreg.arrays import Array
+from inferreg.data.options import ReadOptions
+from inferreg.data.tables import table_source
+from inferreg.data.terms import require_numbers
+from inferreg.errors import InferregError, positive
+from inferreg.formatting import count, figure, quoted
+from inferreg.inference.likelihood import normal_coverage
+from inferreg.inference.tables import critical_value, estimates_table
+from inferreg.models.base import Printable
+from inferreg.notes import Note, caution, info, warn
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SampleFit(Printable):
+    """The result of `proportion` and `gaussian_mean`."""
+
+    _title: str
+    _table: Callable[[float], pd.DataFrame]
+    _notes: tuple[Note, ...]
+    log_likelihood: float
+    n_obs: int
+    covariance: pd.DataFrame
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        return self._notes
+
+    @property
+    def coef(self) -> pd.Series:
+        return self.table()["estimate"]
+
+    @property
+    def std_error(self) -> pd.Series:
+        return self.table()["std_error"]
+
+    def table(self, level: float = 0.95) -> pd.DataFrame:
+        return self._table(level)
+
+    def _heading(self) -> list[str]:
+        return [
+            self._title,
+            f"{count(self.n_obs, 'row')}; log-likelihood {figure(self.log_likelihood, 6)}",
+        ]
+
+
+def _dropped(kept: int, given: int) -> list[Note]:
+    if kept < 1:
+        raise InferregError("There are no values to estimate from.")
+    message = f"{given - kept:,} of {count(given, 'row')} had a missing value, and are left out."
+    return [info("missing_rows", message)] if kept < given else []
+
+
+def proportion(values: Any, success: Any = None) -> SampleFit:
+    """The MLE of a Bernoulli probability, with Wald's interval and Wilson's (1927).
+
+    Parameters
+    ----------
+    values
+        Booleans, 0 and 1, or -1 and 1; or any labels, with `success`.
+    success
+        The value that counts as a success.
+
+    Examples
+    --------
+    >>> table = proportion(["a", "b", "b", "b"] * 10, success="a").table()
+    >>> table.loc["p", ["estimate", "wilson_low", "wilson_high"]].round(3).tolist()
+    [0.25, 0.142, 0.402]
+    """
+    if np.ndim(values) != 1:
+        raise InferregError("values must be one sequence of outcomes.")
+    outcomes = pd.Series(list(values), dtype=object)
+    present = outcomes.dropna()
+    n, distinct, notes = len(present), set(present), _dropped(len(present), len(outcomes))
+    if success is None and not (distinct <= {0, 1} or distinct <= {-1, 1}):
+        raise InferregError(
+            f"The values are {quoted(present.unique())}. Say which counts with success=."
+        )
+    if success is not None and success not in distinct and len(distinct) > 1:
+        raise InferregError(
+            f"success is {success!r}, but the values are {quoted(present.unique())}."
+        )
+    hits = int((present == (1 if success is None else success)).sum())
+    p = hits / n
+    if min(hits, n - hits) < 10:
+        message = (
+            f"With {count(hits, 'success', 'successes')} in {n:,}, Wald's interval covers less "
+            "often than it says. Use Wilson's: wilson_low and wilson_high."
+        )
+        notes.append(caution("wald_unreliable", message))
+
+    def table(level: float) -> pd.DataFrame:
+        wald = estimates_table(["p"], [p], math.sqrt(p * (1 - p) / n), np.inf, level)
+        z = float(critical_value(level, np.inf))
+        centre, reach = hits + z**2 / 2, z * math.sqrt(hits * (1 - p) + z**2 / 4)
+        return wald.assign(
+            statistic=np.nan,  # that p is zero is no hypothesis to test
+            p_value=np.nan,
+            conf_low=wald["conf_low"].clip(0),
+            conf_high=wald["conf_high"].clip(upper=1),
+            wilson_low=(centre - reach) / (n + z**2) if hits else 0.0,
+            wilson_high=(centre + reach) / (n + z**2) if hits < n else 1.0,
+        )
+
+    warn(notes)
+    likelihood = float(special.xlogy(hits, p) + special.xlogy(n - hits, 1 - p))
+    covariance = pd.DataFrame(p * (1 - p) / n, ["p"], ["p"])
+    return SampleFit(
+        "Proportion, by maximum likelihood", table, tuple(notes), likelihood, n, covariance
+    )
+
+
+def _numeric_rows(values: Any) -> tuple[list[str], Array]:
+    if not hasattr(values, "columns") and not isinstance(values, dict):
+        if np.ndim(values) not in (1, 2):
+            raise InferregError("values must be one or several columns of numbers.")
+        single = np.ndim(values) == 1
+        values = pd.DataFrame({"mean": list(values)} if single else values).infer_objects()
+        values.columns = ["mean"] if single else [f"x{j + 1}" for j in range(values.shape[1])]
+    source = table_source(values, ReadOptions())
+    source = source.surveyed(source.names)
+    for column in source.columns.values():
+        require_numbers(column, "a mean")
+    parts = source.map(
+        lambda chunk: np.column_stack([chunk.numbers(name) for name in source.names])
+    )
+    return list(source.names), np.concatenate(list(parts))
+
+
+def gaussian_mean(values: Any, sigma: Any = None) -> SampleFit:
+    """The MLE of a Gaussian mean, with asymptotic-normal intervals.
+
+    Parameters
+    ----------
+    values
+        One column of numbers, or a table of several, which are taken as jointly Gaussian.
+    sigma
+        The known standard deviation, one for all columns or one for each; the columns are then
+        independent. By default the covariance is estimated, with divisor n.
+
+    Examples
+    --------
+    >>> gaussian_mean([1, 2, 3, 6], sigma=2).table().loc["mean", ["estimate", "std_error"]].tolist()
+    [3.0, 1.0]
+    """
+    names, rows = _numeric_rows(values)
+    x = rows[~np.isnan(rows).any(axis=1)]
+    (n, k), notes = x.shape, _dropped(len(x), len(rows))
+    mean = x[0] + (x - x[0]).mean(axis=0)
+    scatter = (x - mean).T @ (x - mean) / n
+    if sigma is not None:
+        if np.ndim(sigma) > 1 or np.size(sigma) not in (1, k):
+            raise InferregError("sigma must be one standard deviation, or one for each column.")
+        known = np.broadcast_to([positive("sigma", s) ** 2 for s in np.ravel(sigma).tolist()], k)
+        spread, misfit = np.diag(known), np.sum(np.log(known) + scatter.diagonal() / known)
+    elif n < 2:
+        raise InferregError("One value cannot give its own spread. Pass sigma, or more values.")
+    else:
+        spread, scale = scatter, np.sqrt(scatter.diagonal())
+        singular = (
+            not scale.all() or np.linalg.eigvalsh(scatter / scale / scale[:, None])[0] < 1e-13
+        )
+        misfit = np.nan if singular else np.linalg.slogdet(scatter)[1] + k
+        if singular:
+            message = (
+                "A column is constant or follows from the others, so the likelihood has no maximum."
+            )
+            notes.append(caution("exact_fit", f"{message} Leave that column out."))
+        elif (coverage := normal_coverage(n, 1, 0.95)) < 0.94:
+            message = f"With {n} rows, the 95% normal interval covers {coverage:.1%} of the time."
+            notes.append(
+                caution("normal_interval_short", f"{message} ols('y ~ 1') gives the t interval.")
+            )
+    warn(notes)
+    return SampleFit(
+        "Gaussian mean, by maximum likelihood",
+        lambda level: estimates_table(names, mean, np.sqrt(spread.diagonal() / n), np.inf, level),
+        tuple(notes),
+        float(-n / 2 * (k * math.log(2 * math.pi) + misfit)),
+        n,
+        pd.DataFrame(spread / n, names, names),
+    )

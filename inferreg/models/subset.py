@@ -1,0 +1,112 @@
+"""The result of `best_subset`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from inferreg.arrays import Array
+from inferreg.formatting import figure
+from inferreg.inference.likelihood import information_criteria, log_likelihood
+from inferreg.inference.tables import estimates_table
+from inferreg.models.base import Fit
+from inferreg.models.penalized import residual_sum
+from inferreg.notes import Note, caution, info
+from inferreg.tuning.cells import Cells
+from inferreg.tuning.nested import Procedure
+from inferreg.tuning.sizes import Sized, SubsetSearch
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SubsetFit(Fit):
+    """Least squares on the best subset of the columns.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> fit = ir.best_subset("progression ~ .", ir.datasets.diabetes())
+    >>> fit.by_size.loc[2, "terms"]
+    ['bmi', 'ltg']
+    """
+
+    _search: SubsetSearch
+    _cells: Cells
+    _sized: Sized
+
+    @cached_property
+    def _coefs(self) -> Array:
+        return self._sized.problem.restore(self._sized.b)
+
+    @property
+    def _coef(self) -> Array:
+        return self._coefs[self._sized.size]
+
+    @property
+    def _procedure(self) -> Procedure:
+        return self._search
+
+    def _terms(self, size: int) -> list[str]:
+        return [
+            self._design.encoding.names[j]
+            for j in np.flatnonzero(self._sized.subsets.members[size])
+        ]
+
+    @property
+    def selected(self) -> list[str]:
+        return self._terms(self._sized.size)
+
+    @property
+    def log_likelihood(self) -> float:
+        return log_likelihood(
+            residual_sum(self._cells, self._coef), self.n_obs, self._cells.log_weights
+        )
+
+    @property
+    def by_size(self) -> pd.DataFrame:
+        """The best subset of each size. `proven` is False where the search ran out of time."""
+        sized, n, rows = self._sized, self.n_obs, []
+        for size, coef in enumerate(self._coefs):
+            terms, rss = self._terms(size), residual_sum(self._cells, coef)
+            likelihood = log_likelihood(rss, n, self._cells.log_weights)
+            bic = information_criteria(likelihood, len(terms) + sized.problem.free_df, n)[1]
+            rows.append((terms, rss, bic, sized.curve.mse[size] if sized.curve else np.nan))
+        table = pd.DataFrame(
+            rows, pd.RangeIndex(len(rows), name="size"), ["terms", "rss", "bic", "cv_mse"]
+        )
+        return table.assign(proven=sized.subsets.proven)
+
+    @cached_property
+    def notes(self) -> tuple[Note, ...]:
+        sized, notes = self._sized, [*self._design.notes, *self._cells.folds.notes]
+        if not (sized.subsets.proven.all() and sized.folds_proven):
+            where = "in some folds" if sized.subsets.proven.all() else "in time"
+            message = (
+                f"The subset search did not finish {where}, so it gives the best subsets found, not "
+                "proven ones. Raise time_limit, or lower max_size or the number of columns."
+            )
+            notes.append(caution("subset_not_proven", message))
+        if sized.size == self._search.largest < self._design.width:
+            message = (
+                f"The chosen subset has the largest size searched, {sized.size}. See max_size."
+            )
+            notes.append(info("size_at_edge", message))
+        return tuple(notes)
+
+    def table(self) -> pd.DataFrame:
+        """The estimates. Selection invalidates the usual errors, so the other columns are NaN."""
+        return estimates_table(self.coef.index, self.coef.to_numpy())
+
+    @property
+    def _chosen_by(self) -> str:
+        lam = self._search.lam
+        return self._cells.folds.description if lam is None else f"L0 penalty {figure(lam)}"
+
+    def _shown(self) -> pd.DataFrame:
+        return super()._shown()[self.coef.to_numpy() != 0]
+
+    def _heading(self) -> list[str]:
+        return [
+            f"Best subset: {self._design.origin.formula[:200]}",
+            f"{self._rows_line()}; {len(self.selected)} of {self._design.width:,} terms ({self._chosen_by})",
+        ]

@@ -1,0 +1,43 @@
+"""Outer cross-validation: each model is tuned and fitted again without each fold."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from inferreg.arrays import Array
+from inferreg.errors import InferregError
+from inferreg.parallel import in_order
+from inferreg.tuning.cells import Cells
+
+
+class Procedure(Protocol):
+    def fit(self, cells: Cells, within: tuple[int, ...]) -> Array:
+        """Coefficients, intercept first, from the cells `within` and no others."""
+
+
+@dataclass(frozen=True)
+class LeastSquaresProcedure:
+    def fit(self, cells: Cells, within: tuple[int, ...]) -> Array:
+        return cells.least_squares(within).coef
+
+
+@dataclass(frozen=True)
+class MeanProcedure:
+    def fit(self, cells: Cells, within: tuple[int, ...]) -> Array:
+        moments = cells.moments(within, columns=np.zeros(0, dtype=int))
+        return np.r_[
+            moments.shift[-1] + moments.products[0, -1] / moments.weight,
+            np.zeros(cells.design.width),
+        ]
+
+
+def outer_fits(cells: Cells, procedure: Procedure) -> Array:
+    """A row of coefficients for each split."""
+    if cells.folds.size < 3:
+        raise InferregError("Nested cross-validation needs at least 3 folds.")
+    # The first runs here, so that any further pass over the rows is made once, and in parallel.
+    first, *others = (training for training, _ in cells.folds.splits())
+    fit = partial(procedure.fit, cells)
+    return np.array([fit(first), *in_order(fit, others, cells.worth_threads)])
