@@ -13,7 +13,7 @@ from inferreg.errors import InferregError, InferregWarning
 
 if TYPE_CHECKING:
     from inferreg import datasets
-    from inferreg.analysis.api import Analysis, analyze, load
+    from inferreg.analysis.api import Analysis, analyze, export_table, load
     from inferreg.data.files import read_table
     from inferreg.data.folds import forward_folds
     from inferreg.models.fitting import best_subset, elastic_net, lasso, mle, ols, ridge
@@ -30,13 +30,13 @@ __version__ = "0.1.0"
 __all__ = [
     "Analysis", "InferregError", "InferregWarning", "LinearFit", "Note", "PenalizedFit",
     "SubsetFit", "analyze", "audit", "best_subset", "compare", "datasets", "elastic_net",
-    "forward_folds", "gaussian_mean", "lasso", "load", "mle", "ols", "proportion", "read_table",
-    "ridge",
+    "export_table", "forward_folds", "gaussian_mean", "lasso", "load", "mle", "ols", "proportion",
+    "read_table", "ridge",
 ]  # fmt: skip
 
 # Loaded on first use, so that `import inferreg` and `inferreg --help` do not wait for pandas.
 _HOMES = {
-    "analysis.api": ("Analysis", "analyze", "load"),
+    "analysis.api": ("Analysis", "analyze", "export_table", "load"),
     "data.files": ("read_table",),
     "data.folds": ("forward_folds",),
     "models.fitting": ("best_subset", "elastic_net", "lasso", "mle", "ols", "ridge"),

@@ -1,0 +1,1 @@
+"""Runs the steps of an analysis, and gathers what they find into `Results`."""

@@ -13,19 +13,30 @@ import pandas as pd
 from inferreg.arrays import Array
 from inferreg.data import terms as rules
 from inferreg.data.columns import column_notes
-from inferreg.data.design import Block, Design, Grouping, Origin, check_size, spans, typical_row
+from inferreg.data.design import (
+    Block,
+    Design,
+    Grouping,
+    Origin,
+    check_size,
+    map_held,
+    spans,
+    typical_row,
+)
 from inferreg.data.encoding import Encoding, Factor, Input, code_terms
 from inferreg.data.expression import Node, evaluate
 from inferreg.data.files import without_totals
 from inferreg.data.formula import Formula
 from inferreg.data.screening import Census, Screen, describe, dropped_notes
 from inferreg.data.source import Chunk, Source
+from inferreg.data.survey import sorted_labels
 from inferreg.data.transforms import KNOT_SAMPLE, TRANSFORMS, Summary
 from inferreg.errors import InferregError
 from inferreg.notes import Note, info
 from inferreg.progress import announce
 
 _HELD_VALUES = 1 << 21  # a design this small is encoded once and kept
+_MOST_ALIKE = 5
 
 
 @dataclass(frozen=True)
@@ -49,7 +60,7 @@ def build_design(source: Source, formula: Formula, roles: Roles, intercept: bool
     announce("Reading the data")
     wanted = source.names if formula.has_dot else (*formula.columns(), *roles.names)
     source = source.surveyed([name for name in dict.fromkeys(wanted) if name not in source.extras])
-    source = without_totals(source)
+    source = without_totals(source) if formula.sets_aside else source
     if not source.n_rows:
         raise InferregError("The data has no rows.")
     dot, notes = rules.dot_columns(source, formula, roles.names)
@@ -71,38 +82,56 @@ def build_design(source: Source, formula: Formula, roles: Roles, intercept: bool
         notes += more
     encoding = _encoding(source, factors, terms, has_intercept and intercept, census, n_obs)
 
-    groups = [rules.sorted_labels(census.labels[-1 - i]) for i in range(len(roles.groupings))]
+    groups = [sorted_labels(census.labels[-1 - i]) for i in range(len(roles.groupings))]
     offsets, starts = (np.cumsum([0, *sizes]) for sizes in (source.sizes, census.kept))
     encoder = _Encoder(
         encoding,
         screen,
-        tuple(zip(roles.groupings, map(pd.Index, groups), strict=True)),
+        [
+            (name, {label: i for i, label in enumerate(labels)})
+            for name, labels in zip(roles.groupings, groups, strict=True)
+        ],
         dict(zip(offsets.tolist(), starts.tolist(), strict=True)),
     )
     groupings = [Grouping(n, len(groups[i]), i) for i, n in enumerate(roles.groupings)]
     read = column_notes([source.columns[name] for name in uses])
     inputs = partial(_inputs, source, encoding)
-    design = Design(
+    small = source.in_memory and n_obs * encoding.width <= _HELD_VALUES
+    blocks, pivot = _blocks(source, encoder, census, hold=small or encoding.width >= n_obs)
+    return Design(
         encoding,
         n_obs,
         Origin(
             source.label, formula.text, source.n_rows, dropped, source.index, source.digest, inputs
         ),
-        partial(_map_blocks, source, encoder),
-        _pivot(source, encoder, census),
+        blocks,
+        pivot,
         weights="" if roles.weights in source.extras else roles.weights,
         clusters=tuple(groupings[: len(roles.clusters)]),
         folds=groupings[-1] if roles.folds else None,
         notes=(
-            *source.notes,
-            *read,
+            *_condensed([*source.notes, *read]),
             *notes,
             *dropped_notes(dropped, source.n_rows),
             *_knot_notes(factors, n_obs),
         ),
     )
-    small = source.in_memory and n_obs * encoding.width <= _HELD_VALUES
-    return design.with_rows(design.gather()) if small or encoding.width >= n_obs else design
+
+
+def _condensed(notes: Sequence[Note]) -> list[Note]:
+    """The reader's notes, with no more than a few of any one kind."""
+    total, seen = Counter(note.code for note in notes), Counter[str]()
+    kept = []
+    for note in notes:
+        seen[note.code] += 1
+        others = total[note.code] - _MOST_ALIKE
+        if seen[note.code] == _MOST_ALIKE and others:
+            kept.append(
+                replace(note, message=f"{note.message} The like holds for {others:,} more.")
+            )
+        elif seen[note.code] <= _MOST_ALIKE:
+            kept.append(note)
+    return kept
 
 
 def _narrowed(
@@ -185,7 +214,6 @@ def _taught(node: Node, learned: Mapping[Node, tuple[float, ...]]) -> Node:
 
 
 def _knot_notes(factors: Sequence[Factor], n_obs: int) -> list[Note]:
-
     return [
         info("sampled_knots", f"The knots of '{f.label}' are quantiles of {KNOT_SAMPLE:,} rows.")
         for f in factors
@@ -255,7 +283,7 @@ def _encoding(
 class _Encoder:
     encoding: Encoding
     screen: Screen
-    groupings: tuple[tuple[str, pd.Index], ...]
+    groupings: Sequence[tuple[str, Mapping[str, int]]]  # each with its labels' codes
     starts: Mapping[int, int]  # a part's offset in the source, and among the rows used
 
     def blocks(self, chunk: Chunk) -> Iterator[Block]:
@@ -267,8 +295,7 @@ class _Encoder:
         w = chunk.numbers(self.screen.weights) if self.screen.weights else None
         groups = np.empty((chunk.size, len(self.groupings)), dtype=np.int64)
         for i, (name, known) in enumerate(self.groupings):
-            labels = chunk.labels(name)
-            groups[:, i] = np.r_[known.get_indexer(labels.names), -1][labels.codes]
+            groups[:, i] = chunk.labels(name).recoded(known)
         for span in spans(len(kept), self.encoding.width):
             rows = span if len(kept) == chunk.size else kept[span]
             yield Block(
@@ -291,9 +318,19 @@ def _map_blocks(source: Source, encoder: _Encoder, task: Callable[[Block], Any])
     return chain.from_iterable(source.map(partial(encoder.run, task)))
 
 
-def _pivot(source: Source, encoder: _Encoder, census: Census) -> Array:
-    at = int(np.argmax(census.kept))
-    return next(source.map(encoder.pivot, only=slice(at, at + 1)))
+def _blocks(source: Source, encoder: _Encoder, census: Census, hold: bool) -> tuple[Any, Array]:
+    """A design's `map` and `pivot`. If `hold`, the rows are encoded once and kept."""
+    if hold:
+        rows = Block.join(list(_map_blocks(source, encoder, _own_copy)))
+        return partial(map_held, rows), typical_row(rows)
+    enough = min(max(census.kept), 1000)
+    first = next(i for i, kept in enumerate(census.kept) if kept >= enough)
+    (pivot,) = source.map(encoder.pivot, only=[first])
+    return partial(_map_blocks, source, encoder), pivot
+
+
+def _own_copy(block: Block) -> Block:
+    return replace(block, y=block.y.copy(), w=None if block.w is None else block.w.copy())
 
 
 def _input_rows(encoding: Encoding, rows: Array, chunk: Chunk) -> pd.DataFrame:
@@ -309,4 +346,5 @@ def _input_rows(encoding: Encoding, rows: Array, chunk: Chunk) -> pd.DataFrame:
 
 
 def _inputs(source: Source, encoding: Encoding, rows: Array) -> pd.DataFrame:
-    return pd.concat(source.map(partial(_input_rows, encoding, rows)))
+    parts = np.unique(np.searchsorted(np.cumsum(source.sizes), rows, side="right")).tolist()
+    return pd.concat(source.map(partial(_input_rows, encoding, rows), only=parts or [0]))

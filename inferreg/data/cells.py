@@ -32,7 +32,7 @@ def _digits(point: str, group: str) -> re.Pattern[str]:
     return re.compile(rf"(?:[0-9]*|{groups}|{lakhs})(?:[{point}][0-9]*)?(?:[eE][-+]?[0-9]+)?")
 
 
-_DIGITS = {".": _digits(".", ","), ",": _digits(",", ".")}
+DIGITS = {".": _digits(".", ","), ",": _digits(",", ".")}
 
 
 def _dressed(text: str) -> re.Match[str] | None:
@@ -53,7 +53,7 @@ def _number(text: str, point: str) -> float | None:
     if re.fullmatch(r"[-+−]?(inf|infinity|∞)", text, re.IGNORECASE):
         return math.inf
     match = _dressed(text)
-    if not match or not _DIGITS[point].fullmatch(match["digits"]):
+    if not match or not DIGITS[point].fullmatch(match["digits"]):
         return None
     sign = match["sign"] + match["inner"] + match["close"] + match["end"]
     if sign not in ("", "+", "-", "()"):

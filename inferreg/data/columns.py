@@ -1,15 +1,17 @@
 """Deciding, from its survey, what a column holds and how its cells are to be read."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from inferreg.data.cells import MISSING_TOKENS, is_symbol
 from inferreg.data.options import ReadOptions
-from inferreg.data.survey import Survey, Tally
+from inferreg.data.survey import FEW_NUMBERS, Survey, Tally
 from inferreg.formatting import count, quoted
 from inferreg.notes import Note, caution, info
 
 _FEW_LABELS = 10  # up to this many, cells such as '10mg' are labels rather than measurements
+_PLACEHOLDER = re.compile(r"[-–—?.*_/]+|n\.?[ad]\.?|missing|unknown", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,9 @@ class Column:
     order: tuple[str, ...] = ()
     fault: str = ""
     notes: tuple[Note, ...] = ()
+    plain: bool = False  # its text is ordinary numbers, which a parser can read directly
+    digits: bool = False  # its text is digits alone
+    numeric_form: str = ""  # of labels that could all be read as numbers
 
     @property
     def constant(self) -> bool:
@@ -60,22 +65,28 @@ def only_forms(survey: Survey) -> set[str]:
 
 def settle(name: str, survey: Survey, context: Context) -> Column:
     filled = survey.present - survey.tokens
-    if len(survey.kinds) > 1:
-        kinds = " and ".join(sorted(survey.kinds))
-        fault = f"Column '{name}' holds {kinds} in different parts of the data. Give it one type."
+    kinds = survey.kinds
+    if kinds == {"number", "text"} or kinds == {"category", "text"}:
+        kinds = frozenset(["category" if "category" in kinds else "text"])
+    if len(kinds) > 1:
+        both = " and ".join(sorted(kinds))
+        fault = f"Column '{name}' holds {both} in different parts of the data. Give it one type."
         return Column(name, "text", survey.present, fault=fault)
     if not filled:
         return Column(name, "empty", 0)
-    (kind,) = survey.kinds
+    (kind,) = kinds
     if kind == "category":
         return _labels(name, survey)
     if kind != "text":
         return _finite(Column(name, kind, filled, tally=survey.tally(".")))
+    words = survey.words.keys() - MISSING_TOKENS
+    only_gaps = all(map(_PLACEHOLDER.fullmatch, words))
+    varied = len(survey.values) >= max(5, 2 * len(words))
     for kind, forms in (("boolean", ["boolean"]), ("number", [".", ","]), ("date", ["dmy", "mdy"])):
         understood = max(survey.tally(form).count for form in forms)
-        words = len(survey.words.keys() - set(MISSING_TOKENS))
-        varied = understood and len(survey.values) >= max(5, 2 * words)
-        if (2 * understood > filled or varied) and not _are_labels(kind, survey, context):
+        commonest = understood == max(tally.count for tally in survey.tallies.values())
+        likely = 2 * understood > filled or (understood and commonest and (varied or only_gaps))
+        if likely and not _are_labels(kind, survey, context):
             return _finite(_values(name, kind, forms, survey, context))
     return _labels(name, survey)
 
@@ -91,9 +102,10 @@ def _are_labels(kind: str, survey: Survey, context: Context) -> bool:
     # `frame["year"].astype(str)` is how pandas users ask for a categorical.
     return (
         context.typed
+        and "number" not in survey.kinds
         and not survey.words.keys() - set(MISSING_TOKENS)
         and all(cell.isdigit() for cell in survey.values)
-        and len(survey.values) <= min(50, survey.present // 3)
+        and len(survey.values) <= min(FEW_NUMBERS, survey.present // 3)
     )
 
 
@@ -108,8 +120,16 @@ def _labels(name: str, survey: Survey) -> Column:
         )
         notes.append(info("numbers_as_labels", message))
     distinct = len(survey.words) + len(survey.values)
+    whole = [f for f in ".," if survey.tally(f).count == survey.present - survey.tokens]
+    numeric = whole and len(survey.units) == 1 and not survey.two_ways
     return Column(
-        name, "text", survey.present, distinct=distinct, order=survey.order, notes=tuple(notes)
+        name,
+        "text",
+        survey.present,
+        distinct=distinct,
+        order=survey.order,
+        notes=tuple(notes),
+        numeric_form=whole[0] if numeric else "",
     )
 
 
@@ -143,18 +163,26 @@ def _values(name: str, kind: str, forms: list[str], survey: Survey, context: Con
             flags = flags if kind == "number" else "--date-order dmy or --date-order mdy"
             fault = f"Column '{name}' has '{cell}' in row {row + 1}, which can be read two ways."
             return replace(column, fault=f"{fault} Pass {flags} to say which.")
-    column = replace(column, form=form, tally=survey.tally(form))
+    tally, digits = survey.tally(form), all(map(str.isdigit, survey.values))
+    plain = form == "." and not survey.dressed and not tally.inexact
+    column = replace(column, form=form, tally=tally, plain=plain, digits=digits)
     return replace(column, notes=(*notes, *_reading_notes(column, survey, context)))
+
+
+def _as_labels(name: str) -> str:
+    return f"C({name})" if name.isidentifier() else f"C(`{name}`)"
 
 
 def _stray(column: Column, survey: Survey) -> str:
     described = {"number": "numeric", "date": "dates", "boolean": "true or false"}[column.kind]
-    row, cell = column.tally.stray or (-1, next(iter(survey.words), "?"))
+    if not column.tally.stray:
+        return f"Column '{column.name}' is {described} in only some parts of the data."
+    row, cell = column.tally.stray
     others = column.present - column.tally.count - 1
     more = f" (and {count(others, 'more cell')})" if others else ""
     return (
         f"Column '{column.name}' is {described} except for '{cell[:60]}' in row {row + 1}{more}. "
-        f"Correct it, pass --na '{cell[:60]}' to treat it as missing, or write C({column.name}) "
+        f"Correct it, pass --na '{cell[:60]}' to treat it as missing, or write {_as_labels(column.name)} "
         "in the formula to use the cells as labels."
     )
 
@@ -166,8 +194,8 @@ def _mixed_units(name: str, survey: Survey) -> str:
     else:
         problem = f"mixes units ({quoted(sorted(survey.units))})"
     return (
-        f"Column '{name}' {problem}. Convert them to one unit, or write C({name}) in the formula "
-        "to use the cells as labels."
+        f"Column '{name}' {problem}. Convert them to one unit, or write {_as_labels(name)} "
+        "in the formula to use the cells as labels."
     )
 
 
@@ -189,7 +217,7 @@ def _reading_notes(column: Column, survey: Survey, context: Context) -> list[Not
         return [info("number_format", message)]
     if context.typed:
         message = f"Column '{name}' holds numbers stored as text; they are read as numbers."
-        return [caution("numbers_as_text", f"{message} Write C({name}) to use them as labels.")]
+        return [caution("numbers_as_text", f"{message} Write {_as_labels(name)} for labels.")]
     return []
 
 

@@ -6,7 +6,6 @@ import io
 import re
 import shutil
 import tempfile
-import weakref
 import zlib
 from collections import Counter
 from collections.abc import Sequence
@@ -18,35 +17,17 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.csv
 
+from inferreg.data.cells import MISSING_TOKENS
 from inferreg.data.layout import HEAD_ROWS, Layout, drop_non_data, find_layout
 from inferreg.data.options import ReadOptions
-from inferreg.data.source import NotedCells
+from inferreg.data.snapshot import Snapshot
+from inferreg.data.source import NotedCells, Wanted
 from inferreg.errors import InferregError
 from inferreg.notes import Note, info
 
 PART_BYTES = 8 << 20
+_LONGEST_ROW = 64 << 20
 _SEPARATORS = ",;\t|"
-
-
-class Snapshot:
-    """A file that is read more than once, and must not change meanwhile."""
-
-    def __init__(self, path: Path, temporary: bool = False) -> None:
-        self.path = path.resolve()
-        self._state = self._current()
-        if temporary:
-            weakref.finalize(self, self.path.unlink, missing_ok=True)
-
-    def _current(self) -> tuple[int, int] | None:
-        status = self.path.stat() if self.path.exists() else None
-        return status and (status.st_size, status.st_mtime_ns)
-
-    def open(self) -> IO[bytes]:
-        if self._current() != self._state:
-            raise InferregError(
-                f"'{self.path.name}' has changed or gone since the fit began. Fit the model again."
-            )
-        return self.path.open("rb")
 
 
 def _undecodable(where: str, encoding: str | None) -> InferregError:
@@ -85,24 +66,62 @@ class TextPart:
     layout: Layout
     sep: str
     spaced: bool  # a space follows each separator, so quotes may not be at a field's start
-    every_row: bool
+    options: ReadOptions
     start: int = 0
     stop: int = 0
     last: bool = True
 
-    def __call__(self, names: Sequence[str]) -> NotedCells:
-        table, notes = self.read()
-        return NotedCells({name: table[name] for name in names}, notes)
+    def __call__(self, wanted: Wanted) -> NotedCells:
+        content = self._content()
+        table, notes = self._surveyed(content, wanted), list[Note]()
+        if table is None:
+            table, notes = self.read(content)
+        return NotedCells({name: table[name] for name in wanted.names}, notes)
 
-    def read(self) -> tuple[pa.Table, list[Note]]:
+    def _content(self) -> bytes:
         with self.file.open() as stream:
             stream.seek(self.start)
             content = stream.read(self.stop - self.start)
-        if self.spaced:
-            outside = rb'("[^"]*")|(?<=' + re.escape(self.sep.encode()) + rb") +"
-            content = re.sub(outside, rb"\1", content)
-        table, notes = self._parse(content)
-        if self.every_row:
+        if not self.spaced:
+            return content
+        outside = rb'("[^"]*")|(?<=' + re.escape(self.sep.encode()) + rb") +"
+        return re.sub(outside, rb"\1", content)
+
+    def _surveyed(self, content: bytes, wanted: Wanted) -> pa.Table | None:
+        """Only the wanted columns, already typed; None unless every line is a row of data."""
+        if not wanted.size:
+            return None
+        types = {n: pa.float64() if n in wanted.plain else pa.string() for n in wanted.names}
+        conversion = pyarrow.csv.ConvertOptions(
+            check_utf8=False,
+            column_types=types,
+            include_columns=wanted.names,
+            null_values=["", *MISSING_TOKENS, *self.options.na],
+        )
+        try:
+            table = self._table(content, conversion, None, max(1 << 20, 1000 * len(types)))
+        except pa.ArrowInvalid:
+            return None
+        return table if table.num_rows == wanted.size else None
+
+    def _table(self, content: bytes, conversion: Any, irregular: Any, block: int) -> pa.Table:
+        names = self.layout.names
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(content),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=block, column_names=names),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.sep,
+                newlines_in_values=b'"' in content,
+                ignore_empty_lines=not (self.options.every_row and len(names) == 1),
+                invalid_row_handler=irregular,
+            ),
+            conversion,
+        )
+
+    def read(self, content: bytes | None = None) -> tuple[pa.Table, list[Note]]:
+        """Every column as text, less the rows that are not data."""
+        table, notes = self._parse(self._content() if content is None else content)
+        if self.options.every_row:
             return table, notes
         table, more = drop_non_data(table, self.last)
         return table, notes + more
@@ -110,7 +129,7 @@ class TextPart:
     def _parse(self, content: bytes) -> tuple[pa.Table, list[Note]]:
         names, notes, ragged = self.layout.names, [], []
         schema = pa.schema([(name, pa.string()) for name in names])
-        if not content.strip():
+        if not content or content.isspace():
             return schema.empty_table(), []
         tail = content[-2000:].decode(errors="ignore").splitlines() if self.last else []
         footer = [line for line in tail if line.strip()][-5:]
@@ -130,19 +149,8 @@ class TextPart:
         try:
             if not content.isascii():
                 content.decode()
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(content),
-                pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=len(content) + 1, column_names=names
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.sep,
-                    newlines_in_values=True,
-                    ignore_empty_lines=not (self.every_row and len(names) == 1),
-                    invalid_row_handler=irregular,
-                ),
-                pyarrow.csv.ConvertOptions(check_utf8=False, column_types=schema),
-            )
+            conversion = pyarrow.csv.ConvertOptions(check_utf8=False, column_types=schema)
+            table = self._table(content, conversion, irregular, len(content) + 1)
         except UnicodeError:
             raise _undecodable(self.where, None) from None
         except pa.ArrowInvalid as error:
@@ -216,15 +224,15 @@ def text_parts(file: Snapshot, where: str, options: ReadOptions) -> list[TextPar
         layout = replace(layout, notes=(note, *layout.notes))
     start += sum(len(line.encode()) for line in lines[: ends[layout.first_row]])
     spaced = sep != " " and any(f'{sep} "' in line for line in lines)
-    part = TextPart(file, where, layout, sep, spaced, options.every_row)
-    cuts = _cuts(file, start)
+    part = TextPart(file, where, layout, sep, spaced, options)
+    cuts = _cuts(file, start, where)
     return [
         replace(part, start=first, stop=end, last=end == cuts[-1])
         for first, end in zip(cuts, cuts[1:], strict=False)
     ]
 
 
-def _cuts(file: Snapshot, start: int) -> list[int]:
+def _cuts(file: Snapshot, start: int, where: str) -> list[int]:
     """Offsets of line ends, about PART_BYTES apart, that do not fall inside a quoted cell."""
     cuts = [start]
     with file.open() as stream:
@@ -233,10 +241,15 @@ def _cuts(file: Snapshot, start: int) -> list[int]:
             stream.seek(cuts[-1])
             content = stream.read(step)
             end = max(content.rfind(b"\n"), 0) or max(content.rfind(b"\r"), 0)
-            if b'"' in content:
-                end = _WHOLE_LINES.match(content).end() - 1  # type: ignore[union-attr]
+            if b'"' in content and (lines := _WHOLE_LINES.match(content)):
+                end = lines.end() - 1
             if end > 0:
                 cuts.append(cuts[-1] + end + 1)
+            elif step >= _LONGEST_ROW:
+                raise InferregError(
+                    f"In {where}, the row that starts {content[:60].decode(errors='replace')!r} "
+                    "does not end. Close its quote or remove it."
+                )
             step = PART_BYTES if end > 0 else 2 * step
     return [*cuts, size]
 

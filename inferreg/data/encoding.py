@@ -134,11 +134,15 @@ class Encoding:
                     part = np.arange(int(reduced), len(factor.levels))[:, None] == part
                 else:
                     part = part[None] if part.ndim == 1 else part.T
-                with np.errstate(over="ignore", invalid="ignore"):
-                    block = part if block is None else (part[:, None] * block).reshape(-1, size)
+                block = part if block is None else _crossed(block, part)
             assert block is not None
             out[at : (at := at + len(block))] = block
         return out.T
+
+
+def _crossed(first: Array, second: Array) -> Array:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return (second[:, None] * first).reshape(-1, first.shape[1])
 
 
 def code_terms(

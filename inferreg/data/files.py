@@ -1,12 +1,11 @@
 """Opening whatever the user names as data: a file, a folder, standard input or a table."""
 
-import hashlib
 import math
 import os
-import struct
+import re
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -16,11 +15,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inferreg.data.columns import column_notes
-from inferreg.data.delimited import Snapshot, as_utf8, text_parts
+from inferreg.data.columns import Column, column_notes
+from inferreg.data.delimited import as_utf8, text_parts
 from inferreg.data.layout import Layout
 from inferreg.data.options import ReadOptions, read_options
-from inferreg.data.source import Cells, Chunk, Source, checked_names
+from inferreg.data.snapshot import Snapshot, decoding, digest
+from inferreg.data.source import Chunk, Source
 from inferreg.data.spreadsheet import read_sheet
 from inferreg.data.tables import from_columns, table_source
 from inferreg.errors import InferregError, suggestion
@@ -28,7 +28,6 @@ from inferreg.formatting import quoted
 from inferreg.notes import Note, caution, info, warn
 
 LARGE_BYTES = 32 << 20  # larger data is read again on each pass, not held
-_PARQUET_PART_VALUES = 1 << 22
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
 _IN_FOLDERS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", *_PARQUET)
@@ -41,7 +40,9 @@ def open_source(data: Any, options: ReadOptions) -> Source:
         return table_source(data, options)
     if str(data) == "-":
         return _stream_source(sys.stdin.buffer, "standard input", options)
-    path = Path(data).expanduser()
+    if not str(data) or "\0" in str(data) or "\n" in str(data):
+        raise InferregError(f"{str(data)[:40]!r} is not the path of a file.")
+    path = Path(os.path.expanduser(data))
     try:
         if path.is_dir():
             return _folder_source(path, options)
@@ -56,18 +57,10 @@ def open_source(data: Any, options: ReadOptions) -> Source:
         raise InferregError(f"'{data}' cannot be read: {error.strerror or error}.") from None
 
 
-def _digest(files: Sequence[Snapshot]) -> str:
-    digest = hashlib.sha256()
-    for file in files:
-        with file.open() as stream:
-            hashlib.file_digest(stream, lambda: digest)  # type: ignore[arg-type]
-    return digest.hexdigest()
-
-
 def _stream_source(stream: IO[bytes], label: str, options: ReadOptions) -> Source:
     copy = as_utf8(stream, label, options, zipped=False)
     source = _text_source(copy, label, options, hold=copy.path.stat().st_size <= LARGE_BYTES)
-    return replace(source, label=label, digest=partial(_digest, [copy]))
+    return replace(source, label=label, digest=partial(digest, [copy]))
 
 
 def _file_source(path: Path, options: ReadOptions, hold: bool) -> Source:
@@ -76,12 +69,17 @@ def _file_source(path: Path, options: ReadOptions, hold: bool) -> Source:
         table, layout, notes = read_sheet(path, where, options)
         source = _held_text(table, layout, notes, options)
     elif suffix in _PARQUET:
-        source = _decoded(lambda: _parquet_source(file, where, options, hold), where, "Parquet")
+        from inferreg.data.parquet import parquet_source  # pyarrow.parquet is slow to import
+
+        source = parquet_source(file, where, options, LARGE_BYTES // 4 if hold else 0)
     elif suffix in (".feather", ".arrow", ".ipc"):
-        reader = partial(pa.ipc.open_file, pa.py_buffer(path.read_bytes()))
-        source = table_source(_decoded(lambda: reader().read_all(), where, "Feather"), options)
+        with decoding(where, "Feather"):
+            table = pa.ipc.open_file(pa.py_buffer(path.read_bytes())).read_all()
+            table.validate(full=True)
+        source = table_source(table, options)
     elif suffix == ".dta":
-        source = table_source(_decoded(lambda: pd.read_stata(path), where, "Stata"), options)
+        with decoding(where, "Stata"):
+            source = table_source(pd.read_stata(path), options)
     elif suffix == ".gz" or options.encoding not in (None, "utf-8", "utf-8-sig"):
         with file.open() as stream:
             copy = as_utf8(stream, where, options, zipped=suffix == ".gz")
@@ -90,16 +88,7 @@ def _file_source(path: Path, options: ReadOptions, hold: bool) -> Source:
         )
     else:
         source = _text_source(file, where, options, hold)
-    return replace(source, label=path.name, index=None, digest=partial(_digest, [file]))
-
-
-def _decoded(read: Callable[[], Any], where: str, kind: str) -> Any:
-    try:
-        return read()
-    except InferregError:
-        raise
-    except (ValueError, OSError, struct.error, pa.ArrowException) as error:
-        raise InferregError(f"{where} cannot be read as a {kind} file: {error}") from None
+    return replace(source, label=path.name, index=None, digest=partial(digest, [file]))
 
 
 def _text_source(file: Snapshot, where: str, options: ReadOptions, hold: bool) -> Source:
@@ -124,55 +113,19 @@ def _held_text(table: pa.Table, layout: Layout, notes: list[Note], options: Read
     return replace(source, notes=(*layout.notes, *notes), typed=False)
 
 
-@dataclass(frozen=True)
-class _ParquetPart:
-    file: Snapshot
-    group: int
-    rows: range  # within the group
-    stored: dict[str, str]  # our trimmed names, and the file's
-
-    def __call__(self, names: Sequence[str]) -> Cells:
-        table = _decoded(lambda: self._read(names), f"'{self.file.path.name}'", "Parquet")
-        return {name: table[self.stored[name]] for name in names}
-
-    def _read(self, names: Sequence[str]) -> pa.Table:
-        import pyarrow.parquet
-
-        with self.file.open() as stream:
-            reader = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
-            wanted = [self.stored[name] for name in names]
-            batches = reader.iter_batches(self.rows.step, [self.group], wanted, use_threads=False)
-            # A row group cannot be entered in the middle, so a large one is decoded up to here.
-            for _ in range(self.rows.start // self.rows.step):
-                next(batches)
-            return pa.Table.from_batches([next(batches)])
-
-
-def _parquet_source(file: Snapshot, where: str, options: ReadOptions, hold: bool) -> Source:
-    import pyarrow.parquet
-
-    reader = pyarrow.parquet.ParquetFile(file.path)
-    stored = [name for name in reader.schema_arrow.names if not name.startswith("__index_level_")]
-    names, meta = checked_names(stored, where), reader.metadata
-    if not meta.num_rows or (hold and 8 * meta.num_rows * len(names) <= 2 * LARGE_BYTES):
-        return table_source(reader.read(stored), options)
-    parts = []
-    for group in range(meta.num_row_groups):
-        size = meta.row_group(group).num_rows
-        step = math.ceil(size / math.ceil(size * len(names) / _PARQUET_PART_VALUES)) if size else 1
-        parts += [
-            _ParquetPart(file, group, range(at, size, step), dict(zip(names, stored, strict=True)))
-            for at in range(0, size, step)
-        ]
-    return Source(names, parts, options, where, in_memory=False)
+def _numbered(path: Path) -> list[Any]:
+    """A key that puts part-2 before part-10."""
+    pieces = re.split(r"([0-9]+)", str(path))
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
 
 
 def _folder_source(folder: Path, options: ReadOptions) -> Source:
-    paths = sorted(
+    paths = [
         path
-        for path in folder.rglob("*")
-        if path.is_file() and path.name.lower().endswith(_IN_FOLDERS) and path.name[0] not in "._"
-    )
+        for path in sorted(sorted(folder.rglob("*")), key=_numbered)
+        if path.is_file() and path.name.lower().endswith(_IN_FOLDERS)
+        if not any(name[0] in "._" for name in path.relative_to(folder).parts)
+    ]
     if not paths:
         raise InferregError(f"The folder '{folder}' holds no CSV, TSV or Parquet files.")
     hold = sum(path.stat().st_size for path in paths) <= LARGE_BYTES
@@ -184,14 +137,23 @@ def _folder_source(folder: Path, options: ReadOptions) -> Source:
                 f"'{first.label}' and '{source.label}' do not have the same columns: only one of "
                 f"them has {quoted(differing)}."
             )
-    note = info("folder", f"The data is {quoted((path.name for path in paths), 4)}, in that order.")
+    listed = quoted((path.relative_to(folder).as_posix() for path in paths), 4)
+    notes = [info("folder", f"The data is {listed}, in that order.")]
+    inner = (name for path in paths for name in path.relative_to(folder).parts[:-1])
+    if keys := sorted({name.partition("=")[0] for name in inner if "=" in name} - {*first.names}):
+        message = (
+            f"{quoted(keys)} is only in the names of subfolders, so it is not a column. To use "
+            "it, pass dask.dataframe.read_parquet(folder) as the data."
+        )
+        notes.append(caution("partition_columns", message))
     return replace(
         first,
         parts=[part for source in sources for part in source.parts],
         label=folder.resolve().name,
-        notes=(note, *dict.fromkeys(note for source in sources for note in source.notes)),
+        notes=(*notes, *dict.fromkeys(note for source in sources for note in source.notes)),
+        typed=all(source.typed for source in sources),
         in_memory=all(source.in_memory for source in sources),
-        digest=partial(_digest, [Snapshot(path) for path in paths]),
+        digest=partial(digest, [Snapshot(path) for path in paths]),
     )
 
 
@@ -212,16 +174,23 @@ def without_totals(source: Source) -> Source:
     final = max(i for i, size in enumerate(source.sizes) if size)
     sizes = tuple(size - (i == final) for i, size in enumerate(source.sizes))
     note = caution("totals_row", "The last row is the sum of the rows above it, and is left out.")
-    return replace(source, sizes=sizes, notes=(*source.notes, note))
+    extras = {name: values[:-1] for name, values in source.extras.items()}
+    shorter = replace(source, sizes=sizes, notes=(*source.notes, note), extras=extras)
+    return shorter.surveyed([name for name in source.columns if name not in extras])
+
+
+def _long_identifiers(column: Column) -> bool:
+    """Whole numbers that float64 would run together are kept as they are written."""
+    return column.kind == "number" and column.tally.inexact and column.digits
 
 
 def _frame(chunk: Chunk) -> pd.DataFrame:
     columns: dict[str, Any] = {}
     for name, column in chunk.columns.items():
-        if column.kind == "text" or column.fault:
+        if column.kind == "text" or column.fault or _long_identifiers(column):
             labels = chunk.labels(name)
             text = pd.array(np.array([*labels.names, None], dtype=object)[labels.codes], "str")
-            levels = list(dict.fromkeys(column.order))
+            levels = list(dict.fromkeys(filter(None, column.order)))
             columns[name] = pd.Categorical(text, levels) if levels else text
             continue
         values = chunk.numbers(name)
@@ -281,7 +250,7 @@ def read_table(
     columns = list(source.columns.values())
     for column in columns:
         values = frame[column.name]
-        if column.fault or values.hasnans:
+        if column.fault or _long_identifiers(column) or values.hasnans:
             continue
         if column.kind == "boolean":
             frame[column.name] = values.astype(bool)

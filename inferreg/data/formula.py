@@ -7,6 +7,7 @@ call as Python; and the expansion is done here, so that its size is checked as i
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import accumulate
 from typing import Any
 
 from inferreg.data.expression import Node
@@ -88,7 +89,8 @@ def parse_formula(text: Any, names: Names) -> Formula:
             "predictors on its right, as in 'y ~ x + z'."
         )
     left = tokens[: tildes[0]]
-    if any(token.text in ("+", "|") for token in left if _depth(left, token) == 0):
+    depths = accumulate(map(_step, left))
+    if any(t.text in ("+", "|") and not depth for t, depth in zip(left, depths, strict=True)):
         raise InferregError("A formula has one response. To add columns, write I(a + b) ~ ...")
     response = _atom(text, left, names)
     words, atoms = _placeholders(text, tokens[tildes[0] + 1 :], names)
@@ -104,10 +106,6 @@ def parse_formula(text: Any, names: Names) -> Formula:
 
 def _step(token: Token) -> int:
     return (token.text in ("(", "{")) - (token.text in (")", "}"))
-
-
-def _depth(tokens: Sequence[Token], at: Token) -> int:
-    return sum(_step(token) for token in tokens[:300] if token.start < at.start)
 
 
 def _atom(text: str, tokens: Sequence[Token], names: Names) -> Atom:

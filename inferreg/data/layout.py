@@ -1,14 +1,18 @@
 """Finding the table in a sheet or a text file: its header, and the rows that are not data."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inferreg.data.cells import MISSING_TOKENS, READERS, is_value
+from inferreg.arrays import Array
+from inferreg.data.bulk import matching, read_cells
+from inferreg.data.cells import MISSING_TOKENS, is_value
 from inferreg.data.source import checked_names
 from inferreg.errors import InferregError
 from inferreg.formatting import count
@@ -16,9 +20,10 @@ from inferreg.notes import Note, caution, info
 
 HEAD_ROWS = 60  # rows looked at to find the header
 _TOTAL = (
-    r"^((.* )?(sub-?)?totals?( .*)?|totale?s?|sum|summe|gesamt(summe)?|totaal|合計|合计|总计"
+    r"(?i)^\s*((.* )?(sub-?)?totals?( .*)?|totale?s?|sum|summe|gesamt(summe)?|totaal|合計|合计|总计"
     r"|average|mean|avg)\s*[:.]?$"
 )
+TOTAL_LABEL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
 
 Rows = Sequence[Sequence[str]]
 
@@ -32,7 +37,7 @@ class Layout:
 
 
 def _filled(row: Sequence[str]) -> int:
-    return sum(map(bool, row))
+    return len(row) - row.count("")
 
 
 def _values(row: Sequence[str]) -> int:
@@ -41,7 +46,7 @@ def _values(row: Sequence[str]) -> int:
 
 def find_layout(head: Rows, header_row: int | None, where: str) -> Layout:
     """Find the header among the first rows, unless the user gave its number."""
-    head = [[cell.strip() for cell in row] for row in head]
+    head = [list(map(str.strip, row)) for row in head]
     if not any(map(_filled, head)):
         raise InferregError(f"{where} is empty.")
     if header_row and (header_row > len(head) or not _filled(head[header_row - 1])):
@@ -141,10 +146,11 @@ def drop_non_data(table: pa.Table, last: bool) -> tuple[pa.Table, list[Note]]:
     filled = np.zeros(table.num_rows, dtype=np.int64)
     named = np.zeros(table.num_rows, dtype=bool)
     for column in table.columns:
-        if filled.min(initial=2) < 2:
-            filled += pc.utf8_length(pc.utf8_trim_whitespace(column)).to_numpy() > 0
+        if filled.min(initial=2) >= 2:
+            break
+        filled += pc.utf8_length(pc.utf8_trim_whitespace(column)).to_numpy() > 0
     for column in table.columns[:3]:
-        named |= pc.match_substring_regex(column, _TOTAL, ignore_case=True).to_numpy()
+        named |= matching(column, _TOTAL)
     keep, notes = filled > 0, []
     rows = np.flatnonzero(keep)
     while last and len(rows) > 1 and filled[rows[-1]] == 1 and table.num_columns > 1:
@@ -158,35 +164,53 @@ def drop_non_data(table: pa.Table, last: bool) -> tuple[pa.Table, list[Note]]:
         cells = ", ".join(filter(None, (c[row].as_py().strip() for c in table.columns[:4])))
         message = f"The row '{cells[:60]}' summarises other rows, and is left out."
         notes.append(caution("totals_row", message))
-    if blank := int(np.sum(filled[: rows[-1] if len(rows) else 0] == 0)):
-        notes.append(info("blank_rows", f"{count(blank, 'blank row')} in the table: skipped."))
+    if not filled[: rows[-1] if len(rows) else 0].all():
+        notes.append(info("blank_rows", "Blank rows in the table are skipped."))
     return (table if keep.all() else table.filter(keep)), notes
 
 
-def _totals(table: pa.Table, keep: np.ndarray, named: np.ndarray, final: int) -> list[int]:
-    """Rows named as totals whose figures bear that out: 'Total' may also be an oil company."""
-    candidates = np.flatnonzero(named)
-    if not 0 < len(candidates) <= min(2000, keep.sum() // 2):
+def _totals(table: pa.Table, keep: Array, named: Array, final: int) -> list[int]:
+    """Rows named as totals whose figures bear that out.
+
+    'Total' may also be an oil company and 'Average' a rating, so rows with the same name stand
+    or fall together, and a mean counts only below all the data.
+    """
+    candidates, data = np.flatnonzero(named), keep & ~named
+    if not 0 < len(candidates) <= min(2000, data.sum()):
         return []
-    data = keep & ~named
-    sums = np.zeros(len(candidates), dtype=np.int64)
-    means, figures = sums.copy(), sums.copy()
-    starts = np.r_[0, candidates[:-1]]
+    sums, means = _borne_out(table, data, candidates)
+    cells = [[c[int(row)].as_py().strip() for c in table.columns[:3]] for row in candidates]
+    names = [next((c.lower() for c in row if re.match(_TOTAL, c, re.DOTALL)), "") for row in cells]
+    rows, hits = Counter(names), Counter(compress(names, sums))
+    last_data = np.flatnonzero(data)[-1]
+    totals = []
+    for i, (row, name) in enumerate(zip(candidates.tolist(), names, strict=True)):
+        closes = rows[name] == 1 and row > last_data
+        gaps = row == final and not all(column[row].as_py().strip() for column in table.columns)
+        plainly = closes and (TOTAL_LABEL.fullmatch(name) or (gaps and "total" in name))
+        if 2 * hits[name] > rows[name] or (closes and means[i]) or plainly:
+            totals.append(row)
+    return totals
+
+
+def _borne_out(table: pa.Table, data: Array, candidates: Array) -> Array:
+    """Whether most figures in each candidate row are sums, and whether most are means."""
+    found = np.zeros((2, len(candidates)), dtype=np.int64)
+    figures = np.zeros(len(candidates), dtype=np.int64)
+    since = np.r_[0, candidates[:-1]]
     for column in table.columns[:50]:
-        cells = [cell.strip() for cell in column.to_pylist()]
-        point = "," if any(re.search(r",\d{1,2}$", cell) for cell in cells[:200]) else "."
-        values = np.array([READERS[point](cell) for cell in cells], dtype=np.float64)
-        values[np.isinf(values)] = np.nan
+        cells = pc.utf8_trim_whitespace(column.combine_chunks())
+        values = read_cells(cells, "," if matching(cells[:200], r",\d\d?$").any() else ".")
+        values[~(np.abs(values) < 1e300)] = np.nan
         running = np.r_[0, np.cumsum(np.where(data, np.nan_to_num(values), 0))]
         seen = np.r_[0, np.cumsum(data & ~np.isnan(values))]
-        figures += ~np.isnan(values[candidates])
-        for found, averaged in ((sums, False), (means, True)):
-            hit = np.zeros(len(candidates), dtype=bool)
-            for first, end in ((starts, candidates), (0, candidates), (0, -1)):
-                size, total = seen[end] - seen[first], running[end] - running[first]
-                expected = total / np.maximum(size, 1) if averaged else total
-                hit |= np.isclose(values[candidates], expected, 2e-3, 0) & (size > 1)
-            found += hit
-    label = " ".join(c[final].as_py() for c in table.columns[:3]).lower() if final >= 0 else ""
-    sole = (candidates == final) & (len(candidates) == 1) & ("total" in label.split())
-    return [int(row) for row in candidates[(2 * np.maximum(sums, means) > figures) | sole]]
+        stated = values[candidates]
+        hit = np.zeros(found.shape, dtype=bool)
+        for first, end in ((since, candidates), (0, candidates), (0, -1)):
+            size, total = seen[end] - seen[first], running[end] - running[first]
+            hit[0] |= np.isclose(stated, total, 2e-3, 0) & (size > 1)
+            hit[1] |= np.isclose(stated, total / np.maximum(size, 1), 2e-3, 0) & (size > 1)
+        telling = np.abs(stated) > 0
+        figures += telling
+        found += hit & telling
+    return 2 * found > figures

@@ -1,5 +1,6 @@
 """Encoding rows to predict: one output row for each, with a reason for any that has no answer."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -12,9 +13,10 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array
+from inferreg.data.columns import Column
 from inferreg.data.design import Design, spans
 from inferreg.data.encoding import Encoding, Input, Product, Term
-from inferreg.data.files import open_source
+from inferreg.data.files import open_source, without_totals
 from inferreg.data.options import read_options
 from inferreg.data.request import as_matrix
 from inferreg.data.screening import finite
@@ -64,6 +66,8 @@ class NewRows:
             return count(self._faults[kind, ""], "row")
 
         notes = [note for note in self.source.notes if note.severity == "caution"]
+        columns = self.source.columns.values()
+        notes += [note for c in columns for note in c.notes if note.code == "thousands_assumed"]
         if named("missing"):
             message = f"{rows('missing')}: {quoted(named('missing'))} is missing or undefined."
             notes.append(caution("missing_in_new_rows", f"No prediction (NaN) for {message}"))
@@ -94,9 +98,23 @@ def _as_table(new: Any, encoding: Encoding) -> Any:
     x = x.T if np.ndim(new) == 1 and len(names) > 1 else x
     if x.shape[1] != len(names):
         raise InferregError(
-            f"The new rows have {x.shape[1]} columns, but the fit uses {len(names)}: {quoted(names)}."
+            f"The new rows have {count(x.shape[1], 'column')}, but the fit uses {len(names)}: "
+            f"{quoted(names)}."
         )
     return pd.DataFrame(x, columns=names).infer_objects()
+
+
+def _as_in_the_fit(column: Column, item: Input) -> Column:
+    """A few new rows may look like another kind of column than the fit's did."""
+    if item.kind == "text":
+        return replace(column, kind="text", notes=())
+    if item.kind == "date" and column.kind == "number":
+        raise InferregError(f"Column '{column.name}' held dates in the fit, but has numbers here.")
+    if item.kind != "date" and column.kind == "date" and not math.isnan(item.low):
+        raise InferregError(f"Column '{column.name}' held numbers in the fit, but has dates here.")
+    if column.kind == "text" and column.numeric_form:
+        return replace(column, kind="number", form=column.numeric_form)
+    return column
 
 
 def new_rows(
@@ -104,35 +122,26 @@ def new_rows(
     new: Any,
     read: Mapping[str, Any] | None = None,
     weights: Any = None,
+    every_row: bool = True,
 ) -> NewRows:
-    """`weights` is a column's name, one number for every row, or a number for each."""
+    """`weights` is a column's name, one number for every row, or a number for each.
+
+    Unless `every_row`, blank rows and totals are left out, as they are from a fit.
+    """
     table = new if isinstance(new, str | PathLike) else _as_table(new, encoding)
-    source = open_source(table, read_options(read, every_row=True))
+    source = open_source(table, read_options(read, every_row))
     names = Names(source.names)
     found = {item.name: names.find(item.name, " The fit needs it.") for item in encoding.inputs}
     if isinstance(weights, str):
         hint = " An interval for a new observation needs its weight; or pass weights=1."
         found[weights] = names.find(weights, hint)
-    source = source.surveyed(list(dict.fromkeys(found.values())))
+    source = without_totals(source.surveyed(list(dict.fromkeys(found.values()))))
     columns = dict(source.columns)
     uses = {weights: False} if isinstance(weights, str) else {}
     for factor in encoding.factors:
         column_uses(factor.node, uses)
     for item in encoding.inputs:
-        column = columns[found[item.name]]
-        if item.kind == "text":
-            columns[column.name] = replace(column, kind="text")
-        elif (
-            column.kind == "text"
-            and not column.fault
-            and column.notes
-            and column.notes[0].code == "numbers_as_labels"
-        ):
-            columns[column.name] = replace(column, kind="number")
-        elif column.kind in ("date", "number") and (column.kind == "date") != (item.kind == "date"):
-            raise InferregError(
-                f"Column '{column.name}' held {item.kind}s in the fit, but holds {column.kind}s here."
-            )
+        columns[found[item.name]] = _as_in_the_fit(columns[found[item.name]], item)
     for name, as_labels in uses.items():
         if not as_labels:
             require_numbers(columns[found[name]], "the fit")
@@ -194,13 +203,15 @@ def _encode(
 
 def encode_frame(encoding: Encoding, frame: pd.DataFrame) -> Array:
     """The matrix for rows that we built ourselves from the fit's inputs (dates are days)."""
-    columns = {name: series for name, series in frame.items()}  # noqa: C416
+    if not encoding.inputs:
+        return np.empty((len(frame), 0))
+    columns = {}
     for item in encoding.inputs:
         if item.kind == "date":
             columns[item.name] = pd.to_datetime(frame[item.name] * 86_400e3, unit="ms")
         elif item.kind == "boolean":
             columns[item.name] = frame[item.name].astype(bool)
-    blocks = new_rows(encoding, pd.DataFrame(columns, index=frame.index)).blocks()
+    blocks = new_rows(encoding, frame.assign(**columns)).blocks()
     return np.concatenate([np.where(b.usable[:, None], b.x, np.nan) for b in blocks])
 
 
@@ -222,7 +233,7 @@ def scored_rows(design: Design, test: Any, read: Any) -> tuple[Array, Array, Arr
             *(Input(n, "text" if needs[n] else "number") for n in needs if n not in known),
         ),
     )
-    rows = new_rows(extended, test, read, design.weights or None)
+    rows = new_rows(extended, test, read, design.weights or None, every_row=False)
     blocks = list(rows.blocks())
     usable = (
         np.concatenate([[], *(b.usable if b.w is None else b.usable & (b.w > 0) for b in blocks)])

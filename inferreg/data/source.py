@@ -1,19 +1,23 @@
 """A table that can be read again, part by part, on threads or on a Dask cluster."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from itertools import zip_longest
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array
-from inferreg.data.cells import READERS
+from inferreg.data.bulk import read_cells
+from inferreg.data.cells import MISSING_TOKENS
+from inferreg.data.cluster import on_dask
 from inferreg.data.columns import Column, Context, only_forms, settle
 from inferreg.data.options import ReadOptions
-from inferreg.data.raw import Raw, label_of, plain_numbers, raw_column
+from inferreg.data.raw import Raw, blanked, label_of, plain_numbers, raw_column, without_codes
 from inferreg.data.survey import Survey, Tally, survey_part
 from inferreg.errors import InferregError, suggestion
 from inferreg.formatting import quoted
@@ -22,12 +26,22 @@ from inferreg.parallel import in_order
 
 T = TypeVar("T")
 Cells = Mapping[str, Any]  # column name to a pandas, NumPy or Arrow column
-# Loads the named columns of one part. A Dask partition is a delayed object that yields one.
-Part = Callable[[Sequence[str]], Cells]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns to load from a part, and what a survey has already found out."""
+
+    names: Sequence[str]
+    size: int | None = None  # the part's rows of data
+    plain: frozenset[str] = frozenset()  # columns of ordinary numbers
+
+
+# A Dask partition is a delayed object that yields a part. A part may have a `cursor`, which it
+# shares with its neighbours, and a `file`.
+Part = Callable[[Wanted], Cells]
 
 use_cluster: ContextVar[bool] = ContextVar("use_cluster", default=False)
-_ALL = slice(None)
-_TASKS_AT_ONCE = 128  # bounds the results that wait on a cluster to be merged
 
 
 class NotedCells(dict[str, Any]):
@@ -64,36 +78,43 @@ class Chunk:
     offset: int
     size: int
     na: tuple[str, ...] = ()
-    _numbers: dict[str, Array] = field(default_factory=dict)
+    _numbers: dict[str, Array] = field(default_factory=dict, init=False)
+    _labels: dict[str, Labels] = field(default_factory=dict, init=False)
 
     def _raw(self, name: str) -> Raw:
-        raw = raw_column(self.cells[name], self.na)
-        return raw if len(raw.values) == self.size else replace(raw, values=raw.values[: self.size])
+        return raw_column(_head(self.cells[name], self.size), self.na)
 
     def numbers(self, name: str) -> Array:
         if name not in self._numbers:
-            self._numbers[name] = np.asarray(self._convert(name), np.float64)
+            self._numbers[name] = np.asarray(self._as_numbers(name), np.float64)
         return self._numbers[name]
 
-    def _convert(self, name: str) -> Array:
+    def labels(self, name: str) -> Labels:
+        if name not in self._labels:
+            self._labels[name] = self._as_labels(name)
+        return self._labels[name]
+
+    def _as_numbers(self, name: str) -> Array:
         raw, form = self._raw(name), self.columns[name].form
         if isinstance(raw.values, np.ndarray):
             return raw.values
-        if form == "." and (plain := plain_numbers(raw.values, self.na)) is not None:
+        if form == "." and (plain := plain_numbers(raw, self.na)) is not None:
             return plain
-        labels = _text_labels(raw)
-        values = [READERS[form](cell) for cell in labels.names]
-        return np.array([*values, None], dtype=np.float64)[labels.codes]
+        encoded = raw.values.dictionary_encode()
+        values = read_cells(encoded.dictionary, form)
+        values = without_codes(values, self.na) if form in ".," else values
+        return np.r_[values, np.nan][encoded.indices.fill_null(-1).to_numpy()]
 
-    def labels(self, name: str) -> Labels:
+    def _as_labels(self, name: str) -> Labels:
         raw, column = self._raw(name), self.columns[name]
         kind = column.kind if raw.kind == "text" else raw.kind
-        too_long = kind == "number" and max(-column.tally.low, column.tally.high) >= 2**53
-        if not isinstance(raw.values, np.ndarray):
-            if column.kind == "text" or column.fault or too_long:
-                return _text_labels(raw)
-        elif too_long:
-            return Labels.of(raw.values)
+        if isinstance(raw.values, np.ndarray):
+            if kind == "number":
+                return Labels.of(raw.values)
+        elif column.kind == "text" or column.fault:
+            return _text_labels(raw.values)
+        elif kind == "number" and column.tally.inexact:
+            return _text_labels(blanked(raw.values, MISSING_TOKENS))
         namer = {"boolean": lambda value: str(bool(value)), "date": date_label}.get(kind, label_of)
         return Labels.of(self.numbers(name), namer)
 
@@ -106,9 +127,14 @@ def date_label(days: float) -> str:
     return str(moment).removesuffix("T00:00:00")
 
 
-def _text_labels(raw: Raw) -> Labels:
-    encoded = raw.values.dictionary_encode()
-    return Labels(encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.tolist())
+def _head(column: Any, size: int | None) -> Any:
+    return column if size in (None, len(column)) else column[:size]
+
+
+def _text_labels(text: Any) -> Labels:
+    encoded = text.dictionary_encode()
+    names = encoded.dictionary.to_numpy(zero_copy_only=False).tolist()
+    return Labels(encoded.indices.fill_null(-1).to_numpy(), names)
 
 
 @dataclass(frozen=True)
@@ -124,6 +150,7 @@ class Source:
     sep: str | None = None
     typed: bool = True
     in_memory: bool = True
+    unordered: frozenset[str] = frozenset()  # columns whose stored order of levels means nothing
     digest: Callable[[], str] | None = None  # SHA-256 of the files
     sizes: tuple[int, ...] = ()
     columns: Mapping[str, Column] = field(default_factory=dict)
@@ -134,38 +161,38 @@ class Source:
     def n_rows(self) -> int:
         return sum(self.sizes)
 
-    def _run(self, tasks: Sequence[Callable[[Part], T]], only: slice = _ALL) -> Iterator[T]:
-        """Each task on its own part."""
-        pairs = list(zip(tasks, self.parts, strict=True))[only]
-        if not (hasattr(self.parts[0], "dask") or use_cluster.get()):
-            yield from in_order(lambda pair: pair[0](pair[1]), pairs)
-            return
-        import dask
+    def _run(self, pairs: Sequence[tuple[Callable[[Part], T], Any]]) -> Iterator[T]:
+        """Each task on its part."""
+        if hasattr(self.parts[0], "dask") or (use_cluster.get() and not self.in_memory):
+            return on_dask(pairs)
+        return in_order(lambda pair: pair[0](pair[1]), pairs)
 
-        for start in range(0, len(pairs), _TASKS_AT_ONCE):
-            batch = pairs[start : start + _TASKS_AT_ONCE]
-            yield from dask.compute(*(dask.delayed(_Task(task))(part) for task, part in batch))
-
-    def map(self, task: Callable[[Chunk], T], only: slice = _ALL) -> Iterator[T]:
-        """`task` of each part's surveyed columns, in order."""
+    def map(self, task: Callable[[Chunk], T], only: Iterable[int] | None = None) -> Iterator[T]:
+        """`task` of each part's surveyed columns, in order; or of the parts numbered in `only`."""
         offsets = np.cumsum([0, *self.sizes]).tolist()
-        stored = [name for name in self.columns if name not in self.extras]
-        tasks = []
-        for offset, size in zip(offsets, self.sizes, strict=False):
+        stored = [name for name in self.columns if name not in self.extras] or self.names[:1]
+        plain = frozenset(n for n, c in self.columns.items() if c.plain and c.kind == "number")
+        pairs = []
+        for i in range(len(self.parts)) if only is None else only:
+            offset, size = offsets[i], self.sizes[i]
             extras = {name: values[offset : offset + size] for name, values in self.extras.items()}
             chunk = Chunk(extras, self.columns, offset, size, self.options.na)
-            tasks.append(partial(_read, task, chunk, stored or self.names[:1]))
-        return self._run(tasks, only)
+            pairs.append((partial(_read, task, chunk, Wanted(stored, size, plain)), self.parts[i]))
+        return self._run(pairs)
 
     def surveyed(self, names: Sequence[str]) -> "Source":
         """This source, with the types of the named columns settled over all its parts."""
         surveys, sizes, notes = self._surveys(names or self.names[:1])
+        for name in self.unordered & surveys.keys():
+            surveys[name] = replace(surveys[name], order=())
+        na = self.options.na
         for name, values in self.extras.items():
             if len(values) != sum(sizes):
                 raise InferregError(
-                    f"{name} has {len(values):,} values, but the data has {sum(sizes):,} rows."
+                    f"{name.strip('()')} has {len(values):,} values, but the data has "
+                    f"{sum(sizes):,} rows."
                 )
-            surveys[name] = survey_part(raw_column(values), 0, ())
+            surveys[name] = survey_part(raw_column(values, na), na)
 
         @cache
         def evidence() -> frozenset[str]:
@@ -181,33 +208,29 @@ class Source:
         merged: dict[str, Survey] = {}
         sizes: list[int] = []
         notes = dict.fromkeys(self.notes)
-        task = partial(_survey, names, self.options.na)
-        for size, surveys, noted in self._run([task] * len(self.parts)):
+        pairs = [
+            (partial(_survey, names, size, self.options.na), part)
+            for part, size in zip_longest(self.parts, self.sizes)
+        ]
+        for size, surveys, noted in self._run(pairs):
+            above = sum(sizes)
             for name, survey in surveys.items():
-                merged[name] = merged[name] + _moved(survey, sum(sizes)) if sizes else survey
+                merged[name] = merged[name] + _moved(survey, above) if sizes else survey
             sizes.append(size)
             notes |= dict.fromkeys(noted)
         return merged, sizes, tuple(notes)
 
 
-@dataclass(eq=False)
-class _Task:
-    """Hides a task's arguments from Dask, which would otherwise search and hash them."""
-
-    run: Callable[[Part], Any]
-
-    def __call__(self, part: Part) -> Any:
-        return self.run(part)
+def _read(task: Callable[[Chunk], T], chunk: Chunk, wanted: Wanted, part: Part) -> T:
+    return task(replace(chunk, cells={**part(wanted), **chunk.cells}))
 
 
-def _read(task: Callable[[Chunk], T], chunk: Chunk, names: Sequence[str], part: Part) -> T:
-    return task(replace(chunk, cells={**part(names), **chunk.cells}, _numbers={}))
-
-
-def _survey(names: Sequence[str], na: tuple[str, ...], part: Part) -> tuple[int, Any, Any]:
-    cells = part(names)
-    surveys = {name: survey_part(raw_column(cells[name], na), 0, na) for name in names}
-    return len(cells[names[0]]), surveys, getattr(cells, "notes", ())
+def _survey(
+    names: Sequence[str], size: int | None, na: tuple[str, ...], part: Part
+) -> tuple[int, dict[str, Survey], Sequence[Note]]:
+    cells = part(Wanted(names))
+    surveys = {name: survey_part(raw_column(_head(cells[name], size), na), na) for name in names}
+    return len(_head(cells[names[0]], size)), surveys, getattr(cells, "notes", ())
 
 
 def _moved(survey: Survey, rows: int) -> Survey:
@@ -225,7 +248,7 @@ def _moved(survey: Survey, rows: int) -> Survey:
 
 
 def _loose(name: str) -> str:
-    return name.strip().casefold()
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 class Names:
@@ -249,6 +272,8 @@ class Names:
         if (found := self.get(name)) is not None:
             return found
         advice = suggestion(name, self.all) or f" The columns are {quoted(self.all, 10)}."
+        if len(self.all) == 1 and len(self.all[0].split()) > 1:
+            hint += " If spaces separate the file's columns, pass --sep space."
         raise InferregError(f"There is no column '{name}'.{advice}{hint}")
 
 

@@ -1,15 +1,17 @@
 """Excel and OpenDocument workbooks, brought to text so that one set of rules reads every table."""
 
+from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from inferreg.data.cells import is_value
+from inferreg.data.cells import READERS, is_value
 from inferreg.data.layout import HEAD_ROWS, Layout, drop_non_data, find_layout
 from inferreg.data.options import ReadOptions
 from inferreg.data.raw import label_of
+from inferreg.data.snapshot import decoding
 from inferreg.errors import InferregError
 from inferreg.formatting import quoted
 from inferreg.notes import Note, info
@@ -18,26 +20,36 @@ from inferreg.notes import Note, info
 def _text(cell: Any) -> str:
     if isinstance(cell, float) and not cell.is_integer():
         text = repr(cell)
-        return (
-            text + "0" if text[-4:-3] == "." and "e" not in text else text
-        )  # 1.234 is no thousand
+        ambiguous = text[-4:-3] == "." and "e" not in text  # 1.234 could be read as a thousand
+        return text + "0" if ambiguous else text
     return cell.isoformat() if isinstance(cell, date) else label_of(cell)
 
 
-def _holds_a_table(rows: list[list[str]]) -> bool:
-    return sum(sum(map(bool, row)) > 1 and any(map(is_value, row)) for row in rows[:HEAD_ROWS]) > 2
+def _holds_a_table(stored: list[list[Any]]) -> bool:
+    rows = (list(map(_text, row)) for row in stored[:HEAD_ROWS])
+    return sum(sum(map(bool, row)) > 1 and any(map(is_value, row)) for row in rows) > 2
+
+
+def _text_numbers(names: Sequence[str], stored: list[list[Any]]) -> list[Note]:
+    found = [
+        name
+        for name, column in zip(names, zip(*stored[:HEAD_ROWS], strict=True), strict=False)
+        if all(isinstance(cell, str) for cell in column)
+        and {READERS["."](cell.strip()) is None for cell in column if cell} == {False}
+    ]
+    message = f"Numbers stored as text in {quoted(found)} are read as numbers."
+    return [info("numbers_as_text", message)] if found else []
 
 
 def read_sheet(path: Path, where: str, options: ReadOptions) -> tuple[pa.Table, Layout, list[Note]]:
     """The chosen sheet, or else the first that holds a table."""
-    from python_calamine import CalamineError, CalamineWorkbook
+    from python_calamine import CalamineWorkbook
 
-    def cells(name: str) -> list[list[str]]:
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-        return [[_text(cell) for cell in row] for row in rows]
+    def cells(name: str) -> list[list[Any]]:
+        return book.get_sheet_by_name(name).to_python(skip_empty_area=False)
 
     notes = []
-    try:
+    with decoding(where, "spreadsheet"):
         with path.open("rb") as stream:
             book = CalamineWorkbook.from_filelike(stream)
         names = book.sheet_names
@@ -49,11 +61,11 @@ def read_sheet(path: Path, where: str, options: ReadOptions) -> tuple[pa.Table, 
             sheet = next((name for name in names if _holds_a_table(cells(name))), names[0])
             message = f"Of the sheets {quoted(names)}, '{sheet}' is read. Pass --sheet for another."
             notes.append(info("sheet", message))
-        rows = cells(sheet)
-    except CalamineError as error:
-        raise InferregError(f"{where} cannot be read as a workbook: {error}") from None
+        stored = cells(sheet)
+    rows = [list(map(_text, row)) for row in stored]
     layout = find_layout(rows[: HEAD_ROWS + (options.header_row or 0)], options.header_row, where)
     body = rows[layout.first_row :]
+    notes += _text_numbers(layout.names, stored[layout.first_row :])
     table = pa.table(
         {
             name: pa.array([row[j] for row in body], pa.string())

@@ -1,25 +1,29 @@
 """A summary of a column that merges across parts, so that its type is settled on all of it."""
 
 import math
-from collections import Counter
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from inferreg.arrays import Array
+from inferreg.data.bulk import matching, read_cells
 from inferreg.data.cells import MISSING_TOKENS, READERS, unit_of
-from inferreg.data.raw import Raw, plain_numbers
+from inferreg.data.raw import Raw, plain_numbers, without_codes
 
 MOST_LABELS = 20_000  # distinct labels remembered in a survey
-_THREE_DECIMALS = r"^[-+]?([1-9][0-9]{0,2}(\.[0-9]{3})+|[0-9]+)$"
+FEW_NUMBERS = 50  # up to this many distinct numbers stored as text, all are remembered
+_HEAD = 64
+# A point that cannot be a thousands separator, as in 1.5 or 0.125 but not 1.250.
+_DECIMAL_POINT = r"^[-+]?(0[0-9]*|[0-9]{4,})?\.|\.([0-9]{0,2}|[0-9]{4,})$|\..*[eE]"
 
 Cell = tuple[int, str]  # a row's position, and its text
-
-
-def _earlier(first: Cell | None, second: Cell | None) -> Cell | None:
-    return first or second
+Cells = dict[str, None]  # distinct cells, in order of appearance
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,11 @@ class Tally:
     infinite: Cell | None = None
     stray: Cell | None = None  # the first cell that it does not understand
 
+    @property
+    def inexact(self) -> bool:
+        """Whether whole numbers are too long for float64 to tell them apart."""
+        return max(-self.low, self.high) >= 2**53
+
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
             self.count + other.count,
@@ -41,8 +50,8 @@ class Tally:
             max(self.high, other.high),
             self.total + other.total,
             other.last,
-            _earlier(self.infinite, other.infinite),
-            _earlier(self.stray, other.stray),
+            self.infinite or other.infinite,
+            self.stray or other.stray,
         )
 
 
@@ -52,8 +61,8 @@ class Survey:
     present: int  # cells that are not empty
     tallies: dict[str, Tally]  # by reader; "." also holds values that were stored as numbers
     tokens: int = 0  # cells such as NA
-    words: Counter[str] = field(default_factory=Counter)  # cells that no reader understands
-    values: Counter[str] = field(default_factory=Counter)  # a few of those that one does
+    words: Cells = field(default_factory=dict)  # cells that no reader understands
+    values: Cells = field(default_factory=dict)  # some of those that one does
     units: frozenset[str] = frozenset()
     two_ways: Cell | None = None  # a cell such as 1,234 or 01/02/2024
     dressed: Cell | None = None  # a number with separators, a unit or an unusual sign
@@ -65,115 +74,145 @@ class Survey:
             self.present + other.present,
             {form: self.tally(form) + other.tally(form) for form in self.tallies | other.tallies},
             self.tokens + other.tokens,
-            _bounded(self.words + other.words),
-            _bounded(self.values + other.values),
+            _joined(self.words, other.words),
+            _joined(self.values, other.values),
             self.units | other.units,
-            _earlier(self.two_ways, other.two_ways),
-            _earlier(self.dressed, other.dressed),
-            tuple(dict.fromkeys(self.order + other.order)),
+            self.two_ways or other.two_ways,
+            self.dressed or other.dressed,
+            _joined_order(self.order, other.order),
         )
 
     def tally(self, form: str) -> Tally:
-        return self.tallies.get(form, Tally())
+        return self.tallies.get(form, _NOTHING)
 
 
-def _bounded(counts: Counter[str]) -> Counter[str]:
-    return counts if len(counts) <= MOST_LABELS else Counter(dict(counts.most_common(MOST_LABELS)))
+_NOTHING = Tally()
 
 
-def _tally(values: Array, offset: int, stray: Cell | None = None) -> Tally:
+def _joined(first: Cells, second: Cells) -> Cells:
+    if len(first) >= MOST_LABELS or second.keys() <= first.keys():
+        return first
+    return dict.fromkeys(islice(first | second, MOST_LABELS))
+
+
+def _joined_order(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
+    """Parts that each sorted their own levels give all the levels sorted."""
+    if first == second:
+        return first
+    levels = tuple(dict.fromkeys(first + second))
+    both_sorted = all(list(order) == sorted_labels(order) for order in (first, second))
+    return tuple(sorted_labels(levels)) if both_sorted else levels
+
+
+def sorted_labels(labels: Collection[str], order: Sequence[str] = ()) -> list[str]:
+    """In their declared order; failing that by value if all are numbers, or else as text."""
+    try:
+        ranked = sorted(sorted(labels), key=float)
+    except ValueError:
+        ranked = sorted(labels)
+    return (
+        [label for label in dict.fromkeys([*order, *ranked]) if label in labels]
+        if order
+        else ranked
+    )
+
+
+def _distinct(text: Any) -> Cells:
+    cells = text[: MOST_LABELS + 1].to_numpy(zero_copy_only=False)
+    return {cell: None for cell in cells.tolist() if cell is not None}
+
+
+def _tally(values: Array, stray: Cell | None = None) -> Tally:
     if not len(values):
         return Tally()
-    last = float(values[-1])
+    last, infinite = float(values[-1]), None
     with np.errstate(over="ignore", invalid="ignore"):
-        total, infinite = float(values.sum(dtype=np.float64)), None
+        total = float(values.sum(dtype=np.float64))
         if not math.isfinite(total):
             where = np.flatnonzero(np.isinf(values))
-            infinite = (offset + int(where[0]), str(values[where[0]])) if len(where) else None
+            infinite = (int(where[0]), str(values[where[0]])) if len(where) else None
             values = values[~np.isnan(values)]
             total = float(values.sum(dtype=np.float64))
     if not len(values):
         return Tally(stray=stray)
-    return Tally(
-        len(values), float(values.min()), float(values.max()), total, last, infinite, stray
-    )
+    low, high = float(values.min()), float(values.max())
+    return Tally(len(values), low, high, total, last, infinite, stray)
 
 
-def survey_part(raw: Raw, offset: int, na: tuple[str, ...]) -> Survey:
-    """Survey the part of a column whose first cell is in row `offset`."""
+def survey_part(raw: Raw, na: tuple[str, ...]) -> Survey:
+    """Survey one part of a column. Rows are counted from the part's first."""
     if raw.kind in ("number", "boolean", "date"):
-        tally = _tally(raw.values, offset)
-        return Survey(frozenset([raw.kind] if tally.count else []), tally.count, {".": tally})
+        tally = _tally(raw.values)
+        if not tally.count:
+            return Survey(frozenset(), 0, {".": tally})
+        return Survey(frozenset([raw.kind]), tally.count, {".": tally}, units=frozenset([""]))
     text = raw.values
     present = len(text) - text.null_count
     kinds = frozenset([raw.kind] if present else [])
     if raw.kind == "category":
-        words = Counter(
-            {c["values"]: c["counts"] for c in text.drop_null().value_counts().tolist()}
-        )
-        return Survey(kinds, present, {}, words=_bounded(words), order=raw.order)
-    numbers = plain_numbers(text, na)
-    stray = None if numbers is None else _first_decimal_point(text, numbers, offset)
-    if numbers is None or (stray is None and not _whole(text)):
-        return _survey_text(text, offset, kinds)
-    tally = _tally(numbers, offset)
-    tokens = present - tally.count
-    seen = Counter(text[:200].drop_null().tolist())
+        return Survey(kinds, present, {}, words=_distinct(text.unique()), order=raw.order)
+    numbers = plain_numbers(raw, na)
+    if numbers is None:
+        return _survey_text(text, kinds, na)
+    head = text[:_HEAD].to_numpy(zero_copy_only=False).tolist()
+    point = _first_decimal_point(text, head, numbers)
+    if not point and pc.match_substring(text, ".").true_count:
+        return _survey_text(text, kinds, na)
+    seen = dict.fromkeys(filter(None, head))
+    if len(seen) <= FEW_NUMBERS + 1 and len(text) > _HEAD:
+        seen = _distinct(text.unique()[: 4 * FEW_NUMBERS])
+    for token in seen.keys() & MISSING_TOKENS:
+        del seen[token]
+    tally = _tally(numbers)
     return Survey(
         kinds,
         present,
-        {".": tally, ",": Tally(stray=stray) if stray else tally},
-        tokens,
-        values=Counter({cell: n for cell, n in seen.items() if cell not in MISSING_TOKENS}),
+        {".": tally, ",": Tally(stray=point) if point else tally},
+        present - tally.count,
+        values=seen,
         units=frozenset([""] if tally.count else []),
     )
 
 
-def _whole(text: Any) -> bool:
-    return not pc.any(pc.match_substring(text, ".")).as_py()
+def _first_decimal_point(text: Any, head: list[str | None], numbers: Array) -> Cell | None:
+    for row, cell in enumerate(head):
+        if cell and "." in cell and re.search(_DECIMAL_POINT, cell) and not np.isnan(numbers[row]):
+            return row, cell
+    if len(text) == len(head) or not pc.match_substring(text, ".").true_count:
+        return None
+    where = np.flatnonzero(matching(text.fill_null(""), _DECIMAL_POINT) & ~np.isnan(numbers))
+    return (int(where[0]), text[int(where[0])].as_py()) if len(where) else None
 
 
-def _first_decimal_point(text: Any, numbers: Array, offset: int) -> Cell | None:
-    """The first cell whose point cannot be a thousands separator, such as 1.5 or 0.125."""
-    for size in (64, len(text)):
-        head = text[:size]
-        grouped = pc.match_substring_regex(head, _THREE_DECIMALS)
-        decimal = pc.and_not(pc.match_substring(head, "."), grouped).fill_null(False)
-        where = np.flatnonzero(decimal.to_numpy(zero_copy_only=False) & ~np.isnan(numbers[:size]))
-        if len(where):
-            return offset + int(where[0]), text[int(where[0])].as_py()
-    return None
-
-
-def _survey_text(text: Any, offset: int, kinds: frozenset[str]) -> Survey:
+def _survey_text(text: Any, kinds: frozenset[str], na: tuple[str, ...]) -> Survey:
     """Try every reader on each distinct cell."""
     encoded = text.dictionary_encode()  # in order of first appearance
-    cells = encoded.dictionary.tolist()
-    codes = encoded.indices.fill_null(len(cells)).to_numpy()
-    counts = np.bincount(codes, minlength=len(cells) + 1)
-    token = np.array([cell in MISSING_TOKENS for cell in cells] + [True])
+    cells = encoded.dictionary
+    codes = encoded.indices.fill_null(len(cells)).to_numpy()  # an empty cell has the last code
 
     def first(flags: Array) -> Cell | None:
-        where = np.flatnonzero(flags[codes])
-        return (offset + int(where[0]), cells[codes[where[0]]]) if len(where) else None
+        where = np.flatnonzero(np.r_[flags, False][codes])
+        return (int(where[0]), text[int(where[0])].as_py()) if len(where) else None
 
-    read = {
-        form: np.array([reader(cell) for cell in cells] + [None], dtype=np.float64)
-        for form, reader in READERS.items()
-    }
+    read = {form: read_cells(cells, form) for form in READERS}
+    token = pc.is_in(cells, pa.array(MISSING_TOKENS, cells.type)).to_numpy(zero_copy_only=False)
+    token |= np.isnan(without_codes(read["."], na)) & ~np.isnan(read["."])
+    for values in read.values():
+        values[token] = np.nan
     understood = np.any([~np.isnan(values) for values in read.values()], axis=0)
     numeric = ~(np.isnan(read["."]) & np.isnan(read[","]))
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         two_ways = (abs(read["."] - read[","]) > 0) | (abs(read["dmy"] - read["mdy"]) > 0)
-    bare = np.array([not cell.strip("0123456789.eE+-") and cell[-1] != "-" for cell in cells] + [1])
+    unitless = numeric & matching(cells, r"^[-+(]?[0-9., ]+[-)]?$")
+    units = set(map(unit_of, cells.filter(numeric & ~unitless).tolist()))
     return Survey(
         kinds,
-        int(counts[:-1].sum()),
-        {f: _tally(v[codes], offset, first(np.isnan(v) & ~token)) for f, v in read.items()},
-        int(counts[:-1][token[:-1]].sum()),
-        _bounded(Counter({cells[i]: int(counts[i]) for i in np.flatnonzero(~understood[:-1])})),
-        _bounded(Counter({cells[i]: int(counts[i]) for i in np.flatnonzero(understood)})),
-        frozenset(unit_of(cells[i]) for i in np.flatnonzero(numeric)),
+        len(text) - text.null_count,
+        {f: _tally(np.r_[v, np.nan][codes], first(np.isnan(v) & ~token)) for f, v in read.items()},
+        int(np.r_[token, False][codes].sum()),
+        _distinct(cells.filter(~understood)),
+        _distinct(cells.filter(understood)),
+        frozenset(units | ({""} if unitless.any() else set())),
         first(two_ways),
-        first(numeric & (bare == 0)),
+        first(numeric & ~matching(cells, r"^[-+]?[0-9.]+([eE][-+]?[0-9]+)?$")),
     )

@@ -158,8 +158,10 @@ class _Reader:
             if token.text in _CONSTANTS or token.text in ("T", "F"):
                 return token.text[0] == "T"
         match tree:
-            case ast.UnaryOp(ast.USub(), operand) if isinstance(self.literal(operand), float):
-                return -self.literal(operand)
+            case ast.UnaryOp(ast.USub(), operand) if isinstance(
+                value := self.literal(operand), float
+            ):
+                return -value
             case ast.List(items) | ast.Tuple(items):
                 return [self.literal(item) for item in items]
             case ast.Call(args=items, keywords=[]) if self.function(tree) == "c":

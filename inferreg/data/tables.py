@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from inferreg.data.options import ReadOptions
-from inferreg.data.source import Cells, Source, checked_names
+from inferreg.data.source import Cells, Source, Wanted, checked_names
 from inferreg.errors import InferregError
 
 _PART_VALUES = 1 << 23  # parts of a table in memory are views, so they can be large
@@ -22,8 +22,8 @@ class _Slice:
     rows: slice
     owner: Any = None  # keeps a pandas table's copy-on-write protection alive
 
-    def __call__(self, names: Sequence[str]) -> Cells:
-        return {name: self.columns[name][self.rows] for name in names}
+    def __call__(self, wanted: Wanted) -> Cells:
+        return {name: self.columns[name][self.rows] for name in wanted.names}
 
 
 def from_columns(columns: Cells, options: ReadOptions, label: str, owner: Any = None) -> Source:
@@ -44,24 +44,41 @@ def _frame_columns(frame: pd.DataFrame, names: Sequence[str]) -> Cells:
 
 def table_source(data: Any, options: ReadOptions) -> Source:
     library = type(data).__module__.partition(".")[0]
-    if library.startswith("dask"):
+    if library.startswith("dask") and hasattr(data, "columns") and data.ndim == 2:
         return _dask_source(data, options)
-    if library == "polars":
-        data = (data.collect() if hasattr(data, "collect") else data).to_arrow()
+    if library == "polars" and hasattr(data, "lazy"):
+        data = data.lazy().collect().to_arrow()
     if isinstance(data, pa.Table | pa.RecordBatch):
-        names = checked_names(data.column_names, "The table")
-        return from_columns(dict(zip(names, data.columns, strict=True)), options, "an Arrow table")
+        return _arrow_source(data, options)
     frame = _as_frame(data).copy(deep=False)  # a snapshot: the user's later writes make a copy
     columns = _frame_columns(frame, checked_names(frame.columns, "The table"))
     return replace(from_columns(columns, options, "a DataFrame", frame), index=frame.index)
+
+
+def data_names(schema: pa.Schema) -> list[str]:
+    """The columns of an Arrow table, less those in which pandas or Dask kept an unnamed index."""
+    return [n for n in schema.names if not n.startswith(("__index_level_", "__null_dask_index"))]
+
+
+def declares_levels(schema: pa.Schema, field: pa.Field) -> bool:
+    """Whether a dictionary's order was chosen: it is ordered, or was a pandas Categorical."""
+    return b"pandas" in (schema.metadata or {}) or getattr(field.type, "ordered", False)
+
+
+def _arrow_source(table: Any, options: ReadOptions) -> Source:
+    schema, stored = table.schema, data_names(table.schema)
+    names = checked_names(stored, "The table")
+    columns = dict(zip(names, table.select(stored).columns, strict=True))
+    unordered = frozenset(f.name.strip() for f in schema if not declares_levels(schema, f))
+    return replace(from_columns(columns, options, "an Arrow table"), unordered=unordered)
 
 
 def _as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data
     if isinstance(data, pd.Series):
-        return data.to_frame().T.infer_objects()
-    if isinstance(data, Mapping) and not any(map(np.ndim, data.values())):
+        return pd.DataFrame([data.to_dict()], index=[data.name or 0])
+    if isinstance(data, Mapping) and all(map(pd.api.types.is_scalar, data.values())):
         data = [data]
     records = isinstance(data, list) and all(isinstance(row, Mapping) for row in data)
     if records or isinstance(data, Mapping) or getattr(getattr(data, "dtype", 0), "names", None):

@@ -1,6 +1,5 @@
 """Fitting a formula to a source's columns: what `.` means, and which atoms are categorical."""
 
-import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -9,8 +8,9 @@ from inferreg.data.columns import Column
 from inferreg.data.encoding import Factor
 from inferreg.data.expression import Node
 from inferreg.data.formula import Atom, Formula
+from inferreg.data.layout import TOTAL_LABEL
 from inferreg.data.source import Source
-from inferreg.data.survey import MOST_LABELS
+from inferreg.data.survey import MOST_LABELS, sorted_labels
 from inferreg.data.transforms import basis_width
 from inferreg.errors import InferregError, suggestion
 from inferreg.formatting import quoted
@@ -28,9 +28,7 @@ def _unusable(column: Column) -> str:
     mostly_distinct = column.distinct >= 5 and column.distinct > 0.6 * column.present
     if column.kind == "text" and (mostly_distinct or column.distinct >= MOST_LABELS):
         return "identifier-like (most rows have a label of their own)"
-    tally = column.tally
-    counter = tally.high - tally.low == tally.count - 1 and tally.last == tally.high
-    if counter and re.fullmatch(r"unnamed_1|Unnamed: 0", column.name):
+    if column.kind == "number" and column.name in ("unnamed_1", "Unnamed: 0"):
         return "unnamed row numbers"
     return ""
 
@@ -105,16 +103,6 @@ def check_levels(label: str, n_levels: int) -> None:
         )
 
 
-def sorted_labels(labels: Collection[str], order: Sequence[str] = ()) -> list[str]:
-    """In their declared order; failing that by value if all are numbers, or else as text."""
-    if order:
-        return [label for label in dict.fromkeys(order) if label in labels]
-    try:
-        return sorted(sorted(labels), key=float)
-    except ValueError:
-        return sorted(labels)
-
-
 def with_levels(
     factor: Factor, labels: Collection[str], columns: Mapping[str, Column]
 ) -> tuple[Factor, list[Note]]:
@@ -124,8 +112,14 @@ def with_levels(
             advice = suggestion(node.text, labels) or f" Its levels are {quoted(sorted(labels))}."
             raise InferregError(f"'{factor.label}' has no level '{node.text}' in use.{advice}")
     declared = columns[subject.text].order if subject.op == "column" else ()
-    levels = sorted_labels(labels, [*(n.text for n in first), *sorted_labels(labels, declared)])
+    levels = sorted_labels(labels, [*(n.text for n in first), *declared])
     notes = _look_alikes(factor.label, levels)
+    if totals := list(filter(TOTAL_LABEL.fullmatch, levels)):
+        message = (
+            f"'{factor.label}' has the level {quoted(totals)}, which is fitted as data. If those "
+            "rows sum other rows, remove them."
+        )
+        notes.append(caution("total_level", message))
     if len(levels) == 1:
         message = f"'{factor.label}' is '{levels[0]}' in every row used, so it has no effect."
         notes.append(caution("single_level", message))

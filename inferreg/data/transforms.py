@@ -30,21 +30,24 @@ class Summary:
         mean = matrix.mean(axis=0)
         keys = rows.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
         scatter = (matrix - mean).T @ (matrix - mean)
-        return cls(len(rows), mean, scatter, matrix.min(), matrix.max(), matrix[:, 0], keys)
+        sample = _sampled(matrix[:, 0], keys)
+        return cls(len(rows), mean, scatter, matrix.min(), matrix.max(), *sample)
 
     def __add__(self, other: "Summary") -> "Summary":
         n, gap = self.n + other.n, other.mean - self.mean
-        keys = np.r_[self.keys, other.keys]
-        kept = np.argpartition(keys, min(KNOT_SAMPLE, len(keys)) - 1)[:KNOT_SAMPLE]
         return Summary(
             n,
             self.mean + gap * other.n / n,
             self.scatter + other.scatter + np.outer(gap, gap) * self.n * other.n / n,
             min(self.low, other.low),
             max(self.high, other.high),
-            np.r_[self.sample, other.sample][kept],
-            keys[kept],
+            *_sampled(np.r_[self.sample, other.sample], np.r_[self.keys, other.keys]),
         )
+
+
+def _sampled(values: Array, keys: Array) -> tuple[Array, Array]:
+    kept = np.argpartition(keys, min(KNOT_SAMPLE, len(keys)) - 1)[:KNOT_SAMPLE]
+    return values[kept], keys[kept]
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,10 @@ import numpy as np
 from inferreg.arrays import Array, row_squares
 from inferreg.data.design import Block, Design
 from inferreg.data.folds import Folds
-from inferreg.notes import Note, caution
+from inferreg.notes import Note, caution, info
 
 SPLIT_ABOVE = 10_000  # rows
+_LEAST_SCORES = 1_000  # for split conformal
 _MOST_FEATURES = 300
 
 
@@ -63,10 +64,8 @@ def fit_noise_scale(x: Array, prediction: Array, sizes: Array) -> NoiseScale:
             break
         chosen.append(best)
         direction = left[best] / np.sqrt(squares[best])
-        left, target = (
-            left - np.outer(left @ direction, direction),
-            target - (target @ direction) * direction,
-        )
+        left = left - np.outer(left @ direction, direction)
+        target = target - (target @ direction) * direction
     lengths, means = np.sqrt(before[chosen]), features[chosen].mean(axis=1)
     slopes = np.linalg.lstsq((features[chosen].T - means) / lengths, sizes)[0] / lengths
     folded, columns = np.divmod(np.array(chosen, dtype=int), values.shape[1])
@@ -110,11 +109,8 @@ class Conformal:
         # Only a member's largest scores can be among the largest overall.
         top = [(m.scaled_scores if scaled else m.scores)[-(n - rank + 1) :] for m in self.members]
         owner, scores = np.repeat(np.arange(len(top)), list(map(len, top))), np.concatenate(top)
-        at, step, ends = (
-            len(scores) - (n - rank + 1),
-            max(1_000_000 // len(scores), 1),
-            np.empty((2, len(x))),
-        )
+        at, step = len(scores) - (n - rank + 1), max(1_000_000 // len(scores), 1)
+        ends = np.empty((2, len(x)))
         for start in range(0, len(x), step):
             rows = slice(start, start + step)
             reach, centre = widths[rows][:, owner] * scores, centres[rows][:, owner]
@@ -153,10 +149,10 @@ class HeldOut:
 
 
 def calibrate(design: Design, folds: Folds, held_out: HeldOut) -> Conformal:
-    splits = np.unique(held_out.split)
+    splits, counts = np.unique(held_out.split, return_counts=True)
     # A single fold may be one cluster or one stretch of time, which would not stand for the rest.
     if design.n_obs > SPLIT_ABOVE and folds.random and not design.clusters:
-        splits = splits[-1:]
+        splits = splits[-1 - int(np.sum(np.cumsum(counts[::-1]) < _LEAST_SCORES)) :]
     notes = []
     if design.clusters or folds.forward:
         how = "held out whole clusters" if design.clusters else "held out later rows"
@@ -165,4 +161,7 @@ def calibrate(design: Design, folds: Folds, held_out: HeldOut) -> Conformal:
             "does not hold and coverage is approximate."
         )
         notes.append(caution("conformal_approximate", message))
+    elif not folds.random:
+        message = "The conformal guarantee holds only if the given folds were drawn at random."
+        notes.append(info("conformal_given_folds", message))
     return Conformal(tuple(held_out.member(split)[0] for split in splits), tuple(notes))

@@ -16,12 +16,14 @@ from inferreg.solvers.lasso import working_set_path
 from inferreg.solvers.problem import Problem, RowProblem, whitener
 
 _NODE_PENALTY = 0.25  # times sqrt(log(p) / n): light, since bias costs more coverage than variance
+_LIGHTENINGS = 3
+_TWIN = 0.9  # a score still this correlated with another column cannot tell the two apart
 _MOST_GRAM = 5_000
 
 
 def is_exact(n: int, columns: int) -> bool:
     """Whether there are rows enough to remove the bias entirely, which gives least squares."""
-    return n - columns >= max(columns / 2, 5)
+    return n - columns >= columns / 2
 
 
 @dataclass(frozen=True)
@@ -29,29 +31,37 @@ class Scores:
     """Row j of `theta` combines the columns into z_j: column j's lasso residual on the others."""
 
     theta: sparse.csr_array
-    own: Array  # z_j'x_j / n
+    own: Array  # z_j'x_j / n; zero for a column that is constant, or has a twin
     square: Array  # z_j'z_j / n
 
 
 def node_scores(problem: Problem) -> Scores:
-    """These depend on X alone. `problem` is standardised, with every column penalised."""
+    """These depend on X alone. `problem` is standardised, with every column penalised.
+
+    The bias that is left in an estimate grows with lambda / |z_j|, which is z_j's greatest
+    correlation with another column. Where that is high, the penalty is lightened.
+    """
     p, most = problem.width, problem.n + 1
-    lam = _NODE_PENALTY * np.sqrt(np.log(max(p, 2)) / problem.n)
-    penalties = np.column_stack([lam * np.array([4, 2, 1]), np.zeros(3)])
-    gram = None if isinstance(problem, RowProblem) and p > _MOST_GRAM else problem.gram
+    chance = np.sqrt(np.log(max(p, 2)) / problem.n)
+    rows = problem if isinstance(problem, RowProblem) and p > _MOST_GRAM else None
+    gram = np.zeros((0, 0)) if rows else problem.gram
 
     def node(j: int) -> tuple[Array, Array, float, float]:
-        if gram is None:
-            assert isinstance(problem, RowProblem)
-            slopes = working_set_path(problem, problem.columns([j])[0], penalties, most, j)[0][-1]
-        else:
-            slopes = ActiveSet.empty().solve(gram, gram[j], penalties, most, j)[0][-1]
-        columns = np.r_[j, np.flatnonzero(slopes)]
-        theta = np.r_[1, -slopes[columns[1:]]]
-        products = (
-            problem.submatrix(columns) if gram is None else gram[np.ix_(columns, columns)]
-        ) @ theta
-        return columns, theta, products[0], products @ theta
+        state, lambdas = ActiveSet.empty(), _NODE_PENALTY * chance * np.array([4, 2, 1])
+        for _ in range(1 + _LIGHTENINGS):
+            penalties = np.column_stack([lambdas, np.zeros(len(lambdas))])
+            if rows:
+                slopes = working_set_path(rows, rows.columns([j])[0], penalties, most, j)[0][-1]
+            else:
+                slopes = state.solve(gram, gram[j], penalties, most, j)[0][-1]
+            columns = np.r_[j, np.flatnonzero(slopes)]
+            theta = np.r_[1, -slopes[columns[1:]]]
+            products = (rows.submatrix(columns) if rows else gram[np.ix_(columns, columns)]) @ theta
+            length, lam = np.sqrt(max(products @ theta, 0)), lambdas[-1]
+            if lam <= chance * length or not length:
+                break
+            lambdas = np.array([0.8 * chance * length])
+        return columns, theta, products[0] * (lam < _TWIN * length), length**2
 
     columns, thetas, own, square = zip(*in_order(node, range(p), p > 200), strict=True)
     starts = np.cumsum([0, *map(len, columns)])
@@ -75,6 +85,6 @@ def debias(problem: Problem, scores: Scores, b: Array, variance: float) -> tuple
     for part in (x_part, z_part):
         part[selected] -= own * np.einsum("ij,ij->i", part[selected], own)[:, None]
     slope = scores.own - np.einsum("ij,ij->i", x_part, z_part)
-    slope = np.where(slope > 1e-9, slope, 0)
+    slope = np.where((slope > 1e-9) & (scores.own > 0), slope, 0)
     spread = np.sqrt(variance * np.maximum(scores.square - row_squares(z_part), 0))
     return b + ratio(scores.theta @ gradient, slope), ratio(spread, slope)

@@ -13,6 +13,8 @@ from inferreg.arrays import Array
 from inferreg.solvers.problem import Problem, whitener
 
 _FAR = 1e12  # standard deviations, past which an end is infinite
+_NARROW = 1e-5  # a width over which the density is linear, and a difference of tails is rounding
+_ROOT_2 = math.sqrt(2)
 
 
 def _log_mass(start: float, width: float, reference: float) -> float:
@@ -21,10 +23,12 @@ def _log_mass(start: float, width: float, reference: float) -> float:
     With both ends far in the tail, only their distance from each other may be squared.
     """
     a = reference + start
-    near, far = special.erfcx(np.array([a, a + width]) / math.sqrt(2))
-    with np.errstate(divide="ignore"):
-        drop = np.log(far / near) - width * (a + width / 2)
-        return float(np.log(near / 2) - start * (reference + start / 2) + np.log(-np.expm1(drop)))
+    scale = -start * (reference + start / 2)
+    if width * (a + 1) < _NARROW:
+        return scale + math.log(width / math.sqrt(2 * math.pi)) - width * a / 2
+    near, far = special.erfcx(a / _ROOT_2), special.erfcx((a + width) / _ROOT_2)
+    drop = math.log(far / near) - width * (a + width / 2) if far else -math.inf
+    return scale + math.log(near / 2) + math.log(-math.expm1(drop))
 
 
 def _log_odds(z: float, below: float, above: float) -> float:
@@ -33,7 +37,7 @@ def _log_odds(z: float, below: float, above: float) -> float:
         return -_log_odds(-z, above, below)
     if z >= below:
         return _log_mass(0, below, z - below) - _log_mass(below, above, z - below)
-    lower = (math.erf(z / math.sqrt(2)) - math.erf((z - below) / math.sqrt(2))) / 2
+    lower = (math.erf(z / _ROOT_2) - math.erf((z - below) / _ROOT_2)) / 2
     return math.log(lower) - _log_mass(z, above, 0)
 
 
@@ -61,11 +65,11 @@ def polyhedral(problem: Problem, b: Array, variance: float, level: float) -> dic
     estimate, error = inverse @ problem.c[selected], np.sqrt(variance * inverse.diagonal())
     odds, rows = math.log((1 + level) / (1 - level)), []
     for j, (value, sd) in enumerate(zip(estimate, error, strict=True)):
+        # How far this estimate must move, in standard errors, to bring each coefficient to zero.
         with np.errstate(divide="ignore"):
-            zeros = -b[selected] / (
-                inverse[j] / inverse[j, j] * sd
-            )  # moves that zero a coefficient
-        below, above = -zeros[zeros < 0].max(initial=-np.inf), zeros[zeros > 0].min(initial=np.inf)
+            zeros = -b[selected] / (inverse[j] / inverse[j, j] * sd)
+        below = float(-zeros[zeros < 0].max(initial=-np.inf))
+        above = float(zeros[zeros > 0].min(initial=np.inf))
         p_value = 2 * special.expit(-abs(_log_odds(value / sd, below, above)))
         ends = [value - sd * _standardised_end(below, above, target) for target in (odds, -odds)]
         rows.append((p_value, *ends, value - sd * below, value + sd * above))

@@ -10,7 +10,7 @@ from inferreg.arrays import Array, ratio, row_squares
 from inferreg.data.design import Design
 from inferreg.data.folds import random_folds
 from inferreg.errors import InferregError
-from inferreg.formatting import quoted
+from inferreg.formatting import count, quoted
 from inferreg.inference.covariance import CovarianceChoice
 from inferreg.inference.debiased import Scores, debias, is_exact, node_scores
 from inferreg.inference.polyhedral import polyhedral
@@ -60,28 +60,23 @@ class Selection:
         if self.full:
             return self.full.fit.rss / self.full.fit.df_resid, self.full.fit.df_resid
         path, index = self.tuned.path, self.tuned.index
-        df = self.design.n_obs - path.effective_df(index)
-        if df < 2:
-            raise InferregError(
-                "The fit leaves too few degrees of freedom to estimate the noise. Use a larger "
-                "lambda (rule='1se'), or pass sigma."
-            )
-        return self.weight * float(path.problem.mean_squares(path.b[[index]])[0]) / df, df
+        problem, n = path.problem, self.design.n_obs
+        if path.l1_ratio == 0:
+            # The trace of (I - H)², so that the estimate errs upwards even as ridge interpolates.
+            values, lam = problem.spectrum[0], self.tuned.lam
+            df = n - problem.free_df - len(values) + float(np.sum((lam / (values + lam)) ** 2))
+        else:
+            # A fit that all but interpolates says little of the noise: go back up the path.
+            while (df := n - path.effective_df(index)) < n / 10 + 1 and index:
+                index -= 1
+        if df <= 0:
+            raise InferregError("The fit leaves no rows to estimate the noise. Use a larger lam.")
+        return self.weight * float(problem.mean_squares(path.b[[index]])[0]) / df, df
 
-    def _table(
-        self, table: pd.DataFrame, target: str, assumptions: str, notes: list[Note]
-    ) -> pd.DataFrame:
-        return explained(
-            with_adjusted_p(table),
-            target=target,
-            assumptions=assumptions,
-            notes=tuple(map(str, notes)),
-        )
-
-    def _clusters_ignored(self, method: str) -> list[Note]:
+    def clusters_ignored(self, what: str) -> list[Note]:
         message = (
-            f"The {method} intervals treat rows as independent, so with clusters they are too "
-            "narrow. For clustered errors, use ols."
+            f"The {what} treat rows as independent, so with clusters they may be far too small. "
+            "For clustered errors, use ols."
         )
         return [caution("clusters_ignored", message)] if self.design.clusters else []
 
@@ -101,6 +96,8 @@ class Selection:
                 "exactly, so these are the least-squares estimates and intervals."
             )
             notes = [note for note in full.notes(level) if note.severity == "caution"]
+            if sigma is not None:
+                notes += self.clusters_ignored("errors from a given sigma")
         else:
             start = self._plain_lasso()
             problem, (variance, df) = start.tuned.path.problem, start.noise(sigma)
@@ -114,13 +111,15 @@ class Selection:
                 f"a linear mean in which few terms matter, and {_NOISE}. Coverage is approximate, "
                 "and lowest for terms that matter and are correlated with others that do."
             )
-            notes = self._clusters_ignored("debiased")
-        return self._table(table, _FULL, assumptions, notes), notes
+            notes = self.clusters_ignored("debiased errors")
+            notes += _undefined(table, "is constant, or cannot be told apart from other terms")
+        return _stated(table, _FULL, assumptions, notes)
 
     def _plain_lasso(self) -> "Selection":
-        """The debiasing starts from a standardised lasso; fit one if this is another model."""
+        """Debiasing starts from a sparse, standardised lasso; fit one if this is not that."""
         scaling = Scaling(self.design.encoding.intercept)
-        if self.is_lasso and self.penalty.scaling == scaling:
+        sparse = self.penalty.lam is None or np.count_nonzero(self.tuned.b) < self.design.n_obs / 2
+        if self.is_lasso and self.penalty.scaling == scaling and sparse:
             return self
         penalty = Penalty((1.0,), scaling)
         tuned = penalty.tune(divide(self.design, random_folds(self.design, 10, self.seed)))
@@ -143,8 +142,8 @@ class Selection:
         table = estimates_table(
             names, columns["estimate"], columns["std_error"], np.inf, level
         ).assign(**columns)
-        notes = self._clusters_ignored("polyhedral")
-        if self.penalty.lam is None:
+        notes = self.clusters_ignored("polyhedral errors")
+        if self.tuned.curve:
             message = (
                 "Lambda was cross-validated on the same rows, so these intervals are approximate."
             )
@@ -156,17 +155,19 @@ class Selection:
             f"known sigma ({'given' if sigma else 'estimated here'}). Very long or infinite ends "
             "are real: a term that was only just selected says little about its size."
         )
-        return self._table(table, _SELECTED, assumptions, notes), notes
+        return _stated(table, _SELECTED, assumptions, notes)
 
     def split(self, level: float, sigma: float | None) -> tuple[pd.DataFrame, list[Note]]:
         cells = halves(self.design, self.seed)
         table = split_intervals(cells, self.penalty, level, sigma)[1]
-        notes = self._clusters_ignored("split")
+        notes = self.clusters_ignored("split errors")
+        notes += _undefined(table, "is constant or redundant in the half that estimates")
         assumptions = (
-            f"{_NOISE}. One half of the rows selects the terms, lambda included, and the other half "
-            "estimates them, so the terms may differ from the full fit's and change with the seed."
+            f"{_NOISE}. One half of the rows selects the terms, lambda included, and the other "
+            "half estimates them, so the terms may differ from the full fit's and change with the "
+            "seed."
         )
-        return self._table(table, _SELECTED, assumptions, notes), notes
+        return _stated(table, _SELECTED, assumptions, notes)
 
     def stability(self) -> pd.DataFrame:
         """Meinshausen and Bühlmann (2010), over Shah and Samworth's (2013) complementary halves."""
@@ -180,10 +181,8 @@ class Selection:
         orders = [rng.permutation(folds.size).tolist() for _ in range(_HALVINGS)]
 
         def selected(training: list[int]) -> Array:
-            return (
-                fit_path(cells.problem(training, self.penalty.scaling), lam, path.l1_ratio).b[0]
-                != 0
-            )
+            problem = cells.problem(training, self.penalty.scaling)
+            return fit_path(problem, lam, path.l1_ratio).b[0] != 0
 
         samples = [order[at : at + half] for order in orders for at in (0, half)]
         frequency = np.mean(list(in_order(selected, samples, cells.worth_threads)), axis=0)
@@ -195,10 +194,30 @@ class Selection:
                 {"frequency": frequency, "false_selection_bound": bound},
                 pd.Index(names, name="term"),
             ),
-            target=f"how often each term is selected in {len(samples)} half-samples, at lambda {lam[0]:.4g}.",
-            bound="of all the terms selected at least this often, at most this many are expected to be noise.",
+            target=f"how often each term is selected in {len(samples)} half-samples, at lambda "
+            f"{lam[0]:.4g}.",
+            bound="of all the terms selected at least this often, at most this many are "
+            "expected to be noise.",
             assumptions="noise terms are equally likely to be selected, and no more than by chance.",
         )
+
+
+def _stated(
+    table: pd.DataFrame, target: str, assumptions: str, notes: list[Note]
+) -> tuple[pd.DataFrame, list[Note]]:
+    attrs = {"target": target, "assumptions": assumptions, "notes": tuple(map(str, notes))}
+    return explained(with_adjusted_p(table), **attrs), notes
+
+
+def _undefined(table: pd.DataFrame, cause: str) -> list[Note]:
+    terms = table.index[table["estimate"].isna()].tolist()
+    if not terms:
+        return []
+    message = (
+        f"No interval (NaN) for {count(len(terms), 'term')} ({quoted(terms, 3)}): each {cause}. "
+        "Drop or merge such terms."
+    )
+    return [caution("interval_undefined", message)]
 
 
 def halves(design: Design, seed: int) -> Cells:
@@ -212,17 +231,21 @@ def split_intervals(
     cells: Cells, penalty: Penalty, level: float, sigma: float | None = None
 ) -> tuple[Array, pd.DataFrame]:
     """The columns selected on the first half of the cells, and their table from the second."""
-    if penalty.l1_ratios == (0,):
+    if not any(penalty.l1_ratios):
         raise InferregError("Ridge selects every term, so there is nothing to split for.")
     half = cells.folds.size // 2
-    b = penalty.tune(cells, cells.everything[:half]).b
+    tuned = penalty.tune(cells, cells.everything[:half])
+    # Raise lambda until the other half has rows to spare. That takes no look at its responses.
+    spare = cells.counts[half:].sum() - tuned.path.problem.free_df
+    room = np.count_nonzero(tuned.path.b[: tuned.index + 1], axis=1) <= spare - max(spare / 4, 2)
+    b = tuned.path.b[np.flatnonzero(room)[-1]] if room.any() else tuned.b
     columns = np.union1d(np.flatnonzero(b), penalty.scaling.free).astype(int)
     fit = cells.least_squares(cells.everything[half:], columns)
     names = [cells.design.encoding.names[j] for j in columns]
     if fit.df_resid < 1:
         raise InferregError(
-            f"Half of the rows cannot estimate the {len(names)} selected terms ({quoted(names, 3)}). "
-            "Use rule='1se', or method='debiased'."
+            f"Half of the rows cannot estimate the {len(names)} selected terms "
+            f"({quoted(names, 3)}). Use a larger lambda, or method='debiased'."
         )
     variance, df = (fit.rss / fit.df_resid, fit.df_resid) if sigma is None else (sigma**2, np.inf)
     known = np.where(np.isin(np.arange(1, len(columns) + 1), fit.kept), 1, np.nan)

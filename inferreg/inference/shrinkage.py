@@ -5,6 +5,7 @@ import pandas as pd
 
 from inferreg.arrays import Array
 from inferreg.inference.selection import Selection
+from inferreg.solvers.problem import Problem
 
 
 def ridge_loadings(selection: Selection) -> Array:
@@ -15,6 +16,15 @@ def ridge_loadings(selection: Selection) -> Array:
     mean = np.eye(1, problem.width + 1) * problem.scaling.intercept
     directions = np.vstack([mean, problem.free_directions(), penalized])
     return directions.T * np.sqrt(selection.noise(None)[0] / selection.weight)
+
+
+def condition_numbers(problem: Problem, lambdas: Array) -> Array:
+    """Of the penalised columns stacked on sqrt(lam) I: the root of the ratio of eigenvalues."""
+    values = problem.spectrum[0]
+    varying = np.count_nonzero(np.delete(problem.unscale, problem.free))
+    least = values.min() if 0 < varying <= len(values) else 0
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.sqrt((values.max(initial=0) + lambdas) / (least + lambdas))
 
 
 def bias_and_variance(selection: Selection) -> pd.DataFrame:
@@ -33,9 +43,6 @@ def bias_and_variance(selection: Selection) -> pd.DataFrame:
         squares = (selection.tuned.b @ vectors) ** 2
     variance = noise * (values / (values + lam) ** 2).sum(axis=1)
     bias = np.maximum((lam / (values + lam)) ** 2 @ squares, 0)
-    varying = np.count_nonzero(path.problem.unscale) - len(path.problem.free)
-    least = values.min(initial=np.inf) if len(values) >= varying else 0
-    with np.errstate(divide="ignore"):
-        condition = np.sqrt((values.max(initial=0) + path.lambdas) / (least + path.lambdas))
+    condition = condition_numbers(path.problem, path.lambdas)
     columns = {"variance": variance, "squared_bias": bias, "condition_number": condition}
     return pd.DataFrame({"lam": path.lambdas, **columns})

@@ -126,7 +126,7 @@ def lasso(
         Whether the penalty applies to the columns divided by their standard deviations. The
         coefficients come back in the data's units either way.
     unpenalized
-        Terms to leave free.
+        Terms to leave free, by name or by a column's position from 0.
     relax
         Whether to refit the selected terms by least squares, in each fold too.
 

@@ -9,15 +9,15 @@ import pandas as pd
 
 from inferreg.arrays import Array, row_squares
 from inferreg.errors import InferregError, choice, confidence_level, positive, whole_number
-from inferreg.formatting import figure
+from inferreg.formatting import figure, quoted
 from inferreg.inference.likelihood import information_criteria, log_likelihood
 from inferreg.inference.regression import descent_notes
 from inferreg.inference.selection import Selection
-from inferreg.inference.shrinkage import bias_and_variance, ridge_loadings
+from inferreg.inference.shrinkage import bias_and_variance, condition_numbers, ridge_loadings
 from inferreg.inference.tables import estimates_table, explained
 from inferreg.models.base import Fit, selected_names
 from inferreg.models.linear import trace_table
-from inferreg.models.translation import Translated, translate
+from inferreg.models.translation import Objective, Translated, translate
 from inferreg.notes import Note, caution, info, warn
 from inferreg.solvers.gradient import Descent
 from inferreg.tuning.cells import Cells
@@ -25,6 +25,7 @@ from inferreg.tuning.nested import Procedure
 from inferreg.tuning.penalty import Penalty, Tuned
 
 OPTIMALITY = 1e-6
+_RIDGE_CONDITION = 1e10  # of the cross-products; beyond it fewer than six digits are sure
 
 
 def residual_sum(cells: Cells, coef: Array) -> float:
@@ -57,6 +58,7 @@ class PenalizedFit(Fit):
     _tuned: Tuned
     _coefficients: Array
     _descent: Descent | None = None
+    _fitting_notes: tuple[Note, ...] = ()
 
     @property
     def _coef(self) -> Array:
@@ -164,21 +166,43 @@ class PenalizedFit(Fit):
         if problem.yy == 0:
             message = "The response is constant, or the unpenalised terms fit it exactly."
             notes.append(caution("constant_response", f"{message} There is nothing to select."))
-        return (*notes, *self._edge_notes())
+        return (*notes, *self._fitting_notes, *self._collinearity_notes(), *self._edge_notes())
+
+    def _collinearity_notes(self) -> list[Note]:
+        problem, b, lam = self._tuned.path.problem, self._tuned.b, self.lam
+        if lam and self.l1_ratio == 0 and problem.scaling.standardize:
+            if not condition_numbers(problem, np.array([lam]))[0] ** 2 > _RIDGE_CONDITION:
+                return []
+            message = (
+                "Lambda is too small for columns this collinear, so the ridge coefficients have "
+                "lost digits. Use a larger lambda, or ols, which works at higher precision."
+            )
+            return [caution("ridge_ill_conditioned", message)]
+        if lam and self._selection.is_lasso and b.any():
+            gradient = np.abs(problem.c - problem.times(b[None])[0])
+            tied = np.flatnonzero((b == 0) & (np.abs(gradient - lam) <= 1e-9 * lam))
+            names = [self._design.encoding.names[j] for j in tied]
+            message = (
+                f"The lasso left out {quoted(names, 3)}, which may stand in for selected terms at "
+                "no cost: the predictions are unique, but the selection need not be. The elastic "
+                "net shares an effect among such terms."
+            )
+            return [info("selection_not_unique", message)] if names else []
+        return []
 
     def _edge_notes(self) -> list[Note]:
         curve, name = self._tuned.curve, self._title
         if curve is None or len(curve.mse) < 2 or 0 < curve.minimum < len(curve.mse) - 1:
             return []
         if self._penalty.lambdas:
-            message = f"The best {name} lambda is at an end of those given, so a better one may lie beyond."
+            message = f"The best {name} lambda is at an end of those given. Try some beyond it."
             return [info("lambda_at_edge", message)]
         if curve.minimum == 0:
             message = (
                 f"For {name}, the empty model is best: no predictor lowers the held-out error."
             )
             return [info("empty_model_best", message)]
-        message = f"For {name}, no penalty is best: held-out error falls all the way to the smallest lambda."
+        message = f"For {name}, no penalty is best: held-out error is least at the smallest lambda."
         return [info("no_penalty_best", message)]
 
     @property
@@ -200,19 +224,16 @@ class PenalizedFit(Fit):
             "debiased" gives every term's coefficient in the full model. "polyhedral" and "split"
             give the selected terms' coefficients in the model of those terms alone.
         sigma
-            The noise's standard deviation, if it is known.
+            The noise's standard deviation (in a row of weight 1), if it is known.
 
         Returns
         -------
         DataFrame
             With `p_holm` and `p_bh` added. Its ``attrs`` give the `target` and the `assumptions`.
         """
-        run = getattr(
-            self._selection, choice("method", method, ("debiased", "polyhedral", "split"))
-        )
-        table, notes = run(
-            confidence_level(level), sigma if sigma is None else positive("sigma", sigma)
-        )
+        method = choice("method", method, ("debiased", "polyhedral", "split"))
+        sigma = None if sigma is None else positive("sigma", sigma)
+        table, notes = getattr(self._selection, method)(confidence_level(level), sigma)
         warn(notes)
         return table
 
@@ -225,8 +246,9 @@ class PenalizedFit(Fit):
             raise InferregError(f"{what} is for ridge. For the {self._title}, use infer().")
 
     def sampling_covariance(self) -> pd.DataFrame:
-        """Ridge's covariance at a fixed lambda. It is about the shrunken coefficients, not the true."""
+        """Ridge's covariance at a fixed lambda, about its shrunken mean and not the truth."""
         self._require_ridge("sampling_covariance()")
+        warn(self._selection.clusters_ignored("ridge variances"))
         terms = self.coef.index
         loadings = ridge_loadings(self._selection)[-len(terms) :]
         return explained(
@@ -242,10 +264,11 @@ class PenalizedFit(Fit):
     def bias_variance(self) -> pd.DataFrame:
         """Ridge's total variance, estimated squared bias and condition number at each lambda."""
         self._require_ridge("bias_variance()")
+        warn(self._selection.clusters_ignored("ridge variances"))
         return bias_and_variance(self._selection)
 
     def reseeded(self, repeats: int = 10) -> pd.DataFrame:
-        """The chosen `lam` and the `selected` terms under this fit's fold seed and the next ones."""
+        """The chosen `lam` and the `selected` terms under this fold seed and the next ones."""
         if self._tuned.curve is None or not self._cells.folds.random:
             raise InferregError("This fit has no random folds, so the seed makes no difference.")
         first, rows = self._resampling.seed, {}
@@ -263,24 +286,30 @@ class PenalizedFit(Fit):
         """The penalty that gives this fit in "sklearn", "statsmodels", "glmnet" or a "textbook".
 
         The number has the attributes `l1_ratio`, that tool's mixing value, and `call`, in which Z
-        is the centred columns over their standard deviation. Weights must sum to n.
+        is the columns as they were penalised: centred if there is an intercept, and divided by
+        their standard deviation if standardised. For a relaxed fit it gives the selection only.
         """
         moments = self._cells.moments(self._cells.everything, columns=np.zeros(0, dtype=int))
         mean, square = moments.products[1] / moments.weight
         spread = math.sqrt(max(square - mean**2 * self._design.encoding.intercept, 0))
-        return translate(tool, self.lam, self.l1_ratio, self.n_obs, spread)
+        design, scaling = self._design, self._penalty.scaling
+        weighted = design.weights is not None
+        return translate(
+            tool,
+            Objective(self.lam, self.l1_ratio, self.n_obs, design.width, spread, scaling, weighted),
+        )
 
     @property
     def _chosen_by(self) -> str:
         if self._penalty.lam is not None:
             return "fixed"
         folds = "leave-one-out" if self._penalty.leave_one_out else self._cells.folds.description
-        return f"{'least error' if self._penalty.rule == 'min' else 'one-standard-error rule'}, {folds}"
+        rule = "least error" if self._penalty.rule == "min" else "one-standard-error rule"
+        return f"{rule}, {folds}"
 
     def _shown(self) -> pd.DataFrame:
-        return (
-            super()._shown()[self.coef.to_numpy() != 0] if len(self.coef) > 30 else super()._shown()
-        )
+        table = super()._shown()
+        return table[self.coef.to_numpy() != 0] if len(table) > 30 else table
 
     def _heading(self) -> list[str]:
         mix = f", l1_ratio {self.l1_ratio:g}" if 0 < self.l1_ratio < 1 else ""

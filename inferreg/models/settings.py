@@ -1,6 +1,6 @@
 """The options of every model, and the fitting of a named model to a design."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -27,6 +27,41 @@ LINEAR = ("mle", "ols")
 PENALIZED = ("ridge", "lasso", "elastic_net")
 MODELS = (*LINEAR, *PENALIZED, "best_subset")
 _L1_RATIOS = (0.1, 0.5, 0.9, 1.0)
+
+
+def _listed(value: Any) -> list[Any]:
+    """One value or several, as a list."""
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return list(value)
+    return [] if value is None else [value]
+
+
+def _flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InferregError(f"{name} is {value!r}, but must be True or False.")
+    return bool(value)
+
+
+def _free_columns(design: Design, names: list[Any]) -> tuple[int, ...]:
+    """Each name is a term of the formula, one of its columns, or a column's position."""
+    if not names:
+        return ()
+    encoding = design.encoding
+    known = {name: range(j, j + 1) for j, name in enumerate(encoding.names)}
+    known |= {term.label: span for term, span in zip(encoding.terms, encoding.spans, strict=True)}
+    finder, free = Names(list(known)), set[int]()
+    for name in names:
+        if isinstance(name, bool | np.bool_):
+            raise InferregError("unpenalized takes the names of terms, not True or False.")
+        if found := finder.get(str(name).strip("`")):
+            free.update(known[found])
+        elif isinstance(name, int | np.integer) and 0 <= name < design.width:
+            free.add(int(name))
+        elif name != "Intercept":
+            hint = suggestion(str(name), known)
+            raise InferregError(f"unpenalized names '{name}', which is not a term.{hint}")
+    return tuple(sorted(free))
 
 
 @dataclass(frozen=True)
@@ -61,46 +96,18 @@ class Settings:
         )
 
     def scaling(self, design: Design) -> Scaling:
-        """A name in `unpenalized` is a term of the formula, or one of its columns."""
-        encoding, names = design.encoding, self.unpenalized
-        names = (
-            [names] if isinstance(names, str | int) else list(names) if names is not None else []
-        )
-        free: set[int] = set()
-        if names:
-            known = {name: range(j, j + 1) for j, name in enumerate(encoding.names)}
-            known |= {
-                term.label: span for term, span in zip(encoding.terms, encoding.spans, strict=True)
-            }
-            finder = Names(list(known))
-        for name in names:
-            if isinstance(name, int | np.integer) and 0 <= name < design.width:
-                free.add(int(name))
-            elif found := finder.get(str(name).strip("`")):
-                free.update(known[found])
-            elif name != "Intercept":
-                raise InferregError(
-                    f"unpenalized names '{name}', which is not a term.{suggestion(str(name), known)}"
-                )
+        free = _free_columns(design, _listed(self.unpenalized))
         if len(free) == design.width:
             raise InferregError("There is no term to penalise or select. Use mle or ols.")
-        return Scaling(encoding.intercept, bool(self.standardize), tuple(sorted(free)))
+        return Scaling(design.encoding.intercept, _flag("standardize", self.standardize), free)
 
     def penalty(self, name: str, design: Design) -> Penalty:
-        if name != "elastic_net":
-            ratios: Any = [float(name == "lasso")]
-        else:
-            ratios = (
-                _L1_RATIOS
-                if self.l1_ratio is None or str(self.l1_ratio) == "cv"
-                else np.ravel(self.l1_ratio).tolist()
-            )
-        lambdas = (
-            None
-            if self.lambdas is None
-            else [number("A lambda", v, 0) for v in np.ravel(self.lambdas).tolist()]
-        )
-        if lambdas == [] or not len(ratios):
+        ratios = [float(name == "lasso")]
+        if name == "elastic_net":
+            chosen = self.l1_ratio is None or str(self.l1_ratio) == "cv"
+            ratios = _listed(_L1_RATIOS if chosen else self.l1_ratio)
+        lambdas = {number("A lambda", value, 0) for value in _listed(self.lambdas)}
+        if not ratios or (self.lambdas is not None and not lambdas):
             raise InferregError("lambdas and l1_ratio cannot be empty.")
         leave_one_out = self.leave_one_out and name == "ridge"
         if leave_one_out and design.clusters:
@@ -109,9 +116,9 @@ class Settings:
             tuple(number("l1_ratio", ratio, 0, 1) for ratio in ratios),
             self.scaling(design),
             None if self.lam is None else number("lam", self.lam, 0),
-            None if lambdas is None else tuple(sorted(set(lambdas), reverse=True)),
+            tuple(sorted(lambdas, reverse=True)) or None,
             choice("rule", self.rule, ("min", "1se")),
-            bool(self.relax) and name != "ridge",
+            _flag("relax", self.relax) and name != "ridge",
             leave_one_out,
         )
 
@@ -160,15 +167,16 @@ def fit_penalized(name: str, resampling: Resampling, settings: Settings) -> Pena
     validated = (penalty.lam is None or len(penalty.l1_ratios) > 1) and not penalty.leave_one_out
     cells = _cells(resampling, validated)
     tuned = penalty.tune(cells)
-    coef, problem, descent = tuned.coef, tuned.path.problem, None
+    coef, problem, descent, notes = tuned.coef, tuned.path.problem, None, []
     if name == "ridge" and solver != "direct":
         descent = descend(
             design, problem, tuned.lam, solver, resampling.seed, np.arange(design.width)
         )
         coef = problem.restore(descent.b[None])[0]
-    elif tuned.lam == 0:
-        coef = regress(design, CovarianceChoice()).fit.coef
-    return PenalizedFit(name, resampling, penalty, cells, tuned, coef, descent)
+    elif penalty.lam == 0 or (tuned.lam == 0 and not problem.wide):
+        plain = regress(design, CovarianceChoice())
+        coef, notes = plain.fit.coef, [note for note in plain.notes() if note.code == "aliased"]
+    return PenalizedFit(name, resampling, penalty, cells, tuned, coef, descent, tuple(notes))
 
 
 def fit_subset(resampling: Resampling, settings: Settings) -> SubsetFit:

@@ -10,7 +10,7 @@ from inferreg.arrays import Array
 from inferreg.formatting import figure
 from inferreg.inference.likelihood import information_criteria, log_likelihood
 from inferreg.inference.tables import estimates_table
-from inferreg.models.base import Fit
+from inferreg.models.base import Fit, selected_names
 from inferreg.models.penalized import residual_sum
 from inferreg.notes import Note, caution, info
 from inferreg.tuning.cells import Cells
@@ -38,9 +38,14 @@ class SubsetFit(Fit):
     def _coefs(self) -> Array:
         return self._sized.problem.restore(self._sized.b)
 
-    @property
+    @cached_property
     def _coef(self) -> Array:
-        return self._coefs[self._sized.size]
+        """Solved again at the precision of `ols`, which ill-conditioned columns need."""
+        coef = self._coefs[self._sized.size].copy()
+        if len(columns := np.flatnonzero(coef[1:])):
+            fit = self._cells.least_squares(self._cells.everything, columns)
+            coef[np.r_[0, columns + 1]] = fit.coef
+        return coef
 
     @property
     def _procedure(self) -> Procedure:
@@ -54,7 +59,8 @@ class SubsetFit(Fit):
 
     @property
     def selected(self) -> list[str]:
-        return self._terms(self._sized.size)
+        """The terms of the chosen subset, and any unpenalised ones."""
+        return selected_names(self._design, self._coef)
 
     @property
     def log_likelihood(self) -> float:
@@ -82,11 +88,11 @@ class SubsetFit(Fit):
         if not (sized.subsets.proven.all() and sized.folds_proven):
             where = "in some folds" if sized.subsets.proven.all() else "in time"
             message = (
-                f"The subset search did not finish {where}, so it gives the best subsets found, not "
-                "proven ones. Raise time_limit, or lower max_size or the number of columns."
+                f"The subset search did not finish {where}, so it gives the best subsets found, "
+                "not proven ones. Raise time_limit, or lower max_size or the number of columns."
             )
             notes.append(caution("subset_not_proven", message))
-        if sized.size == self._search.largest < self._design.width:
+        if sized.size == self._search.largest < self._design.width - len(sized.problem.free):
             message = (
                 f"The chosen subset has the largest size searched, {sized.size}. See max_size."
             )
@@ -108,5 +114,6 @@ class SubsetFit(Fit):
     def _heading(self) -> list[str]:
         return [
             f"Best subset: {self._design.origin.formula[:200]}",
-            f"{self._rows_line()}; {len(self.selected)} of {self._design.width:,} terms ({self._chosen_by})",
+            f"{self._rows_line()}; {len(self.selected)} of {self._design.width:,} terms "
+            f"({self._chosen_by})",
         ]

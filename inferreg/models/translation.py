@@ -1,6 +1,9 @@
-"""Our lambda in other tools' terms. All assume the scaled columns, which only glmnet makes itself."""
+"""Our lambda in other tools' terms, with the call that gives the same fit there."""
 
-from inferreg.errors import choice
+from dataclasses import dataclass
+
+from inferreg.errors import InferregError, choice
+from inferreg.solvers.problem import Scaling
 
 TOOLS = ("sklearn", "scikit-learn", "statsmodels", "glmnet", "textbook")
 
@@ -18,27 +21,69 @@ class Translated(float):
         return repr(float(self))
 
 
-def translate(tool: str, lam: float, l1_ratio: float, n: int, response_sd: float) -> Translated:
-    tool, mix = choice("tool", tool, TOOLS), l1_ratio
-    if tool == "glmnet":  # which divides the ridge part by the response's deviation
-        factor = l1_ratio + (1 - l1_ratio) * response_sd
-        value, mix = lam * factor, l1_ratio / factor if factor else 0.0
-        call = f"glmnet(X, y, alpha={mix:.6g}, lambda={value:.6g})"
-    elif tool == "statsmodels":
-        value = lam
-        call = f"OLS(y - y.mean(), Z).fit_regularized(alpha={value:.6g}, L1_wt={mix:.6g})"
-    elif tool == "textbook":
-        value = n * lam * (1 + l1_ratio)
-        mix = 2 * l1_ratio / (1 + l1_ratio)
-        penalty = {0.0: "|b|^2", 1.0: "|b|_1"}.get(mix, f"({mix:.6g} |b|_1 + {1 - mix:.6g} |b|^2)")
-        call = f"RSS + {value:.6g} {penalty}, on Z"
-    elif l1_ratio == 0:
-        value = n * lam
-        call = f"Ridge(alpha={value:.6g}).fit(Z, y)"
-    else:
-        value = lam
-        model = "Lasso(" if mix == 1 else f"ElasticNet(l1_ratio={mix:.6g}, "
-        call = f"{model}alpha={value:.6g}).fit(Z, y)"
+@dataclass(frozen=True)
+class Objective:
+    """Whatever the other tools' penalties depend on."""
+
+    lam: float
+    l1_ratio: float
+    n: int
+    width: int
+    response_sd: float  # about zero, if there is no intercept
+    scaling: Scaling
+    weighted: bool
+
+
+def _sklearn(fit: Objective) -> tuple[float, float, str]:
+    if fit.scaling.free:
+        raise InferregError("scikit-learn cannot leave terms unpenalised. statsmodels can.")
+    value = fit.lam if fit.l1_ratio else fit.n * fit.lam
+    model = {0.0: "Ridge(", 1.0: "Lasso("}.get(
+        fit.l1_ratio, f"ElasticNet(l1_ratio={fit.l1_ratio:.10g}, "
+    )
+    intercept = "" if fit.scaling.intercept else ", fit_intercept=False"
+    weights = ", sample_weight=w / w.mean()" if fit.weighted else ""
+    return value, fit.l1_ratio, f"{model}alpha={value:.10g}{intercept}).fit(Z, y{weights})"
+
+
+def _statsmodels(fit: Objective) -> tuple[float, float, str]:
+    """It would penalise a column of ones, so the response is centred instead."""
+    mean = "np.average(y, weights=w)" if fit.weighted else "y.mean()"
+    response = f"y - {mean}" if fit.scaling.intercept else "y"
+    model = f"WLS({response}, Z, w / w.mean())" if fit.weighted else f"OLS({response}, Z)"
+    alpha = f"{fit.lam:.10g}"
+    if fit.scaling.free:
+        alpha += f" * ~np.isin(range({fit.width}), {list(fit.scaling.free)})"
+    call = f"{model}.fit_regularized(alpha={alpha}, L1_wt={fit.l1_ratio:.10g})"
+    return fit.lam, fit.l1_ratio, call
+
+
+def _glmnet(fit: Objective) -> tuple[float, float, str]:
+    """It divides the ridge part by the response's deviation, and its factors by their mean."""
+    factor, free = fit.l1_ratio + (1 - fit.l1_ratio) * fit.response_sd, fit.scaling.free
+    value = fit.lam * factor * (1 - len(free) / fit.width)
+    mix = fit.l1_ratio / factor if factor else 0.0
+    positions = ", ".join(str(j + 1) for j in free)
+    options = {
+        "weights=w": fit.weighted,
+        "standardize=FALSE": not fit.scaling.standardize,
+        "intercept=FALSE": not fit.scaling.intercept,
+        f"penalty.factor=replace(rep(1, {fit.width}), c({positions}), 0)": free,
+    }
+    rest = "".join(f", {option}" for option, used in options.items() if used)
+    return value, mix, f"glmnet(X, y, alpha={mix:.10g}, lambda={value:.10g}{rest})"
+
+
+def _textbook(fit: Objective) -> tuple[float, float, str]:
+    value, mix = fit.n * fit.lam * (1 + fit.l1_ratio), 2 * fit.l1_ratio / (1 + fit.l1_ratio)
+    penalty = {0.0: "|b|^2", 1.0: "|b|_1"}.get(mix, f"({mix:.10g} |b|_1 + {1 - mix:.10g} |b|^2)")
+    weights = ", with weights that sum to n" if fit.weighted else ""
+    return value, mix, f"RSS + {value:.10g} {penalty}, on Z{weights}"
+
+
+def translate(tool: str, fit: Objective) -> Translated:
+    others = {"statsmodels": _statsmodels, "glmnet": _glmnet, "textbook": _textbook}
+    value, mix, call = others.get(choice("tool", tool, TOOLS), _sklearn)(fit)
     result = Translated(value)
     result.l1_ratio, result.call = mix, call
     return result

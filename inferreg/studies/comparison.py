@@ -27,6 +27,7 @@ from inferreg.tuning.nested import MeanProcedure, outer_fits
 
 _CHEAP_SUBSETS = 15  # columns
 _SEARCH_WORK = 1e9
+_UNSOLVED = ("not_optimal", "subset_not_proven")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -68,7 +69,8 @@ def default_models(design: Design) -> list[str]:
 
 
 def model_names(models: Any, allowed: Sequence[str]) -> list[str]:
-    given = models.split(",") if isinstance(models, str) else list(models)
+    given = models.split(",") if isinstance(models, str) else models
+    given = given if isinstance(given, Iterable) else [given]
     return list(dict.fromkeys(choice("A model", str(name).strip(), allowed) for name in given))
 
 
@@ -146,6 +148,12 @@ def compare_fits(
         x, y, w, notes = scored_rows(design, test, read)
         totals, products, units = _row_sums(_weighted_losses(full, x, y, w))
         method = f"{count(units, 'row')} of held-out data"
+        if design.clusters:
+            message = (
+                "The standard errors treat the held-out rows as independent, so with clusters "
+                "they may be too small. Leave out the test data to allow for the clusters."
+            )
+            notes = [*notes, caution("clusters_ignored", message)]
     elif design.clusters:
         products, units = cluster_products(
             lambda *turn: design.map(partial(_cluster_sums, cells.folds, np.array(outer), *turn)),
@@ -217,6 +225,8 @@ def compare(
     ['lasso', 'ols']
     """
     request, settings = split_arguments(locals())
+    if settings.leave_one_out:
+        raise InferregError("folds='loo' is for ridge alone. Give a number of folds.")
     resampling = settings.resampling(request)
     names = (
         default_models(resampling.design)
@@ -224,6 +234,7 @@ def compare(
         else model_names(models, ("mean", *MODELS))
     )
     fits, notes = fit_models([name for name in names if name != "mean"], resampling, settings)
+    notes += [note for fit in fits.values() for note in fit.notes if note.code in _UNSOLVED]
     result = compare_fits(resampling, fits, test, read)
     result = replace(result, _notes=(*resampling.design.notes, *notes, *result.notes))
     warn(result.notes)

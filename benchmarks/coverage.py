@@ -1,0 +1,163 @@
+"""How often each kind of 95% interval covers its target, by simulation.
+
+    python benchmarks/coverage.py [--designs 20] [--repeats 50] [--shapes tall correlated wide]
+
+A cell is one shape of design and one kind of noise. It has `designs` matrices X, with `repeats`
+responses drawn on each, and every repeat chooses lambda again. Prints Markdown tables.
+"""
+
+import argparse
+import sys
+import warnings
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+import inferreg as ir
+from inferreg.inference.debiased import node_scores
+
+NEW_ROWS = 100
+SIGNALS = (1.0, -0.8, 0.6, 0.5, -0.4)
+
+
+@dataclass(frozen=True)
+class Shape:
+    n: int
+    p: int
+    rho: float  # the correlation of neighbouring columns
+
+    def draw(self, rng, rows):
+        x = rng.standard_normal((rows, self.p))
+        for j in range(1, self.p):
+            x[:, j] = self.rho * x[:, j - 1] + np.sqrt(1 - self.rho**2) * x[:, j]
+        return x
+
+
+SHAPES = {
+    "tall": Shape(100, 50, 0.5),
+    "correlated": Shape(100, 50, 0.9),
+    "wide": Shape(100, 300, 0.5),
+}
+# Each has variance 1 on average. `driver` is the column of the largest signal.
+NOISES = {
+    "Gaussian": lambda rng, driver: rng.standard_normal(len(driver)),
+    "heavy": lambda rng, driver: rng.standard_t(3, len(driver)) / np.sqrt(3),
+    "unequal": lambda rng, driver: rng.standard_normal(len(driver)) * np.abs(driver),
+}
+
+
+def positions(table):
+    return np.array([int(term[1:]) - 1 for term in table.index], dtype=int)
+
+
+def projection(x, mean, columns):
+    """The slopes of the true mean on some columns: the target of the selected model."""
+    return np.linalg.lstsq(np.column_stack([np.ones(len(x)), x[:, columns]]), mean)[0][1:]
+
+
+def population_projection(shape, beta, columns):
+    """The same over all the rows that might be drawn, which is what a split estimates."""
+    covariance = shape.rho ** np.abs(columns[:, None] - np.arange(shape.p))
+    return np.linalg.solve(covariance[:, columns], covariance @ beta)
+
+
+def ends(table):
+    return table["conf_low"].to_numpy(), table["conf_high"].to_numpy()
+
+
+def intervals(shape, x, y, beta, new_x, new_y, scores, seed):
+    """For each method: its name, the intervals' two ends, and their targets."""
+    (n, p), mean, signal = x.shape, x @ beta, beta != 0
+    if p < n:
+        yield "MLE (normal)", *ends(ir.mle(X=x, y=y).table()[1:]), beta
+        yield "OLS (t)", *ends(ir.ols(X=x, y=y).table()[1:]), beta
+        yield "HC3", *ends(ir.ols(X=x, y=y, cov="HC3").table()[1:]), beta
+
+    fit = ir.lasso(X=x, y=y, seed=seed)
+    chosen = np.flatnonzero(fit.coef.to_numpy()[1:])
+    if 0 < len(chosen) < n - 1:
+        refit = ir.ols(X=x[:, chosen], y=y).table()[1:]
+        yield "naive refit", *ends(refit), projection(x, mean, chosen)
+
+    # This is infer("debiased"), but for the node-wise fits, which depend on X alone.
+    if p >= n and not scores:
+        scores.append(node_scores(fit._tuned.path.problem))
+    low, high = ends(fit._selection.debiased(0.95, None, *scores)[0])
+    for name, terms in [("signals", signal), ("nulls", ~signal)]:
+        yield f"debiased, {name}", low[terms], high[terms], beta[terms]
+    largest = [np.argmax(beta)]
+    yield "debiased, largest signal", low[largest], high[largest], beta[largest]
+
+    fixed = ir.lasso(X=x, y=y, lam=np.sqrt(np.log(p) / n), seed=seed)
+    for name, table in [
+        ("polyhedral, lambda and sigma given", fixed.infer("polyhedral", sigma=1.0)),
+        ("polyhedral, both estimated", fit.infer("polyhedral")),
+    ]:
+        yield name, *ends(table), projection(x, mean, positions(table))
+    table = fit.infer("split")
+    yield "split", *ends(table), population_projection(shape, beta, positions(table))
+
+    # This is predict_interval(kind="conformal"), without reading the new rows as a table.
+    yield "conformal", *fixed._conformal.interval(new_x, np.ones(NEW_ROWS), 0.95, False), new_y
+
+
+def study(name, designs, repeats):
+    """Records of (noise, method): for each repeat, its design, hits, count and median width."""
+    shape, records = SHAPES[name], defaultdict(list)
+    for design in range(designs):
+        rng = np.random.default_rng([list(SHAPES).index(name), design])
+        x, beta, scores = shape.draw(rng, shape.n), np.zeros(shape.p), []
+        where = rng.choice(shape.p, len(SIGNALS), replace=False)
+        beta[where] = SIGNALS
+        for seed in range(repeats):
+            new_x = shape.draw(rng, NEW_ROWS)
+            for noise, draw in NOISES.items():
+                y, new_y = (rows @ beta + draw(rng, rows[:, where[0]]) for rows in (x, new_x))
+                found = intervals(shape, x, y, beta, new_x, new_y, scores, seed)
+                for method, low, high, target in found:
+                    if len(target):
+                        hits = np.sum((low <= target) & (target <= high))
+                        record = (design, hits, len(target), np.median(high - low))
+                        records[noise, method].append(record)
+        print(f"{name}: design {design + 1} of {designs}", file=sys.stderr, flush=True)
+    return records
+
+
+def summary(records):
+    """Coverage, its standard error across designs, the median width, and the repeats answered."""
+    table = pd.DataFrame(records, columns=["design", "hits", "count", "width"])
+    sums = table.groupby("design")[["hits", "count"]].sum()
+    coverage = sums["hits"].sum() / sums["count"].sum()
+    error = (sums["hits"] - coverage * sums["count"]).sem() / sums["count"].mean()
+    return coverage, error, table["width"].median(), len(table)
+
+
+def show(name, records, total):
+    shape = SHAPES[name]
+    print(f"\n{name}: n = {shape.n}, p = {shape.p}, neighbours correlated {shape.rho}\n")
+    print(f"| interval | {' | '.join(NOISES)} | width | answered |\n|---|{'---:|' * 5}")
+    for method in dict.fromkeys(method for _, method in records):
+        cells = [summary(records[noise, method]) for noise in NOISES]
+        shown = " | ".join(f"{100 * cell[0]:.1f} ± {100 * cell[1]:.1f}" for cell in cells)
+        answered = min(cell[3] for cell in cells) / total
+        print(f"| {method} | {shown} | {cells[0][2]:.2f} | {answered:.1%} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--designs", type=int, default=20)
+    parser.add_argument("--repeats", type=int, default=50, help="on each design")
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", ir.InferregWarning)
+    with threadpool_limits(1):
+        for name in options.shapes:
+            records = study(name, options.designs, options.repeats)
+            show(name, records, options.designs * options.repeats)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""How prediction intervals fare on rows that their model did not see."""
+
+import math
+
+import numpy as np
+
+from inferreg.analysis.recording import thinned
+from inferreg.arrays import Array, row_squares
+from inferreg.inference.conformal import HeldOut
+from inferreg.inference.tables import critical_value
+from inferreg.models.base import Fit
+from inferreg.results.records import Coverage, Example, Predictions
+
+
+def _classical_margins(fit: Fit, level: float) -> Array:
+    held, cells = fit._held_out, fit._resampling.cells
+    margins = np.full(len(held.block), np.nan)
+    for split, (training, _) in enumerate(cells.folds.splits()):
+        least, own = cells.least_squares(training), held.split == split
+        if least.df_resid:
+            reach = row_squares(
+                (held.block.x[own] - least.shift[1:-1]) @ least.basis[1:] + least.basis[0]
+            )
+            variance = least.rss / least.df_resid * (reach + 1 / held.block.weights[own])
+            margins[own] = critical_value(level, least.df_resid) * np.sqrt(variance)
+    return margins
+
+
+def _conformal_margins(held: HeldOut, level: float, scaled: bool) -> Array:
+    """Each fold is judged by the scores of the others."""
+    scale = np.ones(len(held.block))
+    for split in np.unique(held.split) if scaled else ():
+        own = held.split == split
+        scale[own] = held.member(split)[0].noise.at(held.block.x[own], held.prediction[own])
+    scores, margins = held.sizes / scale, np.full(len(scale), np.inf)
+    for split in np.unique(held.split):
+        others = np.sort(scores[held.split != split])
+        if (rank := math.ceil(level * (len(others) + 1))) <= len(others):
+            margins[held.split == split] = others[rank - 1]
+    return margins * scale / np.sqrt(held.block.weights)
+
+
+def _coverage(kind: str, model: str, held: HeldOut, margins: Array) -> list[Coverage]:
+    if not np.isfinite(margins).all():
+        return []
+    covered = np.abs(held.block.y - held.prediction) <= margins
+    fifths = np.array_split(covered[np.argsort(held.prediction, kind="stable")], 5)
+    shares = np.array([part.mean() for part in fifths])
+    return [Coverage(kind, model, covered.mean(), shares, 2 * float(np.median(margins)))]
+
+
+def held_out_predictions(name: str, fit: Fit, linear: Fit | None, level: float) -> Predictions:
+    held = fit._held_out
+    margins = {scaled: _conformal_margins(held, level, scaled) for scaled in (False, True)}
+    coverage = (
+        _coverage("observation", "ols", linear._held_out, _classical_margins(linear, level))
+        if linear
+        else []
+    )
+    coverage += _coverage("conformal", name, held, margins[False])
+    coverage += _coverage("conformal_scaled", name, held, margins[True])
+    order, y, centre = np.argsort(held.prediction, kind="stable"), held.block.y, held.prediction
+    examples = [
+        Example(
+            held.block.rows[i] + 1,
+            y[i],
+            centre[i],
+            centre[i] - margins[True][i],
+            centre[i] + margins[True][i],
+        )
+        for i in order[(np.array([0.1, 0.3, 0.5, 0.7, 0.9]) * len(order)).astype(int)]
+    ]
+    shown = thinned(len(y), fit._resampling.seed)
+    return Predictions(name, len(y), coverage, examples, y[shown], centre[shown])

@@ -1,0 +1,60 @@
+"""Files that are read more than once, and must not change meanwhile."""
+
+import hashlib
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from inferreg.errors import InferregError
+
+
+class Snapshot:
+    """A file with its size and time of change. A temporary one is deleted when no longer used."""
+
+    def __init__(self, path: Path, temporary: bool = False) -> None:
+        self.path = path.resolve()
+        self.temporary = temporary
+        self._state = self._current()
+        if temporary:
+            weakref.finalize(self, self.path.unlink, missing_ok=True)
+
+    def _current(self) -> tuple[int, int] | None:
+        status = self.path.stat() if self.path.exists() else None
+        return status and (status.st_size, status.st_mtime_ns)
+
+    def check(self) -> None:
+        if self._current() != self._state:
+            raise InferregError(
+                f"'{self.path.name}' has changed or gone since the fit began. Fit the model "
+                "again. On a cluster, every worker must see the file at the same path."
+            )
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        self.check()
+        with self.path.open("rb") as stream:
+            yield stream
+        self.check()
+
+
+def digest(files: Sequence[Snapshot]) -> str:
+    """The SHA-256 of the files' bytes, one after another."""
+    total = hashlib.sha256()
+    for file in files:
+        with file.open() as stream:
+            while content := stream.read(1 << 20):
+                total.update(content)
+    return total.hexdigest()
+
+
+@contextmanager
+def decoding(where: str, kind: str) -> Iterator[None]:
+    """A damaged file can make its format's library raise nearly anything."""
+    try:
+        yield
+    except InferregError:
+        raise
+    except Exception as error:
+        raise InferregError(f"{where} cannot be read as a {kind} file: {error}") from error

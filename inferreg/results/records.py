@@ -1,0 +1,322 @@
+"""The records. Their fields are the keys of results.json, so they may only be added to."""
+
+from dataclasses import dataclass, field
+from math import nan
+
+from inferreg.arrays import Array
+from inferreg.data.design import Dropped
+from inferreg.data.encoding import Encoding
+from inferreg.inference.conformal import Conformal
+from inferreg.inference.diagnostics import Diagnostic
+from inferreg.inference.prediction import Geometry
+from inferreg.notes import Note
+from inferreg.studies.checks import Check
+
+FORMAT_VERSION = 1
+SECTIONS = (
+    "data", "estimates", "sensitivity", "checks", "comparison", "regularization", "selection",
+    "predictions", "audit", "crosscheck", "methods",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Estimate:
+    term: str
+    estimate: float
+    std_error: float = nan
+    statistic: float = nan
+    df: float = nan  # also NaN for the normal distribution
+    p_value: float = nan
+    conf_low: float = nan
+    conf_high: float = nan
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A summary of one input column over the sampled rows; the range is over all rows used."""
+
+    name: str
+    kind: str
+    typical: str
+    low: float = nan
+    high: float = nan
+    levels: int = 0
+    reference: str = ""
+
+
+@dataclass(frozen=True)
+class Data:
+    label: str
+    rows_read: int
+    rows_used: int
+    rows_sampled: int
+    dropped: list[Dropped]
+    sha256: str
+    hashed: str  # "file" or "values"
+    weights: str | None
+    clusters: list[str]
+    variables: list[Variable]
+    deviations: Array  # of each column of the design
+
+
+@dataclass(frozen=True)
+class Reseeding:
+    seeds: int
+    lam_low: float
+    lam_high: float
+    always: int
+    sometimes: list[str]
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """A penalised model's path; for best subset, `grid` holds the sizes."""
+
+    chosen_by: str
+    grid: Array
+    chosen: int
+    cv_mse: Array | None
+    cv_std_error: Array | None
+    one_se: int | None
+    paths: dict[str, Array] = field(default_factory=dict)  # leading terms, standardised
+    subsets: list[list[str]] = field(default_factory=list)
+    proven: bool = True
+    translations: dict[str, str] = field(default_factory=dict)
+    reseeding: Reseeding | None = None
+    # Ridge only, along the grid.
+    variance: Array | None = None
+    squared_bias: Array | None = None
+    condition_number: Array | None = None
+
+
+@dataclass(frozen=True)
+class Model:
+    terms: list[Estimate]
+    log_likelihood: float
+    aic: float
+    bic: float
+    effective_df: float
+    conformal: Conformal | None
+    lam: float | None = None
+    l1_ratio: float | None = None
+    tuning: Tuning | None = None
+    sigma: float = nan
+    sigma_low: float = nan
+    sigma_high: float = nan
+    prediction_df: float = nan
+    solver: str = "direct"
+    trace: Array | None = None
+
+
+@dataclass(frozen=True)
+class TermTest:
+    term: str
+    df: int
+    statistic: float
+    df_resid: float
+    p_value: float
+    vif: float = nan
+
+
+@dataclass(frozen=True)
+class SensitivityRow:
+    term: str
+    estimate: float
+    classical_low: float
+    classical_high: float
+    robust_low: float
+    robust_high: float
+    trimmed_low: float
+    trimmed_high: float
+    changes: bool
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """A bounded sample of rows, then any of the most influential that it missed."""
+
+    sampled: int
+    row: Array  # counted from 1
+    fitted: Array
+    residual: Array
+    standardized: Array
+    leverage: Array
+    cooks_distance: Array
+
+
+@dataclass(frozen=True)
+class Linear:
+    """What `mle` and `ols` share."""
+
+    covariance: str
+    rank: int
+    df_resid: int
+    r_squared: float
+    adj_r_squared: float
+    centred: bool
+    normal_coverage: float
+    aliased: list[str]
+    overall: TermTest
+    anova: list[TermTest]
+    requested: list[Estimate]  # the user's hypotheses and derived quantities
+    geometry: Geometry
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    sensitivity: list[SensitivityRow] = field(default_factory=list)
+    robust: str = ""
+    trimmed_rows: list[int] = field(default_factory=list)
+    residuals: Residuals | None = None
+
+
+@dataclass(frozen=True)
+class Effect:
+    """The difference in the fitted response between two values of one input column."""
+
+    variable: str
+    form: str  # linear, log, curve or category
+    start: str
+    end: str  # for linear, the size of the step
+    given: dict[str, str]  # the columns that it interacts with, and where they are held
+    moves: list[str]  # aliased columns that cannot stay fixed while it changes
+    estimate: float
+    low: float
+    high: float
+    strength: float  # the least size that its interval allows, for a typical change
+    status: str  # found; or why it is withheld: unclear, normal, multiplicity, row or covariance
+    row: int | None = None
+
+
+@dataclass(frozen=True)
+class EffectCurve:
+    variable: str
+    values: Array
+    labels: list[str]  # if it is categorical
+    is_date: bool
+    mean: Array
+    low: Array
+    high: Array
+
+
+@dataclass(frozen=True)
+class Score:
+    model: str
+    rmse: float
+    std_error: float
+    difference: float
+    difference_std_error: float
+    train_rmse: float
+
+
+@dataclass(frozen=True)
+class ComparisonRecord:
+    method: str
+    best: str
+    tied: list[str]
+    scores: list[Score]
+
+
+@dataclass(frozen=True)
+class Debiased:
+    term: str
+    estimate: float
+    std_error: float
+    conf_low: float
+    conf_high: float
+    p_holm: float
+    p_bh: float
+    frequency: float = nan
+    false_selection_bound: float = nan
+
+
+@dataclass(frozen=True)
+class AfterSelection:
+    model: str
+    target: str
+    assumptions: str
+    exact: bool
+    terms: list[Debiased]
+
+
+@dataclass(frozen=True)
+class Coverage:
+    kind: str
+    model: str
+    overall: float
+    by_fifth: Array
+    median_width: float
+
+
+@dataclass(frozen=True)
+class Example:
+    row: int
+    observed: float
+    prediction: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Predictions:
+    model: str
+    rows: int
+    coverage: list[Coverage]
+    examples: list[Example]
+    observed: Array  # a bounded sample
+    predicted: Array
+
+
+@dataclass(frozen=True)
+class AuditRow:
+    method: str
+    coverage: float
+    std_error: float
+    median_width: float
+    nonzero_coverage: float
+    repeats: int
+
+
+@dataclass(frozen=True)
+class ErrorSplit:
+    model: str
+    squared_bias: float
+    variance: float
+
+
+@dataclass(frozen=True)
+class AuditRecord:
+    truth: str
+    methods: list[AuditRow]
+    estimation: list[ErrorSplit]
+    quantiles: Array  # rows of the normal's, and the simulated
+    variance_to_bound: Array
+    growth: Array  # rows of n, the simulated error, and the theory's
+
+
+@dataclass(frozen=True)
+class Provenance:
+    seed: int
+    folds: str
+    versions: dict[str, str]
+    command: str
+
+
+@dataclass(frozen=True)
+class Results:
+    format_version: int
+    title: str
+    formula: str
+    level: float
+    intervals: str  # normal or t
+    sections: list[str]
+    data: Data
+    models: dict[str, Model]
+    checks: list[Check]
+    notes: list[Note]
+    linear: Linear | None
+    effects: list[Effect]
+    curves: list[EffectCurve]
+    comparison: ComparisonRecord | None
+    selection: AfterSelection | None
+    predictions: Predictions | None
+    audit: AuditRecord | None
+    provenance: Provenance
+    encoding: Encoding

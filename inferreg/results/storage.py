@@ -1,0 +1,100 @@
+"""Records to and from strict JSON. Reading builds only the listed records, and checks each value."""
+
+import json
+import math
+import types
+from dataclasses import MISSING, fields, is_dataclass
+from functools import cache
+from typing import Any, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from inferreg.errors import InferregError
+from inferreg.results.records import FORMAT_VERSION, Results
+
+
+def plain(value: Any) -> Any:
+    """JSON's own types, with null for any number that is not finite."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, np.ndarray):
+        return value.tolist() if np.isfinite(value).all() else plain(value.tolist())
+    if isinstance(value, np.generic):
+        return plain(value.item())
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if is_dataclass(value):
+        return {name: plain(getattr(value, name)) for name in _fields(type(value))}
+    return value
+
+
+@cache
+def _fields(record: type) -> dict[str, tuple[Any, bool]]:
+    """Each field's type, and whether it is required."""
+    hints = get_type_hints(record)
+    return {
+        f.name: (hints[f.name], f.default is MISSING and f.default_factory is MISSING)
+        for f in fields(record)
+    }
+
+
+def _built(kind: Any, value: Any) -> Any:
+    if kind is float and (value is None or type(value) in (int, float)):
+        return math.nan if value is None else float(value)
+    if type(value) is kind:
+        return value
+    origin, args = get_origin(kind), get_args(kind)
+    if origin is types.UnionType:
+        return None if value is None else _built(args[0], value)
+    if origin is np.ndarray and isinstance(value, list):
+        return np.array(value, dtype=np.float64)
+    if origin in (list, tuple) and isinstance(value, list):
+        return origin(_built(args[0], item) for item in value)
+    if origin is dict and isinstance(value, dict):
+        return {key: _built(args[1], item) for key, item in value.items()}
+    if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
+        parts = {}
+        for name, (part, required) in _fields(kind).items():
+            if name in value:
+                parts[name] = _built(part, value[name])
+            elif required:
+                raise ValueError(f"'{name}' is missing")
+        return kind(**parts)
+    raise ValueError(f"{str(value)[:40]!r} is not a valid {getattr(kind, '__name__', 'value')}")
+
+
+def as_saved(results: Results) -> Results:
+    """Exactly what a saved copy would load as, so that both give the same report."""
+    return _built(Results, plain(results))
+
+
+def to_json(results: Results) -> str:
+    """One line for each top-level key: the arrays within would be unreadable either way."""
+    lines = (
+        f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}"
+        for key, value in plain(results).items()
+    )
+    return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def from_json(content: bytes, where: str) -> Results:
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise InferregError(
+            f"{where} is not complete JSON ({error}). It may be truncated: save the results again."
+        ) from None
+    version = document.get("format_version") if isinstance(document, dict) else None
+    if type(version) is not int or version < 1:
+        raise InferregError(f"{where} is not an inferreg results file. Make one with --json.")
+    if version > FORMAT_VERSION:
+        raise InferregError(
+            f"{where} has format version {version}, which is newer than this inferreg reads "
+            f"({FORMAT_VERSION}). Upgrade inferreg."
+        )
+    try:
+        return _built(Results, document)
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise InferregError(f"{where} is damaged: {error}. Save the results again.") from None

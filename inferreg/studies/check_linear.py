@@ -1,0 +1,215 @@
+"""Least squares against statsmodels, with the rows as the judge where the two differ."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from inferreg.arrays import Array, row_squares
+from inferreg.data.design import Block, Design
+from inferreg.inference.covariance import CovarianceChoice
+from inferreg.inference.regression import NoMaximum, Regression, regress
+from inferreg.inference.scores import Whitened
+from inferreg.models.base import Fit
+from inferreg.models.linear import LinearFit
+from inferreg.solvers.least_squares import LeastSquares
+from inferreg.studies.checks import AGREEMENT, Check, checked_rows, judged, relative
+
+_EPS = np.finfo(float).eps
+
+
+def _exact_product(a: Array, b: Array) -> tuple[Array, Array]:
+    """Dekker's product, in NumPy: the judge shares no code with our own extended precision."""
+    a_high, b_high = ((v * 134217729.0) - ((v * 134217729.0) - v) for v in (a, b))
+    a_low, b_low, product = a - a_high, b - b_high, a * b
+    return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
+
+
+@dataclass(frozen=True)
+class _Reference:
+    """statsmodels on centred, scaled columns: its pseudo-inverse would truncate the raw ones."""
+
+    block: Block
+    kept: Array
+
+    @cached_property
+    def x(self) -> Array:
+        return np.column_stack([np.ones(len(self.block)), self.block.x])[:, self.kept]
+
+    @cached_property
+    def _scaled(self) -> tuple[Array, Array]:
+        """The columns, and the matrix that takes their coefficients back to the data's units."""
+        centre = self.x.mean(axis=0) * (self.kept > 0) * (self.kept[0] == 0)
+        scale = np.sqrt(np.mean((self.x - centre) ** 2, axis=0))
+        back = np.diag(1 / scale)
+        back[0] -= centre / scale
+        return (self.x - centre) / scale, back
+
+    @property
+    def back(self) -> Array:
+        return self._scaled[1]
+
+    @cached_property
+    def model(self) -> Any:
+        from statsmodels.regression.linear_model import WLS
+
+        return WLS(self.block.y, self._scaled[0], self.block.weights)
+
+    @cached_property
+    def plain(self) -> Any:
+        return self.model.fit()
+
+    @property
+    def coef(self) -> Array:
+        return self.back @ self.plain.params
+
+    def result(self, ours: Regression) -> Any:
+        """Set to our convention: the covariance, the noise variance and the distribution."""
+        kind, use_t = ours.choice.kind, not ours.is_mle
+        if kind == "classical":
+            scale = self.plain.ssr / (ours.fit.n if ours.is_mle else ours.fit.df_resid)
+            return self.model.fit(cov_type="fixed scale", cov_kwds={"scale": scale}, use_t=use_t)
+        options: dict[str, Any] = {}
+        if kind == "CR1":
+            ways = [
+                np.unique(self.block.groups[:, w.position], return_inverse=True)[1]
+                for w in ours.design.clusters
+            ]
+            kind, options = "cluster", {"groups": np.column_stack(ways).squeeze()}
+        elif kind == "HAC":
+            rule = math.floor(4 * (ours.fit.n / 100) ** (2 / 9))
+            lags = rule if ours.choice.lags is None else ours.choice.lags
+            options = {"maxlags": lags, "use_correction": False}
+        return self.model.fit(cov_type=kind, cov_kwds=options, use_t=use_t)
+
+    def distance(self, coef: Array) -> float:
+        """How far `coef` is from the optimum: one Newton step on an exactly summed gradient."""
+        parts = np.column_stack([self.block.y, *_exact_product(self.x, -coef)])
+        high = np.array([math.fsum(row) for row in parts.tolist()])
+        low = np.array([math.fsum(row) for row in np.column_stack([parts, -high]).tolist()])
+        high, lost = _exact_product(high, self.block.weights)
+        low = lost + low * self.block.weights
+        sums = (np.r_[(*_exact_product(column, high), column * low)] for column in self.x.T)
+        gradient = np.array([math.fsum(terms.tolist()) for terms in sums])
+        root = self.back @ self.model.pinv_wexog
+        return float(np.linalg.norm(np.linalg.solve(self.back, root @ (root.T @ gradient))))
+
+    def rounding(self) -> float:
+        """The relative error that float64 can explain in statsmodels' figures."""
+        lengths = np.linalg.svd(self.model.wexog, compute_uv=False)
+        spread = np.linalg.norm(self.model.wendog) / np.sqrt(self.plain.ssr)
+        return float(1e3 * _EPS * (lengths[0] / lengths[-1]) * (lengths[0] / lengths[-1] + spread))
+
+
+def _refit(fit: LinearFit, block: Block, choice: CovarianceChoice) -> Regression:
+    design, groups = fit._design, block.groups.copy()
+    clusters = []
+    for way in design.clusters:
+        labels, groups[:, way.position] = np.unique(groups[:, way.position], return_inverse=True)
+        clusters.append(replace(way, size=len(labels)))
+    subset = replace(design.with_rows(replace(block, groups=groups)), clusters=tuple(clusters))
+    regression = regress(subset, choice)
+    return regression.as_mle() if fit._regression.is_mle else regression
+
+
+def _gradient(fit: LeastSquares, coef: Array, block: Block) -> tuple[Array, float]:
+    residual = (block.y - block.x @ coef[1:] - coef[0]) * np.sqrt(block.weights)
+    size = np.abs(block.y) + np.abs(block.x) @ np.abs(coef[1:]) + abs(coef[0])
+    return residual @ Whitened.of(fit, block).u, float(block.weights @ size**2)
+
+
+def _normal_equations(name: str, design: Design, fit: LeastSquares, coef: Array) -> Check:
+    gradient, size = design.total(partial(_gradient, fit, coef))
+    detail = "The residuals of all rows are orthogonal to the columns."
+    return judged(name, "optimality", np.linalg.norm(gradient) / (size**0.5 or 1), detail)
+
+
+def check_linear(name: str, fit: LinearFit, level: float) -> list[Check]:
+    ours = fit._regression
+    block, detail = checked_rows(fit._design, fit._resampling.seed)
+    table, likelihood, checks = fit.table(level), fit.log_likelihood, []
+    choice, pinned = ours.choice, Whitened.of(ours.fit, block).leverage == 1
+    if choice.kind == "CR2":
+        choice, detail = (
+            CovarianceChoice("CR1"),
+            f"{detail} statsmodels has no CR2, so this checks CR1.",
+        )
+    elif choice.kind in ("HC2", "HC3") and pinned.any():
+        block = block.take(np.flatnonzero(~pinned))
+        detail += " Without the rows of leverage 1, where statsmodels divides by zero."
+    if detail:
+        checks.append(_normal_equations(name, fit._design, ours.fit, fit._coef))
+        try:
+            ours = _refit(fit, block, choice)
+        except NoMaximum:
+            return checks
+        table, likelihood = ours.table(level), ours.log_likelihood
+    reference, estimates = _Reference(block, ours.fit.kept), table["estimate"].to_numpy()
+    differences = _differences(ours, reference, table, likelihood, level)
+    checks += [judged(name, quantity, gap, detail.strip()) for quantity, gap in differences.items()]
+    if all(gap <= AGREEMENT for gap in differences.values()):
+        return checks
+    if not reference.distance(estimates) <= reference.distance(reference.coef):
+        return checks
+    limit, why = reference.rounding(), "On the rows, our coefficients are nearer the optimum."
+
+    def excused(check: Check) -> bool:
+        """Better coefficients vouch for the other figures only as far as rounding can reach."""
+        explained = check.quantity == "coefficients" or check.difference <= limit
+        return check.status == "disagrees" and check.quantity in differences and explained
+
+    return [
+        replace(check, status="reference_unreliable", detail=f"{check.detail} {why}".strip())
+        if excused(check)
+        else check
+        for check in checks
+    ]
+
+
+def _differences(
+    ours: Regression, reference: _Reference, table: Any, likelihood: float, level: float
+) -> dict[str, float]:
+    unit = np.sqrt(row_squares(ours.loadings))  # a standard error, for each unit of noise
+    if not ours.fit.rss:  # beyond the coefficients, statsmodels prints rounding noise
+        size = 1e-3 * np.linalg.norm(reference.model.wendog) * unit
+        return {"coefficients": relative(table["estimate"], reference.coef, size)}
+    # Where we give no robust error, statsmodels' is noise or a number that we warn against.
+    known = table["std_error"].notna().to_numpy() | (ours.choice.kind == "classical")
+    error = np.sqrt(reference.plain.scale) * unit
+    differences = {"coefficients": relative(table["estimate"].to_numpy(), reference.coef, error)}
+    if known.any():
+        test, table = reference.result(ours).t_test(reference.back[known]), table[known]
+        ends = table[["conf_low", "conf_high"]].to_numpy()
+        logs = np.log(np.maximum([table["p_value"].to_numpy(), np.ravel(test.pvalue)], 1e-280))
+        differences |= {
+            "standard errors": relative(table["std_error"].to_numpy(), np.ravel(test.sd)),
+            "intervals": relative(ends, test.conf_int(1 - level), error[known, None]),
+            "p-values": relative(*logs, 1.0),
+        }
+    return differences | {"log-likelihood": relative(likelihood, reference.plain.llf, 1.0)}
+
+
+def check_subset(name: str, fit: Fit) -> list[Check]:
+    """The chosen subset's coefficients are its least-squares coefficients."""
+    design, coef = fit._design, fit._coef
+    columns = np.flatnonzero(coef[1:])
+    block, subset = checked_rows(design, fit._resampling.seed)
+    kept = np.r_[np.zeros(int(design.encoding.intercept), dtype=int), columns + 1]
+    if not len(kept):
+        return []
+    if subset:
+        cells = fit._resampling.cells
+        least = cells.least_squares(cells.everything, columns)
+        narrow = design.total(
+            lambda b: _gradient(least, coef[np.r_[0, columns + 1]], b.with_columns(columns))
+        )
+        detail = "The residuals of all rows are orthogonal to the selected columns."
+        return [
+            judged(name, "optimality", np.linalg.norm(narrow[0]) / (narrow[1] ** 0.5 or 1), detail)
+        ]
+    reference = _Reference(block, kept)
+    gap = (reference.x @ (coef[kept] - reference.coef)) * np.sqrt(block.weights)
+    difference = np.linalg.norm(gap) / (np.linalg.norm(reference.model.wendog) or 1)
+    return [judged(name, "fitted values", difference, "Least squares on the selected terms.")]

@@ -1,0 +1,154 @@
+"""Penalised fits against their optimality conditions on the rows, and against statsmodels.
+
+statsmodels' coordinate descent can stop at a wrong lasso solution and call it converged, so the
+conditions are the certificate, and its objective is only something that ours must not exceed.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from inferreg.arrays import Array
+from inferreg.data.design import Block, Design
+from inferreg.data.folds import UNDIVIDED
+from inferreg.models.penalized import OPTIMALITY, PenalizedFit
+from inferreg.studies.checks import AGREEMENT, Check, checked_rows, judged, relative
+from inferreg.tuning.cells import divide
+from inferreg.tuning.paths import fit_path
+
+_MOST_COORDINATES = 100  # that statsmodels may move; each costs it a Python-level model
+_SWEEPS = 3
+
+
+def _sums(pivot: Array, coef: Array, block: Block) -> tuple[Array, Array, Array]:
+    """Sums of w, w z and w z² over z = [1, x, residual] less a shift, and of w z times residual."""
+    shifted = block.x - pivot[:-1]
+    level = pivot[-1] - pivot[:-1] @ coef[1:] - coef[0]
+    residual = (block.y - pivot[-1]) - shifted @ coef[1:] + level
+    z = np.column_stack([np.ones(len(block)), shifted, block.y - pivot[-1]])
+    return block.weights @ z, block.weights @ z**2, (block.weights * residual) @ z
+
+
+@dataclass(frozen=True)
+class _Objective:
+    """The problem as the rows state it, with nothing taken from the moments that solved it."""
+
+    centre: Array  # of [x, y]
+    scale: Array
+    spread: float  # of the response
+    l1: Array
+    l2: Array
+    gradient: Array  # of the loss, negated, on the scaled columns
+    mean_residual: float
+
+    @classmethod
+    def of(cls, fit: PenalizedFit, design: Design, coef: Array) -> "_Objective":
+        scaling, pivot = fit._penalty.scaling, design.pivot
+        first, second, pull = design.total(partial(_sums, pivot, coef))
+        mean, square, pull = first[1:] / first[0], second[1:] / first[0], pull / first[0]
+        deviation = np.sqrt(np.where(square - mean**2 > 1e-12 * square, square - mean**2, 0))
+        centre = (mean + pivot) * scaling.intercept
+        fallback = np.where(pivot[:-1] * (not scaling.intercept), np.abs(pivot[:-1]), 1)
+        scale = np.where(deviation[:-1] > 0, deviation[:-1], fallback) ** scaling.standardize
+        penalty = np.where(np.isin(np.arange(design.width), scaling.free), 0, fit.lam)
+        gradient = (pull[1:-1] + (pivot - centre)[:-1] * pull[0]) / scale
+        spread = deviation[-1] or abs(pivot[-1]) or 1.0
+        l1, l2 = penalty * fit.l1_ratio, penalty * (1 - fit.l1_ratio)
+        return cls(centre, scale, spread, l1, l2, gradient, pull[0] * scaling.intercept)
+
+    def violations(self, b: Array) -> Array:
+        smooth = self.gradient - self.l2 * b
+        return np.where(b != 0, np.abs(smooth - self.l1 * np.sign(b)), np.abs(smooth) - self.l1)
+
+    def rows(self, block: Block) -> tuple[Array, Array]:
+        """Centred, so that statsmodels has no intercept to penalise; weighted; and scaled."""
+        root = np.sqrt(block.weights / block.weights.mean())
+        z = (block.x - self.centre[:-1]) / self.scale
+        return z * root[:, None], (block.y - self.centre[-1]) * root
+
+    def value(self, z: Array, y: Array, b: Array) -> float:
+        return float(np.mean((y - z @ b) ** 2) / 2 + self.l1 @ np.abs(b) + self.l2 @ b**2 / 2)
+
+
+def _optimality(name: str, fit: PenalizedFit, objective: _Objective) -> Check:
+    b = fit._coef[1:] * objective.scale
+    violations, yardstick = objective.violations(b), fit.lam * fit.l1_ratio
+    detail = "The KKT conditions, recomputed from all rows, relative to lambda."
+    if fit._penalty.relax:
+        violations = np.abs(objective.gradient[b != 0])
+    if fit._penalty.relax or not yardstick:
+        yardstick, detail = objective.spread, "The gradient, recomputed from all rows."
+        if not fit._penalty.scaling.standardize:
+            yardstick *= fit._tuned.path.problem.deviation.max() or 1
+    worst = max(
+        violations.max(initial=0) / yardstick, abs(objective.mean_residual) / objective.spread
+    )
+    return judged(name, "optimality", worst, detail, OPTIMALITY)
+
+
+def check_penalized(name: str, fit: PenalizedFit) -> list[Check]:
+    design, coef = fit._design, fit._coef
+    objective = _Objective.of(fit, design, coef)
+    checks = [_optimality(name, fit, objective)]
+    if fit._penalty.relax or not fit.lam:
+        return checks
+    block, detail = checked_rows(design, fit._resampling.seed)
+    if detail:
+        design = design.with_rows(block)
+        problem = divide(design, UNDIVIDED).problem((0,), fit._penalty.scaling)
+        coef = fit_path(problem, np.array([fit.lam]), fit.l1_ratio).coefs()[0]
+        objective = _Objective.of(fit, design, coef)
+    compare = _against_descent if fit.l1_ratio else _against_ridge
+    check = compare(name, fit, objective, block, coef[1:] * objective.scale)
+    return [*checks, replace(check, detail=f"{detail} {check.detail}".strip())]
+
+
+def _against_ridge(
+    name: str, fit: PenalizedFit, objective: _Objective, block: Block, b: Array
+) -> Check:
+    from statsmodels.regression.linear_model import OLS
+
+    z, y = objective.rows(block)
+    alpha = objective.l2 if fit._penalty.scaling.free else fit.lam
+    theirs = OLS(y, z, hasconst=False).fit_regularized(alpha=alpha, L1_wt=0).params
+    check = judged(
+        name,
+        "coefficients",
+        relative(b, theirs, max(np.abs(theirs).max(), 1e-8 * objective.spread)),
+    )
+    ours, others = (
+        np.abs(z.T @ (y - z @ v) / len(y) - objective.l2 * v).max() for v in (b, theirs)
+    )
+    if check.status == "disagrees" and ours < others:
+        return replace(check, status="reference_unreliable", detail="Our gradient is the smaller.")
+    return check
+
+
+def _against_descent(
+    name: str, fit: PenalizedFit, objective: _Objective, block: Block, b: Array
+) -> Check:
+    """The objective is convex, so if coordinate descent cannot improve on a point, nothing can."""
+    from statsmodels.regression.linear_model import OLS
+
+    z, y = objective.rows(block)
+    order = np.argsort(-objective.violations(b), kind="stable")
+    moved = np.sort(order[z.any(axis=0)[order]][:_MOST_COORDINATES])
+    theirs = b.copy()
+    if len(moved):
+        model = OLS(y - z @ b + z[:, moved] @ b[moved], z[:, moved], hasconst=False)
+        theirs[moved] = model.fit_regularized(
+            alpha=(objective.l1 + objective.l2)[moved],
+            L1_wt=fit.l1_ratio,
+            start_params=b[moved].copy(),
+            maxiter=_SWEEPS,
+        ).params
+    ours, others = objective.value(z, y, b), objective.value(z, y, theirs)
+    share = "" if len(b) <= _MOST_COORDINATES else f", in the {len(moved)} least settled terms"
+    detail = f"statsmodels' coordinate descent, started from our solution{share}."
+    check = judged(name, "objective", relative(ours, others, 1e-20 * objective.spread**2), detail)
+    if check.difference > AGREEMENT and ours < others:
+        return replace(
+            check, status="reference_unreliable", detail=f"{detail} Ours is the smaller."
+        )
+    return check

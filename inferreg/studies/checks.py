@@ -1,0 +1,43 @@
+"""One line of the cross-check, and the measures that all of them share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from inferreg.arrays import Array
+from inferreg.data.design import Block, Design
+
+AGREEMENT = 1e-8
+_MOST_WORK = 6e8  # rows times columns squared that statsmodels is given
+_MOST_ROWS = 50_000
+
+
+@dataclass(frozen=True)
+class Check:
+    model: str
+    quantity: str
+    status: str  # agrees, convention, reference_unreliable or disagrees
+    difference: float
+    detail: str = ""
+
+
+def judged(
+    model: str, quantity: str, difference: float, detail: str = "", tolerance: float = AGREEMENT
+) -> Check:
+    status = "agrees" if difference <= tolerance else "disagrees"
+    return Check(model, quantity, status, float(difference), detail)
+
+
+def relative(ours: Array | float, theirs: Array | float, floor: Array | float = 0.0) -> float:
+    """The largest relative difference; a value near zero is measured against `floor`."""
+    gap, size = np.abs(np.subtract(ours, theirs)), np.maximum(np.abs(theirs), floor)
+    return float(np.max(np.where(gap == 0, 0, gap / np.maximum(size, 1e-300)), initial=0))
+
+
+def checked_rows(design: Design, seed: int) -> tuple[Block, str]:
+    """The rows that statsmodels gets, and words for them if they are not all."""
+    p = max(design.width, 1)
+    size = max(min(int(_MOST_WORK / p**2), _MOST_ROWS, 2_000_000 // p), 2 * p)
+    block = design.sample(size, seed)[0]
+    subset = f"Both refitted to a random subset of {len(block):,} of the {design.n_obs:,} rows."
+    return block, subset if len(block) < design.n_obs else ""

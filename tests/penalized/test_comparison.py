@@ -1,0 +1,175 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from penalized_support import least_squares, plain_fit, predicted, sample
+
+import inferreg as ir
+from support import codes
+
+
+def candidates(model, x, y, w):
+    """What a model chooses among on these rows, simplest first, as a function of training rows."""
+    if model == "mean":
+        return lambda x, y, w: [least_squares(x, y, [], w)]
+    if model == "ols":
+        return lambda x, y, w: [least_squares(x, y, w=w)]
+    if model == "best_subset":
+        return subsets
+    mix = {"ridge": 0, "lasso": 1, "elastic_net": 0.5}[model]
+    grid = ir.elastic_net(X=x, y=y, weights=w, l1_ratio=mix).path.index[:100]
+    return lambda x, y, w: [by_signs(x, y, w, lam, mix) for lam in grid]
+
+
+SIGNS = np.array(list(itertools.product([0, -1, 1], repeat=3)))
+
+
+def by_signs(x, y, w, lam, mix):
+    """The elastic net on three columns, by trying every pattern of signs."""
+    w = w / w.sum()
+    scale = np.sqrt(w @ (x - w @ x) ** 2)
+    z, used = (x - w @ x) / scale, SIGNS != 0
+    gram, c = z.T * w @ z + lam * (1 - mix) * np.eye(3), z.T * w @ y
+    systems = np.where(used[:, None] & used[:, :, None], gram, np.eye(3))
+    b = np.linalg.solve(systems, ((c - lam * mix * SIGNS) * used)[..., None])[..., 0]
+    slopes = b[np.argmin(np.sum(b @ gram * b / 2 - b * c + lam * mix * abs(b), axis=1))] / scale
+    return np.r_[w @ (y - x @ slopes), slopes]
+
+
+def subsets(x, y, w):
+    return [
+        min(
+            (least_squares(x, y, s, w) for s in itertools.combinations(range(3), size)),
+            key=lambda coef: w @ (y - predicted(coef, x)) ** 2,
+        )
+        for size in range(4)
+    ]
+
+
+def nested_losses(model, x, y, w, labels):
+    losses = np.empty(len(y))
+    for outer in np.unique(labels):
+        seen = labels != outer
+        fit, inner_errors = candidates(model, x[seen], y[seen], w[seen]), 0
+        for inner in np.unique(labels[seen]):
+            train, out = seen & (labels != inner), labels == inner
+            coefs = fit(x[train], y[train], w[train])
+            inner_errors += np.array([w[out] @ (y - predicted(c, x))[out] ** 2 for c in coefs])
+        coef = fit(x[seen], y[seen], w[seen])[np.argmin(inner_errors)]
+        losses[~seen] = (y - predicted(coef, x))[~seen] ** 2
+    return losses
+
+
+def mean_with_error(losses, w, groups=None):
+    """A weighted mean and its standard error, as a robust regression on a constant."""
+    robust = {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
+    fit = sm.WLS(losses, np.ones(len(w)), w).fit(
+        **({"cov_type": "HC1"} if groups is None else robust)
+    )
+    return fit.params[0], fit.bse[0]
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+def test_nested_cross_validation_equals_refitting_from_rows(clustered):
+    x, y = sample(n=48)
+    rng = np.random.default_rng(5)
+    x, w = x[:, [0, 2, 5]], rng.uniform(0.3, 3, 48) if clustered else np.ones(48)
+    labels, groups = np.arange(48) % 4, np.arange(48) % 12 if clustered else None
+    result = ir.compare(X=x, y=y, weights=w, folds=labels, cluster=groups)
+    table = result.table()
+    assert table.index.tolist() == ["mean", "ols", "ridge", "lasso", "elastic_net", "best_subset"]
+    losses = {model: nested_losses(model, x, y, w, labels) for model in table.index}
+    rmse = {model: np.sqrt(np.average(loss, weights=w)) for model, loss in losses.items()}
+    best = min(rmse, key=rmse.get)
+    assert result.best == best
+    for model, loss in losses.items():
+        error, paired = (mean_with_error(v, w, groups)[1] for v in (loss, loss - losses[best]))
+        expected = {
+            "rmse": rmse[model],
+            "std_error": error / (2 * rmse[model]),
+            "difference": rmse[model] - rmse[best],
+            "difference_std_error": paired / (rmse[model] + rmse[best]),
+        }
+        assert_allclose(table.loc[model, list(expected)], list(expected.values()), atol=1e-8)
+    residuals = y - predicted(least_squares(x, y, w=w), x)
+    assert table.loc["ols", "train_rmse"] ** 2 == pytest.approx(np.average(residuals**2, weights=w))
+
+
+def test_pure_noise_seldom_beats_the_baseline():
+    rng, wins = np.random.default_rng(0), 0
+    for _ in range(40):
+        x, y = rng.standard_normal((50, 6)), rng.standard_normal(50)
+        wins += "mean" not in ir.compare(X=x, y=y, folds=4).tied
+    assert wins <= 4
+
+
+def test_a_real_difference_is_found_and_a_tie_is_admitted():
+    x, y = sample(n=80, p=60)
+    result = ir.compare(X=x, y=y, models=["ols", "ridge", "lasso"], folds=5)
+    assert result.tied == ["lasso"]
+    assert "lasso is clearly best" in repr(result)
+    tie = ir.compare("progression ~ .", ir.datasets.diabetes(), models="ols, ridge")
+    assert sorted(tie.tied) == ["ols", "ridge"]
+    assert "no clear winner" in repr(tie)
+
+
+def test_whole_firms_are_held_out():
+    data = sm.datasets.grunfeld.load_pandas().data
+    x, y = data[["value", "capital"]].to_numpy(), data["invest"].to_numpy()
+    errors = [
+        (y - predicted(least_squares(x[~out], y[~out]), x))[out]
+        for out in (data["firm"].to_numpy() == firm for firm in data["firm"].unique())
+    ]
+    options = {"formula": "invest ~ value + capital", "data": data, "models": ["ols"], "folds": 11}
+    by_firm, by_row = (
+        ir.compare(cluster=cluster, **options).table().loc["ols", "rmse"]
+        for cluster in ("firm", None)
+    )
+    assert by_firm == pytest.approx(np.sqrt(np.mean(np.square(errors))))
+    assert by_firm > 1.15 * by_row
+
+
+def test_forward_folds_predict_from_earlier_rows_only():
+    x, y = sample()
+    errors = [
+        (y - predicted(least_squares(x[:at], y[:at]), x))[at : at + 15] for at in (15, 30, 45)
+    ]
+    table = ir.compare(X=x, y=y, folds=ir.forward_folds(3)).table()
+    assert table.loc["ols", "rmse"] == pytest.approx(np.sqrt(np.mean(np.square(errors))))
+    assert table.notna().all(axis=None)
+
+
+def test_held_out_data_scores_the_full_fits(tmp_path):
+    x, y = sample(n=90)
+    data = pd.DataFrame(x).add_prefix("x").assign(y=np.exp(y))
+    data[60:].to_csv(tmp_path / "test.csv", index=False)
+    lam = ir.lasso(X=x[:60], y=y[:60]).lam
+    coefs = [least_squares(x[:60], y[:60], []), plain_fit(x[:60], y[:60], lam, 1)]
+    expected = [np.sqrt(np.mean((y - predicted(coef, x))[60:] ** 2)) for coef in coefs]
+    for result in (
+        ir.compare(X=x[:60], y=y[:60], test=(x[60:], y[60:]), models=["lasso"]),
+        ir.compare("log(y) ~ .", data[:60], test=tmp_path / "test.csv", models=["lasso"]),
+    ):
+        assert_allclose(result.table()["rmse"], expected, rtol=1e-9)
+    grouped = ir.compare("y ~ .", data[:60], test=data[60:], cluster=np.arange(60) // 6)
+    assert "clusters_ignored" in codes(grouped)
+
+
+def test_a_level_absent_from_a_training_fold_leaks_nothing():
+    x, y = sample()
+    labels = np.arange(60) % 4
+    data = pd.DataFrame({"x": x[:, 0], "g": np.where(np.arange(60) < 1, "rare", "common"), "y": y})
+    data.loc[0, "y"] = 1e4
+    table = ir.compare("y ~ x + g", data, folds=labels).table()
+    assert (table["rmse"] > 0.99 * 1e4 / np.sqrt(60)).all()
+    assert table.loc["ols", "train_rmse"] < 5
+
+
+def test_wide_data_is_compared_without_least_squares():
+    x, y = sample(n=40, p=60)
+    result = ir.compare(X=x, y=y, folds=3)
+    assert result.table().index.tolist() == ["mean", "ridge", "lasso", "elastic_net"]
+    assert "mle_does_not_exist" in codes(result)
