@@ -1,0 +1,219 @@
+"""Time, peak memory and optimality, beside the peers, on the same data, folds and lambdas.
+
+    python benchmarks/speed.py [WORK ...] [--adelie PYTHON] [--no-peers]
+
+Each contender runs in its own process, at its default tolerance, and its best time is kept.
+Optimality is recomputed here from the rows. Needs Linux, for the account of memory. Prints
+Markdown tables.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from contenders import MISSING, Data
+
+HERE = Path(__file__).parent
+SIGNALS, FOLDS, LAMBDAS = 20, 10, 100
+LASSO_PEERS = ("sklearn", "glmnet", "adelie")
+# Other ways to give us the data, and the most that each may cost beside the clean arrays.
+VARIANTS = {"formula": 1.5, "redundant": 5, "dummies": 5, "categorical": 5}
+TITLES = {
+    "sklearn": "scikit-learn",
+    "bare": "bare `X.T @ X`",
+    "formula": "inferreg, formula",
+    "redundant": "inferreg, a sum column",
+    "dummies": "inferreg, 10 dummies for 10 levels",
+    "categorical": "inferreg, formula with a text column",
+}
+
+
+@dataclass(frozen=True)
+class Work:
+    kind: str
+    n: int
+    p: int
+    rho: float
+    peers: tuple[str, ...]
+    target: float  # times faster than the fastest peer
+    variants: tuple[str, ...] = ()
+
+
+WORKS = {
+    "ols": Work(
+        "ols", 1_000_000, 100, 0.5, ("bare", "sklearn", "pyfixest", "statsmodels"), 0.5,
+        tuple(VARIANTS),
+    ),
+    "hc3": Work("hc3", 1_000_000, 100, 0.5, ("pyfixest", "statsmodels"), 8),
+    "lasso-tall": Work("lasso", 200_000, 200, 0.5, LASSO_PEERS, 20, ("formula", "redundant")),
+    "lasso-correlated": Work("lasso", 5_000, 400, 0.95, LASSO_PEERS, 6),
+    "lasso-small": Work("lasso", 442, 20, 0.8, LASSO_PEERS, 3),
+    "lasso-wide": Work("lasso", 500, 10_000, 0.5, LASSO_PEERS, 2),
+    "ridge-loo": Work("ridge", 200_000, 200, 0.5, ("sklearn",), 15),
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Answer:
+    seconds: float
+    extra_bytes: float
+    lambdas: np.ndarray
+    slopes: np.ndarray
+
+
+def simulate(work):
+    """Standardised columns, so that a tool that does not scale them solves the same problem."""
+    rng = np.random.default_rng(0)
+    columns = rng.standard_normal((work.p, work.n))
+    for j in range(1, work.p):
+        columns[j] = work.rho * columns[j - 1] + np.sqrt(1 - work.rho**2) * columns[j]
+    for column in columns:
+        column[:] = (column - column.mean()) / column.std()
+    signal = rng.standard_normal(SIGNALS) @ columns[rng.choice(work.p, SIGNALS, replace=False)]
+    y = signal + signal.std() / 2 * rng.standard_normal(work.n)
+    top = np.abs(columns @ y).max() / work.n
+    ends = (top, top * (1e-2 if work.p > work.n else 1e-4)) if work.kind == "lasso" else (1e2, 1e-6)
+    folds = rng.permutation(work.n) % FOLDS
+    return Data(np.ascontiguousarray(columns.T), y, folds, np.geomspace(*ends, LAMBDAS))
+
+
+def optimality(kind, data, answer):
+    """The worst violation, over lambda for the lasso and otherwise over the gradient at zero."""
+    centred, b, lam = data.y - data.y.mean(), answer.slopes, answer.lambdas[:, None]
+    gradient = (centred - b @ data.x.T) @ data.x / len(centred)
+    if kind != "lasso":
+        return np.abs(gradient - lam * b).max() / np.abs(centred @ data.x / len(centred)).max()
+    breach = np.where(b != 0, np.abs(gradient - lam * np.sign(b)), np.abs(gradient) - lam)
+    return max((breach / lam).max(), 0)
+
+
+def contend(name, kind, folder, adelie):
+    """None if the contender is not installed."""
+    command = [adelie if name == "adelie" else sys.executable, HERE / "contenders.py", name, kind]
+    command = ["Rscript", HERE / "glmnet.R"] if name == "glmnet" else command
+    try:
+        done = subprocess.run([*command, folder], stdout=subprocess.DEVNULL, check=False)
+    except FileNotFoundError:
+        return None
+    if done.returncode == MISSING:
+        return None
+    done.check_returncode()
+    head, rest = np.split(np.fromfile(folder / "answer"), [3])
+    lambdas, slopes = np.split(rest, [int(head[2])])
+    return Answer(head[0], head[1], lambdas, slopes.reshape(len(lambdas) or 1, -1))
+
+
+def row(*cells):
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def compare(label, work, options):
+    """Print a row for each contender, and return the work's verdicts."""
+    data, answers = simulate(work), {}
+    peers = [name for name in work.peers if name == "bare" or not options.no_peers]
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, values in vars(data).items():
+            np.asarray(values, dtype=float).tofile(Path(scratch, name))
+        for name in ("inferreg", *work.variants, *peers):
+            answer = contend(name, work.kind, Path(scratch), options.adelie)
+            if answer is None:
+                row(label, TITLES.get(name, name), "missing", "", "")
+                continue
+            answers[name] = answer
+            same_data = name not in ("bare", "redundant", "dummies", "categorical")
+            reached = f"{optimality(work.kind, data, answer):.0e}" if same_data else ""
+            memory = f"{answer.extra_bytes / 1e6:,.0f}"
+            row(label, TITLES.get(name, name), f"{answer.seconds:.3g}", memory, reached)
+    return list(verdicts(label, work, data, answers))
+
+
+def verdicts(label, work, data, answers):
+    """Each is what was measured, its value, the target, and whether the target is a ceiling."""
+    ours = answers["inferreg"]
+    peers = {name: answers[name].seconds for name in work.peers if name in answers}
+    if "bare" in peers:
+        yield (
+            f"{label}: time over {TITLES['bare']}",
+            ours.seconds / peers["bare"],
+            1 / work.target,
+            True,
+        )
+    elif peers:
+        best = min(peers, key=peers.get)
+        what = f"{label}: times faster than {TITLES.get(best, best)}"
+        yield what, peers[best] / ours.seconds, work.target, False
+    for name in work.variants:
+        what = f"{label}: time of '{TITLES[name]}' over clean arrays"
+        yield what, answers[name].seconds / ours.seconds, VARIANTS[name], True
+    if work.n >= 200_000:
+        yield f"{label}: extra memory over X", ours.extra_bytes / data.x.nbytes, 0.25, True
+
+
+def seconds(arguments, **options):
+    start = time.perf_counter()
+    subprocess.run([sys.executable, *arguments], check=True, capture_output=True, **options)
+    return time.perf_counter() - start
+
+
+def whole_process():
+    """Compilation is the time that a run with an empty cache takes beyond one with a full one."""
+    importing = min(seconds(["-c", "import inferreg"]) for _ in range(5))
+    yield "seconds for Python to start and `import inferreg`", importing, 0.1, True
+    every_kernel = (
+        "import inferreg as ir, numpy as np; x = np.random.default_rng(0).random((50, 6));"
+        "[model(X=x[:, 1:], y=x[:, 0]) for model in (ir.ols, ir.lasso, ir.best_subset)]"
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        place = {"cwd": scratch, "env": os.environ | {"NUMBA_CACHE_DIR": scratch}}
+        cold, warm = (seconds(["-c", every_kernel], **place) for _ in range(2))
+        yield "seconds to compile every kernel", cold - warm, 15, True
+        demo = min(seconds(["-m", "inferreg", "demo"], **place) for _ in range(2))
+        yield "seconds for `inferreg demo`", demo, 10, True
+
+
+def thirty_predictors():
+    """Every column matters equally, which leaves the bounds least to prune."""
+    import inferreg as ir
+
+    x = simulate(Work("ols", 200, 30, 0.9, (), 0)).x
+    y = x.sum(axis=1) + np.random.default_rng(1).standard_normal(len(x))
+    ir.best_subset(X=x[:, :5], y=y)
+    start = time.perf_counter()
+    notes = ir.best_subset(X=x, y=y).notes
+    proven = all(note.code != "subset_not_proven" for note in notes)
+    spent = time.perf_counter() - start if proven else np.inf
+    yield "seconds to prove the best subsets of 30 columns, in 10 folds too", spent, 10, True
+
+
+def main():
+    alone = {"subset": thirty_predictors, "process": whole_process}
+    known = [*WORKS, *alone]
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("work", nargs="*", default=known, help=f"any of: {', '.join(known)}")
+    parser.add_argument("--adelie", default=sys.executable, help="a Python that has adelie")
+    parser.add_argument("--no-peers", action="store_true", help="time inferreg alone")
+    options = parser.parse_args()
+    if unknown := set(options.work) - set(known):
+        parser.error(f"unknown work: {', '.join(sorted(unknown))}")
+    row("work", "contender", "seconds", "extra memory, MB", "optimality")
+    row("---", "---", "--:", "--:", "--:")
+    found = []
+    for label in options.work:
+        found += alone[label]() if label in alone else compare(label, WORKS[label], options)
+    print()
+    row("measure", "value", "target", "")
+    row("---", "--:", "---", "---")
+    for what, value, target, ceiling in found:
+        met = value <= target if ceiling else value >= target
+        bound = f"at {'most' if ceiling else 'least'} {target:g}"
+        row(what, f"{value:.3g}", bound, "met" if met else "**missed**")
+
+
+if __name__ == "__main__":
+    main()
