@@ -15,7 +15,7 @@ from inferreg.analysis.holdout import held_out_predictions
 from inferreg.data.request import Request
 from inferreg.errors import InferregError
 from inferreg.formatting import listing
-from inferreg.inference.debiased import is_exact
+from inferreg.inference.debiased import Scores, is_exact
 from inferreg.models.base import Fit, Resampling
 from inferreg.models.linear import LinearFit
 from inferreg.models.penalized import PenalizedFit
@@ -58,6 +58,7 @@ class _Run:
     resampling: Resampling
     fits: dict[str, Fit]
     notes: list[Note] = field(default_factory=list)
+    scores: Scores | None = None  # of the debiased lasso, which the audit needs too
 
     def optional(self, what: str, step: Callable[[], T]) -> T | None:
         """A step that the data may not support: the report then says why it is missing."""
@@ -87,13 +88,14 @@ class _Run:
                         f"Past {_MOST_DEBIASED:,} columns, use `inferreg fit --show debiased`."
                     )
                 announce("Debiasing the lasso")
+                self.scores = None if fit._selection.full else fit._selection.scores
                 return recording.selection_record(name, fit, self.plan.level)
         return None
 
     def audit(self) -> r.AuditRecord:
         plan, design = self.plan, self.resampling.design
         repeats = (plan.repeats, plan.repeats) if plan.repeats else affordable_repeats(design)
-        audit = run_audit(design, repeats, plan.level, plan.noise, self.resampling.seed)
+        audit = run_audit(design, repeats, plan.level, plan.noise, self.resampling.seed, self.scores)
         self.notes += audit.notes
         return recording.audit_record(audit)
 

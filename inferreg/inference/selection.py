@@ -99,10 +99,10 @@ class Selection:
             if sigma is not None:
                 notes += self.clusters_ignored("errors from a given sigma")
         else:
-            start = self._plain_lasso()
+            start = self._plain_lasso
             problem, (variance, df) = start.tuned.path.problem, start.noise(sigma)
             estimate, error = debias(
-                problem, scores or node_scores(problem), start.tuned.b, variance / self.weight
+                problem, scores or self.scores, start.tuned.b, variance / self.weight
             )
             table = estimates_table(
                 names, estimate * problem.unscale, error * problem.unscale, df, level
@@ -115,6 +115,12 @@ class Selection:
             notes += _undefined(table, "is constant, or cannot be told apart from other terms")
         return _stated(table, _FULL, assumptions, notes)
 
+    @cached_property
+    def scores(self) -> Scores:
+        """They depend on X alone, so a report's audit uses them again."""
+        return node_scores(self._plain_lasso.tuned.path.problem)
+
+    @cached_property
     def _plain_lasso(self) -> "Selection":
         """Debiasing starts from a sparse, standardised lasso; fit one if this is not that."""
         scaling = Scaling(self.design.encoding.intercept)

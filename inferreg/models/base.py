@@ -21,6 +21,12 @@ from inferreg.tuning.cells import Cells, divide
 from inferreg.tuning.nested import Procedure, outer_fits
 
 
+def _as_text(column: pd.Series) -> pd.Series:
+    if column.dtype.kind == "i":
+        return column.map("{:,}".format)
+    return column.map(p_value if column.name == "p_value" else figure)
+
+
 class Printable(ABC):
     """A heading, a table and notes, as text and as HTML."""
 
@@ -38,9 +44,7 @@ class Printable(ABC):
         table = self.table().dropna(axis=1, how="all")
         if "df" in table and table["df"].nunique() < 2:
             table = table.drop(columns="df")
-        return table.apply(lambda c: c.map(p_value if c.name == "p_value" else figure)).rename_axis(
-            None
-        )
+        return table.apply(_as_text).rename_axis(None)
 
     def __repr__(self) -> str:
         table = self._shown().to_string(max_rows=60)

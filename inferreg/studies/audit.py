@@ -1,6 +1,5 @@
 """How often each interval really covers, simulated on the user's own design."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,14 +11,15 @@ from inferreg.arrays import Array, ratio
 from inferreg.data.design import Design
 from inferreg.errors import InferregError, choice, confidence_level, whole_number
 from inferreg.formatting import count, level_text
+from inferreg.inference.debiased import Scores
 from inferreg.models.base import Printable
 from inferreg.models.settings import split_arguments
 from inferreg.notes import Note, info, warn
 from inferreg.progress import announce
-from inferreg.studies.simulation import Intervals, LinearRuns, Truth, lasso_runs, linear_runs
+from inferreg.studies.simulation import Intervals, Runs, Theory, Truth, run_lasso, run_least_squares
 
 _METHODS = ("mle", "ols", "HC3", "lasso_refit", "debiased", "split")
-_SAMPLE = 2_000  # rows, or four for each column if that is more
+_SAMPLE = 5_000  # rows, or four for each column if that is more
 _FEWEST = 10  # repeats worth reporting
 
 
@@ -73,6 +73,8 @@ def _summary(runs: list[Intervals], truth: Truth) -> dict[str, float]:
     sizes = np.array([len(run.covered) for run in kept])
     coverage = float(ratio(hits.sum(), sizes.sum()))
     spread = np.sum((hits - coverage * sizes) ** 2) * len(kept) / (len(kept) - 1)
+    if not spread:  # no miss at all is no proof of perfection: allow for one
+        spread = 1.0
     real = np.concatenate([run.covered[truth.coef[run.columns + 1] != 0] for run in kept])
     widths = np.concatenate([run.width * truth.deviation[run.columns] for run in kept])
     return {
@@ -84,7 +86,7 @@ def _summary(runs: list[Intervals], truth: Truth) -> dict[str, float]:
     }
 
 
-def _estimation(estimates: Mapping[str, Any], truth: Truth) -> pd.DataFrame:
+def _estimation(estimates: Mapping[str, list[Array]], truth: Truth) -> pd.DataFrame:
     rows = {}
     for model, coefs in estimates.items():
         errors = (np.array(coefs) - truth.coef[1:]) * truth.deviation
@@ -95,53 +97,79 @@ def _estimation(estimates: Mapping[str, Any], truth: Truth) -> pd.DataFrame:
     return pd.DataFrame(list(rows.values()), index, ["squared_bias", "variance", "mse"])
 
 
+def _rows(design: Design) -> int:
+    return min(design.n_obs, max(_SAMPLE, 4 * design.width))
+
+
 def affordable_repeats(design: Design) -> tuple[int, int]:
     """Repeats for least squares and for the lasso that add a few seconds: fixed by size alone."""
-    n, p = min(design.n_obs, max(_SAMPLE, 4 * design.width)), design.width
-    lasso_cost = 0.04 + (3e-6 * n * p if p >= n else 5e-6 * p * p + 2e-10 * n * p * p)
-    lasso = min(50, int(5 / lasso_cost))
-    return int(np.clip(2e9 / (n * p), 100, 1000)), lasso if lasso >= _FEWEST else 0
+    n, p = _rows(design), design.width
+    # Roughly the seconds that one repeat takes on one core, fitted to timings.
+    cost = 0.03 + (3e-6 * n * p if p >= n else 4e-6 * p * p + 2e-10 * n * p * p + 2e-7 * n * p)
+    lasso = int(np.clip(4 / cost, _FEWEST, 50)) if cost < 1 and p <= 5_000 else 0
+    linear = int(np.clip(1e9 / (n * p), 100, 1000)) if p < min(n, 800) else 0
+    return linear, lasso
+
+
+def _limits(design: Design, truth: Truth, repeats: int, runs: Runs) -> list[Note]:
+    rows, limits = truth.design.n_obs, []
+    if rows < design.n_obs:
+        limits.append(
+            f"it uses {rows:,} of the {design.n_obs:,} rows, so its intervals are wider than the "
+            "fit's, and faults of small samples look larger"
+        )
+    if design.clusters:
+        limits.append("its noise is independent from row to row, so it cannot see clustering")
+    if not truth.full:
+        limits.append("least squares is skipped, as it does not exist here")
+    if not repeats:
+        limits.append("the lasso's methods are skipped as too slow; set repeats to run them")
+    for name in ("lasso_refit", "debiased", "split"):
+        if (lost := repeats - len(runs.intervals[name])) > 0:
+            limits.append(f"{name} is skipped in {count(lost, 'repeat')} for want of rows")
+    return [info("audit_limits", f"Limits of the audit: {'; '.join(limits)}.")] if limits else []
 
 
 def run_audit(
-    design: Design, repeats: tuple[int, int], level: float, noise: str, seed: int
+    design: Design,
+    repeats: tuple[int, int],
+    level: float,
+    noise: str,
+    seed: int,
+    scores: Scores | None = None,
 ) -> Audit:
-    """`repeats` are for least squares, and for the methods that tune a lasso."""
-    announce("Auditing the intervals' coverage")
+    """`repeats` are for least squares, and for the methods that tune a lasso.
+
+    `scores` are the debiased lasso's for this design, if they are at hand.
+    """
+    wild = choice("noise", noise, ("gaussian", "wild")) == "wild"
     if not design.width or design.n_obs < 8:
         raise InferregError("The audit needs at least one predictor and eight rows.")
-    block = design.sample(max(_SAMPLE, 4 * design.width), seed)[0]
-    sample = replace(design.with_rows(block), clusters=(), folds=None)
-    truth = Truth.of(sample, choice("noise", noise, ("gaussian", "wild")), seed)
-    linear = linear_runs(truth, repeats[0], level) if truth.full else LinearRuns()
-    runs: dict[str, list[Intervals]] = defaultdict(list, linear.intervals)
-    estimates: dict[str, list[Array]] = defaultdict(list, linear.estimates)
-    for intervals, coefs in lasso_runs(truth, repeats[1], level):
-        for name, value in intervals.items():
-            runs[name].append(value)
-        for name, coef in coefs.items():
-            estimates[name].append(coef)
-    rows = {name: _summary(runs[name], truth) for name in _METHODS if len(runs[name]) > 1}
-    if not rows:
-        raise InferregError("The design is too large for a quick audit. Ask for it with --repeats.")
-    reasons = {
-        f"it uses {len(block):,} of the {design.n_obs:,} rows": len(block) < design.n_obs,
-        "its noise is independent from row to row, so it cannot see clustering": design.clusters,
-        "least squares is skipped, as it does not exist here": not truth.full,
-        "the lasso's methods are skipped as too slow; ask for them with --repeats": not repeats[1],
-        f"split is skipped in {count(repeats[1] - len(runs['split']), 'repeat')} with too few rows "
-        "for the selected terms": len(runs["split"]) < repeats[1],
-    }
-    limits = "; ".join(reason for reason, applies in reasons.items() if applies)
+    if not any(repeats):
+        raise InferregError("The design is too large for a quick audit. Set repeats to run it.")
+    announce("Auditing the intervals' coverage")
+    block = design.sample(_rows(design), seed)[0]
+    truth = Truth.of(replace(design.with_rows(block), clusters=(), folds=None), wild, seed)
+    runs, theory = Runs(), Theory()
+    if truth.full:
+        theory = run_least_squares(runs, truth, max(repeats), level)
+    if repeats[1]:
+        run_lasso(runs, truth, repeats[1], level, scores if len(block) == design.n_obs else None)
+    done = [name for name in _METHODS if len(runs.intervals[name]) > 1]
+    if not done:
+        raise InferregError("There are too few rows for any interval, so there is none to audit.")
+    table = pd.DataFrame(
+        [_summary(runs.intervals[name], truth) for name in done], pd.Index(done, name="method")
+    )
     return Audit(
-        pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="method")),
-        (info("audit_limits", f"Limits of the audit: {limits}."),) if limits else (),
+        table,
+        tuple(_limits(design, truth, repeats[1], runs)),
         level,
         truth.description,
-        linear.normality,
-        linear.efficiency,
-        linear.growth,
-        _estimation(estimates, truth),
+        theory.normality,
+        theory.efficiency,
+        theory.growth,
+        _estimation(runs.estimates, truth),
     )
 
 
@@ -180,8 +208,8 @@ def audit(
     """
     request, settings = split_arguments(locals())
     repeats, level = whole_number("repeats", repeats, 2), confidence_level(level)
-    design = settings.resampling(request).design
-    result = run_audit(design, (repeats, repeats), level, noise, seed)
-    result = replace(result, _notes=(*design.notes, *result.notes))
+    resampling = settings.resampling(request)
+    result = run_audit(resampling.design, (repeats, repeats), level, noise, resampling.seed)
+    result = replace(result, _notes=(*resampling.design.notes, *result.notes))
     warn(result.notes)
     return result

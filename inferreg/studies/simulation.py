@@ -1,8 +1,9 @@
 """The audit's repeats: responses drawn from a known truth, and each method run on them."""
 
-from collections.abc import Iterator
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,12 +14,12 @@ from inferreg.data.design import Block, Design
 from inferreg.data.folds import random_folds
 from inferreg.errors import InferregError
 from inferreg.inference.covariance import CovarianceChoice
-from inferreg.inference.debiased import is_exact, node_scores
+from inferreg.inference.debiased import Scores, is_exact, node_scores
 from inferreg.inference.regression import NoMaximum, Regression, regress
 from inferreg.inference.scores import Whitened
 from inferreg.inference.selection import Selection, halves, split_intervals
 from inferreg.inference.tables import critical_value
-from inferreg.parallel import in_order
+from inferreg.parallel import in_order, single_blas_thread
 from inferreg.solvers.problem import Scaling
 from inferreg.tuning.cells import Cells, divide
 from inferreg.tuning.penalty import Penalty
@@ -64,10 +65,12 @@ class Truth:
     seed: int
 
     @classmethod
-    def of(cls, design: Design, noise: str, seed: int) -> "Truth":
+    def of(cls, design: Design, wild: bool, seed: int) -> "Truth":
         block, cells = design.gather(), _ten_folds(design, seed)
         tuned = Penalty((1.0,), Scaling(design.encoding.intercept)).tune(cells)
         problem, selected = tuned.path.problem, np.flatnonzero(tuned.b)
+        if not problem.unscale.any():
+            raise InferregError("Every predictor is constant, so there are no intervals to audit.")
         try:
             full = regress(design, CovarianceChoice())
             rows = Whitened.of(full.fit, block)
@@ -82,8 +85,13 @@ class Truth:
         if not sigma:
             raise InferregError("The data has no noise, so there are no intervals to audit.")
         coef = problem.restore(problem.refit(selected)[None])[0]
-        scales = residuals if noise == "wild" else np.full(len(block), sigma)
-        return cls(design, block, full, coef, problem.deviation, scales, noise == "wild", seed)
+        scales = residuals if wild else np.full(len(block), sigma)
+        return cls(design, block, full, coef, problem.deviation, scales, wild, seed)
+
+    @property
+    def debiases_exactly(self) -> bool:
+        """Then the debiased lasso is least squares."""
+        return self.full is not None and is_exact(self.design.n_obs, self.full.fit.rank)
 
     @property
     def description(self) -> str:
@@ -105,15 +113,23 @@ class Truth:
 
 
 @dataclass(frozen=True)
-class LinearRuns:
-    intervals: dict[str, list[Intervals]] = field(default_factory=dict)
-    estimates: dict[str, list[Array]] = field(default_factory=dict)
+class Runs:
+    """Each method's intervals and each model's slopes, repeat by repeat."""
+
+    intervals: dict[str, list[Intervals]] = field(default_factory=lambda: defaultdict(list))
+    estimates: dict[str, list[Array]] = field(default_factory=lambda: defaultdict(list))
+
+
+@dataclass(frozen=True)
+class Theory:
+    """The MLE's behaviour beside what theory says of it; see `Audit`."""
+
     normality: pd.DataFrame = field(default_factory=pd.DataFrame)
     efficiency: pd.DataFrame = field(default_factory=pd.DataFrame)
     growth: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
-def linear_runs(truth: Truth, repeats: int, level: float) -> LinearRuns:
+def run_least_squares(runs: Runs, truth: Truth, repeats: int, level: float) -> Theory:
     """Least squares is linear in the noise, so all its repeats are a few matrix products."""
     assert truth.full
     fit = truth.full.fit
@@ -132,20 +148,19 @@ def linear_runs(truth: Truth, repeats: int, level: float) -> LinearRuns:
         "ols": student * classical / np.sqrt(fit.df_resid),
         "HC3": student * robust,
     }
-    intervals = {
-        name: [Intervals(columns, error, 2 * m) for error, m in zip(errors, margin, strict=True)]
-        for name, margin in margins.items()
-    }
+    if truth.debiases_exactly:
+        margins["debiased"] = margins["ols"]
+    for name, margin in margins.items():
+        runs.intervals[name] += map(partial(Intervals, columns), errors, 2 * margin)
     estimates = np.tile(truth.coef[1:], (repeats, 1))
     estimates[:, columns] += errors
+    runs.estimates["ols"] += list(estimates)
     standardised = (
         np.quantile(errors / classical * np.sqrt(fit.n), _QUANTILES) if t.size else np.nan
     )
     bound = np.mean(truth.scales**2) * row_squares(t)
     names = pd.Index([truth.design.encoding.names[j] for j in columns], name="term")
-    return LinearRuns(
-        intervals,
-        {"ols": list(estimates)},
+    return Theory(
         pd.DataFrame({"normal": special.ndtri(_QUANTILES), "simulated": standardised}, _QUANTILES),
         pd.DataFrame({"variance": errors.var(axis=0, ddof=1), "bound": bound}, names),
         _growth(truth, rows.u, t * truth.deviation[columns, None], noise),
@@ -166,21 +181,15 @@ def _growth(truth: Truth, u: Array, t: Array, noise: Array) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["n", "rmse", "theory"])
 
 
-def lasso_runs(
-    truth: Truth, repeats: int, level: float
-) -> Iterator[tuple[dict[str, Intervals], dict[str, Array]]]:
-    """Each repeat's intervals and estimates. A selected model's target is its own best fit."""
-    if not repeats:
-        return
+def run_lasso(runs: Runs, truth: Truth, repeats: int, level: float, scores: Scores | None) -> None:
+    """Lambda is chosen afresh in each repeat. A selected model's target is its own best fit."""
     design, seed = truth.design, truth.seed
     scaling = Scaling(design.encoding.intercept)
     lasso, ridge = Penalty((1.0,), scaling), Penalty((0.0,), scaling)
     noiseless = halves(truth.with_noise(0.0), seed)
     all_rows, second_half = noiseless.everything, noiseless.everything[noiseless.folds.size // 2 :]
-    exact = truth.full and is_exact(design.n_obs, truth.full.fit.rank)
-    scores = None if exact else node_scores(noiseless.problem(all_rows, scaling))
-    # Aliased columns hand their part of the truth to those that stay.
-    target = noiseless.least_squares(all_rows).coef[1:] if exact else truth.coef[1:]
+    if not truth.debiases_exactly:
+        scores = scores or node_scores(noiseless.problem(all_rows, scaling))
 
     def run(repeat: int) -> tuple[dict[str, Intervals], dict[str, Array]]:
         data = truth.with_noise(truth.noise(repeat))
@@ -193,14 +202,21 @@ def lasso_runs(
             miss = refit.coef[1:] - noiseless.least_squares(all_rows, selected).coef[1:]
             width = 2 * critical_value(level, refit.df_resid) * np.where(errors > 0, errors, np.nan)
             intervals["lasso_refit"] = Intervals(selected, miss, width)
-        with suppress(InferregError):  # too few rows; the audit counts the repeats that remain
-            selection = Selection(data, lasso, tuned, float(cells.weights.sum()), seed)
-            table = selection.debiased(level, None, scores)[0]
-            intervals["debiased"] = Intervals.from_table(np.arange(design.width), table, target)
+        if not truth.debiases_exactly:
+            with suppress(InferregError):  # too few rows; the audit counts the repeats that remain
+                selection = Selection(data, lasso, tuned, float(cells.weights.sum()), seed)
+                table, columns = selection.debiased(level, None, scores)[0], np.arange(design.width)
+                intervals["debiased"] = Intervals.from_table(columns, table, truth.coef[1:])
         with suppress(InferregError):
             columns, table = split_intervals(halves(data, seed), lasso, level)
             own = noiseless.least_squares(second_half, columns).coef[1:]
             intervals["split"] = Intervals.from_table(columns, table, own)
         return intervals, {"ridge": ridge.tune(cells).coef[1:], "lasso": tuned.coef[1:]}
 
-    yield from in_order(run, range(repeats), noiseless.worth_threads)
+    with single_blas_thread():
+        outcomes = list(in_order(run, range(repeats), noiseless.worth_threads))
+    for intervals, slopes in outcomes:
+        for name, interval in intervals.items():
+            runs.intervals[name].append(interval)
+        for name, slope in slopes.items():
+            runs.estimates[name].append(slope)
