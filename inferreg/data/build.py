@@ -1,32 +1,27 @@
 """From a source and a formula to a `Design`, settling everything over the whole of the data."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from inferreg.arrays import Array
 from inferreg.data import terms as rules
 from inferreg.data.columns import column_notes
 from inferreg.data.design import (
-    Block,
     Design,
     Grouping,
     Origin,
     check_size,
-    map_held,
-    spans,
-    typical_row,
 )
 from inferreg.data.encoding import Encoding, Factor, Input, code_terms
 from inferreg.data.expression import Node, evaluate
 from inferreg.data.files import without_totals
 from inferreg.data.formula import Formula
+from inferreg.data.passes import Encoder, design_passes, input_rows
 from inferreg.data.screening import Census, Screen, describe, dropped_notes
 from inferreg.data.source import Chunk, Source
 from inferreg.data.survey import sorted_labels
@@ -84,7 +79,7 @@ def build_design(source: Source, formula: Formula, roles: Roles, intercept: bool
 
     groups = [sorted_labels(census.labels[-1 - i]) for i in range(len(roles.groupings))]
     offsets, starts = (np.cumsum([0, *sizes]) for sizes in (source.sizes, census.kept))
-    encoder = _Encoder(
+    encoder = Encoder(
         encoding,
         screen,
         [
@@ -95,9 +90,9 @@ def build_design(source: Source, formula: Formula, roles: Roles, intercept: bool
     )
     groupings = [Grouping(n, len(groups[i]), i) for i, n in enumerate(roles.groupings)]
     read = column_notes([source.columns[name] for name in uses])
-    inputs = partial(_inputs, source, encoding)
+    inputs = partial(input_rows, source, encoding)
     small = source.in_memory and n_obs * encoding.width <= _HELD_VALUES
-    blocks, pivot = _blocks(source, encoder, census, hold=small or encoding.width >= n_obs)
+    blocks, pivot = design_passes(source, encoder, census.kept, small or encoding.width >= n_obs)
     return Design(
         encoding,
         n_obs,
@@ -277,74 +272,3 @@ def _encoding(
     if not encoding.names and not intercept:
         raise InferregError("The model has no terms and no intercept.")
     return encoding
-
-
-@dataclass(frozen=True)
-class _Encoder:
-    encoding: Encoding
-    screen: Screen
-    groupings: Sequence[tuple[str, Mapping[str, int]]]  # each with its labels' codes
-    starts: Mapping[int, int]  # a part's offset in the source, and among the rows used
-
-    def blocks(self, chunk: Chunk) -> Iterator[Block]:
-        kept = np.flatnonzero(self.screen.keep(chunk))
-        if not len(kept):
-            return
-        values = [factor.values(chunk) for factor in self.encoding.factors]
-        y = self.encoding.response.values(chunk)
-        w = chunk.numbers(self.screen.weights) if self.screen.weights else None
-        groups = np.empty((chunk.size, len(self.groupings)), dtype=np.int64)
-        for i, (name, known) in enumerate(self.groupings):
-            groups[:, i] = chunk.labels(name).recoded(known)
-        for span in spans(len(kept), self.encoding.width):
-            rows = span if len(kept) == chunk.size else kept[span]
-            yield Block(
-                self.encoding.matrix(values, rows, span.stop - span.start),
-                y[rows],
-                None if w is None else w[rows],
-                kept[span] + chunk.offset,
-                groups[rows],
-                self.starts[chunk.offset] + span.start,
-            )
-
-    def run(self, task: Callable[[Block], Any], chunk: Chunk) -> list[Any]:
-        return [task(block) for block in self.blocks(chunk)]
-
-    def pivot(self, chunk: Chunk) -> Array:
-        return typical_row(next(self.blocks(chunk)))
-
-
-def _map_blocks(source: Source, encoder: _Encoder, task: Callable[[Block], Any]) -> Iterator[Any]:
-    return chain.from_iterable(source.map(partial(encoder.run, task)))
-
-
-def _blocks(source: Source, encoder: _Encoder, census: Census, hold: bool) -> tuple[Any, Array]:
-    """A design's `map` and `pivot`. If `hold`, the rows are encoded once and kept."""
-    if hold:
-        rows = Block.join(list(_map_blocks(source, encoder, _own_copy)))
-        return partial(map_held, rows), typical_row(rows)
-    enough = min(max(census.kept), 1000)
-    first = next(i for i, kept in enumerate(census.kept) if kept >= enough)
-    (pivot,) = source.map(encoder.pivot, only=[first])
-    return partial(_map_blocks, source, encoder), pivot
-
-
-def _own_copy(block: Block) -> Block:
-    return replace(block, y=block.y.copy(), w=None if block.w is None else block.w.copy())
-
-
-def _input_rows(encoding: Encoding, rows: Array, chunk: Chunk) -> pd.DataFrame:
-    local = rows[(rows >= chunk.offset) & (rows < chunk.offset + chunk.size)] - chunk.offset
-    columns = {}
-    for item in encoding.inputs:
-        if item.kind == "text":
-            labels = chunk.labels(item.name)
-            columns[item.name] = np.array([*labels.names, None], dtype=object)[labels.codes[local]]
-        else:
-            columns[item.name] = chunk.numbers(item.name)[local]
-    return pd.DataFrame(columns, index=local + chunk.offset)
-
-
-def _inputs(source: Source, encoding: Encoding, rows: Array) -> pd.DataFrame:
-    parts = np.unique(np.searchsorted(np.cumsum(source.sizes), rows, side="right")).tolist()
-    return pd.concat(source.map(partial(_input_rows, encoding, rows), only=parts or [0]))

@@ -161,9 +161,13 @@ class Source:
     def n_rows(self) -> int:
         return sum(self.sizes)
 
+    @property
+    def on_cluster(self) -> bool:
+        return hasattr(self.parts[0], "dask") or (use_cluster.get() and not self.in_memory)
+
     def _run(self, pairs: Sequence[tuple[Callable[[Part], T], Any]]) -> Iterator[T]:
         """Each task on its part."""
-        if hasattr(self.parts[0], "dask") or (use_cluster.get() and not self.in_memory):
+        if self.on_cluster:
             return on_dask(pairs)
         return in_order(lambda pair: pair[0](pair[1]), pairs)
 
