@@ -95,7 +95,9 @@ class _Run:
     def audit(self) -> r.AuditRecord:
         plan, design = self.plan, self.resampling.design
         repeats = (plan.repeats, plan.repeats) if plan.repeats else affordable_repeats(design)
-        audit = run_audit(design, repeats, plan.level, plan.noise, self.resampling.seed, self.scores)
+        audit = run_audit(
+            design, repeats, plan.level, plan.noise, self.resampling.seed, self.scores
+        )
         self.notes += audit.notes
         return recording.audit_record(audit)
 

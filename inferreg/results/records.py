@@ -45,6 +45,14 @@ class Variable:
 
 
 @dataclass(frozen=True)
+class Logged:
+    """A response that is the logarithm of a column."""
+
+    column: str
+    base: float  # the natural log of the logarithm's base
+
+
+@dataclass(frozen=True)
 class Data:
     label: str
     rows_read: int
@@ -57,6 +65,9 @@ class Data:
     clusters: list[str]
     variables: list[Variable]
     deviations: Array  # of each column of the design
+    response_median: float
+    logged: Logged | None
+    notes: list[Note]  # those that came from reading and encoding
 
 
 @dataclass(frozen=True)
@@ -160,6 +171,7 @@ class Linear:
     anova: list[TermTest]
     requested: list[Estimate]  # the user's hypotheses and derived quantities
     geometry: Geometry
+    against: TermTest | None = None  # the likelihood-ratio test against a smaller formula
     diagnostics: list[Diagnostic] = field(default_factory=list)
     sensitivity: list[SensitivityRow] = field(default_factory=list)
     robust: str = ""

@@ -1,0 +1,228 @@
+"""The commands. Each imports the library only once it runs, so that --help is quick."""
+
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from inferreg import __version__
+from inferreg.cli import flags
+from inferreg.cli.terminal import DISAGREEMENT, exit_status, say, working, write
+from inferreg.errors import InferregError
+from inferreg.results.output import check_target, write_text
+
+if TYPE_CHECKING:
+    from inferreg.analysis.api import Analysis
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Data = Annotated[
+    str, typer.Argument(metavar="DATA", help="A file, a folder of files, or - for stdin.")
+]
+Saved = Annotated[str, typer.Argument(metavar="RESULTS", help="A file saved with --json.")]
+Page = Annotated[str, typer.Option("-o", "--output", metavar="FILE", help="The report to write.")]
+Json = Annotated[str | None, typer.Option("--json", metavar="FILE", help="Also save the results.")]
+Format = Annotated[
+    str, typer.Option("--format", metavar="NAME", help="text, csv, json, markdown or latex.")
+]
+
+
+def _command(*groups: flags.Group) -> Callable[[Callable[..., None]], None]:
+    """Register a command, with the flags of `groups` standing in for its `**options`."""
+
+    def register(function: Callable[..., None]) -> None:
+        own = list(inspect.signature(function).parameters.values())[:-1]
+        parameters = own + [parameter for group in groups for parameter in group.parameters()]
+
+        def run(**given: Any) -> None:
+            with exit_status():
+                function(**flags.keywords(given))
+
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        app.command(function.__name__, help=function.__doc__)(run)
+
+    return register
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        write(f"inferreg {__version__}\n")
+        raise typer.Exit
+
+
+@app.callback()
+def _main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """From a data file to a checked regression report. Start with: inferreg demo"""
+
+
+def _finish(analysis: "Analysis", written: list[str]) -> None:
+    from inferreg.report.summary import summarize
+
+    summary = summarize(analysis._results)
+    write("\n".join(summary.lines(cautions=False)) + "\n")
+    say(f"Wrote {' and '.join(written)}.")
+    if not summary.agrees:
+        raise typer.Exit(DISAGREEMENT)
+
+
+def _report(data: str, output: str, json: str | None, **options: Any) -> None:
+    inputs = [name for name in (data, options.get("test")) if name]
+    written = [output, *([] if json is None else [json])]
+    if len({check_target(name, inputs).resolve() for name in written}) < len(written):
+        raise InferregError("-o and --json name the same file. Give each its own.")
+    templates = options.pop("templates", None)
+    with working(options.pop("scheduler", None)) as notes:
+        from inferreg.analysis.api import analyze
+        from inferreg.report.render import template
+
+        template(templates)  # a mistake in it shows before the work, not after
+        analysis = analyze(data=data, **options)
+        page = analysis.to_html(templates=templates)
+        if json is not None:
+            analysis.to_json(json)
+        write_text(output, page, inputs)
+        notes += analysis.notes
+    _finish(analysis, written)
+
+
+@_command(flags.PAGE)
+def demo(output: Page = "report.html", json: Json = None, **options: Any) -> None:
+    """Write the report for a bundled study of 442 diabetes patients."""
+    from inferreg.datasets import _path
+
+    options = {"title": "What goes with the progression of diabetes?"} | options
+    _report(str(_path("diabetes")), output, json, formula="progression ~ .", **options)
+
+
+@_command(
+    flags.QUESTION,
+    flags.INFERENCE,
+    flags.PENALTY,
+    flags.COMPARISON,
+    flags.AUDIT,
+    flags.PAGE,
+    flags.READING,
+)
+def report(
+    data: Data,
+    output: Page = "report.html",
+    json: Json = None,
+    intervals: Annotated[
+        str, typer.Option(metavar="KIND", help="Which lead: normal or t.")
+    ] = "normal",
+    **options: Any,
+) -> None:
+    """Fit, check and compare the models, and write an HTML report."""
+    _report(data, output, json, intervals=intervals, **options)
+
+
+@_command(flags.QUESTION, flags.INFERENCE, flags.PENALTY, flags.READING)
+def fit(
+    data: Data,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="mle (the default), ols, ridge, lasso, elastic_net or best_subset; several go side by side.",
+        ),
+    ] = None,
+    format: Format = "text",
+    show: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TABLE",
+            help="Another table: anova, diagnostics, vif, influence, sensitivity, sigma, covariance, path, cv, debiased, polyhedral, split, stability, seeds, translations, bias_variance, by_size or trace.",
+        ),
+    ] = None,
+    sigma: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SD", help="The noise's deviation, if known, for intervals after selection."
+        ),
+    ] = None,
+    time_limit: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="For the subset search (60).")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Fit a model and print its table."""
+    with working(options.pop("scheduler", None)) as notes:
+        from inferreg.cli.tables import fit_text
+
+        options |= {"data": data, "sigma": sigma, "time_limit": time_limit}
+        text = fit_text(model or ["mle"], format, show, options, notes)
+    write(text)
+
+
+@_command(flags.QUESTION, flags.COMPARISON, flags.READING)
+def compare(data: Data, format: Format = "text", **options: Any) -> None:
+    """Print each model's held-out error, and whether the differences are real."""
+    with working(options.pop("scheduler", None)) as notes:
+        from inferreg.cli.tables import comparison_text
+
+        text = comparison_text(format, {"data": data, **options}, notes)
+    write(text)
+
+
+@_command(flags.READING)
+def predict(
+    results: Saved,
+    new: Annotated[str, typer.Argument(metavar="NEW_DATA", help="The rows to predict.")],
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="mle; where that does not exist, the best model."),
+    ] = None,
+    interval: Annotated[
+        str | None,
+        typer.Option(metavar="KIND", help="mean, observation, conformal or conformal_scaled."),
+    ] = None,
+    level: Annotated[float, typer.Option(metavar="LEVEL", help="The intervals' level.")] = 0.95,
+    weights: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The new rows' weights.")
+    ] = None,
+    output: Annotated[
+        str | None,
+        typer.Option("-o", "--output", metavar="FILE", help="A CSV file, in place of stdout."),
+    ] = None,
+    **options: Any,
+) -> None:
+    """Predict new rows from saved results, as CSV."""
+    if output is not None:
+        check_target(output, [results, new])
+    with working() as notes:
+        from inferreg.analysis.api import load
+        from inferreg.cli.tables import prediction_text
+
+        analysis = load(results)
+        table, said = analysis._predictor(model).table(
+            new, interval, level, weights, options.get("read")
+        )
+        text = prediction_text(analysis._results, table, interval is not None)
+        notes += said
+    if output is None:
+        write(text)
+    else:
+        write_text(output, text, [results, new])
+
+
+@_command(flags.PAGE)
+def render(results: Saved, output: Page = "report.html", **options: Any) -> None:
+    """Write the report again from saved results, without the data."""
+    check_target(output, [results])
+    with working():
+        from inferreg.analysis.api import load
+
+        analysis = load(results)
+        analysis.to_html(output, **options)
+    _finish(analysis, [output])
