@@ -1,9 +1,10 @@
 """How often each kind of 95% interval covers its target, by simulation.
 
-    python benchmarks/coverage.py [--designs 20] [--repeats 50] [--shapes tall correlated wide]
+    python benchmarks/coverage.py [--designs 20] [--repeats 50] [--shapes tall wide ...]
 
 A cell is one shape of design and one kind of noise. It has `designs` matrices X, with `repeats`
-responses drawn on each, and every repeat chooses lambda again. Prints Markdown tables.
+responses drawn on each, and every repeat chooses lambda again, except for the conformal intervals
+and the first polyhedral one, which fix it at sqrt(log(p) / n). Prints Markdown tables.
 """
 
 import argparse
@@ -17,7 +18,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import inferreg as ir
-from inferreg.inference.debiased import node_scores
+from inferreg.inference.debiased import is_exact, node_scores
 
 NEW_ROWS = 100
 SIGNALS = (1.0, -0.8, 0.6, 0.5, -0.4)
@@ -38,8 +39,9 @@ class Shape:
 
 SHAPES = {
     "tall": Shape(100, 50, 0.5),
-    "correlated": Shape(100, 50, 0.9),
+    "correlated": Shape(100, 80, 0.9),
     "wide": Shape(100, 300, 0.5),
+    "long": Shape(400, 10, 0.5),
 }
 # Each has variance 1 on average. `driver` is the column of the largest signal.
 NOISES = {
@@ -83,7 +85,7 @@ def intervals(shape, x, y, beta, new_x, new_y, scores, seed):
         yield "naive refit", *ends(refit), projection(x, mean, chosen)
 
     # This is infer("debiased"), but for the node-wise fits, which depend on X alone.
-    if p >= n and not scores:
+    if not scores and not is_exact(n, p + 1):
         scores.append(node_scores(fit._tuned.path.problem))
     low, high = ends(fit._selection.debiased(0.95, None, *scores)[0])
     for name, terms in [("signals", signal), ("nulls", ~signal)]:
@@ -100,8 +102,13 @@ def intervals(shape, x, y, beta, new_x, new_y, scores, seed):
     table = fit.infer("split")
     yield "split", *ends(table), population_projection(shape, beta, positions(table))
 
-    # This is predict_interval(kind="conformal"), without reading the new rows as a table.
-    yield "conformal", *fixed._conformal.interval(new_x, np.ones(NEW_ROWS), 0.95, False), new_y
+    # This is predict_interval, without reading the new rows as a table.
+    driver = np.abs(new_x[:, largest[0]])
+    noisiest = driver > np.quantile(driver, 0.8)
+    for name, scaled in [("conformal", False), ("conformal_scaled", True)]:
+        low, high = fixed._conformal.interval(new_x, np.ones(NEW_ROWS), 0.95, scaled)
+        yield name, low, high, new_y
+        yield f"{name}, noisiest fifth", low[noisiest], high[noisiest], new_y[noisiest]
 
 
 def study(name, designs, repeats):

@@ -5,6 +5,7 @@ jackknife+". With one fold it is split conformal, which is used for large data.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,9 +14,10 @@ from inferreg.arrays import Array, row_squares
 from inferreg.data.design import Block, Design
 from inferreg.data.folds import Folds
 from inferreg.notes import Note, caution, info
+from inferreg.tuning.cells import Cells
+from inferreg.tuning.nested import Procedure
 
-SPLIT_ABOVE = 10_000  # rows
-_LEAST_SCORES = 1_000  # for split conformal
+_SPLIT_ABOVE = 10_000  # rows of the working sample
 _MOST_FEATURES = 300
 
 
@@ -140,20 +142,34 @@ class HeldOut:
     def sizes(self) -> Array:
         return np.abs(self.block.y - self.prediction) * np.sqrt(self.block.weights)
 
-    def member(self, split: int) -> tuple[Member, Array]:
-        """The member for a split, and its rows' scaled scores in their own order."""
+    def member(self, split: int) -> Member:
+        """The noise's scale is learnt from the rows outside the split."""
         own, x, sizes = self.split == split, self.block.x, self.sizes
         noise = fit_noise_scale(x[~own], self.prediction[~own], sizes[~own])
         scaled = sizes[own] / noise.at(x[own], self.prediction[own])
-        return Member(self.coefs[split], np.sort(sizes[own]), noise, np.sort(scaled)), scaled
+        return Member(self.coefs[split], np.sort(sizes[own]), noise, np.sort(scaled))
 
 
-def calibrate(design: Design, folds: Folds, held_out: HeldOut) -> Conformal:
-    splits, counts = np.unique(held_out.split, return_counts=True)
-    # A single fold may be one cluster or one stretch of time, which would not stand for the rest.
-    if design.n_obs > SPLIT_ABOVE and folds.random and not design.clusters:
-        splits = splits[-1 - int(np.sum(np.cumsum(counts[::-1]) < _LEAST_SCORES)) :]
-    notes = []
+def _one_split(cells: Cells, procedure: Procedure, seed: int) -> Member:
+    """Two fifths of the folds calibrate: 4,000 scores fix the coverage to within a point."""
+    block, positions = cells.design.working_sample(seed)
+    training = cells.everything[: -(2 * cells.folds.size // 5)]
+    coef = procedure.fit(cells, training)
+    held = cells.folds.cell_of(positions, block.groups) > training[-1]
+    rows = HeldOut(block, held.astype(int), block.x @ coef[1:] + coef[0], np.array([coef, coef]))
+    return rows.member(1)
+
+
+def calibrate(
+    cells: Cells, procedure: Procedure, seed: int, held_out: Callable[[], HeldOut]
+) -> Conformal:
+    """`held_out` refits the model without each fold, which large data does not need."""
+    design, folds = cells.design, cells.folds
+    # A few clusters, or one stretch of time, would not stand for the rest.
+    exchangeable = folds.random and not design.clusters
+    if exchangeable and folds.size > 2 and len(design.working_sample(seed)[1]) > _SPLIT_ABOVE:
+        return Conformal((_one_split(cells, procedure, seed),), ())
+    rows, notes = held_out(), []
     if design.clusters or folds.forward:
         how = "held out whole clusters" if design.clusters else "held out later rows"
         message = (
@@ -164,4 +180,4 @@ def calibrate(design: Design, folds: Folds, held_out: HeldOut) -> Conformal:
     elif not folds.random:
         message = "The conformal guarantee holds only if the given folds were drawn at random."
         notes.append(info("conformal_given_folds", message))
-    return Conformal(tuple(held_out.member(split)[0] for split in splits), tuple(notes))
+    return Conformal(tuple(map(rows.member, np.unique(rows.split))), tuple(notes))

@@ -51,6 +51,7 @@ class Satterthwaite:
         q, clusters, k = len(contrasts), len(self.starts), len(self.core)
         if q > 1 and q * q * clusters * k * min(clusters, k) > _MOST_WORK:
             return min(self.of(row[None]) for row in contrasts)
+        contrasts = contrasts / np.maximum(np.abs(contrasts).max(axis=1, keepdims=True), 1e-300)
         a = contrasts @ self.adjusted.T
         f = np.array([np.add.reduceat(self.z * row[:, None], self.starts) for row in a])
         expected = a @ a.T + np.einsum("sgk,tgk->st", f @ self.core, f)

@@ -1,17 +1,23 @@
-"""Verdicts on a fit's assumptions. A departure is a problem only if it is both clear and large."""
+"""Verdicts on a fit's assumptions. A departure is a problem only if it is both clear and large.
 
-from dataclasses import dataclass
+A problem becomes a caution on a report's first screen, so the findings avoid technical terms.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from inferreg.formatting import figure, percent, row_list
+from inferreg.arrays import row_squares
+from inferreg.formatting import figure, percent, quoted, row_list
 from inferreg.inference.hypotheses import term_columns
 from inferreg.inference.influence import condition_number, variance_inflation
 from inferreg.inference.regression import Regression
 from inferreg.inference.residual_tests import Outcome, ResidualTests
 from inferreg.notes import Note, caution
 
-_CLEAR = 0.01
+_CLEAR = 0.01  # a p-value
+# The sizes at which a departure matters; see `residual_tests` for how each is measured.
+_CURVE, _SPREAD, _SKEWNESS, _KURTOSIS, _SERIAL = 0.02, 0.35, 0.8, 2.0, 0.2
 
 
 @dataclass(frozen=True)
@@ -23,131 +29,181 @@ class Diagnostic:
     p_value: float
     verdict: str  # ok; minor (detectable, but small); handled (by the covariance); or problem
     finding: str
-    consequence: str
-    remedy: str
+    consequence: str = "None."
+    remedy: str = "None needed."
 
     def notes(self) -> list[Note]:
         message = f"{self.finding} {self.consequence} {self.remedy}"
         return [caution(self.code, message)] if self.verdict == "problem" else []
 
+    def found(self, verdict: str, finding: str, consequence: str, remedy: str) -> "Diagnostic":
+        return replace(
+            self, verdict=verdict, finding=finding, consequence=consequence, remedy=remedy
+        )
 
-def _judged(
-    code: str,
-    check: str,
-    outcome: Outcome,
-    large: bool,
-    handled: bool,
-    texts: tuple[str, str, str, str],
-) -> Diagnostic:
-    """`texts` are the finding if all is well, and the finding, consequence and remedy if not."""
-    well, finding, consequence, remedy = texts
-    if not outcome.p_value < _CLEAR:
-        verdict, finding, consequence, remedy = "ok", well, "None.", "None needed."
-    elif not large:
-        verdict, consequence, remedy = "minor", "Too small to matter much.", "None needed."
-    elif handled:
-        verdict, consequence = "handled", "The chosen standard errors allow for it."
-        remedy = "For predictions, use conformal intervals."
-    else:
-        verdict = "problem"
-    return Diagnostic(
-        code,
-        check,
-        outcome.test,
-        float(outcome.statistic),
-        float(outcome.p_value),
-        verdict,
-        finding,
-        consequence,
-        remedy,
-    )
+    def judged(self, large: bool, finding: str, consequence: str, remedy: str) -> "Diagnostic":
+        """The verdict of a test, given what to say if it finds a large departure."""
+        if not self.p_value < _CLEAR:
+            return self
+        if not large:
+            return self.found("minor", finding, "Too small to matter much.", self.remedy)
+        return self.found("problem", finding, consequence, remedy)
+
+    def handled(self, remedy: str) -> "Diagnostic":
+        if self.verdict != "problem":
+            return self
+        return self.found("handled", self.finding, "The chosen errors allow for it.", remedy)
+
+
+def _passed(code: str, check: str, outcome: Outcome, finding: str) -> Diagnostic:
+    statistic, p_value = float(outcome.statistic), float(outcome.p_value)
+    finding = "There is too little variety in the data to tell." if np.isnan(p_value) else finding
+    return Diagnostic(code, check, outcome.test, statistic, p_value, "ok", finding)
 
 
 def diagnose(regression: Regression, tests: ResidualTests) -> list[Diagnostic]:
-    kind = regression.choice.kind
-    spread = min(tests.by_predictors, tests.by_fitted, key=lambda o: (o.p_value, -o.size))
-    spread = Outcome(
-        spread.test, spread.statistic, min(2 * spread.p_value, 1), spread.size, spread.where
-    )
-    curve, shape, serial = tests.curvature, tests.normality, tests.serial
     return [
-        _judged(
-            "nonlinearity", "Straight-line form", curve, curve.size > 0.02, False,
-            (
-                "No curve shows in the residuals.",
-                f"The residuals curve along {curve.where}; the curve is {percent(curve.size, 1)} of their variance.",
-                "Slopes are averages over a bend, and predictions are off at the ends.",
-                "Try a log, poly(x, 2) or ns(x, 3).",
-            ),
-        ),
-        _judged(
-            "unequal_variance", "Equal variance", spread, spread.size > 0.35, kind != "classical",
-            (
-                "The noise is about the same size throughout.",
-                f"The noise's variance changes with {spread.where}, typically by {percent(spread.size)}.",
-                "Classical intervals can be too narrow or too wide.",
-                "Use --cov HC3, or the log of the response.",
-            ),
-        ),
-        _judged(
-            "non_normality", "Normal noise", shape, abs(tests.skewness) > 0.8 or shape.size > 2, False,
-            (
-                "The residuals look normal.",
-                f"The residuals are not normal (skewness {tests.skewness:.1f}, excess kurtosis {shape.size:.1f}).",
-                "Classical intervals for new observations are unreliable"
-                + (", and so are those for coefficients." if regression.fit.df_resid < 50 else "."),
-                "Use conformal intervals, and check the most extreme rows.",
-            ),
-        ),
-        _judged(
-            "serial_correlation", "Independent rows", serial, abs(serial.size) > 0.2, kind in ("HAC", "CR1", "CR2"),
-            (
-                "Neighbouring rows have unrelated residuals.",
-                f"Neighbouring rows have correlated residuals ({serial.size:.2f}).",
-                "If the rows are in time order or in groups, the intervals are wrong.",
-                "Use --cov HAC for a series, or --cluster for groups.",
-            ),
-        ),
-        _influence(tests),
+        _linearity(tests.curvature),
+        _variance(regression, tests),
+        _normality(regression, tests),
+        _independence(regression, tests),
+        _influence(regression, tests),
         _collinearity(regression),
-    ]  # fmt: skip
+    ]
 
 
-def _influence(tests: ResidualTests) -> Diagnostic:
+def _linearity(curve: Outcome) -> Diagnostic:
+    passed = _passed("nonlinearity", "Straight-line form", curve, "The residuals show no curve.")
+    return passed.judged(
+        curve.size > _CURVE,
+        f"The model misses a curve along {curve.where}, worth {percent(curve.size, 1)} of the "
+        "variation that it leaves unexplained.",
+        "Slopes are averages over a bend, and predictions are off at the ends.",
+        "Try a log, poly(x, 2), ns(x, 3) or an interaction.",
+    )
+
+
+def _variance(regression: Regression, tests: ResidualTests) -> Diagnostic:
+    both = [
+        replace(o, p_value=min(2 * o.p_value, 1)) for o in (tests.by_predictors, tests.by_fitted)
+    ]
+    spread = min(both, key=lambda o: (o.p_value >= _CLEAR or o.size <= _SPREAD, o.p_value, -o.size))
+    passed = _passed(
+        "unequal_variance", "Equal variance", spread, "The noise is of about one size throughout."
+    )
+    result = passed.judged(
+        spread.size > _SPREAD,
+        f"The noise is larger for some rows than for others: its variance changes with "
+        f"{spread.where}, typically by {percent(spread.size)}.",
+        "The usual intervals can be too narrow or too wide.",
+        "Use robust errors (--cov HC3), or the log of the response.",
+    )
+    if regression.choice.kind == "classical":
+        return result
+    return result.handled("For new rows, use the conformal_scaled intervals.")
+
+
+def _normality(regression: Regression, tests: ResidualTests) -> Diagnostic:
+    skewness, kurtosis = tests.skewness, tests.normality.size
+    lopsided, heavy = abs(skewness) > _SKEWNESS, kurtosis > _KURTOSIS
+    if lopsided or (not heavy and skewness**2 > kurtosis**2 / 4):
+        side = "above" if skewness > 0 else "below"
+        shape = f"the largest misses lie mostly {side} the fit"
+    else:
+        shape = f"large misses are {'more' if kurtosis > 0 else 'less'} common than it allows"
+    also = ", and so are those for coefficients" if regression.fit.df_resid < 50 else ""
+    passed = _passed("non_normality", "Normal noise", tests.normality, "The residuals look normal.")
+    return passed.judged(
+        lopsided or heavy,
+        f"The noise does not follow a bell curve: {shape}.",
+        f"The usual intervals for new rows are unreliable{also}.",
+        "Check the most extreme rows, and use conformal intervals for predictions.",
+    )
+
+
+def _independence(regression: Regression, tests: ResidualTests) -> Diagnostic:
+    serial = tests.serial
+    passed = _passed(
+        "serial_correlation", "Independent rows", serial, "Neighbouring rows are unrelated."
+    )
+    sorting = " The rows are in order of the response, and sorting alone can cause this."
+    result = passed.judged(
+        abs(serial.size) > _SERIAL,
+        f"Neighbouring rows miss the fit in {'the same' if serial.size > 0 else 'opposite'} "
+        f"direction{'s' * (serial.size <= 0)} (correlation {serial.size:.2f})."
+        + sorting
+        * tests.sorted_by_response,
+        "If the rows are in time order or in groups, the intervals are wrong.",
+        "Use --cov HAC for a series, or --cluster for groups.",
+    )
+    across = tests.serial_across_clusters
+    within = regression.choice.kind.startswith("CR") and (
+        abs(across.size) <= _SERIAL or not across.p_value < _CLEAR
+    )
+    return result.handled("None needed.") if regression.choice.kind == "HAC" or within else result
+
+
+def _resting_terms(regression: Regression, tests: ResidualTests) -> tuple[list[str], list[int]]:
+    """Numeric terms that one row of leverage 1 all but decides, and those rows."""
+    encoding, pinned = regression.design.encoding, tests.pinned
+    numeric = [
+        j
+        for term, at in zip(encoding.terms, term_columns(regression), strict=True)
+        if not any(encoding.factors[i].categorical for i in term.factors)
+        for j in at
+    ]
+    t = regression.loadings[numeric]
+    decides = (t @ pinned.u.T) ** 2 > 0.9 * row_squares(t)[:, None]
+    names = np.array(regression.names)[numeric]
+    return names[decides.any(axis=1)].tolist(), pinned.rows[decides.any(axis=0)].tolist()
+
+
+def _influence(regression: Regression, tests: ResidualTests) -> Diagnostic:
     distance, rows = tests.influential.distance, tests.influential.block.rows
     largest = float(distance.max(initial=0))
-    verdict = "problem" if largest > 1 else "minor" if largest > 0.5 else "ok"
-    texts = ("No single row moves the fit much.", "None.", "None needed.")
-    if verdict != "ok":
-        texts = (
-            f"The fit leans on data {row_list(rows[distance > 0.5])} (Cook's distance up to {figure(largest, 2)}).",
-            "Some estimates would move by more than their standard error without it.",
+    passed = Diagnostic(
+        "influential_rows", "No dominant row", "Cook's distance", largest, np.nan, "ok",
+        "No single row moves the fit much.",
+    )  # fmt: skip
+    terms, deciding = _resting_terms(regression, tests)
+    if terms:
+        return passed.found(
+            "problem",
+            f"The estimate of {quoted(terms, 4)} rests on data {row_list(deciding)} alone.",
+            "The other rows have no say in it.",
+            "Check that row for a typing error, or a code for a missing value.",
+        )
+    if largest > 0.5:
+        return passed.found(
+            "problem" if largest > 1 else "minor",
+            f"The fit leans on data {row_list(rows[distance > 0.5])}.",
+            "Leaving out one such row moves some estimates by about their standard error or more.",
             "Check those values for errors, and see the sensitivity table.",
         )
-    return Diagnostic(
-        "influential_rows", "No dominant row", "Cook's distance", largest, np.nan, verdict, *texts
-    )
+    if len(tests.pinned.rows):
+        return passed.found(
+            "minor",
+            f"The fit passes exactly through data {row_list(tests.pinned.rows)}, as it does for a "
+            "level with one row.",
+            "Such a row decides a coefficient alone, and an error in it cannot be seen.",
+            "Merge rare levels, if their coefficients matter.",
+        )
+    return passed
 
 
 def _collinearity(regression: Regression) -> Diagnostic:
     sizes = [max(len(at), 1) for at in term_columns(regression)]
     widening = (variance_inflation(regression) ** (0.5 / np.array(sizes))).dropna()
-    verdict, texts = "ok", ("The predictors carry separate information.", "None.", "None needed.")
-    if len(widening) and widening.max() ** 2 > 10:
-        verdict = "minor"  # the intervals stay valid; they are only wide
-        texts = (
-            f"Overlap with other predictors makes the interval of '{widening.idxmax()}' "
-            f"{figure(widening.max(), 2)} times as wide.",
-            "The intervals are valid, but overlapping terms cannot be told apart.",
-            "Drop or combine them, or use ridge for prediction.",
-        )
-    condition = condition_number(regression)
-    return Diagnostic(
-        "collinearity",
-        "Distinct predictors",
-        "condition number",
-        condition,
-        np.nan,
-        verdict,
-        *texts,
+    passed = Diagnostic(
+        "collinearity", "Distinct predictors", "condition number", condition_number(regression),
+        np.nan, "ok", "The predictors carry separate information.",
+    )  # fmt: skip
+    if not widening.max() ** 2 > 10:
+        return passed
+    return passed.found(
+        "minor",  # the intervals stay valid; they are only wide
+        f"Overlap with other predictors makes the interval of '{widening.idxmax()}' "
+        f"{figure(widening.max(), 2)} times as wide.",
+        "The intervals are valid, but overlapping terms cannot be told apart.",
+        "Drop or combine them, or use ridge for prediction.",
     )

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from scipy import optimize, special
 
-from inferreg.arrays import Array
+from inferreg.arrays import Array, row_squares
 from inferreg.solvers.problem import Problem, whitener
 
 _FAR = 1e12  # standard deviations, past which an end is infinite
@@ -53,21 +53,30 @@ def _standardised_end(below: float, above: float, log_odds: float) -> float:
     )
 
 
-def polyhedral(problem: Problem, b: Array, variance: float, level: float) -> dict[str, Array]:
-    """Columns of a table for the nonzero entries of `b`, on the problem's scale.
+def polyhedral(
+    problem: Problem, b: Array, variance: float, level: float
+) -> tuple[Array, dict[str, Array]]:
+    """The selected and unpenalised columns, and their table's columns in the data's units.
 
     `variance` is the noise's, over the sum of the weights. Only the sign conditions bind: those on
     the unselected columns involve residuals, which are independent of these estimates.
     """
     selected = np.flatnonzero(b)
     white = whitener(problem.submatrix(selected))
-    inverse = white @ white.T
-    estimate, error = inverse @ problem.c[selected], np.sqrt(variance * inverse.diagonal())
+    identified = len(problem.free_y) == len(problem.free)
+    terms = np.union1d(selected, problem.free) if identified else selected
+    # Each estimate in terms of independent effects: those of the selected, then of the free.
+    effects = np.zeros((white.shape[1], problem.width))
+    effects[:, selected] = white.T
+    loadings = problem.directions(effects)[:, terms + 1].T
+    squares = row_squares(loadings) + row_squares(problem.free_directions()[:, terms + 1].T)
+    estimate = problem.restore(problem.refit(selected)[None])[0, terms + 1]
+    error = np.sqrt(variance * squares)
     odds, rows = math.log((1 + level) / (1 - level)), []
     for j, (value, sd) in enumerate(zip(estimate, error, strict=True)):
         # How far this estimate must move, in standard errors, to bring each coefficient to zero.
         with np.errstate(divide="ignore"):
-            zeros = -b[selected] / (inverse[j] / inverse[j, j] * sd)
+            zeros = -b[selected] / (white @ loadings[j] / squares[j] * sd)
         below = float(-zeros[zeros < 0].max(initial=-np.inf))
         above = float(zeros[zeros > 0].min(initial=np.inf))
         p_value = 2 * special.expit(-abs(_log_odds(value / sd, below, above)))
@@ -75,4 +84,4 @@ def polyhedral(problem: Problem, b: Array, variance: float, level: float) -> dic
         rows.append((p_value, *ends, value - sd * below, value + sd * above))
     names = ("p_value", "conf_low", "conf_high", "limit_low", "limit_high")
     columns = dict(zip(names, np.reshape(rows, (-1, 5)).T, strict=True))
-    return {"estimate": estimate, "std_error": error, **columns}
+    return terms, {"estimate": estimate, "std_error": error, **columns}

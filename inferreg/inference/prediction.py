@@ -26,6 +26,7 @@ class Geometry:
     """What a least-squares fit knows of its design; see `LeastSquares` and `Covariance`."""
 
     shift: Array
+    at_shift: float  # the prediction there; from the origin, large offsets would cost digits
     basis: Array
     relations: Array
     spreads: Array
@@ -37,6 +38,7 @@ class Geometry:
         fit, covariance = regression.fit, regression.covariance
         return cls(
             fit.shift[1:-1],
+            float(fit.shift[-1] + fit.shifted_coef[0]),
             fit.basis,
             fit.relations,
             fit.spreads[:-1],
@@ -135,7 +137,10 @@ class Predictor:
     def _values(
         self, block: NewBlock, kind: str | None, level: float, conformal: Conformal | None
     ) -> Array:
-        prediction = block.x @ self.coef[1:] + self.coef[0]
+        if self.geometry:
+            prediction = (block.x - self.geometry.shift) @ self.coef[1:] + self.geometry.at_shift
+        else:
+            prediction = block.x @ self.coef[1:] + self.coef[0]
         w = np.ones(len(prediction)) if block.w is None else np.where(block.w > 0, block.w, np.nan)
         if conformal:
             return np.column_stack(

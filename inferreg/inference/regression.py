@@ -15,7 +15,7 @@ from inferreg.formatting import count, level_text, listing, percent, quoted
 from inferreg.inference.covariance import Covariance, CovarianceChoice
 from inferreg.inference.likelihood import log_likelihood, normal_coverage
 from inferreg.inference.sandwich import covariance
-from inferreg.inference.tables import estimates_table
+from inferreg.inference.tables import critical_value, estimates_table, two_sided_p
 from inferreg.moments.products import moments
 from inferreg.notes import Note, caution, info
 from inferreg.solvers.gradient import Descent, gradient_descent, stochastic_descent
@@ -46,6 +46,10 @@ class Regression:
     @property
     def names(self) -> list[str]:
         return [self.design.encoding.coefficient_names[j] for j in self.fit.kept]
+
+    @property
+    def aliased(self) -> list[str]:
+        return [self.design.encoding.coefficient_names[j] for j in self.fit.aliased]
 
     @property
     def coef(self) -> Array:
@@ -104,17 +108,25 @@ class Regression:
                 "not with the mean, and is usually much larger."
             )
             notes.append(info("r_squared_definition", message))
-        coverage = normal_coverage(fit.n, fit.rank, level)
-        if self.is_mle and fit.rss and coverage < level - 0.01:
-            classical = self.choice.kind == "classical"
-            message = (
-                f"With {count(fit.n, 'row')} and {count(fit.rank, 'coefficient')}, the MLE's "
-                f"{level_text(level)} normal intervals are too narrow: "
-                f"{'they cover' if classical else 'with classical errors they would cover'} "
-                f"{percent(coverage, 1)} of the time. Use the t intervals (ols)."
-            )
-            notes.append(caution("normal_interval_short", message))
-        return notes + descent_notes(self.descent)
+        return notes + self._normal_notes(level) + descent_notes(self.descent)
+
+    def _normal_notes(self, level: float) -> list[Note]:
+        fit = self.fit
+        if not (self.is_mle and fit.rss):
+            return []
+        size = f"{count(fit.n, 'row')} and {count(fit.rank, 'coefficient')}"
+        coverage, verb = normal_coverage(fit.n, fit.rank, level), "they cover"
+        if self.choice.kind.startswith("CR"):
+            clusters = min(way.size for way in self.design.clusters)
+            size, verb = count(clusters, "cluster"), "at best they cover about"
+            coverage = 1 - float(two_sided_p(critical_value(level, math.inf), clusters - 1))
+        elif self.choice.kind != "classical":
+            verb = "with classical errors they would cover"
+        message = (
+            f"With {size}, the MLE's {level_text(level)} normal intervals are too narrow: {verb} "
+            f"{percent(coverage, 1)} of the time. Use the t intervals (ols)."
+        )
+        return [caution("normal_interval_short", message)] if coverage < level - 0.01 else []
 
     def _alias_notes(self) -> list[Note]:
         names, causes = self.design.encoding.coefficient_names, []
@@ -126,10 +138,11 @@ class Regression:
             )
             causes.append(f"'{names[j]}' {cause}")
         more = [f"and {len(causes) - 3} more"] if len(causes) > 3 else []
+        subject = count(len(causes), "redundant column is", "redundant columns are")
         message = (
-            f"{count(len(causes), 'redundant column is', 'redundant columns are')} aliased, and left "
-            f"out of the fit: {'; '.join(causes[:3] + more)}. The columns that "
-            "stay carry the effects of those that go; choose which to keep by editing the formula."
+            f"{subject} aliased, and left out of the fit: {'; '.join(causes[:3] + more)}. The "
+            "columns that stay carry the effects of those that go; choose which to keep by editing "
+            "the formula."
         )
         return [caution("aliased", message)] if causes else []
 

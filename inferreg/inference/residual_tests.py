@@ -8,7 +8,7 @@ from scipy import special
 
 from inferreg.arrays import Array
 from inferreg.data.design import Block
-from inferreg.inference.influence import Influential, cooks_distance
+from inferreg.inference.influence import Influential, cooks_distance, standardized
 from inferreg.inference.regression import Regression
 from inferreg.inference.scores import Whitened
 from inferreg.inference.tables import f_test_p, two_sided_p
@@ -28,35 +28,50 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class _Lagged:
-    """The sum of products of neighbours, with the ends that join it to the next block."""
+class _Neighbours:
+    """Sums over pairs of consecutive rows, with the end rows that join one block to the next."""
 
-    total: float
-    first: float
-    last: float
+    sums: Array
+    first: Array
+    last: Array
+    ways: int
 
-    def __add__(self, other: "_Lagged") -> "_Lagged":
-        return _Lagged(self.total + other.total + self.last * other.first, self.first, other.last)
+    @classmethod
+    def of(cls, rows: Array, ways: int) -> "_Neighbours":
+        """Each row is a response, a scaled residual, `ways` cluster codes, and then its `u`."""
+        before, after, steps = rows[:-1], rows[1:], np.diff(rows[:, 0])
+        # Fitting alone correlates residuals: their covariance is minus the hat matrix's entry.
+        excess = before[:, 1] * after[:, 1]
+        excess += np.einsum("ij,ij->i", before[:, 2 + ways :], after[:, 2 + ways :])
+        apart = np.all(before[:, 2 : 2 + ways] != after[:, 2 : 2 + ways], axis=1)
+        sums = [excess.sum(), excess[apart].sum(), np.sum(steps > 0), np.sum(steps < 0)]
+        return cls(np.array(sums), rows[:1].copy(), rows[-1:].copy(), ways)
+
+    def __add__(self, other: "_Neighbours") -> "_Neighbours":
+        seam = self.of(np.r_[self.last, other.first], self.ways)
+        first, last = np.r_[self.first, other.first][:1], np.r_[self.last, other.last][-1:]
+        return _Neighbours(self.sums + other.sums + seam.sums, first, last, self.ways)
 
 
-def _sums(fit: LeastSquares, squared: Array, centre: float, block: Block) -> tuple:
+def _sums(fit: LeastSquares, squared: Array, centre: float, ways: int, block: Block) -> tuple:
     rows, root = Whitened.of(fit, block), np.sqrt(block.weights)
-    e = rows.residual / np.sqrt(fit.rss / fit.n)
-    spread = (
-        np.sqrt((fit.tss - fit.rss) / fit.weight) if fit.tss > fit.rss * (1 + 1e-12) else np.inf
-    )
+    e, free = rows.residual / np.sqrt(fit.rss / fit.df_resid), rows.leverage < 1
+    explained = fit.tss - fit.rss
+    spread = np.sqrt(explained / fit.weight) if explained > 1e-12 * fit.rss else np.inf
     fitted = (block.y - rows.residual / root - centre) / spread
     z = np.column_stack([np.ones(len(e)), fitted, fitted**2, rows.u / root[:, None], e**2])
     scaled = (block.x[:, squared - 1] - fit.shift[squared]) / fit.spreads[squared]
-    curves = np.column_stack([fitted**2, fitted**3, scaled**2]) * root[:, None]
+    curves = np.column_stack([fitted**2, fitted**3, scaled**2])
+    curves *= (root / np.sqrt(fit.weight / fit.n))[:, None]
     return (
         z.T @ z,
         rows.u.T @ curves,
         curves.T @ curves,
         e @ curves,
-        np.array([np.sum(e**power) for power in (1, 2, 3, 4)]) / fit.n,
-        _Lagged(e[1:] @ e[:-1], e[0], e[-1]),
+        np.vander(standardized(fit, rows)[free], 5, increasing=True).sum(axis=0),
+        _Neighbours.of(np.column_stack([block.y, e, block.groups[:, :ways], rows.u]), ways),
         Influential.of(block, cooks_distance(fit, rows)),
+        rows.take(~free),
     )
 
 
@@ -68,40 +83,57 @@ class ResidualTests:
     normality: Outcome
     skewness: float
     serial: Outcome
+    serial_across_clusters: Outcome  # from the neighbours that share no cluster
+    sorted_by_response: bool
     influential: Influential
+    pinned: Whitened  # the rows of leverage 1
 
 
 def residual_tests(regression: Regression) -> ResidualTests:
     """For a fit with some residual."""
-    fit, encoding, n = regression.fit, regression.design.encoding, regression.fit.n
+    fit, design, encoding = regression.fit, regression.design, regression.design.encoding
     plain = [
         span.stop
         for term, span in zip(encoding.terms, encoding.spans, strict=True)
         if len(term.factors) == len(span) == 1 and not encoding.factors[term.factors[0]].categorical
     ]
     squared = np.intersect1d(plain, fit.kept).astype(int)[:_MOST_SQUARED]
-    centre = regression.design.pivot[-1]
-    spread, cross, curves, pull, powers, lagged, influential = regression.design.total(
-        partial(_sums, fit, squared, centre)
+    spread, cross, curves, pull, powers, neighbours, influential, pinned = design.total(
+        partial(_sums, fit, squared, design.pivot[-1], len(design.clusters))
     )
     names = [encoding.coefficient_names[j] for j in squared]
-    mean, second, third, fourth = powers
-    variance = second - mean**2 or np.nan
-    skewness = (third - 3 * mean * second + 2 * mean**3) / variance**1.5
-    kurtosis = (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2 - 3
-    jarque_bera = n / 6 * (skewness**2 + kurtosis**2 / 4)
-    rho = lagged.total / n
+    products, products_apart, rises, falls = neighbours.sums
     return ResidualTests(
         _koenker(spread, np.r_[3 : 3 + fit.rank], "the predictors"),
         _koenker(spread, np.r_[1, 2], "the fitted value"),
         _curvature(fit, curves - cross.T @ cross, curves.diagonal(), pull, names),
-        Outcome("Jarque-Bera", jarque_bera, special.chdtrc(2, jarque_bera), kurtosis),
-        skewness,
-        Outcome(
-            "lag-1 autocorrelation", rho * n**0.5, float(two_sided_p(rho * n**0.5, np.inf)), rho
-        ),
+        *_jarque_bera(powers),
+        _autocorrelation(products, fit.df_resid),
+        _autocorrelation(products_apart, fit.df_resid),
+        not (rises and falls),
         influential,
+        pinned,
     )
+
+
+def _jarque_bera(powers: Array) -> tuple[Outcome, float]:
+    """From sums of powers of the standardised residuals. Also gives their skewness.
+
+    The size is their excess kurtosis.
+    """
+    n, (mean, second, third, fourth) = powers[0], powers[1:] / powers[0]
+    variance = second - mean**2 if second - mean**2 > 1e-10 else np.nan
+    skewness = (third - 3 * mean * second + 2 * mean**3) / variance**1.5
+    kurtosis = (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2 - 3
+    statistic = n / 6 * (skewness**2 + kurtosis**2 / 4)
+    return Outcome("Jarque-Bera", statistic, special.chdtrc(2, statistic), kurtosis), skewness
+
+
+def _autocorrelation(products: float, df: int) -> Outcome:
+    """Durbin and Watson's statistic as a correlation, less the mean that the design gives it."""
+    z = products / np.sqrt(df)
+    size = float(np.clip(products / df, -1, 1))
+    return Outcome("lag-1 autocorrelation", z, float(two_sided_p(z, np.inf)), size)
 
 
 def _koenker(products: Array, columns: Array, where: str) -> Outcome:
@@ -116,7 +148,7 @@ def _koenker(products: Array, columns: Array, where: str) -> Outcome:
     if not len(explained) or centred[-1, -1] <= 1e-10 * n:
         return Outcome("Breusch-Pagan", 0.0, 1.0, 0.0, where)
     statistic, df = n * (explained @ explained) / centred[-1, -1], len(explained)
-    size = np.sqrt(max(statistic - df, 0) * centred[-1, -1]) / n
+    size = np.sqrt(max(statistic - df, 0) * centred[-1, -1]) / products[0, -1]
     return Outcome("Breusch-Pagan", statistic, special.chdtrc(df, statistic), size, where)
 
 
@@ -134,7 +166,7 @@ def _curvature(
     ]:
         columns = [j for j in columns if left[j, j] > 1e-9 * before[j]]
         explained = pull[columns] @ whitener(left[np.ix_(columns, columns)])
-        q, share = len(explained), min(explained @ explained / fit.n, 1 - 1e-12)
+        q, share = len(explained), min(explained @ explained / fit.df_resid, 1 - 1e-12)
         if 0 < q < fit.df_resid:
             statistic = share / (1 - share) * (fit.df_resid - q) / q
             outcomes.append(

@@ -102,7 +102,14 @@ def _newey_west(
         f"small-sample correction. The rows are taken as one series in their given order{gaps}."
     )
     label = f"Newey-West (HAC, {count(lags, 'lag')})"
-    return replace(base, meat=series.meat, label=label, notes=(info("hac", message),)), heavy
+    notes = [info("hac", message)]
+    if lags > fit.n / 4:
+        message = (
+            f"With {count(lags, 'lag')} for only {fit.n:,} rows, Newey-West errors are too small. "
+            "Use fewer lags."
+        )
+        notes.append(caution("too_many_lags", message))
+    return replace(base, meat=series.meat, label=label, notes=tuple(notes)), heavy
 
 
 def _cluster_sums(
@@ -163,7 +170,7 @@ def _clustered(design: Design, fit: LeastSquares, base: Covariance) -> tuple[Cov
             )
             notes.append(caution("covariance_not_psd", message))
     if fewest.size < (_FEW_CLUSTERS if base.kind == "CR1" else 5):
-        remedy = "Use cov='CR2', which" if len(ways) == 1 else "One-way cov='CR2'"
+        remedy = "Use CR2 (--cov CR2), which" if len(ways) == 1 else "One-way CR2"
         message = f"There are only {fewest.size} clusters of '{fewest.name}', so " + (
             f"CR1 intervals tend to be too narrow. {remedy} is made for few clusters."
             if base.kind == "CR1"

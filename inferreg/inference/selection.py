@@ -27,6 +27,7 @@ _FULL = "each term's coefficient in the full model, with every term present."
 _SELECTED = "each selected term's coefficient in the model of the selected terms alone."
 _NOISE = "independent rows with Gaussian noise of equal variance"
 _HALVINGS = 50
+_FEW_DF = 20  # below which a normal 95% interval, in place of a t interval, covers under 93.6%
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,7 @@ class Selection:
             )
             notes = self.clusters_ignored("debiased errors")
             notes += _undefined(table, "is constant, or cannot be told apart from other terms")
+            notes += _noiseless(table)
         return _stated(table, _FULL, assumptions, notes)
 
     @cached_property
@@ -122,12 +124,11 @@ class Selection:
 
     @cached_property
     def _plain_lasso(self) -> "Selection":
-        """Debiasing starts from a sparse, standardised lasso; fit one if this is not that."""
+        """The standardised lasso of least held-out error, which leaves least bias to remove."""
         scaling = Scaling(self.design.encoding.intercept)
-        sparse = self.penalty.lam is None or np.count_nonzero(self.tuned.b) < self.design.n_obs / 2
-        if self.is_lasso and self.penalty.scaling == scaling and sparse:
-            return self
-        penalty = Penalty((1.0,), scaling)
+        penalty, curve = Penalty((1.0,), scaling), self.tuned.curve
+        if curve and replace(self.penalty, rule="min") == penalty:
+            return replace(self, penalty=penalty, tuned=replace(self.tuned, index=curve.minimum))
         tuned = penalty.tune(divide(self.design, random_folds(self.design, 10, self.seed)))
         return replace(self, penalty=penalty, tuned=tuned)
 
@@ -136,15 +137,12 @@ class Selection:
             raise InferregError(
                 "method='polyhedral' is for the plain lasso. Use 'debiased' or 'split'."
             )
-        problem, selected = self.tuned.path.problem, np.flatnonzero(self.tuned.b)
-        variance = self.noise(sigma)[0]
+        variance, df = (self if self.full or sigma else self._plain_lasso).noise(sigma)
         if not variance:
             raise InferregError("The data has no noise, so there is nothing to infer.")
-        columns = polyhedral(problem, self.tuned.b, variance / self.weight, level)
-        columns = {
-            k: v if k == "p_value" else v * problem.unscale[selected] for k, v in columns.items()
-        }
-        names = [self.design.encoding.names[j] for j in selected]
+        problem = self.tuned.path.problem
+        terms, columns = polyhedral(problem, self.tuned.b, variance / self.weight, level)
+        names = [self.design.encoding.names[j] for j in terms]
         table = estimates_table(
             names, columns["estimate"], columns["std_error"], np.inf, level
         ).assign(**columns)
@@ -156,6 +154,12 @@ class Selection:
             notes.append(
                 caution("polyhedral_approximate", f"{message} Fix lam, or use method='split'.")
             )
+        if df < _FEW_DF:
+            message = (
+                f"Sigma is estimated on only {df:.0f} degrees of freedom but treated as known, so "
+                "these intervals are too narrow. Give sigma, or use method='debiased'."
+            )
+            notes.append(caution("polyhedral_approximate", message))
         assumptions = (
             f"{_NOISE}; a lambda fixed in advance (approximate if it was cross-validated); and a "
             f"known sigma ({'given' if sigma else 'estimated here'}). Very long or infinite ends "
@@ -168,6 +172,7 @@ class Selection:
         table = split_intervals(cells, self.penalty, level, sigma)[1]
         notes = self.clusters_ignored("split errors")
         notes += _undefined(table, "is constant or redundant in the half that estimates")
+        notes += _noiseless(table)
         assumptions = (
             f"{_NOISE}. One half of the rows selects the terms, lambda included, and the other "
             "half estimates them, so the terms may differ from the full fit's and change with the "
@@ -224,6 +229,14 @@ def _undefined(table: pd.DataFrame, cause: str) -> list[Note]:
         "Drop or merge such terms."
     )
     return [caution("interval_undefined", message)]
+
+
+def _noiseless(table: pd.DataFrame) -> list[Note]:
+    message = (
+        "The fit is exact: there is no noise, so there are no p-values. Check whether the "
+        "response is constant, or was calculated from the predictors."
+    )
+    return [caution("exact_fit", message)] if (table["std_error"] == 0).any() else []
 
 
 def halves(design: Design, seed: int) -> Cells:

@@ -1,30 +1,52 @@
 """Whether conclusions survive a robust covariance, and the loss of the most influential rows."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array, root, row_squares
+from inferreg.data.design import Block
 from inferreg.inference.covariance import Covariance, CovarianceChoice
 from inferreg.inference.influence import Influential
 from inferreg.inference.regression import Regression
 from inferreg.inference.sandwich import covariance
 from inferreg.inference.scores import Whitened
 from inferreg.inference.tables import critical_value
-from inferreg.solvers.least_squares import LeastSquares
+from inferreg.moments.products import Moments, block_moments
+from inferreg.solvers.least_squares import least_squares
 
 
-def without_rows(fit: LeastSquares, rows: Whitened, t: Array) -> tuple[Array, Array, int]:
-    """The change in each contrast, its new classical error, and the df, by the deletion formulas."""
-    values, vectors = np.linalg.eigh(np.eye(len(rows.u)) - rows.u @ rows.u.T)
-    seen = values > 1e-8
-    white = vectors[:, seen] / np.sqrt(values[seen])
-    reach, residual, df = t @ rows.u.T, rows.residual @ white, fit.df_resid - int(seen.sum())
-    lost = row_squares(reach @ vectors[:, ~seen]) > 1e-12 * row_squares(t)
-    noise = max(fit.rss - residual @ residual, 0) / df if df > 0 else np.nan
-    errors = root(noise * (row_squares(t) + row_squares(reach @ white)))
-    return np.where(lost, np.nan, -(reach @ white) @ residual), np.where(lost, np.nan, errors), df
+def _moments_without(rows: Array, shift: Array, precise: bool, block: Block) -> Moments:
+    left_out = np.isin(block.rows, rows)
+    return block_moments(
+        block, shift, precise, np.flatnonzero(~left_out) if left_out.any() else None
+    )
+
+
+def without_rows(regression: Regression, rows: Array) -> tuple[Array, Array, float]:
+    """The coefficients, their classical errors and df; NaN for what the other rows cannot give.
+
+    A refit, since the deletion formulas lose every digit on just the rows that matter most.
+    """
+    design, kept = regression.design, regression.fit.kept
+    columns = kept[kept > 0] - 1
+
+    def remaining(precise: bool) -> Moments:
+        task = partial(_moments_without, rows, regression.fit.shift, precise)
+        return design.total(task).subset(columns)
+
+    fit = least_squares(remaining, design.encoding.intercept, design.n_obs * len(kept) ** 2)
+    sizes = np.abs(fit.relations) * np.maximum(
+        fit.spreads[:-1], regression.fit.spreads[np.r_[0, columns + 1]]
+    )
+    sizes[:, 0] = np.abs(fit.relations[:, 0] - fit.relations[:, 1:] @ fit.shift[1:-1])
+    lost = np.any(sizes > 1e-7 * sizes.max(axis=1, keepdims=True), axis=0)
+    df = fit.df_resid or np.nan
+    errors = np.sqrt(fit.rss / df * row_squares(fit.loadings))
+    coef, errors = np.where(lost, np.nan, [fit.coef, errors])[:, -len(kept) :]
+    return coef, errors, df
 
 
 @dataclass(frozen=True)
@@ -53,11 +75,10 @@ class Sensitivity:
 
     def table(self, level: float) -> pd.DataFrame:
         fit, coef, t = self.regression.fit, self.regression.coef, self.regression.loadings
-        change, errors, df = without_rows(fit, self.influential.take(np.arange(self.trimmed)), t)
         views = {
             "classical": (coef, root(self.classical.variances(t)), fit.df_resid),
             "robust": (coef, root(self.robust.variances(t)), self.robust.degrees(t)),
-            "trimmed": (coef + change, errors, df),
+            "trimmed": without_rows(self.regression, self.trimmed_rows),
         }
         columns, signs = {"estimate": coef}, []
         for name, (centre, error, degrees) in views.items():

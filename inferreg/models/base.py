@@ -127,7 +127,8 @@ class Fit(Printable):
 
     @cached_property
     def _conformal(self) -> Conformal:
-        return calibrate(self._design, self._resampling.cells.folds, self._held_out)
+        cells, seed = self._resampling.cells, self._resampling.seed
+        return calibrate(cells, self._procedure, seed, lambda: self._held_out)
 
     def _predictor(self) -> Predictor:
         return Predictor(

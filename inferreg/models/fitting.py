@@ -195,8 +195,9 @@ def elastic_net(
 ) -> PenalizedFit:
     """Minimise ``RSS/(2n) + lam * (l1_ratio * |b|_1 + (1 - l1_ratio)/2 * |b|^2)``.
 
-    `l1_ratio` is a number, or a list to choose from by cross-validation (by default 0.1, 0.5, 0.9
-    and 1). The other parameters are those of `lasso`.
+    `l1_ratio` is a number, or a list to choose from by cross-validation. Its effect depends on the
+    response's units, so the default list is what 0.1, 0.5, 0.9 and 1 would be for a response of
+    unit deviation. The other parameters are those of `lasso`.
 
     Examples
     --------

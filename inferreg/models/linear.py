@@ -9,8 +9,8 @@ import pandas as pd
 
 from inferreg.arrays import Array, root
 from inferreg.errors import InferregError
-from inferreg.formatting import figure, p_value
-from inferreg.inference import hypotheses
+from inferreg.formatting import figure, listing, p_value, short
+from inferreg.inference import expressions, hypotheses
 from inferreg.inference.diagnostics import diagnose
 from inferreg.inference.influence import influence, variance_inflation
 from inferreg.inference.likelihood import information_criteria, sigma_interval
@@ -23,6 +23,11 @@ from inferreg.models.base import Fit
 from inferreg.notes import Note, caution, info, warn
 from inferreg.solvers.gradient import Descent
 from inferreg.tuning.nested import LeastSquaresProcedure, Procedure
+
+_NO_TEST = (
+    "The {} does not exist: the covariance is singular for it, as when there are fewer clusters "
+    "than restrictions or a level has one row. Test fewer terms, or use classical errors."
+)
 
 
 def trace_table(descent: Descent | None) -> pd.DataFrame | None:
@@ -72,7 +77,7 @@ class LinearFit(Fit):
     @property
     def aliased(self) -> list[str]:
         """Columns left out because earlier ones already give them exactly."""
-        return [self._design.encoding.coefficient_names[j] for j in self._regression.fit.aliased]
+        return self._regression.aliased
 
     @property
     def std_error(self) -> pd.Series:
@@ -126,9 +131,8 @@ class LinearFit(Fit):
     @cached_property
     def notes(self) -> tuple[Note, ...]:
         notes = [*self._design.notes, *self._regression.notes()]
-        if self._regression.choice.kind != "classical" and _untestable(
-            self._regression, self._overall
-        ):
+        robust = self._regression.choice.kind != "classical" and self._regression.fit.rss
+        if robust and self._overall.df_num and math.isnan(self._overall.p_value):
             notes.append(info("no_overall_test", _NO_TEST.format("overall F test")))
         return tuple(notes)
 
@@ -157,7 +161,7 @@ class LinearFit(Fit):
         if hypothesis is None:
             table = hypotheses.joint_table("overall", self._overall)
         else:
-            table = hypotheses.linear_test(self._regression, _texts(hypothesis), level)
+            table = expressions.linear_test(self._regression, _texts(hypothesis), level)
         if self._regression.fit.rss and table["p_value"].isna().any():
             warn([caution("no_test", _NO_TEST.format("test"))])
         return table
@@ -176,12 +180,29 @@ class LinearFit(Fit):
         return hypotheses.likelihood_ratio(self._regression, smaller._regression)
 
     def derive(self, expression: str | Sequence[str], level: float = 0.95) -> pd.DataFrame:
-        """A smooth function of the coefficients and `sigma`, such as ``"a / b"``, with its interval."""
-        return hypotheses.derive(self._regression, _texts(expression), level)
+        """A smooth function of the coefficients and `sigma`, with its delta-method interval.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> fit = ir.mle("progression ~ bmi + bp", ir.datasets.diabetes())
+        >>> fit.derive("bmi / bp")["estimate"].round(1).item()
+        6.2
+        """
+        table, notes = expressions.derive(self._regression, _texts(expression), level)
+        warn(notes)
+        return table
 
     def influence(self) -> pd.DataFrame:
         """For each row used: fitted value, residuals, leverage and Cook's distance."""
-        return influence(self._regression)
+        table = influence(self._regression)
+        if len(pinned := table.index[table["leverage"] == 1]):
+            message = (
+                f"The fit passes exactly through the rows labelled {listing(pinned)} (leverage 1), "
+                "so they have no standardised residual or Cook's distance."
+            )
+            warn([caution("leverage_one", message)])
+        return table
 
     def vif(self) -> pd.Series:
         """The generalised variance inflation factor of each term."""
@@ -203,7 +224,7 @@ class LinearFit(Fit):
         return pd.DataFrame(rows).set_index("code")
 
     def sensitivity(self, level: float = 0.95) -> pd.DataFrame:
-        """Each t interval under classical and robust errors, and without the most influential rows.
+        """Each t interval under classical and robust errors, and without influential rows.
 
         `changes` marks the terms for which the three do not agree on whether zero is excluded.
         """
@@ -229,27 +250,14 @@ class LinearFit(Fit):
         )
         lines = [
             f"{title}: {self._design.origin.formula[:200]}",
-            f"{self._rows_line()}; standard errors: {regression.covariance.label}; 95% {law} intervals",
+            f"{self._rows_line()}; standard errors: {regression.covariance.label}; "
+            f"95% {law} intervals",
             f"sigma {figure(self.sigma)}, R² {figure(self.r_squared)}, log-likelihood "
             f"{figure(self.log_likelihood, 6)}, AIC {figure(self.aic, 6)}, BIC {figure(self.bic, 6)}",
         ]
         if math.isfinite(overall.statistic):
-            df = (
-                f"{overall.df_num} and {overall.df_den:.4g}"
-                if overall.df_den < 1e4
-                else f"{overall.df_num}"
-            )
+            df = f"{overall.df_num}" + f" and {short(overall.df_den)}" * (not regression.is_mle)
             lines.append(
                 f"Overall F {figure(overall.statistic)} on {df} df, p-value {p_value(overall.p_value)}"
             )
         return lines
-
-
-_NO_TEST = (
-    "The {} does not exist: the covariance is singular for it, as when there are fewer clusters "
-    "than restrictions or a level has one row. Test fewer terms, or use classical errors."
-)
-
-
-def _untestable(regression: Regression, test: hypotheses.Wald) -> bool:
-    return bool(regression.fit.rss and test.df_num and math.isnan(test.p_value))

@@ -54,6 +54,14 @@ class SampleFit(Printable):
         ]
 
 
+def _dimensions(values: Any) -> int:
+    """0 for rows of unequal length."""
+    try:
+        return np.ndim(values)
+    except ValueError:
+        return 0
+
+
 def _dropped(kept: int, given: int) -> list[Note]:
     if kept < 1:
         raise InferregError("There are no values to estimate from.")
@@ -77,7 +85,7 @@ def proportion(values: Any, success: Any = None) -> SampleFit:
     >>> table.loc["p", ["estimate", "wilson_low", "wilson_high"]].round(3).tolist()
     [0.25, 0.142, 0.402]
     """
-    if np.ndim(values) != 1:
+    if _dimensions(values) != 1:
         raise InferregError("values must be one sequence of outcomes.")
     outcomes = pd.Series(list(values), dtype=object)
     present = outcomes.dropna()
@@ -122,9 +130,9 @@ def proportion(values: Any, success: Any = None) -> SampleFit:
 
 def _numeric_rows(values: Any) -> tuple[list[str], Array]:
     if not hasattr(values, "columns") and not isinstance(values, dict):
-        if np.ndim(values) not in (1, 2):
+        if (dimensions := _dimensions(values)) not in (1, 2):
             raise InferregError("values must be one or several columns of numbers.")
-        single = np.ndim(values) == 1
+        single = dimensions == 1
         values = pd.DataFrame({"mean": list(values)} if single else values).infer_objects()
         values.columns = ["mean"] if single else [f"x{j + 1}" for j in range(values.shape[1])]
     source = table_source(values, ReadOptions())
@@ -157,6 +165,9 @@ def gaussian_mean(values: Any, sigma: Any = None) -> SampleFit:
     x = rows[~np.isnan(rows).any(axis=1)]
     (n, k), notes = x.shape, _dropped(len(x), len(rows))
     mean = x[0] + (x - x[0]).mean(axis=0)
+    reach = np.abs(x - mean).max(axis=0)
+    if np.any((reach > 1e140) | ((reach < 1e-140) & (reach > 0))):
+        raise InferregError("A column's spread is beyond 1e140 or below 1e-140. Rescale it.")
     scatter = (x - mean).T @ (x - mean) / n
     if sigma is not None:
         if np.ndim(sigma) > 1 or np.size(sigma) not in (1, k):

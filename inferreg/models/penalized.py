@@ -1,6 +1,7 @@
 """The result of `ridge`, `lasso` and `elastic_net`."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,6 +21,7 @@ from inferreg.models.linear import trace_table
 from inferreg.models.translation import Objective, Translated, translate
 from inferreg.notes import Note, caution, info, warn
 from inferreg.solvers.gradient import Descent
+from inferreg.solvers.problem import Problem
 from inferreg.tuning.cells import Cells
 from inferreg.tuning.nested import Procedure
 from inferreg.tuning.penalty import Penalty, Tuned
@@ -37,6 +39,27 @@ def residual_sum(cells: Cells, coef: Array) -> float:
     rss = cells.design.total(lambda b: b.weights @ (b.y - b.x @ coef[1:] - coef[0]) ** 2)
     size = scale + cells.weights.sum() * cells.design.pivot[-1] ** 2
     return float(rss) if rss > 1e-28 * size else 0.0
+
+
+def degenerate_notes(problem: Problem, likelihood: float, names: Sequence[str]) -> list[Note]:
+    """On a response with nothing to explain, and on unpenalised terms that repeat each other."""
+    notes = []
+    if problem.yy == 0:
+        message = "The response is constant, or the unpenalised terms fit it exactly."
+        notes.append(caution("constant_response", f"{message} There is nothing to select."))
+    elif math.isnan(likelihood):
+        message = (
+            "The fit is exact, so there is no log-likelihood, AIC or BIC. Either the response was "
+            "calculated from the predictors, or there are as many terms as rows."
+        )
+        notes.append(caution("exact_fit", message))
+    if len(problem.free_y) < len(problem.free):
+        message = (
+            f"The unpenalised terms ({quoted((names[j] for j in problem.free), 3)}) are redundant "
+            "among themselves, so their separate coefficients are arbitrary. Drop or penalise some."
+        )
+        notes.append(caution("unpenalized_redundant", message))
+    return notes
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -163,9 +186,7 @@ class PenalizedFit(Fit):
                 "Use a larger lambda, or drop nearly duplicate columns."
             )
             notes.append(caution("not_optimal", message))
-        if problem.yy == 0:
-            message = "The response is constant, or the unpenalised terms fit it exactly."
-            notes.append(caution("constant_response", f"{message} There is nothing to select."))
+        notes += degenerate_notes(problem, self.log_likelihood, self._design.encoding.names)
         return (*notes, *self._fitting_notes, *self._collinearity_notes(), *self._edge_notes())
 
     def _collinearity_notes(self) -> list[Note]:
@@ -190,8 +211,32 @@ class PenalizedFit(Fit):
             return [info("selection_not_unique", message)] if names else []
         return []
 
+    @property
+    def _grid_falls_short(self) -> bool:
+        """Whether the default grid ends as good as anywhere, yet still far from least squares."""
+        path, curve, penalty = self._tuned.path, self._tuned.curve, self._penalty
+        problem = path.problem
+        if curve is None or penalty.lambdas or penalty.lam is not None or problem.wide:
+            return False
+        if not path.l1_ratio or path.lambdas[-1] > 1.01e-6 * path.lambdas[0]:
+            return False
+        if curve.mse[-1] > (curve.mse + curve.std_error)[curve.minimum]:
+            return False
+        plain = problem.refit(np.arange(problem.width))
+        last, least = problem.mean_squares(np.array([path.b[-1], plain]))
+        return bool(last - least > 0.01 * least + 1e-8 * problem.yy)
+
     def _edge_notes(self) -> list[Note]:
         curve, name = self._tuned.curve, self._title
+        if self._grid_falls_short:
+            remedy = "Standardise the columns"
+            if self._penalty.scaling.standardize:
+                remedy = "Give the response in larger units, or leave l1_ratio to be chosen"
+            message = (
+                f"At this scale even the smallest lambda that can be solved accurately penalises "
+                f"the {name} heavily, so a better fit may have been missed. {remedy}."
+            )
+            return [caution("lambda_out_of_reach", message)]
         if curve is None or len(curve.mse) < 2 or 0 < curve.minimum < len(curve.mse) - 1:
             return []
         if self._penalty.lambdas:
@@ -207,7 +252,7 @@ class PenalizedFit(Fit):
 
     @property
     def _title(self) -> str:
-        return ("relaxed " * self._penalty.relax) + self._name.replace("_", " ")
+        return ("relaxed " * self._tuned.path.relaxed) + self._name.replace("_", " ")
 
     def table(self) -> pd.DataFrame:
         """The estimates. They are biased on purpose, so the other columns are NaN: see `infer`."""
@@ -312,7 +357,7 @@ class PenalizedFit(Fit):
         return table[self.coef.to_numpy() != 0] if len(table) > 30 else table
 
     def _heading(self) -> list[str]:
-        mix = f", l1_ratio {self.l1_ratio:g}" if 0 < self.l1_ratio < 1 else ""
+        mix = f", l1_ratio {self.l1_ratio:.10g}" if 0 < self.l1_ratio < 1 else ""
         return [
             f"{self._title.capitalize()}: {self._design.origin.formula[:200]}",
             f"{self._rows_line()}; lambda {figure(self.lam)}{mix} ({self._chosen_by})",

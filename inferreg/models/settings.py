@@ -84,6 +84,7 @@ class Settings:
     seed: Any = 0
     # Replaces the time limit by a count of operations, where results must repeat exactly.
     search_work: float | None = None
+    usual_ratios: tuple[float, ...] = _L1_RATIOS  # the elastic net's, when none is asked for
 
     @property
     def leave_one_out(self) -> bool:
@@ -102,10 +103,10 @@ class Settings:
         return Scaling(design.encoding.intercept, _flag("standardize", self.standardize), free)
 
     def penalty(self, name: str, design: Design) -> Penalty:
-        ratios = [float(name == "lasso")]
+        ratios, ours = [float(name == "lasso")], False
         if name == "elastic_net":
-            chosen = self.l1_ratio is None or str(self.l1_ratio) == "cv"
-            ratios = _listed(_L1_RATIOS if chosen else self.l1_ratio)
+            own = {"None": self.usual_ratios, "cv": _L1_RATIOS}.get(str(self.l1_ratio))
+            ratios, ours = _listed(own or self.l1_ratio), own is not None
         lambdas = {number("A lambda", value, 0) for value in _listed(self.lambdas)}
         if not ratios or (self.lambdas is not None and not lambdas):
             raise InferregError("lambdas and l1_ratio cannot be empty.")
@@ -120,6 +121,7 @@ class Settings:
             choice("rule", self.rule, ("min", "1se")),
             _flag("relax", self.relax) and name != "ridge",
             leave_one_out,
+            unit_free=ours and self.lam is None and not lambdas,
         )
 
     def search(self, design: Design) -> SubsetSearch:

@@ -11,7 +11,7 @@ from inferreg.formatting import figure
 from inferreg.inference.likelihood import information_criteria, log_likelihood
 from inferreg.inference.tables import estimates_table
 from inferreg.models.base import Fit, selected_names
-from inferreg.models.penalized import residual_sum
+from inferreg.models.penalized import degenerate_notes, residual_sum
 from inferreg.notes import Note, caution, info
 from inferreg.tuning.cells import Cells
 from inferreg.tuning.nested import Procedure
@@ -62,7 +62,7 @@ class SubsetFit(Fit):
         """The terms of the chosen subset, and any unpenalised ones."""
         return selected_names(self._design, self._coef)
 
-    @property
+    @cached_property
     def log_likelihood(self) -> float:
         return log_likelihood(
             residual_sum(self._cells, self._coef), self.n_obs, self._cells.log_weights
@@ -85,6 +85,7 @@ class SubsetFit(Fit):
     @cached_property
     def notes(self) -> tuple[Note, ...]:
         sized, notes = self._sized, [*self._design.notes, *self._cells.folds.notes]
+        notes += degenerate_notes(sized.problem, self.log_likelihood, self._design.encoding.names)
         if not (sized.subsets.proven.all() and sized.folds_proven):
             where = "in some folds" if sized.subsets.proven.all() else "in time"
             message = (

@@ -78,13 +78,12 @@ def fit_models(
     names: Iterable[str], resampling: Resampling, settings: Settings
 ) -> tuple[dict[str, Fit], list[Note]]:
     """Several models on the same folds, and a note on any that does not exist."""
-    settings = replace(settings, search_work=_SEARCH_WORK)
+    # One mix for the elastic net, unless asked: ridge and the lasso already are the two ends.
+    settings = replace(settings, search_work=_SEARCH_WORK, usual_ratios=(0.5,))
     fits, notes = {}, []
     for name in names:
-        # One mix for the elastic net, unless asked: ridge and the lasso already are the two ends.
-        own = replace(settings, l1_ratio=0.5 if settings.l1_ratio is None else settings.l1_ratio)
         try:
-            fits[name] = fit_model(name, resampling, own)
+            fits[name] = fit_model(name, resampling, settings)
         except NoMaximum as error:
             notes = [caution("mle_does_not_exist", str(error))]
     if notes and not fits:
@@ -148,12 +147,6 @@ def compare_fits(
         x, y, w, notes = scored_rows(design, test, read)
         totals, products, units = _row_sums(_weighted_losses(full, x, y, w))
         method = f"{count(units, 'row')} of held-out data"
-        if design.clusters:
-            message = (
-                "The standard errors treat the held-out rows as independent, so with clusters "
-                "they may be too small. Leave out the test data to allow for the clusters."
-            )
-            notes = [*notes, caution("clusters_ignored", message)]
     elif design.clusters:
         products, units = cluster_products(
             lambda *turn: design.map(partial(_cluster_sums, cells.folds, np.array(outer), *turn)),
@@ -210,7 +203,7 @@ def compare(
     Parameters
     ----------
     models
-        By default ols, ridge, lasso, elastic_net (at l1_ratio 0.5) and, for up to 15 columns,
+        By default ols, ridge, lasso, elastic_net (an even mix) and, for up to 15 columns,
         best_subset. The mean alone is always there as a baseline.
     test
         Held-out data, to score the models on instead; for arrays, a pair ``(X, y)``.
@@ -225,6 +218,8 @@ def compare(
     ['lasso', 'ols']
     """
     request, settings = split_arguments(locals())
+    if X is not None and isinstance(test, np.ndarray):
+        raise InferregError("test needs the responses too: give it as a pair, (X, y).")
     if settings.leave_one_out:
         raise InferregError("folds='loo' is for ridge alone. Give a number of folds.")
     resampling = settings.resampling(request)

@@ -36,7 +36,10 @@ class MeanProcedure:
 def outer_fits(cells: Cells, procedure: Procedure) -> Array:
     """A row of coefficients for each split."""
     if cells.folds.size < 3:
-        raise InferregError("Nested cross-validation needs at least 3 folds.")
+        raise InferregError(
+            "Comparisons and conformal intervals tune a model inside each fold, so they need at "
+            f"least 3 folds{' and 3 clusters' * bool(cells.design.clusters)}."
+        )
     # The first runs here, so that any further pass over the rows is made once, and in parallel.
     first, *others = (training for training, _ in cells.folds.splits())
     fit = partial(procedure.fit, cells)

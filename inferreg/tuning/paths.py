@@ -75,7 +75,15 @@ def default_grid(problem: Problem, l1_ratio: float) -> Array:
         values = problem.spectrum[0] if len(problem.spectrum[0]) else np.ones(1)
         return np.geomspace(1e3 * values.max(), 1e-3 * values.min(), GRID_SIZE)
     top = top_lambda(problem, l1_ratio)
-    return np.geomspace(top, top * (1e-2 if problem.wide else 1e-4), GRID_SIZE)
+    return np.geomspace(top, top * (1e-2 if problem.wide else _depth(problem, l1_ratio)), GRID_SIZE)
+
+
+def _depth(problem: Problem, l1_ratio: float) -> float:
+    """Unscaled small columns enter late; and the ridge part does not fade in the response's units."""
+    sizes = problem.deviation * problem.unscale
+    least, most = (sizes[sizes > 0].min(), sizes.max()) if sizes.any() else (1.0, 1.0)
+    ridge = top_lambda(problem, l1_ratio) * (1 - l1_ratio) / least**2
+    return max(min(1e-4 * least / most, 1e-3 / max(ridge, 1)), 1e-6)
 
 
 def further_grid(lambdas: Array) -> Array:

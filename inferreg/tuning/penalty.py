@@ -43,13 +43,16 @@ class Penalty:
     rule: str = "min"
     relax: bool = False
     leave_one_out: bool = False
+    unit_free: bool = False  # the ratios are those for a response of unit deviation
 
     def tune(self, cells: Cells, within: tuple[int, ...] | None = None) -> Tuned:
         """Fit to all cells; or to those `within` an outer training set, seeing no others."""
         problem = cells.problem(within or cells.everything, self.scaling)
         if self.lam is not None and len(self.l1_ratios) == 1:
             return self._fixed(problem, whole_path=within is None)
-        fits = [self._validated(cells, within, problem, ratio) for ratio in self.l1_ratios]
+        unit = float(np.sqrt(problem.yy) or 1) if self.unit_free else 1.0
+        ratios = [r if unit == 1 else r * unit / (r * unit + (1 - r)) for r in self.l1_ratios]
+        fits = [self._validated(cells, within, problem, ratio) for ratio in ratios]
         return min(fits, key=lambda fit: fit.curve.mse.min() if fit.curve else 0)
 
     def fit(self, cells: Cells, within: tuple[int, ...]) -> Array:

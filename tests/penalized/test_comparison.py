@@ -19,7 +19,8 @@ def candidates(model, x, y, w):
         return lambda x, y, w: [least_squares(x, y, w=w)]
     if model == "best_subset":
         return subsets
-    mix = {"ridge": 0, "lasso": 1, "elastic_net": 0.5}[model]
+    spread = np.sqrt(np.cov(y, aweights=w, ddof=0))
+    mix = {"ridge": 0, "lasso": 1, "elastic_net": spread / (spread + 1)}[model]
     grid = ir.elastic_net(X=x, y=y, weights=w, l1_ratio=mix).path.index[:100]
     return lambda x, y, w: [by_signs(x, y, w, lam, mix) for lam in grid]
 
@@ -155,7 +156,7 @@ def test_held_out_data_scores_the_full_fits(tmp_path):
     ):
         assert_allclose(result.table()["rmse"], expected, rtol=1e-9)
     grouped = ir.compare("y ~ .", data[:60], test=data[60:], cluster=np.arange(60) // 6)
-    assert "clusters_ignored" in codes(grouped)
+    assert "test_rows_independent" in codes(grouped)
 
 
 def test_a_level_absent_from_a_training_fold_leaks_nothing():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from penalized_support import least_squares, plain_fit, predicted, sample
+from scipy import stats
 
 import inferreg as ir
 
@@ -73,6 +74,16 @@ def test_scaled_intervals_cover_the_noisiest_rows_too(n):
     assert_allclose([plain.mean(), scaled.mean()], 0.9, atol=0.02)
     assert plain[noisiest].mean() < 0.75
     assert scaled[noisiest].mean() > 0.86
+
+
+def test_large_data_gets_one_split_whose_coverage_varies_little():
+    rng = np.random.default_rng(0)
+    for _ in range(8):
+        x, y = draw(rng, 10_001, "gaussian")
+        table = ir.ols(X=x, y=y).predict_interval(x[:50], 0.8, "conformal")
+        reach = (table["high"] - table["low"]) / 2
+        assert np.ptp(reach) < 1e-12
+        assert 2 * stats.norm.cdf(reach[0]) - 1 == pytest.approx(0.8, abs=0.02)
 
 
 def test_many_folds_on_large_data_leave_scores_enough():

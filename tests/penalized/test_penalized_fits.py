@@ -150,7 +150,52 @@ def test_effective_df_is_the_divergence_of_the_fitted_values(l1_ratio):
 def test_the_elastic_net_takes_the_mix_of_least_error():
     x, y = sample()
     errors = {r: ir.elastic_net(X=x, y=y, l1_ratio=r).cv["mse"].min() for r in (0.1, 0.5, 0.9, 1)}
-    assert ir.elastic_net(X=x, y=y).l1_ratio == min(errors, key=errors.get)
+    assert ir.elastic_net(X=x, y=y, l1_ratio=list(errors)).l1_ratio == min(errors, key=errors.get)
+
+
+@pytest.mark.parametrize("p", [6, 80])
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_the_default_elastic_net_does_not_depend_on_the_units_of_the_response(p, unit):
+    x, y = sample(p=p)
+    expected = ir.elastic_net(X=x, y=y / y.std(), l1_ratio=[0.1, 0.5, 0.9, 1], folds=3)
+    fit = ir.elastic_net(X=x, y=y / y.std() * unit, folds=3)
+    assert_allclose(fit.coef / unit, expected.coef, rtol=1e-5)
+    assert fit.optimality < 1e-6
+
+
+@pytest.mark.parametrize("unit", [1e2, 1e5, 1e7, 1e10])
+@pytest.mark.parametrize("scaled", ["response", "column"])
+def test_the_grid_reaches_a_good_fit_at_any_scale_or_says_that_it_cannot(scaled, unit):
+    x, y = sample(n=200)
+    least = np.mean((y - predicted(least_squares(x, y), x)) ** 2)
+    if scaled == "response":
+        fit = ir.elastic_net(X=x, y=y * unit, l1_ratio=0.5)
+        prediction = fit.predict(x) / unit
+    else:
+        x[:, 5] *= unit
+        fit = ir.lasso(X=x, y=y, standardize=False)
+        prediction = fit.predict(x)
+    good = np.mean((y - prediction) ** 2) < 1.02 * least
+    assert good or unit > 1e5
+    assert ("lambda_out_of_reach" in codes(fit)) != good
+
+
+@pytest.mark.parametrize("model", [ir.ridge, ir.lasso, ir.best_subset])
+def test_redundant_unpenalized_terms_are_cautioned(model):
+    x, y = sample()
+    x[:, 5] = x[:, 0] + x[:, 1]
+    assert "unpenalized_redundant" in codes(model(X=x, y=y, unpenalized=["x1", "x2", "x6"]))
+    assert "unpenalized_redundant" not in codes(model(X=x, y=y, unpenalized=["x1", "x2"]))
+
+
+def test_an_exact_fit_says_why_it_has_no_likelihood_or_p_values():
+    x = sample()[0]
+    y = x[:, 0] - 2 * x[:, 3]
+    for fit in (ir.best_subset(X=x, y=y), ir.lasso(X=x, y=y, relax=True)):
+        assert np.isnan(fit.log_likelihood)
+        assert "exact_fit" in codes(fit)
+    with pytest.warns(ir.InferregWarning, match="no noise"):
+        assert fit.infer("split")["p_value"].isna().all()
 
 
 @pytest.mark.parametrize(("name", "l1_ratio"), [("lasso", 1), ("enet_half", 0.5), ("ridge", 0)])

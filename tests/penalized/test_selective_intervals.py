@@ -88,11 +88,24 @@ def test_near_twins_get_wider_debiased_intervals():
     assert together[["x1", "x41"]].min() > 4 * alone["x1"]
 
 
-def test_an_interpolating_lasso_does_not_pass_for_noiseless():
+@pytest.mark.parametrize("options", [{"lam": 1e-4}, {"lam": 50}, {"rule": "1se"}])
+def test_a_poor_lambda_does_not_spoil_the_debiased_intervals(options):
     x, y = sample(p=120)
-    fit = ir.lasso(X=x, y=y, lam=1e-4)
-    assert_allclose(fit.infer(), ir.lasso(X=x, y=y).infer())
-    assert 0.3 < fit._selection.noise(None)[0] < 2
+    assert_allclose(ir.lasso(X=x, y=y, **options).infer(), ir.lasso(X=x, y=y).infer())
+
+
+@pytest.mark.parametrize("lam", [1e-4, 1.0])
+def test_the_noise_of_wide_data_is_estimated_apart_from_a_fixed_lambda(lam):
+    x, y = sample(p=120)
+    fit = ir.lasso(X=x, y=y, lam=lam)
+    sigma = fit.infer("polyhedral")["std_error"] / fit.infer("polyhedral", sigma=1)["std_error"]
+    assert sigma.between(0.6, 1.4).all()
+
+
+def test_a_sigma_from_few_rows_makes_polyhedral_approximate():
+    x, y = sample(n=15)
+    with pytest.warns(ir.InferregWarning, match="only 8 degrees"):
+        ir.lasso(X=x, y=y, lam=0.3).infer("polyhedral")
 
 
 @pytest.mark.parametrize("z", [-300, -40, -3, 0, 0.2, 5, 40, 1e4])
@@ -109,14 +122,19 @@ def test_truncated_normal_odds_are_accurate_in_the_tails(z, below, above):
     assert _log_odds(z, below, above) == pytest.approx(expected, rel=1e-9, abs=1e-9)
 
 
-def test_polyhedral_limits_are_where_the_selection_changes():
+@pytest.mark.parametrize("free", [[], ["x4", "x9"]])
+def test_polyhedral_limits_are_where_the_selection_changes(free):
     x, y = sample(p=10)
     w = np.linspace(1, 4, 60)
 
-    def signs(response):
-        return np.sign(ir.lasso(X=x, y=response, weights=w, lam=0.15).coef[1:]).tolist()
+    def fit(response):
+        return ir.lasso(X=x, y=response, weights=w, lam=0.15, unpenalized=free)
 
-    table = ir.lasso(X=x, y=y, weights=w, lam=0.15).infer("polyhedral", sigma=2)
+    def signs(response):
+        return np.sign(fit(response).coef.drop(["Intercept", *free])).tolist()
+
+    table = fit(y).infer("polyhedral", sigma=2)
+    assert table.index.tolist() == fit(y).selected
     design = sm.add_constant(x[:, positions(table)])
     inverse = np.linalg.inv(design.T * w @ design)
     assert_allclose(table["estimate"], (inverse @ design.T @ (w * y))[1:])
@@ -131,8 +149,8 @@ def test_polyhedral_intervals_cover_where_a_refit_does_not():
     rng, hits, naive = np.random.default_rng(0), [], []
     x = ar_design(rng, 40, 20)
     mean = x[:, :2] @ [0.5, -0.3]
-    for _ in range(150):
-        fit = ir.lasso(X=x, y=mean + rng.standard_normal(40), lam=0.18)
+    for _ in range(250):
+        fit = ir.lasso(X=x, y=mean + rng.standard_normal(40), lam=0.25)
         table = fit.infer("polyhedral", level=0.9, sigma=1)
         target = least_squares(x, mean, positions(table))[positions(table) + 1]
         hits.extend(covered(table, target))
