@@ -98,13 +98,13 @@ class Analysis:
     @property
     def figures(self) -> list[str]:
         """The names that `figure` takes."""
-        from inferreg.report.charts import catalogue
+        from inferreg.report.document import catalogue
 
         return list(catalogue(self._results))
 
     def figure(self, name: str) -> "Figure":
         """One of the report's charts, as a matplotlib figure."""
-        from inferreg.report.charts import catalogue
+        from inferreg.report.document import catalogue
 
         charts = catalogue(self._results)
         return charts[choice("The figure", name, list(charts))].figure()
@@ -184,6 +184,7 @@ def analyze(
     test: Any = None,
     hypothesis: str | Sequence[str] | None = None,
     derive: str | Sequence[str] | None = None,
+    against: str | None = None,
     repeats: int | None = None,
     noise: str = "gaussian",
     level: float = 0.95,
@@ -202,6 +203,8 @@ def analyze(
         to 15 columns, best_subset.
     hypothesis, derive
         Linear hypotheses to test, and functions of the coefficients to estimate.
+    against
+        A smaller formula, for a likelihood-ratio test.
     repeats, noise
         For the coverage audit. By default the repeats are scaled to the design's size.
     intervals
@@ -230,6 +233,7 @@ def analyze(
         test=test,
         hypotheses=_listed(hypothesis),
         derived=_listed(derive),
+        against=against,
         repeats=None if repeats is None else whole_number("repeats", repeats, 2),
         noise=choice("noise", noise, ("gaussian", "wild")),
         command=rerun_command(arguments, analyze.__kwdefaults__ or {}),

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from inferreg.analysis.contrasts import LOGS
 from inferreg.arrays import Array
 from inferreg.data.design import Block, Design
 from inferreg.errors import InferregError
@@ -45,9 +46,10 @@ def _block_digest(block: Block) -> bytes:
 
 
 def data_record(
-    design: Design, variables: list[r.Variable], sampled: int, deviations: Array
+    design: Design, variables: list[r.Variable], sample: Block, deviations: Array
 ) -> r.Data:
-    origin = design.origin
+    origin, response = design.origin, design.encoding.response.node
+    logged = response.op in LOGS and response.args[0].op == "column"
     digest = (
         origin.digest()
         if origin.digest
@@ -57,7 +59,7 @@ def data_record(
         label=origin.label,
         rows_read=origin.rows_read,
         rows_used=design.n_obs,
-        rows_sampled=sampled,
+        rows_sampled=len(sample),
         dropped=list(origin.dropped),
         sha256=digest,
         hashed="file" if origin.digest else "values",
@@ -65,6 +67,9 @@ def data_record(
         clusters=[way.name for way in design.clusters],
         variables=variables,
         deviations=deviations,
+        response_median=float(np.median(sample.y)),
+        logged=r.Logged(response.args[0].text, LOGS[response.op]) if logged else None,
+        notes=list(design.notes),
     )
 
 
@@ -112,16 +117,22 @@ def _subset_tuning(fit: SubsetFit) -> r.Tuning:
     return _tuning(fit._chosen_by, sizes, sized.size, sized.curve, subsets=subsets, proven=proven)
 
 
+def translations(fit: PenalizedFit) -> dict[str, Any]:
+    """Lambda for each tool that can make this fit."""
+    found = {}
+    for tool in ("scikit-learn", "statsmodels", "glmnet", "textbook"):
+        with suppress(InferregError):
+            found[tool] = fit.lam_for(tool)
+    return found
+
+
 def _path_tuning(fit: PenalizedFit, deviations: Array) -> r.Tuning:
     tuned, names = fit._tuned, fit._design.encoding.names
     paths = tuned.path.coefs()[:, 1:] * deviations
     leading = np.lexsort((-np.abs(paths).max(axis=0), -np.abs(paths[tuned.index])))[:_PLOTTED_PATHS]
     more: dict[str, Any] = {
         "paths": {names[j]: paths[:, j] for j in leading},
-        "translations": {
-            tool: fit.lam_for(tool).call
-            for tool in ("scikit-learn", "statsmodels", "glmnet", "textbook")
-        },
+        "translations": {tool: value.call for tool, value in translations(fit).items()},
     }
     if not fit.l1_ratio:
         with suppress(InferregError):  # the noise cannot be estimated, so neither can the variance
@@ -176,6 +187,12 @@ def linear_record(
         trimmed_rows=(view.trimmed_rows + 1).tolist(),
         residuals=_residuals(fit),
     )
+
+
+def likelihood_ratio_record(fit: LinearFit, smaller: LinearFit) -> r.TermTest:
+    """The statistic is the likelihood ratio's; the p-value is the exact F test's."""
+    row, formula = fit.likelihood_ratio(smaller).iloc[0], smaller._design.origin.formula
+    return r.TermTest(formula, int(row["df"]), row["statistic"], fit.df_resid, row["p_exact"])
 
 
 def thinned(size: int, seed: int) -> Array:

@@ -19,7 +19,7 @@ from inferreg.inference.debiased import Scores, is_exact
 from inferreg.models.base import Fit, Resampling
 from inferreg.models.linear import LinearFit
 from inferreg.models.penalized import PenalizedFit
-from inferreg.models.settings import LINEAR, MODELS, Settings
+from inferreg.models.settings import LINEAR, MODELS, Settings, fit_linear
 from inferreg.notes import Note, caution, info
 from inferreg.progress import announce
 from inferreg.results import records as r
@@ -47,6 +47,7 @@ class Plan:
     test: Any
     hypotheses: Sequence[str]
     derived: Sequence[str]
+    against: str | None
     repeats: int | None
     noise: str
     command: str
@@ -129,8 +130,8 @@ def _fit(plan: Plan, resampling: Resampling, settings: Settings) -> _Run:
     fits, notes = fit_models([name for name in names if name != "mle"], resampling, settings)
     if isinstance(ols := fits.get("ols"), LinearFit):  # the two share everything but the variance
         fits = {"mle": replace(ols, _name="mle", _regression=ols._regression.as_mle()), **fits}
-    elif plan.hypotheses or plan.derived:
-        raise InferregError("Hypotheses and derived quantities need the least-squares fit.")
+    elif plan.hypotheses or plan.derived or plan.against:
+        raise InferregError("hypothesis, derive and against need the least-squares fit.")
     run = _Run(plan, resampling, fits)
     run.notes += [*design.notes, *notes, *run.fit_notes()]
     return run
@@ -155,6 +156,10 @@ def run_analysis(request: Request, settings: Settings, plan: Plan) -> r.Results:
     details = (
         recording.linear_record(linear, level, plan.hypotheses, plan.derived) if linear else None
     )
+    if linear and details and plan.against is not None:
+        smaller = settings.resampling(replace(request, formula=plan.against))
+        test = recording.likelihood_ratio_record(linear, fit_linear("ols", smaller, settings))
+        details = replace(details, against=test)
     problems = [note for item in (details.diagnostics if details else ()) for note in item.notes()]
     nested = cells.folds.size > 2
     comparison = (
@@ -217,7 +222,7 @@ def run_analysis(request: Request, settings: Settings, plan: Plan) -> r.Results:
         level=level,
         intervals=plan.intervals,
         sections=[name for name in r.SECTIONS if name in plan.sections],
-        data=recording.data_record(design, variables, len(sample), deviations),
+        data=recording.data_record(design, variables, sample, deviations),
         models=models,
         checks=checks,
         notes=list(dict.fromkeys(notes)),

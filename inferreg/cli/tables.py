@@ -3,12 +3,12 @@
 import inspect
 import json
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from inferreg.analysis.recording import translations
 from inferreg.errors import InferregError, choice, confidence_level
 from inferreg.formatting import level_text, listing
 from inferreg.models import fitting
@@ -32,10 +32,7 @@ def _sigma(fit: Any, level: float) -> pd.DataFrame:
 
 
 def _translations(fit: Any, level: float) -> pd.DataFrame:
-    rows = {}
-    for tool in ("scikit-learn", "statsmodels", "glmnet", "textbook"):
-        with suppress(InferregError):  # the tool cannot make this fit
-            rows[tool] = {"lam": float(value := fit.lam_for(tool)), "call": value.call}
+    rows = {tool: {"lam": float(v), "call": v.call} for tool, v in translations(fit).items()}
     return pd.DataFrame(rows.values(), pd.Index(rows, name="tool"))
 
 

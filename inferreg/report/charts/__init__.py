@@ -1,0 +1,1 @@
+"""The charts. Each function returns a `Chart`, which draws only when asked."""

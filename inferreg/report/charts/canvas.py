@@ -1,0 +1,186 @@
+"""What all charts share: their size, style and colours, and their form as inline SVG."""
+
+import io
+import re
+import unicodedata
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from inferreg.arrays import Array
+from inferreg.formatting import short
+from inferreg.report.blocks import minus
+
+INK, GREY, FAINT = "#1f2428", "#6b737a", "#c9ced3"
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+_COLOURS = {
+    "mle": "#0072b2", "ols": "#0072b2", "ridge": "#009e73", "lasso": "#d55e00",
+    "elastic_net": "#cc79a7", "best_subset": "#e69f00",
+}  # fmt: skip
+_STYLE = {
+    "font.family": "DejaVu Sans", "font.size": 8.5, "text.color": INK, "text.parse_math": False,
+    "axes.spines.top": False, "axes.spines.right": False, "axes.edgecolor": GREY,
+    "axes.linewidth": 0.6, "axes.labelcolor": INK, "axes.labelpad": 4, "lines.linewidth": 1.3,
+    "xtick.color": GREY, "ytick.color": GREY, "xtick.labelcolor": INK, "ytick.labelcolor": INK,
+    "xtick.major.size": 2.5, "ytick.major.size": 2.5, "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6, "legend.frameon": False, "legend.fontsize": 8,
+    "svg.fonttype": "none",
+}  # fmt: skip
+_CHARACTER = 0.066  # inches, a little over the average
+_BOTTOM, _TOP = 0.46, 0.1
+
+
+def colour(model: str) -> str:
+    return _COLOURS.get(model, GREY)
+
+
+def _width(text: str) -> float:
+    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
+    return len(text) + 0.9 * wide + 0.25 * sum(c.isupper() for c in text)
+
+
+def clipped(text: str, most: int = 28) -> str:
+    """A label of bounded width. Its middle goes, since both ends tell names apart."""
+    text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    if _width(text) <= most:
+        return text
+    cuts = (f"{text[:keep]}…{text[-keep:]}" for keep in range(most // 2, 0, -1))
+    return next(cut for cut in cuts if _width(cut) <= most)
+
+
+def room_for(labels: Sequence[str]) -> float:
+    """The margin, in inches, that these labels need."""
+    return 0.16 + _CHARACTER * max(map(_width, labels), default=0)
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    title: str
+    how_to_read: str
+    alternative: str  # for a reader who cannot see it
+    draw: Callable[[Axes], None]
+    wide: bool = False
+    height: float = 2.5  # inches, as are the margins
+    left: float = 0.7
+    right: float = 0.14
+
+    @contextmanager
+    def _styled(self) -> Iterator[None]:
+        """The same drawing whatever the user's own settings. The browser has the missing glyphs."""
+        style: Any = {**matplotlib.rcParamsDefault, **_STYLE, "svg.hashsalt": self.name}
+        del style["backend"]
+        with matplotlib.rc_context(style), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+            yield
+
+    def _figure(self) -> Figure:
+        width, height = 5.2 if self.wide else 3.6, self.height
+        figure = Figure(figsize=(width, height), dpi=150)
+        inner = (width - self.left - self.right) / width, (height - _BOTTOM - _TOP) / height
+        axes = figure.add_axes((self.left / width, _BOTTOM / height, *inner))
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+            axis.set_major_formatter(FuncFormatter(_tick))
+        self.draw(axes)
+        return figure
+
+    def figure(self) -> Figure:
+        with self._styled():
+            return self._figure()
+
+    def svg(self) -> str:
+        """Fit to stand in a page beside others: no prologue, repeated ids or global CSS."""
+        out = io.StringIO()
+        with self._styled():
+            self._figure().savefig(out, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+        text = out.getvalue()
+        text = re.sub(r'\A.*?<svg [^>]*(viewBox="[^"]*")[^>]*>', r"<svg \1>", text, flags=re.S)
+        text = re.sub(r"<style.*?</style>", "", text, count=1, flags=re.S)
+        return re.sub(r"\s*\n\s*", " ", re.sub(r'<g id="[^"]*"', "<g", text))
+
+
+def _tick(value: float, position: int | None = None) -> str:
+    if value and not 1e-3 <= abs(value) < 1e7:
+        return minus(re.sub(r"\.?0*e\+?(-?)0*", r"e\1", f"{value:.9e}"))
+    return minus(short(value, 9))
+
+
+def label(axes: Axes, x: str, y: str = "") -> None:
+    axes.set_xlabel(clipped(x, 46))
+    axes.set_ylabel(clipped(y, 32))
+
+
+def logarithmic(axes: Axes, which: str) -> None:
+    (axes.set_xscale if which == "x" else axes.set_yscale)("log")
+    axis: Axis = getattr(axes, f"{which}axis")
+    low, high = sorted(axis.get_view_interval())
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 60 * low else (1,), numticks=5 + 5 * (high < 60 * low)))
+    axis.set_major_formatter(FuncFormatter(_tick))
+    axis.set_minor_locator(NullLocator())
+
+
+def points(axes: Axes, x: Array, y: Array, model: str) -> None:
+    """Rasterised, so that the page's size does not grow with the rows."""
+    size, alpha = (14, 0.85) if len(x) < 100 else (7, 0.5) if len(x) < 800 else (4, 0.35)
+    axes.scatter(x, y, size, colour(model), alpha=alpha, linewidths=0, rasterized=True)
+
+
+def guide(axes: Axes, *, x: float | None = None, y: float | None = None, dashed: bool = False) -> None:
+    style: Any = {"color": GREY, "linewidth": 0.7, "linestyle": "--" if dashed else "-", "zorder": 0}
+    if x is not None:
+        axes.axvline(x, **style)
+    if y is not None:
+        axes.axhline(y, **style)
+
+
+def diagonal(axes: Axes) -> None:
+    centre = sum(axes.get_xlim()) / 2
+    axes.axline((centre, centre), slope=1, color=GREY, linewidth=0.7, zorder=0)
+
+
+def named_rows(axes: Axes, labels: Sequence[str]) -> None:
+    axes.set_yticks(range(len(labels)), labels, parse_math=False)
+    axes.set_ylim(len(labels) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+
+
+@dataclass(frozen=True)
+class Range:
+    name: str
+    centre: float
+    low: float
+    high: float
+    model: str
+
+
+def range_chart(
+    name: str, title: str, how_to_read: str, ranges: Sequence[Range], axis: str, reference: float | None
+) -> Chart:
+    """A point and its interval on each row; hollow where the interval takes in `reference`."""
+    labels = [clipped(item.name) for item in ranges]
+
+    def draw(axes: Axes) -> None:
+        tints = [colour(item.model) for item in ranges]
+        hollow = [reference is not None and not (r.low > reference or r.high < reference) for r in ranges]
+        faces = ["white" if empty else tint for empty, tint in zip(hollow, tints, strict=True)]
+        rows = range(len(ranges))
+        axes.hlines(rows, [r.low for r in ranges], [r.high for r in ranges], tints, linewidth=1.4)
+        axes.scatter([r.centre for r in ranges], rows, 22, faces, edgecolors=tints, zorder=3)
+        guide(axes, x=reference)
+        named_rows(axes, labels)
+        label(axes, axis)
+
+    spoken = "; ".join(f"{r.name}, {short(r.low, 3)} to {short(r.high, 3)}" for r in ranges[:6])
+    alternative = f"{axis}: {spoken}{'; and others' * (len(ranges) > 6)}."
+    height = 0.75 + 0.2 * len(ranges)
+    return Chart(name, title, how_to_read, alternative, draw, True, height, room_for(labels))
