@@ -1,6 +1,6 @@
 """How often each kind of 95% interval covers its target, by simulation.
 
-    python benchmarks/coverage.py [--designs 20] [--repeats 50] [--shapes tall wide ...]
+    python benchmarks/interval_coverage.py [--designs 20] [--repeats 50] [--shapes tall wide ...]
 
 A cell is one shape of design and one kind of noise. It has `designs` matrices X, with `repeats`
 responses drawn on each, and every repeat chooses lambda again, except for the conformal intervals
