@@ -1,6 +1,6 @@
 """How often each kind of 95% interval covers its target, by simulation.
 
-    python benchmarks/interval_coverage.py [--designs 20] [--repeats 50] [--shapes tall wide ...]
+    python benchmarks/interval_coverage.py [--designs 50] [--repeats 20] [--shapes tall wide ...]
 
 A cell is one shape of design and one kind of noise. It has `designs` matrices X, with `repeats`
 responses drawn on each, and every repeat chooses lambda again, except for the conformal intervals
@@ -12,6 +12,7 @@ import sys
 import warnings
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,10 @@ class Shape:
     n: int
     p: int
     rho: float  # the correlation of neighbouring columns
+
+    @cached_property
+    def covariance(self):
+        return self.rho ** np.abs(np.arange(self.p)[:, None] - np.arange(self.p))
 
     def draw(self, rng, rows):
         x = rng.standard_normal((rows, self.p))
@@ -62,7 +67,7 @@ def projection(x, mean, columns):
 
 def population_projection(shape, beta, columns):
     """The same over all the rows that might be drawn, which is what a split estimates."""
-    covariance = shape.rho ** np.abs(columns[:, None] - np.arange(shape.p))
+    covariance = shape.covariance[columns]
     return np.linalg.solve(covariance[:, columns], covariance @ beta)
 
 
@@ -109,6 +114,11 @@ def intervals(shape, x, y, beta, new_x, new_y, scores, seed):
         low, high = fixed._conformal.interval(new_x, np.ones(NEW_ROWS), 0.95, scaled)
         yield name, low, high, new_y
         yield f"{name}, noisiest fifth", low[noisiest], high[noisiest], new_y[noisiest]
+    # The ideal under Gaussian noise: it knows the true mean square of the same fit's errors.
+    intercept, slopes = fixed.coef.iloc[0], fixed.coef.to_numpy()[1:]
+    missed = (slopes - beta) @ shape.covariance @ (slopes - beta) + intercept**2
+    centre, reach = intercept + new_x @ slopes, 1.96 * np.sqrt(1 + missed)
+    yield "oracle for a new row", centre - reach, centre + reach, new_y
 
 
 def study(name, designs, repeats):
@@ -155,8 +165,8 @@ def show(name, records, total):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--designs", type=int, default=20)
-    parser.add_argument("--repeats", type=int, default=50, help="on each design")
+    parser.add_argument("--designs", type=int, default=50)
+    parser.add_argument("--repeats", type=int, default=20, help="on each design")
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     options = parser.parse_args()
     warnings.simplefilter("ignore", ir.InferregWarning)

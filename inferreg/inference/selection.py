@@ -48,6 +48,8 @@ class Selection:
     def full(self) -> Regression | None:
         """Least squares on every term, where there are rows enough to rely on it."""
         design = self.design
+        if np.count_nonzero(self.tuned.path.problem.unscale) > 2 * design.n_obs:
+            return None
         try:
             full = regress(design, CovarianceChoice("CR1" if design.clusters else "classical"))
         except NoMaximum:
