@@ -6,18 +6,21 @@ A problem becomes a caution on a report's first screen, so the findings avoid te
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from inferreg.arrays import row_squares
 from inferreg.formatting import figure, percent, quoted, row_list
 from inferreg.inference.hypotheses import term_columns
-from inferreg.inference.influence import condition_number, variance_inflation
+from inferreg.inference.influence import condition_number, standardized, variance_inflation
 from inferreg.inference.regression import Regression
 from inferreg.inference.residual_tests import Outcome, ResidualTests
+from inferreg.inference.scores import Whitened
 from inferreg.notes import Note, caution
 
 _CLEAR = 0.01  # a p-value
 # The sizes at which a departure matters; see `residual_tests` for how each is measured.
 _CURVE, _SPREAD, _SKEWNESS, _KURTOSIS, _SERIAL = 0.02, 0.35, 0.8, 2.0, 0.2
+_OUTLIER = 0.25  # one row's share of the residual sum of squares
 
 
 @dataclass(frozen=True)
@@ -84,19 +87,24 @@ def _linearity(curve: Outcome) -> Diagnostic:
 
 
 def _variance(regression: Regression, tests: ResidualTests) -> Diagnostic:
-    both = [
-        replace(o, p_value=min(2 * o.p_value, 1)) for o in (tests.by_predictors, tests.by_fitted)
-    ]
-    spread = min(both, key=lambda o: (o.p_value >= _CLEAR or o.size <= _SPREAD, o.p_value, -o.size))
+    tried = [tests.by_predictors, tests.by_fitted]
+    remedy = "Use robust errors (--cov HC3), or the log of the response."
+    if regression.design.weights is not None:
+        tried.append(tests.by_weights)
+        remedy = f"The weights do not act as inverse variances. {remedy}"
+    spread = min(
+        (replace(o, p_value=min(len(tried) * o.p_value, 1)) for o in tried),
+        key=lambda o: (o.p_value >= _CLEAR or o.size <= _SPREAD, o.p_value, -o.size),
+    )
     passed = _passed(
-        "unequal_variance", "Equal variance", spread, "The noise is of about one size throughout."
+        "unequal_variance", "Equal variance", spread, "The noise shows no change in size."
     )
     result = passed.judged(
         spread.size > _SPREAD,
         f"The noise is larger for some rows than for others: its variance changes with "
         f"{spread.where}, typically by {percent(spread.size)}.",
         "The usual intervals can be too narrow or too wide.",
-        "Use robust errors (--cov HC3), or the log of the response.",
+        remedy,
     )
     if regression.choice.kind == "classical":
         return result
@@ -124,7 +132,7 @@ def _normality(regression: Regression, tests: ResidualTests) -> Diagnostic:
 def _independence(regression: Regression, tests: ResidualTests) -> Diagnostic:
     serial = tests.serial
     passed = _passed(
-        "serial_correlation", "Independent rows", serial, "Neighbouring rows are unrelated."
+        "serial_correlation", "Independent rows", serial, "Neighbouring rows show no link."
     )
     sorting = " The rows are in order of the response, and sorting alone can cause this."
     result = passed.judged(
@@ -134,13 +142,18 @@ def _independence(regression: Regression, tests: ResidualTests) -> Diagnostic:
         + sorting
         * tests.sorted_by_response,
         "If the rows are in time order or in groups, the intervals are wrong.",
-        "Use --cov HAC for a series, or --cluster for groups.",
+        "Use more lags (--lags), or take differences."
+        if regression.choice.kind == "HAC"
+        else "Use --cov HAC for a series, or --cluster for groups.",
     )
     across = tests.serial_across_clusters
     within = regression.choice.kind.startswith("CR") and (
         abs(across.size) <= _SERIAL or not across.p_value < _CLEAR
     )
-    return result.handled("None needed.") if regression.choice.kind == "HAC" or within else result
+    lagged = regression.choice.kind == "HAC" and not any(
+        note.code == "too_few_lags" for note in regression.covariance.notes
+    )
+    return result.handled("None needed.") if lagged or within else result
 
 
 def _resting_terms(regression: Regression, tests: ResidualTests) -> tuple[list[str], list[int]]:
@@ -158,6 +171,20 @@ def _resting_terms(regression: Regression, tests: ResidualTests) -> tuple[list[s
     return names[decides.any(axis=1)].tolist(), pinned.rows[decides.any(axis=0)].tolist()
 
 
+def _outlier(regression: Regression, tests: ResidualTests) -> tuple[int, float] | None:
+    """A row with a large share of the residual sum, and that share.
+
+    Cook's distance can miss such a row, because the row inflates the variance that scales it.
+    """
+    fit = regression.fit
+    rows = Whitened.of(fit, tests.influential.block)
+    shares = np.minimum(standardized(fit, rows) ** 2 / fit.df_resid, 1)
+    if fit.df_resid < 3 or not shares.max(initial=0) > _OUTLIER:
+        return None
+    p_value = special.betaincc(0.5, (fit.df_resid - 1) / 2, shares.max())
+    return (rows.rows[shares.argmax()], shares.max()) if p_value * fit.n < _CLEAR else None
+
+
 def _influence(regression: Regression, tests: ResidualTests) -> Diagnostic:
     distance, rows = tests.influential.distance, tests.influential.block.rows
     largest = float(distance.max(initial=0))
@@ -171,6 +198,14 @@ def _influence(regression: Regression, tests: ResidualTests) -> Diagnostic:
             "problem",
             f"The estimate of {quoted(terms, 4)} rests on data {row_list(deciding)} alone.",
             "The other rows have no say in it.",
+            "Check that row for a typing error, or a code for a missing value.",
+        )
+    if outlier := _outlier(regression, tests):
+        return passed.found(
+            "problem",
+            f"Data {row_list(outlier[:1])} alone makes {percent(outlier[1])} of the variation "
+            "that the model leaves unexplained.",
+            "It pulls on the estimates, and widens the intervals.",
             "Check that row for a typing error, or a code for a missing value.",
         )
     if largest > 0.5:

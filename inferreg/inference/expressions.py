@@ -1,5 +1,6 @@
 """Hypotheses and functions of the coefficients, as users type them."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +19,11 @@ from inferreg.inference.tables import critical_value, estimates_table
 from inferreg.notes import Note, caution
 
 _STEP = 1e-30  # complex-step differentiation has no cancellation, so any tiny step is exact
-_LIKE_A_TERM = re.compile(r"[\w.:()]+\[[^\]]*\]|(?<![\w.])I\s*\([^()]*\)?")
+_PART = r"\w[\w.]*(?:\([^()]*\))?"
+_LEVEL = r"\[[^\]]*\]"
+_LIKE_A_TERM = re.compile(
+    rf"{_PART}(?:(?:{_LEVEL})?(?::{_PART}(?:{_LEVEL})?)+|{_LEVEL})|(?<![\w.])I\s*\([^()]*\)?"
+)
 
 
 def _squeezed(text: str) -> str:
@@ -39,17 +44,29 @@ class _Point:
         self.values = dict(zip(regression.names, regression.coef, strict=True))
         self.values.setdefault("sigma", np.sqrt(regression.covariance.variance))
         self.aliased = regression.aliased
-        self.nudged, self.step = "", 0.0
+        self.moves: dict[str, complex] = {}
 
     def numbers(self, name: str) -> Any:
-        return self.values[name] + 1j * self.step if name == self.nudged else self.values[name]
+        return self.values[name] + self.moves.get(name, 0)
+
+    def moved(self, node: Node, moves: dict[str, complex]) -> Any:
+        """The node's value when `moves` are added to the estimates."""
+        self.moves = moves
+        return evaluate(node, self)
+
+    def slope(self, node: Node, name: str) -> float:
+        """NaN where two steps disagree, as they do at a cusp or on a branch cut."""
+        step = _STEP * (abs(self.values[name]) or 1)
+        one, other = (self.moved(node, {name: 1j * h}).imag / h for h in (step, 4 * step))
+        return one if math.isclose(one, other, rel_tol=1e-6, abs_tol=step) else math.nan
 
     def find(self, name: str, required: bool) -> str | None:
         if name in self.aliased:
             raise InferregError(f"'{name}' is aliased, so it has no coefficient of its own.")
         if name in self.values or not required:
             return name if name in self.values else None
-        if parts := [known for known in self.values if known.startswith(name.split("[")[0] + "[")]:
+        parts = [known for known in self.values if known.startswith(name.split("[")[0] + "[")]
+        if parts and ":" not in name:
             raise InferregError(
                 f"The fit has no coefficient '{name}', but has {quoted(parts)}. A reference level "
                 "has none, and anova() tests a term as a whole."
@@ -64,7 +81,7 @@ class _Point:
         names = [n for n in (*self.values, *self.aliased) if _squeezed(n) in bare]
         names = sorted((n for n in names if not n.isdigit()), key=len, reverse=True)
         by_letters, known = {_squeezed(n): n for n in names}, "|".join(map(_pattern, names))
-        splitter = rf"(`(?:{known})`|(?<![\w.`])(?:{known})(?![\w.\[:(]))" if names else "(?!)"
+        splitter = rf"(`(?:{known})`|(?<![\w.`:])(?:{known})(?![\w.\[:(]))" if names else "(?!)"
         tokens = []
         for i, piece in enumerate(re.split(splitter, text)):
             if i % 2:
@@ -87,12 +104,10 @@ class _Point:
             if any(part.op not in (*SMOOTH, "column", "number") for part in node.walk()):
                 raise InferregError(f"'{label}' is not smooth, so the delta method does not apply.")
             for name in node.columns():
-                self.nudged, self.step = name, _STEP * (abs(self.values[name]) or 1)
-                gradients[i, position[name]] = evaluate(node, self).imag / self.step
-            self.nudged = ""
-            values[i] = evaluate(node, self)
+                gradients[i, position[name]] = self.slope(node, name)
+            values[i] = self.moved(node, {})
             if not np.isfinite([values[i], *gradients[i]]).all():
-                raise InferregError(f"'{label}' is not defined at the estimates.")
+                raise InferregError(f"'{label}' or its slope is not defined at the estimates.")
         return values, gradients
 
     def delta_method(self, nodes: Sequence[Node], labels: Sequence[str]) -> tuple[Array, ...]:
@@ -104,15 +119,35 @@ class _Point:
                 "An error for sigma assumes equal, Gaussian noise: use cov='classical'."
             )
         t = gradients[:, :-1] @ regression.loadings
-        rows = regression.fit.n if regression.is_mle else regression.fit.df_resid
-        from_sigma = gradients[:, -1] ** 2 * covariance.variance / (2 * rows)
+        from_sigma = gradients[:, -1] ** 2 * self.sigma_variance
         return values, root(covariance.variances(t) + from_sigma), covariance.degrees(t)
+
+    @property
+    def sigma_variance(self) -> float:
+        regression = self.regression
+        rows = regression.fit.n if regression.is_mle else regression.fit.df_resid
+        return regression.covariance.variance / (2 * rows)
+
+    def bends(self, node: Node, error: float, critical: float) -> bool:
+        """Whether the function is far from its tangent where that reaches the interval's ends."""
+        (value,), (gradient,) = self.linearised([node], [""])
+        loadings, covariance = self.regression.loadings, self.regression.covariance
+        t = gradient[:-1] @ loadings
+        spread = covariance.variance * t if covariance.meat is None else covariance.meat @ t
+        way = np.r_[loadings @ spread, gradient[-1] * self.sigma_variance] * critical / error
+        margin = critical * error
+        for side in (-1, 1):
+            end = self.moved(node, dict(zip(self.values, side * way, strict=False)))
+            if not abs(end - value - side * margin) <= 2 / 3 * margin:
+                return True
+        return False
 
 
 def _kept_from_zero(node: Node) -> list[Node]:
     """The parts of an expression at whose zero it is undefined."""
     parts = list(node.walk())
     divisors = [part.args[1] for part in parts if part.op == "/"]
+    divisors += [p.args[0] for p in parts if p.op == "**" and p.args[1].op == "negative"]
     return divisors + [p.args[0] for p in parts if p.op in ("log", "log2", "log10", "sqrt")]
 
 
@@ -123,8 +158,8 @@ def derive(
     point, notes = _Point(regression), []
     nodes = [parse_expression(point.tokens(text), text, point.find) for text in expressions]
     table = estimates_table(expressions, *point.delta_method(nodes, expressions), level)
-    for node, text in zip(nodes, expressions, strict=True):
-        parts = _kept_from_zero(node)
+    for node, (text, row) in zip(nodes, table.iterrows(), strict=True):
+        error, parts = row["std_error"], _kept_from_zero(node)
         values, errors, df = point.delta_method(parts, [text] * len(parts))
         if np.any(np.abs(values) < critical_value(level, df) * errors):
             message = (
@@ -132,7 +167,15 @@ def derive(
                 "from zero, so its interval is unreliable. Test a linear form instead, such as "
                 "'a = 2*b' for a ratio of 2."
             )
-            notes.append(caution("delta_method_unreliable", message))
+        elif error > 0 and point.bends(node, error, critical_value(level, row["df"])):
+            message = (
+                f"'{text}' is far from straight over the range of its estimate, so its interval is "
+                "unreliable. For a function of one quantity, such as exp(a), apply it to the ends "
+                "of that quantity's interval."
+            )
+        else:
+            continue
+        notes.append(caution("delta_method_unreliable", message))
     return table, notes
 
 

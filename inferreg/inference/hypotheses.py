@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from inferreg.arrays import Array
+from inferreg.arrays import Array, row_squares
 from inferreg.data.design import Block
 from inferreg.errors import InferregError
 from inferreg.formatting import quoted
@@ -122,13 +122,13 @@ def anova(regression: Regression) -> pd.DataFrame:
 
 
 def _probe(fit: LeastSquares, block: Block) -> Array:
-    """Each row's response and weight, and its value of a random combination of the columns."""
-    mix = np.random.default_rng(0).standard_normal(fit.rank)
+    """Each row's response and weight, and its values of random combinations of the columns."""
+    mix = np.random.default_rng(0).standard_normal((fit.rank, 4))
     return np.column_stack([block.y, block.weights, Whitened.of(fit, block).u @ mix])
 
 
-def _projected(fit: LeastSquares, column: Array, block: Block) -> Array:
-    return column[block.start : block.start + len(block)] @ Whitened.of(fit, block).u
+def _projected(fit: LeastSquares, columns: Array, block: Block) -> Array:
+    return columns[block.start : block.start + len(block)].T @ Whitened.of(fit, block).u
 
 
 def likelihood_ratio(larger: Regression, smaller: Regression) -> pd.DataFrame:
@@ -145,9 +145,9 @@ def likelihood_ratio(larger: Regression, smaller: Regression) -> pd.DataFrame:
         raise InferregError("A likelihood ratio assumes classical errors. Use test() or anova().")
     if small.rank >= big.rank:
         raise InferregError("Call likelihood_ratio on the larger fit, and pass the smaller one.")
-    column = inner[:, 2]  # it lies in the larger model's span only if all its columns do
-    inside = larger.design.total(partial(_projected, big, column))
-    if inside @ inside < (1 - 1e-7) * (column @ column):
+    mixtures = inner[:, 2:]  # they lie in the larger model's span only if all the columns do
+    inside = larger.design.total(partial(_projected, big, mixtures))
+    if np.any(row_squares(inside) < (1 - 1e-7) * row_squares(mixtures.T)):
         extra = [name for name in smaller.names if name not in larger.names]
         raise InferregError(
             f"The fits are not nested: the larger one lacks {quoted(extra) or 'a term'}."

@@ -115,6 +115,12 @@ class Predictor:
                 "not follow from the others as it did in the fit. Ridge can predict such rows."
             )
             notes.append(caution("not_estimable", message))
+        if kind == "observation" and self.geometry and self.geometry.meat is not None:
+            message = (
+                "An interval for a new row assumes Gaussian noise of one size, whatever the "
+                "covariance. Where the noise is unequal, use kind='conformal_scaled'."
+            )
+            notes.append(caution("observation_assumes_equal_noise", message))
         if conformal and np.isinf(table["low"]).any():
             message = f"There are too few rows for a finite {level_text(level)} conformal interval."
             notes.append(caution("conformal_infinite", f"{message} Lower the level."))

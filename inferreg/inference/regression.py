@@ -96,8 +96,9 @@ class Regression:
             notes.append(caution("constant_response", message + " Check the response column."))
         elif not fit.rss:
             message = (
-                "The fit is exact: there is no noise, so there are no tests, log-likelihood or "
-                "AIC. Check whether the response was calculated from the predictors."
+                "The fit is exact to the response's 15 digits: there is no noise, so there are no "
+                "tests, log-likelihood or AIC. Check whether the response was calculated from the "
+                "predictors, or has a large offset that should be subtracted."
             )
             notes.append(caution("exact_fit", message))
         if not self.design.encoding.intercept:
@@ -163,10 +164,23 @@ def regress(
         )
     if not fit.rank:
         raise InferregError(f"Every term is zero in every row: {listing(design.encoding.names)}.")
+    _check_range(design, fit)
     descent = None
     if solver != "direct":
         fit, descent = _iterated(design, fit, solver, seed)
     return Regression(design, fit, covariance(design, fit, choice), choice, descent)
+
+
+def _check_range(design: Design, fit: LeastSquares) -> None:
+    """A variance that leaves float64's range would come out as zero or infinity."""
+    reach = np.log10(np.abs(fit.loadings[fit.kept]).max(axis=1))
+    noise = math.log10(fit.rss / fit.n) / 2 if fit.rss else 0
+    if np.any(beyond := np.maximum(abs(reach), abs(reach + noise)) > 148):
+        names = (design.encoding.coefficient_names[j] for j in fit.kept[beyond])
+        raise InferregError(
+            f"The variance of {quoted(names, 4)} is too large or small for a 64-bit number. "
+            "Rescale that column, the response or the weights."
+        )
 
 
 def descend(

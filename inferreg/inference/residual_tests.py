@@ -59,7 +59,9 @@ def _sums(fit: LeastSquares, squared: Array, centre: float, ways: int, block: Bl
     explained = fit.tss - fit.rss
     spread = np.sqrt(explained / fit.weight) if explained > 1e-12 * fit.rss else np.inf
     fitted = (block.y - rows.residual / root - centre) / spread
-    z = np.column_stack([np.ones(len(e)), fitted, fitted**2, rows.u / root[:, None], e**2])
+    log_weight = np.log(block.weights) - fit.log_weights / fit.n
+    predictors = rows.u * (np.sqrt(fit.weight / fit.n) / root)[:, None]
+    z = np.column_stack([np.ones(len(e)), fitted, fitted**2, log_weight, predictors, e**2])
     scaled = (block.x[:, squared - 1] - fit.shift[squared]) / fit.spreads[squared]
     curves = np.column_stack([fitted**2, fitted**3, scaled**2])
     curves *= (root / np.sqrt(fit.weight / fit.n))[:, None]
@@ -79,6 +81,7 @@ def _sums(fit: LeastSquares, squared: Array, centre: float, ways: int, block: Bl
 class ResidualTests:
     by_predictors: Outcome
     by_fitted: Outcome
+    by_weights: Outcome
     curvature: Outcome
     normality: Outcome
     skewness: float
@@ -104,8 +107,9 @@ def residual_tests(regression: Regression) -> ResidualTests:
     names = [encoding.coefficient_names[j] for j in squared]
     products, products_apart, rises, falls = neighbours.sums
     return ResidualTests(
-        _koenker(spread, np.r_[3 : 3 + fit.rank], "the predictors"),
+        _koenker(spread, np.r_[4 : 4 + fit.rank], "the predictors"),
         _koenker(spread, np.r_[1, 2], "the fitted value"),
+        _koenker(spread, np.r_[3], "the weights"),
         _curvature(fit, curves - cross.T @ cross, curves.diagonal(), pull, names),
         *_jarque_bera(powers),
         _autocorrelation(products, fit.df_resid),

@@ -10,6 +10,7 @@ from inferreg.data.design import Block
 from inferreg.solvers.least_squares import LeastSquares
 
 _PINNED = 1e-8  # a row whose leverage is this close to 1 is fitted exactly, whatever its response
+_HEAVY = 0.2
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class Whitened:
 
     def take(self, which: Array) -> "Whitened":
         return Whitened(self.u[which], self.residual[which], self.leverage[which], self.rows[which])
+
+    def heavy(self) -> "Whitened":
+        """The few rows of high leverage, kept to see which terms rest on them."""
+        return self.take(self.leverage > _HEAVY)
 
     def __add__(self, other: "Whitened") -> "Whitened":
         return Whitened(

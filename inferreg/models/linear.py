@@ -146,6 +146,15 @@ class LinearFit(Fit):
 
     def sigma_interval(self, level: float = 0.95) -> tuple[float, float]:
         """Asymptotic for `mle`, and exact for `ols`. Both lean heavily on Gaussian noise."""
+        if self._regression.choice.kind != "classical":
+            message = (
+                "The interval for sigma assumes independent Gaussian noise of one size, whatever "
+                "the covariance, and is otherwise too narrow."
+            )
+            warn([caution("sigma_assumes_equal_noise", message)])
+        return self._sigma_interval(level)
+
+    def _sigma_interval(self, level: float) -> tuple[float, float]:
         df = math.inf if self._regression.is_mle else self.df_resid
         return sigma_interval(self._regression.fit.rss, self.n_obs, df, level)
 
@@ -158,6 +167,8 @@ class LinearFit(Fit):
         an F statistic on `restrictions` and `df` degrees of freedom. With no hypothesis, this is
         the overall F test.
         """
+        if hypothesis is None and not self._overall.df_num:
+            raise InferregError("The model has only a mean, so there is no overall test.")
         if hypothesis is None:
             table = hypotheses.joint_table("overall", self._overall)
         else:

@@ -13,7 +13,7 @@ from inferreg.arrays import Array
 from inferreg.data.options import ReadOptions
 from inferreg.data.tables import table_source
 from inferreg.data.terms import require_numbers
-from inferreg.errors import InferregError, positive
+from inferreg.errors import InferregError, number, positive
 from inferreg.formatting import count, figure, quoted
 from inferreg.inference.likelihood import normal_coverage
 from inferreg.inference.tables import critical_value, estimates_table
@@ -62,10 +62,14 @@ def _dimensions(values: Any) -> int:
         return 0
 
 
+def _unmasked(values: Any) -> Any:
+    return values.tolist() if np.ma.isMaskedArray(values) else values
+
+
 def _dropped(kept: int, given: int) -> list[Note]:
     if kept < 1:
         raise InferregError("There are no values to estimate from.")
-    message = f"{given - kept:,} of {count(given, 'row')} had a missing value, and are left out."
+    message = f"{given - kept:,} of {count(given, 'row')} left out for a missing value."
     return [info("missing_rows", message)] if kept < given else []
 
 
@@ -87,7 +91,9 @@ def proportion(values: Any, success: Any = None) -> SampleFit:
     """
     if _dimensions(values) != 1:
         raise InferregError("values must be one sequence of outcomes.")
-    outcomes = pd.Series(list(values), dtype=object)
+    if not pd.api.types.is_scalar(success):
+        raise InferregError(f"success is {success!r}, but must be one value.")
+    outcomes = pd.Series(list(_unmasked(values)), dtype=object)
     present = outcomes.dropna()
     n, distinct, notes = len(present), set(present), _dropped(len(present), len(outcomes))
     if success is None and not (distinct <= {0, 1} or distinct <= {-1, 1}):
@@ -145,6 +151,18 @@ def _numeric_rows(values: Any) -> tuple[list[str], Array]:
     return list(source.names), np.concatenate(list(parts))
 
 
+def _known_variances(sigma: Any, names: list[str]) -> Array:
+    if isinstance(sigma, dict | pd.Series):
+        by_name = {str(name): value for name, value in sigma.items()}
+        if set(by_name) != set(names):
+            raise InferregError(f"sigma names {quoted(by_name)}, but must name {quoted(names)}.")
+        sigma = [by_name[name] for name in names]
+    if np.shape(np.array(sigma, object)) not in ((), (1,), (len(names),)):
+        raise InferregError("sigma must be one standard deviation, or one for each column.")
+    given = [positive("sigma", value) for value in np.array(sigma, object).ravel()]
+    return np.broadcast_to([number("sigma", s, 1e-140, 1e140) ** 2 for s in given], len(names))
+
+
 def gaussian_mean(values: Any, sigma: Any = None) -> SampleFit:
     """The MLE of a Gaussian mean, with asymptotic-normal intervals.
 
@@ -153,15 +171,15 @@ def gaussian_mean(values: Any, sigma: Any = None) -> SampleFit:
     values
         One column of numbers, or a table of several, which are taken as jointly Gaussian.
     sigma
-        The known standard deviation, one for all columns or one for each; the columns are then
-        independent. By default the covariance is estimated, with divisor n.
+        The known standard deviation, one for all columns or one for each, in order or by name; the
+        columns are then independent. By default the covariance is estimated, with divisor n.
 
     Examples
     --------
     >>> gaussian_mean([1, 2, 3, 6], sigma=2).table().loc["mean", ["estimate", "std_error"]].tolist()
     [3.0, 1.0]
     """
-    names, rows = _numeric_rows(values)
+    names, rows = _numeric_rows(_unmasked(values))
     x = rows[~np.isnan(rows).any(axis=1)]
     (n, k), notes = x.shape, _dropped(len(x), len(rows))
     mean = x[0] + (x - x[0]).mean(axis=0)
@@ -170,9 +188,7 @@ def gaussian_mean(values: Any, sigma: Any = None) -> SampleFit:
         raise InferregError("A column's spread is beyond 1e140 or below 1e-140. Rescale it.")
     scatter = (x - mean).T @ (x - mean) / n
     if sigma is not None:
-        if np.ndim(sigma) > 1 or np.size(sigma) not in (1, k):
-            raise InferregError("sigma must be one standard deviation, or one for each column.")
-        known = np.broadcast_to([positive("sigma", s) ** 2 for s in np.ravel(sigma).tolist()], k)
+        known = _known_variances(sigma, names)
         spread, misfit = np.diag(known), np.sum(np.log(known) + scatter.diagonal() / known)
     elif n < 2:
         raise InferregError("One value cannot give its own spread. Pass sigma, or more values.")

@@ -10,9 +10,18 @@ from numpy.testing import assert_allclose
 
 import inferreg as ir
 
-NIST = "Norris Pontius NoInt1 NoInt2 Filip Longley".split() + [f"Wampler{i}" for i in range(1, 6)]
-LM = "diabetes grunfeld_factor prostate prostate_factor prostate_train weighted_grunfeld".split()
-ROBUST = "grunfeld grunfeld_firm_effects grunfeld_gm grunfeld_weighted petersen".split()
+NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley"] + [
+    f"Wampler{i}" for i in range(1, 6)
+]
+LM = [
+    "diabetes",
+    "grunfeld_factor",
+    "prostate",
+    "prostate_factor",
+    "prostate_train",
+    "weighted_grunfeld",
+]
+ROBUST = ["grunfeld", "grunfeld_firm_effects", "grunfeld_gm", "grunfeld_weighted", "petersen"]
 COVARIANCES = {
     **{kind: {"cov": kind} for kind in ("classical", "HC0", "HC1", "HC2", "HC3")},
     "newey_west_4": {"cov": "HAC", "lags": 4},
