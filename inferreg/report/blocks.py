@@ -113,7 +113,11 @@ def table(
     return Table(
         caption,
         groups if any(group for group, _ in groups) else [],
-        [Cell(name.rpartition("|")[2], s) for name, s in zip(head, styles, strict=True)],
+        [
+            Cell(name.rpartition("|")[2], s)
+            for name, s in zip(head, styles, strict=True)
+            if any(head)
+        ],
         [Row(cells, i in marked) for i, cells in enumerate(zip(*columns, strict=True))],
         footnote,
     )
@@ -126,7 +130,10 @@ def leading(priority: Sequence[float], most: int = LEADING) -> list[int]:
 
 
 def long_table(
-    make: Callable[[Sequence[int]], Table], priority: Sequence[float], order: str, noun: str = "terms"
+    make: Callable[[Sequence[int]], Table],
+    priority: Sequence[float],
+    order: str,
+    noun: str = "terms",
 ) -> list[Block]:
     """`make` builds the table of the rows at some positions; `order` describes `priority`."""
     if len(priority) <= _SHORT:

@@ -27,12 +27,24 @@ _CAUSES = {
 
 
 @dataclass(frozen=True)
+class Finding:
+    """A sentence, in three parts so that the predictor's name can stand out."""
+
+    before: str
+    variable: str
+    after: str
+
+    def __str__(self) -> str:
+        return self.before + self.variable + self.after
+
+
+@dataclass(frozen=True)
 class Summary:
     question: str
     facts: list[Paragraph]
-    findings: list[Paragraph]
+    findings: list[Finding]
     about_findings: str
-    cautions: list[Paragraph]
+    cautions: list[str]
     more_cautions: str
     agrees: bool
     verdict: str
@@ -41,9 +53,9 @@ class Summary:
         return [
             self.question,
             *(fact.text for fact in self.facts),
-            *(f"- {finding.text}" for finding in self.findings),
+            *(f"- {finding}" for finding in self.findings),
             self.about_findings,
-            *(f"Caution: {caution.text}" for caution in self.cautions if cautions),
+            *(f"Caution: {caution}" for caution in self.cautions if cautions),
             self.verdict,
         ]
 
@@ -63,7 +75,9 @@ def _question(results: Results) -> str:
     if not names:
         return f"What is the typical value of {outcome}?"
     few = len(names) <= 4
-    return f"How does {outcome} vary with {listing(names) if few else f'{len(names):,} predictors'}?"
+    return (
+        f"How does {outcome} vary with {listing(names) if few else f'{len(names):,} predictors'}?"
+    )
 
 
 def rows_sentence(results: Results) -> str:
@@ -88,7 +102,10 @@ def _error(results: Results) -> str:
         return "Prediction error could not be measured on held-out rows."
     rmse = {score.model: score.rmse for score in results.comparison.scores}
     baseline = rmse.pop("mean")
-    error, outcome = rmse[recommended(results) or min(rmse, key=rmse.__getitem__)], words.outcome(results)
+    error, outcome = (
+        rmse[recommended(results) or min(rmse, key=rmse.__getitem__)],
+        words.outcome(results),
+    )
     if error <= 1e-10 * baseline:
         return f"The model predicts {outcome} exactly, even for rows that it has not seen."
     miss, guess = figure(error, 3), figure(baseline, 3)
@@ -175,11 +192,15 @@ def summarize(results: Results) -> Summary:
             Paragraph(model_sentence(results), "Model"),
         ],
         findings=[
-            Paragraph(words.effect_sentence(results, effect), effect.variable)
+            Finding(
+                "Where ",
+                effect.variable,
+                words.effect_sentence(results, effect).removeprefix(effect.variable),
+            )
             for effect in found[:_MOST_FINDINGS]
         ],
         about_findings=_about_findings(results, len(found)),
-        cautions=[Paragraph(note.message) for note in cautions[:_MOST_CAUTIONS]],
+        cautions=[note.message for note in cautions[:_MOST_CAUTIONS]],
         more_cautions=count(hidden, "lesser caution") if hidden > 0 else "",
         agrees=all(check.status != "disagrees" for check in results.checks),
         verdict=check_sentence(results),

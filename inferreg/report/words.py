@@ -47,11 +47,6 @@ def why_missing(results: Results, step: str) -> str:
     return " ".join(said)
 
 
-def with_interval(estimate: float, low: float, high: float) -> list[str]:
-    """All three to the precision that the interval's width supports."""
-    return [to_precision(value, (high - low) / 4) for value in (estimate, low, high)]
-
-
 def ends(low: float, high: float, error: float) -> list[str]:
     return [to_precision(low, error), to_precision(high, error)]
 
@@ -88,11 +83,9 @@ def condition(effect: Effect) -> str:
 
 
 def effect_sentence(results: Results, effect: Effect) -> str:
+    """What follows 'Where'; it starts with the predictor's name."""
     usually = "typically" if results.data.logged else "on average"
-    text = (
-        f"Where {condition(effect)}, {outcome(results)} is {usually} "
-        f"{difference(results, effect)}."
-    )
+    text = f"{condition(effect)}, {outcome(results)} is {usually} {difference(results, effect)}."
     if effect.form == "curve":
         text += " The model lets this relation bend, so other stretches differ."
     if effect.given:

@@ -101,7 +101,9 @@ class Chart:
         """Fit to stand in a page beside others: no prologue, repeated ids or global CSS."""
         out = io.StringIO()
         with self._styled():
-            self._figure().savefig(out, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+            self._figure().savefig(
+                out, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+            )
         text = out.getvalue()
         text = re.sub(r'\A.*?<svg [^>]*(viewBox="[^"]*")[^>]*>', r"<svg \1>", text, flags=re.S)
         text = re.sub(r"<style.*?</style>", "", text, count=1, flags=re.S)
@@ -123,7 +125,9 @@ def logarithmic(axes: Axes, which: str) -> None:
     (axes.set_xscale if which == "x" else axes.set_yscale)("log")
     axis: Axis = getattr(axes, f"{which}axis")
     low, high = sorted(axis.get_view_interval())
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 60 * low else (1,), numticks=5 + 5 * (high < 60 * low)))
+    axis.set_major_locator(
+        LogLocator(subs=(1, 2, 5) if high < 60 * low else (1,), numticks=5 + 5 * (high < 60 * low))
+    )
     axis.set_major_formatter(FuncFormatter(_tick))
     axis.set_minor_locator(NullLocator())
 
@@ -134,8 +138,15 @@ def points(axes: Axes, x: Array, y: Array, model: str) -> None:
     axes.scatter(x, y, size, colour(model), alpha=alpha, linewidths=0, rasterized=True)
 
 
-def guide(axes: Axes, *, x: float | None = None, y: float | None = None, dashed: bool = False) -> None:
-    style: Any = {"color": GREY, "linewidth": 0.7, "linestyle": "--" if dashed else "-", "zorder": 0}
+def guide(
+    axes: Axes, *, x: float | None = None, y: float | None = None, dashed: bool = False
+) -> None:
+    style: Any = {
+        "color": GREY,
+        "linewidth": 0.7,
+        "linestyle": "--" if dashed else "-",
+        "zorder": 0,
+    }
     if x is not None:
         axes.axvline(x, **style)
     if y is not None:
@@ -164,14 +175,21 @@ class Range:
 
 
 def range_chart(
-    name: str, title: str, how_to_read: str, ranges: Sequence[Range], axis: str, reference: float | None
+    name: str,
+    title: str,
+    how_to_read: str,
+    ranges: Sequence[Range],
+    axis: str,
+    reference: float | None,
 ) -> Chart:
     """A point and its interval on each row; hollow where the interval takes in `reference`."""
     labels = [clipped(item.name) for item in ranges]
 
     def draw(axes: Axes) -> None:
         tints = [colour(item.model) for item in ranges]
-        hollow = [reference is not None and not (r.low > reference or r.high < reference) for r in ranges]
+        hollow = [
+            reference is not None and not (r.low > reference or r.high < reference) for r in ranges
+        ]
         faces = ["white" if empty else tint for empty, tint in zip(hollow, tints, strict=True)]
         rows = range(len(ranges))
         axes.hlines(rows, [r.low for r in ranges], [r.high for r in ranges], tints, linewidth=1.4)

@@ -95,11 +95,40 @@ def residual_charts(results: Results, rows: Residuals) -> list[Chart]:
             axes.annotate(text, at, xytext=(3, 2), textcoords="offset points", fontsize=7.5)
         canvas.label(axes, "Leverage", "Standardised residual")
 
-    found = {item.code: item.finding for item in results.linear.diagnostics} if results.linear else {}
+    found = (
+        {item.code: item.finding for item in results.linear.diagnostics} if results.linear else {}
+    )
     plots = [
-        ("residuals", "Residuals", "A level band is good; a bend in the dark line is a missed curve.", "nonlinearity", residuals),
-        ("qq", "Normal quantiles", "Points along the line mean normal noise; ends that peel away mean outliers or skew.", "non_normality", quantiles),
-        ("scale", "Size of the noise", "A level dark line means equal noise; a slope means that it grows or shrinks.", "unequal_variance", scale),
-        ("leverage", "Leverage", "Rows far to the right and far from zero pull on the fit; the strongest are numbered.", "influential_rows", leverage),
+        (
+            "residuals",
+            "Residuals",
+            "A level band is good; a bend in the dark line is a missed curve.",
+            "nonlinearity",
+            residuals,
+        ),
+        (
+            "qq",
+            "Normal quantiles",
+            "Points along the line mean normal noise; ends that peel away mean outliers or skew.",
+            "non_normality",
+            quantiles,
+        ),
+        (
+            "scale",
+            "Size of the noise",
+            "A level dark line means equal noise; a slope means that it grows or shrinks.",
+            "unequal_variance",
+            scale,
+        ),
+        (
+            "leverage",
+            "Leverage",
+            "Rows far to the right and far from zero pull on the fit; the strongest are numbered.",
+            "influential_rows",
+            leverage,
+        ),
     ]
-    return [Chart(name, title, how, found.get(code, title), draw) for name, title, how, code, draw in plots]
+    return [
+        Chart(name, title, how, found.get(code, title), draw)
+        for name, title, how, code, draw in plots
+    ]

@@ -10,7 +10,11 @@ from inferreg.report.charts import canvas
 from inferreg.report.charts.canvas import INK, Chart
 from inferreg.results.records import Predictions, Results
 
-KINDS = {"observation": "Classical", "conformal": "Conformal", "conformal_scaled": "Scaled conformal"}
+KINDS = {
+    "observation": "Classical",
+    "conformal": "Conformal",
+    "conformal_scaled": "Scaled conformal",
+}
 _MARKS = {"observation": "o:", "conformal": "s--", "conformal_scaled": "^-"}
 
 
@@ -34,7 +38,9 @@ def coverage_chart(results: Results, held: Predictions) -> Chart:
     def draw(axes: Axes) -> None:
         for item in held.coverage:
             tint, name = canvas.colour(item.model), KINDS.get(item.kind, item.kind)
-            axes.plot(100 * item.by_fifth, _MARKS.get(item.kind, "o-"), color=tint, ms=4, lw=1, label=name)
+            axes.plot(
+                100 * item.by_fifth, _MARKS.get(item.kind, "o-"), color=tint, ms=4, lw=1, label=name
+            )
         canvas.guide(axes, y=100 * results.level)
         low = axes.get_ylim()[0]
         axes.set_ylim(low - max(0.45 * (101 - low), 4), 101)

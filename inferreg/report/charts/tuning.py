@@ -77,7 +77,9 @@ def path_chart(name: str, tuning: Tuning) -> Chart:
         placed -= max(placed.max(initial=0) - 1, 0) + min(placed.min(initial=0), 0)
         for text, y, position in zip(labels, ends, placed, strict=True):
             frame = axes.transAxes
-            axes.plot([1.005, 1.04], [y, position], color=GREY, lw=0.4, transform=frame, clip_on=False)
+            axes.plot(
+                [1.005, 1.04], [y, position], color=GREY, lw=0.4, transform=frame, clip_on=False
+            )
             axes.text(1.05, position, text, transform=frame, va="center", fontsize=7.5)
 
     return Chart(
@@ -102,7 +104,17 @@ def bias_variance_chart(tuning: Tuning, variance: Array, bias: Array) -> Chart:
         _lambda_axis(axes, tuning, "Squared error of coefficients")
         axes.margins(y=0.05)
         axes.set_ylim(top=1.25 * axes.get_ylim()[1])
-        axes.legend(loc="upper center", ncols=3, columnspacing=0.8, handlelength=1.4, handletextpad=0.4, frameon=True, edgecolor="white", framealpha=1, borderaxespad=0)
+        axes.legend(
+            loc="upper center",
+            ncols=3,
+            columnspacing=0.8,
+            handlelength=1.4,
+            handletextpad=0.4,
+            frameon=True,
+            edgecolor="white",
+            framealpha=1,
+            borderaxespad=0,
+        )
 
     return Chart(
         "bias_variance",
@@ -127,5 +139,15 @@ def trace_charts(name: str, model: Model) -> list[Chart]:
         canvas.label(axes, step, "Gradient, relative to the start")
 
     title = f"{words.model_label(name)}: {'stochastic ' * (model.solver == 'sgd')}gradient descent"
-    ending = f"The gradient falls to {words.tiny(trace[-1, 2])} by {step.lower()} {trace[-1, 0]:,.0f}."
-    return [Chart(f"trace:{name}", title, "The gradient is zero at the solution, so lower is closer.", ending, draw)]
+    ending = (
+        f"The gradient falls to {words.tiny(trace[-1, 2])} by {step.lower()} {trace[-1, 0]:,.0f}."
+    )
+    return [
+        Chart(
+            f"trace:{name}",
+            title,
+            "The gradient is zero at the solution, so lower is closer.",
+            ending,
+            draw,
+        )
+    ]

@@ -1,0 +1,73 @@
+"""The page, from Jinja2 templates."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import jinja2
+
+from inferreg.errors import InferregError
+from inferreg.progress import announce
+from inferreg.results.output import PathLike
+from inferreg.results.records import Results
+
+
+@contextmanager
+def _template_mistakes() -> Iterator[None]:
+    try:
+        yield
+    except jinja2.TemplateSyntaxError as error:
+        raise InferregError(
+            f"The template '{error.name}', line {error.lineno}: {error.message}"
+        ) from None
+    except (jinja2.TemplateError, UnicodeDecodeError) as error:
+        raise InferregError(
+            f"A template cannot be used: {type(error).__name__}: {error}."
+        ) from None
+    except RecursionError:
+        raise InferregError(
+            'A template includes itself. Yours should extend "base.html".'
+        ) from None
+
+
+def template(folder: PathLike | None = None) -> jinja2.Template:
+    """report.html, with the files in `folder` in place of ours of the same name."""
+    ours = jinja2.PackageLoader("inferreg_templates", "")
+    loaders: list[jinja2.BaseLoader] = [ours]
+    if folder is not None:
+        path, names = (
+            Path(folder).expanduser(),
+            [n for n in ours.list_templates() if n.endswith((".html", ".css"))],
+        )
+        if not any((path / name).is_file() for name in names):
+            raise InferregError(
+                f"'{folder}' must be a folder that holds one of: {', '.join(names)}."
+            )
+        loaders.insert(0, jinja2.FileSystemLoader(path, encoding="utf-8-sig"))
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader(loaders),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    with _template_mistakes():
+        return environment.get_template("report.html")
+
+
+def render(
+    results: Results, title: str | None, sections: Sequence[str], folder: PathLike | None
+) -> str:
+    announce("Drawing the report")
+    from inferreg.report.document import chapters
+    from inferreg.report.summary import summarize
+
+    page = template(folder)
+    with _template_mistakes():
+        return page.render(
+            title=title or results.title,
+            summary=summarize(results),
+            sections=chapters(results, sections),
+            results=results,
+        )

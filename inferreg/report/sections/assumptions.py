@@ -1,0 +1,120 @@
+"""Whether the least-squares conclusions can be trusted: sensitivity, and the residual checks."""
+
+import math
+from collections.abc import Sequence
+
+from inferreg.formatting import count, figure, level_text, listing, p_value, row_list, to_precision
+from inferreg.report import words
+from inferreg.report.blocks import (
+    Block,
+    Bullets,
+    Charts,
+    Paragraph,
+    Section,
+    Table,
+    long_table,
+    table,
+)
+from inferreg.report.charts.linear import residual_charts
+from inferreg.results.records import Results
+
+_VERDICTS = {"ok": "Holds", "minor": "Minor", "handled": "Allowed for", "problem": "Problem"}
+
+
+def _absent(results: Results) -> Section:
+    why = "the fit is exact" if results.linear else "there is no least-squares fit"
+    return Section(f"There are no residuals to examine here, because {why}.")
+
+
+def sensitivity(results: Results) -> Section:
+    linear = results.linear
+    if not linear or not linear.sensitivity:
+        return _absent(results)
+    terms, trimmed = linear.sensitivity, row_list(row - 1 for row in linear.trimmed_rows)
+    errors = [(t.classical_high - t.classical_low) / 4 for t in terms]
+    views = ("Classical", "Robust", f"Without {count(len(linear.trimmed_rows), 'row')}")
+
+    def make(at: Sequence[int]) -> Table:
+        rows = []
+        for t, error in ((terms[i], errors[i]) for i in at):
+            values = (
+                t.estimate,
+                t.classical_low,
+                t.classical_high,
+                t.robust_low,
+                t.robust_high,
+                t.trimmed_low,
+                t.trimmed_high,
+            )
+            rows.append([t.term, *(to_precision(value, error) for value in values)])
+        return table(
+            f"{level_text(results.level)} t intervals, three ways.",
+            ["Term", "Estimate", *(f"{view}|{end}" for view in views for end in ("low", "high"))],
+            rows,
+            marked=[k for k, i in enumerate(at) if terms[i].changes],
+            footnote=f"▸ marks a term that is clear of zero in some views only. Robust: {linear.robust}. "
+            + (
+                f"The last view leaves out the most influential data, {trimmed}. "
+                if linear.trimmed_rows
+                else ""
+            )
+            + "A dash means that the interval does not exist."
+            * any(math.isnan(t.robust_low + t.trimmed_low) for t in terms),
+        )
+
+    changed = [t.term for t in terms if t.changes]
+    conclusion = "No conclusion changes with robust errors, or without the most influential rows."
+    if changed:
+        conclusion = (
+            f"For {len(changed):,} of {count(len(terms), 'coefficient')}, the conclusion changes with "
+            f"robust errors or without the most influential rows: {listing(changed, 4)}."
+        )
+    priority = [
+        1e9 * t.changes + min(abs(t.estimate) / (e or 1), 1e8)
+        for t, e in zip(terms, errors, strict=True)
+    ]
+    return Section(conclusion, long_table(make, priority, "those that change first"))
+
+
+def checks(results: Results) -> Section:
+    linear = results.linear
+    if not linear or not linear.residuals:
+        return _absent(results)
+    found, rows = linear.diagnostics, linear.residuals
+    problems = [item.check.lower() for item in found if item.verdict == "problem"]
+    conclusion = f"None of the {len(found)} checks finds a problem that is both clear and large."
+    if problems:
+        verb = "fails" if len(problems) == 1 else "fail"
+        conclusion = f"{len(problems)} of the {len(found)} checks {verb}: {listing(problems)}."
+    blocks: list[Block] = [
+        table(
+            "Checks of the model's assumptions.",
+            ["Assumption", "Verdict", "Test", "Statistic", "p"],
+            [
+                (
+                    d.check,
+                    _VERDICTS.get(d.verdict, d.verdict),
+                    words.capital(d.test),
+                    figure(d.statistic, 3),
+                    p_value(d.p_value),
+                )
+                for d in found
+            ],
+            styles=("text", "text", "text"),
+            marked=[i for i, item in enumerate(found) if item.verdict == "problem"],
+            footnote="A verdict weighs the size of a departure as well as its p-value.",
+        )
+    ]
+    advice = [
+        Paragraph(f"{d.finding} {d.consequence} {d.remedy}".removesuffix(" None needed."), d.check)
+        for d in found
+        if d.verdict != "ok"
+    ]
+    blocks += [Bullets(advice)] if advice else []
+    if rows.sampled < results.data.rows_used:
+        blocks.append(
+            Paragraph(
+                f"The charts show a random {rows.sampled:,} rows, and the most influential ones."
+            )
+        )
+    return Section(conclusion, [*blocks, Charts(residual_charts(results, rows))])

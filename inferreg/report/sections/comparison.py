@@ -1,0 +1,65 @@
+"""Which model predicts best."""
+
+from inferreg.formatting import MISSING, to_precision
+from inferreg.report import words
+from inferreg.report.blocks import Charts, Paragraph, Section, table
+from inferreg.report.charts.canvas import Range, range_chart
+from inferreg.report.summary import model_sentence
+from inferreg.results.records import Results
+
+
+def comparison(results: Results) -> Section:
+    record = results.comparison
+    if not record:
+        return Section(words.why_missing(results, "comparison") or model_sentence(results))
+    scores, rows = sorted(record.scores, key=lambda score: score.rmse), []
+    error = next(score.std_error for score in scores if score.model == record.best)
+    for s in scores:
+        best, paired = s.model == record.best, s.difference_std_error or error
+        verdict = "Best" if best else "Tied" if s.model in record.tied else "Worse"
+        gap = [MISSING] * 2 if best else words.ends(s.difference, s.difference_std_error, paired)
+        own = (to_precision(value, error) for value in (s.train_rmse, s.rmse, s.std_error))
+        rows.append([words.model_label(s.model), verdict, *own, *gap])
+    unit = "groups of rows" if results.data.clusters else "rows"
+    method = f"Held-out error is measured on {record.method}."
+    if record.method.startswith("nested"):
+        method = (
+            f"Held-out error comes from {record.method}: each model is tuned again without the "
+            "fold that it is scored on, so tuning cannot flatter it."
+        )
+    scored = table(
+        f"Root mean squared error, in units of {words.response(results)}.",
+        [
+            "Model",
+            "Verdict",
+            "Training",
+            "Held out|error",
+            "Held out|std. error",
+            "Behind the best|by",
+            "Behind the best|std. error",
+        ],
+        rows,
+        styles=("text", "text"),
+        footnote="A model is tied if its gap from the best is within a 95% paired interval of zero.",
+    )
+    chart = range_chart(
+        "comparison",
+        "Held-out error, with one standard error either side",
+        "Further left is better. Judge close calls by the table's paired gaps, not by overlap.",
+        [
+            Range(
+                words.model_label(s.model),
+                s.rmse,
+                s.rmse - s.std_error,
+                s.rmse + s.std_error,
+                s.model,
+            )
+            for s in scores
+        ],
+        "Root mean squared error",
+        None,
+    )
+    pairing = f"All models are scored on the same {unit}, so their differences are known better than their errors."
+    return Section(
+        model_sentence(results), [Paragraph(f"{method} {pairing}"), scored, Charts([chart])]
+    )

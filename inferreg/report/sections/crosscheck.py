@@ -1,0 +1,46 @@
+"""The comparison with statsmodels."""
+
+from inferreg.report import words
+from inferreg.report.blocks import Bullets, Paragraph, Section, table
+from inferreg.report.summary import check_sentence
+from inferreg.results.records import Results
+
+_STATUSES = {
+    "agrees": "Within 1e-8 of statsmodels, or 1e-6 of the optimality conditions.",
+    "convention": "statsmodels uses another convention; the figures agree after the stated conversion.",
+    "reference_unreliable": "The figures differ, and a test on the rows shows that ours is the better solution.",
+    "disagrees": "The figures differ, and nothing explains why.",
+}
+
+
+def _status(status: str) -> str:
+    return words.capital(status.replace("_", " "))
+
+
+def crosscheck(results: Results) -> Section:
+    checks = results.checks
+    details = list(dict.fromkeys(check.detail for check in checks if check.detail))
+    rows = [
+        (
+            words.model_label(c.model)
+            if not i or c.model != checks[i - 1].model or c.status == "disagrees"
+            else "",
+            words.capital(c.quantity).replace("P-", "p-")
+            + (f" ({details.index(c.detail) + 1})" if c.detail else ""),
+            _status(c.status),
+            words.tiny(c.difference),
+        )
+        for i, c in enumerate(checks)
+    ]
+    compared = table(
+        f"Our figures against statsmodels {results.provenance.versions.get('statsmodels', '')}, computed for this report.",
+        ["Model", "Quantity", "Status", "Relative difference"],
+        rows,
+        styles=("text", "text", "text"),
+        marked=[i for i, check in enumerate(checks) if check.status == "disagrees"],
+        footnote=" ".join(f"({i}) {detail}" for i, detail in enumerate(details, 1)),
+    )
+    seen = {check.status for check in checks}
+    meanings = [Paragraph(text, _status(name)) for name, text in _STATUSES.items() if name in seen]
+    about = "This checks the arithmetic. Whether the model suits the data is another matter."
+    return Section(check_sentence(results), [Paragraph(about), compared, Bullets(meanings)])

@@ -1,0 +1,73 @@
+"""The account of the data: what was read, what was left out, and what was decided."""
+
+import numpy as np
+
+from inferreg.formatting import count, listing, short
+from inferreg.report.blocks import Block, Bullets, Fold, Heading, Paragraph, Section, table
+from inferreg.report.summary import cause_phrase, rows_sentence
+from inferreg.results.records import Results, Variable
+
+_SHOWN = 15
+
+
+def _values(item: Variable) -> str:
+    if item.kind == "categorical":
+        return f"{count(item.levels, 'level')}; the reference is {item.reference}"
+    if item.kind == "date":
+        return " to ".join(str(np.datetime64(int(v // 1), "D")) for v in (item.low, item.high))
+    return f"{short(item.low, 5)} to {short(item.high, 5)}"
+
+
+def _variables(results: Results) -> list[Block]:
+    variables, total = results.data.variables, len(results.encoding.inputs)
+    if not variables:
+        return []
+    caption = (
+        "The predictors." if len(variables) == total else f"The first {len(variables)} predictors."
+    )
+    sample = results.data.rows_sampled < results.data.rows_used
+    listed = table(
+        caption,
+        ["Column", "Kind", "Typical", "Values"],
+        [(v.name, v.kind, v.typical, _values(v)) for v in variables],
+        styles=("name", "text", "name", "name"),
+        footnote="Typical is the median, or the commonest level"
+        + (f", in a sample of {results.data.rows_sampled:,} rows." if sample else "."),
+    )
+    return [listed if total <= _SHOWN else Fold(f"The {total:,} predictors", [listed])]
+
+
+def data(results: Results) -> Section:
+    record, encoding = results.data, results.encoding
+    about = (
+        f"The data is {record.label}. The response is {encoding.response.label}, and the model "
+        f"makes {count(encoding.width, 'term')} from {count(len(encoding.inputs), 'predictor')}."
+    )
+    if record.weights:
+        about += f" Each row is weighted by {record.weights}, taken as the inverse of its variance."
+    if record.clusters:
+        about += f" Rows are grouped by {listing(record.clusters)}."
+    blocks: list[Block] = [Paragraph(about)]
+    if record.dropped:
+        rows = [
+            (
+                cause_phrase(item.cause).capitalize(),
+                ", ".join(f"{name} ({n:,})" for name, n in item.by_column.items()),
+                f"{item.rows:,}",
+            )
+            for item in record.dropped
+        ]
+        blocks.append(
+            table(
+                "Rows left out.",
+                ["Cause", "Where, and how often", "Rows"],
+                rows,
+                styles=("text", "name"),
+                footnote="One row can be incomplete in several columns.",
+            )
+        )
+    blocks += _variables(results)
+    if said := [note for note in record.notes if note.code != "missing_rows"]:
+        items = [Paragraph(note.message, "Caution" * (note.severity == "caution")) for note in said]
+        blocks += [Heading("Decisions made in reading"), Bullets(items)]
+    return Section(rows_sentence(results), blocks)

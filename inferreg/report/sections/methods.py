@@ -1,0 +1,114 @@
+"""What was done, in words fit for a paper, and how to do it again."""
+
+from inferreg.formatting import count, level_text, listing
+from inferreg.report import words
+from inferreg.report.blocks import Block, Bullets, Heading, Paragraph, Section, table
+from inferreg.report.summary import cause_phrase, worst_first
+from inferreg.results.records import Results
+
+
+def _paragraph(results: Results) -> str:
+    data, linear, versions = results.data, results.linear, results.provenance.versions
+    dropped = listing(f"{item.rows:,} for {cause_phrase(item.cause)}" for item in data.dropped)
+    sentences = [
+        f"We fitted the linear model {results.formula} ({count(results.encoding.width, 'term')}"
+        f"{' and an intercept' * results.encoding.intercept}) to {count(data.rows_used, 'row')}"
+        + (f", having excluded {dropped}." if dropped else ".")
+    ]
+    if data.weights:
+        sentences.append(f"Rows were weighted by {data.weights}, as inverse variances.")
+    if linear:
+        tails = "asymptotic-normal" if results.intervals == "normal" else "Student t"
+        errors = (
+            "classical standard errors"
+            if linear.covariance == "classical"
+            else f"robust standard errors ({linear.covariance})"
+        )
+        sentences.append(
+            "Coefficients were estimated by maximum likelihood under Gaussian noise, with "
+            f"{errors} and {level_text(results.level)} {tails} intervals."
+        )
+    elif words.message_of(results, "mle_does_not_exist"):
+        sentences.append("There were too few rows for the maximum-likelihood estimate to exist.")
+    if tuned := {name: model.tuning for name, model in results.models.items() if model.tuning}:
+        rules = dict.fromkeys(tuning.chosen_by for tuning in tuned.values())
+        how = (
+            "at a fixed penalty"
+            if list(rules) == ["fixed"]
+            else f"choosing the penalty by cross-validation ({'; '.join(rules)})"
+        )
+        sentences.append(
+            f"We {'also ' * bool(linear)}fitted {listing(map(words.model_phrase, tuned))}, {how}."
+        )
+    if results.comparison:
+        method = results.comparison.method
+        sentences.append(
+            f"Models were compared by paired differences in squared error, using {method}."
+        )
+    if results.selection:
+        sentences.append(
+            "Intervals after selection came from the debiased lasso, with Holm's adjustment for multiple tests."
+        )
+    agreed = all(check.status != "disagrees" for check in results.checks)
+    sentences.append(
+        f"The analysis used inferreg {versions.get('inferreg', '')}; a cross-check against statsmodels "
+        f"{versions.get('statsmodels', '')} {'passed' if agreed else 'did not pass'}."
+    )
+    return " ".join(sentences)
+
+
+def _formulas(results: Results) -> list[Block]:
+    weighted = bool(results.data.weights)
+    blocks: list[Block] = [
+        Paragraph(
+            f"The response is a linear function of the terms plus independent Gaussian noise of variance σ²{' / w' * weighted}. "
+            f"With RSS the {'weighted ' * weighted}residual sum of squares over n rows, the log-likelihood is"
+        ),
+        Paragraph(
+            f"ℓ(β, σ) = −(n / 2) log(2πσ²) − RSS(β) / (2σ²){' + ½ Σ log w' * weighted}",
+            style="formula",
+        ),
+        Paragraph(
+            "Its maximum is at the least-squares coefficients, with σ² = RSS / n. The classical covariance is the inverse of the Fisher information."
+        ),
+    ]
+    if any(model.lam is not None for model in results.models.values()):
+        blocks += [
+            Paragraph("Ridge (α = 0), the lasso (α = 1) and the elastic net minimise"),
+            Paragraph("RSS(β) / (2n) + λ [ α ‖β‖₁ + (1 − α) ‖β‖₂² / 2 ]", style="formula"),
+            Paragraph(
+                "The intercept is not penalised. Unless scaling was turned off, β is on columns of unit deviation, scaled again within each training fold."
+            ),
+        ]
+    return blocks
+
+
+def methods(results: Results) -> Section:
+    made, data = results.provenance, results.data
+    facts = [
+        ("Seed", str(made.seed)),
+        ("Folds", made.folds),
+        ("Versions", ", ".join(f"{name} {version}" for name, version in made.versions.items())),
+        (f"SHA-256 of the {data.hashed}", data.sha256),
+    ]
+    return Section(
+        "This paragraph describes the analysis, and can be pasted into a paper.",
+        [
+            Paragraph(_paragraph(results), style="quote"),
+            Heading("The model"),
+            *_formulas(results),
+            Heading("To make this report again"),
+            Paragraph(made.command, style="command"),
+            table("", ["", ""], facts, styles=("text", "code")),
+        ],
+    )
+
+
+def notes(results: Results) -> Section:
+    cautions = worst_first(results.notes)
+    others = [note for note in results.notes if note.severity != "caution"]
+    items = [Paragraph(note.message, "Caution") for note in cautions]
+    items += [Paragraph(note.message) for note in others]
+    counted = f"{count(len(cautions), 'caution')} and {count(len(others), 'note')}"
+    conclusion = f"The analysis raised {counted}.".replace(" 0 ", " no ")
+    return Section(conclusion + " The gravest come first." * (len(cautions) > 1), [Bullets(items)])

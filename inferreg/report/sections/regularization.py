@@ -1,0 +1,192 @@
+"""The penalised models: how each was tuned, and what it kept."""
+
+from collections.abc import Sequence
+
+from inferreg.formatting import MISSING, count, figure, listing, to_precision
+from inferreg.report import words
+from inferreg.report.blocks import (
+    Block,
+    Bullets,
+    Charts,
+    Fold,
+    Heading,
+    Paragraph,
+    Section,
+    Table,
+    long_table,
+    table,
+)
+from inferreg.report.charts import tuning as charts
+from inferreg.report.charts.canvas import Chart
+from inferreg.results.records import Model, Results, Tuning
+
+_REMARKS = (
+    "no_penalty_best",
+    "empty_model_best",
+    "lambda_at_edge",
+    "lambda_out_of_reach",
+    "selection_not_unique",
+    "size_at_edge",
+    "subset_not_proven",
+)
+
+
+def _kept(results: Results, model: Model) -> int:
+    return sum(term.estimate != 0 for term in model.terms[results.encoding.intercept :])
+
+
+def _conclusion(results: Results, tuned: dict[str, Tuning]) -> str:
+    width = results.encoding.width
+    kept = [
+        f"{words.model_phrase(name)} keeps {_kept(results, results.models[name]):,}"
+        for name in tuned
+        if name != "ridge"
+    ]
+    text = f"Of {count(width, 'term')}, {listing(kept)}. " if kept else ""
+    if ridge := results.models.get("ridge"):
+        text += f"Ridge drops none, and shrinks them to {figure(ridge.effective_df, 3)} effective coefficients."
+    return text.strip()
+
+
+def _overview(results: Results, tuned: dict[str, Tuning]) -> Table:
+    rows = [
+        [
+            words.model_label(name) + (f" (mix {m.l1_ratio:g})" if name == "elastic_net" else ""),
+            figure(m.lam, 3),
+            f"{_kept(results, m):,}",
+            *(to_precision(v, 1) for v in (m.effective_df, m.log_likelihood, m.aic, m.bic)),
+        ]
+        for name, m in results.models.items()
+        if name != "mle"
+    ]
+    chosen = "; ".join(dict.fromkeys(tuning.chosen_by for tuning in tuned.values()))
+    return table(
+        "The models as tuned on all rows.",
+        ["Model", "λ", "Terms", "Effective df", "Log-likelihood", "AIC", "BIC"],
+        rows,
+        styles=("text",),
+        footnote=f"Choice of penalty: {chosen}. A penalised fit's log-likelihood is that of its shrunken "
+        "coefficients, not a maximum. AIC and BIC charge for effective degrees of freedom, but not for tuning.",
+    )
+
+
+def _side_by_side(results: Results) -> list[Block]:
+    models = {
+        name: {t.term: t for t in m.terms} for name, m in results.models.items() if name != "ols"
+    }
+    terms, scale = (
+        results.encoding.coefficient_names,
+        dict(zip(results.encoding.names, results.data.deviations.tolist(), strict=True)),
+    )
+    sparse = [models[name] for name in ("lasso", "elastic_net", "best_subset") if name in models]
+    sizes = [
+        sum(abs(m[term].estimate) for m in sparse or models.values() if term in m)
+        * scale.get(term, 0)
+        for term in terms
+    ]
+
+    def row(term: str) -> list[str]:
+        values = [m[term].estimate if term in m else None for m in models.values()]
+        largest = max((abs(v) for v in values if v), default=0)
+        error = models["mle"][term].std_error if term in models.get("mle", ()) else largest / 10
+        unit = error if error > 0 else largest / 10
+        return [
+            term,
+            *(MISSING if v is None else to_precision(v, unit) if v else "·" for v in values),
+        ]
+
+    def make(at: Sequence[int]) -> Table:
+        return table(
+            "Coefficients side by side, in the data's units.",
+            ["Term", *("MLE" if name == "mle" else words.model_label(name) for name in models)],
+            [row(terms[i]) for i in at],
+            footnote="A dot is exactly zero: the model dropped the term. Penalised coefficients are shrunk on purpose, so they understate associations.",
+        )
+
+    return long_table(make, sizes, "largest on a common scale first")
+
+
+def _charts(results: Results, name: str, tuning: Tuning) -> list[Chart]:
+    found = []
+    if len(tuning.grid) > 1 and (name == "best_subset" or (tuning.grid > 0).sum() > 1):
+        if tuning.cv_mse is not None and tuning.cv_std_error is not None:
+            found.append(charts.validation_chart(name, tuning, tuning.cv_mse, tuning.cv_std_error))
+        if tuning.paths:
+            found.append(charts.path_chart(name, tuning))
+    return found + charts.trace_charts(name, results.models[name])
+
+
+def _remarks(results: Results, tuned: dict[str, Tuning]) -> list[Paragraph]:
+    remarks = []
+    for name, tuning in tuned.items():
+        text = ""
+        if seeds := tuning.reseeding:
+            text = f"Over {seeds.seeds} different sets of folds, λ ran from {figure(seeds.lam_low, 2)} to {figure(seeds.lam_high, 2)}."
+            if name != "ridge":
+                moving = (
+                    f"{listing(seeds.sometimes, 5)} came and went"
+                    if seeds.sometimes
+                    else "no other ever was"
+                )
+                text += f" {words.capital(count(seeds.always, 'term was', 'terms were'))} always kept; {moving}."
+        if tuning.condition_number is not None:
+            at, last = (figure(tuning.condition_number[i], 3) for i in (tuning.chosen, -1))
+            text += (
+                f" The condition number is {at} at the chosen penalty, and {last} at the weakest."
+            )
+        if tuning.subsets:
+            text = f"The search {'proved each size best' if tuning.proven else 'stopped before it could prove every size best'}."
+        remarks += [Paragraph(text.strip(), words.model_label(name))] if text else []
+    return remarks + [Paragraph(note.message) for note in results.notes if note.code in _REMARKS]
+
+
+def _subsets(tuning: Tuning) -> Fold:
+    errors = [None] * len(tuning.subsets) if tuning.cv_mse is None else tuning.cv_mse.tolist()
+    rows = [
+        (str(size), ", ".join(terms) or "none", figure(error))
+        for size, (terms, error) in enumerate(zip(tuning.subsets, errors, strict=True))
+    ]
+    listed = table(
+        "Subsets of least residual sum of squares; ▸ marks the choice.",
+        ["Size", "Terms", "Held-out squared error"],
+        rows,
+        styles=("text", "name"),
+        marked=[tuning.chosen],
+    )
+    return Fold("The best subset of each size", [listed])
+
+
+def regularization(results: Results) -> Section:
+    tuned = {name: model.tuning for name, model in results.models.items() if model.tuning}
+    if not tuned:
+        return Section("No penalised model was fitted.")
+    pictures = [chart for name, tuning in tuned.items() for chart in _charts(results, name, tuning)]
+    ridge = tuned.get("ridge")
+    if (
+        ridge
+        and ridge.variance is not None
+        and ridge.squared_bias is not None
+        and (ridge.grid > 0).sum() > 1
+    ):
+        pictures.append(charts.bias_variance_chart(ridge, ridge.variance, ridge.squared_bias))
+    blocks: list[Block] = [_overview(results, tuned), *_side_by_side(results)]
+    remarks = _remarks(results, tuned)
+    if pictures or remarks:
+        blocks += [Heading("How the penalties were chosen"), Charts(pictures), Bullets(remarks)]
+    if "best_subset" in tuned:
+        blocks.append(_subsets(tuned["best_subset"]))
+    calls = [
+        (words.model_label(name), tool, call)
+        for name, t in tuned.items()
+        for tool, call in t.translations.items()
+    ]
+    if calls:
+        translated = table(
+            "Calls that give the same fit.",
+            ["Model", "Tool", "Call"],
+            calls,
+            styles=("text", "text", "code"),
+            footnote="X holds the model's columns. Z is X centred and, unless scaling was turned off, divided by each column's standard deviation (divisor n).",
+        )
+        blocks.append(Fold("The same penalties in other tools", [translated]))
+    return Section(_conclusion(results, tuned), blocks)
