@@ -89,7 +89,7 @@ def build_design(source: Source, formula: Formula, roles: Roles, intercept: bool
         dict(zip(offsets.tolist(), starts.tolist(), strict=True)),
     )
     groupings = [Grouping(n, len(groups[i]), i) for i, n in enumerate(roles.groupings)]
-    read = column_notes([source.columns[name] for name in uses])
+    read = column_notes([source.columns[name] for name in uses], set(filter(uses.get, uses)))
     inputs = partial(input_rows, source, encoding)
     small = source.in_memory and n_obs * encoding.width <= _HELD_VALUES
     blocks, pivot = design_passes(source, encoder, census.kept, small or encoding.width >= n_obs)

@@ -11,7 +11,10 @@ MISSING_TOKENS = (
     "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!",
 )  # fmt: skip
 
-_PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # full-width forms
+PLACEHOLDER = re.compile(r"[-–—?.*_/]+|n\.?[ad]\.?|missing|unknown", re.IGNORECASE)
+
+_PLAIN: dict[int, int | None] = dict.fromkeys(map(ord, "\u200b\u200e\u200f\ufeff"))  # invisible
+_PLAIN |= {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # full-width forms
 _PLAIN |= dict.fromkeys(map(ord, "−–‒‐‑"), ord("-"))
 _PLAIN |= dict.fromkeys(map(ord, "\u00a0\u202f\u2009\u3000"), ord(" "))
 _PLAIN |= {ord("’"): ord("'"), ord("￥"): ord("¥")}

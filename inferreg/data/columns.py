@@ -1,17 +1,15 @@
 """Deciding, from its survey, what a column holds and how its cells are to be read."""
 
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
-from inferreg.data.cells import MISSING_TOKENS, is_symbol
+from inferreg.data.cells import MISSING_TOKENS, PLACEHOLDER, is_symbol
 from inferreg.data.options import ReadOptions
 from inferreg.data.survey import FEW_NUMBERS, Survey, Tally
 from inferreg.formatting import count, quoted
 from inferreg.notes import Note, caution, info
 
 _FEW_LABELS = 10  # up to this many, cells such as '10mg' are labels rather than measurements
-_PLACEHOLDER = re.compile(r"[-–—?.*_/]+|n\.?[ad]\.?|missing|unknown", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -80,7 +78,7 @@ def settle(name: str, survey: Survey, context: Context) -> Column:
     if kind != "text":
         return _finite(Column(name, kind, filled, tally=survey.tally(".")))
     words = survey.words.keys() - MISSING_TOKENS
-    only_gaps = all(map(_PLACEHOLDER.fullmatch, words))
+    only_gaps = all(map(PLACEHOLDER.fullmatch, words))
     varied = len(survey.values) >= max(5, 2 * len(words))
     for kind, forms in (("boolean", ["boolean"]), ("number", [".", ","]), ("date", ["dmy", "mdy"])):
         understood = max(survey.tally(form).count for form in forms)
@@ -182,8 +180,8 @@ def _stray(column: Column, survey: Survey) -> str:
     more = f" (and {count(others, 'more cell')})" if others else ""
     return (
         f"Column '{column.name}' is {described} except for '{cell[:60]}' in row {row + 1}{more}. "
-        f"Correct it, pass --na '{cell[:60]}' to treat it as missing, or write {_as_labels(column.name)} "
-        "in the formula to use the cells as labels."
+        f"Correct it, pass --na '{cell[:60]}' to treat it as missing, or write "
+        f"{_as_labels(column.name)} in the formula to use the cells as labels."
     )
 
 
@@ -218,6 +216,12 @@ def _reading_notes(column: Column, survey: Survey, context: Context) -> list[Not
     if context.typed:
         message = f"Column '{name}' holds numbers stored as text; they are read as numbers."
         return [caution("numbers_as_text", f"{message} Write {_as_labels(name)} for labels.")]
+    if column.digits and (code := next((c for c in survey.values if c[0] == "0" and c[1:]), "")):
+        message = (
+            f"Column '{name}' has cells such as '{code}', read as numbers. If they are codes, "
+            f"write {_as_labels(name)} or leave the column out."
+        )
+        return [info("leading_zeros", message)]
     return []
 
 
@@ -232,9 +236,18 @@ def _finite(column: Column) -> Column:
     return replace(column, fault=fault)
 
 
-def column_notes(columns: list[Column]) -> list[Note]:
-    """The reader's decisions about these columns, with those on NA-like labels as one note."""
-    notes = [note for column in columns for note in column.notes if note.code != "na_label"]
+def column_notes(columns: list[Column], labelled: Collection[str] = ()) -> list[Note]:
+    """The reader's decisions about these columns, with those on NA-like labels as one note.
+
+    How a column reads as numbers is of no interest if it is `labelled`: used only as labels.
+    """
+    notes = [
+        note
+        for column in columns
+        if column.kind != "number" or column.name not in labelled
+        for note in column.notes
+        if note.code != "na_label"
+    ]
     tokens = {c.name: n.message for c in columns for n in c.notes if n.code == "na_label"}
     if tokens:
         words = list(dict.fromkeys(tokens.values()))

@@ -82,6 +82,8 @@ class TextPart:
         with self.file.open() as stream:
             stream.seek(self.start)
             content = stream.read(self.stop - self.start)
+        if self.sep == " ":  # columns may be lined up with any number of spaces
+            return re.sub(rb'("[^"]*")|(?<![^ \r\n]) +| +(?![^\r\n])', rb"\1", content)
         if not self.spaced:
             return content
         outside = rb'("[^"]*")|(?<=' + re.escape(self.sep.encode()) + rb") +"
@@ -135,7 +137,7 @@ class TextPart:
         footer = [line for line in tail if line.strip()][-5:]
 
         def irregular(row: Any) -> str:
-            if not row.text.strip(f" \t{self.sep}") or row.text.startswith("```"):
+            if not row.text.strip(f" \t\x1a{self.sep}") or row.text.startswith("```"):
                 return "skip"
             after = footer[footer.index(row.text) :] if row.text in footer else [self.sep]
             if row.text.startswith("#") or (
@@ -156,10 +158,13 @@ class TextPart:
         except pa.ArrowInvalid as error:
             if not ragged:
                 raise InferregError(f"{self.where} cannot be read as a table: {error}") from None
+            row_names = ragged[0].actual_columns == len(names) + 1 and ragged[0].text[0] == '"'
             raise InferregError(
                 f"In {self.where}, the line '{ragged[0].text[:80]}' has {ragged[0].actual_columns} "
                 f"fields where the header has {len(names)}. Correct the line, put quotes around "
                 f"cells that contain {self.sep!r}, or check --sep and --header-row."
+                + " If each row starts with its name, give that column a heading."
+                * row_names
             ) from None
         self._check_quotes(table, content)
         return table, notes
@@ -177,7 +182,8 @@ class TextPart:
 
 def _rows(lines: Sequence[str], sep: str, most: int) -> tuple[list[list[str]], list[int]]:
     """The first records, and the number of lines before each and after the last."""
-    reader = csv.reader(lines, delimiter=sep, skipinitialspace=sep != " ")
+    lines = [line.strip() for line in lines] if sep == " " else lines
+    reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
     rows, ends = [], [0]
     for row in islice(reader, most):
         rows.append(row)
@@ -217,7 +223,7 @@ def text_parts(file: Snapshot, where: str, options: ReadOptions) -> list[TextPar
         raise InferregError(
             f"{where} cannot be read as a table: {error}. Check its quotes."
         ) from None
-    layout = find_layout([[], *rows[1:]] if declared else rows, options.header_row, where)
+    layout = find_layout([[], *rows[1:]] if declared else rows, options, where)
     if sep != "," and not options.sep:
         shown = "tabs" if sep == "\t" else f"'{sep}'"
         note = info("separator", f"Fields in {where} are separated by {shown}. See --sep.")

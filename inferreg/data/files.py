@@ -30,6 +30,10 @@ from inferreg.notes import Note, caution, info, warn
 LARGE_BYTES = 32 << 20  # larger data is read again on each pass, not held
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
+_UNREAD = (
+    ".zip", ".bz2", ".xz", ".zst", ".7z", ".json", ".jsonl", ".sav", ".sas7bdat", ".xpt", ".rds",
+    ".rda", ".rdata", ".mat", ".npy", ".npz", ".pkl", ".h5", ".db", ".sqlite", ".numbers", ".pdf",
+)  # fmt: skip
 _IN_FOLDERS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", *_PARQUET)
 
 
@@ -65,6 +69,11 @@ def _stream_source(stream: IO[bytes], label: str, options: ReadOptions) -> Sourc
 
 def _file_source(path: Path, options: ReadOptions, hold: bool) -> Source:
     file, where, suffix = Snapshot(path), f"'{path.name}'", path.suffix.lower()
+    if suffix in _UNREAD:
+        raise InferregError(
+            f"{where} is a {suffix} file, which inferreg does not read. Unpack it or save it as "
+            "CSV (gzipped or not), Excel, Parquet, Feather or Stata; in Python, pass a DataFrame."
+        )
     if suffix in _WORKBOOKS:
         table, layout, notes = read_sheet(path, where, options)
         source = _held_text(table, layout, notes, options)
@@ -79,7 +88,7 @@ def _file_source(path: Path, options: ReadOptions, hold: bool) -> Source:
         source = table_source(table, options)
     elif suffix == ".dta":
         with decoding(where, "Stata"):
-            source = table_source(pd.read_stata(path), options)
+            source = table_source(_stata(path), options)
     elif suffix == ".gz" or options.encoding not in (None, "utf-8", "utf-8-sig"):
         with file.open() as stream:
             copy = as_utf8(stream, where, options, zipped=suffix == ".gz")
@@ -91,6 +100,15 @@ def _file_source(path: Path, options: ReadOptions, hold: bool) -> Source:
     return replace(source, label=path.name, index=None, digest=partial(digest, [file]))
 
 
+def _stata(path: Path) -> pd.DataFrame:
+    """A column with labels on only some values, such as 99 for 'refused', is not a categorical."""
+    frame = pd.read_stata(path)
+    for name, column in frame.select_dtypes("category").items():
+        if not all(isinstance(level, str) for level in column.cat.categories):
+            frame[name] = column.astype(object)
+    return frame
+
+
 def _text_source(file: Snapshot, where: str, options: ReadOptions, hold: bool) -> Source:
     parts = text_parts(file, where, options)
     layout, sep = parts[0].layout, parts[0].sep
@@ -98,9 +116,8 @@ def _text_source(file: Snapshot, where: str, options: ReadOptions, hold: bool) -
         tables, notes = zip(*(part.read() for part in parts), strict=True)
         source = _held_text(pa.concat_tables(tables), layout, sum(notes, []), options)
         return replace(source, sep=sep)
-    return Source(
-        layout.names, parts, options, where, layout.notes, sep=sep, typed=False, in_memory=False
-    )
+    source = Source(layout.names, parts, options, where, layout.notes, sep=sep, typed=False)
+    return replace(source, in_memory=False, other_names=layout.other_names)
 
 
 def _held_text(table: pa.Table, layout: Layout, notes: list[Note], options: ReadOptions) -> Source:
@@ -110,7 +127,9 @@ def _held_text(table: pa.Table, layout: Layout, notes: list[Note], options: Read
         if not pc.any(pc.not_equal(pc.utf8_trim_whitespace(columns[name]), "")).as_py():
             del columns[name]
     source = from_columns(columns, options, "")
-    return replace(source, notes=(*layout.notes, *notes), typed=False)
+    return replace(
+        source, notes=(*layout.notes, *notes), typed=False, other_names=layout.other_names
+    )
 
 
 def _numbered(path: Path) -> list[Any]:

@@ -66,7 +66,10 @@ def quote_name(name: str) -> str:
     tokens = tokenize(name)
     if len(tokens) == 1 and tokens[0].kind == "name":
         return name
-    return f"`{name}`" if "`" not in name else f"Q({name!r})"
+    if "`" not in name:
+        return f"`{name}`"
+    left, right = next((pair for pair in ("''", '""') if pair[1] not in name), "“”")
+    return f"Q({left}{name}{right})"
 
 
 def parse_formula(text: Any, names: Names) -> Formula:
@@ -141,6 +144,11 @@ def _placeholders(text: str, tokens: Sequence[Token], names: Names) -> tuple[lis
         elif token.text == "." or token.text in _OPERATORS or token.text.isdecimal():
             words.append("dot" if token.text == "." else token.text)
             nesting += _step(token)
+        elif token.text == "|":
+            raise InferregError(
+                "'|' cannot be used in a formula. For fixed effects add C(g); for errors that "
+                "are correlated within groups, pass --cluster g."
+            )
         else:
             raise InferregError(f"'{token.text}' cannot be used in a formula.{_BACKTICKS}")
         if nesting > _MOST_NESTING:

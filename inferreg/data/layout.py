@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 
 from inferreg.arrays import Array
 from inferreg.data.bulk import matching, read_cells
-from inferreg.data.cells import MISSING_TOKENS, is_value
+from inferreg.data.cells import MISSING_TOKENS, PLACEHOLDER, is_value
+from inferreg.data.options import ReadOptions
 from inferreg.data.source import checked_names
 from inferreg.errors import InferregError
 from inferreg.formatting import count
@@ -34,6 +35,7 @@ class Layout:
     unnamed: tuple[str, ...]
     first_row: int  # position of the first row of data
     notes: tuple[Note, ...]
+    other_names: Mapping[str, int]  # in rows that might be the real header, with their numbers
 
 
 def _filled(row: Sequence[str]) -> int:
@@ -44,9 +46,9 @@ def _values(row: Sequence[str]) -> int:
     return sum(map(is_value, row[:200]))
 
 
-def find_layout(head: Rows, header_row: int | None, where: str) -> Layout:
+def find_layout(head: Rows, options: ReadOptions, where: str) -> Layout:
     """Find the header among the first rows, unless the user gave its number."""
-    head = [list(map(str.strip, row)) for row in head]
+    head, header_row = [list(map(str.strip, row)) for row in head], options.header_row
     if not any(map(_filled, head)):
         raise InferregError(f"{where} is empty.")
     if header_row and (header_row > len(head) or not _filled(head[header_row - 1])):
@@ -61,7 +63,7 @@ def find_layout(head: Rows, header_row: int | None, where: str) -> Layout:
         )
         notes.append(info("title_rows", message))
     first = at + 1
-    if _is_units_row(head[first:]):
+    if _is_units_row(head[first:], options.na):
         cells = ", ".join(filter(None, head[first]))[:60]
         message = (
             f"The row below the column names ({cells}) holds units, not data, and is left out."
@@ -71,7 +73,13 @@ def find_layout(head: Rows, header_row: int | None, where: str) -> Layout:
     header = _padded(head[at], [row for row in head[first:] if _filled(row) > 1])
     names = [name or f"unnamed_{i}" for i, name in enumerate(header, 1)]
     unnamed = tuple(name for name, given in zip(names, header, strict=True) if not given)
-    return Layout(checked_names(names, where), unnamed, first, tuple(notes))
+    others = {
+        cell: i + 1
+        for i, row in reversed(list(enumerate(head)))
+        if i != at and _filled(row) > 1 and not any(map(is_value, row[:200]))
+        for cell in row
+    }
+    return Layout(checked_names(names, where), unnamed, first, tuple(notes), others)
 
 
 def _padded(header: Sequence[str], body: Rows) -> list[str]:
@@ -87,6 +95,9 @@ def _padded(header: Sequence[str], body: Rows) -> list[str]:
 
 def _find_header(head: Rows, where: str) -> int:
     """The fullest row of names at or above the first row that is as full as any."""
+    body = next((i for i, row in enumerate(head) if _filled(row) and row[0][:1] != "#"), 0)
+    if body and not _values(head[body]):  # else the header itself starts with '#', as NumPy's does
+        head = [[] if i < body else row for i, row in enumerate(head)]
     most = max(map(_filled, head))
     comment = [
         bool(row) and row[0].startswith(("# ", "```")) and _filled(row) < most for row in head
@@ -124,21 +135,23 @@ def _counts_up(row: Sequence[str]) -> bool:
     )
 
 
-def _is_units_row(rows: Rows) -> bool:
+def _is_units_row(rows: Rows, na: Sequence[str]) -> bool:
     """Words above columns of numbers, and none of their own labels above columns of text."""
     if len(rows) < 3 or _values(rows[0]):
         return False
+    if all(re.fullmatch(":?-{3,}:?", cell) for cell in rows[0] if cell):  # a Markdown table's rule
+        return any(rows[0])
     units = labels = 0
     for j, cell in enumerate(rows[0][:200]):
         below = [row[j] for row in rows[1:] if j < len(row) and row[j]]
-        if not cell or not below or cell in MISSING_TOKENS:
+        if not below or cell in ("", *MISSING_TOKENS, *na) or PLACEHOLDER.fullmatch(cell):
             continue
-        if cell in below:
+        if cell in below or re.match("[<>≤≥]", cell):  # such as <0.1, a reading below a limit
             return False
         numeric = 2 * sum(map(is_value, below)) > len(below)
         units += numeric
         labels += not numeric and cell[0] not in "([-"
-    return units > labels and set(rows[0]) != {"?"}
+    return units > labels
 
 
 def drop_non_data(table: pa.Table, last: bool) -> tuple[pa.Table, list[Note]]:

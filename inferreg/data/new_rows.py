@@ -65,7 +65,11 @@ class NewRows:
         def rows(kind: str) -> str:
             return count(self._faults[kind, ""], "row")
 
-        notes = [note for note in self.source.notes if note.severity == "caution"]
+        notes = [
+            replace(note, severity="caution")
+            for note in self.source.notes
+            if note.severity == "caution" or note.code in ("units_row", "footnote")  # no answer
+        ]
         columns = self.source.columns.values()
         notes += [note for c in columns for note in c.notes if note.code == "thousands_assumed"]
         if named("missing"):
@@ -130,7 +134,7 @@ def new_rows(
     """
     table = new if isinstance(new, str | PathLike) else _as_table(new, encoding)
     source = open_source(table, read_options(read, every_row))
-    names = Names(source.names)
+    names = Names(source.names, source.other_names)
     found = {item.name: names.find(item.name, " The fit needs it.") for item in encoding.inputs}
     if isinstance(weights, str):
         hint = " An interval for a new observation needs its weight; or pass weights=1."

@@ -25,11 +25,12 @@ class Raw:
     values: Any
     order: tuple[str, ...] = ()  # a category's declared levels
     plain: Array | None = None  # text's numbers, if it was found to hold nothing else
+    mixed: bool = False  # text only on account of some cells, such as the user's code for missing
 
 
 def label_of(value: Any) -> str:
     """A value as a level's name. Whole numbers read the same whether stored as 4 or 4.0."""
-    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 1e17:
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e17:
         return str(int(value))
     return str(value).strip()
 
@@ -48,7 +49,7 @@ def _from_arrow(column: Any, na: tuple[str, ...]) -> Raw:
     kind = column.type
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):
         plain = None if na else _floats(column)
-        return Raw("text", _trimmed(column, na) if plain is None else column, plain=plain)
+        return _text(column, na) if plain is None else Raw("text", column, plain=plain)
     if pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not column.null_count):
         return raw_column(column.to_numpy(zero_copy_only=False), na)
     if pa.types.is_integer(kind):
@@ -98,7 +99,13 @@ def _from_pandas(series: pd.Series, na: tuple[str, ...]) -> Raw:
         return Raw("date", (moments - np.datetime64("1970-01-01")) / np.timedelta64(1, "D"))
     if kind == "m":
         return Raw("number", series.to_numpy() / np.timedelta64(1, "D"))
-    return Raw("text", _trimmed(_as_text(series), na))
+    return _text(_as_text(series), na, series.dtype == object and "mixed" in infer_dtype(series))
+
+
+def _text(cells: Any, na: tuple[str, ...], mixed: bool = False) -> Raw:
+    text = _trimmed(cells, ())
+    left = blanked(text, na) if na else text
+    return Raw("text", left, mixed=mixed or left.null_count > text.null_count)
 
 
 def without_codes(values: Any, na: tuple[str, ...]) -> Any:

@@ -36,7 +36,7 @@ class Request:
         given = [value is not None for value in (self.formula, self.data, self.X, self.y)]
         if given == [True, True, False, False]:
             source = open_source(self.data, read_options(self.read))
-            formula = parse_formula(self.formula, Names(source.names))
+            formula = parse_formula(self.formula, Names(source.names, source.other_names))
             return build_design(*self._with_roles(source, formula))
         if given != [False, False, True, True]:
             raise InferregError("Give either a formula and data, or X= and y=.")

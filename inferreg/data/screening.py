@@ -57,7 +57,7 @@ class Screen:
 
 
 def finite(values: Array) -> Array:
-    return np.isfinite(values) if values.ndim == 1 else np.isfinite(values).all(axis=1)
+    return np.asarray(np.isfinite(values).all(axis=tuple(range(1, values.ndim))))
 
 
 @dataclass

@@ -148,6 +148,7 @@ class Source:
     notes: tuple[Note, ...] = ()
     index: Any = None  # the user's row labels
     sep: str | None = None
+    other_names: Mapping[str, int] = field(default_factory=dict)  # see Layout
     typed: bool = True
     in_memory: bool = True
     unordered: frozenset[str] = frozenset()  # columns whose stored order of levels means nothing
@@ -258,8 +259,9 @@ def _loose(name: str) -> str:
 class Names:
     """Finds the column that a user means: exactly, or else without regard to case or spaces."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], other_names: Mapping[str, int] | None = None) -> None:
         self.all = tuple(names)
+        self._rows = {_loose(name): row for name, row in (other_names or {}).items()}
         self._near: dict[str, list[str]] = {}
         for name in names:
             self._near.setdefault(_loose(name), []).append(name)
@@ -276,6 +278,8 @@ class Names:
         if (found := self.get(name)) is not None:
             return found
         advice = suggestion(name, self.all) or f" The columns are {quoted(self.all, 10)}."
+        if row := self._rows.get(_loose(name)):
+            hint += f" If the column names are in row {row} of the file, pass --header-row {row}."
         if len(self.all) == 1 and len(self.all[0].split()) > 1:
             hint += " If spaces separate the file's columns, pass --sep space."
         raise InferregError(f"There is no column '{name}'.{advice}{hint}")

@@ -63,7 +63,7 @@ def read_sheet(path: Path, where: str, options: ReadOptions) -> tuple[pa.Table, 
             notes.append(info("sheet", message))
         stored = cells(sheet)
     rows = [list(map(_text, row)) for row in stored]
-    layout = find_layout(rows[: HEAD_ROWS + (options.header_row or 0)], options.header_row, where)
+    layout = find_layout(rows[: HEAD_ROWS + (options.header_row or 0)], options, where)
     body = rows[layout.first_row :]
     notes += _text_numbers(layout.names, stored[layout.first_row :])
     table = pa.table(

@@ -149,6 +149,7 @@ def survey_part(raw: Raw, na: tuple[str, ...]) -> Survey:
     text = raw.values
     present = len(text) - text.null_count
     kinds = frozenset([raw.kind] if present else [])
+    kinds |= {"number"} if raw.mixed and present else set()
     if raw.kind == "category":
         return Survey(kinds, present, {}, words=_distinct(text.unique()), order=raw.order)
     numbers = plain_numbers(raw, na)

@@ -19,7 +19,7 @@ MOST_DEGREES = 100  # of freedom, in one polynomial or spline
 
 _LETTER = r"[^\s\x00-\x40\x5b-\x5e\x60\x7b-\x7f]"
 _TOKEN = re.compile(
-    r"""\s*(?:(?P<quoted>`[^`]+`)|(?P<text>"[^"]*"|'[^']*')"""
+    r"""\s*(?:(?P<quoted>`[^`]+`)|(?P<text>"[^"]*"|'[^']*'|“[^”]*”|‘[^’]*’)"""
     r"|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
     rf"|(?P<name>{_LETTER}(?:{_LETTER}|[0-9.])*)"
     r"|(?P<symbol>%in%|%%|\*\*|//|[<>=!]=|\S))"
@@ -35,6 +35,13 @@ _SYNONYMS = {
     "power": "**", "where": "ifelse", "ceiling": "ceil", "asin": "arcsin", "atan": "arctan",
     "asinh": "arcsinh", "standardize": "scale", "ln": "log", "contr.treatment": "Treatment",
 }  # fmt: skip
+_INSTEAD = {
+    "offset": "Subtract it from the response, as in I(y - z) ~ x.",
+    "mean": "Use center(x) or scale(x).",
+    "sd": "Use scale(x).",
+    "cut": "Use comparisons, as in I(x > 2), or C(floor(x / 10)).",
+    "s": "Use ns(x, df=4) for a smooth curve.",
+}
 _CONSTANTS = {"True": 1.0, "TRUE": 1.0, "False": 0.0, "FALSE": 0.0, "pi": math.pi, "np.pi": math.pi}
 # The settings of each function, in the order in which they may be given without names.
 _SETTINGS = {
@@ -182,9 +189,8 @@ class _Reader:
         if name not in _SETTINGS:
             if name not in FUNCTIONS:
                 known = [n for n in (*_SETTINGS, *FUNCTIONS, *_SYNONYMS) if n.isidentifier()]
-                raise self.fail(
-                    f"'{name}' is not a function that may be used.{suggestion(name, known)}"
-                )
+                advice = f" {_INSTEAD[name]}" if name in _INSTEAD else suggestion(name, known)
+                raise self.fail(f"'{name}' is not a function that may be used.{advice}")
             if tree.keywords or len(tree.args) != arity(name):
                 raise self.fail(f"{name}() takes {arity(name)} unnamed argument(s).")
             return Node(name, tuple(map(self.node, tree.args)))
