@@ -10,7 +10,7 @@ import pandas as pd
 
 from inferreg.arrays import Array
 from inferreg.compiled import exact_kernel
-from inferreg.data.design import Block, Design, Origin, check_size, spans, typical_row
+from inferreg.data.design import Block, Design, Grouping, Origin, check_size, spans, typical_row
 from inferreg.data.encoding import Encoding, Factor, Input, Product, Term
 from inferreg.data.expression import Node
 from inferreg.errors import InferregError
@@ -46,6 +46,7 @@ class _Rows:
     x: Array
     y: Array
     w: Array | None
+    groups: Array
     checksums: dict[int, int]
 
     def block(self, span: slice) -> Block:
@@ -53,8 +54,8 @@ class _Rows:
         if checksum != self.checksums[span.start]:
             raise InferregError("X has changed since the fit was made. Fit the model again.")
         w = None if self.w is None else self.w[span]
-        groups = np.empty((len(x), 0), dtype=np.int64)
-        return Block(x, self.y[span], w, np.arange(span.start, span.stop), groups, span.start)
+        positions = np.arange(span.start, span.stop)
+        return Block(x, self.y[span], w, positions, self.groups[span], span.start)
 
     def map(self, task: Callable[[Block], Any]) -> Iterator[Any]:
         return in_order(lambda span: task(self.block(span)), spans(*self.x.shape))
@@ -64,14 +65,28 @@ def _inputs(x: Array, names: list[str], rows: Array) -> pd.DataFrame:
     return pd.DataFrame(x[rows], index=rows, columns=names, dtype=np.float64)
 
 
+def _fold_codes(labels: Any, n: int) -> Array | None:
+    """Each row's rank among the distinct labels; None unless they are n plain numbers."""
+    values = np.asarray(labels)
+    plain = values.shape == (n,) and values.dtype.kind in "fiub" and not np.ma.is_masked(labels)
+    if not plain or not np.isfinite(values).all():
+        return None
+    return np.searchsorted(np.unique(values), values)
+
+
 def matrix_design(
-    x: Array, y: Array, w: Array | None, intercept: bool, names: list[str]
+    x: Array, y: Array, w: Array | None, intercept: bool, names: list[str], fold_labels: Any = None
 ) -> Design | None:
     """None if any row would have to be dropped or refused, which the general route accounts for."""
     n, width = x.shape
     check_size(n, width)
     if not np.isfinite(y).all() or (w is not None and not (np.isfinite(w) & (w > 0)).all()):
         return None
+    groups, folds = np.empty((n, 0), dtype=np.int64), None
+    if fold_labels is not None:
+        if (codes := _fold_codes(fold_labels, n)) is None:
+            return None
+        groups, folds = codes[:, None], Grouping("(folds)", int(codes.max()) + 1, 0)
     x = x.copy() if x.size <= _COPIED_VALUES else x.view()
     scans = list(in_order(lambda span: _scanned(x[span])[1:], spans(n, width)))
     low, high = np.min([s[1] for s in scans], axis=0), np.max([s[2] for s in scans], axis=0)
@@ -85,9 +100,9 @@ def matrix_design(
         tuple(map(Input, names, ["number"] * width, low.tolist(), high.tolist())),
     )
     checksums = {span.start: scan[0] for span, scan in zip(spans(n, width), scans, strict=True)}
-    rows = _Rows(x, y, w, checksums)
+    rows = _Rows(x, y, w, groups, checksums)
     origin = Origin(
         "arrays", "y ~ ." if intercept else "y ~ 0 + .", n, inputs=partial(_inputs, x, names)
     )
     pivot = typical_row(Block(x, y, None, y, y))
-    return Design(encoding, n, origin, rows.map, pivot, None if w is None else "")
+    return Design(encoding, n, origin, rows.map, pivot, None if w is None else "", folds=folds)
