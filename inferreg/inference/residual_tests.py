@@ -58,7 +58,7 @@ def _sums(fit: LeastSquares, squared: Array, centre: float, ways: int, block: Bl
     e, free = rows.residual / np.sqrt(fit.rss / fit.df_resid), rows.leverage < 1
     explained = fit.tss - fit.rss
     spread = np.sqrt(explained / fit.weight) if explained > 1e-12 * fit.rss else np.inf
-    fitted = (block.y - rows.residual / root - centre) / spread
+    fitted = (block.y - centre - rows.residual / root) / spread
     log_weight = np.log(block.weights) - fit.log_weights / fit.n
     predictors = rows.u * (np.sqrt(fit.weight / fit.n) / root)[:, None]
     z = np.column_stack([np.ones(len(e)), fitted, fitted**2, log_weight, predictors, e**2])

@@ -55,7 +55,8 @@ class Printable(ABC):
         title, *lines = map(html.escape, self._heading())
         notes = "".join(f"<p>{html.escape(str(note))}</p>" for note in self.notes)
         return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{title}</b><br>{"<br>".join(lines)}</p>'
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<p><b>{title}</b><br>{'<br>'.join(lines)}</p>"
             f"{self._shown().to_html(max_rows=60, border=0)}{notes}</div>"
         )
 

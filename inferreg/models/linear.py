@@ -264,11 +264,11 @@ class LinearFit(Fit):
             f"{self._rows_line()}; standard errors: {regression.covariance.label}; "
             f"95% {law} intervals",
             f"sigma {figure(self.sigma)}, R² {figure(self.r_squared)}, log-likelihood "
-            f"{figure(self.log_likelihood, 6)}, AIC {figure(self.aic, 6)}, BIC {figure(self.bic, 6)}",
+            f"{figure(self.log_likelihood, 6)}, AIC {figure(self.aic, 6)}, "
+            f"BIC {figure(self.bic, 6)}",
         ]
         if math.isfinite(overall.statistic):
             df = f"{overall.df_num}" + f" and {short(overall.df_den)}" * (not regression.is_mle)
-            lines.append(
-                f"Overall F {figure(overall.statistic)} on {df} df, p-value {p_value(overall.p_value)}"
-            )
+            test = f"Overall F {figure(overall.statistic)} on {df} df"
+            lines.append(f"{test}, p-value {p_value(overall.p_value)}")
         return lines
