@@ -27,6 +27,7 @@ _FULL = "each term's coefficient in the full model, with every term present."
 _SELECTED = "each selected term's coefficient in the model of the selected terms alone."
 _NOISE = "independent rows with Gaussian noise of equal variance"
 _HALVINGS = 50
+_ROUNDING = 1e-14  # of the response's variance
 _FEW_DF = 20  # below which a normal 95% interval, in place of a t interval, covers under 93.6%
 
 
@@ -39,6 +40,7 @@ class Selection:
     tuned: Tuned
     weight: float  # the sum of the weights
     seed: int
+    in_time_order: bool = False
 
     @property
     def is_lasso(self) -> bool:
@@ -72,16 +74,30 @@ class Selection:
             # A fit that all but interpolates says little of the noise: go back up the path.
             while (df := n - path.effective_df(index)) < n / 10 + 1 and index:
                 index -= 1
+            # On an exact fit, all that the residuals hold is the shrinkage.
+            if index == self.tuned.index and self._is_exact_fit:
+                return 0.0, df
         if df <= 0:
             raise InferregError("The fit leaves no rows to estimate the noise. Use a larger lam.")
         return self.weight * float(problem.mean_squares(path.b[[index]])[0]) / df, df
 
-    def clusters_ignored(self, what: str) -> list[Note]:
-        message = (
-            f"The {what} treat rows as independent, so with clusters they may be far too small. "
-            "For clustered errors, use ols."
-        )
-        return [caution("clusters_ignored", message)] if self.design.clusters else []
+    @cached_property
+    def _refit(self) -> Array:
+        return self.tuned.path.problem.refit(np.flatnonzero(self.tuned.b))
+
+    @property
+    def _is_exact_fit(self) -> bool:
+        problem = self.tuned.path.problem
+        return bool(problem.mean_squares(self._refit[None])[0] <= _ROUNDING * problem.yy)
+
+    def dependence_ignored(self, what: str) -> list[Note]:
+        """A caution if the user said that rows depend on each other, by clusters or by folds."""
+        start = f"The {what} treat rows as independent, so"
+        if self.design.clusters:
+            message = "with clusters they may be far too small. For clustered errors, use ols."
+            return [caution("clusters_ignored", f"{start} {message}")]
+        message = "for a series in time they may be far too small. Use ols with cov='HAC'."
+        return [caution("time_order_ignored", f"{start} {message}")] if self.in_time_order else []
 
     def debiased(
         self, level: float, sigma: float | None, scores: Scores | None = None
@@ -99,14 +115,13 @@ class Selection:
                 "exactly, so these are the least-squares estimates and intervals."
             )
             notes = [note for note in full.notes(level) if note.severity == "caution"]
-            if sigma is not None:
-                notes += self.clusters_ignored("errors from a given sigma")
+            if full.covariance.meat is None:
+                notes += self.dependence_ignored("debiased errors")
         else:
             start = self._plain_lasso
             problem, (variance, df) = start.tuned.path.problem, start.noise(sigma)
-            estimate, error = debias(
-                problem, scores or self.scores, start.tuned.b, variance / self.weight
-            )
+            b = start.tuned.b if variance else start._refit
+            estimate, error = debias(problem, scores or self.scores, b, variance / self.weight)
             table = estimates_table(
                 names, estimate * problem.unscale, error * problem.unscale, df, level
             )
@@ -114,7 +129,7 @@ class Selection:
                 f"a linear mean in which few terms matter, and {_NOISE}. Coverage is approximate, "
                 "and lowest for terms that matter and are correlated with others that do."
             )
-            notes = self.clusters_ignored("debiased errors")
+            notes = self.dependence_ignored("debiased errors")
             notes += _undefined(table, "is constant, or cannot be told apart from other terms")
             notes += _noiseless(table)
         return _stated(table, _FULL, assumptions, notes)
@@ -148,7 +163,7 @@ class Selection:
         table = estimates_table(
             names, columns["estimate"], columns["std_error"], np.inf, level
         ).assign(**columns)
-        notes = self.clusters_ignored("polyhedral errors")
+        notes = self.dependence_ignored("polyhedral errors")
         if self.tuned.curve:
             message = (
                 "Lambda was cross-validated on the same rows, so these intervals are approximate."
@@ -172,7 +187,7 @@ class Selection:
     def split(self, level: float, sigma: float | None) -> tuple[pd.DataFrame, list[Note]]:
         cells = halves(self.design, self.seed)
         table = split_intervals(cells, self.penalty, level, sigma)[1]
-        notes = self.clusters_ignored("split errors")
+        notes = self.dependence_ignored("split errors")
         notes += _undefined(table, "is constant or redundant in the half that estimates")
         notes += _noiseless(table)
         assumptions = (
@@ -219,6 +234,8 @@ def _stated(
     table: pd.DataFrame, target: str, assumptions: str, notes: list[Note]
 ) -> tuple[pd.DataFrame, list[Note]]:
     attrs = {"target": target, "assumptions": assumptions, "notes": tuple(map(str, notes))}
+    if table.empty:
+        attrs["result"] = "no term was selected, so there is no interval."
     return explained(with_adjusted_p(table), **attrs), notes
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array, row_squares
+from inferreg.data.folds import ForwardFolds
 from inferreg.errors import InferregError, choice, confidence_level, positive, whole_number
 from inferreg.formatting import figure, quoted
 from inferreg.inference.likelihood import information_criteria, log_likelihood
@@ -93,8 +94,9 @@ class PenalizedFit(Fit):
 
     @cached_property
     def _selection(self) -> Selection:
-        weight = float(self._cells.weights.sum())
-        return Selection(self._design, self._penalty, self._tuned, weight, self._resampling.seed)
+        weight, seed = float(self._cells.weights.sum()), self._resampling.seed
+        forward = isinstance(self._resampling.folds, ForwardFolds)
+        return Selection(self._design, self._penalty, self._tuned, weight, seed, forward)
 
     @property
     def lam(self) -> float:
@@ -293,7 +295,7 @@ class PenalizedFit(Fit):
     def sampling_covariance(self) -> pd.DataFrame:
         """Ridge's covariance at a fixed lambda, about its shrunken mean and not the truth."""
         self._require_ridge("sampling_covariance()")
-        warn(self._selection.clusters_ignored("ridge variances"))
+        warn(self._selection.dependence_ignored("ridge variances"))
         terms = self.coef.index
         loadings = ridge_loadings(self._selection)[-len(terms) :]
         return explained(
@@ -309,7 +311,7 @@ class PenalizedFit(Fit):
     def bias_variance(self) -> pd.DataFrame:
         """Ridge's total variance, estimated squared bias and condition number at each lambda."""
         self._require_ridge("bias_variance()")
-        warn(self._selection.clusters_ignored("ridge variances"))
+        warn(self._selection.dependence_ignored("ridge variances"))
         return bias_and_variance(self._selection)
 
     def reseeded(self, repeats: int = 10) -> pd.DataFrame:
@@ -357,7 +359,7 @@ class PenalizedFit(Fit):
         return table[self.coef.to_numpy() != 0] if len(table) > 30 else table
 
     def _heading(self) -> list[str]:
-        mix = f", l1_ratio {self.l1_ratio:.10g}" if 0 < self.l1_ratio < 1 else ""
+        mix = f", l1_ratio {self.l1_ratio:.10g}" if self._name == "elastic_net" else ""
         return [
             f"{self._title.capitalize()}: {self._design.origin.formula[:200]}",
             f"{self._rows_line()}; lambda {figure(self.lam)}{mix} ({self._chosen_by})",

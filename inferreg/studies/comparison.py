@@ -19,15 +19,18 @@ from inferreg.inference.regression import NoMaximum
 from inferreg.inference.scores import cluster_products, sum_by
 from inferreg.inference.tables import critical_value
 from inferreg.models.base import Fit, Printable, Resampling
+from inferreg.models.linear import LinearFit
 from inferreg.models.settings import MODELS, Settings, fit_model, split_arguments
 from inferreg.moments.products import cells_of
 from inferreg.notes import Note, caution, info, warn
 from inferreg.progress import announce
+from inferreg.tuning.cells import Cells
 from inferreg.tuning.nested import MeanProcedure, outer_fits
 
 _CHEAP_SUBSETS = 15  # columns
 _SEARCH_WORK = 1e9
-_UNSOLVED = ("not_optimal", "subset_not_proven")
+_FEW_SPARE_ROWS = 1  # with no more, the expected error of least squares is infinite
+_PASSED_ON = ("not_optimal", "subset_not_proven", "constant_response")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -125,6 +128,20 @@ def _cluster_sums(
     return sum_by(block.groups[mine, 0], losses[mine])
 
 
+def _starved_folds(cells: Cells, fits: Mapping[str, Fit]) -> list[Note]:
+    """Least squares collapses as the rows run out, so a fold says little about the full fit."""
+    fewest = min(int(cells.counts[list(training)].sum()) for training, _ in cells.folds.splits())
+    for name, fit in fits.items():
+        if isinstance(fit, LinearFit) and fewest - len(fit.coef) <= _FEW_SPARE_ROWS:
+            message = (
+                f"A training fold has {count(fewest, 'row')} for {name}'s "
+                f"{count(len(fit.coef), 'coefficient')}, so its held-out error is erratic and can "
+                "far exceed that of the fit to all rows. Use fewer terms, or held-out data."
+            )
+            return [caution("folds_too_small", message)]
+    return []
+
+
 def compare_fits(
     resampling: Resampling, fits: Mapping[str, Fit], test: Any = None, read: Any = None
 ) -> Comparison:
@@ -139,6 +156,7 @@ def compare_fits(
         for name, fit in fits.items():
             announce(f"Cross-validating {name.replace('_', ' ')}")
             outer.append(fit._outer_coefs)
+        notes += _starved_folds(cells, fits)
     training, totals, products, units = design.total(
         partial(_block_sums, cells.folds, np.array(outer), full)
     )
@@ -163,7 +181,7 @@ def _paired(
     names: list[str], totals: Array, products: Array, units: int
 ) -> tuple[pd.DataFrame, list[str]]:
     """Each error is a ratio of sums over rows or clusters; the delta method carries it to RMSE."""
-    mse, own = totals[:-1] / totals[-1], np.eye(len(names))
+    mse = totals[:-1] / totals[-1]
     best, rmse = int(np.argmax(mse <= mse.min() * (1 + 1e-12))), np.sqrt(mse)
 
     def error(contrasts: Array) -> Array:
@@ -171,13 +189,15 @@ def _paired(
         variance = np.maximum(np.einsum("ij,jk,ik->i", v, products, v), 0)
         return np.sqrt(variance * units / (units - 1 or math.nan)) / totals[-1]
 
-    paired = error(own - own[best])
-    worse = mse - mse[best] > critical_value(0.95, units - 1) * paired + 1e-10 * mse.max()
+    gradients = np.diag(np.where(rmse > 0, ratio(0.5, rmse), 0))
+    difference, paired = np.maximum(rmse - rmse[best], 0), error(gradients - gradients[best])
+    worse = difference > critical_value(0.95, units - 1) * paired
+    worse &= mse - mse[best] > 1e-10 * mse[0]  # of the baseline's: less than that is rounding
     columns = {
         "rmse": rmse,
-        "std_error": np.where(rmse > 0, ratio(error(own), 2 * rmse), 0),
-        "difference": np.maximum(rmse - rmse[best], 0),
-        "difference_std_error": np.where(rmse > 0, ratio(paired, rmse + rmse[best]), 0),
+        "std_error": error(gradients),
+        "difference": difference,
+        "difference_std_error": paired,
     }
     others = [names[i] for i in np.argsort(mse, kind="stable") if not worse[i] and i != best]
     return pd.DataFrame(columns, pd.Index(names, name="model")), [names[best], *others]
@@ -229,8 +249,8 @@ def compare(
         else model_names(models, ("mean", *MODELS))
     )
     fits, notes = fit_models([name for name in names if name != "mean"], resampling, settings)
-    notes += [note for fit in fits.values() for note in fit.notes if note.code in _UNSOLVED]
+    notes += [note for fit in fits.values() for note in fit.notes if note.code in _PASSED_ON]
     result = compare_fits(resampling, fits, test, read)
-    result = replace(result, _notes=(*resampling.design.notes, *notes, *result.notes))
+    result = replace(result, _notes=(*resampling.design.notes, *dict.fromkeys(notes), *result.notes))
     warn(result.notes)
     return result

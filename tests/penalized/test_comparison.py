@@ -87,12 +87,14 @@ def test_nested_cross_validation_equals_refitting_from_rows(clustered):
     best = min(rmse, key=rmse.get)
     assert result.best == best
     for model, loss in losses.items():
-        error, paired = (mean_with_error(v, w, groups)[1] for v in (loss, loss - losses[best]))
+        # To first order, a row moves an RMSE by its loss over twice that RMSE.
+        own, bests = loss / (2 * rmse[model]), losses[best] / (2 * rmse[best])
+        error, paired = (mean_with_error(v, w, groups)[1] for v in (own, own - bests))
         expected = {
             "rmse": rmse[model],
-            "std_error": error / (2 * rmse[model]),
+            "std_error": error,
             "difference": rmse[model] - rmse[best],
-            "difference_std_error": paired / (rmse[model] + rmse[best]),
+            "difference_std_error": paired,
         }
         assert_allclose(table.loc[model, list(expected)], list(expected.values()), atol=1e-8)
     residuals = y - predicted(least_squares(x, y, w=w), x)
@@ -115,6 +117,26 @@ def test_a_real_difference_is_found_and_a_tie_is_admitted():
     tie = ir.compare("progression ~ .", ir.datasets.diabetes(), models="ols, ridge")
     assert sorted(tie.tied) == ["ols", "ridge"]
     assert "no clear winner" in repr(tie)
+
+
+def test_the_error_of_a_large_difference_is_its_spread_over_samples():
+    rng, rows = np.random.default_rng(0), []
+    x, y = sample()
+    for _ in range(150):
+        new = x[rng.integers(60, size=300)]
+        new_y = predicted(least_squares(x, y), new) + 0.3 * rng.standard_normal(300)
+        table = ir.compare(X=x, y=y, test=(new, new_y), models=["ols"]).table()
+        rows.append(table.loc["mean", ["difference", "difference_std_error"]])
+    differences, errors = np.transpose(rows)
+    assert errors.mean() == pytest.approx(differences.std(), rel=0.15)
+
+
+def test_least_squares_that_runs_out_of_rows_is_clearly_worse_and_cautioned():
+    x, y = sample(p=55)
+    result = ir.compare(X=x, y=y, models=["ols", "ridge"])
+    assert "ols" not in result.tied
+    assert "folds_too_small" in codes(result)
+    assert "folds_too_small" not in codes(ir.compare(X=x[:, :45], y=y, models=["ols"]))
 
 
 def test_whole_firms_are_held_out():

@@ -201,10 +201,22 @@ def test_a_split_leaves_rows_to_estimate_with():
         (ir.ridge, 6, lambda fit: fit.sampling_covariance()),
     ],
 )
-def test_errors_that_ignore_clusters_say_so(model, p, ask):
+@pytest.mark.parametrize(
+    "dependence", [{"cluster": np.arange(60) // 3}, {"folds": ir.forward_folds(3)}]
+)
+def test_errors_that_ignore_clusters_or_time_say_so(model, p, ask, dependence):
     x, y = sample(p=p)
     with pytest.warns(ir.InferregWarning, match="independent"):
-        ask(model(X=x, y=y, lam=0.3, cluster=np.arange(60) // 3))
+        ask(model(X=x, y=y, lam=0.3, **dependence))
+
+
+@pytest.mark.parametrize("p", [90, 300])
+def test_an_exact_fit_on_wide_data_has_no_debiased_p_values(p):
+    x = sample(p=p)[0]
+    with pytest.warns(ir.InferregWarning, match="no noise"):
+        table = ir.lasso(X=x, y=x[:, 0] - 2 * x[:, 3]).infer()
+    assert_allclose(table["estimate"], np.r_[1, 0, 0, -2, np.zeros(p - 4)], atol=1e-12)
+    assert table["p_value"].isna().all()
 
 
 def test_stability_finds_the_signals_and_bounds_the_noise():
