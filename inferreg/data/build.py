@@ -25,7 +25,7 @@ from inferreg.data.passes import Encoder, design_passes, input_rows
 from inferreg.data.screening import Census, Screen, describe, dropped_notes
 from inferreg.data.source import Chunk, Source
 from inferreg.data.survey import sorted_labels
-from inferreg.data.transforms import KNOT_SAMPLE, TRANSFORMS, Summary
+from inferreg.data.transforms import KNOT_SAMPLE, SPLINES, TRANSFORMS, Summary
 from inferreg.errors import InferregError
 from inferreg.notes import Note, info
 from inferreg.progress import announce
@@ -171,9 +171,9 @@ def _screen(
 
 def _summaries(screen: Screen, nodes: Sequence[Node], chunk: Chunk) -> list[Summary]:
     rows = np.flatnonzero(screen.keep(chunk))
-    values = (evaluate(node.args[0], chunk)[rows] for node in nodes if len(rows))
+    values = ((node.op, evaluate(node.args[0], chunk)[rows]) for node in nodes if len(rows))
     with np.errstate(all="ignore"):
-        return [Summary.of(value, rows + chunk.offset) for value in values]
+        return [Summary.of(op, value, rows + chunk.offset) for op, value in values]
 
 
 def _learn(
@@ -212,7 +212,7 @@ def _knot_notes(factors: Sequence[Factor], n_obs: int) -> list[Note]:
     return [
         info("sampled_knots", f"The knots of '{f.label}' are quantiles of {KNOT_SAMPLE:,} rows.")
         for f in factors
-        if n_obs > KNOT_SAMPLE and f.node.op in ("bs", "ns", "cr") and len(f.node.numbers) == 2
+        if n_obs > KNOT_SAMPLE and f.node.op in SPLINES and len(f.node.numbers) == 2
     ]
 
 

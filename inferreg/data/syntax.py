@@ -11,11 +11,10 @@ from typing import Any
 from inferreg.data.cells import READERS
 from inferreg.data.expression import FUNCTIONS, Node, arity
 from inferreg.data.raw import label_of
-from inferreg.data.transforms import basis_width
+from inferreg.data.transforms import MOST_DEGREES, basis_width
 from inferreg.errors import InferregError, suggestion
 
 MOST_TOKENS = 300  # in one call or expression
-MOST_DEGREES = 100  # of freedom, in one polynomial or spline
 
 _LETTER = r"[^\s\x00-\x40\x5b-\x5e\x60\x7b-\x7f]"
 _TOKEN = re.compile(

@@ -10,6 +10,9 @@ from inferreg.errors import InferregError
 
 Numbers = tuple[float, ...]
 KNOT_SAMPLE = 200_000  # knots are exact quantiles up to this many rows, and of a sample beyond
+MOST_DEGREES = 100  # of freedom, in one polynomial or spline
+SPLINES = ("bs", "ns", "cr")
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -21,17 +24,19 @@ class Summary:
     scatter: Array
     low: float
     high: float
-    sample: Array
+    lowest: Array  # for a polynomial: enough distinct values to show that its degree is possible
+    sample: Array  # for a spline
     keys: Array  # a hash of each sampled row's position, so parts do not affect the sample
 
     @classmethod
-    def of(cls, values: Array, rows: Array) -> "Summary":
+    def of(cls, op: str, values: Array, rows: Array) -> "Summary":
         matrix = values.reshape(len(values), -1)
         mean = matrix.mean(axis=0)
-        keys = rows.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        keys = rows[: None if op in SPLINES else 1].astype(np.uint64) * _SCRAMBLE
         scatter = (matrix - mean).T @ (matrix - mean)
+        lowest = _lowest(values if op == "chebyshev" else values[:0])
         sample = _sampled(matrix[:, 0], keys)
-        return cls(len(rows), mean, scatter, matrix.min(), matrix.max(), *sample)
+        return cls(len(rows), mean, scatter, matrix.min(), matrix.max(), lowest, *sample)
 
     def __add__(self, other: "Summary") -> "Summary":
         n, gap = self.n + other.n, other.mean - self.mean
@@ -41,8 +46,13 @@ class Summary:
             self.scatter + other.scatter + np.outer(gap, gap) * self.n * other.n / n,
             min(self.low, other.low),
             max(self.high, other.high),
+            _lowest(np.r_[self.lowest, other.lowest]),
             *_sampled(np.r_[self.sample, other.sample], np.r_[self.keys, other.keys]),
         )
+
+
+def _lowest(values: Array) -> Array:
+    return np.unique(values)[: MOST_DEGREES + 1].copy()
 
 
 def _sampled(values: Array, keys: Array) -> tuple[Array, Array]:
@@ -66,7 +76,7 @@ def _learn_scale(summary: Summary, settings: Numbers) -> Numbers:
 
 
 def _learn_range(summary: Summary, settings: Numbers) -> Numbers:
-    if len(np.unique(summary.sample)) <= settings[0]:
+    if len(summary.lowest) <= settings[0]:
         raise InferregError("the degree must be less than the number of distinct values")
     return summary.low, summary.high
 
@@ -142,6 +152,6 @@ def basis_width(op: str, settings: Numbers) -> int:
     """The number of columns that a transform gives; 0 if it is not a basis."""
     if op in ("powers", "chebyshev", "orthonormal"):
         return int(settings[0])
-    if op in ("bs", "ns", "cr"):
+    if op in SPLINES:
         return int(settings[1]) + {"bs": int(settings[0]), "ns": 1, "cr": 2}[op]
     return 0

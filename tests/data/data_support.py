@@ -33,3 +33,13 @@ def assert_as_statsmodels(fit, formula, frame):
     assert fit.n_obs == expected.nobs
     assert_allclose(np.sort(fit.coef), np.sort(expected.params), 1e-8)
     assert_allclose(np.sort(fit.std_error), np.sort(expected.bse), 1e-8)
+
+
+def long_table():
+    """1,200 rows with gaps, weights and clusters. Its first level comes only in the last rows."""
+    frame = mixed_table(1200, seed=1)
+    frame["w"], frame["firm"] = frame["k"] + 0.5, [f"f{i * i % 53}" for i in range(1200)]
+    frame.loc[1190:, "g"] = "A late one"
+    frame.loc[7::97, "x"] = frame.loc[11::201, "firm"] = None
+    frame.loc[13::301, "w"] = 0
+    return frame

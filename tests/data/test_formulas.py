@@ -178,8 +178,8 @@ def test_weights_clusters_and_folds_are_not_predictors(table):
 
 @pytest.mark.parametrize(
     "name",
-    ["C", "log", "Intercept", "I", "np", "class", "pi", "T", "dot", "v0", "a.b", "2020", "größe", "a b",
-     "a:b", "x[1]", "a`b", "a~b", "it's", ".", "a\\b`"],
+    ["C", "log", "Intercept", "I", "np", "class", "pi", "T", "dot", "v0", "a.b", "2020", "größe",
+     "a b", "a:b", "x[1]", "a`b", "a~b", "it's", ".", "a\\b`"],
 )  # fmt: skip
 def test_any_column_name_works(name, table):
     frame, spelled = table.rename(columns={"x": name}), quote_name(name)
