@@ -1,7 +1,9 @@
 """Notes: what was decided on the user's behalf, and what to be careful about."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 from inferreg.errors import InferregWarning
@@ -37,8 +39,24 @@ def caution(code: str, message: str) -> Note:
     return Note(code, "caution", message)
 
 
+_collector: ContextVar[list[Note] | None] = ContextVar("collector", default=None)
+
+
+@contextmanager
+def collected() -> Iterator[list[Note]]:
+    """Gathers the cautions that would have been warnings, for the caller to pass on."""
+    notes: list[Note] = []
+    token = _collector.set(notes)
+    try:
+        yield notes
+    finally:
+        _collector.reset(token)
+
+
 def warn(notes: Iterable[Note], stacklevel: int = 3) -> None:
     """Issue each caution as a warning; by default at the line that called our caller."""
-    for note in notes:
-        if note.severity == "caution":
+    for note in (note for note in notes if note.severity == "caution"):
+        if (collector := _collector.get()) is None:
             warnings.warn(note.message, InferregWarning, stacklevel=stacklevel)
+        else:
+            collector.append(note)

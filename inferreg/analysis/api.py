@@ -2,9 +2,8 @@
 
 import html
 import os
-import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,16 +11,16 @@ import numpy as np
 import pandas as pd
 
 from inferreg.analysis.command import rerun_command
-from inferreg.errors import InferregError, InferregWarning, choice, confidence_level, whole_number
+from inferreg.errors import InferregError, choice, confidence_level, whole_number
 from inferreg.inference.conformal import Conformal
 from inferreg.inference.prediction import Predictor
 from inferreg.models.base import Fit, interval_table
 from inferreg.models.settings import LINEAR, MODELS, split_arguments
-from inferreg.notes import Note, warn
+from inferreg.notes import Note, collected, warn
 from inferreg.report.exports import export
 from inferreg.results.output import PathLike, write_text
 from inferreg.results.records import SECTIONS, Results
-from inferreg.results.storage import from_json, to_json
+from inferreg.results.storage import as_saved, from_json, to_json
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -156,7 +155,8 @@ class Analysis:
 
     def _repr_html_(self) -> str:
         page = html.escape(self.to_html())
-        return f'<iframe sandbox srcdoc="{page}" title="Report" style="width:100%;height:45em;border:0"></iframe>'
+        style = "width:100%;height:45em;border:0"
+        return f'<iframe sandbox srcdoc="{page}" title="Report" style="{style}"></iframe>'
 
 
 def analyze(
@@ -217,7 +217,8 @@ def analyze(
     Examples
     --------
     >>> import inferreg as ir
-    >>> analysis = ir.analyze("progression ~ bmi + bp", ir.datasets.diabetes(), sections="estimates")
+    >>> data = ir.datasets.diabetes()
+    >>> analysis = ir.analyze("progression ~ bmi + bp", data, sections="estimates")
     >>> set(analysis.checks["status"])
     {'agrees'}
     """
@@ -238,8 +239,9 @@ def analyze(
         noise=choice("noise", noise, ("gaussian", "wild")),
         command=rerun_command(arguments, analyze.__kwdefaults__ or {}),
     )
-    with warnings.catch_warnings(action="ignore", category=InferregWarning):  # issued once, below
+    with collected() as raised:
         results = run_analysis(*split_arguments(arguments), plan)
+    results = as_saved(replace(results, notes=list(dict.fromkeys([*results.notes, *raised]))))
     warn(results.notes)
     paths = (Path(item).resolve() for item in (data, test) if isinstance(item, str | os.PathLike))
     return Analysis(results, tuple(paths))
@@ -252,7 +254,8 @@ def load(path: PathLike) -> Analysis:
     --------
     >>> import inferreg as ir
     >>> path = getfixture("tmp_path") / "results.json"
-    >>> _ = ir.analyze("progression ~ bmi", ir.datasets.diabetes(), models=["ols"], sections="data").to_json(path)
+    >>> analysis = ir.analyze("progression ~ bmi", ir.datasets.diabetes(), sections="data")
+    >>> _ = analysis.to_json(path)
     >>> ir.load(path).predict({"bmi": [30]}).round().tolist()
     [189.0]
     """

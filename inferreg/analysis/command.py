@@ -22,7 +22,7 @@ def _simple(value: Any) -> bool:
 
 def rerun_command(arguments: Mapping[str, Any], defaults: Mapping[str, Any]) -> str:
     """Files are named without their folders, so that a report is the same wherever it is made."""
-    changed = {
+    changed: dict[str, Any] = {
         name: Path(value).name if name == "test" and _is_path(value) else value
         for name, value in arguments.items()
         if name in defaults

@@ -94,7 +94,8 @@ class Inputs:
 
     def partners(self, name: str) -> dict[str, str]:
         """The columns that share a term with this one, and their typical values."""
-        own, shared = {id(factor) for factor in self._factors[name]}, {}
+        own = {id(factor) for factor in self._factors[name]}
+        shared: dict[str, None] = {}
         for term in self.encoding.terms:
             factors = [self.encoding.factors[i] for i in term.factors]
             if any(id(factor) in own for factor in factors):
@@ -117,7 +118,7 @@ class Inputs:
         nodes = [f.node.args[0] if f.node.op == "scale" else f.node for f in self._factors[name]]
         distinct, spread = np.unique(values), values.std()
         if len(distinct) == 2:
-            yield Contrast(name, "category", *distinct, spread / np.ptp(distinct))
+            yield Contrast(name, "category", distinct[0], distinct[1], spread / np.ptp(distinct))
         elif not spread:
             return
         elif all(node.op == "column" for node in nodes):

@@ -66,7 +66,8 @@ def _one_for_each_variable(effects: Sequence[Effect]) -> list[Effect]:
 
 def _leading(inputs: Inputs, scores: Array, most: int) -> list[str]:
     """The input columns behind the design's columns of highest score."""
-    encoding, best = inputs.encoding, {}
+    encoding = inputs.encoding
+    best: dict[str, float] = {}
     for term, span in zip(encoding.terms, encoding.spans, strict=True):
         for name in (name for i in term.factors for name in encoding.factors[i].node.columns()):
             best[name] = max(
@@ -155,8 +156,10 @@ def effect_notes(effects: Sequence[Effect]) -> list[Note]:
     if resting := [effect for effect in effects if effect.status == "row"]:
         rows = row_list(dict.fromkeys((effect.row or 0) - 1 for effect in resting))
         message = (
-            f"The association with {quoted((e.variable for e in resting), 4)} rests on a single row "
-            f"(data {rows}): without it, the association is no longer clear. Check the values there."
+            f"The association with {quoted((e.variable for e in resting), 4)} rests on a single "
+            "row "
+            f"(data {rows}): without it, the association is no longer clear. Check the values "
+            "there."
         )
         notes.append(caution("rests_on_one_row", message))
     if fragile := [effect.variable for effect in effects if effect.status == "covariance"]:
@@ -179,9 +182,9 @@ def effect_curves(
             grids[name] = [value for value in inputs.levels(name) if value in common]
         else:
             distinct = np.unique(inputs.values[name].astype(float))
-            ends = np.quantile(inputs.values[name].astype(float), [0.01, 0.99])
+            low, high = np.quantile(inputs.values[name].astype(float), [0.01, 0.99])
             grids[name] = list(
-                distinct if len(distinct) <= 12 or ends[0] == ends[1] else np.linspace(*ends, 40)
+                distinct if len(distinct) <= 12 or low == high else np.linspace(low, high, 40)
             )[:40]
     if not grids:
         return []

@@ -92,7 +92,7 @@ def model_record(fit: Fit, level: float, calibrated: Fit | None, deviations: Arr
         return replace(
             model, effective_df=fit.effective_df, lam=fit.lam, l1_ratio=fit.l1_ratio, tuning=tuning
         )
-    low, high = fit.sigma_interval(level)
+    low, high = fit._sigma_interval(level)
     return replace(
         model,
         effective_df=len(fit.coef),

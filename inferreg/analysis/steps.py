@@ -23,7 +23,6 @@ from inferreg.models.settings import LINEAR, MODELS, Settings, fit_linear
 from inferreg.notes import Note, caution, info
 from inferreg.progress import announce
 from inferreg.results import records as r
-from inferreg.results.storage import as_saved
 from inferreg.solvers.problem import Scaling
 from inferreg.studies.audit import affordable_repeats, run_audit
 from inferreg.studies.comparison import compare_fits, default_models, fit_models
@@ -121,10 +120,12 @@ class _Run:
 def _fit(plan: Plan, resampling: Resampling, settings: Settings) -> _Run:
     design = resampling.design
     if design.n_obs < _FEWEST_ROWS:
-        raise InferregError(
+        causes = (note.message for note in design.notes if note.severity == "caution")
+        problem = (
             f"There are too few rows for a report: {design.n_obs} can be used, and at least "
-            f"{_FEWEST_ROWS} are needed. {' '.join(note.message for note in design.notes if note.severity == 'caution')}".strip()
+            f"{_FEWEST_ROWS} are needed."
         )
+        raise InferregError(" ".join([problem, *causes]))
     asked = set(plan.models or default_models(design))
     names = [name for name in MODELS if name in asked or (name == "ols" and "mle" in asked)]
     fits, notes = fit_models([name for name in names if name != "mle"], resampling, settings)
@@ -132,6 +133,9 @@ def _fit(plan: Plan, resampling: Resampling, settings: Settings) -> _Run:
         fits = {"mle": replace(ols, _name="mle", _regression=ols._regression.as_mle()), **fits}
     elif plan.hypotheses or plan.derived or plan.against:
         raise InferregError("hypothesis, derive and against need the least-squares fit.")
+    if notes:  # that there is no MLE
+        given = listing(name.replace("_", " ") for name in fits)
+        notes = [replace(notes[0], message=f"{notes[0].message} This report gives {given}.")]
     run = _Run(plan, resampling, fits)
     run.notes += [*design.notes, *notes, *run.fit_notes()]
     return run
@@ -200,8 +204,7 @@ def run_analysis(request: Request, settings: Settings, plan: Plan) -> r.Results:
         and "predictions" in plan.sections
         and len(linear._held_out.block if linear else sample) >= 20
     ):
-        ranked = sorted(comparison.scores, key=lambda score: score.rmse) if comparison else []
-        best = next((score.model for score in ranked if score.model in fits), next(iter(fits)))
+        best = (comparison and comparison.recommended) or next(iter(fits))
         predictions = held_out_predictions(best, fits[best], linear, level)
     audit = (
         run.optional("the coverage audit", run.audit)
@@ -215,7 +218,7 @@ def run_analysis(request: Request, settings: Settings, plan: Plan) -> r.Results:
     versions = {"inferreg": __version__, "Python": platform.python_version()} | {
         name: version(name) for name in libraries
     }
-    results = r.Results(
+    return r.Results(
         format_version=r.FORMAT_VERSION,
         title=plan.title or f"Regression of {design.encoding.response.label}",
         formula=design.origin.formula,
@@ -225,7 +228,7 @@ def run_analysis(request: Request, settings: Settings, plan: Plan) -> r.Results:
         data=recording.data_record(design, variables, sample, deviations),
         models=models,
         checks=checks,
-        notes=list(dict.fromkeys(notes)),
+        notes=notes,
         linear=details,
         effects=found,
         curves=curves,
@@ -236,4 +239,3 @@ def run_analysis(request: Request, settings: Settings, plan: Plan) -> r.Results:
         provenance=r.Provenance(resampling.seed, cells.folds.description, versions, plan.command),
         encoding=design.encoding,
     )
-    return as_saved(results)

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -76,7 +77,7 @@ def _finish(analysis: "Analysis", written: list[str]) -> None:
         raise typer.Exit(DISAGREEMENT)
 
 
-def _report(data: str, output: str, json: str | None, **options: Any) -> None:
+def _report(data: str, output: str, json: str | None, command: str = "", **options: Any) -> None:
     inputs = [name for name in (data, options.get("test")) if name]
     written = [output, *([] if json is None else [json])]
     if len({check_target(name, inputs).resolve() for name in written}) < len(written):
@@ -88,6 +89,9 @@ def _report(data: str, output: str, json: str | None, **options: Any) -> None:
 
         template(templates)  # a mistake in it shows before the work, not after
         analysis = analyze(data=data, **options)
+        if command:
+            made = replace(analysis._results.provenance, command=command)
+            analysis = replace(analysis, _results=replace(analysis._results, provenance=made))
         page = analysis.to_html(templates=templates)
         if json is not None:
             analysis.to_json(json)
@@ -102,7 +106,9 @@ def demo(output: Page = "report.html", json: Json = None, **options: Any) -> Non
     from inferreg.datasets import _path
 
     options = {"title": "What goes with the progression of diabetes?"} | options
-    _report(str(_path("diabetes")), output, json, formula="progression ~ .", **options)
+    _report(
+        str(_path("diabetes")), output, json, "inferreg demo", formula="progression ~ .", **options
+    )
 
 
 @_command(
@@ -134,7 +140,8 @@ def fit(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="mle (the default), ols, ridge, lasso, elastic_net or best_subset; several go side by side.",
+            help="mle (the default), ols, ridge, lasso, elastic_net or best_subset; several go "
+            "side by side.",
         ),
     ] = None,
     format: Format = "text",
@@ -142,7 +149,9 @@ def fit(
         str | None,
         typer.Option(
             metavar="TABLE",
-            help="Another table: anova, diagnostics, vif, influence, sensitivity, sigma, covariance, path, cv, debiased, polyhedral, split, stability, seeds, translations, bias_variance, by_size or trace.",
+            help="Another table: anova, diagnostics, vif, influence, sensitivity, sigma, "
+            "covariance, path, cv, debiased, polyhedral, split, stability, seeds, translations, "
+            "bias_variance, by_size or trace.",
         ),
     ] = None,
     sigma: Annotated[

@@ -76,10 +76,9 @@ def _frame_text(table: pd.DataFrame, format: str) -> str:
         return export_frame(table, format)
     shown = readable(pd.DataFrame(table).dropna(axis=1, how="all"))
     if "finding" in shown:  # sentences do not fit in columns
-        return "".join(
-            f"{r.check}: {r.verdict}. {r.finding}{f' {r.consequence} {r.remedy}' * (r.verdict != 'ok')}\n"
-            for r in shown.itertuples()
-        )
+        advice = (f" {r.consequence} {r.remedy}" * (r.verdict != "ok") for r in shown.itertuples())
+        lines = zip(shown.itertuples(), advice, strict=True)
+        return "".join(f"{r.check}: {r.verdict}. {r.finding}{more}\n" for r, more in lines)
     return shown.rename_axis(None).to_string(index=table.index.name is not None) + "\n"
 
 
@@ -185,7 +184,8 @@ def fit_text(
         "formula": first._design.origin.formula,
         "data": {"rows_read": first._design.origin.rows_read, "rows_used": first.n_obs},
         "models": {
-            name: {key: getattr(fit, key) for key in figures if hasattr(fit, key)} | {"terms": _records(tables[name])}
+            name: {key: getattr(fit, key) for key in figures if hasattr(fit, key)}
+            | {"terms": _records(tables[name])}
             for name, fit in fits.items()
         },
         "notes": list(dict.fromkeys(notes)),

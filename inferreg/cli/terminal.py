@@ -1,15 +1,14 @@
 """What surrounds every command: progress, notes and mistakes on stderr, and the exit status."""
 
 import sys
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import typer
 
 from inferreg import progress
-from inferreg.errors import InferregError, InferregWarning
-from inferreg.notes import Note, caution
+from inferreg.errors import InferregError
+from inferreg.notes import Note, collected
 
 MISTAKE, DISAGREEMENT, INTERRUPTED = 2, 3, 130
 
@@ -60,11 +59,9 @@ def _cluster(address: str) -> Iterator[None]:
 
 @contextmanager
 def working(scheduler: str | None = None) -> Iterator[list[Note]]:
-    """Shows progress on a terminal. Afterwards, prints each note in the list and each warning."""
-    notes: list[Note] = []
+    """Shows progress on a terminal. Afterwards, prints each caution and each note in the list."""
     with ExitStack() as stack:
-        warned = stack.enter_context(warnings.catch_warnings(record=True))
-        warnings.simplefilter("always", InferregWarning)
+        notes = stack.enter_context(collected())
         if sys.stderr.isatty():
             from rich.console import Console
 
@@ -73,13 +70,5 @@ def working(scheduler: str | None = None) -> Iterator[list[Note]]:
         if scheduler:
             stack.enter_context(_cluster(scheduler))
         yield notes
-    notes += [caution("", str(w.message)) for w in warned if w.category is InferregWarning]
-    _tell(notes)
-
-
-def _tell(notes: Iterable[Note]) -> None:
-    first = {}
-    for note in notes:
-        first[note.message] = first.get(note.message, note)
-    for note in first.values():
+    for note in dict.fromkeys(notes):
         say(note)

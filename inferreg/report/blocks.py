@@ -88,6 +88,8 @@ def _tail(number: str) -> float:
 
 
 def _column(style: str, texts: Sequence[str]) -> list[Cell]:
+    if style == "name" and all(len(word) <= 22 for text in texts for word in text.split()):
+        style = "text"  # no word is so long that it must be broken
     if style != "number":
         return [Cell(text, style) for text in texts]
     tails = [_tail(text) for text in texts]

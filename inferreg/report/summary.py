@@ -16,9 +16,11 @@ _GRAVITY = (
     "cross_check_disagrees", "not_optimal", "not_converged", "mle_does_not_exist", "exact_fit",
     "constant_response", "thousands_assumed", "numbers_as_text", "unreadable_column",
     "total_level", "rests_on_one_row", "many_missing", "undefined_transform", "similar_labels",
-    "serial_correlation", "few_clusters", "normal_interval_short", "influential_rows",
+    "serial_correlation", "few_clusters", "few_effective_clusters", "too_few_lags",
+    "normal_interval_short", "influential_rows",
     "unequal_variance", "nonlinearity", "aliased", "totals_row", "leverage_one", "non_normality",
 )  # fmt: skip
+_TOO_NARROW = {"serial_correlation", "few_clusters", "few_effective_clusters", "too_few_lags"}
 _CAUSES = {
     "missing": "missing values",
     "zero_weight": "a weight of zero",
@@ -60,10 +62,12 @@ class Summary:
         ]
 
 
-def worst_first(notes: list[Note]) -> list[Note]:
+def worst_first(results: Results) -> list[Note]:
     rank = {code: i for i, code in enumerate(_GRAVITY)}
-    cautions = [note for note in notes if note.severity == "caution"]
-    return sorted(cautions, key=lambda note: rank.get(note.code, len(rank)))
+    if results.linear and results.linear.normal_coverage > results.level - 0.04:
+        del rank["normal_interval_short"]  # a slight shortfall, with its cure in the same table
+    cautions = [note for note in results.notes if note.severity == "caution"]
+    return sorted(cautions, key=lambda note: rank.get(note.code, len(_GRAVITY)))
 
 
 def cause_phrase(cause: str) -> str:
@@ -82,7 +86,7 @@ def _question(results: Results) -> str:
 
 def rows_sentence(results: Results) -> str:
     data = results.data
-    text = f"{data.rows_used:,} of the {count(data.rows_read, 'row')} read were used."
+    text = f"{data.rows_used:,} of {count(data.rows_read, 'row')} were used."
     for dropped in data.dropped:
         columns = [name for name, _ in Counter(dropped.by_column).most_common()]
         where = f", {'most often ' * (len(columns) > 1)}in {columns[0]}" if columns else ""
@@ -91,19 +95,13 @@ def rows_sentence(results: Results) -> str:
     return text
 
 
-def recommended(results: Results) -> str | None:
-    """Least squares if nothing clearly beats it, since it alone has exact intervals."""
-    tied = [n for n in (results.comparison.tied if results.comparison else []) if n != "mean"]
-    return "ols" if "ols" in tied else next(iter(tied), None)
-
-
 def _error(results: Results) -> str:
     if not results.comparison:
         return "Prediction error could not be measured on held-out rows."
     rmse = {score.model: score.rmse for score in results.comparison.scores}
     baseline = rmse.pop("mean")
     error, outcome = (
-        rmse[recommended(results) or min(rmse, key=rmse.__getitem__)],
+        rmse[results.comparison.recommended or min(rmse, key=rmse.__getitem__)],
         words.outcome(results),
     )
     if error <= 1e-10 * baseline:
@@ -119,6 +117,8 @@ def _error(results: Results) -> str:
         miss += " (weighted)"
     gain = 1 - error / baseline if baseline else math.nan
     better = f": {words.share(gain)} less error" if gain >= 0.005 and not logged else ""
+    if "mean" in results.comparison.tied:
+        better = ", a gap that could be chance" * (gain >= 0.005)
     return (
         f"For rows that the model has not seen, predictions of {outcome} typically miss by "
         f"{miss}, against {guess} for guessing the mean{better}."
@@ -126,9 +126,9 @@ def _error(results: Results) -> str:
 
 
 def model_sentence(results: Results) -> str:
-    comparison, choice = results.comparison, recommended(results)
-    if not comparison:
+    if not (comparison := results.comparison):
         return "The models were not compared."
+    choice = comparison.recommended
     if "mean" in comparison.tied or not choice:
         return "There is no clear winner: no model predicts clearly better than guessing the mean."
     if len(comparison.tied) == 1:
@@ -156,10 +156,10 @@ def _about_findings(results: Results, found: int) -> str:
         moves = any(effect.moves for effect in results.effects if effect.status == "found")
         text += ", where that is possible." if moves else "."
     text += f" Ranges are {level_text(results.level)} confidence intervals"
-    doubtful = codes & {"serial_correlation", "few_clusters"} or not results.linear
+    doubtful = codes & _TOO_NARROW or not results.linear
     text += ", and may be too narrow here." if doubtful else "."
     if found > _MOST_FINDINGS:
-        text += f" {found - _MOST_FINDINGS:,} weaker {'one is' if found == _MOST_FINDINGS + 1 else 'ones are'} not shown."
+        text += f" Estimates has {found - _MOST_FINDINGS:,} more."
     return text
 
 
@@ -182,7 +182,7 @@ def check_sentence(results: Results) -> str:
 
 def summarize(results: Results) -> Summary:
     found = [effect for effect in results.effects if effect.status == "found"]
-    cautions = worst_first(results.notes)
+    cautions = worst_first(results)
     hidden = len(cautions) - _MOST_CAUTIONS
     return Summary(
         question=_question(results),

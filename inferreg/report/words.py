@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from inferreg.formatting import MISSING, listing, percent, to_precision
 from inferreg.report.blocks import minus
 from inferreg.results.records import Effect, Results
@@ -47,8 +49,18 @@ def why_missing(results: Results, step: str) -> str:
     return " ".join(said)
 
 
+def tuning_rules(results: Results) -> list[str]:
+    """How the penalties were chosen, without a rule that another already states."""
+    rules = dict.fromkeys(m.tuning.chosen_by for m in results.models.values() if m.tuning)
+    return [rule for rule in rules if not any(other.endswith(f", {rule}") for other in rules)]
+
+
 def ends(low: float, high: float, error: float) -> list[str]:
     return [to_precision(low, error), to_precision(high, error)]
+
+
+def date(days: float) -> str:
+    return str(np.datetime64(math.floor(days), "D"))
 
 
 def tiny(value: float) -> str:
@@ -67,7 +79,7 @@ def difference(results: Results, effect: Effect) -> str:
     sign = -1 if values[0] < 0 else 1
     size, (low, high) = sign * values[0], sorted(sign * v for v in values[1:])
     # The nearer end must not round to zero, nor the estimate to an end.
-    precision = min((high - low) / 2, 10 * abs(low) or math.inf, 10 * (size - low) or math.inf)
+    precision = min(high - low, 10 * abs(low) or math.inf, 10 * (size - low) or math.inf)
     shown = [minus(to_precision(v, precision)) + unit for v in (size, low, high)]
     return f"{shown[0]} {'lower' if sign < 0 else 'higher'} (range {shown[1]} to {shown[2]})"
 

@@ -225,6 +225,12 @@ class ComparisonRecord:
     tied: list[str]
     scores: list[Score]
 
+    @property
+    def recommended(self) -> str | None:
+        """Least squares if nothing clearly beats it, since it alone has exact intervals."""
+        tied = [name for name in self.tied if name != "mean"]
+        return "ols" if "ols" in tied else next(iter(tied), None)
+
 
 @dataclass(frozen=True)
 class Debiased:
@@ -332,3 +338,7 @@ class Results:
     audit: AuditRecord | None
     provenance: Provenance
     encoding: Encoding
+
+    @property
+    def deviations(self) -> dict[str, float]:
+        return dict(zip(self.encoding.names, self.data.deviations.tolist(), strict=True))

@@ -1,4 +1,4 @@
-"""Records to and from strict JSON. Reading builds only the listed records, and checks each value."""
+"""Records to and from strict JSON. Reading builds only our records, and checks each value."""
 
 import json
 import math
@@ -26,7 +26,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if is_dataclass(value):
-        return {name: plain(getattr(value, name)) for name in _fields(type(value))}
+        return {name: plain(getattr(value, name)) for name in (f.name for f in fields(value))}
     return value
 
 

@@ -186,7 +186,7 @@ def _differences(
         differences |= {
             "standard errors": relative(table["std_error"].to_numpy(), np.ravel(test.sd)),
             "intervals": relative(ends, test.conf_int(1 - level), error[known, None]),
-            "p-values": relative(*logs, 1.0),
+            "p-values": relative(logs[0], logs[1], 1.0),
         }
     return differences | {"log-likelihood": relative(likelihood, reference.plain.llf, 1.0)}
 
@@ -207,9 +207,9 @@ def check_subset(name: str, fit: Fit) -> list[Check]:
         )
         detail = "The residuals of all rows are orthogonal to the selected columns."
         return [
-            judged(name, "optimality", np.linalg.norm(narrow[0]) / (narrow[1] ** 0.5 or 1), detail)
+            judged(name, "optimality", math.hypot(*narrow[0]) / (narrow[1] ** 0.5 or 1), detail)
         ]
     reference = _Reference(block, kept)
     gap = (reference.x @ (coef[kept] - reference.coef)) * np.sqrt(block.weights)
-    difference = np.linalg.norm(gap) / (np.linalg.norm(reference.model.wendog) or 1)
+    difference = float(np.linalg.norm(gap) / (np.linalg.norm(reference.model.wendog) or 1))
     return [judged(name, "fitted values", difference, "Least squares on the selected terms.")]

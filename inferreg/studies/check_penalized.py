@@ -133,7 +133,7 @@ def _against_descent(
 
     z, y = objective.rows(block)
     order = np.argsort(-objective.violations(b), kind="stable")
-    moved = np.sort(order[z.any(axis=0)[order]][:_MOST_COORDINATES])
+    moved = np.sort(order[np.count_nonzero(z, axis=0)[order] > 0][:_MOST_COORDINATES])
     theirs = b.copy()
     if len(moved):
         model = OLS(y - z @ b + z[:, moved] @ b[moved], z[:, moved], hasconst=False)

@@ -83,7 +83,7 @@ class Chart:
             yield
 
     def _figure(self) -> Figure:
-        width, height = 5.2 if self.wide else 3.6, self.height
+        width, height = 4.7 if self.wide else 3.6, self.height
         figure = Figure(figsize=(width, height), dpi=150)
         inner = (width - self.left - self.right) / width, (height - _BOTTOM - _TOP) / height
         axes = figure.add_axes((self.left / width, _BOTTOM / height, *inner))
@@ -111,7 +111,7 @@ class Chart:
 
 
 def _tick(value: float, position: int | None = None) -> str:
-    if value and not 1e-3 <= abs(value) < 1e7:
+    if value and not 1e-3 <= abs(value) < 1e6:
         return minus(re.sub(r"\.?0*e\+?(-?)0*", r"e\1", f"{value:.9e}"))
     return minus(short(value, 9))
 

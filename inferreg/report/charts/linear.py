@@ -13,10 +13,6 @@ from inferreg.report.charts.canvas import INK, Chart
 from inferreg.results.records import EffectCurve, Residuals, Results
 
 
-def _date(days: float, position: int | None = None) -> str:
-    return str(np.datetime64(round(days), "D"))
-
-
 def effect_chart(results: Results, curve: EffectCurve) -> Chart:
     mean, low, high, tint = curve.mean, curve.low, curve.high, canvas.colour("ols")
     if logged := results.data.logged:
@@ -34,13 +30,14 @@ def effect_chart(results: Results, curve: EffectCurve) -> Chart:
         if len(mean) > 2:
             axes.fill_between(curve.values, low, high, color=tint, alpha=0.18, linewidth=0)
             axes.plot(curve.values, mean, color=tint)
+            axes.locator_params(axis="x", integer=not np.any(curve.values % 1))
         else:
             axes.errorbar(curve.values, mean, [mean - low, high - mean], fmt="o", ms=4, color=tint)
             axes.set_xticks(curve.values)
             axes.margins(x=0.5)
         if curve.is_date:
             axes.locator_params(axis="x", nbins=3)
-            axes.xaxis.set_major_formatter(FuncFormatter(_date))
+            axes.xaxis.set_major_formatter(FuncFormatter(lambda days, _: words.date(days)))
         canvas.label(axes, curve.variable, outcome)
 
     return Chart(

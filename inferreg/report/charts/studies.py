@@ -68,7 +68,8 @@ def normality_chart(quantiles: Array) -> Chart:
     return Chart(
         "audit_normality",
         "Is the MLE's error normal?",
-        "Points along the line support the normal intervals; a steeper run means that they are too narrow.",
+        "Points along the line support the normal intervals; a steeper run means that they are too "
+        "narrow.",
         f"The simulated quantiles are within {gap} of the normal's.",
         draw,
     )

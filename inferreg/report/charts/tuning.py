@@ -88,7 +88,7 @@ def path_chart(name: str, tuning: Tuning) -> Chart:
         "Each line is a term, growing as the penalty weakens. The vertical line is the choice.",
         f"At the chosen penalty the largest terms are {listing(terms) or 'all zero'}.",
         draw,
-        left=0.62,
+        left=0.72,
         right=canvas.room_for(labels) * 0.9,
     )
 
@@ -119,7 +119,8 @@ def bias_variance_chart(tuning: Tuning, variance: Array, bias: Array) -> Chart:
     return Chart(
         "bias_variance",
         "Ridge: bias against variance",
-        "A stronger penalty steadies the coefficients but pulls them to zero. The bias is an estimate.",
+        "A stronger penalty steadies the coefficients but pulls them to zero. The bias is an "
+        "estimate.",
         f"At the chosen penalty the variance is {figure(variance[tuning.chosen], 3)} and the "
         f"squared bias {figure(bias[tuning.chosen], 3)}.",
         draw,

@@ -18,7 +18,7 @@ from inferreg.report.blocks import (
 from inferreg.report.charts.linear import residual_charts
 from inferreg.results.records import Results
 
-_VERDICTS = {"ok": "Holds", "minor": "Minor", "handled": "Allowed for", "problem": "Problem"}
+_VERDICTS = {"ok": "Passes", "minor": "Minor", "handled": "Allowed for", "problem": "Problem"}
 
 
 def _absent(results: Results) -> Section:
@@ -52,7 +52,9 @@ def sensitivity(results: Results) -> Section:
             ["Term", "Estimate", *(f"{view}|{end}" for view in views for end in ("low", "high"))],
             rows,
             marked=[k for k, i in enumerate(at) if terms[i].changes],
-            footnote=f"▸ marks a term that is clear of zero in some views only. Robust: {linear.robust}. "
+            footnote="▸ marks a term that is clear of zero in some views only. "
+            * any(t.changes for t in terms)
+            + f"Robust: {linear.robust}. "
             + (
                 f"The last view leaves out the most influential data, {trimmed}. "
                 if linear.trimmed_rows
@@ -66,7 +68,8 @@ def sensitivity(results: Results) -> Section:
     conclusion = "No conclusion changes with robust errors, or without the most influential rows."
     if changed:
         conclusion = (
-            f"For {len(changed):,} of {count(len(terms), 'coefficient')}, the conclusion changes with "
+            f"For {len(changed):,} of {count(len(terms), 'coefficient')}, the conclusion changes "
+            "with "
             f"robust errors or without the most influential rows: {listing(changed, 4)}."
         )
     priority = [

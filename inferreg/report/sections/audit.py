@@ -27,8 +27,10 @@ def _estimator(record: AuditRecord) -> list[Block]:
     blocks: list[Block] = []
     if len(ratios := record.variance_to_bound):
         text = (
-            f"Over the repeats, the variance of the MLE's coefficients was {np.median(ratios):.2f} times "
-            f"the Cramér-Rao bound (from {ratios.min():.2f} to {ratios.max():.2f} across terms). The "
+            f"Over the repeats, the variance of the MLE's coefficients was {np.median(ratios):.2f} "
+            "times "
+            f"the Cramér-Rao bound (from {ratios.min():.2f} to {ratios.max():.2f} across terms). "
+            "The "
             "bound is the least that an unbiased estimator can have under equal Gaussian noise."
         )
         blocks.append(Paragraph(text))
@@ -61,13 +63,19 @@ def audit(results: Results) -> Section:
     short = [
         i for i, m in enumerate(record.methods) if m.coverage < level - max(2 * m.std_error, 0.01)
     ]
-    conclusion = f"In simulations on this design, no kind of {level_text(level)} interval fell clearly short of its promise."
+    conclusion = (
+        f"In simulations on this design, no kind of {level_text(level)} interval fell clearly "
+        "short of its promise."
+    )
     if short:
         failing = (
             f"“{_named(m)[0]}” covered {percent(m.coverage)}"
             for m in (record.methods[i] for i in short)
         )
-        conclusion = f"In simulations on this design, not every {level_text(level)} interval kept its promise: {listing(failing)}."
+        conclusion = (
+            f"In simulations on this design, not every {level_text(level)} interval kept its "
+            f"promise: {listing(failing)}."
+        )
     about = (
         "Each repeat draws new responses for these same predictors, and runs the whole procedure "
         f"again, the choice of penalty included. {record.truth} The audit tests the methods, "
@@ -96,13 +104,16 @@ def audit(results: Results) -> Section:
         ],
         styles=("text",),
         marked=short,
-        footnote="Real terms are those whose true coefficient is not zero. Width is the median, per standard deviation of a column. "
-        "The naive refit is shown as a warning; it and the split sample cover only the terms that they select.",
+        footnote="Real terms are those whose true coefficient is not zero. Width is the median, "
+        "per standard deviation of a column. "
+        "The naive refit is shown as a warning; it and the split sample cover only the terms that "
+        "they select.",
     )
     chart = range_chart(
         "audit",
         "Coverage, with two Monte Carlo errors either side",
-        f"The vertical line is the promised {level_text(level)}. A bar wholly to its left falls short.",
+        f"The vertical line is the promised {level_text(level)}. A bar wholly to its left falls "
+        "short.",
         [
             Range(
                 _named(m)[0],

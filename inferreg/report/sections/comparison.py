@@ -40,7 +40,8 @@ def comparison(results: Results) -> Section:
         ],
         rows,
         styles=("text", "text"),
-        footnote="A model is tied if its gap from the best is within a 95% paired interval of zero.",
+        footnote="A model is tied if its gap from the best is within a 95% paired interval of "
+        "zero.",
     )
     chart = range_chart(
         "comparison",
@@ -59,7 +60,10 @@ def comparison(results: Results) -> Section:
         "Root mean squared error",
         None,
     )
-    pairing = f"All models are scored on the same {unit}, so their differences are known better than their errors."
+    pairing = (
+        f"All models are scored on the same {unit}, so their differences are known better than "
+        "their errors."
+    )
     return Section(
         model_sentence(results), [Paragraph(f"{method} {pairing}"), scored, Charts([chart])]
     )

@@ -7,8 +7,10 @@ from inferreg.results.records import Results
 
 _STATUSES = {
     "agrees": "Within 1e-8 of statsmodels, or 1e-6 of the optimality conditions.",
-    "convention": "statsmodels uses another convention; the figures agree after the stated conversion.",
-    "reference_unreliable": "The figures differ, and a test on the rows shows that ours is the better solution.",
+    "convention": "statsmodels uses another convention; the figures agree after the stated "
+    "conversion.",
+    "reference_unreliable": "The figures differ, and a test on the rows shows that ours is the "
+    "better solution.",
     "disagrees": "The figures differ, and nothing explains why.",
 }
 
@@ -33,7 +35,8 @@ def crosscheck(results: Results) -> Section:
         for i, c in enumerate(checks)
     ]
     compared = table(
-        f"Our figures against statsmodels {results.provenance.versions.get('statsmodels', '')}, computed for this report.",
+        f"Our figures against statsmodels {results.provenance.versions.get('statsmodels', '')}, "
+        "computed for this report.",
         ["Model", "Quantity", "Status", "Relative difference"],
         rows,
         styles=("text", "text", "text"),

@@ -1,8 +1,7 @@
 """The account of the data: what was read, what was left out, and what was decided."""
 
-import numpy as np
-
 from inferreg.formatting import count, listing, short
+from inferreg.report import words
 from inferreg.report.blocks import Block, Bullets, Fold, Heading, Paragraph, Section, table
 from inferreg.report.summary import cause_phrase, rows_sentence
 from inferreg.results.records import Results, Variable
@@ -14,7 +13,7 @@ def _values(item: Variable) -> str:
     if item.kind == "categorical":
         return f"{count(item.levels, 'level')}; the reference is {item.reference}"
     if item.kind == "date":
-        return " to ".join(str(np.datetime64(int(v // 1), "D")) for v in (item.low, item.high))
+        return f"{words.date(item.low)} to {words.date(item.high)}"
     return f"{short(item.low, 5)} to {short(item.high, 5)}"
 
 

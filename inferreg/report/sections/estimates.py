@@ -18,7 +18,6 @@ from inferreg.report.blocks import (
     Block,
     Charts,
     Fold,
-    Heading,
     Paragraph,
     Section,
     Table,
@@ -27,34 +26,52 @@ from inferreg.report.blocks import (
     table,
 )
 from inferreg.report.charts.canvas import Chart, Range, range_chart
-from inferreg.report.charts.linear import effect_chart
 from inferreg.report.charts.tuning import trace_charts
-from inferreg.results.records import Estimate, Linear, Results, TermTest
+from inferreg.report.sections.associations import associations
+from inferreg.results.records import Debiased, Estimate, Linear, Results, TermTest
 
-_WITHHELD = {
-    "normal": "Clear only under the normal approximation",
-    "multiplicity": "Could be chance, with so many terms tested",
-    "row": "Rests on a single row",
-    "covariance": "Depends on the choice of standard errors",
-}
+PER_DEVIATION = "Change in the response per standard deviation"
 
 
-def clarity(term: Estimate) -> float:
-    """How many standard errors from zero."""
-    return abs(term.estimate) / term.std_error if term.std_error else abs(term.estimate)
+def comparable(results: Results, terms: Sequence[Estimate | Debiased], model: str) -> list[Range]:
+    """Estimates and intervals for a change of one standard deviation, largest first."""
+    scale = results.deviations
+    ranges = [
+        Range(t.term, t.estimate * k, t.conf_low * k, t.conf_high * k, model)
+        for t, k in ((term, scale[term.term]) for term in terms)
+    ]
+    return sorted(ranges, key=lambda item: -abs(item.centre))
+
+
+def fragile(results: Results) -> set[str]:
+    """The terms whose conclusion changes in the sensitivity table."""
+    return (
+        {row.term for row in results.linear.sensitivity if row.changes} if results.linear else set()
+    )
+
+
+def clarity(results: Results, terms: Sequence[Estimate | Debiased]) -> list[float]:
+    """How many standard errors each is from zero; a fragile term counts as barely clear."""
+    doubtful = fragile(results)
+    distances = [abs(term.estimate) / (term.std_error or 1) for term in terms]
+    return [min(z, 2) if t.term in doubtful else z for t, z in zip(terms, distances, strict=True)]
 
 
 def _conclusion(results: Results, linear: Linear) -> str:
     slopes = results.models["ols"].terms[results.encoding.intercept :]
     if not results.models["ols"].sigma:
-        return "The model fits every row exactly, so there is no noise from which to judge uncertainty."
+        return (
+            "The model fits every row exactly, so there is no noise from which to judge "
+            "uncertainty."
+        )
     if not slopes:
         return "The model has no predictor: it estimates the mean alone."
     clear = sum(term.conf_low * term.conf_high > 0 for term in slopes)
     chance = len(slopes) * (1 - results.level)
     return (
         f"The model accounts for {words.share(linear.r_squared)} of the variation in "
-        f"{words.response(results)}{'' if linear.centred else ' about zero'}, on the rows that it was fitted to. "
+        f"{words.response(results)}{'' if linear.centred else ' about zero'}, on the rows that it "
+        "was fitted to. "
         f"For {clear:,} of its {count(len(slopes), 'term')}, the t interval leaves out zero"
         + (f"; chance alone would do that for about {chance:.0f}." if chance >= 1 else ".")
     )
@@ -63,7 +80,7 @@ def _conclusion(results: Results, linear: Linear) -> str:
 def _coefficients(results: Results, linear: Linear) -> list[Block]:
     normal, exact = results.models["mle"].terms, results.models["ols"].terms
     lead, other = (normal, exact) if results.intervals == "normal" else (exact, normal)
-    level = level_text(results.level)
+    level, doubtful = level_text(results.level), fragile(results)
     titles = [f"{level} normal interval", f"{level} t interval"][:: 1 if lead is normal else -1]
     source = (
         "the MLE's, with normal tails" if lead is normal else "those of least squares, with t tails"
@@ -90,12 +107,14 @@ def _coefficients(results: Results, linear: Linear) -> list[Block]:
                 *(f"{t}|{end}" for t in titles for end in ("low", "high")),
             ],
             rows,
+            marked=[k for k, i in enumerate(at) if lead[i].term in doubtful],
             footnote=f"Covariance: {linear.covariance}. Standard errors and p-values are {source}. "
+            + "▸ marks a conclusion that changes under Sensitivity. " * bool(doubtful)
             + "A term g[T.b] compares level b of g with the reference level."
             * any("[T." in t.term for t in lead),
         )
 
-    return long_table(make, [clarity(term) for term in lead], "clearest first")
+    return long_table(make, clarity(results, lead), "clearest first")
 
 
 def _coverage(results: Results, linear: Linear) -> Paragraph:
@@ -152,20 +171,16 @@ def _fit(results: Results, linear: Linear) -> Table:
 
 def _interval_chart(results: Results) -> Chart:
     name = "mle" if results.intervals == "normal" else "ols"
-    scale = dict(zip(results.encoding.names, results.data.deviations.tolist(), strict=True))
     terms = results.models[name].terms[results.encoding.intercept :]
-    chosen = [terms[i] for i in leading([clarity(term) for term in terms])]
-    ranges = [
-        Range(t.term, *(v * scale[t.term] for v in (t.estimate, t.conf_low, t.conf_high)), name)
-        for t in chosen
-    ]
+    chosen = [terms[i] for i in leading(clarity(results, terms))]
+    ranges = comparable(results, chosen, name)
     return range_chart(
         "intervals",
         f"Estimates and {level_text(results.level)} {results.intervals} intervals"
         + (f", for the {len(chosen)} clearest terms" if len(chosen) < len(terms) else ""),
         "Terms are scaled so that their sizes compare. A hollow point's interval takes in zero.",
-        sorted(ranges, key=lambda item: -abs(item.centre)),
-        "Change in the response per standard deviation",
+        ranges,
+        PER_DEVIATION,
         0,
     )
 
@@ -179,7 +194,8 @@ def _anova(linear: Linear) -> Block:
         "Type II tests, under the chosen covariance.",
         ["Term", "df", "F", "p", "VIF"],
         rows,
-        footnote="VIF is the generalised variance inflation factor: 1 means no overlap with other terms.",
+        footnote="VIF is the generalised variance inflation factor: 1 means no overlap with other "
+        "terms.",
     )
     return Fold("Each term tested as a whole", [tests])
 
@@ -208,37 +224,9 @@ def _requested(results: Results, linear: Linear) -> Table:
             "p",
         ],
         rows,
-        footnote="A hypothesis is shown as its left side less its right. A joint one has an F statistic only.",
+        footnote="A hypothesis is shown as its left side less its right. A joint one has an F "
+        "statistic only.",
     )
-
-
-def associations(results: Results) -> list[Block]:
-    """Every association that is claimed, and each one that is withheld, with the reason."""
-    rows = [
-        (
-            words.condition(e),
-            words.difference(results, e),
-            _WITHHELD.get(e.status, "Holds") + (f" (data row {e.row})" if e.row else ""),
-        )
-        for e in results.effects
-        if e.status != "unclear"
-    ]
-    if not rows:
-        return []
-    robust = any(note.code == "unequal_variance" for note in results.notes)
-    kind = "debiased-lasso" if not results.linear else "robust (HC3) t" if robust else "t"
-    claims = table(
-        "Associations, and whether the summary may claim them.",
-        ["Where", "The response is", "Verdict"],
-        rows,
-        styles=("name", "text", "text"),
-        footnote=f"Ranges are {kind} intervals. A predictor inside an interaction is taken at typical values of its partners.",
-    )
-    return [
-        claims
-        if len(rows) <= 12
-        else Fold(f"All {len(rows)} associations, claimed and withheld", [claims])
-    ]
 
 
 def estimates(results: Results) -> Section:
@@ -250,7 +238,10 @@ def estimates(results: Results) -> Section:
             if reason
             else "Least squares was not among the models asked for."
         )
-        rest = "The penalised estimates are under Regularization, and their intervals under Intervals after selection."
+        rest = (
+            "The penalised estimates are under Regularization, and their intervals under Intervals "
+            "after selection."
+        )
         return Section(conclusion, [Paragraph(f"{reason} {rest}".strip()), *associations(results)])
     blocks = _coefficients(results, linear)
     if results.models["ols"].sigma:
@@ -270,13 +261,4 @@ def estimates(results: Results) -> Section:
         blocks.append(_requested(results, linear))
     if traces := trace_charts("ols", results.models["ols"]):
         blocks.append(Charts(traces))
-    if results.curves:
-        blocks += [
-            Heading("What each predictor goes with"),
-            Paragraph(
-                "Each chart varies one predictor, with the others at their typical values. They show associations, not causes."
-            ),
-            Charts([effect_chart(results, curve) for curve in results.curves]),
-            *associations(results),
-        ]
-    return Section(_conclusion(results, linear), blocks)
+    return Section(_conclusion(results, linear), [*blocks, *associations(results)])

@@ -10,10 +10,12 @@ from inferreg.results.records import Results
 def _paragraph(results: Results) -> str:
     data, linear, versions = results.data, results.linear, results.provenance.versions
     dropped = listing(f"{item.rows:,} for {cause_phrase(item.cause)}" for item in data.dropped)
+    labels = [term.label for term in results.encoding.terms]
+    on = listing(labels, 12) if 0 < len(labels) <= 12 else count(len(labels), "predictor")
     sentences = [
-        f"We fitted the linear model {results.formula} ({count(results.encoding.width, 'term')}"
-        f"{' and an intercept' * results.encoding.intercept}) to {count(data.rows_used, 'row')}"
-        + (f", having excluded {dropped}." if dropped else ".")
+        f"We regressed {words.response(results)} on {on} ({count(results.encoding.width, 'term')}"
+        f"{' and an intercept' * results.encoding.intercept}), using {count(data.rows_used, 'row')}"
+        + (f" after excluding {dropped}." if dropped else ".")
     ]
     if data.weights:
         sentences.append(f"Rows were weighted by {data.weights}, as inverse variances.")
@@ -30,11 +32,11 @@ def _paragraph(results: Results) -> str:
         )
     elif words.message_of(results, "mle_does_not_exist"):
         sentences.append("There were too few rows for the maximum-likelihood estimate to exist.")
-    if tuned := {name: model.tuning for name, model in results.models.items() if model.tuning}:
-        rules = dict.fromkeys(tuning.chosen_by for tuning in tuned.values())
+    if tuned := [name for name, model in results.models.items() if model.tuning]:
+        rules = words.tuning_rules(results)
         how = (
             "at a fixed penalty"
-            if list(rules) == ["fixed"]
+            if rules == ["fixed"]
             else f"choosing the penalty by cross-validation ({'; '.join(rules)})"
         )
         sentences.append(
@@ -47,11 +49,13 @@ def _paragraph(results: Results) -> str:
         )
     if results.selection:
         sentences.append(
-            "Intervals after selection came from the debiased lasso, with Holm's adjustment for multiple tests."
+            "Intervals after selection came from the debiased lasso, with Holm's adjustment for "
+            "multiple tests."
         )
     agreed = all(check.status != "disagrees" for check in results.checks)
     sentences.append(
-        f"The analysis used inferreg {versions.get('inferreg', '')}; a cross-check against statsmodels "
+        f"The analysis used inferreg {versions.get('inferreg', '')}; a cross-check against "
+        "statsmodels "
         f"{versions.get('statsmodels', '')} {'passed' if agreed else 'did not pass'}."
     )
     return " ".join(sentences)
@@ -61,15 +65,18 @@ def _formulas(results: Results) -> list[Block]:
     weighted = bool(results.data.weights)
     blocks: list[Block] = [
         Paragraph(
-            f"The response is a linear function of the terms plus independent Gaussian noise of variance σ²{' / w' * weighted}. "
-            f"With RSS the {'weighted ' * weighted}residual sum of squares over n rows, the log-likelihood is"
+            "The response is a linear function of the terms plus independent Gaussian noise of "
+            f"variance σ²{' / w' * weighted}. "
+            f"With RSS the {'weighted ' * weighted}residual sum of squares over n rows, the "
+            "log-likelihood is"
         ),
         Paragraph(
             f"ℓ(β, σ) = −(n / 2) log(2πσ²) − RSS(β) / (2σ²){' + ½ Σ log w' * weighted}",
             style="formula",
         ),
         Paragraph(
-            "Its maximum is at the least-squares coefficients, with σ² = RSS / n. The classical covariance is the inverse of the Fisher information."
+            "Its maximum is at the least-squares coefficients, with σ² = RSS / n. The classical "
+            "covariance is the inverse of the Fisher information."
         ),
     ]
     if any(model.lam is not None for model in results.models.values()):
@@ -77,7 +84,8 @@ def _formulas(results: Results) -> list[Block]:
             Paragraph("Ridge (α = 0), the lasso (α = 1) and the elastic net minimise"),
             Paragraph("RSS(β) / (2n) + λ [ α ‖β‖₁ + (1 − α) ‖β‖₂² / 2 ]", style="formula"),
             Paragraph(
-                "The intercept is not penalised. Unless scaling was turned off, β is on columns of unit deviation, scaled again within each training fold."
+                "The intercept is not penalised. Unless scaling was turned off, β is on columns of "
+                "unit deviation, scaled again within each training fold."
             ),
         ]
     return blocks
@@ -105,7 +113,7 @@ def methods(results: Results) -> Section:
 
 
 def notes(results: Results) -> Section:
-    cautions = worst_first(results.notes)
+    cautions = worst_first(results)
     others = [note for note in results.notes if note.severity != "caution"]
     items = [Paragraph(note.message, "Caution") for note in cautions]
     items += [Paragraph(note.message) for note in others]

@@ -21,7 +21,10 @@ def _conclusion(results: Results, held: Predictions) -> str:
     if first.by_fifth.min() >= min(floor, level - 0.02):
         return f"{text}, and no fifth of the predictions fell clearly short."
     worst, best = int(first.by_fifth.argmin()), max(held.coverage, key=lambda c: c.by_fifth.min())
-    text += f", but only {percent(first.by_fifth[worst])} in the {_FIFTHS[worst]} fifth of the predictions."
+    text += (
+        f", but only {percent(first.by_fifth[worst])} in the {_FIFTHS[worst]} fifth of the "
+        "predictions."
+    )
     if best is not first:
         kind = KINDS.get(best.kind, best.kind).lower()
         text += (
@@ -74,11 +77,15 @@ def predictions(results: Results) -> Section:
         )
     about = (
         "Classical intervals assume Gaussian noise of one size. Conformal intervals take their "
-        "width from held-out errors instead, and the scaled kind lets it follow the noise. They hold "
-        "on average for new rows like these; inferreg predict flags a row outside the fitted data."
+        "width from held-out errors instead, and the scaled kind lets it follow the noise. They "
+        "hold "
+        "on average for new rows like these; a new row outside the fitted data is flagged."
     )
     if results.data.clusters:
-        about += " Rows in a group are related, so the guarantee fails: the coverage of any one new group can be far lower."
+        about += (
+            " Rows in a group are related, so the guarantee fails: the coverage of any one new "
+            "group can be far lower."
+        )
     covered = table(
         f"Coverage of {held.rows:,} held-out rows"
         + (", a random sample." if results.data.rows_sampled < results.data.rows_used else "."),
@@ -90,7 +97,8 @@ def predictions(results: Results) -> Section:
         ],
         map(_coverage_row, held.coverage),
         styles=("text",),
-        footnote="Width is the median. Each fold is judged by intervals made from the other folds' errors.",
+        footnote="Width is the median. Each fold is judged by intervals made from the other folds' "
+        "errors.",
     )
     charts = Charts([prediction_chart(results, held), coverage_chart(results, held)])
     return Section(

@@ -18,7 +18,7 @@ from inferreg.report.blocks import (
 )
 from inferreg.report.charts import tuning as charts
 from inferreg.report.charts.canvas import Chart
-from inferreg.results.records import Model, Results, Tuning
+from inferreg.results.records import Model, Reseeding, Results, Tuning
 
 _REMARKS = (
     "no_penalty_best",
@@ -44,14 +44,17 @@ def _conclusion(results: Results, tuned: dict[str, Tuning]) -> str:
     ]
     text = f"Of {count(width, 'term')}, {listing(kept)}. " if kept else ""
     if ridge := results.models.get("ridge"):
-        text += f"Ridge drops none, and shrinks them to {figure(ridge.effective_df, 3)} effective coefficients."
+        text += (
+            f"Ridge drops none, and shrinks them to {figure(ridge.effective_df, 3)} effective "
+            "coefficients."
+        )
     return text.strip()
 
 
-def _overview(results: Results, tuned: dict[str, Tuning]) -> Table:
+def _overview(results: Results) -> Table:
     rows = [
         [
-            words.model_label(name) + (f" (mix {m.l1_ratio:g})" if name == "elastic_net" else ""),
+            words.model_label(name) + (f" (mix {m.l1_ratio:.3g})" if name == "elastic_net" else ""),
             figure(m.lam, 3),
             f"{_kept(results, m):,}",
             *(to_precision(v, 1) for v in (m.effective_df, m.log_likelihood, m.aic, m.bic)),
@@ -59,14 +62,16 @@ def _overview(results: Results, tuned: dict[str, Tuning]) -> Table:
         for name, m in results.models.items()
         if name != "mle"
     ]
-    chosen = "; ".join(dict.fromkeys(tuning.chosen_by for tuning in tuned.values()))
+    chosen = "; ".join(words.tuning_rules(results))
     return table(
         "The models as tuned on all rows.",
         ["Model", "λ", "Terms", "Effective df", "Log-likelihood", "AIC", "BIC"],
         rows,
         styles=("text",),
-        footnote=f"Choice of penalty: {chosen}. A penalised fit's log-likelihood is that of its shrunken "
-        "coefficients, not a maximum. AIC and BIC charge for effective degrees of freedom, but not for tuning.",
+        footnote=f"Choice of penalty: {chosen}. A penalised fit's log-likelihood is that of its "
+        "shrunken "
+        "coefficients, not a maximum. AIC and BIC charge for effective degrees of freedom, but not "
+        "for tuning.",
     )
 
 
@@ -74,10 +79,7 @@ def _side_by_side(results: Results) -> list[Block]:
     models = {
         name: {t.term: t for t in m.terms} for name, m in results.models.items() if name != "ols"
     }
-    terms, scale = (
-        results.encoding.coefficient_names,
-        dict(zip(results.encoding.names, results.data.deviations.tolist(), strict=True)),
-    )
+    terms, scale = results.encoding.coefficient_names, results.deviations
     sparse = [models[name] for name in ("lasso", "elastic_net", "best_subset") if name in models]
     sizes = [
         sum(abs(m[term].estimate) for m in sparse or models.values() if term in m)
@@ -100,7 +102,8 @@ def _side_by_side(results: Results) -> list[Block]:
             "Coefficients side by side, in the data's units.",
             ["Term", *("MLE" if name == "mle" else words.model_label(name) for name in models)],
             [row(terms[i]) for i in at],
-            footnote="A dot is exactly zero: the model dropped the term. Penalised coefficients are shrunk on purpose, so they understate associations.",
+            footnote="A dot is exactly zero: the model dropped the term. Penalised coefficients "
+            "are shrunk on purpose, so they tend to understate associations.",
         )
 
     return long_table(make, sizes, "largest on a common scale first")
@@ -116,26 +119,30 @@ def _charts(results: Results, name: str, tuning: Tuning) -> list[Chart]:
     return found + charts.trace_charts(name, results.models[name])
 
 
+def _reseeding(seeds: Reseeding, selects: bool) -> str:
+    low, high = figure(seeds.lam_low, 2), figure(seeds.lam_high, 2)
+    text = f"Over {seeds.seeds} different sets of folds, λ "
+    text += f"stayed at {low}." if low == high else f"ran from {low} to {high}."
+    if selects and seeds.sometimes:
+        always = count(seeds.always, "term")
+        return f"{text} It always kept {always}; {listing(seeds.sometimes, 5)} came and went."
+    return text + " The selection never changed." * selects
+
+
 def _remarks(results: Results, tuned: dict[str, Tuning]) -> list[Paragraph]:
     remarks = []
     for name, tuning in tuned.items():
         text = ""
         if seeds := tuning.reseeding:
-            text = f"Over {seeds.seeds} different sets of folds, λ ran from {figure(seeds.lam_low, 2)} to {figure(seeds.lam_high, 2)}."
-            if name != "ridge":
-                moving = (
-                    f"{listing(seeds.sometimes, 5)} came and went"
-                    if seeds.sometimes
-                    else "no other ever was"
-                )
-                text += f" {words.capital(count(seeds.always, 'term was', 'terms were'))} always kept; {moving}."
+            text = _reseeding(seeds, selects=name != "ridge")
         if tuning.condition_number is not None:
             at, last = (figure(tuning.condition_number[i], 3) for i in (tuning.chosen, -1))
             text += (
                 f" The condition number is {at} at the chosen penalty, and {last} at the weakest."
             )
         if tuning.subsets:
-            text = f"The search {'proved each size best' if tuning.proven else 'stopped before it could prove every size best'}."
+            proof = "proved" if tuning.proven else "stopped before it could prove"
+            text = f"The search {proof} that each size's subset is the best."
         remarks += [Paragraph(text.strip(), words.model_label(name))] if text else []
     return remarks + [Paragraph(note.message) for note in results.notes if note.code in _REMARKS]
 
@@ -169,7 +176,7 @@ def regularization(results: Results) -> Section:
         and (ridge.grid > 0).sum() > 1
     ):
         pictures.append(charts.bias_variance_chart(ridge, ridge.variance, ridge.squared_bias))
-    blocks: list[Block] = [_overview(results, tuned), *_side_by_side(results)]
+    blocks: list[Block] = [_overview(results), *_side_by_side(results)]
     remarks = _remarks(results, tuned)
     if pictures or remarks:
         blocks += [Heading("How the penalties were chosen"), Charts(pictures), Bullets(remarks)]
@@ -186,7 +193,8 @@ def regularization(results: Results) -> Section:
             ["Model", "Tool", "Call"],
             calls,
             styles=("text", "text", "code"),
-            footnote="X holds the model's columns. Z is X centred and, unless scaling was turned off, divided by each column's standard deviation (divisor n).",
+            footnote="X holds the model's columns. Z is X centred and, unless scaling was turned "
+            "off, divided by each column's standard deviation (divisor n).",
         )
         blocks.append(Fold("The same penalties in other tools", [translated]))
     return Section(_conclusion(results, tuned), blocks)

@@ -16,9 +16,11 @@ from inferreg.report.blocks import (
     long_table,
     table,
 )
-from inferreg.report.charts.canvas import Range, range_chart
+from inferreg.report.charts.canvas import range_chart
+from inferreg.report.sections.estimates import PER_DEVIATION, clarity, comparable
 from inferreg.results.records import AfterSelection, Results
 
+_ASSUMED = ("nonlinearity", "unequal_variance", "serial_correlation")
 _STABLE = 0.6  # of half-samples
 
 
@@ -31,8 +33,22 @@ def _stability(record: AfterSelection) -> Paragraph:
             f"{listing(t.term for t in stable)}."
         )
         if (bound := stable[-1].false_selection_bound) < len(stable):
-            text += f" The expected number of false selections among them is at most {figure(bound, 2)}."
+            text += (
+                " The expected number of false selections among them is at most "
+                f"{figure(bound, 2)}."
+            )
     return Paragraph(text, "Stability")
+
+
+def _doubts(results: Results) -> str:
+    """These intervals are classical whatever the covariance, so a handled problem counts too."""
+    failed = [
+        item.check.lower()
+        for item in (results.linear.diagnostics if results.linear else ())
+        if item.code in _ASSUMED and item.verdict in ("problem", "handled")
+    ]
+    text = f"These intervals rest on assumptions that fail their checks here: {listing(failed)}. "
+    return (text * bool(failed) + words.message_of(results, "clusters_ignored")).strip()
 
 
 def selection(results: Results) -> Section:
@@ -42,7 +58,7 @@ def selection(results: Results) -> Section:
             words.why_missing(results, "after selection") or "No penalised model was fitted."
         )
     terms, level = record.terms, level_text(results.level)
-    clarity = [abs(t.estimate) / (t.std_error or math.nan) for t in terms]
+    order = clarity(results, terms)
     halves = any(math.isfinite(t.frequency) for t in terms)
 
     def make(at: Sequence[int]) -> Table:
@@ -70,15 +86,21 @@ def selection(results: Results) -> Section:
                 *["Selected"] * halves,
             ],
             rows,
-            footnote="Holm's p limits the chance of any false finding; Benjamini and Hochberg's (BH), their expected share."
-            + " Selected is the share of half-samples that keep the term." * halves,
+            footnote="Holm's p limits the chance of any false finding; Benjamini and Hochberg's "
+            "(BH), their expected share."
+            + " Selected is the share of half-samples that keep the term."
+            * halves,
         )
 
-    clear = [t.term for t in sorted(terms, key=lambda t: t.p_holm) if t.p_holm < 1 - results.level]
+    ranked = (terms[i] for i in leading(order, len(terms)))
+    clear = [t.term for t in ranked if t.p_holm < 1 - results.level]
     allowing = f"Allowing for selection, and for testing {count(len(terms), 'term')},"
     conclusion = f"{allowing} none is clear of zero."
     if clear:
-        conclusion = f"{allowing} {len(clear):,} {'is' if len(clear) == 1 else 'are'} clear of zero: {listing(clear, 5)}."
+        conclusion = (
+            f"{allowing} {len(clear):,} {'is' if len(clear) == 1 else 'are'} clear of zero: "
+            f"{listing(clear, 5)}."
+        )
     about = [
         Paragraph(words.capital(record.target), "Target"),
         Paragraph(words.capital(record.assumptions), "Assumptions"),
@@ -86,37 +108,22 @@ def selection(results: Results) -> Section:
     ]
     why = (
         "Refitting least squares on the terms that a lasso kept gives intervals that are too "
-        "hopeful, since the same rows chose the terms. The debiased lasso corrects the estimates instead."
+        "hopeful, since the same rows chose the terms. The debiased lasso corrects the estimates "
+        "instead."
     )
     blocks: list[Block] = [
         Paragraph(why),
         Bullets(about),
-        *long_table(make, clarity, "clearest first"),
+        *long_table(make, order, "clearest first"),
     ]
+    if doubts := _doubts(results):
+        blocks.insert(2, Paragraph(doubts, style="caution"))
     if not (record.exact and results.linear):  # else it would repeat the chart of estimates
-        scale = dict(zip(results.encoding.names, results.data.deviations.tolist(), strict=True))
-        ranges = [
-            Range(
-                t.term,
-                *(v * scale[t.term] for v in (t.estimate, t.conf_low, t.conf_high)),
-                record.model,
-            )
-            for t in (terms[i] for i in leading(clarity))
-        ]
-        how = "A hollow point's interval takes in zero. These were picked for standing out, so judge them by the adjusted p."
-        axis = "Change in the response per standard deviation"
-        blocks.append(
-            Charts(
-                [
-                    range_chart(
-                        "debiased",
-                        f"The clearest debiased estimates, with {level} intervals",
-                        how,
-                        ranges,
-                        axis,
-                        0,
-                    )
-                ]
-            )
+        ranges = comparable(results, [terms[i] for i in leading(order)], record.model)
+        how = (
+            "A hollow point's interval takes in zero. These were picked for standing out, so judge "
+            "them by the adjusted p."
         )
+        title = f"The clearest debiased estimates, with {level} intervals"
+        blocks.append(Charts([range_chart("debiased", title, how, ranges, PER_DEVIATION, 0)]))
     return Section(conclusion, blocks)
