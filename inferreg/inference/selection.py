@@ -27,6 +27,7 @@ _FULL = "each term's coefficient in the full model, with every term present."
 _SELECTED = "each selected term's coefficient in the model of the selected terms alone."
 _NOISE = "independent rows with Gaussian noise of equal variance"
 _HALVINGS = 50
+_MOST_SELECTED = 0.6  # times the rows
 _ROUNDING = 1e-14  # of the response's variance
 _FEW_DF = 20  # below which a normal 95% interval, in place of a t interval, covers under 93.6%
 
@@ -71,11 +72,8 @@ class Selection:
             values, lam = problem.spectrum[0], self.tuned.lam
             df = n - problem.free_df - len(values) + float(np.sum((lam / (values + lam)) ** 2))
         else:
-            # A fit that all but interpolates says little of the noise: go back up the path.
-            while (df := n - path.effective_df(index)) < n / 10 + 1 and index:
-                index -= 1
-            # On an exact fit, all that the residuals hold is the shrinkage.
-            if index == self.tuned.index and self._is_exact_fit:
+            df = n - path.effective_df(index)
+            if self._is_exact_fit:  # all that the residuals hold is the shrinkage
                 return 0.0, df
         if df <= 0:
             raise InferregError("The fit leaves no rows to estimate the noise. Use a larger lam.")
@@ -141,13 +139,18 @@ class Selection:
 
     @cached_property
     def _plain_lasso(self) -> "Selection":
-        """The standardised lasso of least held-out error, which leaves least bias to remove."""
-        scaling = Scaling(self.design.encoding.intercept)
-        penalty, curve = Penalty((1.0,), scaling), self.tuned.curve
-        if curve and replace(self.penalty, rule="min") == penalty:
-            return replace(self, penalty=penalty, tuned=replace(self.tuned, index=curve.minimum))
-        tuned = penalty.tune(divide(self.design, random_folds(self.design, 10, self.seed)))
-        return replace(self, penalty=penalty, tuned=tuned)
+        """The standardised lasso of least held-out error, which leaves least bias to remove.
+
+        Cross-validation now and then picks a fit that all but interpolates, whose residuals are
+        far smaller than the noise. So the path stops before it has used up too many rows.
+        """
+        penalty, tuned = Penalty((1.0,), Scaling(self.design.encoding.intercept)), self.tuned
+        if not tuned.curve or replace(self.penalty, rule="min") != penalty:
+            tuned = penalty.tune(divide(self.design, random_folds(self.design, 10, self.seed)))
+        assert tuned.curve
+        sizes = np.count_nonzero(tuned.path.b[: tuned.curve.minimum + 1], axis=1)
+        index = int(np.flatnonzero(sizes <= _MOST_SELECTED * self.design.n_obs)[-1])
+        return replace(self, penalty=penalty, tuned=replace(tuned, index=index))
 
     def polyhedral(self, level: float, sigma: float | None) -> tuple[pd.DataFrame, list[Note]]:
         if not self.is_lasso or not self.tuned.lam:

@@ -65,6 +65,15 @@ def test_debiased_intervals_cover_on_wide_data():
     assert 0.93 <= hits[~signal].mean() <= 0.98
 
 
+def test_a_lasso_that_all_but_interpolates_still_gives_every_term_an_interval():
+    rng = np.random.default_rng(4)
+    x = ar_design(rng, 50, 100)
+    beta = rng.permutation(np.r_[np.ones(5), np.zeros(95)] * rng.choice([-1, 1], 100))
+    fit = ir.lasso(X=x, y=x @ beta + rng.standard_normal(50))
+    assert len(fit.selected) > 45
+    assert covered(fit.infer(), beta).mean() > 0.88
+
+
 def test_debiasing_from_rows_equals_debiasing_from_the_gram_matrix(monkeypatch):
     x, y = sample(n=30, p=260)
     expected = ir.lasso(X=x, y=y, lam=0.4).infer()
