@@ -63,14 +63,16 @@ class Request:
         return build_design(*self._with_roles(source, formula))
 
     def _from_matrix(self, x: Array, names: list[str]) -> Design | None:
-        if self.cluster is not None or self.fold_labels is not None or self.read or not x.size:
+        if self.cluster is not None or self.read or not x.size:
+            return None
+        given = (v for v in (self.y, self.weights, self.fold_labels) if v is not None)
+        if any(_shape(v) != (len(x),) or np.ma.is_masked(v) for v in given):
             return None
         vectors = [np.asarray(v) for v in (self.y, self.weights) if v is not None]
-        plain = all(v.shape == (len(x),) and v.dtype.kind in "fiub" for v in vectors)
-        if not plain or x.dtype.kind not in "fiub" or np.ma.is_masked(self.y):
+        if any(v.dtype.kind not in "fiub" for v in (x, *vectors)):
             return None
         y, *w = (vector.astype(np.float64) for vector in vectors)
-        return matrix_design(x, y, w[0] if w else None, self.intercept, names)
+        return matrix_design(x, y, w[0] if w else None, self.intercept, names, self.fold_labels)
 
     def _with_roles(self, source: Source, formula: Any) -> tuple[Source, Any, Roles, bool]:
         names, extras = Names(source.names), dict(source.extras)
@@ -103,6 +105,13 @@ def as_matrix(values: Any) -> Array:
     return x[:, None] if x.ndim == 1 else x
 
 
+def _shape(values: Any) -> tuple[int, ...]:
+    try:
+        return np.shape(values)
+    except ValueError:  # ragged
+        return ()
+
+
 def _cluster_ways(cluster: Any) -> list[Any]:
     if cluster is None:
         return []
@@ -111,7 +120,7 @@ def _cluster_ways(cluster: Any) -> list[Any]:
     elif isinstance(cluster, list | tuple) and 0 < len(cluster) <= 3:
         ways = list(cluster)
     else:
-        ways = list(np.asarray(cluster).T) if np.ndim(cluster) == 2 else [cluster]
+        ways = list(np.asarray(cluster).T) if len(_shape(cluster)) == 2 else [cluster]
     if len(ways) > 2:
         raise InferregError("Clustering is one-way or two-way: give one or two columns.")
     return ways
@@ -130,9 +139,9 @@ def _vector(role: str, values: Any, source: Source) -> Any:
                 f"The index of {role} does not match the data's. To match rows by position, "
                 f"pass {role}.to_numpy()."
             )
-    if np.ndim(values) == 2 and np.shape(values)[1] == 1:
+    if _shape(values)[1:] == (1,):
         values = np.asarray(values)[:, 0]
-    if np.ndim(values) != 1:
+    if len(_shape(values)) != 1:
         raise InferregError(f"{role} must be a column's name, or have one value for each row.")
     return pd.Series(
         values if isinstance(values, pd.Series | np.ndarray) else list(values), copy=True

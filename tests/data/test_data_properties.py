@@ -81,7 +81,8 @@ def test_a_table_written_and_read_back_gives_the_same_fit(frame, form, quoting, 
 
 
 CELLS = ["1", "2.5", "-3", "1,5", "1e999", "1e300", "NA", "", " ", "a", "b", "Total", "2024-02-30",
-         "2024-01-31", "1/2/03", "true", "5 kg", "$", '"', "#", "é", "9" * 20, "```", "sep=;"]  # fmt: skip
+         "2024-01-31", "1/2/03", "true", "5 kg", "$", '"', "#", "é",
+         "9" * 20, "```", "sep=;"]  # fmt: skip
 ROWS = st.lists(st.sampled_from(CELLS) | st.integers(0, 9).map(str), min_size=2, max_size=2)
 FILES = (
     st.binary(max_size=40)

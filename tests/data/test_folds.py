@@ -61,7 +61,8 @@ def test_forward_folds_train_on_all_the_past_and_nothing_else(table):
 @pytest.mark.parametrize(
     ("folds", "cause"),
     [(1, "2 or more"), (2.5, "whole number"), (5000, "limit"), ([1] * 60, "gives 1 fold"),
-     ("fold", "no column 'fold'"), (ir.forward_folds(30), "too few rows")],
+     ("fold", "no column 'fold'"), (ir.forward_folds(30), "too few rows"),
+     ([([0, 1], [2]), ([2], [0, 1])], "one value for each row")],
 )  # fmt: skip
 def test_bad_folds_are_refused(folds, cause, table):
     with pytest.raises(ir.InferregError, match=cause):
