@@ -13,6 +13,7 @@ from inferreg.inference.tables import estimates_table
 from inferreg.models.base import Fit, selected_names
 from inferreg.models.penalized import degenerate_notes, residual_sum
 from inferreg.notes import Note, caution, info
+from inferreg.solvers.subset import MOST_SEARCHED
 from inferreg.tuning.cells import Cells
 from inferreg.tuning.nested import Procedure
 from inferreg.tuning.sizes import Sized, SubsetSearch
@@ -88,10 +89,12 @@ class SubsetFit(Fit):
         notes += degenerate_notes(sized.problem, self.log_likelihood, self._design.encoding.names)
         if not (sized.subsets.proven.all() and sized.folds_proven):
             where = "in some folds" if sized.subsets.proven.all() else "in time"
-            message = (
-                f"The subset search did not finish {where}, so it gives the best subsets found, "
-                "not proven ones. Raise time_limit, or lower max_size or the number of columns."
-            )
+            cause = f"The subset search did not finish {where}"
+            remedy = "Raise time_limit, or lower max_size or the number of columns."
+            if self._design.width > MOST_SEARCHED:
+                cause = f"With more than {MOST_SEARCHED} columns the subset search tries only swaps"
+                remedy = "For a proof, use fewer columns."
+            message = f"{cause}, so it gives the best subsets found, not proven ones. {remedy}"
             notes.append(caution("subset_not_proven", message))
         if sized.size == self._search.largest < self._design.width - len(sized.problem.free):
             message = (

@@ -16,7 +16,7 @@ from inferreg.solvers.problem import GramProblem, Problem, RowProblem, whitener
 
 _NULL = 1e-11  # a column with less of its variance left than this adds nothing
 _TIE = 1e-12  # of the response's variance
-_MOST_SEARCHED = 200  # columns, past which the tree is hopeless and only swaps are tried
+MOST_SEARCHED = 200  # columns, past which the tree is hopeless and only swaps are tried
 _SLICE = 2e8  # multiplications between looks at the clock
 
 
@@ -166,7 +166,7 @@ def best_subsets(problem: Problem, largest: int, budget: Budget) -> Subsets:
     p, proven = problem.width, np.arange(largest + 1) <= 1
     if largest < 2 or problem.yy == 0:
         return Subsets(members, np.ones(largest + 1, dtype=bool))
-    if p > _MOST_SEARCHED:
+    if p > MOST_SEARCHED:
         return Subsets(members, proven)
     stack = np.zeros((largest + 1, p + 1, p + 1))
     stack[0, 1:, 1:], stack[0, 0, 0] = problem.gram, 1
