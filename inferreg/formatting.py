@@ -23,7 +23,8 @@ def short(value: float, digits: int = 4) -> str:
     text = figure(value, digits)
     if abs(value) < 10_000:
         text = text.replace(",", "")  # a year has no separator
-    return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
+    digits_shown, e, exponent = text.partition("e")
+    return (digits_shown.rstrip("0").rstrip(".") if "." in text else digits_shown) + e + exponent
 
 
 def to_precision(value: float, uncertainty: float, digits: int = 2) -> str:

@@ -22,6 +22,7 @@ from inferreg.models.base import Fit
 from inferreg.models.linear import LinearFit
 from inferreg.models.penalized import PenalizedFit
 from inferreg.models.subset import SubsetFit
+from inferreg.notes import collected
 from inferreg.results import records as r
 from inferreg.studies.audit import Audit
 
@@ -135,7 +136,8 @@ def _path_tuning(fit: PenalizedFit, deviations: Array) -> r.Tuning:
         "translations": {tool: value.call for tool, value in translations(fit).items()},
     }
     if not fit.l1_ratio:
-        with suppress(InferregError):  # the noise cannot be estimated, so neither can the variance
+        # Where the noise cannot be estimated, neither can the variance.
+        with suppress(InferregError), collected() as more["notes"]:
             more |= {
                 name: column.to_numpy()
                 for name, column in fit.bias_variance().drop(columns="lam").items()
@@ -213,13 +215,19 @@ def _residuals(fit: LinearFit) -> r.Residuals:
 
 
 def selection_record(name: str, fit: PenalizedFit, level: float) -> r.AfterSelection:
-    table = fit.infer("debiased", level)
-    attrs = dict(table.attrs)
-    if fit.l1_ratio:
-        table = pd.DataFrame(table).join(pd.DataFrame(fit.stability()))
+    with collected() as notes:
+        table = fit.infer("debiased", level)
+        attrs = dict(table.attrs)
+        if fit.l1_ratio:
+            table = pd.DataFrame(table).join(pd.DataFrame(fit.stability()))
     exact = fit._selection.full is not None
     return r.AfterSelection(
-        name, attrs["target"], attrs["assumptions"], exact, rows_of(r.Debiased, table)
+        name,
+        attrs["target"],
+        attrs["assumptions"],
+        exact,
+        rows_of(r.Debiased, table),
+        list(dict.fromkeys(notes)),
     )
 
 

@@ -187,6 +187,7 @@ def run_analysis(request: Request, settings: Settings, plan: Plan) -> r.Results:
         curves = effects.effect_curves(inputs, linear, found, level)
     elif selection and not linear:
         found = effects.debiased_effects(inputs, selection, level)
+        problems += selection.notes  # the summary rests on these intervals
 
     announce("Calibrating prediction intervals")
     deviations = (

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
+from itertools import groupby
 
 from inferreg.formatting import count, figure, level_text, listing, short
 from inferreg.notes import Note
@@ -67,7 +68,7 @@ def worst_first(results: Results) -> list[Note]:
     if results.linear and results.linear.normal_coverage > results.level - 0.04:
         del rank["normal_interval_short"]  # a slight shortfall, with its cure in the same table
     cautions = [note for note in results.notes if note.severity == "caution"]
-    return sorted(cautions, key=lambda note: rank.get(note.code, len(_GRAVITY)))
+    return sorted(cautions, key=lambda note: (rank.get(note.code, len(_GRAVITY)), note.code))
 
 
 def cause_phrase(cause: str) -> str:
@@ -129,7 +130,12 @@ def model_sentence(results: Results) -> str:
     if not (comparison := results.comparison):
         return "The models were not compared."
     choice = comparison.recommended
-    if "mean" in comparison.tied or not choice:
+    if not choice:
+        return (
+            "Guessing the mean predicts clearly better than every model. Do not use them to "
+            "predict."
+        )
+    if "mean" in comparison.tied:
         return "There is no clear winner: no model predicts clearly better than guessing the mean."
     if len(comparison.tied) == 1:
         others = "every other model" if len(comparison.scores) > 2 else "guessing the mean"
@@ -145,6 +151,10 @@ def _about_findings(results: Results, found: int) -> str:
     codes = {note.code for note in results.notes if note.severity == "caution"}
     if codes & {"exact_fit", "constant_response"}:
         return "The fit is exact, so there is no uncertainty by which to judge associations."
+    if not results.encoding.inputs:
+        return "The model has no predictor, so there is no association to report."
+    if not (results.linear or results.selection):
+        return "None of the fitted models gives the intervals by which associations are judged."
     if not found:
         return (
             "No association is clear enough to report on its own. That is not proof that there "
@@ -156,7 +166,9 @@ def _about_findings(results: Results, found: int) -> str:
         moves = any(effect.moves for effect in results.effects if effect.status == "found")
         text += ", where that is possible." if moves else "."
     text += f" Ranges are {level_text(results.level)} confidence intervals"
-    doubtful = codes & _TOO_NARROW or not results.linear
+    doubtful = codes & _TOO_NARROW or not (
+        results.linear or results.selection and results.selection.exact
+    )
     text += ", and may be too narrow here." if doubtful else "."
     if found > _MOST_FINDINGS:
         text += f" Estimates has {found - _MOST_FINDINGS:,} more."
@@ -183,7 +195,8 @@ def check_sentence(results: Results) -> str:
 def summarize(results: Results) -> Summary:
     found = [effect for effect in results.effects if effect.status == "found"]
     cautions = worst_first(results)
-    hidden = len(cautions) - _MOST_CAUTIONS
+    shown = [next(same) for _, same in groupby(cautions, lambda note: note.code)][:_MOST_CAUTIONS]
+    hidden = len(cautions) - len(shown)
     return Summary(
         question=_question(results),
         facts=[
@@ -200,7 +213,7 @@ def summarize(results: Results) -> Summary:
             for effect in found[:_MOST_FINDINGS]
         ],
         about_findings=_about_findings(results, len(found)),
-        cautions=[note.message for note in cautions[:_MOST_CAUTIONS]],
+        cautions=[note.message for note in shown],
         more_cautions=count(hidden, "lesser caution") if hidden > 0 else "",
         agrees=all(check.status != "disagrees" for check in results.checks),
         verdict=check_sentence(results),

@@ -98,6 +98,7 @@ class Tuning:
     variance: Array | None = None
     squared_bias: Array | None = None
     condition_number: Array | None = None
+    notes: list[Note] = field(default_factory=list)  # on the variance
 
 
 @dataclass(frozen=True)
@@ -252,6 +253,7 @@ class AfterSelection:
     assumptions: str
     exact: bool
     terms: list[Debiased]
+    notes: list[Note]
 
 
 @dataclass(frozen=True)

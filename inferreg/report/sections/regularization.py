@@ -140,6 +140,7 @@ def _remarks(results: Results, tuned: dict[str, Tuning]) -> list[Paragraph]:
             text += (
                 f" The condition number is {at} at the chosen penalty, and {last} at the weakest."
             )
+        text = " ".join([text, *(note.message for note in tuning.notes)])
         if tuning.subsets:
             proof = "proved" if tuning.proven else "stopped before it could prove"
             text = f"The search {proof} that each size's subset is the best."

@@ -40,15 +40,16 @@ def _stability(record: AfterSelection) -> Paragraph:
     return Paragraph(text, "Stability")
 
 
-def _doubts(results: Results) -> str:
-    """These intervals are classical whatever the covariance, so a handled problem counts too."""
+def _doubts(results: Results, record: AfterSelection) -> str:
+    """These intervals allow for clusters, but for no other robust covariance."""
+    verdicts = ("problem",) if results.data.clusters else ("problem", "handled")
     failed = [
         item.check.lower()
         for item in (results.linear.diagnostics if results.linear else ())
-        if item.code in _ASSUMED and item.verdict in ("problem", "handled")
+        if item.code in _ASSUMED and item.verdict in verdicts
     ]
-    text = f"These intervals rest on assumptions that fail their checks here: {listing(failed)}. "
-    return (text * bool(failed) + words.message_of(results, "clusters_ignored")).strip()
+    text = f"These intervals rest on assumptions that fail their checks here: {listing(failed)}."
+    return " ".join([*[text] * bool(failed), *(note.message for note in record.notes)])
 
 
 def selection(results: Results) -> Section:
@@ -116,7 +117,7 @@ def selection(results: Results) -> Section:
         Bullets(about),
         *long_table(make, order, "clearest first"),
     ]
-    if doubts := _doubts(results):
+    if doubts := _doubts(results, record):
         blocks.insert(2, Paragraph(doubts, style="caution"))
     if not (record.exact and results.linear):  # else it would repeat the chart of estimates
         ranges = comparable(results, [terms[i] for i in leading(order)], record.model)
