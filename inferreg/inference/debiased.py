@@ -17,7 +17,9 @@ from inferreg.solvers.problem import Problem, RowProblem, whitener
 
 _NODE_PENALTY = 0.25  # times sqrt(log(p) / n): light, since bias costs more coverage than variance
 _LIGHTENINGS = 3
-_TWIN = 0.9  # a score still this correlated with another column cannot tell the two apart
+_DETERMINED = 0.05  # the share of a column's variance that a few others leave unexplained
+_FEW = 1 / 3  # times the rows
+_NOTHING = 1e-9  # of a column's variance
 _MOST_GRAM = 5_000
 
 
@@ -31,8 +33,75 @@ class Scores:
     """Row j of `theta` combines the columns into z_j: column j's lasso residual on the others."""
 
     theta: sparse.csr_array
-    own: Array  # z_j'x_j / n; zero for a column that is constant, or has a twin
+    apart: sparse.csr_array  # x_j, less its projection on any columns that all but determine it
+    own: Array  # z_j'x_j / n; zero for a column that is constant, or follows from a few others
     square: Array  # z_j'z_j / n
+
+
+@dataclass(frozen=True)
+class _Node:
+    columns: Array
+    theta: Array
+    apart: Array  # over the first few columns
+    own: float
+    square: float
+    relation: Array  # columns, this one first, of which each all but follows from the rest
+
+
+def _relation(columns: Array, products: Array, n: int) -> Array:
+    """If a few of the columns all but determine the first: it, and those that are needed."""
+    if not 1 < len(columns) <= n * _FEW + 1:
+        return columns[:0]
+    white = whitener(products[1:, 1:])
+    effects = products[0, 1:] @ white
+    left = max(products[0, 0] - effects @ effects, _NOTHING)
+    if left >= _DETERMINED * products[0, 0] * (1 - len(effects) / n):
+        return columns[:0]
+    needed = (white @ effects) ** 2 > left * row_squares(white)  # without it, `left` would double
+    return columns[np.r_[True, needed]]
+
+
+class _Nodes:
+    """Lasso regressions of one column on the others."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.n, self.chance = problem.n, np.sqrt(np.log(max(problem.width, 2)) / problem.n)
+        huge = problem.width > _MOST_GRAM
+        self.rows = problem if huge and isinstance(problem, RowProblem) else None
+        self.gram = np.zeros((0, 0)) if self.rows else problem.gram
+
+    def products(self, columns: Array) -> Array:
+        return self.rows.submatrix(columns) if self.rows else self.gram[np.ix_(columns, columns)]
+
+    def slopes(self, columns: Array, theta: Array, lambdas: Array, state: ActiveSet) -> Array:
+        """The lasso of a combination of columns on all but the first of them."""
+        rest = np.column_stack([lambdas, np.zeros(len(lambdas))]), self.n + 1, int(columns[0])
+        if self.rows:
+            return working_set_path(self.rows, theta @ self.rows.columns(columns), *rest)[0][-1]
+        return state.solve(self.gram, theta @ self.gram[columns], *rest)[0][-1]
+
+    def fit(self, given: Array) -> _Node:
+        """The score of column `given[0]`, exactly orthogonal to the others that are given."""
+        products, at = self.products(given), slice(1, len(given))
+        white = whitener(products[at, at])
+        apart = np.r_[1, -white @ (products[0, at] @ white)]
+        if (square := apart @ products @ apart) < _NOTHING:
+            return _Node(given, apart, apart, 0, 0, given[:0])
+        lambdas = _NODE_PENALTY * self.chance * np.sqrt(square) * np.array([4, 2, 1])
+        state = ActiveSet.empty()
+        for attempt in range(1 + _LIGHTENINGS):
+            slopes = self.slopes(given, apart, lambdas, state)
+            slopes[given] = 0
+            columns = np.r_[given, np.flatnonzero(slopes)]
+            theta, products = np.r_[1, -slopes[columns[1:]]], self.products(columns)
+            theta[at] -= white @ (products[at] @ theta @ white)
+            if not attempt:
+                relation = _relation(columns, products, self.n)
+            length = np.sqrt(max(theta @ products @ theta, 0))
+            if lambdas[-1] <= self.chance * length or not length:
+                break
+            lambdas = np.array([0.8 * self.chance * length])
+        return _Node(columns, theta, apart, products[0] @ theta, length**2, relation)
 
 
 def node_scores(problem: Problem) -> Scores:
@@ -40,33 +109,29 @@ def node_scores(problem: Problem) -> Scores:
 
     The bias that is left in an estimate grows with lambda / |z_j|, which is z_j's greatest
     correlation with another column. Where that is high, the penalty is lightened.
+
+    Between a total and its parts, or near twins, the lasso's error can be as large as the
+    coefficients themselves. So their scores are made exactly orthogonal to each other's columns.
     """
-    p, most = problem.width, problem.n + 1
-    chance = np.sqrt(np.log(max(p, 2)) / problem.n)
-    rows = problem if isinstance(problem, RowProblem) and p > _MOST_GRAM else None
-    gram = np.zeros((0, 0)) if rows else problem.gram
+    p, fit = problem.width, _Nodes(problem).fit
+    nodes = list(in_order(fit, list(np.arange(p)[:, None]), p > 200))
+    related: dict[int, set[int]] = {}
+    for node in sorted(nodes, key=lambda node: node.square):  # the tightest relations first
+        for j in node.relation.tolist():
+            joined = related.get(j, set()) | set(node.relation.tolist()) - {j}
+            if 0 < len(joined) <= problem.n * _FEW:
+                related[j] = joined
+    again = [np.array([j, *sorted(others)]) for j, others in related.items()]
+    for j, node in zip(related, in_order(fit, again, p > 200), strict=True):
+        nodes[j] = node
+    theta = _by_rows([node.columns for node in nodes], [node.theta for node in nodes])
+    apart = _by_rows([n.columns[: len(n.apart)] for n in nodes], [n.apart for n in nodes])
+    return Scores(theta, apart, *np.array([(node.own, node.square) for node in nodes]).T)
 
-    def node(j: int) -> tuple[Array, Array, float, float]:
-        state, lambdas = ActiveSet.empty(), _NODE_PENALTY * chance * np.array([4, 2, 1])
-        for _ in range(1 + _LIGHTENINGS):
-            penalties = np.column_stack([lambdas, np.zeros(len(lambdas))])
-            if rows:
-                slopes = working_set_path(rows, rows.columns([j])[0], penalties, most, j)[0][-1]
-            else:
-                slopes = state.solve(gram, gram[j], penalties, most, j)[0][-1]
-            columns = np.r_[j, np.flatnonzero(slopes)]
-            theta = np.r_[1, -slopes[columns[1:]]]
-            products = (rows.submatrix(columns) if rows else gram[np.ix_(columns, columns)]) @ theta
-            length, lam = np.sqrt(max(products @ theta, 0)), lambdas[-1]
-            if lam <= chance * length or not length:
-                break
-            lambdas = np.array([0.8 * chance * length])
-        return columns, theta, products[0] * (lam < _TWIN * length), length**2
 
-    columns, thetas, own, square = zip(*in_order(node, range(p), p > 200), strict=True)
-    starts = np.cumsum([0, *map(len, columns)])
-    theta = sparse.csr_array((np.concatenate(thetas), np.concatenate(columns), starts), (p, p))
-    return Scores(theta, np.array(own), np.array(square))
+def _by_rows(columns: list[Array], values: list[Array]) -> sparse.csr_array:
+    starts, p = np.cumsum([0, *map(len, columns)]), len(columns)
+    return sparse.csr_array((np.concatenate(values), np.concatenate(columns), starts), (p, p))
 
 
 def debias(problem: Problem, scores: Scores, b: Array, variance: float) -> tuple[Array, Array]:
@@ -79,12 +144,12 @@ def debias(problem: Problem, scores: Scores, b: Array, variance: float) -> tuple
     cross = problem.gram_rows(selected)
     gradient = problem.c - b[selected] @ cross
     white = whitener(cross[:, selected])
-    x_part, z_part = cross.T @ white, scores.theta @ cross.T @ white
+    x_part, z_part = (rows @ (cross.T @ white) for rows in (scores.apart, scores.theta))
     # A selected column does not count against itself: take its own direction out of the span.
     own = white / np.sqrt(row_squares(white))[:, None]
     for part in (x_part, z_part):
         part[selected] -= own * np.einsum("ij,ij->i", part[selected], own)[:, None]
     slope = scores.own - np.einsum("ij,ij->i", x_part, z_part)
-    slope = np.where((slope > 1e-9) & (scores.own > 0), slope, 0)
+    slope = np.where((np.abs(slope) > _NOTHING) & (scores.own != 0), slope, 0)
     spread = np.sqrt(variance * np.maximum(scores.square - row_squares(z_part), 0))
-    return b + ratio(scores.theta @ gradient, slope), ratio(spread, slope)
+    return b + ratio(scores.theta @ gradient, slope), ratio(spread, np.abs(slope))

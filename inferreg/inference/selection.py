@@ -125,10 +125,10 @@ class Selection:
             )
             assumptions = (
                 f"a linear mean in which few terms matter, and {_NOISE}. Coverage is approximate, "
-                "and lowest for terms that matter and are correlated with others that do."
+                "and can be far lower for a term that is correlated with several that matter."
             )
             notes = self.dependence_ignored("debiased errors")
-            notes += _undefined(table, "is constant, or cannot be told apart from other terms")
+            notes += _undefined(table, "is constant, or follows exactly from a few other terms")
             notes += _noiseless(table)
         return _stated(table, _FULL, assumptions, notes)
 
@@ -289,6 +289,9 @@ def split_intervals(
             f"({quoted(names, 3)}). Use a larger lambda, or method='debiased'."
         )
     variance, df = (fit.rss / fit.df_resid, fit.df_resid) if sigma is None else (sigma**2, np.inf)
-    known = np.where(np.isin(np.arange(1, len(columns) + 1), fit.kept), 1, np.nan)
+    # A column that stays in place of a redundant one carries its effect too, so neither is known.
+    parts = np.abs(fit.relations[:, 1:]) * fit.spreads[1:-1]
+    entangled = (parts > 1e-7 * parts.max(axis=1, keepdims=True, initial=0)).any(axis=0)
+    known = np.where(np.isin(np.arange(1, len(columns) + 1), fit.kept) & ~entangled, 1, np.nan)
     errors = np.sqrt(variance * row_squares(fit.loadings[1:]))
     return columns, estimates_table(names, fit.coef[1:] * known, errors * known, df, level)

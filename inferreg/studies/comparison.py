@@ -251,6 +251,8 @@ def compare(
     fits, notes = fit_models([name for name in names if name != "mean"], resampling, settings)
     notes += [note for fit in fits.values() for note in fit.notes if note.code in _PASSED_ON]
     result = compare_fits(resampling, fits, test, read)
-    result = replace(result, _notes=(*resampling.design.notes, *dict.fromkeys(notes), *result.notes))
+    result = replace(
+        result, _notes=(*resampling.design.notes, *dict.fromkeys(notes), *result.notes)
+    )
     warn(result.notes)
     return result

@@ -89,6 +89,20 @@ def test_twins_and_constants_get_no_debiased_interval():
     assert table.index[table["conf_low"].isna()].tolist() == ["x1", "x41", "x42"]
 
 
+@pytest.mark.parametrize("blur", [0, 1e-3, 0.02, 0.2])
+@pytest.mark.parametrize("parts", [2, 6])
+def test_a_total_is_not_credited_with_the_effects_of_its_parts(parts, blur):
+    rng = np.random.default_rng(1)
+    x = rng.standard_normal((60, 90))
+    x[:, parts] = x[:, :parts].sum(axis=1) + blur * rng.standard_normal(60)
+    fit = ir.lasso(X=x, y=2 * x[:, :parts].sum(axis=1) + rng.standard_normal(60))
+    table = fit.infer(level=0.99)[: parts + 1]
+    if blur:
+        assert covered(table, np.r_[np.full(parts, 2), 0]).all()
+    else:
+        assert table["conf_low"].isna().all()
+
+
 def test_near_twins_get_wider_debiased_intervals():
     x, y = sample(p=80)
     alone = ir.lasso(X=x, y=y).infer(sigma=1)["std_error"]
@@ -190,6 +204,14 @@ def test_split_intervals_cover_with_a_cross_validated_lambda():
         table = ir.lasso(X=x, y=x @ beta + rng.standard_normal(80), folds=2).infer("split")
         hits.extend(covered(table, beta[positions(table)]))
     assert 0.93 <= np.mean(hits) <= 0.97
+
+
+def test_terms_that_coincide_in_the_estimating_half_get_no_split_interval():
+    x, y = sample()
+    x[:, 5] = x[:, 0]
+    with pytest.warns(ir.InferregWarning, match="No interval"):
+        table = ir.elastic_net(X=x, y=y, l1_ratio=0.5, lam=0.1).infer("split")
+    assert table.index[table["conf_low"].isna()].tolist() == ["x1", "x6"]
 
 
 def test_a_split_leaves_rows_to_estimate_with():
