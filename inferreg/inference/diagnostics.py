@@ -30,6 +30,7 @@ class Diagnostic:
     test: str
     statistic: float
     p_value: float
+    size: float  # of the departure; see `residual_tests`
     verdict: str  # ok; minor (detectable, but small); handled (by the covariance); or problem
     finding: str
     consequence: str = "None."
@@ -61,7 +62,9 @@ class Diagnostic:
 def _passed(code: str, check: str, outcome: Outcome, finding: str) -> Diagnostic:
     statistic, p_value = float(outcome.statistic), float(outcome.p_value)
     finding = "There is too little variety in the data to tell." if np.isnan(p_value) else finding
-    return Diagnostic(code, check, outcome.test, statistic, p_value, "ok", finding)
+    return Diagnostic(
+        code, check, outcome.test, statistic, p_value, float(outcome.size), "ok", finding
+    )
 
 
 def diagnose(regression: Regression, tests: ResidualTests) -> list[Diagnostic]:
@@ -88,7 +91,8 @@ def _linearity(curve: Outcome) -> Diagnostic:
 
 def _variance(regression: Regression, tests: ResidualTests) -> Diagnostic:
     tried = [tests.by_predictors, tests.by_fitted]
-    remedy = "Use robust errors (--cov HC3), or the log of the response."
+    plain = regression.design.encoding.response.node.op == "column"
+    remedy = f"Use robust errors (--cov HC3){', or the log of the response' * plain}."
     if regression.design.weights is not None:
         tried.append(tests.by_weights)
         remedy = f"The weights do not act as inverse variances. {remedy}"
@@ -101,8 +105,8 @@ def _variance(regression: Regression, tests: ResidualTests) -> Diagnostic:
     )
     result = passed.judged(
         spread.size > _SPREAD,
-        f"The noise is larger for some rows than for others: its variance changes with "
-        f"{spread.where}, typically by {percent(spread.size)}.",
+        f"The noise is {'much ' * int(spread.size > 1)}larger for some rows than for others: its "
+        f"variance changes with {spread.where}.",
         "The usual intervals can be too narrow or too wide.",
         remedy,
     )
@@ -189,7 +193,7 @@ def _influence(regression: Regression, tests: ResidualTests) -> Diagnostic:
     distance, rows = tests.influential.distance, tests.influential.block.rows
     largest = float(distance.max(initial=0))
     passed = Diagnostic(
-        "influential_rows", "No dominant row", "Cook's distance", largest, np.nan, "ok",
+        "influential_rows", "No dominant row", "Cook's distance", largest, np.nan, largest, "ok",
         "No single row moves the fit much.",
     )  # fmt: skip
     terms, deciding = _resting_terms(regression, tests)
@@ -231,7 +235,7 @@ def _collinearity(regression: Regression) -> Diagnostic:
     widening = (variance_inflation(regression) ** (0.5 / np.array(sizes))).dropna()
     passed = Diagnostic(
         "collinearity", "Distinct predictors", "condition number", condition_number(regression),
-        np.nan, "ok", "The predictors carry separate information.",
+        np.nan, float(widening.max()), "ok", "The predictors carry separate information.",
     )  # fmt: skip
     if not widening.max() ** 2 > 10:
         return passed

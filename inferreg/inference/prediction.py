@@ -63,8 +63,14 @@ class Geometry:
 
 
 def prediction_df(regression: Regression) -> float:
-    """Under CR2, the least of the coefficients' degrees of freedom: a cautious common value."""
-    return float(np.fmin.reduce(regression.covariance.degrees(regression.loadings)))
+    """Under CR2, the least of the coefficients' degrees of freedom: a cautious common value.
+
+    The mean response stands in for the intercept, whose df depends on the columns' origins.
+    """
+    t = regression.loadings
+    if regression.design.encoding.intercept:
+        t = np.vstack([np.eye(1, len(t)), t[1:]])
+    return float(np.fmin.reduce(regression.covariance.degrees(t)))
 
 
 @dataclass(frozen=True)

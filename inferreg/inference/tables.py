@@ -70,7 +70,7 @@ class Explained(pd.DataFrame):
         ]
 
     def __repr__(self) -> str:
-        return "\n".join([super().__repr__(), *self._lines()])
+        return "\n".join([repr(pd.DataFrame(self)), *self._lines()])
 
     def _repr_html_(self) -> str:
         paragraphs = "".join(f"<p>{html.escape(line)}</p>" for line in self._lines())

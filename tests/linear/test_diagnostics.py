@@ -42,6 +42,7 @@ def test_a_slight_departure_in_large_data_is_minor_however_clear(code):
     table = departing(code, 100_000, 0.1)
     assert table.loc[code, "p_value"] < 1e-8
     assert table.loc[code, "verdict"] == "minor"
+    assert 0 < table.loc[code, "size"] < 0.1
     assert problems(table) == []
 
 
