@@ -4,7 +4,8 @@
 
 A cell is one shape of design and one kind of noise. It has `designs` matrices X, with `repeats`
 responses drawn on each, and every repeat chooses lambda again, except for the conformal intervals
-and the first polyhedral one, which fix it at sqrt(log(p) / n). Prints Markdown tables.
+and the first polyhedral one, which fix it at sqrt(log(p) / n). Prints Markdown tables, and
+exits with status 1 if a method is more than three standard errors short under Gaussian noise.
 """
 
 import argparse
@@ -53,6 +54,16 @@ NOISES = {
     "Gaussian": lambda rng, driver: rng.standard_normal(len(driver)),
     "heavy": lambda rng, driver: rng.standard_t(3, len(driver)) / np.sqrt(3),
     "unequal": lambda rng, driver: rng.standard_normal(len(driver)) * np.abs(driver),
+}
+
+LEAST_COVERAGE = {
+    "OLS (t)": 0.95,
+    "debiased, signals": 0.93,
+    "debiased, nulls": 0.93,
+    "polyhedral, lambda and sigma given": 0.93,
+    "split": 0.93,
+    "conformal": 0.93,
+    "conformal_scaled": 0.93,
 }
 
 
@@ -163,6 +174,13 @@ def show(name, records, total):
         print(f"| {method} | {shown} | {cells[0][2]:.2f} | {answered:.1%} |", flush=True)
 
 
+def shortfalls(records):
+    for (noise, method), found in records.items():
+        coverage, error = summary(found)[:2]
+        if noise == "Gaussian" and coverage + 3 * error < LEAST_COVERAGE.get(method, 0):
+            yield f"{method} covers {coverage:.1%}"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--designs", type=int, default=50)
@@ -170,10 +188,13 @@ def main():
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     options = parser.parse_args()
     warnings.simplefilter("ignore", ir.InferregWarning)
+    short = []
     with threadpool_limits(1):
         for name in options.shapes:
             records = study(name, options.designs, options.repeats)
             show(name, records, options.designs * options.repeats)
+            short += [f"{name}: {line}" for line in shortfalls(records)]
+    sys.exit("\n".join(short) or 0)
 
 
 if __name__ == "__main__":

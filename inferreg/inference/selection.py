@@ -229,7 +229,7 @@ class Selection:
             f"{lam[0]:.4g}.",
             bound="of all the terms selected at least this often, at most this many are "
             "expected to be noise.",
-            assumptions="noise terms are equally likely to be selected, and no more than by chance.",
+            assumptions="noise terms are equally likely to be selected, and at most by chance.",
         )
 
 

@@ -231,12 +231,14 @@ class PenalizedFit(Fit):
     def _edge_notes(self) -> list[Note]:
         curve, name = self._tuned.curve, self._title
         if self._grid_falls_short:
-            remedy = "Standardise the columns"
-            if self._penalty.scaling.standardize:
-                remedy = "Give the response in larger units, or leave l1_ratio to be chosen"
+            remedy = "The columns are nearly collinear: centre any powers, or use ols"
+            if not self._penalty.scaling.standardize:
+                remedy = "Standardise the columns"
+            elif self.l1_ratio < 1 and not self._penalty.unit_free:
+                remedy = "Leave l1_ratio to be chosen; or if columns are nearly collinear, use ols"
             message = (
-                f"At this scale even the smallest lambda that can be solved accurately penalises "
-                f"the {name} heavily, so a better fit may have been missed. {remedy}."
+                f"Even the smallest lambda that can be solved accurately penalises the {name} "
+                f"heavily, so a better fit may have been missed. {remedy}."
             )
             return [caution("lambda_out_of_reach", message)]
         if curve is None or len(curve.mse) < 2 or 0 < curve.minimum < len(curve.mse) - 1:

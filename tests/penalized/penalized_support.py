@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import ElasticNet, Ridge
-
 from support import ar_design
 
 

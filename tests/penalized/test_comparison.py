@@ -6,9 +6,9 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from penalized_support import least_squares, plain_fit, predicted, sample
+from support import codes
 
 import inferreg as ir
-from support import codes
 
 
 def candidates(model, x, y, w):

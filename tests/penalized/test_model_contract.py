@@ -6,10 +6,10 @@ import pytest
 from numpy.testing import assert_allclose
 from penalized_support import sample
 from scipy import stats
+from support import codes
 
 import inferreg as ir
 from inferreg.inference.tables import COLUMNS
-from support import codes
 
 FORMULA = "body_mass_g ~ species + sex + log(bill_length_mm) + flipper_length_mm"
 SELECTING = [ir.ridge, ir.lasso, ir.elastic_net, ir.best_subset]

@@ -7,9 +7,9 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from penalized_support import least_squares, plain_fit, predicted, sample
 from scipy import stats
+from support import codes, message
 
 import inferreg as ir
-from support import codes, message
 
 MIXES = [0, 0.4, 1]
 
@@ -236,6 +236,13 @@ def test_ridge_cautions_when_rounding_outweighs_lambda():
     x = t[:, None] ** np.arange(1, 8)
     assert "ridge_ill_conditioned" in codes(ir.ridge(X=x, y=np.sin(5 * t), lam=1e-15))
     assert "ridge_ill_conditioned" not in codes(ir.ridge(X=x, y=np.sin(5 * t), lam=1e-4))
+
+
+def test_the_lasso_cautions_when_collinear_powers_put_a_good_fit_out_of_reach():
+    year = np.arange(1990.0, 2025)
+    y = (year - 2007) ** 3 + np.random.default_rng(0).standard_normal(35)
+    fit = ir.lasso(X=year[:, None] ** [1, 2, 3], y=y)
+    assert "collinear" in message(fit, "lambda_out_of_reach")
 
 
 def test_best_subset_keeps_its_digits_on_collinear_columns():

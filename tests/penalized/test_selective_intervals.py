@@ -6,12 +6,12 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from penalized_support import least_squares, sample
 from statsmodels.stats.multitest import multipletests
+from support import ar_design
 
 import inferreg as ir
 from inferreg.inference import debiased
 from inferreg.inference.polyhedral import _log_odds
 from inferreg.inference.tables import COLUMNS
-from support import ar_design
 
 SIGNALS = [1, -0.8, 0.6, 0.5, -0.4]
 
