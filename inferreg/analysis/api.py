@@ -20,7 +20,7 @@ from inferreg.notes import Note, collected, warn
 from inferreg.report.exports import export
 from inferreg.results.output import PathLike, write_text
 from inferreg.results.records import SECTIONS, Results
-from inferreg.results.storage import as_saved, from_json, to_json
+from inferreg.results.storage import as_saved, damage_in, from_json, to_json
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,6 +44,7 @@ class Analysis:
 
     _results: Results
     _inputs: tuple[PathLike, ...] = ()
+    _loaded_from: str | None = None
 
     @property
     def notes(self) -> tuple[Note, ...]:
@@ -82,7 +83,8 @@ class Analysis:
         """
         from inferreg.report.render import render
 
-        page = render(self._results, title, _chosen("A section", sections, SECTIONS), templates)
+        with damage_in(self._loaded_from):
+            page = render(self._results, title, _chosen("A section", sections, SECTIONS), templates)
         if path is not None:
             write_text(path, page, self._inputs)
         return page
@@ -131,7 +133,8 @@ class Analysis:
         self, new: Any, model: str | None = None, *, read: Mapping[str, Any] | None = None
     ) -> pd.Series:
         """As a fit's `predict`. The default model is "mle", or the best one if there is no MLE."""
-        table, notes = self._predictor(model).table(new, None, read=read)
+        with damage_in(self._loaded_from):
+            table, notes = self._predictor(model).table(new, None, read=read)
         warn(notes)
         return table["prediction"]
 
@@ -146,7 +149,8 @@ class Analysis:
         read: Mapping[str, Any] | None = None,
     ) -> pd.DataFrame:
         """As a fit's `predict_interval`."""
-        return interval_table(self._predictor(model), new, level, kind, weights, read)
+        with damage_in(self._loaded_from):
+            return interval_table(self._predictor(model), new, level, kind, weights, read)
 
     def __repr__(self) -> str:
         from inferreg.report.summary import summarize
@@ -263,7 +267,7 @@ def load(path: PathLike) -> Analysis:
         content = Path(path).expanduser().read_bytes()
     except OSError as error:
         raise InferregError(f"'{path}' cannot be read: {error.strerror}.") from None
-    return Analysis(from_json(content, f"'{path}'"))
+    return Analysis(from_json(content, f"'{path}'"), _loaded_from=f"'{path}'")
 
 
 def export_table(

@@ -212,11 +212,12 @@ def predict(
     with working() as notes:
         from inferreg.analysis.api import load
         from inferreg.cli.tables import prediction_text
+        from inferreg.results.storage import damage_in
 
         analysis = load(results)
-        table, said = analysis._predictor(model).table(
-            new, interval, level, weights, options.get("read")
-        )
+        with damage_in(analysis._loaded_from):
+            predictor = analysis._predictor(model)
+            table, said = predictor.table(new, interval, level, weights, options.get("read"))
         text = prediction_text(analysis._results, table, interval is not None)
         notes += said
     if output is None:

@@ -3,6 +3,8 @@
 import json
 import math
 import types
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
 from typing import Any, get_args, get_origin, get_type_hints
@@ -79,6 +81,28 @@ def to_json(results: Results) -> str:
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
+@contextmanager
+def damage_in(where: str | None) -> Iterator[None]:
+    """Parts of an edited file can be valid alone and yet not fit together; None is no file."""
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
+        if where is None or isinstance(error, InferregError):
+            raise
+        raise InferregError(f"{where} is damaged: {error}. Save the results again.") from error
+
+
+def _check_terms(results: Results) -> None:
+    """A lost coefficient would otherwise predict as zero."""
+    if not results.models:
+        raise ValueError("it holds no model")
+    for name, model in results.models.items():
+        aliased = results.linear.aliased if results.linear and name in ("mle", "ols") else []
+        known = [term.term for term in model.terms if math.isfinite(term.estimate)]
+        if sorted([*known, *aliased]) != sorted(results.encoding.coefficient_names):
+            raise ValueError(f"the terms of '{name}' are not those of the formula")
+
+
 def from_json(content: bytes, where: str) -> Results:
     try:
         document = json.loads(content)
@@ -94,7 +118,7 @@ def from_json(content: bytes, where: str) -> Results:
             f"{where} has format version {version}, which is newer than this inferreg reads "
             f"({FORMAT_VERSION}). Upgrade inferreg."
         )
-    try:
-        return _built(Results, document)
-    except (ValueError, TypeError, OverflowError, RecursionError) as error:
-        raise InferregError(f"{where} is damaged: {error}. Save the results again.") from None
+    with damage_in(where):
+        results = _built(Results, document)
+        _check_terms(results)
+    return results

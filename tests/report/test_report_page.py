@@ -1,0 +1,158 @@
+import re
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from matplotlib.figure import Figure
+from report_support import quick, section, shops, text_of
+from scipy import stats
+from statsmodels.datasets import longley
+
+import inferreg as ir
+
+ORDER = [
+    "summary", "data", "estimates", "sensitivity", "checks", "comparison", "regularization",
+    "selection", "predictions", "audit", "crosscheck", "methods", "notes",
+]  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def analysis():
+    return ir.analyze("sales ~ .", shops(), repeats=4)
+
+
+@pytest.fixture(scope="module")
+def page(analysis):
+    return analysis.to_html()
+
+
+def sections_of(page):
+    return re.findall(r'<section id="(\w+)"', page)
+
+
+def test_sections_come_in_order_and_open_with_a_conclusion(page):
+    assert sections_of(page) == ORDER
+    assert len(re.findall(r'</h2>\s*<p class="conclusion">\w', page)) == len(ORDER) - 1
+
+
+def test_the_page_stands_alone(page):
+    assert "<script" not in page
+    assert all(
+        link.startswith(("#", "data:")) for link in re.findall(r'(?:href|src)="([^"]*)', page)
+    )
+    ids = re.findall(r' id="([^"]*)"', page)
+    assert len(ids) == len(set(ids))
+
+
+def test_every_chart_has_a_reading_line_and_a_text_alternative(page, analysis):
+    described = re.findall(
+        r'</b> \w[^<]*</figcaption>\s*<div role="img" aria-label="\w[^"]*"><svg', page
+    )
+    assert len(described) == page.count("<svg") == len(analysis.figures) > 15
+
+
+def test_the_table_shows_both_intervals_to_their_precision(page):
+    fit = smf.ols("sales ~ staff + area + town", shops()).fit()
+    estimate, error = fit.params["staff"], fit.bse["staff"] * np.sqrt(115 / 120)
+    normal = estimate + np.array([-1, 1]) * stats.norm.ppf(0.975) * error
+    ends = " ".join(f"{end:.2f}" for end in (*normal, *fit.conf_int().loc["staff"]))
+    assert f"staff {estimate:.2f} {error:.2f} <0.001 {ends}" in text_of(section(page, "estimates"))
+
+
+def test_the_normal_intervals_true_coverage_is_stated_and_cautioned():
+    page = quick("TOTEMP ~ .", longley.load_pandas().data, sections="estimates").to_html()
+    assert "truly covers 82.4%" in section(page, "estimates")
+    assert "82.4%" in section(page, "summary")
+
+
+def test_the_same_seed_gives_the_same_bytes_whatever_matplotlibs_settings(page):
+    with matplotlib.rc_context({"font.size": 30, "axes.grid": True, "text.usetex": True}):
+        assert ir.analyze("sales ~ .", shops(), repeats=4).to_html() == page
+
+
+def test_a_choice_of_sections_keeps_the_summary_and_the_notes(analysis):
+    page = analysis.to_html(sections="methods,data", title="Shops & towns")
+    assert sections_of(page) == ["summary", "data", "methods", "notes"]
+    assert "<h1>Shops &amp; towns</h1>" in page
+    with pytest.raises(ir.InferregError, match="made without audit"):
+        quick("sales ~ .", shops()).to_html(sections="audit")
+
+
+def test_a_template_overrides_one_block_and_keeps_the_rest(analysis, tmp_path):
+    (tmp_path / "report.html").write_text(
+        '{% extends "base.html" %}{% block footer %}Draft of {{ title }}{% endblock %}'
+        "{% block data %}<p>Ours first</p>{{ super() }}{% endblock %}"
+    )
+    page = analysis.to_html(templates=tmp_path, sections="data", title="<b>")
+    assert "Draft of &lt;b&gt;" in page
+    assert '<p>Ours first</p><section id="data">' in page
+
+
+@pytest.mark.parametrize(
+    ("template", "cause"),
+    [
+        ("{% block %}", "line 1"),
+        ("{{ nothing }}", "nothing"),
+        ('{% extends "report.html" %}', "base.html"),
+    ],
+)
+def test_a_broken_template_gives_a_clear_error(analysis, tmp_path, template, cause):
+    (tmp_path / "report.html").write_text(template)
+    with pytest.raises(ir.InferregError, match=cause):
+        analysis.to_html(templates=tmp_path, sections="data")
+
+
+def test_a_chart_is_available_as_a_figure(analysis):
+    figure = analysis.figure("residuals")
+    assert isinstance(figure, Figure)
+    drawn = np.asarray(figure.axes[0].collections[0].get_offsets())
+    fit = smf.ols("sales ~ staff + area + town", shops()).fit()
+    np.testing.assert_allclose(drawn, np.column_stack([fit.fittedvalues, fit.resid]), atol=1e-9)
+    with pytest.raises(ir.InferregError, match="residuals, qq"):
+        analysis.figure("pie")
+
+
+def test_wide_data_says_that_there_is_no_mle_and_folds_its_terms():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(30, 60))).add_prefix("x")
+    data["y"] = 4 * data["x41"] + rng.normal(size=30)
+    analysis = ir.analyze("y ~ .", data, sections="estimates,regularization")
+    page = analysis.to_html()
+    assert "MLE does not exist" in section(page, "summary")
+    shown, folded = section(page, "regularization").split("<summary>The other 41 terms")
+    assert "Elastic net x41" in text_of(shown)
+    assert len(set(re.findall(r">(x\d+)</td>", shown + folded))) == 60
+
+
+def test_descent_draws_its_trace():
+    assert "trace:ols" in quick("sales ~ .", shops(), solver="gd", sections="estimates").figures
+
+
+def test_requested_tests_are_in_the_estimates():
+    data = shops()
+    asked = {"hypothesis": "staff = 8", "derive": "staff / area", "against": "sales ~ staff"}
+    text = text_of(quick("sales ~ .", data, sections="estimates", **asked).to_html())
+    larger, smaller = (
+        smf.ols(f, data).fit() for f in ("sales ~ staff + area + town", "sales ~ staff")
+    )
+    assert f"Likelihood ratio {larger.compare_lr_test(smaller)[0]:.1f}" in text
+    assert f"staff / area {larger.params['staff'] / larger.params['area']:.1f}" in text
+    assert f"{float(larger.t_test('staff = 8').pvalue):.3f}" in text.split("staff = 8")[1][:60]
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "said"),
+    [
+        ("sales ~ 1", {}, "estimates the mean alone"),
+        ("I(2 * area) ~ area + staff", {}, "fits every row exactly"),
+        ("sales ~ .", {"models": ["best_subset"]}, "not among the models"),
+        ("sales ~ .", {"lam": 0, "folds": 2, "models": ["lasso"]}, "could not be measured"),
+        ("sales ~ area", {"cluster": "town", "models": ["ols"]}, "the guarantee fails"),
+    ],
+)
+def test_unusual_analyses_explain_what_is_missing(formula, options, said):
+    text = text_of(ir.analyze(formula, shops(), repeats=2, **options).to_html())
+    assert said in text
+    assert not re.search(r"\b(nan|inf)\b", text)

@@ -1,0 +1,131 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from report_support import section, shops
+
+import inferreg as ir
+
+VERSION_1 = Path(__file__).parent / "results-version-1.json"  # never to be made again
+FORMULA = "log(sales) ~ scale(staff) + ns(area, 3) + town"
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    """An analysis, and its file; the data is gone."""
+    folder = tmp_path_factory.mktemp("saved")
+    shops().to_csv(folder / "shops.csv", index=False)
+    analysis = ir.analyze(FORMULA, folder / "shops.csv", repeats=3)
+    (folder / "shops.csv").unlink()
+    analysis.to_json(folder / "results.json")
+    return analysis, folder / "results.json"
+
+
+def test_the_file_is_strict_json_with_the_promised_keys(saved):
+    document = json.loads(saved[1].read_text(), parse_constant=pytest.fail)
+    assert (document["format_version"], document["formula"]) == (1, FORMULA)
+    assert (document["data"]["rows_read"], document["data"]["rows_used"]) == (120, 120)
+    fit = smf.ols("np.log(sales) ~ staff + town", shops()).fit()
+    assert document["models"]["mle"]["log_likelihood"] > fit.llf
+    assert document["models"]["lasso"]["lam"] > 0
+    assert {"term", "estimate"} <= set(document["models"]["ridge"]["terms"][0])
+    assert {"model", "quantity", "status", "difference"} <= set(document["checks"][0])
+    assert set(document["notes"][0]) == {"code", "severity", "message"}
+
+
+def test_a_round_trip_gives_the_same_report_and_file(saved):
+    analysis, path = saved
+    assert ir.load(path).to_html() == analysis.to_html()
+    assert ir.load(path).to_json() == path.read_text()
+
+
+@pytest.mark.parametrize(
+    ("model", "kind"),
+    [
+        ("mle", "mean"),
+        ("ols", "observation"),
+        ("ols", "conformal"),
+        ("ridge", "conformal"),
+        ("lasso", "conformal_scaled"),
+        ("best_subset", "conformal"),
+    ],
+)
+def test_loaded_predictions_are_those_of_the_fit(saved, model, kind):
+    new = shops(15, seed=1)
+    expected = getattr(ir, model)(FORMULA, shops()).predict_interval(new, 0.9, kind)
+    loaded = ir.load(saved[1]).predict_interval(new, 0.9, kind, model)
+    pd.testing.assert_frame_equal(loaded, expected, rtol=1e-10)
+
+
+def test_version_1_opens_whole():
+    analysis, document = ir.load(VERSION_1), json.loads(VERSION_1.read_text())
+
+    def assert_holds(new, old):
+        if isinstance(old, dict):
+            for key in old:
+                assert_holds(new[key], old[key])
+        elif isinstance(old, list):
+            for pair in zip(new, old, strict=True):
+                assert_holds(*pair)
+        else:
+            assert new == old
+
+    assert_holds(json.loads(analysis.to_json()), document)
+    penguins = ir.datasets.penguins().dropna()
+    fit = smf.ols("np.log(body_mass_g) ~ flipper_length_mm * sex + species", penguins).fit()
+    expected = fit.get_prediction(penguins).conf_int(obs=True)
+    found = analysis.predict_interval(penguins, kind="observation", model="ols")
+    np.testing.assert_allclose(found[["low", "high"]], expected, rtol=1e-9)
+    assert "333 of 344 rows" in section(analysis.to_html(), "summary")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda text: text[: len(text) // 2], "truncated"),
+        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "newer"),
+        (lambda text: "[1, 2]", "not an inferreg results file"),
+        (lambda text: text.replace('"rows_used"', '"rows"'), "'rows_used' is missing"),
+        (lambda text: text.replace('"op": "scale"', '"op": "eval"'), "eval"),
+    ],
+)
+def test_an_unusable_file_names_its_fault(saved, tmp_path, change, cause):
+    (tmp_path / "bad.json").write_text(change(saved[1].read_text()))
+    with pytest.raises(ir.InferregError, match=cause):
+        ir.load(tmp_path / "bad.json").predict(shops(3))
+
+
+def test_a_lost_coefficient_is_not_taken_as_zero(saved, tmp_path):
+    document = json.loads(saved[1].read_text())
+    del document["models"]["mle"]["terms"][1]
+    (tmp_path / "bad.json").write_text(json.dumps(document))
+    with pytest.raises(ir.InferregError, match="damaged"):
+        ir.load(tmp_path / "bad.json")
+
+
+@settings(max_examples=150)
+@given(st.data())
+def test_any_damage_gives_a_result_or_our_own_error(saved, tmp_path_factory, data):
+    document = parent = json.loads(saved[1].read_text())
+    key = data.draw(st.sampled_from(["encoding", "models", "linear", "data"]))
+    while isinstance(parent[key], dict | list) and parent[key] and data.draw(st.integers(0, 5)):
+        parent = parent[key]
+        key = data.draw(
+            st.sampled_from(list(parent) if isinstance(parent, dict) else range(len(parent)))
+        )
+    parent[key] = data.draw(st.sampled_from([None, [], {}, "x", 99, -1, [1.5]]))
+    path = tmp_path_factory.getbasetemp() / "damaged.json"
+    path.write_text(json.dumps(document))
+    try:
+        analysis = ir.load(path)
+        table = analysis.predict_interval(shops(3), kind="conformal_scaled")
+        analysis.predict_interval(shops(3), kind="mean")
+        analysis.to_html(sections="data")
+    except ir.InferregError:
+        return
+    assert len(table) == 3
