@@ -209,10 +209,13 @@ def text_parts(file: Snapshot, where: str, options: ReadOptions) -> list[TextPar
         start = 3 if stream.read(3) == b"\xef\xbb\xbf" else 0
         stream.seek(start)
         try:
-            lines = list(islice(io.TextIOWrapper(stream, "utf-8", newline=""), 4 * most))
+            with io.TextIOWrapper(stream, "utf-8", newline="") as text:
+                lines = list(islice(text, 4 * most))
         except UnicodeError:
             raise _undecodable(where, None) from None
-    if any("\0" in line for line in lines):
+    if nul := next((i for i, line in enumerate(lines, 1) if "\0" in line), None):
+        if nul > 1:  # in UTF-16, every line has them
+            raise InferregError(f"Line {nul} of {where} holds a NUL character. Remove it.")
         raise _undecodable(where, options.encoding)
     declared = re.fullmatch(r'"?sep=([^\w"])"?[,;\s]*', lines[0]) if lines else None
     try:

@@ -74,6 +74,7 @@ def test_a_header_that_was_passed_over_is_pointed_out(saved):
         ("1.5,2\n" + BODY, "no header"),
         ("a,b, a\n1,2,3\n", "duplicate column names: 'a'"),
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "'4,5' has 2 fields where the header has 3"),
+        ("a,b\n1,2\n3,4\0\n", "Line 3 .* NUL"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "'3,4,5' has 3 fields"),
         ('"a","b"\n"1",1,2\n"2",3,4\n', "give that column a heading"),
         ('a,b,c\n1,2,x\n3,4,"y\n5,6,z\n7,8,z\n', "quote before 'y' is never closed"),
