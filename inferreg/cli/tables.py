@@ -52,7 +52,7 @@ _VIEWS: dict[str, tuple[tuple[str, ...], Callable[[Any, float], Any]]] = {
     "covariance": (LINEAR, lambda fit, _: fit.covariance),
     "path": (PENALIZED, lambda fit, _: fit.path),
     "cv": (PENALIZED, lambda fit, _: fit.cv),
-    "stability": (PENALIZED, lambda fit, _: fit.stability()),
+    "stability": (("lasso", "elastic_net"), lambda fit, _: fit.stability()),
     "seeds": (PENALIZED, lambda fit, _: fit.reseeded()),
     "translations": (PENALIZED, _translations),
     "bias_variance": (("ridge",), lambda fit, _: fit.bias_variance()),

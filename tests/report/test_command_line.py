@@ -53,7 +53,7 @@ def test_flags_reach_the_model():
     table = csv(printed(*words, "--model", "lasso", "--lam", 2, "--no-standardize"))
     theirs = Lasso(2, tol=1e-14).fit(shops()[["staff", "area"]], shops()["sales"])
     np.testing.assert_allclose(table["estimate"], [theirs.intercept_, *theirs.coef_], rtol=1e-8)
-    robust = smf.wls("sales ~ staff + area", shops(), shops()["staff"]).fit(cov_type="HC1")
+    robust = smf.wls("sales ~ staff + area", shops(), weights=shops()["staff"]).fit(cov_type="HC1")
     table = csv(printed(*words, "--cov", "hc1", "--weights", "staff"))
     np.testing.assert_allclose(table["std_error"], robust.bse, rtol=1e-10)
 

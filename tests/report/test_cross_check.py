@@ -8,7 +8,6 @@ from report_support import quick, run, section, shops
 
 import inferreg as ir
 from inferreg.inference.regression import Regression
-from inferreg.models.penalized import PenalizedFit
 from inferreg.studies import checks
 from inferreg.studies.crosscheck import cross_check
 
@@ -55,9 +54,7 @@ def test_each_quantity_is_checked_on_its_own(monkeypatch, column, quantity):
 @pytest.mark.parametrize("model", ["ridge", "lasso", "elastic_net"])
 def test_a_corrupted_penalised_fit_fails_its_optimality_conditions(model):
     fit = getattr(ir, model)("sales ~ .", shops(), lam=0.5)
-    assert isinstance(fit, PenalizedFit)
-    path = replace(fit._tuned.path, b=fit._tuned.path.b * 1.001)
-    wrong = replace(fit, _tuned=replace(fit._tuned, path=path))
+    wrong = replace(fit, _coefficients=fit._coefficients * 1.001)
     assert {check.status for check in cross_check({model: fit}, 0.95)} == {"agrees"}
     assert {check.status for check in cross_check({model: wrong}, 0.95)} == {"disagrees"}
 

@@ -28,7 +28,7 @@ def browser():
 @pytest.fixture(scope="module")
 def hostile(tmp_path_factory):
     data = shops().assign(extra=np.random.default_rng(1).normal(size=120))
-    data["town"] = data["town"].replace({"west": IMAGE, "north": "</svg>&amp;"})
+    data["town"] = data["town"].replace({"west": IMAGE, "north": "</svg>&amp;", "east": "!"})
     data = data.rename(columns=dict(zip(["staff", "area", "town", "extra"], NAMES, strict=True)))
     path = tmp_path_factory.mktemp("page") / "hostile.html"
     ir.analyze("sales ~ .", data, repeats=3, title=f"</title>{IMAGE}").to_html(path)

@@ -1,0 +1,67 @@
+"""Makes the gallery: python reports/make.py"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from statsmodels.datasets import grunfeld, longley
+
+import inferreg as ir
+
+HERE = Path(__file__).resolve().parent
+
+
+def wide(rows: int = 100, columns: int = 500) -> pd.DataFrame:
+    """AR(0.5) columns, of which x010, x020, ..., x050 carry the signal; the noise has sd 1."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(rows, columns))
+    for j in range(1, columns):
+        x[:, j] = 0.5 * x[:, j - 1] + np.sqrt(0.75) * x[:, j]
+    y = x[:, 10:60:10] @ [2, -1.5, 1.2, -1, 0.8] + rng.normal(size=rows)
+    return pd.DataFrame(x).rename(columns="x{:03}".format).assign(y=y).round(4)
+
+
+# For each report: its data, its title, and its other flags.
+GALLERY = {
+    "diabetes": (
+        ir.datasets.diabetes,
+        "What goes with the progression of diabetes?",
+        ["-y", "progression"],
+    ),
+    "penguins": (
+        ir.datasets.penguins,
+        "What goes with a penguin's weight?",
+        ["-y", "body_mass_g"],
+    ),
+    "grunfeld": (
+        lambda: grunfeld.load_pandas().data,
+        "Investment in eleven US firms, 1935 to 1954",
+        ["-f", "invest ~ value + capital", "--cluster", "firm", "--cov", "CR2"],
+    ),
+    "longley": (
+        lambda: longley.load_pandas().data,
+        "US employment, 1947 to 1962",
+        ["-y", "TOTEMP"],
+    ),
+    "wide": (wide, "Five signals among 500 simulated predictors", ["-y", "y"]),
+}
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, (load, title, flags) in GALLERY.items():
+            load().to_csv(os.path.join(folder, f"{name}.csv"), index=False)
+            command = ["report", f"{name}.csv", *flags, "--title", title]
+            subprocess.run(
+                [sys.executable, "-m", "inferreg", *command, "-o", HERE / f"{name}.html"],
+                cwd=folder,
+                check=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
