@@ -39,7 +39,8 @@ def _effect(
     start, end = inputs.show(name, contrast.start), inputs.show(name, contrast.end)
     if contrast.form == "linear":
         step = float(f"{contrast.end - contrast.start:.1g}")
-        end = short(step) + ((" day" if step == 1 else " days") if inputs.is_date(name) else "")
+        size = f"{step:,.0f}" if 1 <= step < 1e10 else short(step)
+        end = size + ((" day" if step == 1 else " days") if inputs.is_date(name) else "")
     strength = max(low, -high, 0) * contrast.typical_change
     return Effect(
         name,

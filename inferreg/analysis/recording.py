@@ -18,6 +18,7 @@ from inferreg.inference.diagnostics import diagnose
 from inferreg.inference.influence import row_table
 from inferreg.inference.likelihood import information_criteria, normal_coverage
 from inferreg.inference.prediction import Geometry, prediction_df
+from inferreg.inference.tables import with_adjusted_p
 from inferreg.models.base import Fit
 from inferreg.models.linear import LinearFit
 from inferreg.models.penalized import PenalizedFit
@@ -214,13 +215,24 @@ def _residuals(fit: LinearFit) -> r.Residuals:
     )
 
 
-def selection_record(name: str, fit: PenalizedFit, level: float) -> r.AfterSelection:
+def selection_record(
+    name: str, fit: PenalizedFit, linear: LinearFit | None, level: float
+) -> r.AfterSelection:
+    exact = fit._selection.full is not None
     with collected() as notes:
         table = fit.infer("debiased", level)
         attrs = dict(table.attrs)
+        if exact and linear and linear._regression.choice.kind != "classical":
+            # These are the least-squares intervals, so they take the covariance that was chosen.
+            table = with_adjusted_p(linear.table(level).reindex(table.index))
+            notes[:] = [note for note in linear.notes if note.severity == "caution"]
+            attrs["assumptions"] = (
+                "a linear mean. There are rows enough to remove the lasso's bias exactly, so these "
+                "are the least-squares estimates and intervals, with robust errors: "
+                f"{linear._regression.covariance.label}."
+            )
         if fit.l1_ratio:
             table = pd.DataFrame(table).join(pd.DataFrame(fit.stability()))
-    exact = fit._selection.full is not None
     return r.AfterSelection(
         name,
         attrs["target"],

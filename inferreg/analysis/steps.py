@@ -89,7 +89,7 @@ class _Run:
                     )
                 announce("Debiasing the lasso")
                 self.scores = None if fit._selection.full else fit._selection.scores
-                return recording.selection_record(name, fit, self.plan.level)
+                return recording.selection_record(name, fit, self.linear, self.plan.level)
         return None
 
     def audit(self) -> r.AuditRecord:

@@ -65,7 +65,7 @@ class Summary:
 
 def worst_first(results: Results) -> list[Note]:
     rank = {code: i for i, code in enumerate(_GRAVITY)}
-    if results.linear and results.linear.normal_coverage > results.level - 0.04:
+    if results.linear and results.normal_coverage > results.level - 0.04:
         del rank["normal_interval_short"]  # a slight shortfall, with its cure in the same table
     cautions = [note for note in results.notes if note.severity == "caution"]
     return sorted(cautions, key=lambda note: (rank.get(note.code, len(_GRAVITY)), note.code))

@@ -1,7 +1,7 @@
 """The records. Their fields are the keys of results.json, so they may only be added to."""
 
 from dataclasses import dataclass, field
-from math import nan
+from math import inf, nan
 
 from inferreg.arrays import Array
 from inferreg.data.design import Dropped
@@ -9,6 +9,7 @@ from inferreg.data.encoding import Encoding
 from inferreg.inference.conformal import Conformal
 from inferreg.inference.diagnostics import Diagnostic
 from inferreg.inference.prediction import Geometry
+from inferreg.inference.tables import critical_value, two_sided_p
 from inferreg.notes import Note
 from inferreg.studies.checks import Check
 
@@ -340,6 +341,15 @@ class Results:
     audit: AuditRecord | None
     provenance: Provenance
     encoding: Encoding
+
+    @property
+    def normal_coverage(self) -> float:
+        """Of the MLE's interval; with clusters, about that of the term with the fewest df."""
+        assert self.linear
+        degrees = [term.df for term in self.models["ols"].terms if term.df > 0]
+        if not (self.linear.covariance.startswith("CR") and degrees):
+            return self.linear.normal_coverage
+        return 1 - float(two_sided_p(critical_value(self.level, inf), min(degrees)))
 
     @property
     def deviations(self) -> dict[str, float]:

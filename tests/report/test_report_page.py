@@ -1,3 +1,4 @@
+import json
 import re
 
 import matplotlib
@@ -156,3 +157,13 @@ def test_unusual_analyses_explain_what_is_missing(formula, options, said):
     text = text_of(ir.analyze(formula, shops(), repeats=2, **options).to_html())
     assert said in text
     assert not re.search(r"\b(nan|inf)\b", text)
+
+
+def test_intervals_after_selection_keep_the_chosen_covariance():
+    data = shops().assign(chain=lambda d: d.index // 20)
+    formula, options = "sales ~ staff + area", {"cluster": "chain", "cov": "CR2"}
+    analysis = ir.analyze(formula, data, models=["ols", "lasso"], sections="selection", **options)
+    saved = json.loads(analysis.to_json())["selection"]["terms"]
+    expected = ir.ols(formula, data, **options).table()["conf_low"].iloc[1:]
+    assert [term["conf_low"] for term in saved] == pytest.approx(expected.tolist(), rel=1e-12)
+    assert "CR1" not in text_of(section(analysis.to_html(), "selection"))

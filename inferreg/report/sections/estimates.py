@@ -118,16 +118,21 @@ def _coefficients(results: Results, linear: Linear) -> list[Block]:
 
 
 def _coverage(results: Results, linear: Linear) -> Paragraph:
-    shortfall = linear.normal_coverage < results.level - 0.01
+    shortfall = results.normal_coverage < results.level - 0.01
     text = (
         f"With {count(results.data.rows_used, 'row')} and {count(linear.rank, 'coefficient')}, a "
         f"classical {level_text(results.level)} normal interval truly covers "
         f"{percent(linear.normal_coverage, 1)} of the time if the model holds; the t interval is "
-        f"then exact.{' Use the t interval.' * shortfall}"
+        "then exact."
     )
     if linear.covariance != "classical":
         text += " With the robust errors used here, both are approximate."
-    return Paragraph(text, style="caution" * shortfall)
+    if shortfall and linear.covariance.startswith("CR"):
+        text += (
+            " The clusters leave so few degrees of freedom that a normal interval can cover as "
+            f"little as {percent(results.normal_coverage)}."
+        )
+    return Paragraph(text + " Use the t interval." * shortfall, style="caution" * shortfall)
 
 
 def _f_test(test: TermTest) -> str:

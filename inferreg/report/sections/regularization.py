@@ -44,17 +44,20 @@ def _conclusion(results: Results, tuned: dict[str, Tuning]) -> str:
     ]
     text = f"Of {count(width, 'term')}, {listing(kept)}. " if kept else ""
     if ridge := results.models.get("ridge"):
-        text += (
-            f"Ridge drops none, and shrinks them to {figure(ridge.effective_df, 3)} effective "
-            "coefficients."
-        )
+        worth = figure(max(ridge.effective_df - results.encoding.intercept, 0), 3)
+        text += f"Ridge drops none, and shrinks them to the worth of {worth} free terms."
     return text.strip()
+
+
+def _mix(l1_ratio: float) -> str:
+    """With digits enough to tell it from the lasso's 1."""
+    return f" (mix {to_precision(l1_ratio, min(l1_ratio, 1 - l1_ratio))})"
 
 
 def _overview(results: Results) -> Table:
     rows = [
         [
-            words.model_label(name) + (f" (mix {m.l1_ratio:.3g})" if name == "elastic_net" else ""),
+            words.model_label(name) + (_mix(m.l1_ratio or 0) if name == "elastic_net" else ""),
             figure(m.lam, 3),
             f"{_kept(results, m):,}",
             *(to_precision(v, 1) for v in (m.effective_df, m.log_likelihood, m.aic, m.bic)),

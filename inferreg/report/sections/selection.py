@@ -41,8 +41,8 @@ def _stability(record: AfterSelection) -> Paragraph:
 
 
 def _doubts(results: Results, record: AfterSelection) -> str:
-    """These intervals allow for clusters, but for no other robust covariance."""
-    verdicts = ("problem",) if results.data.clusters else ("problem", "handled")
+    """Only the exact intervals, those of least squares, take a robust covariance."""
+    verdicts = ("problem",) if record.exact else ("problem", "handled")
     failed = [
         item.check.lower()
         for item in (results.linear.diagnostics if results.linear else ())
