@@ -211,7 +211,9 @@ def _iterated(
     """The fit with its coefficients found again by descent; rank and covariance stay direct."""
     columns = fit.kept[fit.kept > 0] - 1
     problem = GramProblem(
-        moments(design, False).subset(columns), Scaling(design.encoding.intercept)
+        moments(design, False).subset(columns),
+        Scaling(design.encoding.intercept),
+        lambda: moments(design, True).subset(columns),
     )
     descent = descend(design, problem, 0.0, solver, seed, columns)
     coef = np.zeros_like(fit.coef)

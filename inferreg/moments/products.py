@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
-from inferreg.arrays import Array
+from inferreg.arrays import Array, row_squares
 from inferreg.data.design import Block, Design
 from inferreg.data.folds import Folds
 from inferreg.errors import InferregError
 from inferreg.moments import extended
 
 _RUN_VALUES = 1 << 17  # shifted at a time, so that BLAS finds them in cache
+# Data written with 15 digits, as spreadsheets write it, is off by about this much.
+_ROUNDING = 16 * np.finfo(float).eps
+CANCELLED = 1e-7  # a sum of squares this small, beside its terms, has under nine digits left
 
 
 @dataclass(frozen=True)
@@ -47,11 +50,43 @@ class Moments:
         products = self.products[np.ix_(kept, kept)]
         return replace(self, shift=self.shift[kept], products=products, remainder=remainder)
 
-    def squared_errors(self, coefs: Array) -> Array:
-        """The weighted residual sum of squares for each row of `coefs` (intercept first)."""
+    def rounding(self) -> Array:
+        """How far each column may be from its true values: a multiple of its uncentred norm."""
+        products, shift = self.products, self.shift
+        squares = products.diagonal() + shift * (2 * products[0] + shift * self.weight)
+        return _ROUNDING * np.r_[0, np.sqrt(np.abs(squares[1:]))]
+
+    def root(self, order: Array) -> tuple[Array, Array]:
+        """R with R'R = products, triangular in this order of columns; and each row's column.
+
+        For the precise form. A redundant column gets no row, and one not in `order` is zero.
+        """
+        assert self.remainder is not None
+        m, both = len(order), np.ix_(order, order)
+        high, low = np.zeros((2, m, 2 * m + 1))
+        high[:, :m], low[:, :m] = self.products[both], self.remainder[both]
+        high[:, m + 1 :], kept = np.eye(m), np.zeros(m, dtype=bool)
+        extended.eliminate(high, low, self.rounding()[order], kept)
+        root = np.zeros((kept.sum(), len(self.shift)))
+        root[:, order] = np.triu(high[:, :m])[kept] / np.sqrt(high.diagonal()[kept])[:, None]
+        return root, order[kept]
+
+    def squared_errors(self, coefs: Array) -> Array | None:
+        """The weighted residual sum of squares for each row of `coefs` (intercept first).
+
+        None if the fast form would lose its digits.
+        """
         v = np.column_stack([coefs, np.full(len(coefs), -1.0)])
         v[:, 0] += v @ self.shift
-        return np.maximum(np.einsum("ij,ij->i", v @ self.products, v), 0)
+        if self.remainder is not None:
+            return row_squares(v @ self._whole_root.T)
+        squares = np.einsum("ij,ij->i", v @ self.products, v)
+        terms = np.square(v, out=v) @ self.products.diagonal()
+        return squares if np.all(squares >= CANCELLED * terms) else None
+
+    @cached_property
+    def _whole_root(self) -> Array:
+        return self.root(np.arange(len(self.shift)))[0]
 
 
 def shift_of(design: Design) -> Array:

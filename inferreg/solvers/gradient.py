@@ -30,11 +30,14 @@ def _descend(
     solver: str, problem: Problem, l2: float, step_size: float, most: int,
     advance: Callable[[Array, Array], Array],
 ) -> Descent:  # fmt: skip
-    b, start = np.zeros(problem.width), float(np.linalg.norm(problem.c)) or 1.0
+    # Measured in each column's own units, or a large column would hide the others' errors.
+    sizes = problem.deviation * problem.unscale
+    units = 1 / np.where(sizes > 0, sizes, 1)
+    b, start = np.zeros(problem.width), float(np.linalg.norm(problem.c * units)) or 1.0
     trace, next_record = [], 0.0
     for iteration in range(most + 1):
         gradient = problem.times(b[None])[0] + l2 * b - problem.c
-        size = float(np.sqrt(gradient @ gradient)) / start
+        size = float(np.linalg.norm(gradient * units)) / start
         done = size <= TOLERANCE or iteration == most
         if done or iteration >= next_record:  # geometrically spaced, so that it stays small
             trace.append((iteration, max(problem.yy + b @ (gradient - problem.c), 0) / 2, size))
@@ -57,9 +60,10 @@ def stochastic_descent(
 ) -> Descent:
     """Shuffled mini-batches with averaging, and the variance reduction of Johnson and Zhang (2013).
 
-    `blocks` yields the problem's rows, scaled so that the mean of z z' is G. Each epoch corrects
-    its mini-batch gradients by the full gradient where it began, and ends at the average of its
-    second half. Plain SGD would stall at a noise floor; this reaches the exact solution.
+    `blocks` yields the problem's rows, scaled so that the mean of z z' is G. Each block corrects
+    its mini-batch gradients by the full gradient where it began, and proposes the average of its
+    second half. Plain SGD would stall at a noise floor; this reaches the exact solution. The
+    proposal is scaled to minimise the whole objective, since a block of sorted rows overshoots.
     """
     batch = max(_BATCH, problem.n // 1000)
     longest = max(row_squares(z).max() for z in blocks())
@@ -68,15 +72,22 @@ def stochastic_descent(
     most = min(_MOST_STEPS / per_epoch, _MOST_PRODUCTS / (problem.n * max(problem.width, 1)))
     rng = np.random.default_rng(seed)
 
-    def epoch(anchor: Array, gradient: Array) -> Array:
-        move, total, steps, averaged = np.zeros_like(anchor), np.zeros_like(anchor), 0, 0
+    def proposal(z: Array, gradient: Array) -> Array:
+        move, total = np.zeros((2, len(gradient)))
+        for start in range(0, len(z), batch):
+            rows = z[start : start + batch]
+            move -= step * ((rows @ move) @ rows / batch + l2 * move + gradient)
+            if 2 * (start + batch) > len(z):
+                total += move
+        return total
+
+    def epoch(b: Array, gradient: Array) -> Array:
         for z in blocks():
-            z = z[rng.permutation(len(z))]
-            for start in range(0, len(z), batch):
-                rows, steps = z[start : start + batch], steps + 1
-                move -= step * ((rows @ move) @ rows / batch + l2 * move + gradient)
-                if 2 * steps > per_epoch:
-                    total, averaged = total + move, averaged + 1
-        return anchor + total / averaged
+            move = proposal(z[rng.permutation(len(z))], gradient)
+            move /= np.abs(move).max(initial=0) or 1
+            change = problem.times(move[None])[0] + l2 * move
+            length = -(move @ gradient) / curvature if (curvature := move @ change) > 0 else 0
+            b, gradient = b + length * move, gradient + length * change
+        return b
 
     return _descend("sgd", problem, l2, step, max(int(most), 10), epoch)

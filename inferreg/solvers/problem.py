@@ -5,13 +5,15 @@ and constant columns keep their places, as zeros, and so never enter a solution.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from inferreg.arrays import Array, row_squares
-from inferreg.moments.products import Moments
+from inferreg.moments.products import CANCELLED, Moments
+from inferreg.solvers.spectrum import RESOLVED, Spectrum, of_gram, of_root, of_rows
 
 _NULL = 1e-12  # a variance this small, relative to the sums that it came from, is rounding
 _EPS = np.finfo(float).eps
@@ -36,6 +38,7 @@ class Problem(ABC):
     gram: Array
     c: Array
     yy: float
+    _spectrum: Spectrum | None = None
 
     def __init__(self, n: int, scaling: Scaling, shift: Array, mean: Array, square: Array) -> None:
         """`mean` and `square` are the first two moments of [x, y] - shift."""
@@ -44,11 +47,11 @@ class Problem(ABC):
         self.deviation = np.sqrt(np.where(constant, 0, variance))[:-1]
         self.n, self.scaling, self.width = n, scaling, len(mean) - 1
         self.centre = level * scaling.intercept
-        self._constant_response = constant[-1] and scaling.intercept
         # Without an intercept a constant column is a real predictor, scaled by its value.
         size = np.where(constant[:-1] & (not scaling.intercept), abs(level[:-1]), self.deviation)
         scale = size if scaling.standardize else np.ones(self.width)
         self.unscale = np.divide(1, scale, out=np.zeros(self.width), where=size > 0)
+        self._factors = np.r_[self.unscale, not (constant[-1] and scaling.intercept)]
         self.free = np.array(scaling.free, dtype=int)
         # The unpenalised columns, made orthonormal; and their products with x and with y.
         self.free_basis = np.zeros((len(self.free), 0))
@@ -70,10 +73,28 @@ class Problem(ABC):
     def times(self, b: Array) -> Array:
         """b @ G."""
 
-    @property
     @abstractmethod
+    def mean_squares(self, b: Array) -> Array:
+        """The training error of each row of `b`."""
+
+    @abstractmethod
+    def _decompose(self) -> Spectrum: ...
+
+    @property
+    def _decomposed(self) -> Spectrum:
+        # Before Python 3.12, cached_property would hold one lock over every fold's problem.
+        self._spectrum = self._spectrum or self._decompose()
+        return self._spectrum
+
+    @property
     def spectrum(self) -> tuple[Array, Array]:
         """The positive eigenvalues of G, and its eigenvectors as columns."""
+        return self._decomposed[:2]
+
+    @property
+    def effects(self) -> Array:
+        """c in the basis of those eigenvectors."""
+        return self._decomposed.effects
 
     def gram_rows(self, columns: Array | list[int]) -> Array:
         units = np.zeros((len(columns), self.width))
@@ -105,10 +126,6 @@ class Problem(ABC):
         coefs += base
         return coefs
 
-    def mean_squares(self, b: Array) -> Array:
-        """The training error of each row of `b`."""
-        return np.maximum(self.yy + np.einsum("ij,ij->i", self.times(b) - 2 * self.c, b), 0)
-
     def refit(self, columns: Array) -> Array:
         """Least squares on some columns: a `b` that is zero elsewhere."""
         b, white = np.zeros(self.width), whitener(self.submatrix(columns))
@@ -117,25 +134,54 @@ class Problem(ABC):
 
 
 class GramProblem(Problem):
-    def __init__(self, moments: Moments, scaling: Scaling) -> None:
+    def __init__(self, moments: Moments, scaling: Scaling, precise: Callable[[], Moments]) -> None:
+        """`precise` gives the same moments in the precise form, if float64 proves too coarse."""
         second = moments.products[1:, 1:] / moments.weight
         mean = moments.products[0, 1:] / moments.weight
         super().__init__(moments.n, scaling, moments.shift[1:], mean, second.diagonal())
+        self._precise = precise
         if scaling.intercept:
             second -= np.outer(mean, mean)
-        factors = np.r_[self.unscale, not self._constant_response]
-        second *= np.outer(factors, factors)
+        second *= np.outer(self._factors, self._factors)
+        self._squares = second.diagonal().copy()
         if len(self.free):
-            before = second.diagonal().copy()
-            self.free_basis = whitener(second[np.ix_(self.free, self.free)])
-            cross = self.free_basis.T @ second[self.free]
-            self.free_x, self.free_y = cross[:, :-1], cross[:, -1]
-            second -= cross.T @ cross
-            spent = second.diagonal() <= 100 * _NULL * before
-            spent[self.free] = True
-            second[spent] = second[:, spent] = 0
+            second = self._cleared(second)
         self.gram = np.ascontiguousarray(second[:-1, :-1])
         self.c, self.yy = second[-1, :-1].copy(), float(second[-1, -1])
+
+    def _cleared(self, second: Array) -> Array:
+        """What is left of the products when the unpenalised columns are regressed out."""
+        basis = whitener(second[np.ix_(self.free, self.free)])
+        cross = basis.T @ second[self.free]
+        second -= cross.T @ cross
+        second[self.free] = second[:, self.free] = 0
+        own = self._squares[self.free]
+        inflation = np.max(row_squares(basis) * own, initial=1)
+        cancelled = np.delete(second.diagonal() < RESOLVED * self._squares, self.free)
+        if cancelled.any() or inflation * RESOLVED > 1 or len(cross) < np.count_nonzero(own):
+            cross, pivots, rest = self._roots
+            basis, second = np.zeros((len(self.free), len(cross))), rest.T @ rest
+            basis[pivots] = np.linalg.inv(cross[:, self.free[pivots]])
+        self.free_basis, self.free_x, self.free_y = basis, cross[:, :-1], cross[:, -1]
+        return second
+
+    @cached_property
+    def _roots(self) -> tuple[Array, Array, Array]:
+        """The precise triangular factor of [x, y].
+
+        Gives the rows that belong to unpenalised columns, which of those they are, and the rest.
+        """
+        moments, lead = self._precise(), int(self.scaling.intercept)
+        live = np.flatnonzero(self._factors)
+        first = self.free[np.isin(self.free, live)]
+        order = np.r_[np.zeros(lead, dtype=int), first + 1, np.setdiff1d(live, first) + 1]
+        root, pivots = moments.root(order)
+        root = root[lead:, 1:] * (self._factors / np.sqrt(moments.weight))
+        free = np.flatnonzero(np.isin(self.free + 1, pivots))
+        rest = root[len(free) :]
+        rounding = moments.rounding()[1:] * self._factors / np.sqrt(moments.weight)
+        rest[:, row_squares(rest.T) <= (4 * rounding) ** 2] = 0
+        return root[: len(free)], free, rest
 
     def submatrix(self, columns: Array) -> Array:
         return self.gram[np.ix_(columns, columns)]
@@ -143,15 +189,20 @@ class GramProblem(Problem):
     def times(self, b: Array) -> Array:
         return b @ self.gram
 
-    @cached_property
-    def spectrum(self) -> tuple[Array, Array]:
-        """From a square root of G: eigenvalues of G itself lose the small columns' digits."""
-        if self.scaling.standardize:
-            values, vectors = np.linalg.eigh(self.gram)
-            kept = values > 8 * _EPS * self.width * values.max(initial=0)
-            return values[kept], vectors[:, kept] * (self.gram.diagonal() > 0)[:, None]
-        vectors, lengths, _ = np.linalg.svd(self.gram @ whitener(self.gram), full_matrices=False)
-        return lengths**2, vectors * (self.gram.diagonal() > 0)[:, None]
+    def mean_squares(self, b: Array) -> Array:
+        squares = self.yy + np.einsum("ij,ij->i", self.times(b) - 2 * self.c, b)
+        if np.all(squares >= CANCELLED * (b**2 @ self._squares[:-1])):
+            return squares
+        root = self._roots[2]
+        return row_squares(root[:, -1] - b @ root[:, :-1].T)
+
+    def _decompose(self) -> Spectrum:
+        size = self._squares[:-1][self.gram.diagonal() > 0].max(initial=0)
+        if spectrum := of_gram(self.gram, self.c, self.yy, size):
+            return spectrum
+        root = self._roots[2]
+        root = root[root[:, :-1].any(axis=1)]
+        return of_root(root[:, :-1].T, root[:, -1])
 
 
 class RowProblem(Problem):
@@ -165,7 +216,6 @@ class RowProblem(Problem):
         super().__init__(len(self.rows), scaling, shift, mean, square)
         self._table, self._root = table, np.sqrt(share[self.rows])
         self._mean = mean * scaling.intercept
-        self._factors = np.r_[self.unscale, not self._constant_response]
         self._free_rows = np.zeros((0, self.n))
         if len(self.free):
             free = self.columns(self.free)
@@ -211,10 +261,5 @@ class RowProblem(Problem):
     def mean_squares(self, b: Array) -> Array:
         return row_squares(self.y - self._fitted(b))
 
-    @cached_property
-    def spectrum(self) -> tuple[Array, Array]:
-        """The dual form: the rows' products have the same positive eigenvalues."""
-        z = self.columns(np.arange(self.width))
-        values, vectors = np.linalg.eigh(z.T @ z)
-        kept = values > 8 * _EPS * self.n * values.max(initial=0)
-        return values[kept], z @ (vectors[:, kept] / np.sqrt(values[kept]))
+    def _decompose(self) -> Spectrum:
+        return of_rows(self.columns(np.arange(self.width)), self.y, self.n - self.free_df)

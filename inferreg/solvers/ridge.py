@@ -8,7 +8,7 @@ from inferreg.solvers.problem import Problem
 
 def ridge_path(problem: Problem, lambdas: Array) -> Array:
     values, vectors = problem.spectrum
-    return (problem.c @ vectors / (values + lambdas[:, None])) @ vectors.T
+    return (problem.effects / (values + lambdas[:, None])) @ vectors.T
 
 
 def ridge_df(values: Array, lambdas: Array) -> Array:

@@ -3,7 +3,7 @@
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Cells(ABC):
         """The cell's weighted residual sum of squares for each row of `coefs`."""
 
     def problem(self, cells: Sequence[int], scaling: Scaling) -> Problem:
-        return GramProblem(self.moments(cells), scaling)
+        return GramProblem(self.moments(cells), scaling, partial(self.moments, cells, True))
 
     def least_squares(self, cells: Sequence[int], columns: Array | None = None) -> LeastSquares:
         return least_squares(
@@ -75,7 +75,11 @@ class MomentCells(Cells):
         return merged if columns is None else merged.subset(columns)
 
     def squared_errors(self, cell: int, coefs: Array) -> Array:
-        return self._fast[cell].squared_errors(coefs)
+        squares = self._fast[cell].squared_errors(coefs)
+        if squares is None:
+            squares = self._precise()[cell].squared_errors(coefs)
+        assert squares is not None
+        return squares
 
 
 class RowCells(Cells):

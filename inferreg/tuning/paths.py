@@ -79,7 +79,7 @@ def default_grid(problem: Problem, l1_ratio: float) -> Array:
 
 
 def _depth(problem: Problem, l1_ratio: float) -> float:
-    """Unscaled small columns enter late; and the ridge part does not fade in the response's units."""
+    """Unscaled small columns enter late, and the ridge part ignores the response's units."""
     sizes = problem.deviation * problem.unscale
     least, most = (sizes[sizes > 0].min(), sizes.max()) if sizes.any() else (1.0, 1.0)
     ridge = top_lambda(problem, l1_ratio) * (1 - l1_ratio) / least**2

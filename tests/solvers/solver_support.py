@@ -1,7 +1,6 @@
 """Awkward designs, and optimality recomputed from the rows."""
 
 import numpy as np
-
 from support import ar_design
 
 FLAWS = (

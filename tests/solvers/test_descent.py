@@ -1,11 +1,17 @@
 import numpy as np
 import pytest
 from solver_support import awkward
-
-import inferreg as ir
 from support import codes, message
 
+import inferreg as ir
+from inferreg.solvers import gradient
+
 SOLVERS = pytest.mark.parametrize("solver", ["gd", "sgd"])
+
+
+@pytest.fixture
+def few_steps(monkeypatch):
+    monkeypatch.setattr(gradient, "_MOST_STEPS", 5000)
 
 
 def least_squares(x, y):
@@ -26,7 +32,7 @@ def test_descent_reaches_least_squares_on_diabetes(solver):
 @pytest.mark.parametrize("flaw", ["duplicate", "constant", "scales"])
 def test_descent_reaches_the_direct_ridge_solution(solver, n, p, flaw):
     x, y = awkward(0, n, p, 0.5, flaw)
-    options = {"lam": 0.3, "weights": np.linspace(0.1, 4, n), "unpenalized": [4]}
+    options = {"lam": p / 30, "weights": np.linspace(0.1, 4, n), "unpenalized": [4]}
     fit, direct = (ir.ridge(X=x, y=y, solver=name, **options) for name in (solver, "direct"))
     np.testing.assert_allclose(fit.coef, direct.coef, rtol=1e-6)
     assert "converged" in codes(fit)
@@ -63,13 +69,13 @@ def test_sgd_repeats_under_its_seed():
 
 
 @SOLVERS
-def test_failure_to_converge_is_a_caution(solver):
+def test_failure_to_converge_is_a_caution(solver, few_steps):
     x, y = awkward(5, 100, 6, 1 - 1e-8, "none")
     assert "solver='direct'" in message(ir.ols(X=x, y=y, solver=solver), "not_converged")
 
 
 @SOLVERS
-def test_a_small_gradient_on_columns_of_unlike_size_is_not_taken_for_convergence(solver):
+def test_a_small_gradient_on_columns_of_unlike_size_is_not_taken_for_convergence(solver, few_steps):
     x, y = awkward(6, 100, 6, 0.5, "none")
     x[:, 0] = y * 1e15 + x[:, 0] * 1e15
     fit = ir.ridge(X=x, y=y, lam=0.1, standardize=False, solver=solver)

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from solver_support import FLAWS, awkward, violation
+from support import codes
 
 import inferreg as ir
-from support import codes
 
 seeds = st.integers(0, 2**32)
 correlations = st.sampled_from([0, 0.5, 0.95, 0.9999])

@@ -93,3 +93,72 @@ def test_unstandardised_columns_of_very_unlike_size_keep_their_digits(n, p):
         expected = z.T * mpmath.lu_solve(z * z.T + n * 0.1 * mpmath.eye(n), centred)
     fit = ir.ridge(X=x, y=y, lam=0.1, standardize=False)
     np.testing.assert_allclose(fit.coef.iloc[1:], list(map(float, expected)), rtol=1e-6)
+
+
+def exact_ridge(x, y, lam, free=(), scale_rows=None):
+    """Intercept first, from the normal equations of the float64 data in 100-digit arithmetic."""
+    z = mpmath.matrix(np.column_stack([np.ones(len(y)), x]))
+    gram, scaled = z.T * z, x if scale_rows is None else scale_rows
+    for j in set(range(x.shape[1])) - set(free):
+        gram[j + 1, j + 1] += len(scaled) * mpmath.mpf(lam) * scaled[:, j].var()
+    return mpmath.lu_solve(gram, z.T * mpmath.matrix(y))
+
+
+def exact_losses(x, y, coef):
+    errors = mpmath.matrix(np.column_stack([np.ones(len(y)), x])) * coef - mpmath.matrix(y)
+    return float(mpmath.norm(errors) ** 2)
+
+
+def collinear(name):
+    rng = np.random.default_rng(0)
+    if name == "years":
+        t = np.arange(1990.0, 2020)
+        return t[:, None] ** [1, 2, 3], (t - 2004) ** 3 / 100 + rng.standard_normal(30)
+    if name == "powers":  # as NIST's Filip
+        t = np.linspace(-9, -3, 30)
+        return t[:, None] ** np.arange(1, 11), np.sin(3 * t) + rng.normal(0, 0.003, 30)
+    x, y = awkward(0, 30, 5, 0.5, "none")
+    return np.column_stack([x, x[:, 0].astype(np.float32)]), y
+
+
+@pytest.mark.parametrize("free", [(), (0, 1)])
+@pytest.mark.parametrize("name", ["years", "powers", "rounded copy"])
+@mpmath.workdps(100)
+def test_ill_conditioned_columns_keep_their_digits(name, free):
+    (x, y), folds = collinear(name), np.arange(30) % 3
+    lambdas = [1e-3, 1e-9, 1e-13, 1e-20]
+    fit = ir.ridge(X=x, y=y, lambdas=lambdas, folds=folds, unpenalized=free)
+    for lam, coef, mse in zip(lambdas, fit.path.to_numpy(), fit.cv["mse"], strict=True):
+        expected = np.array(exact_ridge(x, y, lam, free), dtype=float).ravel()
+        scale = np.r_[1, x.std(axis=0)]
+        assert np.abs((coef - expected) * scale).max() <= 1e-8 * np.abs(expected * scale).max()
+        losses = (
+            exact_losses(x[out], y[out], exact_ridge(x[~out], y[~out], lam, free))
+            for out in folds == np.arange(3)[:, None]
+        )
+        assert mse == pytest.approx(sum(losses) / 30, rel=1e-6)
+    rss = exact_losses(x, y, exact_ridge(x, y, fit.lam, free))
+    assert fit.log_likelihood == pytest.approx(-15 * (np.log(2 * np.pi * rss / 30) + 1), abs=1e-5)
+
+
+@mpmath.workdps(100)
+def test_leave_one_out_keeps_its_digits_on_ill_conditioned_columns():
+    x, y = collinear("years")
+    losses = (
+        exact_losses(x[out], y[out], exact_ridge(x[~out], y[~out], 1e-13, scale_rows=x))
+        for out in np.eye(30, dtype=bool)
+    )
+    cv = ir.ridge(X=x, y=y, lambdas=[1e-13], folds="loo").cv
+    assert cv["mse"][0] == pytest.approx(sum(losses) / 30, rel=1e-8)
+
+
+@mpmath.workdps(60)
+def test_smooth_wide_data_keeps_its_digits():
+    rng = np.random.default_rng(0)
+    x = np.exp(-((np.linspace(0, 1, 260) - rng.random((12, 1))) ** 2))
+    y, z = rng.standard_normal(12), (x - x.mean(axis=0)) / x.std(axis=0)
+    exact = mpmath.matrix(z)
+    dual = mpmath.lu_solve(exact * exact.T + 12e-12 * mpmath.eye(12), mpmath.matrix(y - y.mean()))
+    expected = np.array(exact.T * dual, dtype=float).ravel()
+    slopes = ir.ridge(X=x, y=y, lam=1e-12).coef.iloc[1:] * x.std(axis=0)
+    np.testing.assert_allclose(slopes, expected, atol=1e-7 * np.abs(expected).max())

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from solver_support import FLAWS, awkward
+from support import ar_design, codes
 
 import inferreg as ir
-from support import ar_design, codes
 
 
 def rss(x, y, columns):
