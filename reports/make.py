@@ -1,6 +1,6 @@
-"""Makes the gallery: python reports/make.py"""
+"""Makes the gallery, and with Chromium the README's picture: python reports/make.py"""
 
-import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from playwright.sync_api import sync_playwright
 from statsmodels.datasets import grunfeld, longley
 
 import inferreg as ir
@@ -54,13 +55,19 @@ GALLERY = {
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name, (load, title, flags) in GALLERY.items():
-            load().to_csv(os.path.join(folder, f"{name}.csv"), index=False)
+            load().to_csv(Path(folder, f"{name}.csv"), index=False)
             command = ["report", f"{name}.csv", *flags, "--title", title]
             subprocess.run(
                 [sys.executable, "-m", "inferreg", *command, "-o", HERE / f"{name}.html"],
                 cwd=folder,
                 check=True,
             )
+    if chromium := shutil.which("chromium"):
+        with sync_playwright() as playwright:
+            browser = playwright.chromium.launch(executable_path=chromium)
+            page = browser.new_page(viewport={"width": 1280, "height": 560})
+            page.goto((HERE / "diabetes.html").as_uri())
+            page.screenshot(path=HERE.parent / "docs" / "report.png")
 
 
 if __name__ == "__main__":
