@@ -25,7 +25,7 @@ from inferreg.data.source import NotedCells, Wanted
 from inferreg.errors import InferregError
 from inferreg.notes import Note, info
 
-PART_BYTES = 8 << 20
+PART_BYTES = 4 << 20
 _LONGEST_ROW = 64 << 20
 _SEPARATORS = ",;\t|"
 
@@ -69,6 +69,7 @@ class TextPart:
     options: ReadOptions
     start: int = 0
     stop: int = 0
+    first: bool = True
     last: bool = True
 
     def __call__(self, wanted: Wanted) -> NotedCells:
@@ -125,7 +126,7 @@ class TextPart:
         table, notes = self._parse(self._content() if content is None else content)
         if self.options.every_row:
             return table, notes
-        table, more = drop_non_data(table, self.last)
+        table, more = drop_non_data(table, self.first, self.last)
         return table, notes + more
 
     def _parse(self, content: bytes) -> tuple[pa.Table, list[Note]]:
@@ -236,8 +237,8 @@ def text_parts(file: Snapshot, where: str, options: ReadOptions) -> list[TextPar
     part = TextPart(file, where, layout, sep, spaced, options)
     cuts = _cuts(file, start, where)
     return [
-        replace(part, start=first, stop=end, last=end == cuts[-1])
-        for first, end in zip(cuts, cuts[1:], strict=False)
+        replace(part, start=at, stop=end, first=at == start, last=end == cuts[-1])
+        for at, end in zip(cuts, cuts[1:], strict=False)
     ]
 
 

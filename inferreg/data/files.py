@@ -15,6 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inferreg.arrays import Array
 from inferreg.data.columns import Column, column_notes
 from inferreg.data.delimited import as_utf8, text_parts
 from inferreg.data.layout import Layout
@@ -113,9 +114,8 @@ def _text_source(file: Snapshot, where: str, options: ReadOptions, hold: bool) -
     parts = text_parts(file, where, options)
     layout, sep = parts[0].layout, parts[0].sep
     if hold:
-        tables, notes = zip(*(part.read() for part in parts), strict=True)
-        source = _held_text(pa.concat_tables(tables), layout, sum(notes, []), options)
-        return replace(source, sep=sep)
+        table, notes = replace(parts[-1], start=parts[0].start, first=True).read()
+        return replace(_held_text(table, layout, notes, options), sep=sep)
     source = Source(layout.names, parts, options, where, layout.notes, sep=sep, typed=False)
     return replace(source, in_memory=False, other_names=layout.other_names)
 
@@ -198,28 +198,30 @@ def without_totals(source: Source) -> Source:
     return shorter.surveyed([name for name in source.columns if name not in extras])
 
 
-def _long_identifiers(column: Column) -> bool:
-    """Whole numbers that float64 would run together are kept as they are written."""
-    return column.kind == "number" and column.tally.inexact and column.digits
+def _as_written(column: Column) -> bool:
+    """Text; and whole numbers so long that float64 would run them together."""
+    long = column.kind == "number" and column.tally.inexact and column.digits
+    return column.kind == "text" or bool(column.fault) or long
 
 
-def _frame(chunk: Chunk) -> pd.DataFrame:
-    columns: dict[str, Any] = {}
-    for name, column in chunk.columns.items():
-        if column.kind == "text" or column.fault or _long_identifiers(column):
-            labels = chunk.labels(name)
-            text = pd.array(np.array([*labels.names, None], dtype=object)[labels.codes], "str")
-            levels = list(dict.fromkeys(filter(None, column.order)))
-            columns[name] = pd.Categorical(text, levels) if levels else text
-            continue
-        values = chunk.numbers(name)
-        if column.kind == "date":
-            columns[name] = pd.to_datetime(np.round(values * 86_400e3), unit="ms")
-        elif column.kind == "boolean":
-            columns[name] = pd.array(values, "Float64").astype("boolean")
-        else:
-            columns[name] = values
-    return pd.DataFrame(columns)
+def _cells(chunk: Chunk) -> dict[str, Array]:
+    return {
+        name: chunk.labels(name).text() if _as_written(column) else chunk.numbers(name)
+        for name, column in chunk.columns.items()
+    }
+
+
+def _for_pandas(column: Column, values: Array) -> Any:
+    if _as_written(column):
+        text, levels = pd.array(values, "str"), list(dict.fromkeys(filter(None, column.order)))
+        return pd.Categorical(text, levels) if levels else text
+    if column.kind == "date":
+        return pd.to_datetime(np.round(values * 86_400e3), unit="ms")
+    if column.kind == "boolean":
+        gaps = np.isnan(values)
+        return pd.arrays.BooleanArray(values == 1, gaps) if gaps.any() else values == 1
+    whole = column.kind == "number" and not column.tally.inexact and np.all(values % 1 == 0)
+    return values.astype(np.int64) if whole else values
 
 
 def read_table(
@@ -265,17 +267,12 @@ def read_table(
     options = read_options(given | {"sheet": sheet, "na": na, "date_order": date_order})
     source = open_source(path, options)
     source = without_totals(source.surveyed(source.names))
-    frame = pd.concat(source.map(_frame), ignore_index=True)
-    columns = list(source.columns.values())
-    for column in columns:
-        values = frame[column.name]
-        if column.fault or _long_identifiers(column) or values.hasnans:
-            continue
-        if column.kind == "boolean":
-            frame[column.name] = values.astype(bool)
-        elif column.kind == "number" and (values % 1 == 0).all() and values.abs().max() < 2**53:
-            frame[column.name] = values.astype(np.int64)
+    parts, columns = list(source.map(_cells)), list(source.columns.values())
+    frame = pd.DataFrame(
+        {c.name: _for_pandas(c, np.concatenate([p.pop(c.name) for p in parts])) for c in columns}
+    )
     faults = [caution("unreadable_column", column.fault) for column in columns if column.fault]
-    frame.attrs["notes"] = [str(note) for note in (*source.notes, *column_notes(columns), *faults)]
-    warn([*source.notes, *column_notes(columns), *faults])
+    notes = [*source.notes, *column_notes(columns), *faults]
+    frame.attrs["notes"] = list(map(str, notes))
+    warn(notes)
     return frame

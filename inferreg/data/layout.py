@@ -118,9 +118,12 @@ def _find_header(head: Rows, where: str) -> int:
         ]
         best = max(names, key=lambda i: (_filled(head[i]), i), default=full)
     if 2 * _values(head[best]) > min(_filled(head[best]), 200) and not _counts_up(head[best]):
+        single = most == 2 and len(head[0]) == 1
         raise InferregError(
             f"{where} seems to have no header: its first row holds values, not column names. "
             f"Add a row of names, or pass --header-row {best + 1} if those are the names."
+            + " If it is one column with decimal commas, pass --sep ';'."
+            * single
         )
     return best
 
@@ -154,7 +157,7 @@ def _is_units_row(rows: Rows, na: Sequence[str]) -> bool:
     return units > labels
 
 
-def drop_non_data(table: pa.Table, last: bool) -> tuple[pa.Table, list[Note]]:
+def drop_non_data(table: pa.Table, first: bool, last: bool) -> tuple[pa.Table, list[Note]]:
     """Remove blank rows, subtotals and, from the last part, footnotes and a totals row."""
     filled = np.zeros(table.num_rows, dtype=np.int64)
     named = np.zeros(table.num_rows, dtype=bool)
@@ -177,9 +180,27 @@ def drop_non_data(table: pa.Table, last: bool) -> tuple[pa.Table, list[Note]]:
         cells = ", ".join(filter(None, (c[row].as_py().strip() for c in table.columns[:4])))
         message = f"The row '{cells[:60]}' summarises other rows, and is left out."
         notes.append(caution("totals_row", message))
+    if not (first and last):
+        notes += _unchecked_totals(table, named & keep)
     if not filled[: rows[-1] if len(rows) else 0].all():
         notes.append(info("blank_rows", "Blank rows in the table are skipped."))
     return (table if keep.all() else table.filter(keep)), notes
+
+
+def _unchecked_totals(table: pa.Table, named: Array) -> list[Note]:
+    """A part cannot bear out a summary of rows that lie in other parts."""
+    if not 0 < named.sum() <= max(len(named) // 100, 1):  # any commoner, and it is a level
+        return []
+    message = (
+        f"A row named '{_total_name(table, int(named.argmax()))}' is fitted as data: the file is "
+        "too large to check whether it summarises other rows. If it does, remove it."
+    )
+    return [caution("unchecked_total", message)]
+
+
+def _total_name(table: pa.Table, row: int) -> str:
+    cells = (column[row].as_py().strip() for column in table.columns[:3])
+    return next((cell for cell in cells if re.match(_TOTAL, cell, re.DOTALL)), "")
 
 
 def _totals(table: pa.Table, keep: Array, named: Array, final: int) -> list[int]:
@@ -192,13 +213,12 @@ def _totals(table: pa.Table, keep: Array, named: Array, final: int) -> list[int]
     if not 0 < len(candidates) <= min(2000, data.sum()):
         return []
     sums, means = _borne_out(table, data, candidates)
-    cells = [[c[int(row)].as_py().strip() for c in table.columns[:3]] for row in candidates]
-    names = [next((c.lower() for c in row if re.match(_TOTAL, c, re.DOTALL)), "") for row in cells]
+    names = [_total_name(table, row).lower() for row in candidates.tolist()]
     rows, hits = Counter(names), Counter(compress(names, sums))
     last_data = np.flatnonzero(data)[-1]
     totals = []
     for i, (row, name) in enumerate(zip(candidates.tolist(), names, strict=True)):
-        closes = rows[name] == 1 and row > last_data
+        closes = rows[name] == 1 and last_data < row <= final
         gaps = row == final and not all(column[row].as_py().strip() for column in table.columns)
         plainly = closes and (TOTAL_LABEL.fullmatch(name) or (gaps and "total" in name))
         if 2 * hits[name] > rows[name] or (closes and means[i]) or plainly:

@@ -73,7 +73,8 @@ class NewRows:
         columns = self.source.columns.values()
         notes += [note for c in columns for note in c.notes if note.code == "thousands_assumed"]
         if named("missing"):
-            message = f"{rows('missing')}: {quoted(named('missing'))} is missing or undefined."
+            where = quoted(named("missing"))
+            message = f"{rows('missing')} with a missing or undefined value in {where}."
             notes.append(caution("missing_in_new_rows", f"No prediction (NaN) for {message}"))
         if named("unseen"):
             message = (

@@ -13,7 +13,7 @@ from inferreg.data.snapshot import Snapshot, decoding
 from inferreg.data.source import Cells, Source, Wanted, checked_names
 from inferreg.data.tables import data_names, declares_levels, table_source
 
-PART_VALUES = 1 << 21
+PART_VALUES = 1 << 20
 _LAG = 8  # how many parts one thread may fall behind another
 
 
@@ -43,7 +43,9 @@ class _Cursor:
         self.file.check()
         with self._lock:
             if columns != self._columns or (number < self._next and number not in self._passed):
-                self._batches = _reader(self.file).iter_batches(self.step, [self.group], columns)
+                self._batches = _reader(self.file).iter_batches(
+                    self.step, [self.group], columns, use_threads=False
+                )
                 self._columns, self._next, self._passed = columns, 0, {}
             at, self._next = self._next, self.count  # if interrupted, start again next time
             for position in range(at, number + 1):

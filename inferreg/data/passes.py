@@ -114,8 +114,7 @@ def _input_rows(encoding: Encoding, rows: Array, chunk: Chunk) -> pd.DataFrame:
     columns = {}
     for item in encoding.inputs:
         if item.kind == "text":
-            labels = chunk.labels(item.name)
-            columns[item.name] = np.array([*labels.names, None], dtype=object)[labels.codes[local]]
+            columns[item.name] = chunk.labels(item.name).text()[local]
         else:
             columns[item.name] = chunk.numbers(item.name)[local]
     return pd.DataFrame(columns, index=local + chunk.offset)

@@ -12,6 +12,7 @@ from pandas.api.types import infer_dtype
 
 from inferreg.arrays import Array
 from inferreg.data.cells import MISSING_TOKENS
+from inferreg.errors import InferregError
 
 _AS_FLOAT = pc.CastOptions(pa.float64())
 _NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal")
@@ -97,6 +98,8 @@ def _from_pandas(series: pd.Series, na: tuple[str, ...]) -> Raw:
     if kind == "M":
         moments = pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy()
         return Raw("date", (moments - np.datetime64("1970-01-01")) / np.timedelta64(1, "D"))
+    if kind == "c":
+        raise InferregError("A column holds complex numbers. Take their real part or modulus.")
     if kind == "m":
         return Raw("number", series.to_numpy() / np.timedelta64(1, "D"))
     return _text(_as_text(series), na, series.dtype == object and "mixed" in infer_dtype(series))

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from inferreg.arrays import Array
 from inferreg.data.bulk import read_cells
@@ -63,6 +64,9 @@ class Labels:
     def of(cls, values: Array, name: Callable[[Any], str] = label_of) -> "Labels":
         codes, distinct = pd.factorize(values)
         return cls(codes, [name(value) for value in distinct])
+
+    def text(self) -> Array:
+        return np.array([*self.names, None], dtype=object)[self.codes]
 
     def recoded(self, positions: Mapping[str, int]) -> Array:
         """Codes under another numbering; -1 for a label that is missing or has none."""
@@ -169,8 +173,11 @@ class Source:
     def _run(self, pairs: Sequence[tuple[Callable[[Part], T], Any]]) -> Iterator[T]:
         """Each task on its part."""
         if self.on_cluster:
-            return on_dask(pairs)
-        return in_order(lambda pair: pair[0](pair[1]), pairs)
+            yield from on_dask(pairs)
+            return
+        yield from in_order(lambda pair: pair[0](pair[1]), pairs)
+        if not self.in_memory:  # Arrow would keep its freed pages, which NumPy cannot use
+            pa.default_memory_pool().release_unused()
 
     def map(self, task: Callable[[Chunk], T], only: Iterable[int] | None = None) -> Iterator[T]:
         """`task` of each part's surveyed columns, in order; or of the parts numbered in `only`."""

@@ -73,7 +73,7 @@ def read_sheet(path: Path, where: str, options: ReadOptions) -> tuple[pa.Table, 
         }
     )
     if not options.every_row:
-        table, more = drop_non_data(table, last=True)
+        table, more = drop_non_data(table, first=True, last=True)
         notes += more
     return table, layout, notes
 

@@ -151,3 +151,8 @@ def test_a_date_counts_days_since_1970(unit, zone, table):
     fit = ir.ols("y ~ k", table.assign(k=moments))
     slope, intercept = np.polyfit(19_000.0 + table["k"], table["y"], 1)
     np.testing.assert_allclose(fit.coef, [intercept, slope], 1e-8)
+
+
+def test_complex_numbers_are_not_read_as_a_number_and_a_unit(table):
+    with pytest.raises(ir.InferregError, match="complex"):
+        ir.ols("y ~ x", table.assign(x=table["x"] * 1j))

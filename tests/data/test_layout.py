@@ -72,6 +72,7 @@ def test_a_header_that_was_passed_over_is_pointed_out(saved):
         ("", "is empty"),
         ("a,b\n", "no rows"),
         ("1.5,2\n" + BODY, "no header"),
+        ("a\n1,5\n2\n3,25\n", "decimal commas, pass --sep ';'"),
         ("a,b, a\n1,2,3\n", "duplicate column names: 'a'"),
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "'4,5' has 2 fields where the header has 3"),
         ("a,b\n1,2\n3,4\0\n", "Line 3 .* NUL"),

@@ -17,7 +17,7 @@ def test_an_unseen_level_is_never_the_reference(cases):
         predicted = fit.predict(pd.DataFrame(case["options"]["new_rows"]))
     assert_allclose(predicted, np.array(case["expect"]["predictions"], dtype=float), 1e-12)
     said = " ".join(str(warning.message) for warning in warned)
-    assert "'south' in 'g'" in said and "'g' is missing" in said
+    assert "'south' in 'g'" in said and "missing or undefined value in 'g'" in said
 
 
 def test_columns_are_matched_by_name_and_the_index_is_kept(table):

@@ -127,6 +127,16 @@ def test_a_columns_type_is_not_taken_from_its_start(cells, frame, streamed):
     assert_same_fit(ir.ols("y ~ v", streamed(frame)), expected)
 
 
+def test_subtotals_that_span_parts(frame, streamed, monkeypatch):
+    rows = frame[["h", "z", "y"]]
+    halves = rows[:600], rows[600:]
+    sums = [half[["z", "y"]].sum().to_frame().T.assign(h="Subtotal") for half in halves]
+    path = streamed(pd.concat([halves[0], sums[0], halves[1], sums[1]]))
+    assert "unchecked_total" in codes(ir.ols("y ~ z", path))
+    monkeypatch.setattr(files, "LARGE_BYTES", 1 << 20)  # held whole, it can be checked
+    assert_same_fit(ir.ols("y ~ z", path), ir.ols("y ~ z", rows))
+
+
 def test_sampled_knots_say_so_and_do_not_depend_on_the_parts(frame, streamed, monkeypatch):
     for module in ("transforms", "build"):
         monkeypatch.setattr(f"inferreg.data.{module}.KNOT_SAMPLE", 100)
