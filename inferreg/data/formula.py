@@ -68,8 +68,8 @@ def quote_name(name: str) -> str:
         return name
     if "`" not in name:
         return f"`{name}`"
-    left, right = next((pair for pair in ("''", '""') if pair[1] not in name), "“”")
-    return f"Q({left}{name}{right})"
+    quotes = next((pair for pair in ("''", '""') if pair[1] not in name), "“”")
+    return f"Q({quotes[0]}{name}{quotes[1]})"
 
 
 def parse_formula(text: Any, names: Names) -> Formula:

@@ -51,25 +51,26 @@ def fit_noise_scale(x: Array, prediction: Array, sizes: Array) -> NoiseScale:
         return NoiseScale(1.0, 1.0)
     values = np.column_stack([prediction, x if x.shape[1] <= _MOST_FEATURES else x[:, :0]])
     centres = np.median(values[:: len(values) // 200 + 1], axis=0)
-    features = np.hstack([values - centres, np.abs(values - centres)]).T
-    left, target = features - features.mean(axis=1, keepdims=True), sizes - sizes.mean()
-    before, chosen = row_squares(left), []
+    features = np.empty((2, *values.T.shape))
+    np.abs(np.subtract(values.T, centres[:, None], out=features[0]), out=features[1])
+    features = features.reshape(-1, len(values))
+    means, target = features.mean(axis=1), sizes - sizes.mean()
+    features -= means[:, None]
+    before, chosen, basis = row_squares(features), [], np.zeros((len(sizes), 0))
     # A feature that few rows carry, such as a rare level, would be fitted to their luck.
-    spread = before**2 >= 20 * row_squares(left * left)
+    spread = before**2 >= 20 * row_squares(features * features)
     for _ in range(3):
-        squares = row_squares(left)
-        gain = np.where(
-            spread & (squares > 1e-8 * before), (left @ target) ** 2 / (squares + 1e-300), 0
-        )
+        left = before - row_squares(features @ basis)
+        usable = spread & (left > 1e-8 * before)
+        gain = usable * (features @ target) ** 2 / np.where(usable, left, 1)
         best = int(gain.argmax())
-        if len(sizes) * gain[best] <= (2 * math.log(len(left)) + 4) * (target @ target):
+        if len(sizes) * gain[best] <= (2 * math.log(len(features)) + 4) * (target @ target):
             break
         chosen.append(best)
-        direction = left[best] / np.sqrt(squares[best])
-        left = left - np.outer(left @ direction, direction)
-        target = target - (target @ direction) * direction
-    lengths, means = np.sqrt(before[chosen]), features[chosen].mean(axis=1)
-    slopes = np.linalg.lstsq((features[chosen].T - means) / lengths, sizes)[0] / lengths
+        basis = np.linalg.qr(features[chosen].T)[0]
+        target = target - basis @ (target @ basis)
+    lengths, means = np.sqrt(before[chosen]), means[chosen]
+    slopes = np.linalg.lstsq(features[chosen].T / lengths, sizes)[0] / lengths
     folded, columns = np.divmod(np.array(chosen, dtype=int), values.shape[1])
     return NoiseScale(
         float(sizes.mean() - slopes @ means),

@@ -25,7 +25,7 @@ _MOST_WORK = 2e10
 
 
 def _compressed(rows: Array) -> Array:
-    return np.linalg.qr(rows, mode="r") if len(rows) > rows.shape[1] else rows
+    return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > rows.shape[1] else rows
 
 
 def _cluster_rows(fit: LeastSquares, mean_weight: float, block: Block) -> dict[int, Array]:
@@ -64,7 +64,7 @@ class Satterthwaite:
         # P[s, t] is diagonal plus low rank; the variance of the standardised meat needs the sum
         # of tr(P[s, t]²) over s and t, and the same trace for the sum of P[s, s].
         total = _trace_of_square(
-            np.add.reduceat((a * a).sum(0), self.starts), np.hstack(cored), np.hstack(f)
+            np.add.reduceat((a * a).sum(0), self.starts), np.hstack([*cored]), np.hstack([*f])
         )
         for s in range(q):
             for t in range(s + 1):

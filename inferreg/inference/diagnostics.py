@@ -69,7 +69,7 @@ def _passed(code: str, check: str, outcome: Outcome, finding: str) -> Diagnostic
 
 def diagnose(regression: Regression, tests: ResidualTests) -> list[Diagnostic]:
     return [
-        _linearity(tests.curvature),
+        _linearity(regression, tests),
         _variance(regression, tests),
         _normality(regression, tests),
         _independence(regression, tests),
@@ -78,21 +78,26 @@ def diagnose(regression: Regression, tests: ResidualTests) -> list[Diagnostic]:
     ]
 
 
-def _linearity(curve: Outcome) -> Diagnostic:
+def _log_may_help(regression: Regression, tests: ResidualTests) -> bool:
+    return regression.design.encoding.response.node.op == "column" and tests.proportional
+
+
+def _linearity(regression: Regression, tests: ResidualTests) -> Diagnostic:
+    curve, log = tests.curvature, "the log of the response, " * _log_may_help(regression, tests)
     passed = _passed("nonlinearity", "Straight-line form", curve, "The residuals show no curve.")
     return passed.judged(
         curve.size > _CURVE,
         f"The model misses a curve along {curve.where}, worth {percent(curve.size, 1)} of the "
         "variation that it leaves unexplained.",
         "Slopes are averages over a bend, and predictions are off at the ends.",
-        "Try a log, poly(x, 2), ns(x, 3) or an interaction.",
+        f"Try {log}an interaction, or a curve in a predictor x: log(x), poly(x, 2) or ns(x, 3).",
     )
 
 
 def _variance(regression: Regression, tests: ResidualTests) -> Diagnostic:
     tried = [tests.by_predictors, tests.by_fitted]
-    plain = regression.design.encoding.response.node.op == "column"
-    remedy = f"Use robust errors (--cov HC3){', or the log of the response' * plain}."
+    log = ", or the log of the response" * _log_may_help(regression, tests)
+    remedy = f"Use robust errors (--cov HC3){log}."
     if regression.design.weights is not None:
         tried.append(tests.by_weights)
         remedy = f"The weights do not act as inverse variances. {remedy}"

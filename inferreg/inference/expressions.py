@@ -110,7 +110,9 @@ class _Point:
                 raise InferregError(f"'{label}' or its slope is not defined at the estimates.")
         return values, gradients
 
-    def delta_method(self, nodes: Sequence[Node], labels: Sequence[str]) -> tuple[Array, ...]:
+    def delta_method(
+        self, nodes: Sequence[Node], labels: Sequence[str]
+    ) -> tuple[Array, Array, Array]:
         """Each node's value, standard error and degrees of freedom."""
         regression, covariance = self.regression, self.regression.covariance
         values, gradients = self.linearised(nodes, labels)

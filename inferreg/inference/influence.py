@@ -80,7 +80,7 @@ def variance_inflation(regression: Regression) -> pd.Series:
     inverse = np.linalg.inv(factor)
 
     def log_volume(columns: Array) -> float:
-        return 2 * np.log(np.abs(np.linalg.qr(columns, mode="r").diagonal())).sum()
+        return 2 * np.log(np.abs(np.diagonal(np.linalg.qr(columns, mode="r")))).sum()
 
     logs = [
         log_volume(factor[:, at - skip]) + log_volume(inverse[at - skip].T) if len(at) else np.nan

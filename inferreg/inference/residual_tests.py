@@ -74,6 +74,7 @@ def _sums(fit: LeastSquares, squared: Array, centre: float, ways: int, block: Bl
         _Neighbours.of(np.column_stack([block.y, e, block.groups[:, :ways], rows.u]), ways),
         Influential.of(block, cooks_distance(fit, rows)),
         rows.take(~free),
+        np.count_nonzero(block.y <= 0),
     )
 
 
@@ -88,6 +89,7 @@ class ResidualTests:
     serial: Outcome
     serial_across_clusters: Outcome  # from the neighbours that share no cluster
     sorted_by_response: bool
+    proportional: bool  # the response is positive, and its noise grows with the fitted value
     influential: Influential
     pinned: Whitened  # the rows of leverage 1
 
@@ -101,11 +103,12 @@ def residual_tests(regression: Regression) -> ResidualTests:
         if len(term.factors) == len(span) == 1 and not encoding.factors[term.factors[0]].categorical
     ]
     squared = np.intersect1d(plain, fit.kept).astype(int)[:_MOST_SQUARED]
-    spread, cross, curves, pull, powers, neighbours, influential, pinned = design.total(
+    spread, cross, curves, pull, powers, neighbours, influential, pinned, unloggable = design.total(
         partial(_sums, fit, squared, design.pivot[-1], len(design.clusters))
     )
     names = [encoding.coefficient_names[j] for j in squared]
     products, products_apart, rises, falls = neighbours.sums
+    growth = _koenker(spread, np.r_[1], "the fitted value")
     return ResidualTests(
         _koenker(spread, np.r_[4 : 4 + fit.rank], "the predictors"),
         _koenker(spread, np.r_[1, 2], "the fitted value"),
@@ -115,6 +118,11 @@ def residual_tests(regression: Regression) -> ResidualTests:
         _autocorrelation(products, fit.df_resid),
         _autocorrelation(products_apart, fit.df_resid),
         not (rises and falls),
+        bool(
+            not unloggable
+            and growth.p_value < 0.01
+            and spread[1, -1] * fit.n > spread[0, 1] * spread[0, -1]
+        ),
         influential,
         pinned,
     )

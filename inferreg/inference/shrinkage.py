@@ -38,7 +38,7 @@ def bias_and_variance(selection: Selection) -> pd.DataFrame:
     (values, vectors), lam = path.problem.spectrum, path.lambdas[:, None]
     noise = selection.noise(None)[0] / selection.weight
     if selection.full:
-        squares = (path.problem.c @ vectors / values) ** 2 - noise / values
+        squares = (path.problem.effects / values) ** 2 - noise / values
     else:
         squares = (selection.tuned.b @ vectors) ** 2
     variance = noise * (values / (values + lam) ** 2).sum(axis=1)

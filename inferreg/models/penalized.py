@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from inferreg.arrays import Array, row_squares
 from inferreg.data.folds import ForwardFolds
@@ -28,7 +29,7 @@ from inferreg.tuning.nested import Procedure
 from inferreg.tuning.penalty import Penalty, Tuned
 
 OPTIMALITY = 1e-6
-_RIDGE_CONDITION = 1e10  # of the cross-products; beyond it fewer than six digits are sure
+_RIDGE_CONDITION = 1e10  # of the penalised columns; beyond it fewer than six digits are sure
 
 
 def residual_sum(cells: Cells, coef: Array) -> float:
@@ -194,7 +195,7 @@ class PenalizedFit(Fit):
     def _collinearity_notes(self) -> list[Note]:
         problem, b, lam = self._tuned.path.problem, self._tuned.b, self.lam
         if lam and self.l1_ratio == 0 and problem.scaling.standardize:
-            if not condition_numbers(problem, np.array([lam]))[0] ** 2 > _RIDGE_CONDITION:
+            if not condition_numbers(problem, np.array([lam]))[0] > _RIDGE_CONDITION:
                 return []
             message = (
                 "Lambda is too small for columns this collinear, so the ridge coefficients have "
@@ -215,18 +216,27 @@ class PenalizedFit(Fit):
 
     @property
     def _grid_falls_short(self) -> bool:
-        """Whether the default grid ends as good as anywhere, yet still far from least squares."""
+        """Whether the default grid ends far from least squares, which may predict better."""
         path, curve, penalty = self._tuned.path, self._tuned.curve, self._penalty
         problem = path.problem
         if curve is None or penalty.lambdas or penalty.lam is not None or problem.wide:
             return False
-        if not path.l1_ratio or path.lambdas[-1] > 1.01e-6 * path.lambdas[0]:
+        if not path.l1_ratio:
             return False
-        if curve.mse[-1] > (curve.mse + curve.std_error)[curve.minimum]:
-            return False
-        plain = problem.refit(np.arange(problem.width))
+        values, vectors = problem.spectrum
+        plain = vectors @ (problem.effects / values)
         last, least = problem.mean_squares(np.array([path.b[-1], plain]))
-        return bool(last - least > 0.01 * least + 1e-8 * problem.yy)
+        unused = max(len(values) - int(np.count_nonzero(path.b[-1])), 1)
+        spare = problem.n - problem.free_df - len(values)  # positive, since it is not wide
+        by_chance = special.fdtri(unused, spare, 0.999) * unused / spare
+        if last - least <= max(0.01, by_chance) * least + 1e-8 * problem.yy:
+            return False
+        at_limit = path.lambdas[-1] <= 1.01e-6 * path.lambdas[0]
+        if at_limit and curve.mse[-1] <= (curve.mse + curve.std_error)[curve.minimum]:
+            return True
+        # The error can level off long before collinear columns are told apart; then generalised
+        # cross-validation prefers least squares.
+        return bool(least * (problem.n / spare) ** 2 < curve.mse.min())
 
     def _edge_notes(self) -> list[Note]:
         curve, name = self._tuned.curve, self._title
@@ -237,8 +247,8 @@ class PenalizedFit(Fit):
             elif self.l1_ratio < 1 and not self._penalty.unit_free:
                 remedy = "Leave l1_ratio to be chosen; or if columns are nearly collinear, use ols"
             message = (
-                f"Even the smallest lambda that can be solved accurately penalises the {name} "
-                f"heavily, so a better fit may have been missed. {remedy}."
+                f"Even the smallest lambda tried penalises the {name} heavily, so a better fit "
+                f"may have been missed. {remedy}."
             )
             return [caution("lambda_out_of_reach", message)]
         if curve is None or len(curve.mse) < 2 or 0 < curve.minimum < len(curve.mse) - 1:

@@ -130,7 +130,9 @@ def _swaps(problem: Problem, largest: int) -> tuple[Array, Array]:
         np.zeros((largest + 1, problem.width), dtype=bool),
         np.full(largest + 1, problem.yy),
     )
-    diagonal, rows, chosen = _diagonal(problem), {}, []
+    diagonal = _diagonal(problem)
+    rows: dict[int, Array] = {}
+    chosen: list[int] = []
 
     def gains() -> tuple[float, Array, Array]:
         """The error; the gain from adding each column; and from each (out, in) swap."""

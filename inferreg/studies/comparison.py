@@ -30,7 +30,7 @@ from inferreg.tuning.nested import MeanProcedure, outer_fits
 _CHEAP_SUBSETS = 15  # columns
 _SEARCH_WORK = 1e9
 _FEW_SPARE_ROWS = 1  # with no more, the expected error of least squares is infinite
-_PASSED_ON = ("not_optimal", "subset_not_proven", "constant_response")
+_PASSED_ON = ("not_optimal", "lambda_out_of_reach", "subset_not_proven", "constant_response")
 
 
 @dataclass(frozen=True, repr=False, eq=False)

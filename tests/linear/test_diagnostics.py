@@ -117,6 +117,19 @@ def test_the_correlation_that_fixed_effects_cause_is_not_blamed_on_the_data():
     assert table.loc["serial_correlation", "verdict"] == "ok"
 
 
+@pytest.mark.parametrize(
+    ("response", "offered"),
+    [("y", True), ("log(grown)", False), ("negative", False), ("mirrored", False)],
+)
+def test_a_log_of_the_response_is_offered_only_where_it_can_help(response, offered):
+    x, e = np.random.default_rng(0).standard_normal((2, 500))
+    y = np.exp(x / 2 + e / 4)
+    data = {"x": x, "y": y, "grown": np.exp(y), "negative": y - 1, "mirrored": 50 - y}
+    table = ir.ols(f"{response} ~ x", data).diagnostics().loc[["nonlinearity", "unequal_variance"]]
+    assert len(problems(table)) == 2
+    assert table["remedy"].str.contains("log of the response").tolist() == [offered] * 2
+
+
 def test_rows_sorted_by_the_response_are_recognised():
     table = ir.ols("y ~ b", sample().sort_values("y")).diagnostics()
     assert "sorting alone" in table.loc["serial_correlation", "finding"]

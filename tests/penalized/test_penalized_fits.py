@@ -234,7 +234,7 @@ def test_a_selection_among_duplicates_is_noted():
 def test_ridge_cautions_when_rounding_outweighs_lambda():
     t = np.linspace(10, 12, 40)
     x = t[:, None] ** np.arange(1, 8)
-    assert "ridge_ill_conditioned" in codes(ir.ridge(X=x, y=np.sin(5 * t), lam=1e-15))
+    assert "ridge_ill_conditioned" in codes(ir.ridge(X=x, y=np.sin(5 * t), lam=1e-25))
     assert "ridge_ill_conditioned" not in codes(ir.ridge(X=x, y=np.sin(5 * t), lam=1e-4))
 
 
@@ -243,6 +243,10 @@ def test_the_lasso_cautions_when_collinear_powers_put_a_good_fit_out_of_reach():
     y = (year - 2007) ** 3 + np.random.default_rng(0).standard_normal(35)
     fit = ir.lasso(X=year[:, None] ** [1, 2, 3], y=y)
     assert "collinear" in message(fit, "lambda_out_of_reach")
+    assert "lambda_out_of_reach" in codes(ir.compare(X=year[:, None] ** [1, 2, 3], y=y))
+    for seed in range(10):  # a straight line needs no more than the path reaches
+        line = year + np.random.default_rng(seed).standard_normal(35)
+        assert "lambda_out_of_reach" not in codes(ir.lasso(X=year[:, None] ** [1, 2, 3], y=line))
 
 
 def test_best_subset_keeps_its_digits_on_collinear_columns():
