@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from inferreg.arrays import Array, ratio, row_squares
+from inferreg.arrays import BLOCK_VALUES, Array, ratio, row_squares
 from inferreg.data.design import Block, Design
 from inferreg.formatting import quoted, row_list
 from inferreg.inference.clustered import clustered
@@ -35,6 +35,11 @@ def covariance(design: Design, fit: LeastSquares, choice: CovarianceChoice) -> C
 
 
 def _heteroscedastic(fit: LeastSquares, power: float, block: Block) -> tuple[Array, Whitened]:
+    if block.x.size > BLOCK_VALUES // 2 and len(block) > 8 * fit.rank:
+        # Two working copies of a whole block would fall out of the cache.
+        halves = slice(len(block) // 2), slice(len(block) // 2, None)
+        first, second = (_heteroscedastic(fit, power, block.take(half)) for half in halves)
+        return first[0] + second[0], first[1] + second[1]
     rows = Whitened.of(fit, block)
     heavy = rows.heavy()
     inflated = rows.residual / np.where(rows.leverage < 1, 1 - rows.leverage, 1) ** power

@@ -14,8 +14,6 @@ from inferreg.arrays import Array, row_squares
 from inferreg.moments import extended
 from inferreg.moments.products import Moments
 
-# Data written with 15 digits, as spreadsheets write it, is off by about this much.
-_ROUNDING = 16 * np.finfo(float).eps
 _MOST_INFLATION = 1e4  # of any column's variance, for float64 to keep about 11 digits
 _CHEAP = 5e7  # rows times columns squared, below which the precise form costs little
 
@@ -73,17 +71,10 @@ class _Elimination:
     noise: Array
 
 
-def _rounding(moments: Moments) -> Array:
-    """How far each column may be from its true values: a multiple of its uncentred norm."""
-    products, shift = moments.products, moments.shift
-    squares = products.diagonal() + shift * (2 * products[0] + shift * moments.weight)
-    return _ROUNDING * np.r_[0, np.sqrt(np.abs(squares[1:]))]
-
-
 def _eliminate(moments: Moments, order: Array) -> _Elimination | None:
     """None if these moments are too coarse for the problem."""
     m, both = len(order), np.ix_(order, order)
-    origin, rounding = np.r_[1, -moments.shift[1:]][order], _rounding(moments)[order]
+    origin, rounding = np.r_[1, -moments.shift[1:]][order], moments.rounding()[order]
     if moments.remainder is not None:
         high = np.ascontiguousarray(np.column_stack([moments.products[both], origin, np.eye(m)]))
         low, independent = np.zeros_like(high), np.zeros(m, dtype=bool)
@@ -128,7 +119,7 @@ def _solve(moments: Moments, intercept: bool) -> LeastSquares | None:
     rss = float(full.squares[-1]) if moments.n > len(independent) else 0.0
     if not rss:  # what the fit could do without is zero, not rounding noise
         needless = np.abs(coef) <= full.noise[-1] * np.sqrt(row_squares(loadings))
-        if np.abs(coef[needless]) @ _rounding(moments)[:-1][needless] <= 1e-9 * full.noise[-1]:
+        if np.abs(coef[needless]) @ moments.rounding()[:-1][needless] <= 1e-9 * full.noise[-1]:
             coef[needless] = 0
     return LeastSquares(
         moments.n,

@@ -1,15 +1,19 @@
 """Results that do not depend on units, offsets, row order or blocks, and match exact arithmetic."""
 
+from fractions import Fraction
+
 import mpmath
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from linear_support import COVARIANCES, close, sample
 from support import ar_design
 
 import inferreg as ir
+from inferreg.moments import extended
 
 FORMULA = "y ~ a + b + g"
 seeds, covariances = st.integers(0, 10**6), st.sampled_from(list(COVARIANCES.values()))
@@ -147,6 +151,28 @@ def test_blocks_of_rows_add_up_to_the_whole(options, monkeypatch):
     assert parts[1] == whole[1]
     for ours, expected in zip(parts[2:], whole[2:], strict=True):
         close(ours, expected)
+
+
+def test_robust_errors_on_a_block_too_large_for_the_cache_match_statsmodels():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((30_001, 30))
+    y = x[:, 0] * rng.standard_normal(len(x))
+    theirs = sm.OLS(y, sm.add_constant(x)).fit(cov_type="HC3")
+    close(ir.ols(X=x, y=y, cov="HC3").table()["std_error"], theirs.bse)
+
+
+@quick
+@given(seeds, powers)
+def test_precise_cross_products_keep_thirty_digits(seed, power):
+    rng = np.random.default_rng(seed)
+    z = (rng.standard_normal((150, 1)) + rng.standard_normal((150, 3))) * [1, 10**power, 1e-9]
+    w, shift, total = rng.exponential(size=150) ** 4, 1.1 * z[0], np.zeros((2, 3, 3))
+    extended.add_cross_products(z, w, shift, total, np.empty((2, extended.RUN + 2, 3)))
+    exactly = np.vectorize(Fraction, otypes=[object])
+    shifted = exactly(z) - exactly(shift)
+    errors = (shifted.T * exactly(w)) @ shifted - exactly(total).sum(axis=0)
+    norms = np.sqrt(total[0].diagonal())
+    assert np.abs(np.tril(errors.astype(float)) / np.outer(norms, norms)).max() < 5e-30
 
 
 def test_whole_weights_give_the_coefficients_of_repeated_rows():
