@@ -4,7 +4,6 @@ The error-free sum is Knuth's and the error-free product uses a fused multiply-a
 (1971), "A floating-point technique for extending the available precision".
 """
 
-import math
 from typing import Any
 
 from numba import float64
@@ -47,39 +46,33 @@ def _multiply(a_high: float, a_low: float, b_high: float, b_low: float) -> tuple
 def add_cross_products(z: Array, w: Array, shift: Array, total: Array, scratch: Array) -> None:
     """Add the lower triangle of (z - shift)' W (z - shift) to `total` (high, low).
 
-    `scratch` has the shape (2, RUN + 2, columns). Each sum over a run starts from an offset 2.5
-    times its Cauchy-Schwarz bound. It then never changes by a factor of two, so the difference of
-    two steps is exact, and one fused operation recovers what a step lost.
+    `scratch` has the shape (2, RUN + 1, columns).
     """
     n, m = z.shape
     sum_high, sum_low = scratch[0, RUN], scratch[1, RUN]
-    norm, offset = scratch[0, RUN + 1], scratch[1, RUN + 1]
     for start in range(0, n, RUN):
         rows = min(RUN, n - start)
-        for j in range(m):
-            norm[j] = 0.0
         for r in range(rows):
             for j in range(m):
                 scratch[0, r, j], scratch[1, r, j] = two_sum(z[start + r, j], -shift[j])
-                norm[j] += w[start + r] * scratch[0, r, j] * scratch[0, r, j]
         for i in range(m):
-            norm[i] = math.sqrt(norm[i])
             for j in range(i + 1):
-                offset[j] = 2.5 * norm[i] * norm[j]
-                sum_high[j], sum_low[j] = offset[j], 0.0
+                sum_high[j] = sum_low[j] = 0.0
             for r in range(rows):
                 row_high, row_low = scratch[0, r], scratch[1, r]
                 if row_high[i] == 0.0:  # most of a dummy column
                     continue
                 a_high, a_low = _multiply(row_high[i], row_low[i], w[start + r], 0.0)
                 for j in range(i + 1):
-                    high = _fma(a_high, row_high[j], sum_high[j])
-                    lost = _fma(a_high, row_high[j], sum_high[j] - high)
+                    # two_sum, whose last step also recovers the product's own rounding.
+                    before = sum_high[j]
+                    sum_high[j] = after = before + a_high * row_high[j]
+                    part = after - before
+                    lost = (before - (after - part)) + _fma(a_high, row_high[j], -part)
                     sum_low[j] += _fma(a_high, row_low[j], _fma(a_low, row_high[j], lost))
-                    sum_high[j] = high
             for j in range(i + 1):
                 total[0, i, j], total[1, i, j] = add(
-                    total[0, i, j], total[1, i, j], sum_high[j] - offset[j], sum_low[j]
+                    total[0, i, j], total[1, i, j], sum_high[j], sum_low[j]
                 )
 
 

@@ -109,7 +109,7 @@ def block_moments(block: Block, shift: Array, precise: bool, rows: Array | None 
         z[:, 0] = 1
         if precise:
             z[:, 1:-1], z[:, -1] = block.x[run], block.y[run]
-            scratch = np.empty((2, extended.RUN + 2, m))
+            scratch = np.empty((2, extended.RUN + 1, m))
             weights = np.ones(len(z)) if w is None else w.copy()
             extended.add_cross_products(z, weights, shift, total, scratch)
             continue

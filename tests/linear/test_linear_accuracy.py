@@ -167,7 +167,7 @@ def test_precise_cross_products_keep_thirty_digits(seed, power):
     rng = np.random.default_rng(seed)
     z = (rng.standard_normal((150, 1)) + rng.standard_normal((150, 3))) * [1, 10**power, 1e-9]
     w, shift, total = rng.exponential(size=150) ** 4, 1.1 * z[0], np.zeros((2, 3, 3))
-    extended.add_cross_products(z, w, shift, total, np.empty((2, extended.RUN + 2, 3)))
+    extended.add_cross_products(z, w, shift, total, np.empty((2, extended.RUN + 1, 3)))
     exactly = np.vectorize(Fraction, otypes=[object])
     shifted = exactly(z) - exactly(shift)
     errors = (shifted.T * exactly(w)) @ shifted - exactly(total).sum(axis=0)
