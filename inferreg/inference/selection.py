@@ -43,10 +43,6 @@ class Selection:
     seed: int
     in_time_order: bool = False
 
-    @property
-    def is_lasso(self) -> bool:
-        return self.tuned.path.l1_ratio == 1 and not self.penalty.relax
-
     @cached_property
     def full(self) -> Regression | None:
         """Least squares on every term, where there are rows enough to rely on it."""
@@ -153,7 +149,7 @@ class Selection:
         return replace(self, penalty=penalty, tuned=replace(tuned, index=index))
 
     def polyhedral(self, level: float, sigma: float | None) -> tuple[pd.DataFrame, list[Note]]:
-        if not self.is_lasso or not self.tuned.lam:
+        if not self.tuned.is_lasso or not self.tuned.lam:
             raise InferregError(
                 "method='polyhedral' is for the plain lasso. Use 'debiased' or 'split'."
             )

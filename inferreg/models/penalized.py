@@ -1,35 +1,32 @@
 """The result of `ridge`, `lasso` and `elastic_net`."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from inferreg.arrays import Array, row_squares
+from inferreg.arrays import Array
 from inferreg.data.folds import ForwardFolds
 from inferreg.errors import InferregError, choice, confidence_level, positive, whole_number
-from inferreg.formatting import figure, quoted
+from inferreg.formatting import figure
 from inferreg.inference.likelihood import information_criteria, log_likelihood
 from inferreg.inference.regression import descent_notes
 from inferreg.inference.selection import Selection
-from inferreg.inference.shrinkage import bias_and_variance, condition_numbers, ridge_loadings
+from inferreg.inference.shrinkage import bias_and_variance, ridge_loadings
 from inferreg.inference.tables import estimates_table, explained
 from inferreg.models.base import Fit, selected_names
 from inferreg.models.linear import trace_table
+from inferreg.models.penalized_notes import collinearity_notes, degenerate_notes, edge_notes
 from inferreg.models.translation import Objective, Translated, translate
-from inferreg.notes import Note, caution, info, warn
+from inferreg.notes import Note, caution, warn
 from inferreg.solvers.gradient import Descent
-from inferreg.solvers.problem import Problem
 from inferreg.tuning.cells import Cells
 from inferreg.tuning.nested import Procedure
 from inferreg.tuning.penalty import Penalty, Tuned
 
 OPTIMALITY = 1e-6
-_RIDGE_CONDITION = 1e10  # of the penalised columns; beyond it fewer than six digits are sure
 
 
 def residual_sum(cells: Cells, coef: Array) -> float:
@@ -41,27 +38,6 @@ def residual_sum(cells: Cells, coef: Array) -> float:
     rss = cells.design.total(lambda b: b.weights @ (b.y - b.x @ coef[1:] - coef[0]) ** 2)
     size = scale + cells.weights.sum() * cells.design.pivot[-1] ** 2
     return float(rss) if rss > 1e-28 * size else 0.0
-
-
-def degenerate_notes(problem: Problem, likelihood: float, names: Sequence[str]) -> list[Note]:
-    """On a response with nothing to explain, and on unpenalised terms that repeat each other."""
-    notes = []
-    if problem.yy == 0:
-        message = "The response is constant, or the unpenalised terms fit it exactly."
-        notes.append(caution("constant_response", f"{message} There is nothing to select."))
-    elif math.isnan(likelihood):
-        message = (
-            "The fit is exact, so there is no log-likelihood, AIC or BIC. Either the response was "
-            "calculated from the predictors, or there are as many terms as rows."
-        )
-        notes.append(caution("exact_fit", message))
-    if len(problem.free_y) < len(problem.free):
-        message = (
-            f"The unpenalised terms ({quoted((names[j] for j in problem.free), 3)}) are redundant "
-            "among themselves, so their separate coefficients are arbitrary. Drop or penalise some."
-        )
-        notes.append(caution("unpenalized_redundant", message))
-    return notes
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -189,80 +165,14 @@ class PenalizedFit(Fit):
                 "Use a larger lambda, or drop nearly duplicate columns."
             )
             notes.append(caution("not_optimal", message))
-        notes += degenerate_notes(problem, self.log_likelihood, self._design.encoding.names)
-        return (*notes, *self._fitting_notes, *self._collinearity_notes(), *self._edge_notes())
-
-    def _collinearity_notes(self) -> list[Note]:
-        problem, b, lam = self._tuned.path.problem, self._tuned.b, self.lam
-        if lam and self.l1_ratio == 0 and problem.scaling.standardize:
-            if not condition_numbers(problem, np.array([lam]))[0] > _RIDGE_CONDITION:
-                return []
-            message = (
-                "Lambda is too small for columns this collinear, so the ridge coefficients have "
-                "lost digits. Use a larger lambda, or ols, which works at higher precision."
-            )
-            return [caution("ridge_ill_conditioned", message)]
-        if lam and self._selection.is_lasso and b.any():
-            gradient = np.abs(problem.c - problem.times(b[None])[0])
-            tied = np.flatnonzero((b == 0) & (np.abs(gradient - lam) <= 1e-9 * lam))
-            names = [self._design.encoding.names[j] for j in tied]
-            message = (
-                f"The lasso left out {quoted(names, 3)}, which may stand in for selected terms at "
-                "no cost: the predictions are unique, but the selection need not be. The elastic "
-                "net shares an effect among such terms."
-            )
-            return [info("selection_not_unique", message)] if names else []
-        return []
-
-    @property
-    def _grid_falls_short(self) -> bool:
-        """Whether the default grid ends far from least squares, which may predict better."""
-        path, curve, penalty = self._tuned.path, self._tuned.curve, self._penalty
-        problem = path.problem
-        if curve is None or penalty.lambdas or penalty.lam is not None or problem.wide:
-            return False
-        if not path.l1_ratio:
-            return False
-        values, vectors = problem.spectrum
-        plain = vectors @ (problem.effects / values)
-        last, least = problem.mean_squares(np.array([path.b[-1], plain]))
-        unused = max(len(values) - int(np.count_nonzero(path.b[-1])), 1)
-        spare = problem.n - problem.free_df - len(values)  # positive, since it is not wide
-        by_chance = special.fdtri(unused, spare, 0.999) * unused / spare
-        if last - least <= max(0.01, by_chance) * least + 1e-8 * problem.yy:
-            return False
-        at_limit = path.lambdas[-1] <= 1.01e-6 * path.lambdas[0]
-        if at_limit and curve.mse[-1] <= (curve.mse + curve.std_error)[curve.minimum]:
-            return True
-        # The error can level off long before collinear columns are told apart; then generalised
-        # cross-validation prefers least squares.
-        return bool(least * (problem.n / spare) ** 2 < curve.mse.min())
-
-    def _edge_notes(self) -> list[Note]:
-        curve, name = self._tuned.curve, self._title
-        if self._grid_falls_short:
-            remedy = "The columns are nearly collinear: centre any powers, or use ols"
-            if not self._penalty.scaling.standardize:
-                remedy = "Standardise the columns"
-            elif self.l1_ratio < 1 and not self._penalty.unit_free:
-                remedy = "Leave l1_ratio to be chosen; or if columns are nearly collinear, use ols"
-            message = (
-                f"Even the smallest lambda tried penalises the {name} heavily, so a better fit "
-                f"may have been missed. {remedy}."
-            )
-            return [caution("lambda_out_of_reach", message)]
-        if curve is None or len(curve.mse) < 2 or 0 < curve.minimum < len(curve.mse) - 1:
-            return []
-        if self._penalty.lambdas:
-            message = f"The best {name} lambda is at an end of those given. Try some beyond it."
-            return [info("lambda_at_edge", message)]
-        if curve.minimum == 0:
-            message = (
-                f"For {name}, the empty model is best: no predictor lowers the held-out error."
-            )
-            return [info("empty_model_best", message)]
-        message = f"For {name}, no penalty is best: held-out error is least at the smallest lambda."
-        return [info("no_penalty_best", message)]
+        names = self._design.encoding.names
+        return (
+            *notes,
+            *degenerate_notes(problem, self.log_likelihood, names),
+            *self._fitting_notes,
+            *collinearity_notes(self._tuned, names),
+            *edge_notes(self._tuned, self._penalty, self._title),
+        )
 
     @property
     def _title(self) -> str:
@@ -316,9 +226,6 @@ class PenalizedFit(Fit):
             "centred on the true coefficients, so it gives no interval for them: use infer().",
             assumptions="a fixed lambda, and independent rows with noise of equal variance.",
         )
-
-    def _sampling_errors(self) -> Array:
-        return np.sqrt(row_squares(ridge_loadings(self._selection)))[-len(self.coef) :]
 
     def bias_variance(self) -> pd.DataFrame:
         """Ridge's total variance, estimated squared bias and condition number at each lambda."""

@@ -11,7 +11,8 @@ from inferreg.formatting import figure
 from inferreg.inference.likelihood import information_criteria, log_likelihood
 from inferreg.inference.tables import estimates_table
 from inferreg.models.base import Fit, selected_names
-from inferreg.models.penalized import degenerate_notes, residual_sum
+from inferreg.models.penalized import residual_sum
+from inferreg.models.penalized_notes import degenerate_notes
 from inferreg.notes import Note, caution, info
 from inferreg.solvers.subset import MOST_SEARCHED
 from inferreg.tuning.cells import Cells

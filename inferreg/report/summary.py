@@ -114,6 +114,8 @@ def _error(results: Results) -> str:
         amount = short(float(f"{rate * typical:.2g}"))
         miss = f"{figure(100 * rate, 2)}% (about {amount} at a typical {short(typical, 3)})"
         guess = f"{figure(100 * other, 2)}%"
+        if max(rate, other) >= 1:  # nothing can be too low by 100% or more
+            miss, guess = (f"a factor of {figure(1 + v, 3)}" for v in (rate, other))
     elif results.data.weights:
         miss += " (weighted)"
     gain = 1 - error / baseline if baseline else math.nan

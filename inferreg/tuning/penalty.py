@@ -20,6 +20,10 @@ class Tuned:
     fold_violation: float = 0.0
 
     @property
+    def is_lasso(self) -> bool:
+        return self.path.l1_ratio == 1 and not self.path.relaxed
+
+    @property
     def lam(self) -> float:
         return float(self.path.lambdas[self.index])
 

@@ -142,5 +142,14 @@ def test_the_stated_error_is_that_of_held_out_rows():
     assert list(map(float, stated.groups())) == pytest.approx(np.sqrt(expected), rel=5e-3)
 
 
+def test_a_large_error_in_a_logged_response_is_a_factor_and_not_a_percentage():
+    x, e = np.random.default_rng(0).standard_normal((2, 200))
+    data = pd.DataFrame({"x": x, "y": np.exp(x + e)})
+    train, test = data[:100], data[100:]
+    errors = np.log(test["y"]) - smf.ols("np.log(y) ~ x", train).fit().predict(test)
+    stated = re.search(r"a factor of ([\d.]+),", repr(quick("log(y) ~ x", train, test=test)))
+    assert float(stated[1]) == pytest.approx(np.exp(np.sqrt(np.mean(errors**2))), rel=5e-3)
+
+
 def test_a_model_worse_than_the_mean_is_not_recommended():
     assert "Guessing the mean predicts clearly better" in repr(quick("sales ~ 0 + area", shops()))

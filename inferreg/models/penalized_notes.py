@@ -1,0 +1,109 @@
+"""What a reader of a penalised fit must be told: degenerate data, and a grid that ends too soon."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import special
+
+from inferreg.formatting import quoted
+from inferreg.inference.shrinkage import condition_numbers
+from inferreg.notes import Note, caution, info
+from inferreg.solvers.problem import Problem
+from inferreg.tuning.penalty import Penalty, Tuned
+
+_RIDGE_CONDITION = 1e10  # of the penalised columns; beyond it fewer than six digits are sure
+
+
+def degenerate_notes(problem: Problem, likelihood: float, names: Sequence[str]) -> list[Note]:
+    """On a response with nothing to explain, and on unpenalised terms that repeat each other."""
+    notes = []
+    if problem.yy == 0:
+        message = "The response is constant, or the unpenalised terms fit it exactly."
+        notes.append(caution("constant_response", f"{message} There is nothing to select."))
+    elif math.isnan(likelihood):
+        message = (
+            "The fit is exact, so there is no log-likelihood, AIC or BIC. Either the response was "
+            "calculated from the predictors, or there are as many terms as rows."
+        )
+        notes.append(caution("exact_fit", message))
+    if len(problem.free_y) < len(problem.free):
+        message = (
+            f"The unpenalised terms ({quoted((names[j] for j in problem.free), 3)}) are redundant "
+            "among themselves, so their separate coefficients are arbitrary. Drop or penalise some."
+        )
+        notes.append(caution("unpenalized_redundant", message))
+    return notes
+
+
+def collinearity_notes(tuned: Tuned, names: Sequence[str]) -> list[Note]:
+    problem, b, lam = tuned.path.problem, tuned.b, tuned.lam
+    if lam and tuned.path.l1_ratio == 0 and problem.scaling.standardize:
+        if not condition_numbers(problem, np.array([lam]))[0] > _RIDGE_CONDITION:
+            return []
+        message = (
+            "Lambda is too small for columns this collinear, so the ridge coefficients have "
+            "lost digits. Use a larger lambda, or ols, which works at higher precision."
+        )
+        return [caution("ridge_ill_conditioned", message)]
+    if lam and tuned.is_lasso and b.any():
+        gradient = np.abs(problem.c - problem.times(b[None])[0])
+        tied = np.flatnonzero((b == 0) & (np.abs(gradient - lam) <= 1e-9 * lam))
+        tied_names = [names[j] for j in tied.tolist()]
+        message = (
+            f"The lasso left out {quoted(tied_names, 3)}, which may stand in for selected terms "
+            "at no cost: the predictions are unique, but the selection need not be. The elastic "
+            "net shares an effect among such terms."
+        )
+        return [info("selection_not_unique", message)] if tied_names else []
+    return []
+
+
+def _grid_falls_short(tuned: Tuned, penalty: Penalty) -> bool:
+    """Whether the default grid ends far from least squares, which may predict better."""
+    path, curve = tuned.path, tuned.curve
+    problem = path.problem
+    if curve is None or penalty.lambdas or penalty.lam is not None or problem.wide:
+        return False
+    if not path.l1_ratio:
+        return False
+    values, vectors = problem.spectrum
+    plain = vectors @ (problem.effects / values)
+    last, least = problem.mean_squares(np.array([path.b[-1], plain]))
+    unused = max(len(values) - int(np.count_nonzero(path.b[-1])), 1)
+    spare = problem.n - problem.free_df - len(values)  # positive, since it is not wide
+    by_chance = special.fdtri(unused, spare, 0.999) * unused / spare
+    if last - least <= max(0.01, by_chance) * least + 1e-8 * problem.yy:
+        return False
+    at_limit = path.lambdas[-1] <= 1.01e-6 * path.lambdas[0]
+    if at_limit and curve.mse[-1] <= (curve.mse + curve.std_error)[curve.minimum]:
+        return True
+    # The error can level off long before collinear columns are told apart; then generalised
+    # cross-validation prefers least squares.
+    return bool(least * (problem.n / spare) ** 2 < curve.mse.min())
+
+
+def edge_notes(tuned: Tuned, penalty: Penalty, name: str) -> list[Note]:
+    """On a best lambda that lies at an end of the grid, or beyond it."""
+    curve = tuned.curve
+    if _grid_falls_short(tuned, penalty):
+        remedy = "The columns are nearly collinear: centre any powers, or use ols"
+        if not penalty.scaling.standardize:
+            remedy = "Standardise the columns"
+        elif tuned.path.l1_ratio < 1 and not penalty.unit_free:
+            remedy = "Leave l1_ratio to be chosen; or if columns are nearly collinear, use ols"
+        message = (
+            f"Even the smallest lambda tried penalises the {name} heavily, so a better fit "
+            f"may have been missed. {remedy}."
+        )
+        return [caution("lambda_out_of_reach", message)]
+    if curve is None or len(curve.mse) < 2 or 0 < curve.minimum < len(curve.mse) - 1:
+        return []
+    if penalty.lambdas:
+        message = f"The best {name} lambda is at an end of those given. Try some beyond it."
+        return [info("lambda_at_edge", message)]
+    if curve.minimum == 0:
+        message = f"For {name}, the empty model is best: no predictor lowers the held-out error."
+        return [info("empty_model_best", message)]
+    message = f"For {name}, no penalty is best: held-out error is least at the smallest lambda."
+    return [info("no_penalty_best", message)]
