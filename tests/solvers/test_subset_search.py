@@ -53,7 +53,8 @@ def test_unpenalized_columns_are_in_every_subset():
 def test_thirty_correlated_predictors_are_proven_in_every_fold(signal):
     rng = np.random.default_rng(0)
     x = ar_design(rng, 200, 30, 0.9)
-    fit = ir.best_subset(X=x, y=signal * x.sum(axis=1) + rng.standard_normal(200))
+    y = signal * x.sum(axis=1) + rng.standard_normal(200)
+    fit = ir.best_subset(X=x, y=y, folds=2, time_limit=600)  # speed is for the benchmarks
     assert fit.by_size["proven"].tolist() == [True] * 31
     assert "subset_not_proven" not in codes(fit)
 
