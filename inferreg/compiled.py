@@ -7,6 +7,10 @@ from typing import Any
 import numba
 from numba.core import event
 
+# NUMBA_CACHE_DIR, or else the user's cache folder. Never numba's default, beside the source: pip
+# would leave those files behind, and their folder would then shadow a later editable install.
+_CACHES = "UserProvidedCacheLocator,UserWideCacheLocator"
+
 
 class _CompileNotice(event.Listener):
     """Explains the pause, once, when one of our kernels is not in the cache."""
@@ -28,10 +32,13 @@ event.register("numba:compile", _CompileNotice())
 
 def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    theirs, numba.config.CACHE_LOCATOR_CLASSES = numba.config.CACHE_LOCATOR_CLASSES, _CACHES
     try:
         return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # neither the install nor the user's cache folder is writable
+    except RuntimeError:  # no cache folder is writable
         return numba.njit(**options)(function)
+    finally:
+        numba.config.CACHE_LOCATOR_CLASSES = theirs
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,0 +1,38 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+SOURCE = """
+from inferreg.compiled import kernel
+
+@kernel
+def twice(x):
+    return 2 * x
+
+assert twice(4) == 8
+"""
+
+
+def cached_after_a_run(folder, **variables):
+    """The top folders that hold compiled code, after a module in `install` runs a kernel."""
+    (folder / "install").mkdir()
+    (folder / "install" / "module.py").write_text(SOURCE)
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("NUMBA_")}
+    environment |= {name: str(folder / path) for name, path in variables.items()}
+    subprocess.run([sys.executable, folder / "install" / "module.py"], env=environment, check=True)
+    return {path.relative_to(folder).parts[0] for path in folder.rglob("*.nb[ic]")}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="XDG_CACHE_HOME is Linux's")
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({"XDG_CACHE_HOME": "user"}, {"user"}),
+        ({"XDG_CACHE_HOME": "user", "NUMBA_CACHE_DIR": "chosen"}, {"chosen"}),
+        ({"XDG_CACHE_HOME": "install/module.py/unwritable"}, set()),
+    ],
+)
+def test_compiled_kernels_never_go_into_the_install(tmp_path, variables, expected):
+    assert cached_after_a_run(tmp_path, **variables) == expected
