@@ -99,7 +99,8 @@ def _check_terms(results: Results) -> None:
     for name, model in results.models.items():
         aliased = results.linear.aliased if results.linear and name in ("mle", "ols") else []
         known = [term.term for term in model.terms if math.isfinite(term.estimate)]
-        if sorted([*known, *aliased]) != sorted(results.encoding.coefficient_names):
+        expected = results.encoding.coefficient_names[int(not results.encoding.intercept) :]
+        if sorted([*known, *aliased]) != sorted(expected):
             raise ValueError(f"the terms of '{name}' are not those of the formula")
 
 

@@ -1,17 +1,14 @@
 import json
-from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from report_support import section, shops
+from report_support import shops
 
 import inferreg as ir
 
-VERSION_1 = Path(__file__).parent / "results-version-1.json"  # never to be made again
 FORMULA = "log(sales) ~ scale(staff) + ns(area, 3) + town"
 
 
@@ -60,28 +57,6 @@ def test_loaded_predictions_are_those_of_the_fit(saved, model, kind):
     expected = getattr(ir, model)(FORMULA, shops()).predict_interval(new, 0.9, kind)
     loaded = ir.load(saved[1]).predict_interval(new, 0.9, kind, model)
     pd.testing.assert_frame_equal(loaded, expected, rtol=1e-10)
-
-
-def test_version_1_opens_whole():
-    analysis, document = ir.load(VERSION_1), json.loads(VERSION_1.read_text())
-
-    def assert_holds(new, old):
-        if isinstance(old, dict):
-            for key in old:
-                assert_holds(new[key], old[key])
-        elif isinstance(old, list):
-            for pair in zip(new, old, strict=True):
-                assert_holds(*pair)
-        else:
-            assert new == old
-
-    assert_holds(json.loads(analysis.to_json()), document)
-    penguins = ir.datasets.penguins().dropna()
-    fit = smf.ols("np.log(body_mass_g) ~ flipper_length_mm * sex + species", penguins).fit()
-    expected = fit.get_prediction(penguins).conf_int(obs=True)
-    found = analysis.predict_interval(penguins, kind="observation", model="ols")
-    np.testing.assert_allclose(found[["low", "high"]], expected, rtol=1e-9)
-    assert "333 of 344 rows" in section(analysis.to_html(), "summary")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,61 @@
+"""Files that a release saved open whole, and answer as that release did. Never remake them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import statsmodels.formula.api as smf
+from freeze_results import answers
+from numpy.testing import assert_allclose
+
+import inferreg as ir
+
+HERE = Path(__file__).parent
+
+
+def every(pattern):
+    paths = sorted(HERE.glob(f"version-*/{pattern}"))
+    return pytest.mark.parametrize("path", paths, ids=lambda p: f"{p.parent.name}/{p.stem}")
+
+
+def assert_holds(new, old):
+    if isinstance(old, dict):
+        for key in old:
+            assert_holds(new[key], old[key])
+    elif isinstance(old, list):
+        for pair in zip(new, old, strict=True):
+            assert_holds(*pair)
+    else:
+        assert new == old
+
+
+@every("*.json")
+def test_nothing_is_lost_and_every_section_renders(path):
+    analysis, document = ir.load(path), json.loads(path.read_text())
+    assert_holds(json.loads(analysis.to_json()), document)
+    page = analysis.to_html()
+    assert all(f'<section id="{name}"' in page for name in document["sections"])
+    assert f"{document['data']['rows_used']} of {document['data']['rows_read']} rows" in page
+
+
+@every("*.answers")
+def test_tables_predictions_and_intervals_are_the_releases(path):
+    frozen = json.loads(path.read_text())
+    found = answers(ir.load(path.with_suffix(".json")), path.with_name("new.csv"))
+    assert list(found) == list(frozen)
+    for name, table in frozen.items():
+        if table == "refused":
+            assert found[name] == "refused", name
+            continue
+        assert (found[name]["index"], found[name]["columns"]) == (table["index"], table["columns"])
+        assert_allclose(found[name]["data"], table["data"], rtol=1e-10, err_msg=name)
+
+
+def test_an_old_file_predicts_as_statsmodels_does():
+    penguins = ir.datasets.penguins().dropna()
+    fit = smf.ols("np.log(body_mass_g) ~ flipper_length_mm * sex + species", penguins).fit()
+    analysis = ir.load(HERE / "version-1" / "penguins.json")
+    found = analysis.predict_interval(penguins, kind="observation", model="ols")
+    expected = fit.get_prediction(penguins).conf_int(obs=True)
+    np.testing.assert_allclose(found[["low", "high"]], expected, rtol=1e-9)
