@@ -20,7 +20,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import inferreg as ir
-from inferreg.inference.debiased import is_exact, node_scores
+from inferreg.inference.selection.debiased import is_exact, node_scores
 
 NEW_ROWS = 100
 SIGNALS = (1.0, -0.8, 0.6, 0.5, -0.4)

@@ -14,8 +14,8 @@ from inferreg.errors import InferregError, InferregWarning
 if TYPE_CHECKING:
     from inferreg import datasets
     from inferreg.analysis.api import Analysis, analyze, export_table, load
-    from inferreg.data.files import read_table
-    from inferreg.data.folds import forward_folds
+    from inferreg.data.design.folds import forward_folds
+    from inferreg.data.readers.files import read_table
     from inferreg.models.fitting import best_subset, elastic_net, lasso, mle, ols, ridge
     from inferreg.models.linear import LinearFit
     from inferreg.models.one_sample import gaussian_mean, proportion
@@ -37,8 +37,8 @@ __all__ = [
 # Loaded on first use, so that `import inferreg` and `inferreg --help` do not wait for pandas.
 _HOMES = {
     "analysis.api": ("Analysis", "analyze", "export_table", "load"),
-    "data.files": ("read_table",),
-    "data.folds": ("forward_folds",),
+    "data.readers.files": ("read_table",),
+    "data.design.folds": ("forward_folds",),
     "models.fitting": ("best_subset", "elastic_net", "lasso", "mle", "ols", "ridge"),
     "models.linear": ("LinearFit",),
     "models.one_sample": ("gaussian_mean", "proportion"),

@@ -32,13 +32,14 @@ event.register("numba:compile", _CompileNotice())
 
 def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    theirs, numba.config.CACHE_LOCATOR_CLASSES = numba.config.CACHE_LOCATOR_CLASSES, _CACHES
+    config: Any = numba.config  # its settings are made at run time
+    theirs, config.CACHE_LOCATOR_CLASSES = config.CACHE_LOCATOR_CLASSES, _CACHES
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no cache folder is writable
         return numba.njit(**options)(function)
     finally:
-        numba.config.CACHE_LOCATOR_CLASSES = theirs
+        config.CACHE_LOCATOR_CLASSES = theirs
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from inferreg.arrays import Array
-from inferreg.data.request import Request
+from inferreg.data.design.request import Request
 from inferreg.models.settings import Settings, fit_alone
 from inferreg.notes import warn
 

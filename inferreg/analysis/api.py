@@ -12,8 +12,8 @@ import pandas as pd
 
 from inferreg.analysis.command import rerun_command
 from inferreg.errors import InferregError, choice, confidence_level, whole_number
-from inferreg.inference.conformal import Conformal
-from inferreg.inference.prediction import Predictor
+from inferreg.inference.prediction.conformal import Conformal
+from inferreg.inference.prediction.predictor import Predictor
 from inferreg.models.base import Fit, interval_table
 from inferreg.models.settings import LINEAR, MODELS, split_arguments
 from inferreg.notes import Note, collected, warn

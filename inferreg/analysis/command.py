@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from inferreg.data.folds import ForwardFolds
+from inferreg.data.design.folds import ForwardFolds
 
 _FLAGS = {"relax": "--relax", "standardize": "--no-standardize", "intercept": "--no-intercept"}
 

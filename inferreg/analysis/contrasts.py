@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array
-from inferreg.data.encoding import Encoding, Factor, Input
-from inferreg.data.new_rows import encode_frame
-from inferreg.data.raw import label_of
-from inferreg.data.source import date_label
+from inferreg.data.design.new_rows import encode_frame
+from inferreg.data.formula.encoding import Encoding, Factor, Input
+from inferreg.data.cells.raw import label_of
+from inferreg.data.sources.source import date_label
 from inferreg.formatting import short
 from inferreg.results.records import Variable
 

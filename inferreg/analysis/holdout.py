@@ -6,17 +6,17 @@ import numpy as np
 
 from inferreg.analysis.recording import thinned
 from inferreg.arrays import Array, row_squares
-from inferreg.inference.conformal import HeldOut
+from inferreg.inference.prediction.conformal import HeldOut
 from inferreg.inference.tables import critical_value
 from inferreg.models.base import Fit
 from inferreg.results.records import Coverage, Example, Predictions
 
 
 def _classical_margins(fit: Fit, level: float) -> Array:
-    held, cells = fit._held_out, fit._resampling.cells
+    held, pieces = fit._held_out, fit._resampling.pieces
     margins = np.full(len(held.block), np.nan)
-    for split, (training, _) in enumerate(cells.folds.splits()):
-        least, own = cells.least_squares(training), held.split == split
+    for split, (training, _) in enumerate(pieces.folds.splits()):
+        least, own = pieces.least_squares(training), held.split == split
         if least.df_resid:
             reach = row_squares(
                 (held.block.x[own] - least.shift[1:-1]) @ least.basis[1:] + least.basis[0]

@@ -12,12 +12,12 @@ import pandas as pd
 
 from inferreg.analysis.contrasts import LOGS
 from inferreg.arrays import Array
-from inferreg.data.design import Block, Design
+from inferreg.data.design.blocks import Block, Design
 from inferreg.errors import InferregError
-from inferreg.inference.diagnostics import diagnose
-from inferreg.inference.influence import row_table
+from inferreg.inference.diagnostics.influence import row_table
+from inferreg.inference.diagnostics.verdicts import diagnose
 from inferreg.inference.likelihood import information_criteria, normal_coverage
-from inferreg.inference.prediction import Geometry, prediction_df
+from inferreg.inference.prediction.predictor import Geometry, prediction_df
 from inferreg.inference.tables import with_adjusted_p
 from inferreg.models.base import Fit
 from inferreg.models.linear import LinearFit
@@ -144,7 +144,7 @@ def _path_tuning(fit: PenalizedFit, deviations: Array) -> r.Tuning:
                 for name, column in fit.bias_variance().drop(columns="lam").items()
             }
     size = fit.n_obs * fit._design.width
-    if tuned.curve and fit._cells.folds.random and size <= _MOST_RESEEDED:
+    if tuned.curve and fit._pieces.folds.random and size <= _MOST_RESEEDED:
         runs = fit.reseeded(10 if size <= 1e5 else 5)
         times = Counter(term for selected in runs["selected"] for term in selected)
         sometimes = [term for term, n in times.most_common() if n < len(runs)]

@@ -12,10 +12,10 @@ from inferreg import __version__
 from inferreg.analysis import effects, recording
 from inferreg.analysis.contrasts import Inputs
 from inferreg.analysis.holdout import held_out_predictions
-from inferreg.data.request import Request
+from inferreg.data.design.request import Request
 from inferreg.errors import InferregError
 from inferreg.formatting import listing
-from inferreg.inference.debiased import Scores, is_exact
+from inferreg.inference.selection.debiased import Scores, is_exact
 from inferreg.models.base import Fit, Resampling
 from inferreg.models.linear import LinearFit
 from inferreg.models.penalized import PenalizedFit
@@ -153,7 +153,7 @@ def _disagreement(checks: Sequence[r.Check]) -> list[Note]:
 def run_analysis(request: Request, settings: Settings, plan: Plan) -> r.Results:
     resampling = settings.resampling(request)
     design, level, run = resampling.design, plan.level, _fit(plan, resampling, settings)
-    cells, linear, fits = resampling.cells, run.linear, run.fits
+    pieces, linear, fits = resampling.pieces, run.linear, run.fits
     checks = cross_check(fits, level)
 
     announce("Examining the residuals")
@@ -165,7 +165,7 @@ def run_analysis(request: Request, settings: Settings, plan: Plan) -> r.Results:
         test = recording.likelihood_ratio_record(linear, fit_linear("ols", smaller, settings))
         details = replace(details, against=test)
     problems = [note for item in (details.diagnostics if details else ()) for note in item.notes()]
-    nested = cells.folds.size > 2
+    nested = pieces.folds.size > 2
     comparison = (
         run.comparison(request.read)
         if plan.test is not None
@@ -191,7 +191,7 @@ def run_analysis(request: Request, settings: Settings, plan: Plan) -> r.Results:
 
     announce("Calibrating prediction intervals")
     deviations = (
-        cells.problem(cells.everything, Scaling()).deviation if design.width else np.zeros(0)
+        pieces.problem(pieces.everything, Scaling()).deviation if design.width else np.zeros(0)
     )
     models = {
         name: recording.model_record(
@@ -237,6 +237,6 @@ def run_analysis(request: Request, settings: Settings, plan: Plan) -> r.Results:
         selection=selection,
         predictions=predictions,
         audit=audit,
-        provenance=r.Provenance(resampling.seed, cells.folds.description, versions, plan.command),
+        provenance=r.Provenance(resampling.seed, pieces.folds.description, versions, plan.command),
         encoding=design.encoding,
     )

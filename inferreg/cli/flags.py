@@ -109,7 +109,7 @@ def _numbers(name: str, texts: list[str]) -> list[float]:
 
 
 def _folds(text: str) -> Any:
-    from inferreg.data.folds import forward_folds
+    from inferreg.data.design.folds import forward_folds
 
     kind, _, number = text.partition(":")
     if kind == "forward" and number.isdecimal():
@@ -138,7 +138,7 @@ def keywords(flags: dict[str, Any]) -> dict[str, Any]:
 
 def _formula(response: str | None, formula: str | None) -> str:
     if response is not None and formula is None:
-        from inferreg.data.formula import quote_name
+        from inferreg.data.formula.parsing import quote_name
 
         return f"{quote_name(response)} ~ ."
     if formula is not None and response is None:

@@ -39,7 +39,7 @@ def exit_status() -> Iterator[None]:
 
 @contextmanager
 def _cluster(address: str) -> Iterator[None]:
-    from inferreg.data.source import use_cluster
+    from inferreg.data.sources.source import use_cluster
 
     try:
         from distributed import Client

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array, root
-from inferreg.data.expression import SMOOTH, Node, evaluate
-from inferreg.data.syntax import Token, parse_expression, tokenize
+from inferreg.data.formula.expression import SMOOTH, Node, evaluate
+from inferreg.data.formula.syntax import Token, parse_expression, tokenize
 from inferreg.errors import InferregError, suggestion
 from inferreg.formatting import quoted
 from inferreg.inference.hypotheses import joint_table, wald

@@ -8,11 +8,11 @@ import pandas as pd
 from scipy import special
 
 from inferreg.arrays import Array, row_squares
-from inferreg.data.design import Block
+from inferreg.data.design.blocks import Block
 from inferreg.errors import InferregError
 from inferreg.formatting import quoted
+from inferreg.inference.covariance.scores import Whitened
 from inferreg.inference.regression import Regression
-from inferreg.inference.scores import Whitened
 from inferreg.inference.tables import estimates_table, f_test_p
 from inferreg.solvers.least_squares import LeastSquares
 

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array, root
-from inferreg.data.design import Block, Design
+from inferreg.data.design.blocks import Block, Design
 from inferreg.errors import InferregError
 from inferreg.formatting import count, level_text, listing, percent, quoted
-from inferreg.inference.covariance import Covariance, CovarianceChoice
+from inferreg.inference.covariance.base import Covariance, CovarianceChoice
+from inferreg.inference.covariance.sandwich import covariance
 from inferreg.inference.likelihood import log_likelihood, normal_coverage
-from inferreg.inference.sandwich import covariance
 from inferreg.inference.tables import critical_value, estimates_table, two_sided_p
 from inferreg.moments.products import moments
 from inferreg.notes import Note, caution, info

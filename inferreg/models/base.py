@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array
-from inferreg.data.design import Design
-from inferreg.data.folds import make_folds
+from inferreg.data.design.blocks import Design
+from inferreg.data.design.folds import make_folds
 from inferreg.formatting import figure, p_value
-from inferreg.inference.conformal import Conformal, HeldOut, calibrate
-from inferreg.inference.prediction import Predictor
+from inferreg.inference.prediction.conformal import Conformal, HeldOut, calibrate
+from inferreg.inference.prediction.predictor import Predictor
 from inferreg.notes import Note, warn
-from inferreg.tuning.cells import Cells, divide
 from inferreg.tuning.nested import Procedure, outer_fits
+from inferreg.tuning.pieces import Pieces, divide
 
 
 def _as_text(column: pd.Series) -> pd.Series:
@@ -63,14 +63,14 @@ class Printable(ABC):
 
 @dataclass(frozen=True)
 class Resampling:
-    """The user's `folds` and `seed`, and the cells that they give, made when first needed."""
+    """The user's `folds` and `seed`, and the pieces that they give, made when first needed."""
 
     design: Design
     folds: Any = 10
     seed: int = 0
 
     @cached_property
-    def cells(self) -> Cells:
+    def pieces(self) -> Pieces:
         return divide(self.design, make_folds(self.design, self.folds, self.seed))
 
 
@@ -119,17 +119,17 @@ class Fit(Printable):
 
     @cached_property
     def _outer_coefs(self) -> Array:
-        return outer_fits(self._resampling.cells, self._procedure)
+        return outer_fits(self._resampling.pieces, self._procedure)
 
     @cached_property
     def _held_out(self) -> HeldOut:
-        folds, seed = self._resampling.cells.folds, self._resampling.seed
+        folds, seed = self._resampling.pieces.folds, self._resampling.seed
         return HeldOut.of(self._design, folds, self._outer_coefs, seed)
 
     @cached_property
     def _conformal(self) -> Conformal:
-        cells, seed = self._resampling.cells, self._resampling.seed
-        return calibrate(cells, self._procedure, seed, lambda: self._held_out)
+        pieces, seed = self._resampling.pieces, self._resampling.seed
+        return calibrate(pieces, self._procedure, seed, lambda: self._held_out)
 
     def _predictor(self) -> Predictor:
         return Predictor(

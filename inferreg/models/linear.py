@@ -11,13 +11,13 @@ from inferreg.arrays import Array, root
 from inferreg.errors import InferregError
 from inferreg.formatting import figure, listing, p_value, short
 from inferreg.inference import expressions, hypotheses
-from inferreg.inference.diagnostics import diagnose
-from inferreg.inference.influence import influence, variance_inflation
+from inferreg.inference.diagnostics.influence import influence, variance_inflation
+from inferreg.inference.diagnostics.residual_tests import ResidualTests, residual_tests
+from inferreg.inference.diagnostics.sensitivity import Sensitivity
+from inferreg.inference.diagnostics.verdicts import diagnose
 from inferreg.inference.likelihood import information_criteria, sigma_interval
-from inferreg.inference.prediction import Geometry, Predictor, prediction_df
+from inferreg.inference.prediction.predictor import Geometry, Predictor, prediction_df
 from inferreg.inference.regression import Regression
-from inferreg.inference.residual_tests import ResidualTests, residual_tests
-from inferreg.inference.sensitivity import Sensitivity
 from inferreg.inference.tables import explained
 from inferreg.models.base import Fit
 from inferreg.notes import Note, caution, info, warn

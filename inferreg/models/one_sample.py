@@ -10,9 +10,9 @@ import pandas as pd
 from scipy import special
 
 from inferreg.arrays import Array
+from inferreg.data.formula.terms import require_numbers
 from inferreg.data.options import ReadOptions
-from inferreg.data.tables import table_source
-from inferreg.data.terms import require_numbers
+from inferreg.data.sources.tables import table_source
 from inferreg.errors import InferregError, number, positive
 from inferreg.formatting import count, figure, quoted
 from inferreg.inference.likelihood import normal_coverage

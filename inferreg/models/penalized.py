@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array
-from inferreg.data.folds import ForwardFolds
+from inferreg.data.design.folds import ForwardFolds
 from inferreg.errors import InferregError, choice, confidence_level, positive, whole_number
 from inferreg.formatting import figure
 from inferreg.inference.likelihood import information_criteria, log_likelihood
 from inferreg.inference.regression import descent_notes
-from inferreg.inference.selection import Selection
-from inferreg.inference.shrinkage import bias_and_variance, ridge_loadings
+from inferreg.inference.selection.intervals import Selection
+from inferreg.inference.selection.shrinkage import bias_and_variance, ridge_loadings
 from inferreg.inference.tables import estimates_table, explained
 from inferreg.models.base import Fit, selected_names
 from inferreg.models.linear import trace_table
@@ -22,21 +22,21 @@ from inferreg.models.penalized_notes import collinearity_notes, degenerate_notes
 from inferreg.models.translation import Objective, Translated, translate
 from inferreg.notes import Note, caution, warn
 from inferreg.solvers.gradient import Descent
-from inferreg.tuning.cells import Cells
+from inferreg.tuning.lambdas import Penalty, Tuned
 from inferreg.tuning.nested import Procedure
-from inferreg.tuning.penalty import Penalty, Tuned
+from inferreg.tuning.pieces import Pieces
 
 OPTIMALITY = 1e-6
 
 
-def residual_sum(cells: Cells, coef: Array) -> float:
+def residual_sum(pieces: Pieces, coef: Array) -> float:
     """From the moments, unless it is so small that they would give rounding."""
-    rss = sum(cells.squared_errors(cell, coef[None])[0] for cell in cells.everything)
-    scale = cells.moments(cells.everything, columns=np.zeros(0, dtype=int)).products[-1, -1]
+    rss = sum(pieces.squared_errors(piece, coef[None])[0] for piece in pieces.everything)
+    scale = pieces.moments(pieces.everything, columns=np.zeros(0, dtype=int)).products[-1, -1]
     if rss > 1e-5 * scale:
         return float(rss)
-    rss = cells.design.total(lambda b: b.weights @ (b.y - b.x @ coef[1:] - coef[0]) ** 2)
-    size = scale + cells.weights.sum() * cells.design.pivot[-1] ** 2
+    rss = pieces.design.total(lambda b: b.weights @ (b.y - b.x @ coef[1:] - coef[0]) ** 2)
+    size = scale + pieces.weights.sum() * pieces.design.pivot[-1] ** 2
     return float(rss) if rss > 1e-28 * size else 0.0
 
 
@@ -55,7 +55,7 @@ class PenalizedFit(Fit):
     """
 
     _penalty: Penalty
-    _cells: Cells
+    _pieces: Pieces
     _tuned: Tuned
     _coefficients: Array
     _descent: Descent | None = None
@@ -71,7 +71,7 @@ class PenalizedFit(Fit):
 
     @cached_property
     def _selection(self) -> Selection:
-        weight, seed = float(self._cells.weights.sum()), self._resampling.seed
+        weight, seed = float(self._pieces.weights.sum()), self._resampling.seed
         forward = isinstance(self._resampling.folds, ForwardFolds)
         return Selection(self._design, self._penalty, self._tuned, weight, seed, forward)
 
@@ -109,7 +109,7 @@ class PenalizedFit(Fit):
     def log_likelihood(self) -> float:
         """The unpenalised likelihood at these coefficients, with noise variance RSS/n."""
         return log_likelihood(
-            residual_sum(self._cells, self._coef), self.n_obs, self._cells.log_weights
+            residual_sum(self._pieces, self._coef), self.n_obs, self._pieces.log_weights
         )
 
     @property
@@ -157,7 +157,7 @@ class PenalizedFit(Fit):
 
     @cached_property
     def notes(self) -> tuple[Note, ...]:
-        notes = [*self._design.notes, *self._cells.folds.notes, *descent_notes(self._descent)]
+        notes = [*self._design.notes, *self._pieces.folds.notes, *descent_notes(self._descent)]
         problem, worst = self._tuned.path.problem, max(self.optimality, self._tuned.fold_violation)
         if not worst <= OPTIMALITY:
             message = (
@@ -235,14 +235,14 @@ class PenalizedFit(Fit):
 
     def reseeded(self, repeats: int = 10) -> pd.DataFrame:
         """The chosen `lam` and the `selected` terms under this fold seed and the next ones."""
-        if self._tuned.curve is None or not self._cells.folds.random:
+        if self._tuned.curve is None or not self._pieces.folds.random:
             raise InferregError("This fit has no random folds, so the seed makes no difference.")
         first, rows = self._resampling.seed, {}
         for seed in range(first, first + whole_number("repeats", repeats, 1)):
             tuned = (
                 self._tuned
                 if seed == first
-                else self._penalty.tune(replace(self._resampling, seed=seed).cells)
+                else self._penalty.tune(replace(self._resampling, seed=seed).pieces)
             )
             selected = selected_names(self._design, tuned.coef)
             rows[seed] = {"lam": tuned.lam, "n_selected": len(selected), "selected": selected}
@@ -255,7 +255,7 @@ class PenalizedFit(Fit):
         is the columns as they were penalised: centred if there is an intercept, and divided by
         their standard deviation if standardised. For a relaxed fit it gives the selection only.
         """
-        moments = self._cells.moments(self._cells.everything, columns=np.zeros(0, dtype=int))
+        moments = self._pieces.moments(self._pieces.everything, columns=np.zeros(0, dtype=int))
         mean, square = moments.products[1] / moments.weight
         spread = math.sqrt(max(square - mean**2 * self._design.encoding.intercept, 0))
         design, scaling = self._design, self._penalty.scaling
@@ -269,7 +269,7 @@ class PenalizedFit(Fit):
     def _chosen_by(self) -> str:
         if self._penalty.lam is not None:
             return "fixed"
-        folds = "leave-one-out" if self._penalty.leave_one_out else self._cells.folds.description
+        folds = "leave-one-out" if self._penalty.leave_one_out else self._pieces.folds.description
         rule = "least error" if self._penalty.rule == "min" else "one-standard-error rule"
         return f"{rule}, {folds}"
 

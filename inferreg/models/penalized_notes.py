@@ -7,10 +7,10 @@ import numpy as np
 from scipy import special
 
 from inferreg.formatting import quoted
-from inferreg.inference.shrinkage import condition_numbers
+from inferreg.inference.selection.shrinkage import condition_numbers
 from inferreg.notes import Note, caution, info
 from inferreg.solvers.problem import Problem
-from inferreg.tuning.penalty import Penalty, Tuned
+from inferreg.tuning.lambdas import Penalty, Tuned
 
 _RIDGE_CONDITION = 1e10  # of the penalised columns; beyond it fewer than six digits are sure
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from inferreg.data.design import Design
-from inferreg.data.folds import UNDIVIDED, fold_labels
-from inferreg.data.request import Request
-from inferreg.data.source import Names
+from inferreg.data.design.blocks import Design
+from inferreg.data.design.folds import UNDIVIDED, fold_labels
+from inferreg.data.design.request import Request
+from inferreg.data.sources.names import Names
 from inferreg.errors import InferregError, choice, number, positive, suggestion, whole_number
-from inferreg.inference.covariance import CovarianceChoice
+from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.regression import descend, regress
 from inferreg.models.base import Fit, Resampling
 from inferreg.models.linear import LinearFit
@@ -19,8 +19,8 @@ from inferreg.models.penalized import PenalizedFit
 from inferreg.models.subset import SubsetFit
 from inferreg.progress import announce
 from inferreg.solvers.problem import Scaling
-from inferreg.tuning.cells import Cells, divide
-from inferreg.tuning.penalty import Penalty
+from inferreg.tuning.lambdas import Penalty
+from inferreg.tuning.pieces import Pieces, divide
 from inferreg.tuning.sizes import SubsetSearch
 
 LINEAR = ("mle", "ols")
@@ -157,18 +157,18 @@ def fit_linear(name: str, resampling: Resampling, settings: Settings) -> LinearF
     return LinearFit(name, resampling, regression.as_mle() if name == "mle" else regression)
 
 
-def _cells(resampling: Resampling, validated: bool) -> Cells:
+def _pieces(resampling: Resampling, validated: bool) -> Pieces:
     if resampling.design.n_obs < 3:
         raise InferregError(f"There are too few rows to fit: {resampling.design.n_obs}.")
-    return resampling.cells if validated else divide(resampling.design, UNDIVIDED)
+    return resampling.pieces if validated else divide(resampling.design, UNDIVIDED)
 
 
 def fit_penalized(name: str, resampling: Resampling, settings: Settings) -> PenalizedFit:
     design = resampling.design
     penalty, solver = settings.penalty(name, design), settings.checked_solver()
     validated = (penalty.lam is None or len(penalty.l1_ratios) > 1) and not penalty.leave_one_out
-    cells = _cells(resampling, validated)
-    tuned = penalty.tune(cells)
+    pieces = _pieces(resampling, validated)
+    tuned = penalty.tune(pieces)
     coef, problem, descent, notes = tuned.coef, tuned.path.problem, None, []
     if name == "ridge" and solver != "direct":
         descent = descend(
@@ -178,13 +178,13 @@ def fit_penalized(name: str, resampling: Resampling, settings: Settings) -> Pena
     elif penalty.lam == 0 or (tuned.lam == 0 and not problem.wide):
         plain = regress(design, CovarianceChoice())
         coef, notes = plain.fit.coef, [note for note in plain.notes() if note.code == "aliased"]
-    return PenalizedFit(name, resampling, penalty, cells, tuned, coef, descent, tuple(notes))
+    return PenalizedFit(name, resampling, penalty, pieces, tuned, coef, descent, tuple(notes))
 
 
 def fit_subset(resampling: Resampling, settings: Settings) -> SubsetFit:
-    cells = _cells(resampling, settings.lam is None)
+    pieces = _pieces(resampling, settings.lam is None)
     search = settings.search(resampling.design)
-    return SubsetFit("best_subset", resampling, search, cells, search.tune(cells))
+    return SubsetFit("best_subset", resampling, search, pieces, search.tune(pieces))
 
 
 def fit_model(name: str, resampling: Resampling, settings: Settings) -> Fit:

@@ -15,8 +15,8 @@ from inferreg.models.penalized import residual_sum
 from inferreg.models.penalized_notes import degenerate_notes
 from inferreg.notes import Note, caution, info
 from inferreg.solvers.subset import MOST_SEARCHED
-from inferreg.tuning.cells import Cells
 from inferreg.tuning.nested import Procedure
+from inferreg.tuning.pieces import Pieces
 from inferreg.tuning.sizes import Sized, SubsetSearch
 
 
@@ -33,7 +33,7 @@ class SubsetFit(Fit):
     """
 
     _search: SubsetSearch
-    _cells: Cells
+    _pieces: Pieces
     _sized: Sized
 
     @cached_property
@@ -45,7 +45,7 @@ class SubsetFit(Fit):
         """Solved again at the precision of `ols`, which ill-conditioned columns need."""
         coef = self._coefs[self._sized.size].copy()
         if len(columns := np.flatnonzero(coef[1:])):
-            fit = self._cells.least_squares(self._cells.everything, columns)
+            fit = self._pieces.least_squares(self._pieces.everything, columns)
             coef[np.r_[0, columns + 1]] = fit.coef
         return coef
 
@@ -67,7 +67,7 @@ class SubsetFit(Fit):
     @cached_property
     def log_likelihood(self) -> float:
         return log_likelihood(
-            residual_sum(self._cells, self._coef), self.n_obs, self._cells.log_weights
+            residual_sum(self._pieces, self._coef), self.n_obs, self._pieces.log_weights
         )
 
     @property
@@ -75,8 +75,8 @@ class SubsetFit(Fit):
         """The best subset of each size. `proven` is False where the search ran out of time."""
         sized, n, rows = self._sized, self.n_obs, []
         for size, coef in enumerate(self._coefs):
-            terms, rss = self._terms(size), residual_sum(self._cells, coef)
-            likelihood = log_likelihood(rss, n, self._cells.log_weights)
+            terms, rss = self._terms(size), residual_sum(self._pieces, coef)
+            likelihood = log_likelihood(rss, n, self._pieces.log_weights)
             bic = information_criteria(likelihood, len(terms) + sized.problem.free_df, n)[1]
             rows.append((terms, rss, bic, sized.curve.mse[size] if sized.curve else np.nan))
         table = pd.DataFrame(
@@ -86,7 +86,7 @@ class SubsetFit(Fit):
 
     @cached_property
     def notes(self) -> tuple[Note, ...]:
-        sized, notes = self._sized, [*self._design.notes, *self._cells.folds.notes]
+        sized, notes = self._sized, [*self._design.notes, *self._pieces.folds.notes]
         notes += degenerate_notes(sized.problem, self.log_likelihood, self._design.encoding.names)
         if not (sized.subsets.proven.all() and sized.folds_proven):
             where = "in some folds" if sized.subsets.proven.all() else "in time"
@@ -111,7 +111,7 @@ class SubsetFit(Fit):
     @property
     def _chosen_by(self) -> str:
         lam = self._search.lam
-        return self._cells.folds.description if lam is None else f"L0 penalty {figure(lam)}"
+        return self._pieces.folds.description if lam is None else f"L0 penalty {figure(lam)}"
 
     def _shown(self) -> pd.DataFrame:
         return super()._shown()[self.coef.to_numpy() != 0]

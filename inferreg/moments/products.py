@@ -7,8 +7,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from inferreg.arrays import Array, row_squares
-from inferreg.data.design import Block, Design
-from inferreg.data.folds import Folds
+from inferreg.data.design.blocks import Block, Design
+from inferreg.data.design.folds import Folds
 from inferreg.errors import InferregError
 from inferreg.moments import extended
 
@@ -130,17 +130,17 @@ def moments(design: Design, precise: bool) -> Moments:
     return design.total(partial(block_moments, shift=shift_of(design), precise=precise))
 
 
-def cells_of(folds: Folds, block: Block) -> Array:
-    return folds.cell_of(np.arange(block.start, block.start + len(block)), block.groups)
+def pieces_of(folds: Folds, block: Block) -> Array:
+    return folds.piece_of(np.arange(block.start, block.start + len(block)), block.groups)
 
 
-def _by_cell(folds: Folds, shift: Array, precise: bool, block: Block) -> tuple[Moments, ...]:
-    cells = cells_of(folds, block)
+def _by_piece(folds: Folds, shift: Array, precise: bool, block: Block) -> tuple[Moments, ...]:
+    pieces = pieces_of(folds, block)
     return tuple(
-        block_moments(block, shift, precise, np.flatnonzero(cells == cell))
-        for cell in range(folds.size)
+        block_moments(block, shift, precise, np.flatnonzero(pieces == piece))
+        for piece in range(folds.size)
     )
 
 
 def fold_moments(design: Design, folds: Folds, precise: bool) -> tuple[Moments, ...]:
-    return design.total(partial(_by_cell, folds, shift_of(design), precise))
+    return design.total(partial(_by_piece, folds, shift_of(design), precise))

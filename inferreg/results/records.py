@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from math import inf, nan
 
 from inferreg.arrays import Array
-from inferreg.data.design import Dropped
-from inferreg.data.encoding import Encoding
-from inferreg.inference.conformal import Conformal
-from inferreg.inference.diagnostics import Diagnostic
-from inferreg.inference.prediction import Geometry
+from inferreg.data.design.blocks import Dropped
+from inferreg.data.formula.encoding import Encoding
+from inferreg.inference.diagnostics.verdicts import Diagnostic
+from inferreg.inference.prediction.conformal import Conformal
+from inferreg.inference.prediction.predictor import Geometry
 from inferreg.inference.tables import critical_value, two_sided_p
 from inferreg.notes import Note
 from inferreg.studies.checks import Check

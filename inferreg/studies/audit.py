@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array, ratio
-from inferreg.data.design import Design
+from inferreg.data.design.blocks import Design
 from inferreg.errors import InferregError, choice, confidence_level, whole_number
 from inferreg.formatting import count, level_text
-from inferreg.inference.debiased import Scores
+from inferreg.inference.selection.debiased import Scores
 from inferreg.models.base import Printable
 from inferreg.models.settings import split_arguments
 from inferreg.notes import Note, info, warn

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from inferreg.arrays import Array, row_squares
-from inferreg.data.design import Block, Design
-from inferreg.inference.covariance import CovarianceChoice
+from inferreg.data.design.blocks import Block, Design
+from inferreg.inference.covariance.base import CovarianceChoice
+from inferreg.inference.covariance.scores import Whitened
 from inferreg.inference.regression import NoMaximum, Regression, regress
-from inferreg.inference.scores import Whitened
 from inferreg.models.base import Fit
 from inferreg.models.linear import LinearFit
 from inferreg.solvers.least_squares import LeastSquares
@@ -200,8 +200,8 @@ def check_subset(name: str, fit: Fit) -> list[Check]:
     if not len(kept):
         return []
     if subset:
-        cells = fit._resampling.cells
-        least = cells.least_squares(cells.everything, columns)
+        pieces = fit._resampling.pieces
+        least = pieces.least_squares(pieces.everything, columns)
         narrow = design.total(
             lambda b: _gradient(least, coef[np.r_[0, columns + 1]], b.with_columns(columns))
         )

@@ -10,12 +10,12 @@ from functools import partial
 import numpy as np
 
 from inferreg.arrays import Array
-from inferreg.data.design import Block, Design
-from inferreg.data.folds import UNDIVIDED
+from inferreg.data.design.blocks import Block, Design
+from inferreg.data.design.folds import UNDIVIDED
 from inferreg.models.penalized import OPTIMALITY, PenalizedFit
 from inferreg.studies.checks import AGREEMENT, Check, checked_rows, judged, relative
-from inferreg.tuning.cells import divide
 from inferreg.tuning.paths import fit_path
+from inferreg.tuning.pieces import divide
 
 _MOST_COORDINATES = 100  # that statsmodels may move; each costs it a Python-level model
 _SWEEPS = 3

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from inferreg.arrays import Array
-from inferreg.data.design import Block, Design
+from inferreg.data.design.blocks import Block, Design
 
 AGREEMENT = 1e-8
 _MOST_WORK = 6e8  # rows times columns squared that statsmodels is given

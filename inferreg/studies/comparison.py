@@ -10,22 +10,22 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array, ratio
-from inferreg.data.design import Block, Design
-from inferreg.data.folds import Folds
-from inferreg.data.new_rows import scored_rows
+from inferreg.data.design.blocks import Block, Design
+from inferreg.data.design.folds import Folds
+from inferreg.data.design.new_rows import scored_rows
 from inferreg.errors import InferregError, choice
 from inferreg.formatting import count, listing
+from inferreg.inference.covariance.scores import cluster_products, sum_by
 from inferreg.inference.regression import NoMaximum
-from inferreg.inference.scores import cluster_products, sum_by
 from inferreg.inference.tables import critical_value
 from inferreg.models.base import Fit, Printable, Resampling
 from inferreg.models.linear import LinearFit
 from inferreg.models.settings import MODELS, Settings, fit_model, split_arguments
-from inferreg.moments.products import cells_of
+from inferreg.moments.products import pieces_of
 from inferreg.notes import Note, caution, info, warn
 from inferreg.progress import announce
-from inferreg.tuning.cells import Cells
 from inferreg.tuning.nested import MeanProcedure, outer_fits
+from inferreg.tuning.pieces import Pieces
 
 _CHEAP_SUBSETS = 15  # columns
 _SEARCH_WORK = 1e9
@@ -103,7 +103,7 @@ def _weighted_losses(coefs: Array, x: Array, y: Array, w: Array) -> Array:
 
 
 def _fold_losses(folds: Folds, coefs: Array, block: Block) -> Array:
-    split = cells_of(folds, block) - folds.splits()[0][1]
+    split = pieces_of(folds, block) - folds.splits()[0][1]
     losses = np.zeros((len(block), len(coefs) + 1))
     for at in np.unique(split[split >= 0]):
         rows = block.take(np.flatnonzero(split == at))
@@ -128,9 +128,9 @@ def _cluster_sums(
     return sum_by(block.groups[mine, 0], losses[mine])
 
 
-def _starved_folds(cells: Cells, fits: Mapping[str, Fit]) -> list[Note]:
+def _starved_folds(pieces: Pieces, fits: Mapping[str, Fit]) -> list[Note]:
     """Least squares collapses as the rows run out, so a fold says little about the full fit."""
-    fewest = min(int(cells.counts[list(training)].sum()) for training, _ in cells.folds.splits())
+    fewest = min(int(pieces.counts[list(training)].sum()) for training, _ in pieces.folds.splits())
     for name, fit in fits.items():
         if isinstance(fit, LinearFit) and fewest - len(fit.coef) <= _FEW_SPARE_ROWS:
             message = (
@@ -145,36 +145,36 @@ def _starved_folds(cells: Cells, fits: Mapping[str, Fit]) -> list[Note]:
 def compare_fits(
     resampling: Resampling, fits: Mapping[str, Fit], test: Any = None, read: Any = None
 ) -> Comparison:
-    design, cells, notes = resampling.design, resampling.cells, []
+    design, pieces, notes = resampling.design, resampling.pieces, []
     fits = {name: fit for name, fit in fits.items() if name != "mle" or "ols" not in fits}
     full = np.array(
-        [MeanProcedure().fit(cells, cells.everything), *(fit._coef for fit in fits.values())]
+        [MeanProcedure().fit(pieces, pieces.everything), *(fit._coef for fit in fits.values())]
     )
     outer = []
     if test is None:
-        outer.append(outer_fits(cells, MeanProcedure()))
+        outer.append(outer_fits(pieces, MeanProcedure()))
         for name, fit in fits.items():
             announce(f"Cross-validating {name.replace('_', ' ')}")
             outer.append(fit._outer_coefs)
-        notes += _starved_folds(cells, fits)
+        notes += _starved_folds(pieces, fits)
     training, totals, products, units = design.total(
-        partial(_block_sums, cells.folds, np.array(outer), full)
+        partial(_block_sums, pieces.folds, np.array(outer), full)
     )
-    method = f"nested cross-validation on {cells.folds.description}"
+    method = f"nested cross-validation on {pieces.folds.description}"
     if test is not None:
         x, y, w, notes = scored_rows(design, test, read)
         totals, products, units = _row_sums(_weighted_losses(full, x, y, w))
         method = f"{count(units, 'row')} of held-out data"
     elif design.clusters:
         products, units = cluster_products(
-            lambda *turn: design.map(partial(_cluster_sums, cells.folds, np.array(outer), *turn)),
+            lambda *turn: design.map(partial(_cluster_sums, pieces.folds, np.array(outer), *turn)),
             design.clusters[0].size * len(totals),
         )
     table, tied = _paired(["mean", *fits], totals, products, units)
     table["train_rmse"] = np.sqrt(training[:-1] / training[-1])
     if len(tied) > 1:
         notes.append(info("no_clear_winner", f"There is no clear winner among {listing(tied)}."))
-    return Comparison(table, method, (*cells.folds.notes, *notes), tied[0], tied)
+    return Comparison(table, method, (*pieces.folds.notes, *notes), tied[0], tied)
 
 
 def _paired(

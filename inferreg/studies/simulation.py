@@ -10,19 +10,19 @@ import pandas as pd
 from scipy import special
 
 from inferreg.arrays import Array, row_squares
-from inferreg.data.design import Block, Design
-from inferreg.data.folds import random_folds
+from inferreg.data.design.blocks import Block, Design
+from inferreg.data.design.folds import random_folds
 from inferreg.errors import InferregError
-from inferreg.inference.covariance import CovarianceChoice
-from inferreg.inference.debiased import Scores, is_exact, node_scores
+from inferreg.inference.covariance.base import CovarianceChoice
+from inferreg.inference.covariance.scores import Whitened
 from inferreg.inference.regression import NoMaximum, Regression, regress
-from inferreg.inference.scores import Whitened
-from inferreg.inference.selection import Selection, halves, split_intervals
+from inferreg.inference.selection.debiased import Scores, is_exact, node_scores
+from inferreg.inference.selection.intervals import Selection, halves, split_intervals
 from inferreg.inference.tables import critical_value
 from inferreg.parallel import in_order, single_blas_thread
 from inferreg.solvers.problem import Scaling
-from inferreg.tuning.cells import Cells, divide
-from inferreg.tuning.penalty import Penalty
+from inferreg.tuning.lambdas import Penalty
+from inferreg.tuning.pieces import Pieces, divide
 
 _QUANTILES = np.array([0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.975, 0.995])
 
@@ -49,7 +49,7 @@ class Intervals:
         return np.abs(self.error) <= self.width / 2
 
 
-def _ten_folds(design: Design, seed: int) -> Cells:
+def _ten_folds(design: Design, seed: int) -> Pieces:
     return divide(design, random_folds(design, 10, seed))
 
 
@@ -66,8 +66,8 @@ class Truth:
 
     @classmethod
     def of(cls, design: Design, wild: bool, seed: int) -> "Truth":
-        block, cells = design.gather(), _ten_folds(design, seed)
-        tuned = Penalty((1.0,), Scaling(design.encoding.intercept)).tune(cells)
+        block, pieces = design.gather(), _ten_folds(design, seed)
+        tuned = Penalty((1.0,), Scaling(design.encoding.intercept)).tune(pieces)
         problem, selected = tuned.path.problem, np.flatnonzero(tuned.b)
         if not problem.unscale.any():
             raise InferregError("Every predictor is constant, so there are no intervals to audit.")
@@ -193,10 +193,10 @@ def run_lasso(runs: Runs, truth: Truth, repeats: int, level: float, scores: Scor
 
     def run(repeat: int) -> tuple[dict[str, Intervals], dict[str, Array]]:
         data = truth.with_noise(truth.noise(repeat))
-        cells = _ten_folds(data, seed)
-        tuned = lasso.tune(cells)
+        pieces = _ten_folds(data, seed)
+        tuned = lasso.tune(pieces)
         selected, intervals = np.flatnonzero(tuned.b), {}
-        refit = cells.least_squares(cells.everything, selected)
+        refit = pieces.least_squares(pieces.everything, selected)
         if refit.df_resid:
             errors = np.sqrt(refit.rss / refit.df_resid * row_squares(refit.loadings[1:]))
             miss = refit.coef[1:] - noiseless.least_squares(all_rows, selected).coef[1:]
@@ -204,14 +204,14 @@ def run_lasso(runs: Runs, truth: Truth, repeats: int, level: float, scores: Scor
             intervals["lasso_refit"] = Intervals(selected, miss, width)
         if not truth.debiases_exactly:
             with suppress(InferregError):  # too few rows; the audit counts the repeats that remain
-                selection = Selection(data, lasso, tuned, float(cells.weights.sum()), seed)
+                selection = Selection(data, lasso, tuned, float(pieces.weights.sum()), seed)
                 table, columns = selection.debiased(level, None, scores)[0], np.arange(design.width)
                 intervals["debiased"] = Intervals.from_table(columns, table, truth.coef[1:])
         with suppress(InferregError):
             columns, table = split_intervals(halves(data, seed), lasso, level)
             own = noiseless.least_squares(second_half, columns).coef[1:]
             intervals["split"] = Intervals.from_table(columns, table, own)
-        return intervals, {"ridge": ridge.tune(cells).coef[1:], "lasso": tuned.coef[1:]}
+        return intervals, {"ridge": ridge.tune(pieces).coef[1:], "lasso": tuned.coef[1:]}
 
     with single_blas_thread():
         outcomes = list(in_order(run, range(repeats), noiseless.worth_threads))

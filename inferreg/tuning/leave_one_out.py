@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from inferreg.arrays import Array, row_squares
-from inferreg.data.design import Block, Design
+from inferreg.data.design.blocks import Block, Design
 from inferreg.solvers.problem import Problem
 from inferreg.tuning.validation import Curve
 

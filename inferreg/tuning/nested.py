@@ -9,38 +9,38 @@ import numpy as np
 from inferreg.arrays import Array
 from inferreg.errors import InferregError
 from inferreg.parallel import in_order
-from inferreg.tuning.cells import Cells
+from inferreg.tuning.pieces import Pieces
 
 
 class Procedure(Protocol):
-    def fit(self, cells: Cells, within: tuple[int, ...]) -> Array:
-        """Coefficients, intercept first, from the cells `within` and no others."""
+    def fit(self, pieces: Pieces, within: tuple[int, ...]) -> Array:
+        """Coefficients, intercept first, from the pieces `within` and no others."""
 
 
 @dataclass(frozen=True)
 class LeastSquaresProcedure:
-    def fit(self, cells: Cells, within: tuple[int, ...]) -> Array:
-        return cells.least_squares(within).coef
+    def fit(self, pieces: Pieces, within: tuple[int, ...]) -> Array:
+        return pieces.least_squares(within).coef
 
 
 @dataclass(frozen=True)
 class MeanProcedure:
-    def fit(self, cells: Cells, within: tuple[int, ...]) -> Array:
-        moments = cells.moments(within, columns=np.zeros(0, dtype=int))
+    def fit(self, pieces: Pieces, within: tuple[int, ...]) -> Array:
+        moments = pieces.moments(within, columns=np.zeros(0, dtype=int))
         return np.r_[
             moments.shift[-1] + moments.products[0, -1] / moments.weight,
-            np.zeros(cells.design.width),
+            np.zeros(pieces.design.width),
         ]
 
 
-def outer_fits(cells: Cells, procedure: Procedure) -> Array:
+def outer_fits(pieces: Pieces, procedure: Procedure) -> Array:
     """A row of coefficients for each split."""
-    if cells.folds.size < 3:
+    if pieces.folds.size < 3:
         raise InferregError(
             "Comparisons and conformal intervals tune a model inside each fold, so they need at "
-            f"least 3 folds{' and 3 clusters' * bool(cells.design.clusters)}."
+            f"least 3 folds{' and 3 clusters' * bool(pieces.design.clusters)}."
         )
     # The first runs here, so that any further pass over the rows is made once, and in parallel.
-    first, *others = (training for training, _ in cells.folds.splits())
-    fit = partial(procedure.fit, cells)
-    return np.array([fit(first), *in_order(fit, others, cells.worth_threads)])
+    first, *others = (training for training, _ in pieces.folds.splits())
+    fit = partial(procedure.fit, pieces)
+    return np.array([fit(first), *in_order(fit, others, pieces.worth_threads)])

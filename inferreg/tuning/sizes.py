@@ -8,7 +8,7 @@ import numpy as np
 from inferreg.arrays import Array
 from inferreg.solvers.problem import Problem, Scaling
 from inferreg.solvers.subset import Budget, Subsets, best_subsets
-from inferreg.tuning.cells import Cells
+from inferreg.tuning.pieces import Pieces
 from inferreg.tuning.validation import Curve, cross_validate
 
 
@@ -35,9 +35,9 @@ class SubsetSearch:
         subsets = best_subsets(problem, self.largest, budget)
         return subsets, np.array([problem.refit(np.flatnonzero(row)) for row in subsets.members])
 
-    def tune(self, cells: Cells, within: tuple[int, ...] | None = None) -> Sized:
+    def tune(self, pieces: Pieces, within: tuple[int, ...] | None = None) -> Sized:
         budget = Budget(time.monotonic() + self.time_limit, self.work)
-        problem = cells.problem(within or cells.everything, self.scaling)
+        problem = pieces.problem(within or pieces.everything, self.scaling)
         subsets, b = self._search(problem, budget)
         if self.lam is not None:
             objective = problem.mean_squares(b) / 2 + self.lam * np.arange(len(b))
@@ -45,16 +45,16 @@ class SubsetSearch:
         proven = []
 
         def candidates(training: tuple[int, ...]) -> Array:
-            fold = cells.problem(training, self.scaling)
+            fold = pieces.problem(training, self.scaling)
             found, fold_b = self._search(fold, budget)
             proven.append(found.proven.all())
             return fold.restore(fold_b)
 
         curve = cross_validate(
-            cells, cells.folds.splits(within), candidates, threads=problem.width > 20
+            pieces, pieces.folds.splits(within), candidates, threads=problem.width > 20
         )
         return Sized(problem, subsets, b, curve.choose(self.rule), curve, all(proven))
 
-    def fit(self, cells: Cells, within: tuple[int, ...]) -> Array:
-        sized = replace(self, time_limit=self.time_limit / cells.folds.size).tune(cells, within)
+    def fit(self, pieces: Pieces, within: tuple[int, ...]) -> Array:
+        sized = replace(self, time_limit=self.time_limit / pieces.folds.size).tune(pieces, within)
         return sized.problem.restore(sized.b[[sized.size]])[0]

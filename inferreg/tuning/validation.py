@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from inferreg.arrays import Array
-from inferreg.data.folds import Split
+from inferreg.data.design.folds import Split
 from inferreg.parallel import in_order
-from inferreg.tuning.cells import Cells
+from inferreg.tuning.pieces import Pieces
 
 
 @dataclass(frozen=True)
@@ -33,21 +33,21 @@ class Curve:
 
 
 def cross_validate(
-    cells: Cells,
+    pieces: Pieces,
     splits: list[Split],
     candidates: Callable[[tuple[int, ...]], Array],
     threads: bool = False,
 ) -> Curve:
-    """`candidates` fits to the training cells, and gives a row of coefficients for each.
+    """`candidates` fits to the training pieces, and gives a row of coefficients for each.
 
     The mean and its standard error are cv.glmnet's: folds count in proportion to their weight.
     """
 
     def held_out(split: Split) -> Array:
-        return cells.squared_errors(split[1], candidates(split[0])) / cells.weights[split[1]]
+        return pieces.squared_errors(split[1], candidates(split[0])) / pieces.weights[split[1]]
 
-    errors = np.array(list(in_order(held_out, splits, threads or cells.worth_threads)))
-    share = cells.weights[[cell for _, cell in splits]]
+    errors = np.array(list(in_order(held_out, splits, threads or pieces.worth_threads)))
+    share = pieces.weights[[piece for _, piece in splits]]
     share = share / share.sum()
     mse = share @ errors
     return Curve(mse, np.sqrt(share @ (errors - mse) ** 2 / (len(splits) - 1 or np.nan)))

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 
 import inferreg as ir
 from inferreg.cli.terminal import working
-from inferreg.data import cluster as module
-from inferreg.data import delimited, files
+from inferreg.data.readers import delimited, files
+from inferreg.data.sources import on_dask as module
 
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
@@ -57,7 +57,7 @@ def test_what_workers_return_does_not_grow_with_the_rows(client, monkeypatch):
         sizes[-1] += len(pickle.dumps(results))
         return iter(results)
 
-    monkeypatch.setattr("inferreg.data.source.on_dask", measured)
+    monkeypatch.setattr("inferreg.data.sources.source.on_dask", measured)
     for copies in (2, 40):
         sizes.append(0)
         parts = dd.from_pandas(FRAME.iloc[[*range(1200)] * copies], npartitions=2, sort=False)

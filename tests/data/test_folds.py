@@ -5,43 +5,43 @@ import pytest
 from support import codes
 
 import inferreg as ir
-from inferreg.data import folds as module
-from inferreg.data.folds import make_folds
-from inferreg.data.request import Request
+from inferreg.data.design import folds as module
+from inferreg.data.design.folds import make_folds
+from inferreg.data.design.request import Request
 
 
 def divided(table, folds, seed=0, **roles):
     design = Request("y ~ x", table, **roles).design()
     made = make_folds(design, folds, seed)
-    return made, made.cell_of(np.arange(design.n_obs), design.gather().groups)
+    return made, made.piece_of(np.arange(design.n_obs), design.gather().groups)
 
 
 def test_random_folds_are_balanced_and_follow_the_seed(table):
-    cells = divided(table, 7)[1]
-    assert sorted(np.bincount(cells)) == [8, 8, 8, 9, 9, 9, 9]
-    assert np.array_equal(cells, divided(table, 7)[1])
-    assert not np.array_equal(cells, divided(table, 7, seed=1)[1])
+    pieces = divided(table, 7)[1]
+    assert sorted(np.bincount(pieces)) == [8, 8, 8, 9, 9, 9, 9]
+    assert np.array_equal(pieces, divided(table, 7)[1])
+    assert not np.array_equal(pieces, divided(table, 7, seed=1)[1])
 
 
 def test_folds_do_not_depend_on_how_rows_are_cut(table, monkeypatch):
     monkeypatch.setattr(module, "_PAGE", 4)
-    folds, cells = divided(table, 4)
-    pieces = np.split(np.arange(60), [1, 15, 16, 16, 50])
-    assert np.array_equal(np.concatenate([folds.cell_of(rows, None) for rows in pieces]), cells)
-    assert np.bincount(cells).tolist() == [15] * 4
+    folds, pieces = divided(table, 4)
+    runs = np.split(np.arange(60), [1, 15, 16, 16, 50])
+    assert np.array_equal(np.concatenate([folds.piece_of(rows, None) for rows in runs]), pieces)
+    assert np.bincount(pieces).tolist() == [15] * 4
 
 
 def test_a_cluster_stays_in_one_fold(table):
     table["firm"] = np.arange(60) % 12
-    cells = divided(table, 5, cluster="firm")[1]
-    assert (table.assign(cell=cells).groupby("firm")["cell"].nunique() == 1).all()
-    assert len(set(cells)) == 5
+    pieces = divided(table, 5, cluster="firm")[1]
+    assert (table.assign(piece=pieces).groupby("firm")["piece"].nunique() == 1).all()
+    assert len(set(pieces)) == 5
 
 
 def test_given_folds_follow_their_labels_past_dropped_rows(table):
     table.loc[3, "x"], table.loc[4, "g"] = np.nan, None
-    cells = divided(table, None, fold_labels="g")[1]
-    assert cells.tolist() == ["abc".index(label) for label in table["g"].drop([3, 4])]
+    pieces = divided(table, None, fold_labels="g")[1]
+    assert pieces.tolist() == ["abc".index(label) for label in table["g"].drop([3, 4])]
 
 
 def test_given_folds_that_split_a_cluster_draw_a_caution(table):
@@ -50,10 +50,10 @@ def test_given_folds_that_split_a_cluster_draw_a_caution(table):
 
 
 def test_forward_folds_train_on_all_the_past_and_nothing_else(table):
-    folds, cells = divided(table, ir.forward_folds(4))
+    folds, pieces = divided(table, ir.forward_folds(4))
     for number, (train, test) in enumerate(folds.splits(), 1):
-        assert np.flatnonzero(np.isin(cells, train)).tolist() == [*range(12 * number)]
-        assert np.flatnonzero(cells == test).tolist() == [*range(12 * number, 12 * number + 12)]
+        assert np.flatnonzero(np.isin(pieces, train)).tolist() == [*range(12 * number)]
+        assert np.flatnonzero(pieces == test).tolist() == [*range(12 * number, 12 * number + 12)]
         assert all(max(inner) < held < test for inner, held in folds.splits(train))
     assert number == 4
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import inferreg as ir
-from inferreg.data.expression import Node, evaluate
+from inferreg.data.formula.expression import Node, evaluate
 
 TOUCH = "__import__('pathlib').Path('ran').touch()"
 

@@ -14,8 +14,8 @@ from numpy.testing import assert_allclose
 from support import message
 
 import inferreg as ir
-from inferreg.data.formula import quote_name
-from inferreg.data.request import Request
+from inferreg.data.design.request import Request
+from inferreg.data.formula.parsing import quote_name
 
 
 def matrix(formula, data):

@@ -7,7 +7,7 @@ import pytest
 from support import codes, message
 
 import inferreg as ir
-from inferreg.data import delimited, files
+from inferreg.data.readers import delimited, files
 
 FOLDER = Path(__file__).parents[1] / "cases" / "saved-files"
 FORMULA = "revenue ~ region + opened + staff + ad_spend + margin"

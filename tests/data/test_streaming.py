@@ -13,8 +13,9 @@ from support import codes
 
 import inferreg as ir
 from inferreg import arrays
-from inferreg.data import delimited, files, parquet, passes
+from inferreg.data.design import passes
 from inferreg.data.options import ReadOptions
+from inferreg.data.readers import delimited, files, parquet
 
 FORMULA = "y ~ scale(x) * g + poly(z, 2) + ns(x, 3):h"
 KINDS = ["csv", "gzip", "parquet", "one row group", "folder of csv", "folder of parquet"]
@@ -138,7 +139,7 @@ def test_subtotals_that_span_parts(frame, streamed, monkeypatch):
 
 
 def test_sampled_knots_say_so_and_do_not_depend_on_the_parts(frame, streamed, monkeypatch):
-    for module in ("transforms", "build"):
+    for module in ("formula.transforms", "design.build"):
         monkeypatch.setattr(f"inferreg.data.{module}.KNOT_SAMPLE", 100)
     expected = ir.ols("y ~ ns(x, 4)", frame)
     assert_same_fit(ir.ols("y ~ ns(x, 4)", streamed(frame)), expected)

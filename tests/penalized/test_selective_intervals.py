@@ -9,8 +9,8 @@ from statsmodels.stats.multitest import multipletests
 from support import ar_design
 
 import inferreg as ir
-from inferreg.inference import debiased
-from inferreg.inference.polyhedral import _log_odds
+from inferreg.inference.selection import debiased
+from inferreg.inference.selection.polyhedral import _log_odds
 from inferreg.inference.tables import COLUMNS
 
 SIGNALS = [1, -0.8, 0.6, 0.5, -0.4]

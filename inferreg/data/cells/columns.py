@@ -1,0 +1,260 @@
+"""Deciding, from its survey, what a column holds and how its cells are to be read."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+
+from inferreg.data.cells.survey import FEW_NUMBERS, Survey, Tally
+from inferreg.data.cells.values import MISSING_TOKENS, PLACEHOLDER, is_symbol
+from inferreg.data.options import ReadOptions
+from inferreg.formatting import count, quoted
+from inferreg.notes import Note, caution, info
+
+_FEW_LABELS = 10  # up to this many, cells such as '10mg' are labels rather than measurements
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column's kind: number, boolean, date, text or empty.
+
+    `fault` says why it cannot be used as it stands. It is raised only if the column is used,
+    and `C(column)` can still take the cells as labels.
+    """
+
+    name: str
+    kind: str
+    present: int
+    form: str = "."  # the reader of its text
+    tally: Tally = Tally()
+    distinct: int = 0  # of a text column
+    order: tuple[str, ...] = ()
+    fault: str = ""
+    notes: tuple[Note, ...] = ()
+    plain: bool = False  # its text is ordinary numbers, which a parser can read directly
+    digits: bool = False  # its text is digits alone
+    numeric_form: str = ""  # of labels that could all be read as numbers
+
+    @property
+    def constant(self) -> bool:
+        if self.kind == "text":
+            return self.distinct == 1
+        return self.tally.low == self.tally.high
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the rest of the table says about a column that could be read two ways."""
+
+    options: ReadOptions
+    sep: str | None  # of a text file
+    typed: bool  # the source stores types, so text may be text on purpose
+    evidence: Callable[[], frozenset[str]]  # the forms that other columns can only be read in
+
+
+def only_forms(survey: Survey) -> set[str]:
+    """Those of '.', ',', 'dmy' and 'mdy' that read the whole column while their rival fails."""
+    whole = {
+        form
+        for form, tally in survey.tallies.items()
+        if tally.count and tally.count + survey.tokens == survey.present and "text" in survey.kinds
+    }
+    rivals = {".": ",", ",": ".", "dmy": "mdy", "mdy": "dmy"}
+    return {form for form, rival in rivals.items() if form in whole and rival not in whole}
+
+
+def settle(name: str, survey: Survey, context: Context) -> Column:
+    filled = survey.present - survey.tokens
+    kinds = survey.kinds
+    if kinds == {"number", "text"} or kinds == {"category", "text"}:
+        kinds = frozenset(["category" if "category" in kinds else "text"])
+    if len(kinds) > 1:
+        both = " and ".join(sorted(kinds))
+        fault = f"Column '{name}' holds {both} in different parts of the data. Give it one type."
+        return Column(name, "text", survey.present, fault=fault)
+    if not filled:
+        return Column(name, "empty", 0)
+    (kind,) = kinds
+    if kind == "category":
+        return _labels(name, survey)
+    if kind != "text":
+        return _finite(Column(name, kind, filled, tally=survey.tally(".")))
+    words = survey.words.keys() - MISSING_TOKENS
+    only_gaps = all(map(PLACEHOLDER.fullmatch, words))
+    varied = len(survey.values) >= max(5, 2 * len(words))
+    for kind, forms in (("boolean", ["boolean"]), ("number", [".", ","]), ("date", ["dmy", "mdy"])):
+        understood = max(survey.tally(form).count for form in forms)
+        commonest = understood == max(tally.count for tally in survey.tallies.values())
+        likely = 2 * understood > filled or (understood and commonest and (varied or only_gaps))
+        if likely and not _are_labels(kind, survey, context):
+            return _finite(_values(name, kind, forms, survey, context))
+    return _labels(name, survey)
+
+
+def _are_labels(kind: str, survey: Survey, context: Context) -> bool:
+    """Whether cells that could be read as numbers are better taken as labels."""
+    if kind != "number":
+        return False
+    if any(unit and not is_symbol(unit) for unit in survey.units):
+        return "" not in survey.units and (
+            len(survey.values) <= _FEW_LABELS or len(survey.units) > 3
+        )
+    # `frame["year"].astype(str)` is how pandas users ask for a categorical.
+    return (
+        context.typed
+        and "number" not in survey.kinds
+        and not survey.words.keys() - set(MISSING_TOKENS)
+        and all(cell.isdigit() for cell in survey.values)
+        and len(survey.values) <= min(FEW_NUMBERS, survey.present // 3)
+    )
+
+
+def _labels(name: str, survey: Survey) -> Column:
+    notes = []
+    if tokens := [token for token in MISSING_TOKENS if token in survey.words]:
+        notes.append(Note("na_label", "info", tokens[0]))
+    if survey.values and not survey.words:
+        message = (
+            f"Column '{name}' is text such as '{next(iter(survey.values))}' with few distinct "
+            "values, so they are taken as labels. Store plain numbers to fit a slope instead."
+        )
+        notes.append(info("numbers_as_labels", message))
+    distinct = len(survey.words) + len(survey.values)
+    whole = [f for f in ".," if survey.tally(f).count == survey.present - survey.tokens]
+    numeric = whole and len(survey.units) == 1 and not survey.two_ways
+    return Column(
+        name,
+        "text",
+        survey.present,
+        distinct=distinct,
+        order=survey.order,
+        notes=tuple(notes),
+        numeric_form=whole[0] if numeric else "",
+    )
+
+
+def _values(name: str, kind: str, forms: list[str], survey: Survey, context: Context) -> Column:
+    filled = survey.present - survey.tokens
+    asked = {"number": context.options.decimal, "date": context.options.date_order}.get(kind)
+    allowed = [asked] if asked else forms
+    whole = [form for form in allowed if survey.tally(form).count == filled]
+    form = whole[0] if whole else max(allowed, key=lambda f: survey.tally(f).count)
+    column = Column(name, kind, filled, form, survey.tally(form))
+    if not whole:
+        return replace(column, fault=_stray(column, survey))
+    if kind == "number" and len(survey.units) > 1:
+        return replace(column, fault=_mixed_units(name, survey))
+    notes = []
+    if len(whole) == 2 and survey.two_ways:
+        shown = [form for form in forms if form in context.evidence()]
+        row, cell = survey.two_ways
+        if len(shown) == 1:
+            form = shown[0]
+        elif kind == "number" and context.sep != ";" and "." in cell:
+            form = "."
+        elif kind == "number" and context.sep == ",":
+            message = (
+                f"In column '{name}', '{cell}' is read with a thousands comma. "
+                "If it is a decimal comma, pass --decimal ','."
+            )
+            notes.append(caution("thousands_assumed", message))
+        else:
+            flags = "--decimal . or --decimal ,"
+            flags = flags if kind == "number" else "--date-order dmy or --date-order mdy"
+            fault = f"Column '{name}' has '{cell}' in row {row + 1}, which can be read two ways."
+            return replace(column, fault=f"{fault} Pass {flags} to say which.")
+    tally, digits = survey.tally(form), all(map(str.isdigit, survey.values))
+    plain = form == "." and not survey.dressed and not tally.inexact
+    column = replace(column, form=form, tally=tally, plain=plain, digits=digits)
+    return replace(column, notes=(*notes, *_reading_notes(column, survey, context)))
+
+
+def _as_labels(name: str) -> str:
+    return f"C({name})" if name.isidentifier() else f"C(`{name}`)"
+
+
+def _stray(column: Column, survey: Survey) -> str:
+    described = {"number": "numeric", "date": "dates", "boolean": "true or false"}[column.kind]
+    if not column.tally.stray:
+        return f"Column '{column.name}' is {described} in only some parts of the data."
+    row, cell = column.tally.stray
+    others = column.present - column.tally.count - 1
+    more = f" (and {count(others, 'more cell')})" if others else ""
+    return (
+        f"Column '{column.name}' is {described} except for '{cell[:60]}' in row {row + 1}{more}. "
+        f"Correct it, pass --na '{cell[:60]}' to treat it as missing, or write "
+        f"{_as_labels(column.name)} in the formula to use the cells as labels."
+    )
+
+
+def _mixed_units(name: str, survey: Survey) -> str:
+    if survey.dressed and "" in survey.units:
+        row, cell = survey.dressed
+        problem = f"has plain numbers and others with a unit, such as '{cell}' in row {row + 1}"
+    else:
+        problem = f"mixes units ({quoted(sorted(survey.units))})"
+    return (
+        f"Column '{name}' {problem}. Convert them to one unit, or write {_as_labels(name)} "
+        "in the formula to use the cells as labels."
+    )
+
+
+def _reading_notes(column: Column, survey: Survey, context: Context) -> list[Note]:
+    name = column.name
+    if column.kind == "date":
+        cell = survey.two_ways[1] if survey.two_ways else ""
+        order = {"dmy": "day first", "mdy": "month first"}[column.form]
+        how = f" ('{cell}' is read {order})" if cell else ""
+        return [info("dates", f"Column '{name}' holds dates{how}, counted in days since 1970.")]
+    if column.kind != "number":
+        return []
+    if survey.dressed or column.form == ",":
+        cell = (survey.dressed or survey.two_ways or (0, next(iter(survey.values), "")))[1]
+        how = "a decimal comma" if column.form == "," else "a decimal point"
+        unit = "".join(survey.units)
+        how += f", in units of {unit}" if unit else ""
+        message = f"Column '{name}' has cells such as '{cell}', read as numbers with {how}."
+        return [info("number_format", message)]
+    if context.typed:
+        message = f"Column '{name}' holds numbers stored as text; they are read as numbers."
+        return [caution("numbers_as_text", f"{message} Write {_as_labels(name)} for labels.")]
+    if column.digits and (code := next((c for c in survey.values if c[0] == "0" and c[1:]), "")):
+        message = (
+            f"Column '{name}' has cells such as '{code}', read as numbers. If they are codes, "
+            f"write {_as_labels(name)} or leave the column out."
+        )
+        return [info("leading_zeros", message)]
+    return []
+
+
+def _finite(column: Column) -> Column:
+    if column.fault or not column.tally.infinite:
+        return column
+    row, cell = column.tally.infinite
+    fault = (
+        f"Column '{column.name}' has an infinite value ({cell}) in row {row + 1}. "
+        f"Correct it, or pass --na={cell} to treat it as missing."
+    )
+    return replace(column, fault=fault)
+
+
+def column_notes(columns: list[Column], labelled: Collection[str] = ()) -> list[Note]:
+    """The reader's decisions about these columns, with those on NA-like labels as one note.
+
+    How a column reads as numbers is of no interest if it is `labelled`: used only as labels.
+    """
+    notes = [
+        note
+        for column in columns
+        if column.kind != "number" or column.name not in labelled
+        for note in column.notes
+        if note.code != "na_label"
+    ]
+    tokens = {c.name: n.message for c in columns for n in c.notes if n.code == "na_label"}
+    if tokens:
+        words = list(dict.fromkeys(tokens.values()))
+        message = (
+            f"{quoted(words)} in {quoted(tokens)} {'is' if len(words) == 1 else 'are'} kept as "
+            f"text: in a text column only an empty cell is missing. Pass --na '{words[0]}' to "
+            "treat it as missing."
+        )
+        notes.append(info("na_label", message))
+    return notes

@@ -1,0 +1,219 @@
+"""A summary of a column that merges across parts, so that its type is settled on all of it."""
+
+import math
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inferreg.arrays import Array
+from inferreg.data.cells.bulk import matching, read_cells
+from inferreg.data.cells.raw import Raw, plain_numbers, without_codes
+from inferreg.data.cells.values import MISSING_TOKENS, READERS, unit_of
+
+MOST_LABELS = 20_000  # distinct labels remembered in a survey
+FEW_NUMBERS = 50  # up to this many distinct numbers stored as text, all are remembered
+_HEAD = 64
+# A point that cannot be a thousands separator, as in 1.5 or 0.125 but not 1.250.
+_DECIMAL_POINT = r"^[-+]?(0[0-9]*|[0-9]{4,})?\.|\.([0-9]{0,2}|[0-9]{4,})$|\..*[eE]"
+
+Located = tuple[int, str]  # a row's position, and its text
+Distinct = dict[str, None]  # distinct cells, in order of appearance
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The cells that one way of reading understands."""
+
+    count: int = 0
+    low: float = math.inf
+    high: float = -math.inf
+    total: float = 0.0
+    last: float = math.nan
+    infinite: Located | None = None
+    stray: Located | None = None  # the first cell that it does not understand
+
+    @property
+    def inexact(self) -> bool:
+        """Whether whole numbers are too long for float64 to tell them apart."""
+        return max(-self.low, self.high) >= 2**53
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            self.count + other.count,
+            min(self.low, other.low),
+            max(self.high, other.high),
+            self.total + other.total,
+            other.last,
+            self.infinite or other.infinite,
+            self.stray or other.stray,
+        )
+
+
+@dataclass(frozen=True)
+class Survey:
+    kinds: frozenset[str]
+    present: int  # cells that are not empty
+    tallies: dict[str, Tally]  # by reader; "." also holds values that were stored as numbers
+    tokens: int = 0  # cells such as NA
+    words: Distinct = field(default_factory=dict)  # cells that no reader understands
+    values: Distinct = field(default_factory=dict)  # some of those that one does
+    units: frozenset[str] = frozenset()
+    two_ways: Located | None = None  # a cell such as 1,234 or 01/02/2024
+    dressed: Located | None = None  # a number with separators, a unit or an unusual sign
+    order: tuple[str, ...] = ()
+
+    def __add__(self, other: "Survey") -> "Survey":
+        return Survey(
+            self.kinds | other.kinds,
+            self.present + other.present,
+            {form: self.tally(form) + other.tally(form) for form in self.tallies | other.tallies},
+            self.tokens + other.tokens,
+            _joined(self.words, other.words),
+            _joined(self.values, other.values),
+            self.units | other.units,
+            self.two_ways or other.two_ways,
+            self.dressed or other.dressed,
+            _joined_order(self.order, other.order),
+        )
+
+    def tally(self, form: str) -> Tally:
+        return self.tallies.get(form, _NOTHING)
+
+
+_NOTHING = Tally()
+
+
+def _joined(first: Distinct, second: Distinct) -> Distinct:
+    if len(first) >= MOST_LABELS or second.keys() <= first.keys():
+        return first
+    return dict.fromkeys(islice(first | second, MOST_LABELS))
+
+
+def _joined_order(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
+    """Parts that each sorted their own levels give all the levels sorted."""
+    if first == second:
+        return first
+    levels = tuple(dict.fromkeys(first + second))
+    both_sorted = all(list(order) == sorted_labels(order) for order in (first, second))
+    return tuple(sorted_labels(levels)) if both_sorted else levels
+
+
+def sorted_labels(labels: Collection[str], order: Sequence[str] = ()) -> list[str]:
+    """In their declared order; failing that by value if all are numbers, or else as text."""
+    try:
+        ranked = sorted(sorted(labels), key=float)
+    except ValueError:
+        ranked = sorted(labels)
+    return (
+        [label for label in dict.fromkeys([*order, *ranked]) if label in labels]
+        if order
+        else ranked
+    )
+
+
+def _distinct(text: Any) -> Distinct:
+    cells = text[: MOST_LABELS + 1].to_numpy(zero_copy_only=False)
+    return {cell: None for cell in cells.tolist() if cell is not None}
+
+
+def _tally(values: Array, stray: Located | None = None) -> Tally:
+    if not len(values):
+        return Tally()
+    last, infinite = float(values[-1]), None
+    with np.errstate(over="ignore", invalid="ignore"):
+        total = float(values.sum(dtype=np.float64))
+        if not math.isfinite(total):
+            where = np.flatnonzero(np.isinf(values))
+            infinite = (int(where[0]), str(values[where[0]])) if len(where) else None
+            values = values[~np.isnan(values)]
+            total = float(values.sum(dtype=np.float64))
+    if not len(values):
+        return Tally(stray=stray)
+    low, high = float(values.min()), float(values.max())
+    return Tally(len(values), low, high, total, last, infinite, stray)
+
+
+def survey_part(raw: Raw, na: tuple[str, ...]) -> Survey:
+    """Survey one part of a column. Rows are counted from the part's first."""
+    if raw.kind in ("number", "boolean", "date"):
+        tally = _tally(raw.values)
+        if not tally.count:
+            return Survey(frozenset(), 0, {".": tally})
+        return Survey(frozenset([raw.kind]), tally.count, {".": tally}, units=frozenset([""]))
+    text: pa.Array = raw.values
+    present = len(text) - text.null_count
+    kinds = frozenset([raw.kind] if present else [])
+    kinds |= {"number"} if raw.mixed and present else set()
+    if raw.kind == "category":
+        return Survey(kinds, present, {}, words=_distinct(text.unique()), order=raw.order)
+    numbers = plain_numbers(raw, na)
+    if numbers is None:
+        return _survey_text(text, kinds, na)
+    head = text[:_HEAD].to_numpy(zero_copy_only=False).tolist()
+    point = _first_decimal_point(text, head, numbers)
+    if not point and pc.match_substring(text, ".").true_count:
+        return _survey_text(text, kinds, na)
+    seen = dict.fromkeys(filter(None, head))
+    if len(seen) <= FEW_NUMBERS + 1 and len(text) > _HEAD:
+        seen = _distinct(text.unique()[: 4 * FEW_NUMBERS])
+    for token in seen.keys() & MISSING_TOKENS:
+        del seen[token]
+    tally = _tally(numbers)
+    return Survey(
+        kinds,
+        present,
+        {".": tally, ",": Tally(stray=point) if point else tally},
+        present - tally.count,
+        values=seen,
+        units=frozenset([""] if tally.count else []),
+    )
+
+
+def _first_decimal_point(text: Any, head: list[str | None], numbers: Array) -> Located | None:
+    for row, cell in enumerate(head):
+        if cell and "." in cell and re.search(_DECIMAL_POINT, cell) and not np.isnan(numbers[row]):
+            return row, cell
+    if len(text) == len(head) or not pc.match_substring(text, ".").true_count:
+        return None
+    where = np.flatnonzero(matching(text.fill_null(""), _DECIMAL_POINT) & ~np.isnan(numbers))
+    return (int(where[0]), text[int(where[0])].as_py()) if len(where) else None
+
+
+def _survey_text(text: Any, kinds: frozenset[str], na: tuple[str, ...]) -> Survey:
+    """Try every reader on each distinct cell."""
+    encoded = text.dictionary_encode()  # in order of first appearance
+    cells = encoded.dictionary
+    codes = encoded.indices.fill_null(len(cells)).to_numpy()  # an empty cell has the last code
+
+    def first(flags: Array) -> Located | None:
+        where = np.flatnonzero(np.r_[flags, False][codes])
+        return (int(where[0]), text[int(where[0])].as_py()) if len(where) else None
+
+    read = {form: read_cells(cells, form) for form in READERS}
+    token = pc.is_in(cells, pa.array(MISSING_TOKENS, cells.type)).to_numpy(zero_copy_only=False)
+    token |= np.isnan(without_codes(read["."], na)) & ~np.isnan(read["."])
+    for values in read.values():
+        values[token] = np.nan
+    understood = np.any([~np.isnan(values) for values in read.values()], axis=0)
+    numeric = ~(np.isnan(read["."]) & np.isnan(read[","]))
+    with np.errstate(invalid="ignore", over="ignore"):
+        two_ways = (abs(read["."] - read[","]) > 0) | (abs(read["dmy"] - read["mdy"]) > 0)
+    unitless = numeric & matching(cells, r"^[-+(]?[0-9., ]+[-)]?$")
+    units = set(map(unit_of, cells.filter(numeric & ~unitless).tolist()))
+    return Survey(
+        kinds,
+        len(text) - text.null_count,
+        {f: _tally(np.r_[v, np.nan][codes], first(np.isnan(v) & ~token)) for f, v in read.items()},
+        int(np.r_[token, False][codes].sum()),
+        _distinct(cells.filter(~understood)),
+        _distinct(cells.filter(understood)),
+        frozenset(units | ({""} if unitless.any() else set())),
+        first(two_ways),
+        first(numeric & ~matching(cells, r"^[-+]?[0-9.]+([eE][-+]?[0-9]+)?$")),
+    )

@@ -1,0 +1,191 @@
+"""A model's data: blocks of float64 rows that can be read again, and the account of the rest."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import partial, reduce
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from inferreg.arrays import Array, block_rows
+from inferreg.data.formula.encoding import Encoding
+from inferreg.errors import InferregError
+from inferreg.notes import Note
+from inferreg.parallel import in_order
+
+T = TypeVar("T")
+
+MOST_COLUMNS = 5_000  # when there are more rows than columns: cross-products grow as its square
+MOST_WIDE_COLUMNS = 100_000
+MOST_WIDE_VALUES = 250_000_000
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows of those used. `x` has no column for the intercept."""
+
+    x: Array
+    y: Array
+    w: Array | None
+    rows: Array  # positions in the source
+    groups: Array  # a column of codes for each of the design's groupings
+    start: int = 0  # position among the rows used
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def weights(self) -> Array:
+        return np.ones(len(self)) if self.w is None else self.w
+
+    def take(self, rows: Array | slice) -> "Block":
+        start = self.start + (rows.start or 0) if isinstance(rows, slice) else 0
+        w = None if self.w is None else self.w[rows]
+        return Block(self.x[rows], self.y[rows], w, self.rows[rows], self.groups[rows], start)
+
+    def with_columns(self, columns: Array) -> "Block":
+        return replace(self, x=self.x[:, columns])
+
+    @staticmethod
+    def join(blocks: Sequence["Block"]) -> "Block":
+        def joined(name: str) -> Any:
+            parts = [getattr(block, name) for block in blocks]
+            return parts[0] if parts[0] is None or len(parts) == 1 else np.concatenate(parts)
+
+        return Block(*(joined(f.name) for f in fields(Block) if f.name != "start"))
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Labels that tie rows together."""
+
+    name: str
+    size: int  # distinct labels
+    position: int  # in Block.groups
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """Rows left out for one cause. A row can be missing in several columns."""
+
+    cause: str  # missing, zero_weight or undefined
+    rows: int
+    by_column: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where the rows came from."""
+
+    label: str
+    formula: str
+    rows_read: int
+    dropped: tuple[Dropped, ...] = ()
+    index: pd.Index | None = None  # the user's row labels
+    digest: Callable[[], str] | None = None
+    # The model's input columns, before encoding, at the given source positions.
+    inputs: Callable[[Array], pd.DataFrame] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    encoding: Encoding
+    n_obs: int
+    origin: Origin
+    map: Callable[[Callable[[Block], Any]], Iterator[Any]]  # a task on each block, in order
+    pivot: Array  # a typical value of each column, then of the response, to subtract
+    weights: str | None = None  # the column's name; "" if they came as an array
+    clusters: tuple[Grouping, ...] = ()
+    folds: Grouping | None = None
+    notes: tuple[Note, ...] = ()
+    _samples: dict[tuple[int, int], tuple[Block, Array]] = field(default_factory=dict, init=False)
+
+    @property
+    def width(self) -> int:
+        return self.encoding.width
+
+    def total(self, task: Callable[[Block], T]) -> T:
+        """The sum of `task` over the blocks; a tuple is summed item by item."""
+        return reduce(_add, self.map(task))
+
+    def blocks(self) -> Iterator[Block]:
+        return self.map(_identity)
+
+    def gather(self) -> Block:
+        return Block.join(list(self.blocks()))
+
+    def sample(self, size: int, seed: int) -> tuple[Block, Array]:
+        """At most `size` rows drawn at random, in order, and their positions among those used."""
+        key = (self.n_obs, 0) if size >= self.n_obs else (size, seed)
+        if key not in self._samples:
+            if size >= self.n_obs:
+                self._samples[key] = self.gather(), np.arange(self.n_obs)
+            else:
+                chosen = np.sort(np.random.default_rng(seed).choice(self.n_obs, size, False))
+                self._samples[key] = Block.join(list(self.map(partial(_pick, chosen)))), chosen
+        return self._samples[key]
+
+    def working_sample(self, seed: int) -> tuple[Block, Array]:
+        """The rows for whatever needs rows but not all of them: plots, scores, simulation."""
+        size = min(max(4_000_000 // max(self.width, 1), 2_000), 20_000)
+        return self.sample(self.n_obs if self.width >= self.n_obs else size, seed)
+
+    def with_rows(self, block: Block) -> "Design":
+        """The same model on rows held in memory."""
+        return replace(self, n_obs=len(block), map=partial(map_held, replace(block, start=0)))
+
+    def labels(self, rows: Array) -> pd.Index:
+        """The user's labels for rows: a DataFrame's index, or else positions from 0."""
+        return pd.Index(rows) if self.origin.index is None else self.origin.index[rows]
+
+
+def _identity(block: Block) -> Block:
+    return block
+
+
+def _pick(chosen: Array, block: Block) -> Block:
+    first, end = np.searchsorted(chosen, [block.start, block.start + len(block)])
+    return block.take(chosen[first:end] - block.start)
+
+
+def _add(left: Any, right: Any) -> Any:
+    if isinstance(left, tuple):
+        return tuple(map(_add, left, right))
+    return None if left is None else operator.add(left, right)
+
+
+def spans(n_rows: int, width: int) -> list[slice]:
+    step = block_rows(width)
+    return [slice(at, min(at + step, n_rows)) for at in range(0, n_rows, step)]
+
+
+def map_held(block: Block, task: Callable[[Block], T]) -> Iterator[T]:
+    return in_order(lambda rows: task(block.take(rows)), spans(*block.x.shape))
+
+
+def typical_row(block: Block) -> Array:
+    """A median of each column, and of the response, over some of the rows.
+
+    It is one of the data's own values, so a constant or a dummy column is shifted exactly.
+    """
+    rows = slice(None, None, max(1, len(block) // (128 if block.x.shape[1] < 2000 else 8)))
+    values = np.column_stack([block.x[rows], block.y[rows]])
+    largest = np.abs(values).max(axis=0)
+    if np.any((largest > 1e140) | ((largest < 1e-140) & (largest > 0)) | np.isnan(largest)):
+        raise InferregError("A column's values are beyond 1e140 or below 1e-140. Rescale it.")
+    return np.partition(values, len(values) // 2, axis=0)[len(values) // 2]
+
+
+def check_size(n_rows: int, width: int) -> None:
+    if n_rows > width > MOST_COLUMNS:
+        limit = f"{MOST_COLUMNS:,} when there are more rows than columns"
+    elif width >= n_rows and (width > MOST_WIDE_COLUMNS or n_rows * width > MOST_WIDE_VALUES):
+        limit = f"{MOST_WIDE_COLUMNS:,}, and {MOST_WIDE_VALUES:,} values in all"
+    else:
+        return
+    raise InferregError(
+        f"The model has {width:,} columns on {n_rows:,} rows, and the limit is {limit}. "
+        "Use fewer terms, or merge rare levels."
+    )

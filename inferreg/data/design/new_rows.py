@@ -1,0 +1,264 @@
+"""Encoding rows to predict: one output row for each, with a reason for any that has no answer."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.arrays import Array
+from inferreg.data.cells.columns import Column
+from inferreg.data.design.blocks import Design, spans
+from inferreg.data.design.request import as_matrix
+from inferreg.data.design.screening import finite
+from inferreg.data.formula.encoding import Encoding, Input, Product, Term
+from inferreg.data.formula.terms import column_uses, require_numbers
+from inferreg.data.options import read_options
+from inferreg.data.readers.files import open_source, without_totals
+from inferreg.data.sources.names import Names
+from inferreg.data.sources.source import Chunk, Source
+from inferreg.errors import InferregError
+from inferreg.formatting import count, listing, quoted
+from inferreg.notes import Note, caution
+
+_MARGIN = 0.1  # how far past a column's range, as a share of that range, counts as outside
+
+
+@dataclass(frozen=True)
+class NewBlock:
+    x: Array  # zeros in rows that are not usable
+    usable: Array
+    outside: Array
+    w: Array | None
+
+
+@dataclass
+class NewRows:
+    """Rows to predict. Read `blocks` to the end before asking for `notes`."""
+
+    encoding: Encoding
+    source: Source
+    found: dict[str, str]  # the fit's name for each column, and the new data's
+    weights: str | None
+    _faults: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    @property
+    def index(self) -> pd.Index:
+        index = self.source.index
+        return pd.RangeIndex(self.source.n_rows) if index is None else index
+
+    def blocks(self) -> Iterator[NewBlock]:
+        task = partial(_encode, self.encoding, self.found, self.weights)
+        for block, faults in chain.from_iterable(self.source.map(task)):
+            self._faults += faults
+            yield block
+
+    def notes(self) -> list[Note]:
+        def named(kind: str) -> list[str]:
+            return [name for (k, name), n in self._faults.items() if k == kind and name and n]
+
+        def rows(kind: str) -> str:
+            return count(self._faults[kind, ""], "row")
+
+        notes = [
+            replace(note, severity="caution")
+            for note in self.source.notes
+            if note.severity == "caution" or note.code in ("units_row", "footnote")  # no answer
+        ]
+        columns = self.source.columns.values()
+        notes += [note for c in columns for note in c.notes if note.code == "thousands_assumed"]
+        if named("missing"):
+            where = quoted(named("missing"))
+            message = f"{rows('missing')} with a missing or undefined value in {where}."
+            notes.append(caution("missing_in_new_rows", f"No prediction (NaN) for {message}"))
+        if named("unseen"):
+            message = (
+                f"{rows('unseen')} with a level that the fit never saw: {listing(named('unseen'))}."
+            )
+            notes.append(caution("unseen_level", f"No prediction (NaN) for {message}"))
+        if named("outside"):
+            message = (
+                f"In {rows('outside')}, {quoted(named('outside'))} lies outside the fitted data. "
+                "Predictions there extrapolate, and their intervals may not hold."
+            )
+            notes.append(caution("extrapolation", message))
+        return notes
+
+
+def _as_table(new: Any, encoding: Encoding) -> Any:
+    """A matrix gets the names of the fit's columns, in order."""
+    records = isinstance(new, list) and len(new) > 0 and isinstance(new[0], Mapping)
+    if (
+        records
+        or not isinstance(new, np.ndarray | list | tuple)
+        or getattr(getattr(new, "dtype", 0), "names", None)
+    ):
+        return new
+    x, names = as_matrix(new), [item.name for item in encoding.inputs]
+    x = x.T if np.ndim(new) == 1 and len(names) > 1 else x
+    if x.shape[1] != len(names):
+        raise InferregError(
+            f"The new rows have {count(x.shape[1], 'column')}, but the fit uses {len(names)}: "
+            f"{quoted(names)}."
+        )
+    return pd.DataFrame(x, columns=names).infer_objects()
+
+
+def _as_in_the_fit(column: Column, item: Input) -> Column:
+    """A few new rows may look like another kind of column than the fit's did."""
+    if item.kind == "text":
+        return replace(column, kind="text", notes=())
+    if item.kind == "date" and column.kind == "number":
+        raise InferregError(f"Column '{column.name}' held dates in the fit, but has numbers here.")
+    if item.kind != "date" and column.kind == "date" and not math.isnan(item.low):
+        raise InferregError(f"Column '{column.name}' held numbers in the fit, but has dates here.")
+    if column.kind == "text" and column.numeric_form:
+        return replace(column, kind="number", form=column.numeric_form)
+    return column
+
+
+def new_rows(
+    encoding: Encoding,
+    new: Any,
+    read: Mapping[str, Any] | None = None,
+    weights: Any = None,
+    every_row: bool = True,
+) -> NewRows:
+    """`weights` is a column's name, one number for every row, or a number for each.
+
+    Unless `every_row`, blank rows and totals are left out, as they are from a fit.
+    """
+    table = new if isinstance(new, str | PathLike) else _as_table(new, encoding)
+    source = open_source(table, read_options(read, every_row))
+    names = Names(source.names, source.other_names)
+    found = {item.name: names.find(item.name, " The fit needs it.") for item in encoding.inputs}
+    if isinstance(weights, str):
+        hint = " An interval for a new observation needs its weight; or pass weights=1."
+        found[weights] = names.find(weights, hint)
+    source = without_totals(source.surveyed(list(dict.fromkeys(found.values()))))
+    columns = dict(source.columns)
+    uses = {weights: False} if isinstance(weights, str) else {}
+    for factor in encoding.factors:
+        column_uses(factor.node, uses)
+    for item in encoding.inputs:
+        columns[found[item.name]] = _as_in_the_fit(columns[found[item.name]], item)
+    for name, as_labels in uses.items():
+        if not as_labels:
+            require_numbers(columns[found[name]], "the fit")
+    source = replace(source, columns=columns)
+    if weights is not None and not isinstance(weights, str):
+        if np.ndim(weights) > 1 or np.size(weights) not in (1, source.n_rows):
+            raise InferregError("weights must be one number, or one for each new row.")
+        values = np.broadcast_to(np.asarray(weights, dtype=np.float64), source.n_rows)
+        source, weights = replace(source, extras={"": values}), ""
+        found[""] = ""
+    return NewRows(encoding, source, found, weights)
+
+
+def _encode(
+    encoding: Encoding, found: Mapping[str, str], weights: str | None, chunk: Chunk
+) -> list[tuple[NewBlock, Counter[tuple[str, str]]]]:
+    cells = {name: chunk.cells[theirs] for name, theirs in found.items()}
+    columns = {name: chunk.columns[theirs] for name, theirs in found.items() if theirs}
+    chunk = replace(chunk, cells=cells, columns=columns)
+    faults: Counter[tuple[str, str]] = Counter()
+    flags = {kind: np.zeros(chunk.size, dtype=bool) for kind in ("missing", "unseen", "outside")}
+
+    def flag(kind: str, name: str, rows: Array) -> None:
+        if rows.any():
+            flags[kind] |= rows
+            faults[kind, name] += int(rows.sum())
+
+    values = [factor.values(chunk) for factor in encoding.factors]
+    for factor, value in zip(encoding.factors, values, strict=True):
+        if not factor.categorical:
+            flag("missing", factor.label, ~finite(value))
+        elif np.any(value < 0):
+            labels = factor.labels(chunk)
+            flag("missing", factor.label, labels.codes < 0)
+            unseen = (value < 0) & (labels.codes >= 0)
+            words = [labels.names[code] for code in pd.unique(labels.codes[unseen])]
+            flag("unseen", f"{quoted(words)} in '{factor.label}'", unseen)
+    usable = ~(flags["missing"] | flags["unseen"])
+    for item in encoding.inputs:
+        if item.kind != "text" and columns[item.name].kind != "text":
+            margin, numbers = _MARGIN * (item.high - item.low), chunk.numbers(item.name)
+            flag(
+                "outside",
+                item.name,
+                usable & ((numbers < item.low - margin) | (numbers > item.high + margin)),
+            )
+    faults += Counter({(kind, ""): int(rows.sum()) for kind, rows in flags.items()})
+    w = None if weights is None else chunk.numbers(weights) if weights else cells[""]
+    if w is not None and np.any(w < 0):
+        raise InferregError("A new row has a negative weight. Weights are inverse variances.")
+    blocks = []
+    for span in spans(chunk.size, encoding.width):
+        x = encoding.matrix(values, span, span.stop - span.start)
+        x[~usable[span]] = 0
+        block = NewBlock(x, usable[span], flags["outside"][span], None if w is None else w[span])
+        blocks.append((block, Counter() if span.start else faults))
+    return blocks
+
+
+def encode_frame(encoding: Encoding, frame: pd.DataFrame) -> Array:
+    """The matrix for rows that we built ourselves from the fit's inputs (dates are days)."""
+    if not encoding.inputs:
+        return np.empty((len(frame), 0))
+    columns = {}
+    for item in encoding.inputs:
+        if item.kind == "date":
+            columns[item.name] = pd.to_datetime(frame[item.name] * 86_400e3, unit="ms")
+        elif item.kind == "boolean":
+            columns[item.name] = frame[item.name].astype(bool)
+    blocks = new_rows(encoding, frame.assign(**columns)).blocks()
+    return np.concatenate([np.where(b.usable[:, None], b.x, np.nan) for b in blocks])
+
+
+def scored_rows(design: Design, test: Any, read: Any) -> tuple[Array, Array, Array, list[Note]]:
+    """The matrix, response and weights of the held-out rows that can be predicted."""
+    encoding, response = design.encoding, design.encoding.response
+    if isinstance(test, tuple) and len(test) == 2:
+        x = pd.DataFrame(_as_table(test[0], encoding)).rename(columns=str)
+        test = x.assign(**{response.node.text: np.asarray(test[1])})
+    at = len(encoding.factors)
+    known = {item.name for item in encoding.inputs}
+    needs = column_uses(response.node, {})
+    extended = replace(  # the response rides along as one more column
+        encoding,
+        factors=(*encoding.factors, response),
+        terms=(*encoding.terms, Term("", (at,), (Product((at,), (False,)),))),
+        inputs=(
+            *encoding.inputs,
+            *(Input(n, "text" if needs[n] else "number") for n in needs if n not in known),
+        ),
+    )
+    rows = new_rows(extended, test, read, design.weights or None, every_row=False)
+    blocks = list(rows.blocks())
+    usable = (
+        np.concatenate([[], *(b.usable if b.w is None else b.usable & (b.w > 0) for b in blocks)])
+        > 0
+    )
+    if usable.sum() < 2:
+        raise InferregError(
+            " ".join(
+                ["Too few held-out rows can be predicted.", *(n.message for n in rows.notes())]
+            )
+        )
+    table = np.concatenate([b.x for b in blocks])[usable]
+    w = np.concatenate([np.ones(len(b.x)) if b.w is None else b.w for b in blocks])[usable]
+    notes = [
+        replace(note, message=f"In the held-out data: {note.message}") for note in rows.notes()
+    ]
+    if design.clusters:
+        message = (
+            "Held-out rows count as independent. If they are clustered, differences look too sure."
+        )
+        notes.append(caution("test_rows_independent", message))
+    return table[:, :-1], table[:, -1], w, notes

@@ -1,0 +1,126 @@
+"""Passes over a source's usable rows, encoded as blocks."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.arrays import Array
+from inferreg.data.design.blocks import Block, map_held, spans, typical_row
+from inferreg.data.design.screening import Screen
+from inferreg.data.design.spool import Spool, has_room
+from inferreg.data.formula.encoding import Encoding
+from inferreg.data.sources.source import Chunk, Source
+from inferreg.parallel import in_order
+
+Task = Callable[[Block], Any]
+
+
+@dataclass(frozen=True)
+class Encoder:
+    encoding: Encoding
+    screen: Screen
+    groupings: Sequence[tuple[str, Mapping[str, int]]]  # each with its labels' codes
+    starts: Mapping[int, int]  # a part's offset in the source, and among the rows used
+
+    def arrays(self, chunk: Chunk) -> list[Array]:
+        """A part's usable rows: positions, groups, weights, response, and each factor's values."""
+        kept = np.flatnonzero(self.screen.keep(chunk))
+        rows = slice(None) if len(kept) == chunk.size else kept
+        groups = np.empty((len(kept), len(self.groupings)), dtype=np.int64)
+        for i, (name, known) in enumerate(self.groupings):
+            groups[:, i] = chunk.labels(name).recoded(known)[rows]
+        weights = self.screen.weights
+        w = np.empty(0) if weights is None else chunk.numbers(weights)[rows]
+        factors = (self.encoding.response, *self.encoding.factors)
+        values = (factor.values(chunk)[rows] for factor in factors if len(kept))
+        return [kept + chunk.offset, groups, w, *values]
+
+    def blocks(self, offset: int, arrays: Sequence[Array]) -> Iterator[Block]:
+        rows, groups, w, *values = arrays
+        for span in spans(len(rows), self.encoding.width):
+            yield Block(
+                self.encoding.matrix(values[1:], span, span.stop - span.start),
+                values[0][span],
+                w[span] if len(w) else None,
+                rows[span],
+                groups[span],
+                self.starts[offset] + span.start,
+            )
+
+    def run(self, task: Task, spool: Spool | None, chunk: Chunk) -> list[Any]:
+        arrays = self.arrays(chunk)
+        if spool is not None and chunk.size:
+            spool.put(chunk.offset, arrays)
+        return [task(block) for block in self.blocks(chunk.offset, arrays)]
+
+    def pivot(self, chunk: Chunk) -> Array:
+        return typical_row(next(self.blocks(chunk.offset, self.arrays(chunk))))
+
+
+class _Passes:
+    """A design's `map`. A file that is asked for twice is spooled, if the disk has room."""
+
+    def __init__(self, source: Source, encoder: Encoder) -> None:
+        self.source, self.encoder = source, encoder
+        self._asked = False
+        self._spool: Spool | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Passes, (self.source, self.encoder)
+
+    def __call__(self, task: Task) -> Iterator[Any]:
+        source, encoder = self.source, self.encoder
+        if source.in_memory or source.on_cluster:
+            return chain.from_iterable(source.map(partial(encoder.run, task, None)))
+        if self._asked and self._spool is None and has_room(self._spooled_bytes()):
+            self._spool = Spool()
+        self._asked, spool = True, self._spool
+        offsets = sorted(set(encoder.starts) - {source.n_rows})
+        if spool is None or len(spool) < len(offsets):
+            return chain.from_iterable(source.map(partial(encoder.run, task, spool)))
+        return chain.from_iterable(
+            in_order(lambda at: [task(b) for b in encoder.blocks(at, spool.get(at))], offsets)
+        )
+
+    def _spooled_bytes(self) -> int:
+        widths = (1 if f.categorical else f.width(False) for f in self.encoder.encoding.factors)
+        return 8 * self.source.n_rows * (sum(widths) + 3 + len(self.encoder.groupings))
+
+
+def design_passes(
+    source: Source, encoder: Encoder, kept: Sequence[int], hold: bool
+) -> tuple[Callable[[Task], Iterator[Any]], Array]:
+    """A design's `map` and `pivot`. If `hold`, the rows are encoded once and kept."""
+    passes = _Passes(source, encoder)
+    if hold:
+        rows = Block.join(list(passes(_own_copy)))
+        return partial(map_held, rows), typical_row(rows)
+    enough = min(max(kept), 1000)
+    (pivot,) = source.map(encoder.pivot, only=[next(i for i, n in enumerate(kept) if n >= enough)])
+    return passes, pivot
+
+
+def _own_copy(block: Block) -> Block:
+    return replace(block, y=block.y.copy(), w=None if block.w is None else block.w.copy())
+
+
+def _input_rows(encoding: Encoding, rows: Array, chunk: Chunk) -> pd.DataFrame:
+    local = rows[(rows >= chunk.offset) & (rows < chunk.offset + chunk.size)] - chunk.offset
+    columns = {}
+    for item in encoding.inputs:
+        if item.kind == "text":
+            columns[item.name] = chunk.labels(item.name).text()[local]
+        else:
+            columns[item.name] = chunk.numbers(item.name)[local]
+    return pd.DataFrame(columns, index=local + chunk.offset)
+
+
+def input_rows(source: Source, encoding: Encoding, rows: Array) -> pd.DataFrame:
+    """The model's input columns, before encoding, at the given positions in the source."""
+    parts = np.unique(np.searchsorted(np.cumsum(source.sizes), rows, side="right")).tolist()
+    return pd.concat(source.map(partial(_input_rows, encoding, rows), only=parts or [0]))

@@ -1,0 +1,149 @@
+"""The data arguments that every model takes, in all the forms that users give them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.arrays import Array
+from inferreg.data.design.blocks import Design
+from inferreg.data.design.build import Roles, build_design
+from inferreg.data.design.matrix import matrix_design
+from inferreg.data.formula.expression import Node
+from inferreg.data.formula.parsing import Atom, parse_formula
+from inferreg.data.options import read_options
+from inferreg.data.readers.files import open_source
+from inferreg.data.sources.names import Names
+from inferreg.data.sources.source import Source
+from inferreg.errors import InferregError
+
+
+@dataclass(frozen=True)
+class Request:
+    formula: Any = None
+    data: Any = None
+    X: Any = None
+    y: Any = None
+    intercept: bool = True
+    weights: Any = None
+    cluster: Any = None
+    read: Mapping[str, Any] | None = None
+    fold_labels: Any = None
+    names: Any = None  # of the columns of a matrix X
+
+    def design(self) -> Design:
+        given = [value is not None for value in (self.formula, self.data, self.X, self.y)]
+        if given == [True, True, False, False]:
+            source = open_source(self.data, read_options(self.read))
+            formula = parse_formula(self.formula, Names(source.names, source.other_names))
+            return build_design(*self._with_roles(source, formula))
+        if given != [False, False, True, True]:
+            raise InferregError("Give either a formula and data, or X= and y=.")
+        table = self.X
+        if not hasattr(table, "columns"):
+            x = as_matrix(table)
+            names = (
+                [f"x{j + 1}" for j in range(x.shape[1])] if self.names is None else list(self.names)
+            )
+            if design := self._from_matrix(x, names):
+                return design
+            table = pd.DataFrame(x, columns=names).infer_objects()
+        source = open_source(table, read_options(self.read))
+        label = self.y.name if isinstance(getattr(self.y, "name", None), str) else "y"
+        name = f"({label})" if label in source.names else label
+        source = replace(source, extras={name: _vector("y", self.y, source)})
+        formula = parse_formula("y ~ .", Names(["y"]))
+        formula = replace(
+            formula,
+            response=Atom(label, Node("column", text=name)),
+            text=f"{label} ~ .",
+            sets_aside=False,
+        )
+        return build_design(*self._with_roles(source, formula))
+
+    def _from_matrix(self, x: Array, names: list[str]) -> Design | None:
+        if self.cluster is not None or self.read or not x.size:
+            return None
+        given = (v for v in (self.y, self.weights, self.fold_labels) if v is not None)
+        if any(_shape(v) != (len(x),) or np.ma.is_masked(v) for v in given):
+            return None
+        vectors = [np.asarray(v) for v in (self.y, self.weights) if v is not None]
+        if any(v.dtype.kind not in "fiub" for v in (x, *vectors)):
+            return None
+        y, *w = (vector.astype(np.float64) for vector in vectors)
+        return matrix_design(x, y, w[0] if w else None, self.intercept, names, self.fold_labels)
+
+    def _with_roles(self, source: Source, formula: Any) -> tuple[Source, Any, Roles, bool]:
+        names, extras = Names(source.names), dict(source.extras)
+
+        def column(role: str, value: Any) -> Any:
+            if value is None or isinstance(value, str):
+                return value if value is None else names.find(value)
+            extras[f"({role})"] = _vector(role, value, source)
+            return f"({role})"
+
+        ways = _cluster_ways(self.cluster)
+        clusters = tuple(column("cluster" + " 2" * i, way) for i, way in enumerate(ways))
+        if len(set(clusters)) < len(clusters):
+            raise InferregError("The two cluster columns are the same.")
+        roles = Roles(column("weights", self.weights), clusters, column("folds", self.fold_labels))
+        return replace(source, extras=extras), formula, roles, self.intercept
+
+
+def as_matrix(values: Any) -> Array:
+    if hasattr(values, "toarray"):
+        raise InferregError("X is a sparse matrix. Pass X.toarray().")
+    if np.ma.is_masked(values):
+        values = values.astype(np.float64).filled(np.nan)
+    try:
+        x = np.asarray(values)
+    except ValueError:
+        raise InferregError("The rows of X are not all the same length.") from None
+    if x.ndim not in (1, 2):
+        raise InferregError(f"X has {x.ndim} dimensions, but must have rows and columns.")
+    return x[:, None] if x.ndim == 1 else x
+
+
+def _shape(values: Any) -> tuple[int, ...]:
+    try:
+        return np.shape(values)
+    except ValueError:  # ragged
+        return ()
+
+
+def _cluster_ways(cluster: Any) -> list[Any]:
+    if cluster is None:
+        return []
+    if isinstance(cluster, pd.DataFrame):
+        ways = [series for _, series in cluster.items()]
+    elif isinstance(cluster, list | tuple) and 0 < len(cluster) <= 3:
+        ways = list(cluster)
+    else:
+        ways = list(np.asarray(cluster).T) if len(_shape(cluster)) == 2 else [cluster]
+    if len(ways) > 2:
+        raise InferregError("Clustering is one-way or two-way: give one or two columns.")
+    return ways
+
+
+def _vector(role: str, values: Any, source: Source) -> Any:
+    """A copy of one value per row. A Series is matched to a DataFrame by its index."""
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    index = source.index
+    if isinstance(values, pd.Series) and index is not None and not values.index.equals(index):
+        if values.index.is_unique and index.isin(values.index).all():
+            values = values.reindex(index)
+        elif not isinstance(index, pd.RangeIndex) or len(values) != len(index):
+            raise InferregError(
+                f"The index of {role} does not match the data's. To match rows by position, "
+                f"pass {role}.to_numpy()."
+            )
+    if _shape(values)[1:] == (1,):
+        values = np.asarray(values)[:, 0]
+    if len(_shape(values)) != 1:
+        raise InferregError(f"{role} must be a column's name, or have one value for each row.")
+    return pd.Series(
+        values if isinstance(values, pd.Series | np.ndarray) else list(values), copy=True
+    ).array

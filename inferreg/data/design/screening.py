@@ -1,0 +1,117 @@
+"""Which rows a model can use, and the count of those that it cannot, by cause and column."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from inferreg.arrays import Array
+from inferreg.data.design.blocks import Dropped
+from inferreg.data.formula.expression import Node, evaluate
+from inferreg.data.sources.source import Chunk
+from inferreg.errors import InferregError
+from inferreg.formatting import count, listing, percent
+from inferreg.notes import Note, caution, info
+
+_MANY = 0.1  # losing this share of the rows is a caution
+_CAUSES = {
+    "missing": "a missing value in",
+    "zero_weight": "a weight of zero in",
+    "undefined": "no finite value of",
+}
+
+
+@dataclass(frozen=True)
+class Screen:
+    """The tests that a row must pass, in the order in which causes are assigned."""
+
+    incomplete: Mapping[str, bool]  # columns with missing cells; True if read as labels
+    weights: str | None
+    calls: Sequence[tuple[str, Node]]  # a label and its expression, which must be finite
+
+    def keep(self, chunk: Chunk, losses: Counter[tuple[str, str]] | None = None) -> Array:
+        """The rows that pass. `losses` counts the others by (cause, column) and (cause, "")."""
+        keep = np.ones(chunk.size, dtype=bool)
+
+        def drop(cause: str, failures: list[tuple[str, Array]]) -> None:
+            before = keep.copy()
+            for name, failed in failures:
+                keep[failed] = False
+                if losses is not None:
+                    losses[cause, name] += int(np.sum(failed & before))
+            if losses is not None:
+                losses[cause, ""] += int(before.sum() - keep.sum())
+
+        drop("missing", [(n, chunk.missing(n, labels)) for n, labels in self.incomplete.items()])
+        if self.weights is not None:
+            weights = chunk.numbers(self.weights)
+            if len(negative := np.flatnonzero(weights < 0)):
+                raise InferregError(
+                    f"The weight in row {chunk.offset + negative[0] + 1} is negative "
+                    f"({weights[negative[0]]:g}). Weights are inverse variances: zero or more."
+                )
+            drop("zero_weight", [(self.weights, weights == 0)])
+        drop("undefined", [(label, ~finite(evaluate(node, chunk))) for label, node in self.calls])
+        return keep
+
+
+def finite(values: Array) -> Array:
+    return np.asarray(np.isfinite(values).all(axis=tuple(range(1, values.ndim))))
+
+
+@dataclass
+class Census:
+    """What the rows in use contain, added up over the parts."""
+
+    kept: list[int] = field(default_factory=list)  # in each part
+    losses: Counter[tuple[str, str]] = field(default_factory=Counter)
+    labels: dict[int, set[str]] = field(default_factory=dict)
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+    def absorb(self, other: "Census") -> None:
+        self.kept += other.kept
+        self.losses += other.losses
+        for key, labels in other.labels.items():
+            self.labels.setdefault(key, set()).update(labels)
+        for name, (low, high) in other.ranges.items():
+            known = self.ranges.get(name, (low, high))
+            self.ranges[name] = min(low, known[0]), max(high, known[1])
+
+    def dropped(self) -> tuple[Dropped, ...]:
+        ordered = self.losses.most_common()
+        return tuple(
+            Dropped(cause, rows, {name: n for (c, name), n in ordered if c == cause and name})
+            for cause in _CAUSES
+            if (rows := self.losses[cause, ""])
+        )
+
+
+def describe(dropped: Dropped) -> str:
+    several = len(dropped.by_column) > 1
+    names = (
+        f"'{name}' ({n:,})" if several else f"'{name}'" for name, n in dropped.by_column.items()
+    )
+    return f"{_CAUSES[dropped.cause]} {listing(names)}"
+
+
+def dropped_notes(dropped: Sequence[Dropped], rows_read: int) -> list[Note]:
+    notes = []
+    for item in dropped:
+        message = (
+            f"{item.rows:,} of {count(rows_read, 'row')} ({percent(item.rows / rows_read, 1)}) "
+            f"{'is' if item.rows == 1 else 'are'} left out for {describe(item)}."
+        )
+        if item.cause == "undefined":
+            remedy = " Rows lost this way are not a random sample: shift or change the transform."
+            notes.append(caution("undefined_transform", message + remedy))
+        elif item.cause == "zero_weight":
+            notes.append(info("zero_weights", message))
+        elif item.rows >= _MANY * rows_read:
+            remedy = (
+                " The rest may not be typical: leave out the emptiest columns, or fill them in."
+            )
+            notes.append(caution("many_missing", message + remedy))
+        else:
+            notes.append(info("missing_rows", message))
+    return notes

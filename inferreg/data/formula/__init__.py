@@ -1,0 +1,1 @@
+"""A formula's syntax, its transforms, and the encoding of its terms."""

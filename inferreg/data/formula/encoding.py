@@ -1,0 +1,183 @@
+"""How columns become a matrix of terms. Plain records, so that a fit can be saved and replayed."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations, product
+
+import numpy as np
+
+from inferreg.arrays import Array
+from inferreg.data.formula.expression import Node, evaluate
+from inferreg.data.formula.transforms import basis_width
+from inferreg.data.sources.source import Chunk, Labels
+from inferreg.errors import InferregError
+
+INTERCEPT = "Intercept"
+
+
+@dataclass(frozen=True)
+class Input:
+    """A column that the predictors use, and the range of its values in the fit."""
+
+    name: str
+    kind: str  # number, boolean, date or text
+    low: float = math.nan
+    high: float = math.nan
+
+
+@dataclass(frozen=True)
+class Factor:
+    """One column or call of the formula. A categorical's node is C(...)."""
+
+    label: str
+    node: Node
+    levels: tuple[str, ...] = ()
+
+    @property
+    def categorical(self) -> bool:
+        return self.node.op == "C"
+
+    def labels(self, chunk: Chunk) -> Labels:
+        subject = self.node.args[0]
+        if subject.op == "column":
+            return chunk.labels(subject.text)
+        values = evaluate(subject, chunk)
+        return Labels.of(np.where(np.isfinite(values), values, np.nan))
+
+    def values(self, chunk: Chunk) -> Array:
+        """Numbers; or for a categorical, positions in `levels`, with -1 for any other label."""
+        if self.categorical:
+            return self.labels(chunk).recoded({level: i for i, level in enumerate(self.levels)})
+        return evaluate(self.node, chunk)
+
+    def names(self, reduced: bool) -> list[str]:
+        if self.categorical:
+            return [f"{self.label}[{'T.' * reduced}{level}]" for level in self.levels[reduced:]]
+        width = basis_width(self.node.op, self.node.numbers)
+        return [f"{self.label}[{i}]" for i in range(1, width + 1)] or [self.label]
+
+    def width(self, reduced: bool) -> int:
+        if self.categorical:
+            return len(self.levels) - reduced
+        return basis_width(self.node.op, self.node.numbers) or 1
+
+
+@dataclass(frozen=True)
+class Product:
+    """Factors multiplied together; a `reduced` categorical leaves out its reference level."""
+
+    factors: tuple[int, ...]
+    reduced: tuple[bool, ...]
+
+
+@dataclass(frozen=True)
+class Term:
+    label: str
+    factors: tuple[int, ...]
+    products: tuple[Product, ...]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    response: Factor
+    intercept: bool
+    factors: tuple[Factor, ...]
+    terms: tuple[Term, ...]
+    inputs: tuple[Input, ...]
+
+    def _parts(self, item: Product) -> list[tuple[Factor, bool]]:
+        return [(self.factors[i], r) for i, r in zip(item.factors, item.reduced, strict=True)]
+
+    @cached_property
+    def spans(self) -> list[range]:
+        """Each term's columns. The intercept is not a column."""
+        spans, end = [], 0
+        for term in self.terms:
+            width = sum(math.prod(f.width(r) for f, r in self._parts(p)) for p in term.products)
+            spans.append(range(end, end := end + width))
+        return spans
+
+    @property
+    def width(self) -> int:
+        return self.spans[-1].stop if self.terms else 0
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The columns' names; within a product the first factor varies fastest."""
+        names = [
+            ":".join(reversed(words))
+            for term in self.terms
+            for item in term.products
+            for words in product(*(f.names(r) for f, r in reversed(self._parts(item))))
+        ]
+        names = [f"`{name}`" if name == INTERCEPT else name for name in names]
+        if repeated := [name for name, n in Counter(names).items() if n > 1]:
+            raise InferregError(f"Two terms would be named '{repeated[0]}'. Rename a column.")
+        return tuple(names)
+
+    @property
+    def coefficient_names(self) -> tuple[str, ...]:
+        """Coefficient arrays always start with the intercept, which is 0 if there is none."""
+        return (INTERCEPT, *self.names)
+
+    def matrix(self, values: Sequence[Array], rows: slice | Array, size: int) -> Array:
+        """The terms' columns for some rows, from each factor's `values`."""
+        out, at = np.empty((self.width, size)), 0
+        for item in (item for term in self.terms for item in term.products):
+            block = None
+            for i, reduced in zip(item.factors, item.reduced, strict=True):
+                factor, part = self.factors[i], values[i][rows]
+                if factor.levels:
+                    part = np.arange(int(reduced), len(factor.levels))[:, None] == part
+                else:
+                    part = part[None] if part.ndim == 1 else part.T
+                block = part if block is None else _crossed(block, part)
+            assert block is not None
+            out[at : (at := at + len(block))] = block
+        return out.T
+
+
+def _crossed(first: Array, second: Array) -> Array:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return (second[:, None] * first).reshape(-1, first.shape[1])
+
+
+def code_terms(
+    terms: Sequence[tuple[int, ...]], factors: Sequence[Factor], intercept: bool
+) -> tuple[Term, ...]:
+    """Choose contrasts so that each term adds just what simpler terms do not already span.
+
+    A term spans one piece for each subset of its categoricals, all reduced. Pieces that are
+    already present go, and the rest are joined where `a[reduced]:b + b` is `a[full]:b`. This is
+    the coding of formulaic and patsy.
+    """
+    present: set[frozenset[int]] = {frozenset()} if intercept else set()
+    coded = {}
+    for term in sorted(terms, key=len):
+        categoricals = [i for i in term if factors[i].categorical]
+        numeric = frozenset(term) - set(categoricals)
+        pieces: list[dict[int, bool]] = []
+        for size in range(len(categoricals) + 1):
+            for subset in combinations(categoricals, size):
+                if numeric | set(subset) not in present:
+                    present.add(numeric | set(subset))
+                    _join(pieces, dict.fromkeys(subset, True))
+        kept = [tuple(i for i in term if i in numeric or i in piece) for piece in pieces]
+        products = tuple(
+            Product(members, tuple(piece.get(i, False) for i in members))
+            for members, piece in zip(kept, pieces, strict=True)
+        )
+        coded[term] = Term(":".join(factors[i].label for i in term), term, products)
+    return tuple(coded[term] for term in terms)
+
+
+def _join(pieces: list[dict[int, bool]], piece: dict[int, bool]) -> None:
+    for other in pieces:
+        extra = piece.keys() - other.keys()
+        if len(extra) == 1 and other.items() <= piece.items() and piece[min(extra)]:
+            pieces.remove(other)
+            return _join(pieces, piece | {min(extra): False})
+    return pieces.append(piece)

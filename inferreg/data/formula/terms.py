@@ -1,0 +1,140 @@
+"""Fitting a formula to a source's columns: what `.` means, and which atoms are categorical."""
+
+import unicodedata
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from inferreg.data.cells.columns import Column
+from inferreg.data.cells.survey import MOST_LABELS, sorted_labels
+from inferreg.data.formula.encoding import Factor
+from inferreg.data.formula.expression import Node
+from inferreg.data.formula.parsing import Atom, Formula
+from inferreg.data.formula.transforms import basis_width
+from inferreg.data.readers.layout import TOTAL_LABEL
+from inferreg.data.sources.source import Source
+from inferreg.errors import InferregError, suggestion
+from inferreg.formatting import quoted
+from inferreg.notes import Note, caution, info
+
+MOST_LEVELS = 5_000
+
+
+def _unusable(column: Column) -> str:
+    """Why a column is of no use as a predictor under `.`, if it is not."""
+    if column.fault:
+        return ""
+    if column.kind == "empty" or column.constant:
+        return "empty" if column.kind == "empty" else "constant"
+    mostly_distinct = column.distinct >= 5 and column.distinct > 0.6 * column.present
+    if column.kind == "text" and (mostly_distinct or column.distinct >= MOST_LABELS):
+        return "identifier-like (most rows have a label of their own)"
+    if column.kind == "number" and column.name in ("unnamed_1", "Unnamed: 0"):
+        return "unnamed row numbers"
+    return ""
+
+
+def dot_columns(
+    source: Source, formula: Formula, reserved: Collection[str]
+) -> tuple[list[str], list[Note]]:
+    """The columns that `.` stands for, and notes on those set aside."""
+    usable: list[str] = []
+    aside: dict[str, list[str]] = {}
+    mentioned = set(formula.columns())
+    excluded = {*formula.response.node.columns(), *reserved}
+    for name in source.names if formula.has_dot else ():
+        if name in excluded:
+            continue
+        if not (reason := _unusable(source.columns[name])) or not formula.sets_aside:
+            usable.append(name)
+        elif name not in mentioned:
+            aside.setdefault(reason, []).append(name)
+    notes = [
+        info("column_set_aside", f"Set aside as {reason}: {quoted(names, 12)}.")
+        for reason, names in aside.items()
+    ]
+    return usable, notes
+
+
+def column_uses(node: Node, uses: dict[str, bool]) -> dict[str, bool]:
+    """Add the node's columns to `uses`: True for those that are only ever read as labels."""
+    if node.op == "column":
+        uses[node.text] = False
+    elif node.op in ("C", "is") and node.args[0].op == "column":
+        uses.setdefault(node.args[0].text, True)
+    else:
+        for arg in node.args:
+            column_uses(arg, uses)
+    return uses
+
+
+def require_numbers(column: Column, purpose: str) -> None:
+    if column.fault:
+        raise InferregError(column.fault)
+    if column.kind == "text":
+        raise InferregError(f"Column '{column.name}' is text, but {purpose} needs numbers.")
+
+
+def response_factor(atom: Atom, columns: Mapping[str, Column]) -> Factor:
+    if atom.node.op == "C" or basis_width(atom.node.op, atom.node.numbers):
+        raise InferregError(f"The response '{atom.label}' must be a single column of numbers.")
+    for name, as_labels in column_uses(atom.node, {}).items():
+        if not as_labels:
+            require_numbers(columns[name], "the response of a regression")
+    return Factor(atom.label, atom.node)
+
+
+def predictor_factor(atom: Atom, columns: Mapping[str, Column]) -> Factor:
+    node = atom.node
+    if node.op == "column" and columns[node.text].kind == "text" and not columns[node.text].fault:
+        node = Node("C", (node,))
+    for name, as_labels in column_uses(node, {}).items():
+        if not as_labels:
+            require_numbers(columns[name], f"'{atom.label}'")
+        elif node.op == "C":
+            check_levels(atom.label, columns[name].distinct)
+    return Factor(atom.label, node)
+
+
+def check_levels(label: str, n_levels: int) -> None:
+    if n_levels > MOST_LEVELS:
+        raise InferregError(
+            f"'{label}' has more than {MOST_LEVELS:,} levels, which is the limit. Leave it out, "
+            "merge its rare levels, or use it as cluster= instead."
+        )
+
+
+def with_levels(
+    factor: Factor, labels: Collection[str], columns: Mapping[str, Column]
+) -> tuple[Factor, list[Note]]:
+    subject, *first = factor.node.args
+    for node in first[:1]:
+        if node.text not in labels:
+            advice = suggestion(node.text, labels) or f" Its levels are {quoted(sorted(labels))}."
+            raise InferregError(f"'{factor.label}' has no level '{node.text}' in use.{advice}")
+    declared = columns[subject.text].order if subject.op == "column" else ()
+    levels = sorted_labels(labels, [*(n.text for n in first), *declared])
+    notes = _look_alikes(factor.label, levels)
+    if totals := list(filter(TOTAL_LABEL.fullmatch, levels)):
+        message = (
+            f"'{factor.label}' has the level {quoted(totals)}, which is fitted as data. If those "
+            "rows sum other rows, remove them."
+        )
+        notes.append(caution("total_level", message))
+    if len(levels) == 1:
+        message = f"'{factor.label}' is '{levels[0]}' in every row used, so it has no effect."
+        notes.append(caution("single_level", message))
+    return replace(factor, levels=tuple(levels)), notes
+
+
+def _look_alikes(label: str, levels: Sequence[str]) -> list[Note]:
+    groups: dict[str, list[str]] = {}
+    for level in levels:
+        key = " ".join(unicodedata.normalize("NFKC", level).casefold().rstrip(".").split())
+        groups.setdefault(key, []).append(level)
+    alike = [quoted(group) for group in groups.values() if len(group) > 1]
+    message = (
+        f"In '{label}', some labels differ only in case, spacing, a full stop or Unicode form: "
+        f"{'; '.join(alike[:4])}. They are fitted as different levels. If they mean the same, "
+        "spell them the same."
+    )
+    return [caution("similar_labels", message)] if alike else []

@@ -1,0 +1,273 @@
+"""Delimited text: CSV and TSV, compressed or not, cut into parts when large."""
+
+import csv
+import gzip
+import io
+import re
+import shutil
+import tempfile
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.csv
+
+from inferreg.data.cells.values import MISSING_TOKENS
+from inferreg.data.options import ReadOptions
+from inferreg.data.readers.layout import HEAD_ROWS, Layout, drop_non_data, find_layout
+from inferreg.data.sources.parts import Part, Placement, Stored, Wanted
+from inferreg.data.sources.snapshot import Snapshot
+from inferreg.errors import InferregError
+from inferreg.notes import Note, info
+
+PART_BYTES = 4 << 20
+_LONGEST_ROW = 64 << 20
+_SEPARATORS = ",;\t|"
+
+
+def _undecodable(where: str, encoding: str | None) -> InferregError:
+    return InferregError(
+        f"{where} is not {encoding or 'UTF-8'} text. Name its encoding with --encoding: the usual "
+        "ones are cp1252 (Excel on Windows), utf-16 (Excel's 'Unicode text') and latin-1."
+    )
+
+
+def as_utf8(stream: IO[bytes], where: str, options: ReadOptions, zipped: bool) -> Snapshot:
+    """A temporary copy of the stream as plain UTF-8, which can be read again and in parts."""
+    encoding = "utf-8-sig" if options.encoding in (None, "utf-8") else options.encoding
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="", delete=False) as copy:
+        try:
+            binary: Any = gzip.open(stream) if zipped else stream  # noqa: SIM115
+            text = io.TextIOWrapper(binary, encoding, newline="")
+            shutil.copyfileobj(text, copy)
+            text.detach()
+        except BaseException as error:
+            copy.close()
+            Path(copy.name).unlink()
+            if isinstance(error, UnicodeError):
+                raise _undecodable(where, options.encoding) from None
+            if isinstance(error, EOFError | gzip.BadGzipFile | zlib.error):
+                raise InferregError(f"{where} is not a complete gzip file: {error}") from None
+            raise
+    return Snapshot(Path(copy.name), temporary=True)
+
+
+@dataclass(frozen=True)
+class TextPart(Part):
+    """A range of whole lines."""
+
+    file: Snapshot
+    where: str
+    layout: Layout
+    sep: str
+    spaced: bool  # a space follows each separator, so quotes may not be at a field's start
+    options: ReadOptions
+    start: int = 0
+    stop: int = 0
+    first: bool = True
+    last: bool = True
+
+    def placement(self) -> Placement:
+        return Placement(local=self.file.temporary)
+
+    def load(self, wanted: Wanted) -> tuple[Stored, Sequence[Note]]:
+        content = self._content()
+        table, notes = self._surveyed(content, wanted), list[Note]()
+        if table is None:
+            table, notes = self.read(content)
+        return {name: table[name] for name in wanted.names}, notes
+
+    def _content(self) -> bytes:
+        with self.file.open() as stream:
+            stream.seek(self.start)
+            content = stream.read(self.stop - self.start)
+        if self.sep == " ":  # columns may be lined up with any number of spaces
+            return re.sub(rb'("[^"]*")|(?<![^ \r\n]) +| +(?![^\r\n])', rb"\1", content)
+        if not self.spaced:
+            return content
+        outside = rb'("[^"]*")|(?<=' + re.escape(self.sep.encode()) + rb") +"
+        return re.sub(outside, rb"\1", content)
+
+    def _surveyed(self, content: bytes, wanted: Wanted) -> pa.Table | None:
+        """Only the wanted columns, already typed; None unless every line is a row of data."""
+        if not wanted.size:
+            return None
+        types = {n: pa.float64() if n in wanted.plain else pa.string() for n in wanted.names}
+        conversion = pyarrow.csv.ConvertOptions(
+            check_utf8=False,
+            column_types=types,
+            include_columns=wanted.names,
+            null_values=["", *MISSING_TOKENS, *self.options.na],
+        )
+        try:
+            table = self._table(content, conversion, None, max(1 << 20, 1000 * len(types)))
+        except pa.ArrowInvalid:
+            return None
+        return table if table.num_rows == wanted.size else None
+
+    def _table(self, content: bytes, conversion: Any, irregular: Any, block: int) -> pa.Table:
+        names = self.layout.names
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(content),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=block, column_names=names),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.sep,
+                newlines_in_values=b'"' in content,
+                ignore_empty_lines=not (self.options.every_row and len(names) == 1),
+                invalid_row_handler=irregular,
+            ),
+            conversion,
+        )
+
+    def read(self, content: bytes | None = None) -> tuple[pa.Table, list[Note]]:
+        """Every column as text, less the rows that are not data."""
+        table, notes = self._parse(self._content() if content is None else content)
+        if self.options.every_row:
+            return table, notes
+        table, more = drop_non_data(table, self.first, self.last)
+        return table, notes + more
+
+    def _parse(self, content: bytes) -> tuple[pa.Table, list[Note]]:
+        names, notes, ragged = self.layout.names, [], []
+        schema = pa.schema([(name, pa.string()) for name in names])
+        if not content or content.isspace():
+            return schema.empty_table(), []
+        tail = content[-2000:].decode(errors="ignore").splitlines() if self.last else []
+        footer = [line for line in tail if line.strip()][-5:]
+
+        def irregular(row: Any) -> str:
+            if not row.text.strip(f" \t\x1a{self.sep}") or row.text.startswith("```"):
+                return "skip"
+            after = footer[footer.index(row.text) :] if row.text in footer else [self.sep]
+            if row.text.startswith("#") or (
+                re.match(r"\W*[^\W\d]", row.text) and not any(self.sep in line for line in after)
+            ):
+                notes.append(info("footnote", f"The line '{row.text[:60]}' is left out."))
+                return "skip"
+            ragged.append(row)
+            return "error"
+
+        try:
+            if not content.isascii():
+                content.decode()
+            conversion = pyarrow.csv.ConvertOptions(check_utf8=False, column_types=schema)
+            table = self._table(content, conversion, irregular, len(content) + 1)
+        except UnicodeError:
+            raise _undecodable(self.where, None) from None
+        except pa.ArrowInvalid as error:
+            if not ragged:
+                raise InferregError(f"{self.where} cannot be read as a table: {error}") from None
+            row_names = ragged[0].actual_columns == len(names) + 1 and ragged[0].text[0] == '"'
+            raise InferregError(
+                f"In {self.where}, the line '{ragged[0].text[:80]}' has {ragged[0].actual_columns} "
+                f"fields where the header has {len(names)}. Correct the line, put quotes around "
+                f"cells that contain {self.sep!r}, or check --sep and --header-row."
+                + " If each row starts with its name, give that column a heading."
+                * row_names
+            ) from None
+        self._check_quotes(table, content)
+        return table, notes
+
+    def _check_quotes(self, table: pa.Table, content: bytes) -> None:
+        """An unclosed quote in the last field would silently swallow the rows after it."""
+        if table.num_rows and b'"' in content and content.count(b'"') % 2:
+            cell = table.column(table.num_columns - 1)[-1].as_py()
+            if len(cell.strip().splitlines()) > 1:
+                raise InferregError(
+                    f"In {self.where}, the quote before '{cell.splitlines()[0][:40]}' is never "
+                    "closed. Close it or remove it."
+                )
+
+
+def _rows(lines: Sequence[str], sep: str, most: int) -> tuple[list[list[str]], list[int]]:
+    """The first records, and the number of lines before each and after the last."""
+    lines = [line.strip() for line in lines] if sep == " " else lines
+    reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
+    rows, ends = [], [0]
+    for row in islice(reader, most):
+        rows.append(row)
+        ends.append(reader.line_num)
+    return rows, ends
+
+
+def _separator(lines: Sequence[str]) -> str:
+    """The separator that gives the most lines the same number of fields, header included."""
+
+    def score(sep: str) -> tuple[int, bool]:
+        widths = Counter(len(row) for row in _rows(lines, sep, HEAD_ROWS)[0] if len(row) > 1)
+        return max(widths.values(), default=0), sep != ","
+
+    best = max(_SEPARATORS, key=score)
+    return best if score(best)[0] else ","
+
+
+def text_parts(file: Snapshot, where: str, options: ReadOptions) -> list[TextPart]:
+    """Find the separator and the header of a UTF-8 file, and cut its data into parts."""
+    most = HEAD_ROWS + (options.header_row or 0)
+    with file.open() as stream:
+        start = 3 if stream.read(3) == b"\xef\xbb\xbf" else 0
+        stream.seek(start)
+        try:
+            with io.TextIOWrapper(stream, "utf-8", newline="") as text:
+                lines = list(islice(text, 4 * most))
+        except UnicodeError:
+            raise _undecodable(where, None) from None
+    if nul := next((i for i, line in enumerate(lines, 1) if "\0" in line), None):
+        if nul > 1:  # in UTF-16, every line has them
+            raise InferregError(f"Line {nul} of {where} holds a NUL character. Remove it.")
+        raise _undecodable(where, options.encoding)
+    declared = re.fullmatch(r'"?sep=([^\w"])"?[,;\s]*', lines[0]) if lines else None
+    try:
+        named = declared[1] if declared and declared[1] in _SEPARATORS else None
+        sep = options.sep or named or _separator(lines)
+        rows, ends = _rows(lines, sep, most)
+    except csv.Error as error:
+        raise InferregError(
+            f"{where} cannot be read as a table: {error}. Check its quotes."
+        ) from None
+    layout = find_layout([[], *rows[1:]] if declared else rows, options, where)
+    if sep != "," and not options.sep:
+        shown = "tabs" if sep == "\t" else f"'{sep}'"
+        note = info("separator", f"Fields in {where} are separated by {shown}. See --sep.")
+        layout = replace(layout, notes=(note, *layout.notes))
+    start += sum(len(line.encode()) for line in lines[: ends[layout.first_row]])
+    spaced = sep != " " and any(f'{sep} "' in line for line in lines)
+    part = TextPart(file, where, layout, sep, spaced, options)
+    cuts = _cuts(file, start, where)
+    return [
+        replace(part, start=at, stop=end, first=at == start, last=end == cuts[-1])
+        for at, end in zip(cuts, cuts[1:], strict=False)
+    ]
+
+
+def _cuts(file: Snapshot, start: int, where: str) -> list[int]:
+    """Offsets of line ends, about PART_BYTES apart, that do not fall inside a quoted cell."""
+    cuts = [start]
+    with file.open() as stream:
+        size, step = stream.seek(0, io.SEEK_END), PART_BYTES
+        while cuts[-1] + step + step // 2 < size:
+            stream.seek(cuts[-1])
+            content = stream.read(step)
+            end = max(content.rfind(b"\n"), 0) or max(content.rfind(b"\r"), 0)
+            if b'"' in content and (lines := _WHOLE_LINES.match(content)):
+                end = lines.end() - 1
+            if end > 0:
+                cuts.append(cuts[-1] + end + 1)
+            elif step >= _LONGEST_ROW:
+                raise InferregError(
+                    f"In {where}, the row that starts {content[:60].decode(errors='replace')!r} "
+                    "does not end. Close its quote or remove it."
+                )
+            step = PART_BYTES if end > 0 else 2 * step
+    return [*cuts, size]
+
+
+# A quote opens a cell only at the start of a field; elsewhere (5" pipe) it is just a character.
+_WHOLE_LINES = re.compile(
+    rb'(?:(?:[^"\r\n]++|(?<![^,;\t|\r\n])"(?:[^"]++|"")*+"|(?<=[^,;\t|\r\n])")*+(?:\r\n?|\n))*+'
+)

@@ -1,0 +1,280 @@
+"""Opening whatever the user names as data: a file, a folder, standard input or a table."""
+
+import math
+import os
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inferreg.arrays import Array
+from inferreg.data.cells.columns import Column, column_notes
+from inferreg.data.options import ReadOptions, read_options
+from inferreg.data.readers.delimited import as_utf8, text_parts
+from inferreg.data.readers.layout import Layout
+from inferreg.data.readers.spreadsheet import read_sheet
+from inferreg.data.sources.snapshot import Snapshot, decoding, digest
+from inferreg.data.sources.source import Chunk, Source
+from inferreg.data.sources.tables import from_columns, table_source
+from inferreg.errors import InferregError, suggestion
+from inferreg.formatting import quoted
+from inferreg.notes import Note, caution, info, warn
+
+LARGE_BYTES = 32 << 20  # larger data is read again on each pass, not held
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_PARQUET = (".parquet", ".pq")
+_UNREAD = (
+    ".zip", ".bz2", ".xz", ".zst", ".7z", ".json", ".jsonl", ".sav", ".sas7bdat", ".xpt", ".rds",
+    ".rda", ".rdata", ".mat", ".npy", ".npz", ".pkl", ".h5", ".db", ".sqlite", ".numbers", ".pdf",
+)  # fmt: skip
+_IN_FOLDERS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", *_PARQUET)
+
+
+def open_source(data: Any, options: ReadOptions) -> Source:
+    if hasattr(data, "read") and not hasattr(data, "columns"):
+        raise InferregError("Pass the file's path, or a DataFrame, rather than an open file.")
+    if not isinstance(data, str | os.PathLike):
+        return table_source(data, options)
+    if str(data) == "-":
+        return _stream_source(sys.stdin.buffer, "standard input", options)
+    if not str(data) or "\0" in str(data) or "\n" in str(data):
+        raise InferregError(f"{str(data)[:40]!r} is not the path of a file.")
+    path = Path(os.path.expanduser(data))
+    try:
+        if path.is_dir():
+            return _folder_source(path, options)
+        if path.is_file():
+            return _file_source(path, options, hold=path.stat().st_size <= LARGE_BYTES)
+        with path.open("rb") as stream:  # a pipe, or nothing at all
+            return _stream_source(stream, path.name, options)
+    except FileNotFoundError:
+        near = os.listdir(path.parent) if path.parent.is_dir() else []
+        raise InferregError(f"There is no file '{data}'.{suggestion(path.name, near)}") from None
+    except OSError as error:
+        raise InferregError(f"'{data}' cannot be read: {error.strerror or error}.") from None
+
+
+def _stream_source(stream: IO[bytes], label: str, options: ReadOptions) -> Source:
+    copy = as_utf8(stream, label, options, zipped=False)
+    source = _text_source(copy, label, options, hold=copy.path.stat().st_size <= LARGE_BYTES)
+    return replace(source, label=label, digest=partial(digest, [copy]))
+
+
+def _file_source(path: Path, options: ReadOptions, hold: bool) -> Source:
+    file, where, suffix = Snapshot(path), f"'{path.name}'", path.suffix.lower()
+    if suffix in _UNREAD:
+        raise InferregError(
+            f"{where} is a {suffix} file, which inferreg does not read. Unpack it or save it as "
+            "CSV (gzipped or not), Excel, Parquet, Feather or Stata; in Python, pass a DataFrame."
+        )
+    if suffix in _WORKBOOKS:
+        table, layout, notes = read_sheet(path, where, options)
+        source = _held_text(table, layout, notes, options)
+    elif suffix in _PARQUET:
+        from inferreg.data.readers.parquet import (
+            parquet_source,  # pyarrow.parquet is slow to import
+        )
+
+        source = parquet_source(file, where, options, LARGE_BYTES // 4 if hold else 0)
+    elif suffix in (".feather", ".arrow", ".ipc"):
+        with decoding(where, "Feather"):
+            table = pa.ipc.open_file(pa.py_buffer(path.read_bytes())).read_all()
+            table.validate(full=True)
+        source = table_source(table, options)
+    elif suffix == ".dta":
+        with decoding(where, "Stata"):
+            source = table_source(_stata(path), options)
+    elif suffix == ".gz" or options.encoding not in (None, "utf-8", "utf-8-sig"):
+        with file.open() as stream:
+            copy = as_utf8(stream, where, options, zipped=suffix == ".gz")
+        source = _text_source(
+            copy, where, options, hold and copy.path.stat().st_size <= LARGE_BYTES
+        )
+    else:
+        source = _text_source(file, where, options, hold)
+    return replace(source, label=path.name, index=None, digest=partial(digest, [file]))
+
+
+def _stata(path: Path) -> pd.DataFrame:
+    """A column with labels on only some values, such as 99 for 'refused', is not a categorical."""
+    frame = pd.read_stata(path)
+    for name, column in frame.select_dtypes("category").items():
+        if not all(isinstance(level, str) for level in column.cat.categories):
+            frame[name] = column.astype(object)
+    return frame
+
+
+def _text_source(file: Snapshot, where: str, options: ReadOptions, hold: bool) -> Source:
+    parts = text_parts(file, where, options)
+    layout, sep = parts[0].layout, parts[0].sep
+    if hold:
+        table, notes = replace(parts[-1], start=parts[0].start, first=True).read()
+        return replace(_held_text(table, layout, notes, options), sep=sep)
+    source = Source(layout.names, parts, options, where, layout.notes, sep=sep, typed=False)
+    return replace(source, in_memory=False, other_names=layout.other_names)
+
+
+def _held_text(table: pa.Table, layout: Layout, notes: list[Note], options: ReadOptions) -> Source:
+    """A table of text in memory, less the unnamed, empty columns that margins leave."""
+    columns = dict(zip(layout.names, table.columns, strict=True))
+    for name in layout.unnamed:
+        if not pc.any(pc.not_equal(pc.utf8_trim_whitespace(columns[name]), "")).as_py():
+            del columns[name]
+    source = from_columns(columns, options, "")
+    return replace(
+        source, notes=(*layout.notes, *notes), typed=False, other_names=layout.other_names
+    )
+
+
+def _numbered(path: Path) -> list[Any]:
+    """A key that puts part-2 before part-10."""
+    pieces = re.split(r"([0-9]+)", str(path))
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
+
+
+def _folder_source(folder: Path, options: ReadOptions) -> Source:
+    paths = [
+        path
+        for path in sorted(sorted(folder.rglob("*")), key=_numbered)
+        if path.is_file() and path.name.lower().endswith(_IN_FOLDERS)
+        if not any(name[0] in "._" for name in path.relative_to(folder).parts)
+    ]
+    if not paths:
+        raise InferregError(f"The folder '{folder}' holds no CSV, TSV or Parquet files.")
+    hold = sum(path.stat().st_size for path in paths) <= LARGE_BYTES
+    sources = [_file_source(path, options, hold) for path in paths]
+    first = sources[0]
+    for source in sources:
+        if differing := sorted(set(source.names) ^ set(first.names)):
+            raise InferregError(
+                f"'{first.label}' and '{source.label}' do not have the same columns: only one of "
+                f"them has {quoted(differing)}."
+            )
+    listed = quoted((path.relative_to(folder).as_posix() for path in paths), 4)
+    notes = [info("folder", f"The data is {listed}, in that order.")]
+    inner = (name for path in paths for name in path.relative_to(folder).parts[:-1])
+    if keys := sorted({name.partition("=")[0] for name in inner if "=" in name} - {*first.names}):
+        message = (
+            f"{quoted(keys)} is only in the names of subfolders, so it is not a column. To use "
+            "it, pass dask.dataframe.read_parquet(folder) as the data."
+        )
+        notes.append(caution("partition_columns", message))
+    return replace(
+        first,
+        parts=[part for source in sources for part in source.parts],
+        label=folder.resolve().name,
+        notes=(*notes, *dict.fromkeys(note for source in sources for note in source.notes)),
+        typed=all(source.typed for source in sources),
+        in_memory=all(source.in_memory for source in sources),
+        digest=partial(digest, [Snapshot(path) for path in paths]),
+    )
+
+
+def without_totals(source: Source) -> Source:
+    """Leave out a last row that is the sum of those above it, whatever it is called."""
+    tallies = [
+        column.tally
+        for name, column in source.columns.items()
+        if column.kind == "number"
+        and math.isfinite(column.tally.last)
+        and name not in source.extras
+    ]
+    # The total of n positive values is half the column's sum, and its largest value by far.
+    sums = [t for t in tallies if t.count > 5 and math.isclose(2 * t.last, t.total, rel_tol=1e-4)]
+    largest = [t for t in sums if t.last == t.high and t.low >= 0 and t.last > 1]
+    if len(sums) < 2 or 2 * len(sums) <= len(tallies) or not largest or source.options.every_row:
+        return source
+    final = max(i for i, size in enumerate(source.sizes) if size)
+    sizes = tuple(size - (i == final) for i, size in enumerate(source.sizes))
+    note = caution("totals_row", "The last row is the sum of the rows above it, and is left out.")
+    extras = {name: values[:-1] for name, values in source.extras.items()}
+    shorter = replace(source, sizes=sizes, notes=(*source.notes, note), extras=extras)
+    return shorter.surveyed([name for name in source.columns if name not in extras])
+
+
+def _as_written(column: Column) -> bool:
+    """Text; and whole numbers so long that float64 would run them together."""
+    long = column.kind == "number" and column.tally.inexact and column.digits
+    return column.kind == "text" or bool(column.fault) or long
+
+
+def _cells(chunk: Chunk) -> dict[str, Array]:
+    return {
+        name: chunk.labels(name).text() if _as_written(column) else chunk.numbers(name)
+        for name, column in chunk.columns.items()
+    }
+
+
+def _for_pandas(column: Column, values: Array) -> Any:
+    if _as_written(column):
+        text, levels = pd.array(values, "str"), list(dict.fromkeys(filter(None, column.order)))
+        return pd.Categorical(text, levels) if levels else text
+    if column.kind == "date":
+        return pd.to_datetime(np.round(values * 86_400e3), unit="ms")
+    if column.kind == "boolean":
+        gaps = np.isnan(values)
+        return pd.arrays.BooleanArray(values == 1, gaps) if gaps.any() else values == 1
+    whole = column.kind == "number" and not column.tally.inexact and np.all(values % 1 == 0)
+    return values.astype(np.int64) if whole else values
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    header_row: int | None = None,
+    sheet: str | int | None = None,
+    na: str | Sequence[str] | None = None,
+    date_order: str | None = None,
+) -> pd.DataFrame:
+    """Read a data file as the fitting functions do.
+
+    Parameters
+    ----------
+    path
+        A CSV, TSV (either may be gzipped), Excel, Parquet, Feather or Stata file; a folder of
+        CSV or Parquet files; or "-" for standard input.
+    sep, decimal, date_order
+        The field separator, the decimal mark, and "dmy" or "mdy". Found from the data by default.
+    encoding
+        The text encoding, if it is not UTF-8.
+    header_row, sheet
+        The row that holds the column names, counted from 1, and a sheet's name or number.
+    na
+        Further text that means a missing value.
+
+    Returns
+    -------
+    DataFrame
+        Its ``attrs["notes"]`` lists what the reader decided. A column that cannot be read as
+        numbers or dates stays text, with a warning, and is refused if a model uses it.
+
+    Examples
+    --------
+    >>> from inferreg import datasets
+    >>> read_table(datasets._path("penguins"))["body_mass_g"].count().item()
+    342
+    """
+    given = {"sep": sep, "decimal": decimal, "encoding": encoding, "header_row": header_row}
+    options = read_options(given | {"sheet": sheet, "na": na, "date_order": date_order})
+    source = open_source(path, options)
+    source = without_totals(source.surveyed(source.names))
+    parts, columns = list(source.map(_cells)), list(source.columns.values())
+    frame = pd.DataFrame(
+        {c.name: _for_pandas(c, np.concatenate([p.pop(c.name) for p in parts])) for c in columns}
+    )
+    faults = [caution("unreadable_column", column.fault) for column in columns if column.fault]
+    notes = [*source.notes, *column_notes(columns), *faults]
+    frame.attrs["notes"] = list(map(str, notes))
+    warn(notes)
+    return frame

@@ -1,0 +1,249 @@
+"""Finding the table in a sheet or a text file: its header, and the rows that are not data."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inferreg.arrays import Array
+from inferreg.data.cells.bulk import matching, read_cells
+from inferreg.data.cells.values import MISSING_TOKENS, PLACEHOLDER, is_value
+from inferreg.data.options import ReadOptions
+from inferreg.data.sources.names import checked_names
+from inferreg.errors import InferregError
+from inferreg.formatting import count
+from inferreg.notes import Note, caution, info
+
+HEAD_ROWS = 60  # rows looked at to find the header
+_TOTAL = (
+    r"(?i)^\s*((.* )?(sub-?)?totals?( .*)?|totale?s?|sum|summe|gesamt(summe)?|totaal|合計|合计|总计"
+    r"|average|mean|avg)\s*[:.]?$"
+)
+TOTAL_LABEL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
+
+Rows = Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: tuple[str, ...]  # of every field; those without a heading are numbered
+    unnamed: tuple[str, ...]
+    first_row: int  # position of the first row of data
+    notes: tuple[Note, ...]
+    other_names: Mapping[str, int]  # in rows that might be the real header, with their numbers
+
+
+def _filled(row: Sequence[str]) -> int:
+    return len(row) - row.count("")
+
+
+def _values(row: Sequence[str]) -> int:
+    return sum(map(is_value, row[:200]))
+
+
+def find_layout(head: Rows, options: ReadOptions, where: str) -> Layout:
+    """Find the header among the first rows, unless the user gave its number."""
+    head, header_row = [list(map(str.strip, row)) for row in head], options.header_row
+    if not any(map(_filled, head)):
+        raise InferregError(f"{where} is empty.")
+    if header_row and (header_row > len(head) or not _filled(head[header_row - 1])):
+        raise InferregError(f"--header-row is {header_row}, but that row of {where} is empty.")
+    at = header_row - 1 if header_row else _find_header(head, where)
+    notes = []
+    if not header_row and (above := [row for row in head[:at] if _filled(row)]):
+        message = (
+            f"The column names are taken from row {at + 1} of {where}, leaving out "
+            f"{count(len(above), 'row')} above it ('{next(filter(None, above[0]))[:40]}'). "
+            "Pass --header-row to choose another."
+        )
+        notes.append(info("title_rows", message))
+    first = at + 1
+    if _is_units_row(head[first:], options.na):
+        cells = ", ".join(filter(None, head[first]))[:60]
+        message = (
+            f"The row below the column names ({cells}) holds units, not data, and is left out."
+        )
+        notes.append(info("units_row", message))
+        first += 1
+    header = _padded(head[at], [row for row in head[first:] if _filled(row) > 1])
+    names = [name or f"unnamed_{i}" for i, name in enumerate(header, 1)]
+    unnamed = tuple(name for name, given in zip(names, header, strict=True) if not given)
+    others = {
+        cell: i + 1
+        for i, row in reversed(list(enumerate(head)))
+        if i != at and _filled(row) > 1 and not any(map(is_value, row[:200]))
+        for cell in row
+    }
+    return Layout(checked_names(names, where), unnamed, first, tuple(notes), others)
+
+
+def _padded(header: Sequence[str], body: Rows) -> list[str]:
+    """The header, as wide as the rows where only one of them ends in a separator."""
+    widths = {len(row) for row in body}
+    if len(widths) != 1:
+        return list(header)
+    (width,) = widths
+    if not any(header[width:]) and not any(any(row[len(header) :]) for row in body):
+        return [*header, *[""] * width][:width]
+    return list(header)
+
+
+def _find_header(head: Rows, where: str) -> int:
+    """The fullest row of names at or above the first row that is as full as any."""
+    body = next((i for i, row in enumerate(head) if _filled(row) and row[0][:1] != "#"), 0)
+    if body and not _values(head[body]):  # else the header itself starts with '#', as NumPy's does
+        head = [[] if i < body else row for i, row in enumerate(head)]
+    most = max(map(_filled, head))
+    comment = [
+        bool(row) and row[0].startswith(("# ", "```")) and _filled(row) < most for row in head
+    ]
+    if most == 1:
+        comment = [bool(row) and row[0].startswith("```") for row in head]
+    rows = [i for i, row in enumerate(head) if _filled(row) and not comment[i]]
+    if not rows:
+        raise InferregError(f"{where} is empty.")
+    full = next(i for i in rows if _filled(head[i]) == most)
+    best = full
+    if _values(head[full]):
+        names = [
+            i
+            for i in rows
+            if i < full and _filled(head[i]) >= max(most - 1 - most // 4, 1 + (most > 2))
+            if 2 * _values(head[i]) < min(_filled(head[i]), 200) and (most > 2 or not head[i][0])
+        ]
+        best = max(names, key=lambda i: (_filled(head[i]), i), default=full)
+    if 2 * _values(head[best]) > min(_filled(head[best]), 200) and not _counts_up(head[best]):
+        single = most == 2 and len(head[0]) == 1
+        raise InferregError(
+            f"{where} seems to have no header: its first row holds values, not column names. "
+            f"Add a row of names, or pass --header-row {best + 1} if those are the names."
+            + " If it is one column with decimal commas, pass --sep ';'."
+            * single
+        )
+    return best
+
+
+def _counts_up(row: Sequence[str]) -> bool:
+    """Headings such as 0, 1, 2 or 2019, 2020, 2021."""
+    values = [cell for cell in row if is_value(cell)]
+    return (
+        len(values) > 2
+        and all(cell.isascii() and cell.isdigit() for cell in values)
+        and bool(np.all(np.diff([float(cell) for cell in values]) == 1))
+    )
+
+
+def _is_units_row(rows: Rows, na: Sequence[str]) -> bool:
+    """Words above columns of numbers, and none of their own labels above columns of text."""
+    if len(rows) < 3 or _values(rows[0]):
+        return False
+    if all(re.fullmatch(":?-{3,}:?", cell) for cell in rows[0] if cell):  # a Markdown table's rule
+        return any(rows[0])
+    units = labels = 0
+    for j, cell in enumerate(rows[0][:200]):
+        below = [row[j] for row in rows[1:] if j < len(row) and row[j]]
+        if not below or cell in ("", *MISSING_TOKENS, *na) or PLACEHOLDER.fullmatch(cell):
+            continue
+        if cell in below or re.match("[<>≤≥]", cell):  # such as <0.1, a reading below a limit
+            return False
+        numeric = 2 * sum(map(is_value, below)) > len(below)
+        units += numeric
+        labels += not numeric and cell[0] not in "([-"
+    return units > labels
+
+
+def drop_non_data(table: pa.Table, first: bool, last: bool) -> tuple[pa.Table, list[Note]]:
+    """Remove blank rows, subtotals and, from the last part, footnotes and a totals row."""
+    filled = np.zeros(table.num_rows, dtype=np.int64)
+    named = np.zeros(table.num_rows, dtype=bool)
+    for column in table.columns:
+        if filled.min(initial=2) >= 2:
+            break
+        filled += pc.utf8_length(pc.utf8_trim_whitespace(column)).to_numpy() > 0
+    for column in table.columns[:3]:
+        named |= matching(column, _TOTAL)
+    keep, notes = filled > 0, []
+    rows = np.flatnonzero(keep)
+    while last and len(rows) > 1 and filled[rows[-1]] == 1 and table.num_columns > 1:
+        cell = table.column(0)[int(rows[-1])].as_py().strip()
+        if not re.match(r"```|[#*]|(source|note|notes)\b|\S+( \S+){3}", cell, re.IGNORECASE):
+            break
+        notes.append(info("footnote", f"The line '{cell[:60]}' below the table is left out."))
+        keep[rows[-1]], rows = False, rows[:-1]
+    for row in _totals(table, keep, named & keep, int(rows[-1]) if last and len(rows) else -1):
+        keep[row] = False
+        cells = ", ".join(filter(None, (c[row].as_py().strip() for c in table.columns[:4])))
+        message = f"The row '{cells[:60]}' summarises other rows, and is left out."
+        notes.append(caution("totals_row", message))
+    if not (first and last):
+        notes += _unchecked_totals(table, named & keep)
+    if not filled[: rows[-1] if len(rows) else 0].all():
+        notes.append(info("blank_rows", "Blank rows in the table are skipped."))
+    return (table if keep.all() else table.filter(keep)), notes
+
+
+def _unchecked_totals(table: pa.Table, named: Array) -> list[Note]:
+    """A part cannot bear out a summary of rows that lie in other parts."""
+    if not 0 < named.sum() <= max(len(named) // 100, 1):  # any commoner, and it is a level
+        return []
+    message = (
+        f"A row named '{_total_name(table, int(named.argmax()))}' is fitted as data: the file is "
+        "too large to check whether it summarises other rows. If it does, remove it."
+    )
+    return [caution("unchecked_total", message)]
+
+
+def _total_name(table: pa.Table, row: int) -> str:
+    cells = (column[row].as_py().strip() for column in table.columns[:3])
+    return next((cell for cell in cells if re.match(_TOTAL, cell, re.DOTALL)), "")
+
+
+def _totals(table: pa.Table, keep: Array, named: Array, final: int) -> list[int]:
+    """Rows named as totals whose figures bear that out.
+
+    'Total' may also be an oil company and 'Average' a rating, so rows with the same name stand
+    or fall together, and a mean counts only below all the data.
+    """
+    candidates, data = np.flatnonzero(named), keep & ~named
+    if not 0 < len(candidates) <= min(2000, data.sum()):
+        return []
+    sums, means = _borne_out(table, data, candidates)
+    names = [_total_name(table, row).lower() for row in candidates.tolist()]
+    rows, hits = Counter(names), Counter(compress(names, sums))
+    last_data = np.flatnonzero(data)[-1]
+    totals = []
+    for i, (row, name) in enumerate(zip(candidates.tolist(), names, strict=True)):
+        closes = rows[name] == 1 and last_data < row <= final
+        gaps = row == final and not all(column[row].as_py().strip() for column in table.columns)
+        plainly = closes and (TOTAL_LABEL.fullmatch(name) or (gaps and "total" in name))
+        if 2 * hits[name] > rows[name] or (closes and means[i]) or plainly:
+            totals.append(row)
+    return totals
+
+
+def _borne_out(table: pa.Table, data: Array, candidates: Array) -> Array:
+    """Whether most figures in each candidate row are sums, and whether most are means."""
+    found = np.zeros((2, len(candidates)), dtype=np.int64)
+    figures = np.zeros(len(candidates), dtype=np.int64)
+    since = np.r_[0, candidates[:-1]]
+    for column in table.columns[:50]:
+        cells = pc.utf8_trim_whitespace(column.combine_chunks())
+        values = read_cells(cells, "," if matching(cells[:200], r",\d\d?$").any() else ".")
+        values[~(np.abs(values) < 1e300)] = np.nan
+        running = np.r_[0, np.cumsum(np.where(data, np.nan_to_num(values), 0))]
+        seen = np.r_[0, np.cumsum(data & ~np.isnan(values))]
+        stated = values[candidates]
+        hit = np.zeros(found.shape, dtype=bool)
+        for first, end in ((since, candidates), (0, candidates), (0, -1)):
+            size, total = seen[end] - seen[first], running[end] - running[first]
+            hit[0] |= np.isclose(stated, total, 2e-3, 0) & (size > 1)
+            hit[1] |= np.isclose(stated, total / np.maximum(size, 1), 2e-3, 0) & (size > 1)
+        telling = np.abs(stated) > 0
+        figures += telling
+        found += hit & telling
+    return 2 * found > figures

@@ -1,0 +1,235 @@
+"""A table that can be read again, part by part, on threads or on a Dask cluster."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from itertools import zip_longest
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from inferreg.arrays import Array
+from inferreg.data.cells.bulk import read_cells
+from inferreg.data.cells.columns import Column, Context, only_forms, settle
+from inferreg.data.cells.raw import Raw, blanked, label_of, plain_numbers, raw_column, without_codes
+from inferreg.data.cells.survey import Survey, Tally, survey_part
+from inferreg.data.cells.values import MISSING_TOKENS
+from inferreg.data.options import ReadOptions
+from inferreg.data.sources.on_dask import on_dask
+from inferreg.data.sources.parts import Part, Stored, Wanted
+from inferreg.errors import InferregError
+from inferreg.notes import Note
+from inferreg.parallel import in_order
+
+T = TypeVar("T")
+use_cluster: ContextVar[bool] = ContextVar("use_cluster", default=False)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Labels as codes into `names`; -1 is missing."""
+
+    codes: Array
+    names: Sequence[str]
+
+    @classmethod
+    def of(cls, values: Array, name: Callable[[Any], str] = label_of) -> "Labels":
+        codes, distinct = pd.factorize(values)
+        return cls(codes, [name(value) for value in distinct])
+
+    def text(self) -> Array:
+        return np.array([*self.names, None], dtype=object)[self.codes]
+
+    def recoded(self, positions: Mapping[str, int]) -> Array:
+        """Codes under another numbering; -1 for a label that is missing or has none."""
+        return np.array([positions.get(name, -1) for name in self.names] + [-1])[self.codes]
+
+
+@dataclass
+class Chunk:
+    """One part's cells, converted when asked for."""
+
+    cells: Stored
+    columns: Mapping[str, Column]
+    offset: int
+    size: int
+    na: tuple[str, ...] = ()
+    _numbers: dict[str, Array] = field(default_factory=dict, init=False)
+    _labels: dict[str, Labels] = field(default_factory=dict, init=False)
+
+    def _raw(self, name: str) -> Raw:
+        return raw_column(_head(self.cells[name], self.size), self.na)
+
+    def numbers(self, name: str) -> Array:
+        if name not in self._numbers:
+            self._numbers[name] = np.asarray(self._as_numbers(name), np.float64)
+        return self._numbers[name]
+
+    def labels(self, name: str) -> Labels:
+        if name not in self._labels:
+            self._labels[name] = self._as_labels(name)
+        return self._labels[name]
+
+    def _as_numbers(self, name: str) -> Array:
+        raw, form = self._raw(name), self.columns[name].form
+        if isinstance(raw.values, np.ndarray):
+            return raw.values
+        if form == "." and (plain := plain_numbers(raw, self.na)) is not None:
+            return plain
+        encoded = raw.values.dictionary_encode()
+        values = read_cells(encoded.dictionary, form)
+        values = without_codes(values, self.na) if form in ".," else values
+        return np.r_[values, np.nan][encoded.indices.fill_null(-1).to_numpy()]
+
+    def _as_labels(self, name: str) -> Labels:
+        raw, column = self._raw(name), self.columns[name]
+        kind = column.kind if raw.kind == "text" else raw.kind
+        if isinstance(raw.values, np.ndarray):
+            if kind == "number":
+                return Labels.of(raw.values)
+        elif column.kind == "text" or column.fault:
+            return _text_labels(raw.values)
+        elif kind == "number" and column.tally.inexact:
+            return _text_labels(blanked(raw.values, MISSING_TOKENS))
+        namer = {"boolean": lambda value: str(bool(value)), "date": date_label}.get(kind, label_of)
+        return Labels.of(self.numbers(name), namer)
+
+    def missing(self, name: str, as_labels: bool) -> Array:
+        return self.labels(name).codes < 0 if as_labels else np.isnan(self.numbers(name))
+
+
+def date_label(days: float) -> str:
+    moment = np.datetime64(round(days * 86_400), "s")
+    return str(moment).removesuffix("T00:00:00")
+
+
+def _head(column: Any, size: int | None) -> Any:
+    return column if size in (None, len(column)) else column[:size]
+
+
+def _text_labels(text: Any) -> Labels:
+    encoded = text.dictionary_encode()
+    names = encoded.dictionary.to_numpy(zero_copy_only=False).tolist()
+    return Labels(encoded.indices.fill_null(-1).to_numpy(), names)
+
+
+@dataclass(frozen=True)
+class Source:
+    """Named columns in parts. `surveyed` settles their types, after which `map` reads them."""
+
+    names: tuple[str, ...]
+    parts: Sequence[Part]
+    options: ReadOptions
+    label: str  # for the report: a file's name, or the kind of table
+    notes: tuple[Note, ...] = ()
+    index: pd.Index | None = None  # the user's row labels
+    sep: str | None = None
+    other_names: Mapping[str, int] = field(default_factory=dict)  # see Layout
+    typed: bool = True
+    in_memory: bool = True
+    unordered: frozenset[str] = frozenset()  # columns whose stored order of levels means nothing
+    digest: Callable[[], str] | None = None  # SHA-256 of the files
+    sizes: tuple[int, ...] = ()
+    columns: Mapping[str, Column] = field(default_factory=dict)
+    # Weights, cluster or fold labels that the user gave as arrays, as further columns.
+    extras: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def n_rows(self) -> int:
+        return sum(self.sizes)
+
+    @property
+    def on_cluster(self) -> bool:
+        from_dask = self.parts[0].placement().pending is not None
+        return from_dask or (use_cluster.get() and not self.in_memory)
+
+    def _run(self, pairs: Sequence[tuple[Callable[[Part], T], Part]]) -> Iterator[T]:
+        """Each task on its part."""
+        if self.on_cluster:
+            yield from on_dask(pairs)
+            return
+        yield from in_order(lambda pair: pair[0](pair[1]), pairs)
+        if not self.in_memory:  # Arrow would keep its freed pages, which NumPy cannot use
+            pa.default_memory_pool().release_unused()
+
+    def map(self, task: Callable[[Chunk], T], only: Iterable[int] | None = None) -> Iterator[T]:
+        """`task` of each part's surveyed columns, in order; or of the parts numbered in `only`."""
+        offsets = np.cumsum([0, *self.sizes]).tolist()
+        stored = [name for name in self.columns if name not in self.extras] or self.names[:1]
+        plain = frozenset(n for n, c in self.columns.items() if c.plain and c.kind == "number")
+        pairs = []
+        for i in range(len(self.parts)) if only is None else only:
+            offset, size = offsets[i], self.sizes[i]
+            extras = {name: values[offset : offset + size] for name, values in self.extras.items()}
+            chunk = Chunk(extras, self.columns, offset, size, self.options.na)
+            pairs.append((partial(_read, task, chunk, Wanted(stored, size, plain)), self.parts[i]))
+        return self._run(pairs)
+
+    def surveyed(self, names: Sequence[str]) -> "Source":
+        """This source, with the types of the named columns settled over all its parts."""
+        surveys, sizes, notes = self._surveys(names or self.names[:1])
+        for name in self.unordered & surveys.keys():
+            surveys[name] = replace(surveys[name], order=())
+        na = self.options.na
+        for name, values in self.extras.items():
+            if len(values) != sum(sizes):
+                raise InferregError(
+                    f"{name.strip('()')} has {len(values):,} values, but the data has "
+                    f"{sum(sizes):,} rows."
+                )
+            surveys[name] = survey_part(raw_column(values, na), na)
+
+        @cache
+        def evidence() -> frozenset[str]:
+            complete = surveys.keys() >= set(self.names)
+            every = surveys if complete else self._surveys(self.names)[0]
+            return frozenset(form for survey in every.values() for form in only_forms(survey))
+
+        context = Context(self.options, self.sep, self.typed, evidence)
+        columns = {name: settle(name, survey, context) for name, survey in surveys.items()}
+        return replace(self, sizes=tuple(sizes), columns=columns, notes=notes)
+
+    def _surveys(self, names: Sequence[str]) -> tuple[dict[str, Survey], list[int], Any]:
+        merged: dict[str, Survey] = {}
+        sizes: list[int] = []
+        notes = dict.fromkeys(self.notes)
+        pairs = [
+            (partial(_survey, names, size, self.options.na), part)
+            for part, size in zip_longest(self.parts, self.sizes)
+        ]
+        for size, surveys, noted in self._run(pairs):
+            above = sum(sizes)
+            for name, survey in surveys.items():
+                merged[name] = merged[name] + _moved(survey, above) if sizes else survey
+            sizes.append(size)
+            notes |= dict.fromkeys(noted)
+        return merged, sizes, tuple(notes)
+
+
+def _read(task: Callable[[Chunk], T], chunk: Chunk, wanted: Wanted, part: Part) -> T:
+    return task(replace(chunk, cells={**part.load(wanted)[0], **chunk.cells}))
+
+
+def _survey(
+    names: Sequence[str], size: int | None, na: tuple[str, ...], part: Part
+) -> tuple[int, dict[str, Survey], Sequence[Note]]:
+    cells, notes = part.load(Wanted(names))
+    surveys = {name: survey_part(raw_column(_head(cells[name], size), na), na) for name in names}
+    return len(_head(cells[names[0]], size)), surveys, notes
+
+
+def _moved(survey: Survey, rows: int) -> Survey:
+    """The survey with its row numbers counted from the top of the table."""
+
+    def moved(record: Any, *names: str) -> Any:
+        cells = {name: getattr(record, name) for name in names if getattr(record, name)}
+        changes = {name: (row + rows, text) for name, (row, text) in cells.items()}
+        return replace(record, **changes) if changes else record
+
+    tallies: dict[str, Tally] = {
+        form: moved(tally, "stray", "infinite") for form, tally in survey.tallies.items()
+    }
+    return moved(replace(survey, tallies=tallies), "two_ways", "dressed")

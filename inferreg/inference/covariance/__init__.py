@@ -1,0 +1,1 @@
+"""Covariances of least-squares coefficients: classical, robust, clustered and serial."""

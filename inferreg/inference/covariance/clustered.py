@@ -1,0 +1,132 @@
+"""Clustered covariances. CR1 and its two-way form: Cameron, Gelbach and Miller (2011)."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from inferreg.arrays import Array, row_squares
+from inferreg.data.design.blocks import Block, Design, Grouping
+from inferreg.errors import InferregError
+from inferreg.formatting import quoted
+from inferreg.inference.covariance.base import Covariance
+from inferreg.inference.covariance.cr2 import bias_reduced
+from inferreg.inference.covariance.scores import Whitened, cluster_products, sum_by
+from inferreg.notes import Note, caution
+from inferreg.solvers.least_squares import LeastSquares
+
+_FEW_CLUSTERS = 30
+_FEWEST_EFFECTIVE = {"CR1": 4, "CR2": 2.5}  # clusters that one estimate may rest on
+_POOLS = 1009  # more clusters than this are pooled, which still shows whether a few dominate
+
+
+def _cluster_sums(
+    fit: LeastSquares, ways: Sequence[Grouping], passes: int, turn: int, block: Block
+) -> tuple[Array, Array]:
+    ids = np.ravel_multi_index([block.groups[:, w.position] for w in ways], [w.size for w in ways])
+    mine = slice(None) if passes == 1 else np.flatnonzero(ids % passes == turn)
+    rows = Whitened.of(fit, block.take(mine))
+    return sum_by(ids[mine], rows.u * rows.residual[:, None])
+
+
+def _cr1(design: Design, fit: LeastSquares, *ways: Grouping) -> Array:
+    def parts(passes: int, turn: int) -> Iterator[tuple[Array, Array]]:
+        return design.map(partial(_cluster_sums, fit, ways, passes, turn))
+
+    most = min(fit.n, math.prod(way.size for way in ways)) * fit.rank
+    meat, clusters = cluster_products(parts, most)
+    return meat * clusters / max(clusters - 1, 1) * (fit.n - 1) / fit.df_resid
+
+
+@dataclass(frozen=True)
+class _Reach:
+    """For each way of clustering and each column, the lowest and highest cluster it is not 0 in."""
+
+    low: Array
+    high: Array
+
+    def __add__(self, other: "_Reach") -> "_Reach":
+        return _Reach(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+
+
+def _cluster_survey(fit: LeastSquares, ways: int, block: Block) -> tuple[_Reach, Array, Whitened]:
+    """The array sums each row's pull on each estimate, and then its square, by way and cluster."""
+    present, rows = block.x != 0, Whitened.of(fit, block)
+    codes = [np.broadcast_to(block.groups[:, [way]], present.shape) for way in range(ways)]
+    low = [code.min(axis=0, where=present, initial=2**62) for code in codes]
+    high = [code.max(axis=0, where=present, initial=-1) for code in codes]
+    t = fit.loadings[fit.kept]
+    pulls = rows.u @ (t.T / np.sqrt(row_squares(t)))
+    sums = np.zeros((2, ways, _POOLS, fit.rank))
+    for power, values in enumerate((pulls, pulls**2)):
+        for way in range(ways):
+            ids, totals = sum_by(block.groups[:, way] % _POOLS, values)
+            sums[power, way, ids] = totals
+    return _Reach(np.array(low), np.array(high)), sums, rows.heavy()
+
+
+def _thin_term_notes(
+    design: Design, fit: LeastSquares, kind: str, reach: _Reach, pulls: Array
+) -> list[Note]:
+    """A clustered error is read off the clusters that decide the term, so it needs several.
+
+    The effective number of clusters is Carter, Schnepel and Steigerwald's (2017), for noise with
+    correlation 1/2 within a cluster.
+    """
+    names, notes = np.array(design.encoding.coefficient_names)[fit.kept], []
+    confined = np.r_[False, (reach.low == reach.high).any(axis=0)][fit.kept]
+    if confined.any():
+        message = (
+            f"Each of {quoted(names[confined], 4)} is nonzero in one cluster only, so its "
+            "clustered standard error misses that cluster's noise and is far too small. Treat it "
+            "as a control, and do not test it."
+        )
+        notes.append(caution("term_within_cluster", message))
+    variances = pulls[0] ** 2 + pulls[1]
+    effective = (variances.sum(axis=1) ** 2 / (variances**2).sum(axis=1)).min(axis=0)
+    thin = (effective < _FEWEST_EFFECTIVE[kind]) & ~confined
+    if thin.any() and min(way.size for way in design.clusters) > 4:
+        remedy = "Use CR2 if two or more clusters do. " * (kind == "CR1")
+        message = (
+            f"A few clusters decide the estimate of {quoted(names[thin], 4)} (in effect, "
+            f"{effective[thin].min():.1f}), so its {kind} standard error can be far too small. "
+            f"{remedy}If one cluster alone holds a level or a treatment, no clustered test exists."
+        )
+        notes.append(caution("few_effective_clusters", message))
+    return notes
+
+
+def clustered(design: Design, fit: LeastSquares, base: Covariance) -> tuple[Covariance, Whitened]:
+    ways = design.clusters
+    fewest = min(ways, key=lambda way: way.size)
+    if fewest.size < 2:
+        raise InferregError(f"'{fewest.name}' has one cluster; clustered errors need several.")
+    reach, pulls, heavy = design.total(partial(_cluster_survey, fit, len(ways)))
+    notes, degrees = [], None
+    if base.kind == "CR2":
+        meat, degrees = bias_reduced(design, fit)
+    else:
+        meat = sum((_cr1(design, fit, way) for way in ways), np.zeros(()))
+    if len(ways) == 2:
+        meat = meat - _cr1(design, fit, *ways)
+        values = np.linalg.eigvalsh(meat)
+        if values[0] < -1e-10 * abs(values).max():
+            message = (
+                "The two-way covariance is not positive semi-definite: some combinations of "
+                "coefficients get a negative variance, shown as NaN. Cluster one way instead."
+            )
+            notes.append(caution("covariance_not_psd", message))
+    if fewest.size < (_FEW_CLUSTERS if base.kind == "CR1" else 5):
+        remedy = "Use CR2 (--cov CR2), which" if len(ways) == 1 else "One-way CR2"
+        message = f"There are only {fewest.size} clusters of '{fewest.name}', so " + (
+            f"CR1 intervals tend to be too narrow. {remedy} is made for few clusters."
+            if base.kind == "CR1"
+            else "even CR2 intervals are rough. More clusters are the only remedy."
+        )
+        notes.append(caution("few_clusters", message))
+    notes += _thin_term_notes(design, fit, base.kind, reach, pulls)
+    label = f"{base.kind}, clustered by " + " and ".join(f"{w.name} ({w.size:,})" for w in ways)
+    result = replace(base, label=label, df=fewest.size - 1, meat=meat, satterthwaite=degrees)
+    return replace(result, notes=tuple(notes)), heavy

@@ -1,0 +1,108 @@
+"""CR2 and its degrees of freedom, under the identity working model.
+
+Bell and McCaffrey (2002); Pustejovsky and Tipton (2018), "Small-sample methods for cluster-robust
+variance estimation and hypothesis testing in fixed effects models".
+
+With V the unweighted rows in orthonormal coordinates, the residuals' working covariance is
+I + Z C Z', where Z = V and C = -I; or with weights, Z = [V, WV] and C = [[V'W²V, -I], [-I, 0]].
+A rotation of a cluster's rows changes nothing, so a large cluster is replaced by the triangle of
+its QR decomposition, and no matrix is larger than twice the number of coefficients.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from inferreg.arrays import Array
+from inferreg.data.design.blocks import Block, Design
+from inferreg.errors import InferregError
+from inferreg.inference.covariance.scores import Whitened
+from inferreg.solvers.least_squares import LeastSquares
+
+_MOST_VALUES = 5e7
+_MOST_WORK = 2e10
+
+
+def _compressed(rows: Array) -> Array:
+    return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > rows.shape[1] else rows
+
+
+def _cluster_rows(fit: LeastSquares, mean_weight: float, block: Block) -> dict[int, Array]:
+    """[Z, residual] for each cluster, with the weights rescaled to average one."""
+    whitened = Whitened.of(fit, block)
+    root = np.sqrt(block.weights / mean_weight)[:, None]
+    parts = [whitened.u] if block.w is None else [whitened.u / root, whitened.u * root]
+    rows = np.hstack([*parts, whitened.residual[:, None] / root])
+    order = np.argsort(block.groups[:, 0], kind="stable")
+    ids, starts = np.unique(block.groups[order, 0], return_index=True)
+    return dict(zip(ids.tolist(), map(_compressed, np.split(rows[order], starts[1:])), strict=True))
+
+
+@dataclass(frozen=True)
+class Satterthwaite:
+    z: Array  # every cluster's rows, stacked
+    adjusted: Array  # A W V, in the same rows
+    core: Array
+    starts: Array
+
+    def of(self, contrasts: Array) -> float:
+        """Hotelling's approximate degrees of freedom; for one contrast, Satterthwaite's."""
+        q, clusters, k = len(contrasts), len(self.starts), len(self.core)
+        if q > 1 and q * q * clusters * k * min(clusters, k) > _MOST_WORK:
+            return min(self.of(row[None]) for row in contrasts)
+        contrasts = contrasts / np.maximum(np.abs(contrasts).max(axis=1, keepdims=True), 1e-300)
+        a = contrasts @ self.adjusted.T
+        f = np.array([np.add.reduceat(self.z * row[:, None], self.starts) for row in a])
+        expected = a @ a.T + np.einsum("sgk,tgk->st", f @ self.core, f)
+        values, vectors = np.linalg.eigh(expected)
+        if values[0] <= 1e-12 * np.sum(contrasts**2):
+            return np.nan
+        white = (vectors / np.sqrt(values)).T
+        a, f = white @ a, np.tensordot(white, f, 1)
+        cored = f @ self.core
+        # P[s, t] is diagonal plus low rank; the variance of the standardised meat needs the sum
+        # of tr(P[s, t]²) over s and t, and the same trace for the sum of P[s, s].
+        total = _trace_of_square(
+            np.add.reduceat((a * a).sum(0), self.starts), np.hstack([*cored]), np.hstack([*f])
+        )
+        for s in range(q):
+            for t in range(s + 1):
+                diagonal = np.add.reduceat(a[s] * a[t], self.starts)
+                total += (2 - (s == t)) * _trace_of_square(diagonal, cored[s], f[t])
+        return float(q * (q + 1) / total)
+
+
+def _trace_of_square(diagonal: Array, left: Array, right: Array) -> float:
+    """tr((diag(diagonal) + left right')²), through whichever product is smaller."""
+    small = left @ right.T if len(left) <= left.shape[1] else right.T @ left
+    mixed = diagonal @ (diagonal + 2 * np.einsum("ij,ij->i", left, right))
+    return float(mixed + np.sum(small * small.T))
+
+
+def bias_reduced(design: Design, fit: LeastSquares) -> tuple[Array, Satterthwaite]:
+    k, weighted = fit.rank, design.weights is not None
+    width = k * (1 + weighted) + 1
+    if min(fit.n, design.clusters[0].size * width) * width > _MOST_VALUES:
+        raise InferregError(
+            f"CR2 with {design.clusters[0].size:,} clusters and {k:,} coefficients needs too much "
+            "memory. With this many clusters, use cov='CR1'."
+        )
+    clusters: dict[int, Array] = {}
+    for part in design.map(partial(_cluster_rows, fit, fit.weight / fit.n)):
+        for key, rows in part.items():
+            clusters[key] = _compressed(np.r_[clusters[key], rows]) if key in clusters else rows
+    stacked = np.concatenate([clusters[key] for key in sorted(clusters)])
+    starts = np.cumsum([0] + [len(clusters[key]) for key in sorted(clusters)])[:-1]
+    z, residuals, core = stacked[:, :-1], stacked[:, -1], -np.eye(k)
+    if weighted:
+        core = np.block([[z[:, k:].T @ z[:, k:], core], [core, np.zeros((k, k))]])
+    adjusted = []
+    for rows in np.split(z, starts[1:]):
+        values, vectors = np.linalg.eigh(np.eye(len(rows)) + rows @ core @ rows.T)
+        seen = values > 1e-10  # a generalised inverse, for terms that are nested in the clusters
+        vectors = vectors[:, seen]
+        adjusted.append((vectors / np.sqrt(values[seen])) @ (vectors.T @ rows[:, -k:]))
+    satterthwaite = Satterthwaite(z, np.concatenate(adjusted), core, starts)
+    scores = np.add.reduceat(satterthwaite.adjusted * residuals[:, None], starts)
+    return scores.T @ scores, satterthwaite

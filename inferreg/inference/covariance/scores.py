@@ -1,0 +1,76 @@
+"""Rows in a fit's orthonormal coordinates, and sums of their scores."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from inferreg.arrays import Array, row_squares
+from inferreg.data.design.blocks import Block
+from inferreg.solvers.least_squares import LeastSquares
+
+_PINNED = 1e-8  # a row whose leverage is this close to 1 is fitted exactly, whatever its response
+_HEAVY = 0.2
+
+
+@dataclass(frozen=True)
+class Whitened:
+    """Rows times the root of their weight: `u` has orthonormal columns over the whole design."""
+
+    u: Array
+    residual: Array
+    leverage: Array
+    rows: Array
+
+    @classmethod
+    def of(cls, fit: LeastSquares, block: Block) -> "Whitened":
+        z = block.x - fit.shift[1:-1]
+        u = z @ fit.basis[1:]
+        u += fit.basis[0]
+        residual = (block.y - fit.shift[-1]) - (z @ fit.shifted_coef[1:] + fit.shifted_coef[0])
+        if block.w is not None:
+            u *= np.sqrt(block.w)[:, None]
+            residual *= np.sqrt(block.w)
+        leverage = row_squares(u)
+        leverage[leverage > 1 - _PINNED] = 1
+        residual[(leverage == 1) | (fit.rss == 0)] = 0
+        return cls(u, residual, leverage, block.rows)
+
+    def take(self, which: Array) -> "Whitened":
+        return Whitened(self.u[which], self.residual[which], self.leverage[which], self.rows[which])
+
+    def heavy(self) -> "Whitened":
+        """The few rows of high leverage, kept to see which terms rest on them."""
+        return self.take(self.leverage > _HEAVY)
+
+    def __add__(self, other: "Whitened") -> "Whitened":
+        return Whitened(
+            *map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+
+def sum_by(ids: Array, values: Array) -> tuple[Array, Array]:
+    """The distinct ids, and the sum of the rows of `values` for each."""
+    order = np.argsort(ids, kind="stable")
+    starts = np.flatnonzero(np.diff(ids[order], prepend=-1))
+    return ids[order][starts], np.add.reduceat(values[order], starts) if len(ids) else values
+
+
+def cluster_products(
+    parts: Callable[[int, int], Iterable[tuple[Array, Array]]], most_values: float
+) -> tuple[Array, int]:
+    """The sum over clusters of s s', where s is a cluster's total; and the number of clusters.
+
+    `parts(passes, turn)` yields `sum_by` results for the ids that equal `turn` modulo `passes`.
+    Very many clusters take several passes, which keeps memory bounded.
+    """
+    passes, products, clusters = int(most_values // 1e7) + 1, np.zeros(()), 0
+    for turn in range(passes):
+        held: list[tuple[Array, Array]] = []
+        for part in parts(passes, turn):
+            held.append(part)
+            if sum(len(ids) for ids, _ in held) > 2 * len(held[0][0]) + 10_000:
+                held = [sum_by(*map(np.concatenate, zip(*held, strict=True)))]
+        ids, totals = sum_by(*map(np.concatenate, zip(*held, strict=True)))
+        products, clusters = products + totals.T @ totals, clusters + len(ids)
+    return products, clusters

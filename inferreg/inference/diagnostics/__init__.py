@@ -1,0 +1,1 @@
+"""Whether a least-squares fit can be trusted."""

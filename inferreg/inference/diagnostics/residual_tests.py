@@ -1,0 +1,192 @@
+"""Tests of the model's assumptions, each with a measure of the departure's size, in one pass."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from inferreg.arrays import Array
+from inferreg.data.design.blocks import Block
+from inferreg.inference.covariance.scores import Whitened
+from inferreg.inference.diagnostics.influence import Influential, cooks_distance, standardized
+from inferreg.inference.regression import Regression
+from inferreg.inference.tables import f_test_p, two_sided_p
+from inferreg.solvers.least_squares import LeastSquares
+from inferreg.solvers.problem import whitener
+
+_MOST_SQUARED = 100  # columns whose squares are tried
+
+
+@dataclass(frozen=True)
+class Outcome:
+    test: str
+    statistic: float
+    p_value: float
+    size: float
+    where: str = ""
+
+
+@dataclass(frozen=True)
+class _Neighbours:
+    """Sums over pairs of consecutive rows, with the end rows that join one block to the next."""
+
+    sums: Array
+    first: Array
+    last: Array
+    ways: int
+
+    @classmethod
+    def of(cls, rows: Array, ways: int) -> "_Neighbours":
+        """Each row is a response, a scaled residual, `ways` cluster codes, and then its `u`."""
+        before, after, steps = rows[:-1], rows[1:], np.diff(rows[:, 0])
+        # Fitting alone correlates residuals: their covariance is minus the hat matrix's entry.
+        excess = before[:, 1] * after[:, 1]
+        excess += np.einsum("ij,ij->i", before[:, 2 + ways :], after[:, 2 + ways :])
+        apart = np.all(before[:, 2 : 2 + ways] != after[:, 2 : 2 + ways], axis=1)
+        sums = [excess.sum(), excess[apart].sum(), np.sum(steps > 0), np.sum(steps < 0)]
+        return cls(np.array(sums), rows[:1].copy(), rows[-1:].copy(), ways)
+
+    def __add__(self, other: "_Neighbours") -> "_Neighbours":
+        seam = self.of(np.r_[self.last, other.first], self.ways)
+        first, last = np.r_[self.first, other.first][:1], np.r_[self.last, other.last][-1:]
+        return _Neighbours(self.sums + other.sums + seam.sums, first, last, self.ways)
+
+
+def _sums(fit: LeastSquares, squared: Array, centre: float, ways: int, block: Block) -> tuple:
+    rows, root = Whitened.of(fit, block), np.sqrt(block.weights)
+    e, free = rows.residual / np.sqrt(fit.rss / fit.df_resid), rows.leverage < 1
+    explained = fit.tss - fit.rss
+    spread = np.sqrt(explained / fit.weight) if explained > 1e-12 * fit.rss else np.inf
+    fitted = (block.y - centre - rows.residual / root) / spread
+    log_weight = np.log(block.weights) - fit.log_weights / fit.n
+    predictors = rows.u * (np.sqrt(fit.weight / fit.n) / root)[:, None]
+    z = np.column_stack([np.ones(len(e)), fitted, fitted**2, log_weight, predictors, e**2])
+    scaled = (block.x[:, squared - 1] - fit.shift[squared]) / fit.spreads[squared]
+    curves = np.column_stack([fitted**2, fitted**3, scaled**2])
+    curves *= (root / np.sqrt(fit.weight / fit.n))[:, None]
+    return (
+        z.T @ z,
+        rows.u.T @ curves,
+        curves.T @ curves,
+        e @ curves,
+        np.vander(standardized(fit, rows)[free], 5, increasing=True).sum(axis=0),
+        _Neighbours.of(np.column_stack([block.y, e, block.groups[:, :ways], rows.u]), ways),
+        Influential.of(block, cooks_distance(fit, rows)),
+        rows.take(~free),
+        np.count_nonzero(block.y <= 0),
+    )
+
+
+@dataclass(frozen=True)
+class ResidualTests:
+    by_predictors: Outcome
+    by_fitted: Outcome
+    by_weights: Outcome
+    curvature: Outcome
+    normality: Outcome
+    skewness: float
+    serial: Outcome
+    serial_across_clusters: Outcome  # from the neighbours that share no cluster
+    sorted_by_response: bool
+    proportional: bool  # the response is positive, and its noise grows with the fitted value
+    influential: Influential
+    pinned: Whitened  # the rows of leverage 1
+
+
+def residual_tests(regression: Regression) -> ResidualTests:
+    """For a fit with some residual."""
+    fit, design, encoding = regression.fit, regression.design, regression.design.encoding
+    plain = [
+        span.stop
+        for term, span in zip(encoding.terms, encoding.spans, strict=True)
+        if len(term.factors) == len(span) == 1 and not encoding.factors[term.factors[0]].categorical
+    ]
+    squared = np.intersect1d(plain, fit.kept).astype(int)[:_MOST_SQUARED]
+    spread, cross, curves, pull, powers, neighbours, influential, pinned, unloggable = design.total(
+        partial(_sums, fit, squared, design.pivot[-1], len(design.clusters))
+    )
+    names = [encoding.coefficient_names[j] for j in squared]
+    products, products_apart, rises, falls = neighbours.sums
+    growth = _koenker(spread, np.r_[1], "the fitted value")
+    return ResidualTests(
+        _koenker(spread, np.r_[4 : 4 + fit.rank], "the predictors"),
+        _koenker(spread, np.r_[1, 2], "the fitted value"),
+        _koenker(spread, np.r_[3], "the weights"),
+        _curvature(fit, curves - cross.T @ cross, curves.diagonal(), pull, names),
+        *_jarque_bera(powers),
+        _autocorrelation(products, fit.df_resid),
+        _autocorrelation(products_apart, fit.df_resid),
+        not (rises and falls),
+        bool(
+            not unloggable
+            and growth.p_value < 0.01
+            and spread[1, -1] * fit.n > spread[0, 1] * spread[0, -1]
+        ),
+        influential,
+        pinned,
+    )
+
+
+def _jarque_bera(powers: Array) -> tuple[Outcome, float]:
+    """From sums of powers of the standardised residuals. Also gives their skewness.
+
+    The size is their excess kurtosis.
+    """
+    n, (mean, second, third, fourth) = powers[0], powers[1:] / powers[0]
+    variance = second - mean**2 if second - mean**2 > 1e-10 else np.nan
+    skewness = (third - 3 * mean * second + 2 * mean**3) / variance**1.5
+    kurtosis = (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2 - 3
+    statistic = n / 6 * (skewness**2 + kurtosis**2 / 4)
+    return Outcome("Jarque-Bera", statistic, special.chdtrc(2, statistic), kurtosis), skewness
+
+
+def _autocorrelation(products: float, df: int) -> Outcome:
+    """Durbin and Watson's statistic as a correlation, less the mean that the design gives it."""
+    z = products / np.sqrt(df)
+    size = float(np.clip(products / df, -1, 1))
+    return Outcome("lag-1 autocorrelation", z, float(two_sided_p(z, np.inf)), size)
+
+
+def _koenker(products: Array, columns: Array, where: str) -> Outcome:
+    """Koenker's (1981) form of the Breusch-Pagan test: n R² of the squared residuals.
+
+    The size is the standard deviation of the explained variance, as a share of the mean variance.
+    """
+    n = products[0, 0]
+    centred = products - np.outer(products[0], products[0]) / n
+    columns = columns[centred.diagonal()[columns] > 1e-10 * products.diagonal()[columns]]
+    explained = centred[-1, columns] @ whitener(centred[np.ix_(columns, columns)])
+    if not len(explained) or centred[-1, -1] <= 1e-10 * n:
+        return Outcome("Breusch-Pagan", 0.0, 1.0, 0.0, where)
+    statistic, df = n * (explained @ explained) / centred[-1, -1], len(explained)
+    size = np.sqrt(max(statistic - df, 0) * centred[-1, -1]) / products[0, -1]
+    return Outcome("Breusch-Pagan", statistic, special.chdtrc(df, statistic), size, where)
+
+
+def _curvature(
+    fit: LeastSquares, left: Array, before: Array, pull: Array, names: list[str]
+) -> Outcome:
+    """The strongest of Ramsey's RESET and each column's square, with Bonferroni's correction.
+
+    The size is the share of the residual variance that the curve would explain.
+    """
+    outcomes = []
+    trials = [("RESET", "the fitted value", [0, 1])]
+    for test, where, columns in trials + [
+        ("added square", f"'{x}'", [j]) for j, x in enumerate(names, 2)
+    ]:
+        columns = [j for j in columns if left[j, j] > 1e-9 * before[j]]
+        explained = pull[columns] @ whitener(left[np.ix_(columns, columns)])
+        q, share = len(explained), min(explained @ explained / fit.df_resid, 1 - 1e-12)
+        if 0 < q < fit.df_resid:
+            statistic = share / (1 - share) * (fit.df_resid - q) / q
+            outcomes.append(
+                Outcome(test, statistic, f_test_p(statistic, q, fit.df_resid - q), share, where)
+            )
+    if not outcomes:
+        return Outcome("RESET", np.nan, np.nan, 0.0)
+    worst = min(outcomes, key=lambda outcome: (outcome.p_value, -outcome.size))
+    return Outcome(
+        worst.test, worst.statistic, min(worst.p_value * len(outcomes), 1), worst.size, worst.where
+    )

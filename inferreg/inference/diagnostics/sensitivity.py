@@ -1,0 +1,98 @@
+"""Whether conclusions survive a robust covariance, and the loss of the most influential rows."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from inferreg.arrays import Array, root, row_squares
+from inferreg.data.design.blocks import Block
+from inferreg.inference.covariance.base import Covariance, CovarianceChoice
+from inferreg.inference.covariance.sandwich import covariance
+from inferreg.inference.covariance.scores import Whitened
+from inferreg.inference.diagnostics.influence import Influential
+from inferreg.inference.regression import Regression
+from inferreg.inference.tables import critical_value
+from inferreg.moments.products import Moments, block_moments
+from inferreg.solvers.least_squares import least_squares
+
+
+def _moments_without(rows: Array, shift: Array, precise: bool, block: Block) -> Moments:
+    left_out = np.isin(block.rows, rows)
+    return block_moments(
+        block, shift, precise, np.flatnonzero(~left_out) if left_out.any() else None
+    )
+
+
+def without_rows(regression: Regression, rows: Array) -> tuple[Array, Array, float]:
+    """The coefficients, their classical errors and df; NaN for what the other rows cannot give.
+
+    A refit, since the deletion formulas lose every digit on just the rows that matter most.
+    """
+    design, kept = regression.design, regression.fit.kept
+    columns = kept[kept > 0] - 1
+
+    def remaining(precise: bool) -> Moments:
+        task = partial(_moments_without, rows, regression.fit.shift, precise)
+        return design.total(task).subset(columns)
+
+    fit = least_squares(remaining, design.encoding.intercept, design.n_obs * len(kept) ** 2)
+    sizes = np.abs(fit.relations) * np.maximum(
+        fit.spreads[:-1], regression.fit.spreads[np.r_[0, columns + 1]]
+    )
+    sizes[:, 0] = np.abs(fit.relations[:, 0] - fit.relations[:, 1:] @ fit.shift[1:-1])
+    lost = np.any(sizes > 1e-7 * sizes.max(axis=1, keepdims=True), axis=0)
+    df = fit.df_resid or np.nan
+    errors = np.sqrt(fit.rss / df * row_squares(fit.loadings))
+    coef, errors = np.where(lost, np.nan, [fit.coef, errors])[:, -len(kept) :]
+    return coef, errors, df
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """Three views of one fit, all with t intervals."""
+
+    regression: Regression
+    classical: Covariance
+    robust: Covariance
+    influential: Whitened
+    trimmed: int  # how many of the influential rows are left out
+
+    @classmethod
+    def of(cls, regression: Regression, influential: Influential) -> "Sensitivity":
+        design, fit, robust = regression.design, regression.fit, regression.covariance
+        if robust.kind == "classical" or regression.is_mle:
+            chosen = CovarianceChoice("HC3") if robust.kind == "classical" else regression.choice
+            robust = covariance(design, fit, chosen)
+        classical = covariance(design, fit, CovarianceChoice())
+        rows = Whitened.of(fit, influential.block)
+        return cls(regression, classical, robust, rows, min(max(fit.n // 100, 1), 5, len(rows.u)))
+
+    @property
+    def trimmed_rows(self) -> Array:
+        return self.influential.rows[: self.trimmed]
+
+    def table(self, level: float) -> pd.DataFrame:
+        fit, coef, t = self.regression.fit, self.regression.coef, self.regression.loadings
+        views = {
+            "classical": (coef, root(self.classical.variances(t)), fit.df_resid),
+            "robust": (coef, root(self.robust.variances(t)), self.robust.degrees(t)),
+            "trimmed": without_rows(self.regression, self.trimmed_rows),
+        }
+        columns, signs = {"estimate": coef}, []
+        for name, (centre, error, degrees) in views.items():
+            margin = critical_value(level, degrees) * error
+            columns |= {f"{name}_low": centre - margin, f"{name}_high": centre + margin}
+            signs.append(np.sign(centre) * (abs(centre) > margin))
+        columns["changes"] = np.ptp(np.nan_to_num(signs), axis=0) > 0
+        return pd.DataFrame(columns, pd.Index(self.regression.names, name="term"))
+
+    def decisive_row(self, estimate: float, t: Array, level: float) -> int | None:
+        """A row without which the contrast's interval would take in zero, if there is one."""
+        fit, rows = self.regression.fit, self.influential
+        room, reach, df = 1 - rows.leverage, rows.u @ t, fit.df_resid - 1
+        left = (estimate - reach * rows.residual / room) * np.sign(estimate)
+        noise = np.maximum(fit.rss - rows.residual**2 / room, 0) / (df or np.nan)
+        slack = left - critical_value(level, df) * np.sqrt(noise * (t @ t + reach**2 / room))
+        return int(rows.rows[slack.argmin()]) if np.any(slack < 0) else None

@@ -1,0 +1,184 @@
+"""Prediction intervals from held-out residuals, with no assumption about the noise's shape.
+
+CV+ is from Barber, Candès, Ramdas and Tibshirani (2021), "Predictive inference with the
+jackknife+". With one fold it is split conformal, which is used for large data.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from inferreg.arrays import Array, row_squares
+from inferreg.data.design.blocks import Block, Design
+from inferreg.data.design.folds import Folds
+from inferreg.notes import Note, caution, info
+from inferreg.tuning.nested import Procedure
+from inferreg.tuning.pieces import Pieces
+
+_SPLIT_ABOVE = 10_000  # rows of the working sample
+_MOST_FEATURES = 300
+
+
+@dataclass(frozen=True)
+class NoiseScale:
+    """The typical size of a residual: linear in a few values, or in their distance from a centre.
+
+    Column -1 is the prediction itself.
+    """
+
+    base: float
+    floor: float
+    columns: tuple[int, ...] = ()
+    centres: tuple[float, ...] = ()
+    folded: tuple[bool, ...] = ()
+    slopes: tuple[float, ...] = ()
+
+    def at(self, x: Array, prediction: Array) -> Array:
+        scale = np.full(len(x), self.base)
+        for j, centre, folded, slope in zip(
+            self.columns, self.centres, self.folded, self.slopes, strict=True
+        ):
+            gap = (prediction if j < 0 else x[:, j]) - centre
+            scale += slope * (np.abs(gap) if folded else gap)
+        return np.maximum(scale, self.floor)
+
+
+def fit_noise_scale(x: Array, prediction: Array, sizes: Array) -> NoiseScale:
+    """Forward selection of up to three features, each of which must beat the best of chance."""
+    if len(sizes) < 20 or not sizes.any():
+        return NoiseScale(1.0, 1.0)
+    values = np.column_stack([prediction, x if x.shape[1] <= _MOST_FEATURES else x[:, :0]])
+    centres = np.median(values[:: len(values) // 200 + 1], axis=0)
+    features = np.empty((2, *values.T.shape))
+    np.abs(np.subtract(values.T, centres[:, None], out=features[0]), out=features[1])
+    features = features.reshape(-1, len(values))
+    means, target = features.mean(axis=1), sizes - sizes.mean()
+    features -= means[:, None]
+    before, chosen, basis = row_squares(features), [], np.zeros((len(sizes), 0))
+    # A feature that few rows carry, such as a rare level, would be fitted to their luck.
+    spread = before**2 >= 20 * row_squares(features * features)
+    for _ in range(3):
+        left = before - row_squares(features @ basis)
+        usable = spread & (left > 1e-8 * before)
+        gain = usable * (features @ target) ** 2 / np.where(usable, left, 1)
+        best = int(gain.argmax())
+        if len(sizes) * gain[best] <= (2 * math.log(len(features)) + 4) * (target @ target):
+            break
+        chosen.append(best)
+        basis = np.linalg.qr(features[chosen].T)[0]
+        target = target - basis @ (target @ basis)
+    lengths, means = np.sqrt(before[chosen]), means[chosen]
+    slopes = np.linalg.lstsq(features[chosen].T / lengths, sizes)[0] / lengths
+    folded, columns = np.divmod(np.array(chosen, dtype=int), values.shape[1])
+    return NoiseScale(
+        float(sizes.mean() - slopes @ means),
+        0.2 * float(sizes.mean()),
+        *(tuple(part.tolist()) for part in (columns - 1, centres[columns], folded > 0, slopes)),
+    )
+
+
+@dataclass(frozen=True)
+class Member:
+    """A model fitted without one fold, and the sizes of its errors on that fold, sorted."""
+
+    coef: Array
+    scores: Array
+    noise: NoiseScale
+    scaled_scores: Array
+
+
+@dataclass(frozen=True)
+class Conformal:
+    members: tuple[Member, ...]
+    notes: tuple[Note, ...]
+
+    def ranks(self, level: float) -> tuple[int, int]:
+        """The number of scores, and the rank of the one that bounds the interval."""
+        n = sum(len(member.scores) for member in self.members)
+        return n, math.ceil(level * (n + 1) - 1e-9)
+
+    def interval(self, x: Array, w: Array, level: float, scaled: bool) -> tuple[Array, Array]:
+        n, rank = self.ranks(level)
+        if rank > n:
+            return np.full(len(x), -np.inf), np.full(len(x), np.inf)
+        centres = np.column_stack([x @ m.coef[1:] + m.coef[0] for m in self.members])
+        widths = np.ones_like(centres) / np.sqrt(w)[:, None]
+        if scaled:
+            widths *= np.column_stack(
+                [m.noise.at(x, c) for m, c in zip(self.members, centres.T, strict=True)]
+            )
+        # Only a member's largest scores can be among the largest overall.
+        top = [(m.scaled_scores if scaled else m.scores)[-(n - rank + 1) :] for m in self.members]
+        owner, scores = np.repeat(np.arange(len(top)), list(map(len, top))), np.concatenate(top)
+        at, step = len(scores) - (n - rank + 1), max(1_000_000 // len(scores), 1)
+        ends = np.empty((2, len(x)))
+        for start in range(0, len(x), step):
+            rows = slice(start, start + step)
+            reach, centre = widths[rows][:, owner] * scores, centres[rows][:, owner]
+            for end, side in zip(ends, (-1, 1), strict=True):
+                end[rows] = side * np.partition(reach + side * centre, at, axis=1)[:, at]
+        return ends[0], ends[1]
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Rows of the working sample, each predicted by the model that did not see its fold."""
+
+    block: Block
+    split: Array
+    prediction: Array
+    coefs: Array  # a row for each split
+
+    @classmethod
+    def of(cls, design: Design, folds: Folds, coefs: Array, seed: int) -> "HeldOut":
+        block, positions = design.working_sample(seed)
+        split = folds.piece_of(positions, block.groups) - folds.splits()[0][1]
+        block, split = block.take(np.flatnonzero(split >= 0)), split[split >= 0]
+        prediction = np.einsum("ij,ij->i", block.x, coefs[split, 1:]) + coefs[split, 0]
+        return cls(block, split, prediction, coefs)
+
+    @property
+    def sizes(self) -> Array:
+        return np.abs(self.block.y - self.prediction) * np.sqrt(self.block.weights)
+
+    def member(self, split: int) -> Member:
+        """The noise's scale is learnt from the rows outside the split."""
+        own, x, sizes = self.split == split, self.block.x, self.sizes
+        noise = fit_noise_scale(x[~own], self.prediction[~own], sizes[~own])
+        scaled = sizes[own] / noise.at(x[own], self.prediction[own])
+        return Member(self.coefs[split], np.sort(sizes[own]), noise, np.sort(scaled))
+
+
+def _one_split(pieces: Pieces, procedure: Procedure, seed: int) -> Member:
+    """Two fifths of the folds calibrate: 4,000 scores fix the coverage to within a point."""
+    block, positions = pieces.design.working_sample(seed)
+    training = pieces.everything[: -(2 * pieces.folds.size // 5)]
+    coef = procedure.fit(pieces, training)
+    held = pieces.folds.piece_of(positions, block.groups) > training[-1]
+    rows = HeldOut(block, held.astype(int), block.x @ coef[1:] + coef[0], np.array([coef, coef]))
+    return rows.member(1)
+
+
+def calibrate(
+    pieces: Pieces, procedure: Procedure, seed: int, held_out: Callable[[], HeldOut]
+) -> Conformal:
+    """`held_out` refits the model without each fold, which large data does not need."""
+    design, folds = pieces.design, pieces.folds
+    # A few clusters, or one stretch of time, would not stand for the rest.
+    exchangeable = folds.random and not design.clusters
+    if exchangeable and folds.size > 2 and len(design.working_sample(seed)[1]) > _SPLIT_ABOVE:
+        return Conformal((_one_split(pieces, procedure, seed),), ())
+    rows, notes = held_out(), []
+    if design.clusters or folds.forward:
+        how = "held out whole clusters" if design.clusters else "held out later rows"
+        message = (
+            f"Calibration {how}, but the rows are not exchangeable, so the conformal guarantee "
+            "does not hold and coverage is approximate."
+        )
+        notes.append(caution("conformal_approximate", message))
+    elif not folds.random:
+        message = "The conformal guarantee holds only if the given folds were drawn at random."
+        notes.append(info("conformal_given_folds", message))
+    return Conformal(tuple(map(rows.member, np.unique(rows.split))), tuple(notes))

@@ -1,0 +1,1 @@
+"""Uncertainty after a penalty or a selection."""

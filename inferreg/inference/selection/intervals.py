@@ -1,0 +1,293 @@
+"""Intervals after a penalised fit, each with its target and assumptions; and stability."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from inferreg.arrays import Array, ratio, row_squares
+from inferreg.data.design.blocks import Design
+from inferreg.data.design.folds import random_folds
+from inferreg.errors import InferregError
+from inferreg.formatting import count, quoted
+from inferreg.inference.covariance.base import CovarianceChoice
+from inferreg.inference.regression import NoMaximum, Regression, regress
+from inferreg.inference.selection.debiased import Scores, debias, is_exact, node_scores
+from inferreg.inference.selection.polyhedral import polyhedral
+from inferreg.inference.tables import estimates_table, explained, with_adjusted_p
+from inferreg.notes import Note, caution
+from inferreg.parallel import in_order
+from inferreg.solvers.problem import Scaling
+from inferreg.tuning.lambdas import Penalty, Tuned
+from inferreg.tuning.paths import fit_path
+from inferreg.tuning.pieces import Pieces, divide
+
+_FULL = "each term's coefficient in the full model, with every term present."
+_SELECTED = "each selected term's coefficient in the model of the selected terms alone."
+_NOISE = "independent rows with Gaussian noise of equal variance"
+_HALVINGS = 50
+_MOST_SELECTED = 0.6  # times the rows
+_ROUNDING = 1e-14  # of the response's variance
+_FEW_DF = 20  # below which a normal 95% interval, in place of a t interval, covers under 93.6%
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A penalised fit, as the methods here need it."""
+
+    design: Design
+    penalty: Penalty
+    tuned: Tuned
+    weight: float  # the sum of the weights
+    seed: int
+    in_time_order: bool = False
+
+    @cached_property
+    def full(self) -> Regression | None:
+        """Least squares on every term, where there are rows enough to rely on it."""
+        design = self.design
+        if np.count_nonzero(self.tuned.path.problem.unscale) > 2 * design.n_obs:
+            return None
+        try:
+            full = regress(design, CovarianceChoice("CR1" if design.clusters else "classical"))
+        except NoMaximum:
+            return None
+        return full if is_exact(design.n_obs, full.fit.rank) else None
+
+    def noise(self, sigma: float | None) -> tuple[float, float]:
+        """The noise variance and its degrees of freedom."""
+        if sigma is not None:
+            return sigma**2, np.inf
+        if self.full:
+            return self.full.fit.rss / self.full.fit.df_resid, self.full.fit.df_resid
+        path, index = self.tuned.path, self.tuned.index
+        problem, n = path.problem, self.design.n_obs
+        if path.l1_ratio == 0:
+            # The trace of (I - H)², so that the estimate errs upwards even as ridge interpolates.
+            values, lam = problem.spectrum[0], self.tuned.lam
+            df = n - problem.free_df - len(values) + float(np.sum((lam / (values + lam)) ** 2))
+        else:
+            df = n - path.effective_df(index)
+            if self._is_exact_fit:  # all that the residuals hold is the shrinkage
+                return 0.0, df
+        if df <= 0:
+            raise InferregError("The fit leaves no rows to estimate the noise. Use a larger lam.")
+        return self.weight * float(problem.mean_squares(path.b[[index]])[0]) / df, df
+
+    @cached_property
+    def _refit(self) -> Array:
+        return self.tuned.path.problem.refit(np.flatnonzero(self.tuned.b))
+
+    @property
+    def _is_exact_fit(self) -> bool:
+        problem = self.tuned.path.problem
+        return bool(problem.mean_squares(self._refit[None])[0] <= _ROUNDING * problem.yy)
+
+    def dependence_ignored(self, what: str) -> list[Note]:
+        """A caution if the user said that rows depend on each other, by clusters or by folds."""
+        start = f"The {what} treat rows as independent, so"
+        if self.design.clusters:
+            message = "with clusters they may be far too small. For clustered errors, use ols."
+            return [caution("clusters_ignored", f"{start} {message}")]
+        message = "for a series in time they may be far too small. Use ols with cov='HAC'."
+        return [caution("time_order_ignored", f"{start} {message}")] if self.in_time_order else []
+
+    def debiased(
+        self, level: float, sigma: float | None, scores: Scores | None = None
+    ) -> tuple[pd.DataFrame, list[Note]]:
+        names = self.design.encoding.names
+        if self.full:
+            full = self.full
+            if sigma is not None:
+                known = replace(full.covariance, variance=sigma**2, df=np.inf, meat=None)
+                full = replace(full, covariance=known)
+            table = full.table(level).reindex(pd.Index(names, name="term"))
+            noise = "independent clusters" if full.covariance.meat is not None else _NOISE
+            assumptions = (
+                f"a linear mean, and {noise}. There are rows enough to remove the lasso's bias "
+                "exactly, so these are the least-squares estimates and intervals."
+            )
+            notes = [note for note in full.notes(level) if note.severity == "caution"]
+            if full.covariance.meat is None:
+                notes += self.dependence_ignored("debiased errors")
+        else:
+            start = self._plain_lasso
+            problem, (variance, df) = start.tuned.path.problem, start.noise(sigma)
+            b = start.tuned.b if variance else start._refit
+            estimate, error = debias(problem, scores or self.scores, b, variance / self.weight)
+            table = estimates_table(
+                names, estimate * problem.unscale, error * problem.unscale, df, level
+            )
+            assumptions = (
+                f"a linear mean in which few terms matter, and {_NOISE}. Coverage is approximate, "
+                "and can be far lower for a term that is correlated with several that matter."
+            )
+            notes = self.dependence_ignored("debiased errors")
+            notes += _undefined(table, "is constant, or follows exactly from a few other terms")
+            notes += _noiseless(table)
+        return _stated(table, _FULL, assumptions, notes)
+
+    @cached_property
+    def scores(self) -> Scores:
+        """They depend on X alone, so a report's audit uses them again."""
+        return node_scores(self._plain_lasso.tuned.path.problem)
+
+    @cached_property
+    def _plain_lasso(self) -> "Selection":
+        """The standardised lasso of least held-out error, which leaves least bias to remove.
+
+        Cross-validation now and then picks a fit that all but interpolates, whose residuals are
+        far smaller than the noise. So the path stops before it has used up too many rows.
+        """
+        penalty, tuned = Penalty((1.0,), Scaling(self.design.encoding.intercept)), self.tuned
+        if not tuned.curve or replace(self.penalty, rule="min") != penalty:
+            tuned = penalty.tune(divide(self.design, random_folds(self.design, 10, self.seed)))
+        assert tuned.curve
+        sizes = np.count_nonzero(tuned.path.b[: tuned.curve.minimum + 1], axis=1)
+        index = int(np.flatnonzero(sizes <= _MOST_SELECTED * self.design.n_obs)[-1])
+        return replace(self, penalty=penalty, tuned=replace(tuned, index=index))
+
+    def polyhedral(self, level: float, sigma: float | None) -> tuple[pd.DataFrame, list[Note]]:
+        if not self.tuned.is_lasso or not self.tuned.lam:
+            raise InferregError(
+                "method='polyhedral' is for the plain lasso. Use 'debiased' or 'split'."
+            )
+        variance, df = (self if self.full or sigma else self._plain_lasso).noise(sigma)
+        if not variance:
+            raise InferregError("The data has no noise, so there is nothing to infer.")
+        problem = self.tuned.path.problem
+        terms, columns = polyhedral(problem, self.tuned.b, variance / self.weight, level)
+        names = [self.design.encoding.names[j] for j in terms]
+        table = estimates_table(
+            names, columns["estimate"], columns["std_error"], np.inf, level
+        ).assign(**columns)
+        notes = self.dependence_ignored("polyhedral errors")
+        if self.tuned.curve:
+            message = (
+                "Lambda was cross-validated on the same rows, so these intervals are approximate."
+            )
+            notes.append(
+                caution("polyhedral_approximate", f"{message} Fix lam, or use method='split'.")
+            )
+        if df < _FEW_DF:
+            message = (
+                f"Sigma is estimated on only {df:.0f} degrees of freedom but treated as known, so "
+                "these intervals are too narrow. Give sigma, or use method='debiased'."
+            )
+            notes.append(caution("polyhedral_approximate", message))
+        assumptions = (
+            f"{_NOISE}; a lambda fixed in advance (approximate if it was cross-validated); and a "
+            f"known sigma ({'given' if sigma else 'estimated here'}). Very long or infinite ends "
+            "are real: a term that was only just selected says little about its size."
+        )
+        return _stated(table, _SELECTED, assumptions, notes)
+
+    def split(self, level: float, sigma: float | None) -> tuple[pd.DataFrame, list[Note]]:
+        pieces = halves(self.design, self.seed)
+        table = split_intervals(pieces, self.penalty, level, sigma)[1]
+        notes = self.dependence_ignored("split errors")
+        notes += _undefined(table, "is constant or redundant in the half that estimates")
+        notes += _noiseless(table)
+        assumptions = (
+            f"{_NOISE}. One half of the rows selects the terms, lambda included, and the other "
+            "half estimates them, so the terms may differ from the full fit's and change with the "
+            "seed."
+        )
+        return _stated(table, _SELECTED, assumptions, notes)
+
+    def stability(self) -> pd.DataFrame:
+        """Meinshausen and Bühlmann (2010), over Shah and Samworth's (2013) complementary halves."""
+        path, curve = self.tuned.path, self.tuned.curve
+        if not path.l1_ratio:
+            raise InferregError("Ridge selects every term, so it has no selection frequencies.")
+        lam = path.lambdas[[curve.one_se if curve else self.tuned.index]]
+        folds = random_folds(self.design, 40, self.seed)
+        pieces, half = divide(self.design, folds), folds.size // 2
+        rng = np.random.default_rng(self.seed)
+        orders = [rng.permutation(folds.size).tolist() for _ in range(_HALVINGS)]
+
+        def selected(training: list[int]) -> Array:
+            problem = pieces.problem(training, self.penalty.scaling)
+            return fit_path(problem, lam, path.l1_ratio).b[0] != 0
+
+        samples = [order[at : at + half] for order in orders for at in (0, half)]
+        frequency = np.mean(list(in_order(selected, samples, pieces.worth_threads)), axis=0)
+        penalized = np.setdiff1d(np.arange(self.design.width), self.penalty.scaling.free)
+        frequency, names = frequency[penalized], np.array(self.design.encoding.names)[penalized]
+        bound = ratio(frequency.sum() ** 2, np.maximum(2 * frequency - 1, 0) * len(names))
+        return explained(
+            pd.DataFrame(
+                {"frequency": frequency, "false_selection_bound": bound},
+                pd.Index(names, name="term"),
+            ),
+            target=f"how often each term is selected in {len(samples)} half-samples, at lambda "
+            f"{lam[0]:.4g}.",
+            bound="of all the terms selected at least this often, at most this many are "
+            "expected to be noise.",
+            assumptions="noise terms are equally likely to be selected, and at most by chance.",
+        )
+
+
+def _stated(
+    table: pd.DataFrame, target: str, assumptions: str, notes: list[Note]
+) -> tuple[pd.DataFrame, list[Note]]:
+    attrs = {"target": target, "assumptions": assumptions, "notes": tuple(map(str, notes))}
+    if table.empty:
+        attrs["result"] = "no term was selected, so there is no interval."
+    return explained(with_adjusted_p(table), **attrs), notes
+
+
+def _undefined(table: pd.DataFrame, cause: str) -> list[Note]:
+    terms = table.index[table["estimate"].isna()].tolist()
+    if not terms:
+        return []
+    message = (
+        f"No interval (NaN) for {count(len(terms), 'term')} ({quoted(terms, 3)}): each {cause}. "
+        "Drop or merge such terms."
+    )
+    return [caution("interval_undefined", message)]
+
+
+def _noiseless(table: pd.DataFrame) -> list[Note]:
+    message = (
+        "The fit is exact: there is no noise, so there are no p-values. Check whether the "
+        "response is constant, or was calculated from the predictors."
+    )
+    return [caution("exact_fit", message)] if (table["std_error"] == 0).any() else []
+
+
+def halves(design: Design, seed: int) -> Pieces:
+    folds = random_folds(design, 20, seed)
+    if folds.size < 8:
+        raise InferregError("There are too few rows or clusters to split.")
+    return divide(design, folds)
+
+
+def split_intervals(
+    pieces: Pieces, penalty: Penalty, level: float, sigma: float | None = None
+) -> tuple[Array, pd.DataFrame]:
+    """The columns selected on the first half of the pieces, and their table from the second."""
+    if not any(penalty.l1_ratios):
+        raise InferregError("Ridge selects every term, so there is nothing to split for.")
+    half = pieces.folds.size // 2
+    tuned = penalty.tune(pieces, pieces.everything[:half])
+    # Raise lambda until the other half has rows to spare. That takes no look at its responses.
+    spare = pieces.counts[half:].sum() - tuned.path.problem.free_df
+    room = np.count_nonzero(tuned.path.b[: tuned.index + 1], axis=1) <= spare - max(spare / 4, 2)
+    b = tuned.path.b[np.flatnonzero(room)[-1]] if room.any() else tuned.b
+    columns = np.union1d(np.flatnonzero(b), penalty.scaling.free).astype(int)
+    fit = pieces.least_squares(pieces.everything[half:], columns)
+    names = [pieces.design.encoding.names[j] for j in columns]
+    if fit.df_resid < 1:
+        raise InferregError(
+            f"Half of the rows cannot estimate the {len(names)} selected terms "
+            f"({quoted(names, 3)}). Use a larger lambda, or method='debiased'."
+        )
+    variance, df = (fit.rss / fit.df_resid, fit.df_resid) if sigma is None else (sigma**2, np.inf)
+    # A column that stays in place of a redundant one carries its effect too, so neither is known.
+    parts = np.abs(fit.relations[:, 1:]) * fit.spreads[1:-1]
+    entangled = (parts > 1e-7 * parts.max(axis=1, keepdims=True, initial=0)).any(axis=0)
+    known = np.where(np.isin(np.arange(1, len(columns) + 1), fit.kept) & ~entangled, 1, np.nan)
+    errors = np.sqrt(variance * row_squares(fit.loadings[1:]))
+    return columns, estimates_table(names, fit.coef[1:] * known, errors * known, df, level)
