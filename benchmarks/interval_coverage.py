@@ -102,8 +102,8 @@ def intervals(shape, x, y, beta, new_x, new_y, scores, seed):
 
     # This is infer("debiased"), but for the node-wise fits, which depend on X alone.
     if not scores and not is_exact(n, p + 1):
-        scores.append(node_scores(fit._tuned.path.problem))
-    low, high = ends(fit._selection.debiased(0.95, None, *scores)[0])
+        scores.append(node_scores(fit._model.tuned.path.problem))
+    low, high = ends(fit._model.selection.debiased(0.95, None, *scores)[0])
     for name, terms in [("signals", signal), ("nulls", ~signal)]:
         yield f"debiased, {name}", low[terms], high[terms], beta[terms]
     largest = [np.argmax(beta)]
@@ -122,7 +122,7 @@ def intervals(shape, x, y, beta, new_x, new_y, scores, seed):
     driver = np.abs(new_x[:, largest[0]])
     noisiest = driver > np.quantile(driver, 0.8)
     for name, scaled in [("conformal", False), ("conformal_scaled", True)]:
-        low, high = fixed._conformal.interval(new_x, np.ones(NEW_ROWS), 0.95, scaled)
+        low, high = fixed._model.conformal.interval(new_x, np.ones(NEW_ROWS), 0.95, scaled)
         yield name, low, high, new_y
         yield f"{name}, noisiest fifth", low[noisiest], high[noisiest], new_y[noisiest]
     # The ideal under Gaussian noise: it knows the true mean square of the same fit's errors.

@@ -14,15 +14,15 @@ from inferreg.errors import InferregError, InferregWarning
 if TYPE_CHECKING:
     from inferreg import datasets
     from inferreg.analysis.api import Analysis, analyze, export_table, load
-    from inferreg.data.design.folds import forward_folds
     from inferreg.data.readers.files import read_table
-    from inferreg.models.fitting import best_subset, elastic_net, lasso, mle, ols, ridge
-    from inferreg.models.linear import LinearFit
-    from inferreg.models.one_sample import gaussian_mean, proportion
-    from inferreg.models.penalized import PenalizedFit
-    from inferreg.models.subset import SubsetFit
+    from inferreg.fits.functions import best_subset, elastic_net, lasso, mle, ols, ridge
+    from inferreg.fits.linear import LinearFit
+    from inferreg.fits.one_sample import gaussian_mean, proportion
+    from inferreg.fits.penalized import PenalizedFit
+    from inferreg.fits.subset import SubsetFit
     from inferreg.notes import Note
-    from inferreg.studies.audit import audit
+    from inferreg.options.declared import forward_folds
+    from inferreg.studies.audit.coverage import audit
     from inferreg.studies.comparison import compare
 
 __version__ = "0.1.0"
@@ -38,14 +38,14 @@ __all__ = [
 _HOMES = {
     "analysis.api": ("Analysis", "analyze", "export_table", "load"),
     "data.readers.files": ("read_table",),
-    "data.design.folds": ("forward_folds",),
-    "models.fitting": ("best_subset", "elastic_net", "lasso", "mle", "ols", "ridge"),
-    "models.linear": ("LinearFit",),
-    "models.one_sample": ("gaussian_mean", "proportion"),
-    "models.penalized": ("PenalizedFit",),
-    "models.subset": ("SubsetFit",),
+    "options.declared": ("forward_folds",),
+    "fits.functions": ("best_subset", "elastic_net", "lasso", "mle", "ols", "ridge"),
+    "fits.linear": ("LinearFit",),
+    "fits.one_sample": ("gaussian_mean", "proportion"),
+    "fits.penalized": ("PenalizedFit",),
+    "fits.subset": ("SubsetFit",),
     "notes": ("Note",),
-    "studies.audit": ("audit",),
+    "studies.audit.coverage": ("audit",),
     "studies.comparison": ("compare",),
 }
 

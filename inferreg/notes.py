@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+from inferreg.catalogue import CATALOGUE
 from inferreg.errors import InferregWarning
 
 
@@ -31,12 +32,9 @@ class Note:
         return f"{'Caution' if self.severity == 'caution' else 'Note'}: {self.message}"
 
 
-def info(code: str, message: str) -> Note:
-    return Note(code, "info", message)
-
-
-def caution(code: str, message: str) -> Note:
-    return Note(code, "caution", message)
+def remark(code: str, message: str) -> Note:
+    """A note with the severity that the catalogue gives its code."""
+    return Note(code, CATALOGUE[code].severity, message)
 
 
 _collector: ContextVar[list[Note] | None] = ContextVar("collector", default=None)

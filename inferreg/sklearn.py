@@ -3,6 +3,8 @@
 After `fit`, each has `coef_` and `intercept_`, and the whole inferreg fit as `fit_`.
 """
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +12,11 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from inferreg.arrays import Array
-from inferreg.data.design.request import Request
-from inferreg.models.settings import Settings, fit_alone
+from inferreg.fits.linear import LinearFit
+from inferreg.fits.penalized import PenalizedFit
+from inferreg.models.fitting import fit_alone
 from inferreg.notes import warn
+from inferreg.options.declared import Request, checked
 
 __all__ = ["ElasticNetCV", "GaussianMLE", "LassoCV", "RidgeCV"]
 
@@ -27,23 +31,21 @@ class _Regressor(RegressorMixin, BaseEstimator):
         x, y = validate_data(
             self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2, copy=True
         )
-        settings = self.get_params()
-        intercept = settings.pop("fit_intercept")
-        request = Request(
-            X=x, y=y, intercept=intercept, names=getattr(self, "feature_names_in_", None)
-        )
-        self.fit_ = fit_alone(self._model, request, Settings(**settings))
-        warn(self.fit_.notes)
-        self.intercept_, self.coef_ = float(self.fit_._coef[0]), self.fit_._coef[1:].copy()
-        if self._model != "mle":
-            self.lam_ = self.fit_.lam
+        options, names = self.get_params(), getattr(self, "feature_names_in_", None)
+        request = Request(X=x, y=y, intercept=options.pop("fit_intercept"), names=names)
+        model = fit_alone(self._model, request, checked(**options))
+        warn(model.notes)
+        self.intercept_, self.coef_ = float(model.coef[0]), model.coef[1:].copy()
+        self._keep(model)
         return self
 
     def predict(self, X: Any) -> Array:
+        """The fitted response for each row of X."""
         check_is_fitted(self)
         return validate_data(self, X, dtype=np.float64, reset=False) @ self.coef_ + self.intercept_
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class GaussianMLE(_Regressor):
     """`inferreg.mle`. An aliased column has a coefficient of zero.
 
@@ -53,24 +55,26 @@ class GaussianMLE(_Regressor):
 
     _model = "mle"
 
-    def __init__(self, *, fit_intercept: bool = True, cov: str = "classical") -> None:
-        self.fit_intercept, self.cov = fit_intercept, cov
+    fit_intercept: bool = True
+    cov: str = "classical"
+
+    def _keep(self, model: Any) -> None:
+        self.fit_ = LinearFit(model)
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class _Penalized(_Regressor):
-    def __init__(
-        self,
-        *,
-        lam: float | None = None,
-        lambdas: Any = None,
-        folds: Any = 10,
-        rule: str = "min",
-        standardize: bool = True,
-        fit_intercept: bool = True,
-        seed: int = 0,
-    ) -> None:
-        self.lam, self.lambdas, self.folds, self.rule = lam, lambdas, folds, rule
-        self.standardize, self.fit_intercept, self.seed = standardize, fit_intercept, seed
+    lam: float | None = None
+    lambdas: Iterable[float] | None = None
+    folds: object = 10
+    rule: str = "min"
+    standardize: bool = True
+    fit_intercept: bool = True
+    seed: int = 0
+
+    def _keep(self, model: Any) -> None:
+        self.fit_ = PenalizedFit(model)
+        self.lam_ = self.fit_.lam
 
 
 class RidgeCV(_Penalized):
@@ -85,30 +89,10 @@ class LassoCV(_Penalized):
     _model = "lasso"
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class ElasticNetCV(_Penalized):
     """`inferreg.elastic_net`; the chosen lambda is `lam_`."""
 
     _model = "elastic_net"
 
-    def __init__(
-        self,
-        *,
-        l1_ratio: Any = None,
-        lam: float | None = None,
-        lambdas: Any = None,
-        folds: Any = 10,
-        rule: str = "min",
-        standardize: bool = True,
-        fit_intercept: bool = True,
-        seed: int = 0,
-    ) -> None:
-        self.l1_ratio = l1_ratio
-        super().__init__(
-            lam=lam,
-            lambdas=lambdas,
-            folds=folds,
-            rule=rule,
-            standardize=standardize,
-            fit_intercept=fit_intercept,
-            seed=seed,
-        )
+    l1_ratio: float | Iterable[float] | str | None = None

@@ -3,39 +3,29 @@
 import html
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from inferreg.analysis.command import rerun_command
-from inferreg.errors import InferregError, choice, confidence_level, whole_number
-from inferreg.inference.prediction.conformal import Conformal
-from inferreg.inference.prediction.predictor import Predictor
-from inferreg.models.base import Fit, interval_table
-from inferreg.models.settings import LINEAR, MODELS, split_arguments
-from inferreg.notes import Note, collected, warn
+from inferreg.analysis.saved import load_results, model_name, saved_predictor
+from inferreg.errors import InferregError
+from inferreg.fits.base import Fit, interval_table, model_of
+from inferreg.notes import Note, warn
+from inferreg.options.checks import choice
+from inferreg.options.declared import Request, checked
+from inferreg.options.docstrings import documented
+from inferreg.registry import MLE
 from inferreg.report.exports import export
+from inferreg.results.building import live_notes
 from inferreg.results.output import PathLike, write_text
-from inferreg.results.records import SECTIONS, Results
-from inferreg.results.storage import as_saved, damage_in, from_json, to_json
+from inferreg.results.records import Results
+from inferreg.results.storage import damage_in, to_json
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-
-def _listed(value: str | Sequence[str] | None) -> list[str]:
-    return [value] if isinstance(value, str) else list(value or ())
-
-
-def _chosen(what: str, value: str | Sequence[str] | None, allowed: Sequence[str]) -> list[str]:
-    return [
-        choice(what, name.strip(), allowed)
-        for item in _listed(value)
-        for name in str(item).split(",")
-    ]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -44,30 +34,23 @@ class Analysis:
 
     _results: Results
     _inputs: tuple[PathLike, ...] = ()
-    _loaded_from: str | None = None
+    _loaded_from: PathLike | None = None
 
     @property
     def notes(self) -> tuple[Note, ...]:
-        return tuple(self._results.notes)
+        """What was decided on your behalf, and what to be careful about, in every step."""
+        return tuple(live_notes(self._results.notes))
 
     @property
     def checks(self) -> pd.DataFrame:
         """The cross-check: a `status` and a `difference` for each model and quantity."""
         return pd.DataFrame(map(vars, self._results.checks))
 
-    def _model(self, model: str | None) -> str:
-        """By default the MLE; where that does not exist, the model that predicts best."""
-        results = self._results
-        if model is not None:
-            return choice("model", model, list(results.models))
-        tied = results.comparison.tied if results.comparison else []
-        return next(name for name in ("mle", *tied, *results.models) if name in results.models)
-
     def table(self, model: str | None = None) -> pd.DataFrame:
-        """A model's table of estimates."""
-        name = self._model(model)
+        """A model's table of estimates: by default the MLE's, or else the best model's."""
+        name = model_name(self._results, model)
         table = pd.DataFrame(map(vars, self._results.models[name].terms)).set_index("term")
-        return table.assign(df=np.inf) if name == "mle" else table
+        return table.assign(df=np.inf) if name == MLE else table
 
     def to_html(
         self,
@@ -84,7 +67,7 @@ class Analysis:
         from inferreg.report.render import render
 
         with damage_in(self._loaded_from):
-            page = render(self._results, title, _chosen("A section", sections, SECTIONS), templates)
+            page = render(self._results, title, checked(sections=sections).sections, templates)
         if path is not None:
             write_text(path, page, self._inputs)
         return page
@@ -110,31 +93,12 @@ class Analysis:
         charts = catalogue(self._results)
         return charts[choice("The figure", name, list(charts))].figure()
 
-    def _predictor(self, model: str | None) -> Predictor:
-        results, name = self._results, self._model(model)
-        saved = results.models[name]
-        estimates = {term.term: term.estimate for term in saved.terms}
-        coef = np.array([estimates.get(term, 0.0) for term in results.encoding.coefficient_names])
-
-        def conformal() -> Conformal:
-            if saved.conformal is None:
-                raise InferregError(
-                    "These results have no conformal scores: those need 3 folds or more."
-                )
-            return saved.conformal
-
-        geometry = results.linear.geometry if results.linear and name in LINEAR else None
-        df = np.inf if name == "mle" else saved.prediction_df
-        return Predictor(
-            results.encoding, results.data.weights, coef, conformal, geometry, saved.sigma**2, df
-        )
-
     def predict(
         self, new: Any, model: str | None = None, *, read: Mapping[str, Any] | None = None
     ) -> pd.Series:
-        """As a fit's `predict`. The default model is "mle", or the best one if there is no MLE."""
+        """Predict each row of `new`, by the MLE or, where there is none, by the best model."""
         with damage_in(self._loaded_from):
-            table, notes = self._predictor(model).table(new, None, read=read)
+            table, notes = saved_predictor(self._results, model).table(new, None, read=read)
         warn(notes)
         return table["prediction"]
 
@@ -148,9 +112,10 @@ class Analysis:
         weights: Any = None,
         read: Mapping[str, Any] | None = None,
     ) -> pd.DataFrame:
-        """As a fit's `predict_interval`."""
+        """Predictions with intervals, as from `LinearFit.predict_interval` with this `model`."""
         with damage_in(self._loaded_from):
-            return interval_table(self._predictor(model), new, level, kind, weights, read)
+            predictor = saved_predictor(self._results, model)
+            return interval_table(predictor, new, level, kind, weights, read)
 
     def __repr__(self) -> str:
         from inferreg.report.summary import summarize
@@ -163,6 +128,7 @@ class Analysis:
         return f'<iframe sandbox srcdoc="{page}" title="Report" style="{style}"></iframe>'
 
 
+@documented
 def analyze(
     formula: str | None = None,
     data: Any = None,
@@ -200,23 +166,12 @@ def analyze(
 ) -> Analysis:
     """Fit, check and compare the models, and gather all that a report needs.
 
+    mle and ols always come together, and best_subset is a default for up to 15 columns. An option
+    that none of the fitted models uses draws a caution.
+
     Parameters
     ----------
-    models
-        By default mle and ols (which always come together), ridge, lasso, elastic_net and, for up
-        to 15 columns, best_subset.
-    hypothesis, derive
-        Linear hypotheses to test, and functions of the coefficients to estimate.
-    against
-        A smaller formula, for a likelihood-ratio test.
-    repeats, noise
-        For the coverage audit. By default the repeats are scaled to the design's size.
-    intervals
-        "normal" or "t": which of the two leads in the table of estimates.
-    sections
-        The sections to compute and show after the summary; by default all.
-
-    The other parameters are those of `mle`, `elastic_net`, `best_subset` and `compare`.
+    {options}
 
     Examples
     --------
@@ -226,27 +181,18 @@ def analyze(
     >>> set(analysis.checks["status"])
     {'agrees'}
     """
-    arguments = dict(locals())
-    from inferreg.analysis.steps import Plan, run_analysis
+    from inferreg.analysis.steps import run_analysis
 
-    plan = Plan(
-        models=_chosen("A model", models, MODELS),
-        sections=_chosen("A section", sections, SECTIONS) or SECTIONS,
-        level=confidence_level(level),
-        intervals=choice("intervals", intervals, ("normal", "t")),
-        title=None if title is None else str(title),
-        test=test,
-        hypotheses=_listed(hypothesis),
-        derived=_listed(derive),
-        against=against,
-        repeats=None if repeats is None else whole_number("repeats", repeats, 2),
-        noise=choice("noise", noise, ("gaussian", "wild")),
-        command=rerun_command(arguments, analyze.__kwdefaults__ or {}),
-    )
-    with collected() as raised:
-        results = run_analysis(*split_arguments(arguments), plan)
-    results = as_saved(replace(results, notes=list(dict.fromkeys([*results.notes, *raised]))))
-    warn(results.notes)
+    request = Request(formula, data, X, y, intercept, weights, cluster, read)
+    settings = checked(
+        cov=cov, lags=lags, solver=solver, models=models, lam=lam, lambdas=lambdas,
+        l1_ratio=l1_ratio, folds=folds, rule=rule, standardize=standardize, unpenalized=unpenalized,
+        relax=relax, max_size=max_size, test=test, hypothesis=hypothesis, derive=derive,
+        against=against, repeats=repeats, noise=noise, level=level, intervals=intervals,
+        title=title, sections=sections, seed=seed,
+    )  # fmt: skip
+    results = run_analysis(request, settings)
+    warn(live_notes(results.notes))
     paths = (Path(item).resolve() for item in (data, test) if isinstance(item, str | os.PathLike))
     return Analysis(results, tuple(paths))
 
@@ -263,11 +209,7 @@ def load(path: PathLike) -> Analysis:
     >>> ir.load(path).predict({"bmi": [30]}).round().tolist()
     [189.0]
     """
-    try:
-        content = Path(path).expanduser().read_bytes()
-    except OSError as error:
-        raise InferregError(f"'{path}' cannot be read: {error.strerror}.") from None
-    return Analysis(from_json(content, f"'{path}'"), _loaded_from=f"'{path}'")
+    return Analysis(load_results(path), _loaded_from=path)
 
 
 def export_table(
@@ -289,7 +231,7 @@ def export_table(
         return export({name: fits.table(name) for name in fits._results.models}, format)
     if not isinstance(fits, Mapping):
         listed = list(fits) if isinstance(fits, Sequence) else [fits]
-        names = [getattr(fit, "_name", "fit") for fit in listed]
+        names = [model_of(fit).name if isinstance(fit, Fit) else "fit" for fit in listed]
         if len(set(names)) < len(names):
             names = [f"{name} ({i})" for i, name in enumerate(names, 1)]
         fits = dict(zip(names, listed, strict=True))
@@ -297,4 +239,5 @@ def export_table(
         raise InferregError(
             "export_table takes a fit, an analysis, or a list or dictionary of fits."
         )
-    return export({str(name): fit.table() for name, fit in fits.items()}, format)
+    named: Mapping[str, Any] = fits
+    return export({str(name): fit.table() for name, fit in named.items()}, format)

@@ -2,13 +2,11 @@
 
 import os
 import shlex
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from inferreg.data.design.folds import ForwardFolds
-
-_FLAGS = {"relax": "--relax", "standardize": "--no-standardize", "intercept": "--no-intercept"}
+from inferreg.options.declared import OPTIONS, ForwardFolds, Request, Settings, is_default
+from inferreg.options.remedies import flag_words
 
 
 def _is_path(value: Any) -> bool:
@@ -20,46 +18,25 @@ def _simple(value: Any) -> bool:
     return all(isinstance(item, str | int | float | ForwardFolds | os.PathLike) for item in items)
 
 
-def rerun_command(arguments: Mapping[str, Any], defaults: Mapping[str, Any]) -> str:
-    """Files are named without their folders, so that a report is the same wherever it is made."""
-    changed: dict[str, Any] = {
-        name: Path(value).name if name == "test" and _is_path(value) else value
-        for name, value in arguments.items()
-        if name in defaults
-        and value is not None
-        and not (_simple(value) and value == defaults[name])
-    }
-    read = {
-        name: value
-        for name, value in (changed.pop("read", None) or {}).items()
-        if value not in (None, [], ())
-    }
-    formula, data = arguments["formula"], arguments["data"]
-    if _is_path(data) and all(map(_simple, changed.values())):
-        words = ["inferreg", "report", Path(data).name, "-f", formula]
-        for name, value in (changed | read).items():
-            words += _flag(name, value)
-        return shlex.join(words)
-    shown = [
-        f"{name}={value!r}" if _simple(value) else f"{name}={name}"
-        for name, value in changed.items()
-    ]
-    shown = [word.replace("ForwardFolds(k=", "ir.forward_folds(") for word in shown]
-    given = [repr(formula), "data"] if formula else []
-    return f"ir.analyze({', '.join([*given, *shown, *([f'read={read!r}'] if read else [])])})"
-
-
-def _flag(name: str, value: Any) -> list[str]:
-    if name in _FLAGS:
-        return [_FLAGS[name]]
+def _in_python(name: str, value: Any) -> str:
     if isinstance(value, ForwardFolds):
-        return ["--folds", f"forward:{value.k}"]
-    flag, values = (
-        f"--{name.replace('_', '-')}",
-        value if isinstance(value, list | tuple) else [value],
-    )
-    return [
-        word
-        for item in values
-        for word in ([f"{flag}={item}"] if str(item).startswith("-") else [flag, str(item)])
-    ]
+        return f"{name}=ir.forward_folds({value.k})"
+    return f"{name}={value!r}" if _simple(value) else f"{name}={name}"
+
+
+def rerun_command(request: Request, settings: Settings) -> str:
+    """Files are named without their folders, so that a report is the same wherever it is made."""
+    given: dict[str, Any] = {**vars(request), **settings.given}
+    formula, data, read = (given.pop(name) for name in ("formula", "data", "read"))
+    changed = {n: given[n] for n in OPTIONS if n in given and not is_default(n, given[n])}
+    if _is_path(changed.get("test")):
+        changed["test"] = Path(changed["test"]).name
+    read = {name: value for name, value in (read or {}).items() if value not in (None, [], ())}
+    if _is_path(data) and all(map(_simple, changed.values())):
+        flags = (word for item in (changed | read).items() for word in flag_words(*item))
+        return shlex.join(["inferreg", "report", Path(data).name, "-f", formula, *flags])
+    words = [repr(formula), "data"] if formula else []
+    words += [_in_python(name, value) for name, value in changed.items()]
+    if read:
+        words.append(f"read={read!r}")
+    return f"ir.analyze({', '.join(words)})"

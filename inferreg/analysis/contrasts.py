@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array
+from inferreg.data.cells.raw import label_of
 from inferreg.data.design.new_rows import encode_frame
 from inferreg.data.formula.encoding import Encoding, Factor, Input
-from inferreg.data.cells.raw import label_of
 from inferreg.data.sources.source import date_label
 from inferreg.formatting import short
 from inferreg.results.records import Variable
@@ -24,8 +24,8 @@ LOGS = {"log": 1.0, "log2": math.log(2), "log10": math.log(10)}
 class Contrast:
     variable: str
     form: str
-    start: Any
-    end: Any
+    start: float | str
+    end: float | str
     typical_change: float  # in units of this contrast
 
 

@@ -10,8 +10,8 @@ from inferreg.analysis.contrasts import Contrast, Inputs
 from inferreg.arrays import Array, ratio, root, row_squares
 from inferreg.formatting import quoted, row_list, short
 from inferreg.inference.tables import critical_value, two_sided_p
-from inferreg.models.linear import LinearFit
-from inferreg.notes import Note, caution, info
+from inferreg.models.linear import LeastSquaresModel
+from inferreg.notes import Note, remark
 from inferreg.results.records import AfterSelection, Effect, EffectCurve
 
 _MOST_VARIABLES = 200
@@ -38,7 +38,7 @@ def _effect(
     name = contrast.variable
     start, end = inputs.show(name, contrast.start), inputs.show(name, contrast.end)
     if contrast.form == "linear":
-        step = float(f"{contrast.end - contrast.start:.1g}")
+        step = float(f"{float(contrast.end) - float(contrast.start):.1g}")
         size = f"{step:,.0f}" if 1 <= step < 1e10 else short(step)
         end = size + ((" day" if step == 1 else " days") if inputs.is_date(name) else "")
     strength = max(low, -high, 0) * contrast.typical_change
@@ -78,17 +78,17 @@ def _leading(inputs: Inputs, scores: Array, most: int) -> list[str]:
 
 
 def linear_effects(
-    inputs: Inputs, fit: LinearFit, level: float, robust_ranges: bool
+    inputs: Inputs, fit: LeastSquaresModel, level: float, robust_ranges: bool
 ) -> list[Effect]:
     """`fit` has some residual. Ranges are t intervals, robust ones if `robust_ranges`."""
-    regression, view, least = fit._regression, fit._sensitivity, fit._regression.fit
+    regression, view, least = fit.regression, fit.sensitivity, fit.regression.fit
     scores = np.abs(ratio(least.coef, np.sqrt(row_squares(least.loadings))))[1:]
     contrasts, gaps = _differences(inputs, _leading(inputs, scores, _MOST_VARIABLES))
     estimates, t = gaps @ least.coef[1:], gaps @ least.basis[1:]
     errors = [root(covariance.variances(t)) for covariance in (view.classical, view.robust)]
     degrees = [view.classical.degrees(t), view.robust.degrees(t)]
     p_values = [two_sided_p(ratio(estimates, e), df) for e, df in zip(errors, degrees, strict=True)]
-    chosen = int(regression.choice.kind != "classical")
+    chosen = int(regression.choice.robust)
     margins = (
         critical_value(level, degrees[chosen or robust_ranges]) * errors[chosen or robust_ranges]
     )
@@ -162,20 +162,22 @@ def effect_notes(effects: Sequence[Effect]) -> list[Note]:
             f"(data {rows}): without it, the association is no longer clear. Check the values "
             "there."
         )
-        notes.append(caution("rests_on_one_row", message))
+        notes.append(remark("rests_on_one_row", message))
     if fragile := [effect.variable for effect in effects if effect.status == "covariance"]:
         message = (
             f"The association with {quoted(fragile, 4)} depends on the choice of standard errors, "
             "so the summary does not claim it. See the sensitivity table."
         )
-        notes.append(info("rests_on_covariance", message))
+        notes.append(remark("rests_on_covariance", message))
     return notes
 
 
 def effect_curves(
-    inputs: Inputs, fit: LinearFit, effects: Sequence[Effect], level: float
+    inputs: Inputs, fit: LeastSquaresModel | None, effects: Sequence[Effect], level: float
 ) -> list[EffectCurve]:
     """The fitted mean along each leading variable, with the others at their typical values."""
+    if not (fit and effects):
+        return []
     grids: dict[str, list] = {}
     for name in (effect.variable for effect in effects[:_CURVES]):
         if inputs.is_categorical(name):
@@ -187,13 +189,11 @@ def effect_curves(
             grids[name] = list(
                 distinct if len(distinct) <= 12 or low == high else np.linspace(low, high, 40)
             )[:40]
-    if not grids:
-        return []
-    regression, least = fit._regression, fit._regression.fit
+    regression, least = fit.regression, fit.regression.fit
     x = inputs.encode([(name, value) for name, grid in grids.items() for value in grid])
     t = (x - least.shift[1:-1]) @ least.basis[1:] + least.basis[0]
     means = x @ least.coef[1:] + least.coef[0]
-    margins = critical_value(level, fit._predictor().df) * root(regression.covariance.variances(t))
+    margins = critical_value(level, fit.predictor().df) * root(regression.covariance.variances(t))
     curves, at = [], 0
     for name, grid in grids.items():
         mean, margin = means[at : at + len(grid)], margins[at : (at := at + len(grid))]

@@ -8,12 +8,12 @@ from inferreg.analysis.recording import thinned
 from inferreg.arrays import Array, row_squares
 from inferreg.inference.prediction.conformal import HeldOut
 from inferreg.inference.tables import critical_value
-from inferreg.models.base import Fit
+from inferreg.models.base import Fitted
 from inferreg.results.records import Coverage, Example, Predictions
 
 
-def _classical_margins(fit: Fit, level: float) -> Array:
-    held, pieces = fit._held_out, fit._resampling.pieces
+def _classical_margins(fit: Fitted, level: float) -> Array:
+    held, pieces = fit.held_out, fit.resampling.pieces
     margins = np.full(len(held.block), np.nan)
     for split, (training, _) in enumerate(pieces.folds.splits()):
         least, own = pieces.least_squares(training), held.split == split
@@ -49,26 +49,20 @@ def _coverage(kind: str, model: str, held: HeldOut, margins: Array) -> list[Cove
     return [Coverage(kind, model, covered.mean(), shares, 2 * float(np.median(margins)))]
 
 
-def held_out_predictions(name: str, fit: Fit, linear: Fit | None, level: float) -> Predictions:
-    held = fit._held_out
+def held_out_predictions(fit: Fitted, linear: Fitted | None, level: float) -> Predictions:
+    name, held = fit.name, fit.held_out
     margins = {scaled: _conformal_margins(held, level, scaled) for scaled in (False, True)}
-    coverage = (
-        _coverage("observation", "ols", linear._held_out, _classical_margins(linear, level))
-        if linear
-        else []
-    )
+    coverage = []
+    if linear:
+        classical = _classical_margins(linear, level)
+        coverage += _coverage("observation", linear.name, linear.held_out, classical)
     coverage += _coverage("conformal", name, held, margins[False])
     coverage += _coverage("conformal_scaled", name, held, margins[True])
     order, y, centre = np.argsort(held.prediction, kind="stable"), held.block.y, held.prediction
+    low, high = centre - margins[True], centre + margins[True]
     examples = [
-        Example(
-            held.block.rows[i] + 1,
-            y[i],
-            centre[i],
-            centre[i] - margins[True][i],
-            centre[i] + margins[True][i],
-        )
+        Example(held.block.rows[i] + 1, y[i], centre[i], low[i], high[i])
         for i in order[(np.array([0.1, 0.3, 0.5, 0.7, 0.9]) * len(order)).astype(int)]
     ]
-    shown = thinned(len(y), fit._resampling.seed)
+    shown = thinned(len(y), fit.resampling.seed)
     return Predictions(name, len(y), coverage, examples, y[shown], centre[shown])

@@ -1,123 +1,51 @@
-"""The order of an analysis, and which steps apply to which data."""
+"""The steps of an analysis. A step's parameters name its inputs: what earlier steps gave."""
 
+import inspect
 import platform
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from inferreg import __version__
 from inferreg.analysis import effects, recording
+from inferreg.analysis.command import rerun_command
 from inferreg.analysis.contrasts import Inputs
+from inferreg.analysis.conversion import saved_conformal, saved_encoding
 from inferreg.analysis.holdout import held_out_predictions
-from inferreg.data.design.request import Request
+from inferreg.analysis.unused import unused_options
+from inferreg.arrays import Array
+from inferreg.crosscheck.checks import statsmodels_quietly
 from inferreg.errors import InferregError
 from inferreg.formatting import listing
-from inferreg.inference.selection.debiased import Scores, is_exact
-from inferreg.models.base import Fit, Resampling
-from inferreg.models.linear import LinearFit
-from inferreg.models.penalized import PenalizedFit
-from inferreg.models.settings import LINEAR, MODELS, Settings, fit_linear
-from inferreg.notes import Note, caution, info
+from inferreg.inference.selection.debiased import is_exact
+from inferreg.models.base import Fitted, Resampling
+from inferreg.models.fitting import default_models, fit_model, fit_together
+from inferreg.models.linear import LeastSquaresModel
+from inferreg.notes import Note, remark
+from inferreg.options.declared import Request, Settings
 from inferreg.progress import announce
+from inferreg.registry import MEAN, MLE, MODELS, OLS, SECTIONS
 from inferreg.results import records as r
+from inferreg.results.building import live_notes, saved_notes
+from inferreg.results.storage import as_saved
 from inferreg.solvers.problem import Scaling
-from inferreg.studies.audit import affordable_repeats, run_audit
-from inferreg.studies.comparison import compare_fits, default_models, fit_models
-from inferreg.studies.crosscheck import cross_check
+from inferreg.studies.audit.coverage import affordable_repeats, run_audit
+from inferreg.studies.comparison import compare_fits
 
 T = TypeVar("T")
+Noted = tuple[T, Sequence[Note]]
+Fits = dict[str, Fitted]
+Ols = LeastSquaresModel | None
+
 _FEWEST_ROWS = 5
-_LISTED_VARIABLES = 200
 _MOST_DEBIASED = 5_000  # columns, where each needs a lasso of its own
 
 
-@dataclass(frozen=True)
-class Plan:
-    """What the report is to hold, beyond the data and the models' settings."""
-
-    models: Sequence[str] | None
-    sections: Sequence[str]
-    level: float
-    intervals: str
-    title: str | None
-    test: Any
-    hypotheses: Sequence[str]
-    derived: Sequence[str]
-    against: str | None
-    repeats: int | None
-    noise: str
-    command: str
-
-
-@dataclass
-class _Run:
-    plan: Plan
-    resampling: Resampling
-    fits: dict[str, Fit]
-    notes: list[Note] = field(default_factory=list)
-    scores: Scores | None = None  # of the debiased lasso, which the audit needs too
-
-    def optional(self, what: str, step: Callable[[], T]) -> T | None:
-        """A step that the data may not support: the report then says why it is missing."""
-        try:
-            return step()
-        except InferregError as error:
-            self.notes.append(info("step_skipped", f"Skipped {what}. {error}"))
-            return None
-
-    @property
-    def linear(self) -> LinearFit | None:
-        fit = self.fits.get("ols")
-        return fit if isinstance(fit, LinearFit) else None
-
-    def comparison(self, read: Any) -> r.ComparisonRecord:
-        result = compare_fits(self.resampling, self.fits, self.plan.test, read)
-        self.notes += result.notes
-        scores = recording.rows_of(r.Score, result.table())
-        return r.ComparisonRecord(result._method, result.best, list(result.tied), scores)
-
-    def selection(self) -> r.AfterSelection | None:
-        design = self.resampling.design
-        for name in ("lasso", "elastic_net", "ridge"):
-            if isinstance(fit := self.fits.get(name), PenalizedFit):
-                if design.width > _MOST_DEBIASED and not is_exact(design.n_obs, design.width):
-                    raise InferregError(
-                        f"Past {_MOST_DEBIASED:,} columns, use `inferreg fit --show debiased`."
-                    )
-                announce("Debiasing the lasso")
-                self.scores = None if fit._selection.full else fit._selection.scores
-                return recording.selection_record(name, fit, self.linear, self.plan.level)
-        return None
-
-    def audit(self) -> r.AuditRecord:
-        plan, design = self.plan, self.resampling.design
-        repeats = (plan.repeats, plan.repeats) if plan.repeats else affordable_repeats(design)
-        audit = run_audit(
-            design, repeats, plan.level, plan.noise, self.resampling.seed, self.scores
-        )
-        self.notes += audit.notes
-        return recording.audit_record(audit)
-
-    def fit_notes(self) -> list[Note]:
-        notes = [note for name, fit in self.fits.items() if name != "mle" for note in fit.notes]
-        if isinstance(mle := self.fits.get("mle"), LinearFit):
-            short = [
-                n
-                for n in mle._regression.notes(self.plan.level)
-                if n.code == "normal_interval_short"
-            ]
-            notes += (
-                short
-                if self.plan.intervals == "normal"
-                else [replace(n, severity="info") for n in short]
-            )
-        return notes
-
-
-def _fit(plan: Plan, resampling: Resampling, settings: Settings) -> _Run:
+def _read(request: Request, asked: Settings) -> Noted[Resampling]:
+    resampling = Resampling.of(request, asked)
     design = resampling.design
     if design.n_obs < _FEWEST_ROWS:
         causes = (note.message for note in design.notes if note.severity == "caution")
@@ -126,117 +54,215 @@ def _fit(plan: Plan, resampling: Resampling, settings: Settings) -> _Run:
             f"{_FEWEST_ROWS} are needed."
         )
         raise InferregError(" ".join([problem, *causes]))
-    asked = set(plan.models or default_models(design))
-    names = [name for name in MODELS if name in asked or (name == "ols" and "mle" in asked)]
-    fits, notes = fit_models([name for name in names if name != "mle"], resampling, settings)
-    if isinstance(ols := fits.get("ols"), LinearFit):  # the two share everything but the variance
-        fits = {"mle": replace(ols, _name="mle", _regression=ols._regression.as_mle()), **fits}
-    elif plan.hypotheses or plan.derived or plan.against:
-        raise InferregError("hypothesis, derive and against need the least-squares fit.")
-    if notes:  # that there is no MLE
-        given = listing(name.replace("_", " ") for name in fits)
-        notes = [replace(notes[0], message=f"{notes[0].message} This report gives {given}.")]
-    run = _Run(plan, resampling, fits)
-    run.notes += [*design.notes, *notes, *run.fit_notes()]
-    return run
+    return resampling, design.notes
 
 
-def _disagreement(checks: Sequence[r.Check]) -> list[Note]:
+def _settle(asked: Settings, resampling: Resampling) -> Noted[Settings]:
+    """The default models depend on the data. The MLE is made from least squares."""
+    wanted = {OLS if name == MLE else name for name in asked.models or () if name != MEAN}
+    if asked.models and not wanted:
+        raise InferregError("A report needs a model besides the mean.")
+    names = tuple(n for n in MODELS if n in (wanted or default_models(resampling.design.width)))
+    return replace(asked.for_models(names), models=names), []
+
+
+def _fit(resampling: Resampling, settings: Settings) -> Noted[Fits]:
+    fits, missing = fit_together(settings.models or (), resampling, settings)
+    given = listing(MODELS[name].title for name in fits)
+    notes = [replace(n, message=f"{n.message} This report gives {given}.") for n in missing]
+    notes += [note for fit in fits.values() for note in fit.notes]
+    notes += unused_options(settings, fits)
+    if OLS not in fits:
+        if settings.hypothesis or settings.derive or settings.against:
+            raise InferregError("hypothesis, derive and against need the least-squares fit.")
+        return fits, notes
+    mle = cast(LeastSquaresModel, fits[OLS]).as_mle()
+    for note in mle.regression.normal_notes(settings.level):
+        notes.append(note if settings.intervals == "normal" else replace(note, severity="info"))
+    return {MLE: mle, **fits}, notes
+
+
+def _least_squares(fits: Fits) -> Noted[Ols]:
+    return cast(Ols, fits.get(OLS)), []
+
+
+def _cross_check(fits: Fits, settings: Settings) -> Noted[list[r.Check]]:
+    announce("Checking against statsmodels")
+    with statsmodels_quietly():
+        checks = [check for fit in fits.values() for check in fit.cross_check(settings.level)]
     failed = [f"{check.model} {check.quantity}" for check in checks if check.status == "disagrees"]
     message = (
         f"The cross-check disagrees on {listing(failed, 4)}. Do not use these figures until the "
         "cause is found: see the cross-check's table."
     )
-    return [caution("cross_check_disagrees", message)] if failed else []
+    return checks, [remark("cross_check_disagrees", message)] if failed else []
 
 
-def run_analysis(request: Request, settings: Settings, plan: Plan) -> r.Results:
-    resampling = settings.resampling(request)
-    design, level, run = resampling.design, plan.level, _fit(plan, resampling, settings)
-    pieces, linear, fits = resampling.pieces, run.linear, run.fits
-    checks = cross_check(fits, level)
-
+def _examine(ols: Ols, request: Request, settings: Settings) -> Noted[r.Linear | None]:
+    if not ols:
+        return None, []
     announce("Examining the residuals")
-    details = (
-        recording.linear_record(linear, level, plan.hypotheses, plan.derived) if linear else None
-    )
-    if linear and details and plan.against is not None:
-        smaller = settings.resampling(replace(request, formula=plan.against))
-        test = recording.likelihood_ratio_record(linear, fit_linear("ols", smaller, settings))
-        details = replace(details, against=test)
-    problems = [note for item in (details.diagnostics if details else ()) for note in item.notes()]
-    nested = pieces.folds.size > 2
-    comparison = (
-        run.comparison(request.read)
-        if plan.test is not None
-        else run.optional("the comparison", lambda: run.comparison(None))
-    )
-    selection = None
-    if "selection" in plan.sections or not linear:
-        selection = run.optional("intervals after selection", run.selection)
+    linear, notes = recording.linear_record(ols, settings)
+    if settings.against is not None:
+        rows = Resampling.of(replace(request, formula=settings.against), settings)
+        smaller = cast(LeastSquaresModel, fit_model(OLS, rows, settings))
+        linear = replace(linear, against=recording.likelihood_ratio_record(ols, smaller))
+    return linear, notes
 
-    announce("Summarising the associations")
+
+def _compare(
+    resampling: Resampling, fits: Fits, request: Request, settings: Settings
+) -> Noted[r.ComparisonRecord]:
+    return compare_fits(resampling, fits, settings.test, request.read)
+
+
+def _debias(fits: Fits, ols: Ols, settings: Settings) -> Noted[r.AfterSelection | None]:
+    """From the first model that selects terms, or else from one that only shrinks them."""
+    able = sorted(
+        (f for f in fits.values() if f.selection), key=lambda f: not MODELS[f.name].selects
+    )
+    if not able or (ols and not settings.shows("selection")):
+        return None, []
+    design = able[0].design
+    if design.width > _MOST_DEBIASED and not is_exact(design.n_obs, design.width):
+        raise InferregError(f"Past {_MOST_DEBIASED:,} columns, use `inferreg fit --show debiased`.")
+    announce("Debiasing the lasso")
+    record = recording.selection_record(able[0], ols, settings.level)
+    return record, [] if ols else live_notes(record.notes)  # the summary then rests on these
+
+
+def _audit(
+    resampling: Resampling, fits: Fits, selection: r.AfterSelection | None, settings: Settings
+) -> Noted[r.AuditRecord | None]:
+    design, n = resampling.design, settings.repeats
+    if not (settings.shows("audit") and design.width):
+        return None, []
+    debiased = fits[selection.model].selection if selection and not selection.exact else None
+    repeats = (n, n) if n else affordable_repeats(design)
+    audit = run_audit(design, repeats, settings, debiased.scores if debiased else None)
+    return recording.audit_record(audit), audit.notes
+
+
+def _sample_inputs(resampling: Resampling) -> Noted[Inputs]:
+    design = resampling.design
     assert design.origin.inputs
-    sample = design.working_sample(resampling.seed)[0]
-    inputs = Inputs(design.encoding, design.origin.inputs(sample.rows))
-    found, curves = [], []
-    if linear and linear.sigma:
-        found = effects.linear_effects(
-            inputs, linear, level, any(n.code == "unequal_variance" for n in problems)
-        )
-        curves = effects.effect_curves(inputs, linear, found, level)
-    elif selection and not linear:
-        found = effects.debiased_effects(inputs, selection, level)
-        problems += selection.notes  # the summary rests on these intervals
+    rows = design.working_sample(resampling.seed)[0].rows
+    return Inputs(design.encoding, design.origin.inputs(rows)), []
 
+
+def _find_effects(
+    inputs: Inputs,
+    ols: Ols,
+    linear: r.Linear | None,
+    selection: r.AfterSelection | None,
+    settings: Settings,
+) -> Noted[list[r.Effect]]:
+    announce("Summarising the associations")
+    found = []
+    if ols and linear and ols.sigma:
+        problems = [item.code for item in linear.diagnostics if item.verdict == "problem"]
+        found = effects.linear_effects(inputs, ols, settings.level, "unequal_variance" in problems)
+    elif selection and not ols:
+        found = effects.debiased_effects(inputs, selection, settings.level)
+    return found, effects.effect_notes(found)
+
+
+def _measure_columns(resampling: Resampling) -> Noted[Array]:
+    pieces = resampling.pieces
+    if not resampling.design.width:
+        return np.zeros(0), []
+    return pieces.problem(pieces.everything, Scaling()).deviation, []
+
+
+def _record_models(fits: Fits, deviations: Array, settings: Settings) -> Noted[dict[str, r.Model]]:
     announce("Calibrating prediction intervals")
-    deviations = (
-        pieces.problem(pieces.everything, Scaling()).deviation if design.width else np.zeros(0)
-    )
-    models = {
-        name: recording.model_record(
-            fit, level, (linear if name in LINEAR else fit) if nested else None, deviations
-        )
-        for name, fit in fits.items()
-    }
-    predictions = None
-    if (
-        nested
-        and "predictions" in plan.sections
-        and len(linear._held_out.block if linear else sample) >= 20
-    ):
-        best = (comparison and comparison.recommended) or next(iter(fits))
-        predictions = held_out_predictions(best, fits[best], linear, level)
-    audit = (
-        run.optional("the coverage audit", run.audit)
-        if "audit" in plan.sections and design.width
-        else None
-    )
+    models = {name: fit.record(settings.level, deviations) for name, fit in fits.items()}
+    for name, fit in fits.items():
+        if fit.resampling.pieces.folds.size > 2:
+            conformal = fits[OLS if name == MLE else name].conformal
+            models[name] = replace(models[name], conformal=saved_conformal(conformal))
+    return models, []
 
-    variables = [inputs.variable(item.name) for item in design.encoding.inputs[:_LISTED_VARIABLES]]
-    notes = [*_disagreement(checks), *run.notes, *problems, *effects.effect_notes(found)]
-    libraries = ("numpy", "scipy", "pandas", "statsmodels")
-    versions = {"inferreg": __version__, "Python": platform.python_version()} | {
-        name: version(name) for name in libraries
-    }
-    return r.Results(
+
+def _predict_held_out(
+    fits: Fits, ols: Ols, inputs: Inputs, comparison: r.ComparisonRecord | None, settings: Settings
+) -> Noted[r.Predictions | None]:
+    best = fits[(comparison and comparison.recommended) or next(iter(fits))]
+    if not settings.shows("predictions") or best.resampling.pieces.folds.size < 3:
+        return None, []
+    if len(ols.held_out.block if ols else inputs.frame) < 20:
+        return None, []
+    return held_out_predictions(best, ols, settings.level), []
+
+
+@dataclass(frozen=True)
+class Step:
+    gives: str
+    run: Callable[..., Noted[Any]]
+    optional: str = ""  # its name in the note, if the report can do without it
+    demanded_by: str = ""  # an option that makes it necessary after all
+
+    @property
+    def inputs(self) -> list[str]:
+        return list(inspect.signature(self.run).parameters)
+
+
+STEPS = (
+    Step("resampling", _read),
+    Step("settings", _settle),
+    Step("fits", _fit),
+    Step("ols", _least_squares),
+    Step("deviations", _measure_columns),
+    Step("checks", _cross_check),
+    Step("linear", _examine),
+    Step("comparison", _compare, "the comparison", demanded_by="test"),
+    Step("selection", _debias, "intervals after selection"),
+    Step("audit", _audit, "the coverage audit"),
+    Step("inputs", _sample_inputs),
+    Step("effects", _find_effects),
+    Step("models", _record_models),
+    Step("predictions", _predict_held_out),
+)
+
+
+def run_analysis(request: Request, asked: Settings) -> r.Results:
+    """The results, exactly as a saved copy of them would load."""
+    found: dict[str, Any] = {"request": request, "asked": asked}
+    notes: list[Note] = []
+    skipped = {}
+    for step in STEPS:
+        try:
+            found[step.gives], said = step.run(*(found[name] for name in step.inputs))
+        except InferregError as error:
+            if not step.optional or step.demanded_by in asked.given:
+                raise
+            skipped[step.gives] = f"Skipped {step.optional}. {error}"
+            found[step.gives], said = None, [remark("step_skipped", skipped[step.gives])]
+        notes += said
+    resampling, inputs, effects_found = found["resampling"], found["inputs"], found["effects"]
+    design, folds = resampling.design, resampling.pieces.folds.description
+    versions = {"inferreg": __version__, "Python": platform.python_version()}
+    versions |= {name: version(name) for name in ("numpy", "scipy", "pandas", "statsmodels")}
+    results = r.Results(
         format_version=r.FORMAT_VERSION,
-        title=plan.title or f"Regression of {design.encoding.response.label}",
+        title=asked.title or f"Regression of {design.encoding.response.label}",
         formula=design.origin.formula,
-        level=level,
-        intervals=plan.intervals,
-        sections=[name for name in r.SECTIONS if name in plan.sections],
-        data=recording.data_record(design, variables, sample, deviations),
-        models=models,
-        checks=checks,
-        notes=notes,
-        linear=details,
-        effects=found,
-        curves=curves,
-        comparison=comparison,
-        selection=selection,
-        predictions=predictions,
-        audit=audit,
-        provenance=r.Provenance(resampling.seed, pieces.folds.description, versions, plan.command),
-        encoding=design.encoding,
+        level=asked.level,
+        intervals=asked.intervals,
+        sections=[name for name in SECTIONS if asked.shows(name)],
+        data=recording.data_record(resampling, inputs, found["deviations"]),
+        models=found["models"],
+        checks=found["checks"],
+        notes=saved_notes(notes),
+        linear=found["linear"],
+        effects=effects_found,
+        curves=effects.effect_curves(inputs, found["ols"], effects_found, asked.level),
+        comparison=found["comparison"],
+        selection=found["selection"],
+        predictions=found["predictions"],
+        audit=found["audit"],
+        provenance=r.Provenance(asked.seed, folds, versions, rerun_command(request, asked)),
+        encoding=saved_encoding(design.encoding),
+        skipped=skipped,
     )
+    return as_saved(results)

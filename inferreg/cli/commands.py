@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
+from importlib.resources import files
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -11,10 +12,13 @@ from inferreg import __version__
 from inferreg.cli import flags
 from inferreg.cli.terminal import DISAGREEMENT, exit_status, say, working, write
 from inferreg.errors import InferregError
+from inferreg.formatting import listing
+from inferreg.options import declared as group
+from inferreg.registry import MLE, MODELS, TABLES
 from inferreg.results.output import check_target, write_text
 
 if TYPE_CHECKING:
-    from inferreg.analysis.api import Analysis
+    from inferreg.results.records import Results
 
 app = typer.Typer(
     add_completion=False,
@@ -34,12 +38,12 @@ Format = Annotated[
 ]
 
 
-def _command(*groups: flags.Group) -> Callable[[Callable[..., None]], None]:
+def _command(*groups: str) -> Callable[[Callable[..., None]], None]:
     """Register a command, with the flags of `groups` standing in for its `**options`."""
 
     def register(function: Callable[..., None]) -> None:
         own = list(inspect.signature(function).parameters.values())[:-1]
-        parameters = own + [parameter for group in groups for parameter in group.parameters()]
+        parameters = own + [parameter for name in groups for parameter in flags.parameters(name)]
 
         def run(**given: Any) -> None:
             with exit_status():
@@ -67,10 +71,10 @@ def _main(
     """From a data file to a checked regression report. Start with: inferreg demo"""
 
 
-def _finish(analysis: "Analysis", written: list[str]) -> None:
+def _finish(results: "Results", written: list[str]) -> None:
     from inferreg.report.summary import summarize
 
-    summary = summarize(analysis._results)
+    summary = summarize(results)
     write("\n".join(summary.lines(cautions=False)) + "\n")
     say(f"Wrote {' and '.join(written)}.")
     if not summary.agrees:
@@ -84,97 +88,64 @@ def _report(data: str, output: str, json: str | None, command: str = "", **optio
         raise InferregError("-o and --json name the same file. Give each its own.")
     templates = options.pop("templates", None)
     with working(options.pop("scheduler", None)) as notes:
-        from inferreg.analysis.api import analyze
-        from inferreg.report.render import template
+        from inferreg.analysis.steps import run_analysis
+        from inferreg.report.render import render, template
+        from inferreg.results.building import live_notes
+        from inferreg.results.storage import to_json
 
         template(templates)  # a mistake in it shows before the work, not after
-        analysis = analyze(data=data, **options)
+        results = run_analysis(*flags.split({"data": data, **options}))
         if command:
-            made = replace(analysis._results.provenance, command=command)
-            analysis = replace(analysis, _results=replace(analysis._results, provenance=made))
-        page = analysis.to_html(templates=templates)
+            results = replace(results, provenance=replace(results.provenance, command=command))
+        page = render(results, None, (), templates)
         if json is not None:
-            analysis.to_json(json)
+            write_text(json, to_json(results), inputs)
         write_text(output, page, inputs)
-        notes += analysis.notes
-    _finish(analysis, written)
+        notes += sorted(live_notes(results.notes), key=lambda note: note.severity != "caution")
+    _finish(results, written)
 
 
-@_command(flags.PAGE)
+@_command(group.PAGE)
 def demo(output: Page = "report.html", json: Json = None, **options: Any) -> None:
     """Write the report for a bundled study of 442 diabetes patients."""
-    from inferreg.datasets import _path
-
+    data = str(files("inferreg.datasets") / "diabetes.csv")
     options = {"title": "What goes with the progression of diabetes?"} | options
-    _report(
-        str(_path("diabetes")), output, json, "inferreg demo", formula="progression ~ .", **options
-    )
+    _report(data, output, json, "inferreg demo", formula="progression ~ .", **options)
 
 
-@_command(
-    flags.QUESTION,
-    flags.INFERENCE,
-    flags.PENALTY,
-    flags.COMPARISON,
-    flags.AUDIT,
-    flags.PAGE,
-    flags.READING,
-)
-def report(
-    data: Data,
-    output: Page = "report.html",
-    json: Json = None,
-    intervals: Annotated[
-        str, typer.Option(metavar="KIND", help="Which lead: normal or t.")
-    ] = "normal",
-    **options: Any,
-) -> None:
+_FITTING = (group.QUESTION, group.INFERENCE, group.PENALTY)
+
+
+@_command(*_FITTING, group.COMPARISON, group.AUDIT, group.REPORT, group.PAGE, group.FILE)
+def report(data: Data, output: Page = "report.html", json: Json = None, **options: Any) -> None:
     """Fit, check and compare the models, and write an HTML report."""
-    _report(data, output, json, intervals=intervals, **options)
+    _report(data, output, json, **options)
 
 
-@_command(flags.QUESTION, flags.INFERENCE, flags.PENALTY, flags.READING)
+_MODEL = f"Any of {listing(MODELS, len(MODELS))}; several go side by side. Default: {MLE}."
+_SHOW = f"Another table, of {listing(TABLES, len(TABLES))}."
+_SIGMA = "The noise's deviation, if known, for intervals after selection."
+
+
+@_command(*_FITTING, group.SEARCH, group.FILE)
 def fit(
     data: Data,
-    model: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME",
-            help="mle (the default), ols, ridge, lasso, elastic_net or best_subset; several go "
-            "side by side.",
-        ),
-    ] = None,
+    model: Annotated[list[str] | None, typer.Option(metavar="NAME", help=_MODEL)] = None,
     format: Format = "text",
-    show: Annotated[
-        str | None,
-        typer.Option(
-            metavar="TABLE",
-            help="Another table: anova, diagnostics, vif, influence, sensitivity, sigma, "
-            "covariance, path, cv, debiased, polyhedral, split, stability, seeds, translations, "
-            "bias_variance, by_size or trace.",
-        ),
-    ] = None,
-    sigma: Annotated[
-        float | None,
-        typer.Option(
-            metavar="SD", help="The noise's deviation, if known, for intervals after selection."
-        ),
-    ] = None,
-    time_limit: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="For the subset search (60).")
-    ] = None,
+    show: Annotated[str | None, typer.Option(metavar="TABLE", help=_SHOW)] = None,
+    sigma: Annotated[float | None, typer.Option(metavar="SD", help=_SIGMA)] = None,
     **options: Any,
 ) -> None:
     """Fit a model and print its table."""
     with working(options.pop("scheduler", None)) as notes:
         from inferreg.cli.tables import fit_text
 
-        options |= {"data": data, "sigma": sigma, "time_limit": time_limit}
-        text = fit_text(model or ["mle"], format, show, options, notes)
+        options |= {"data": data, "sigma": sigma}
+        text = fit_text(model or [MLE], format, show, options, notes)
     write(text)
 
 
-@_command(flags.QUESTION, flags.COMPARISON, flags.READING)
+@_command(group.QUESTION, group.COMPARISON, group.FILE)
 def compare(data: Data, format: Format = "text", **options: Any) -> None:
     """Print each model's held-out error, and whether the differences are real."""
     with working(options.pop("scheduler", None)) as notes:
@@ -184,7 +155,7 @@ def compare(data: Data, format: Format = "text", **options: Any) -> None:
     write(text)
 
 
-@_command(flags.READING)
+@_command(group.FILE)
 def predict(
     results: Saved,
     new: Annotated[str, typer.Argument(metavar="NEW_DATA", help="The rows to predict.")],
@@ -210,15 +181,15 @@ def predict(
     if output is not None:
         check_target(output, [results, new])
     with working() as notes:
-        from inferreg.analysis.api import load
+        from inferreg.analysis.saved import load_results, saved_predictor
         from inferreg.cli.tables import prediction_text
         from inferreg.results.storage import damage_in
 
-        analysis = load(results)
-        with damage_in(analysis._loaded_from):
-            predictor = analysis._predictor(model)
+        saved = load_results(results)
+        with damage_in(results):
+            predictor = saved_predictor(saved, model)
             table, said = predictor.table(new, interval, level, weights, options.get("read"))
-        text = prediction_text(analysis._results, table, interval is not None)
+        text = prediction_text(saved, table, interval is not None)
         notes += said
     if output is None:
         write(text)
@@ -226,13 +197,14 @@ def predict(
         write_text(output, text, [results, new])
 
 
-@_command(flags.PAGE)
+@_command(group.PAGE)
 def render(results: Saved, output: Page = "report.html", **options: Any) -> None:
     """Write the report again from saved results, without the data."""
     check_target(output, [results])
     with working():
-        from inferreg.analysis.api import load
+        from inferreg.analysis.api import Analysis
+        from inferreg.analysis.saved import load_results
 
-        analysis = load(results)
-        analysis.to_html(output, **options)
-    _finish(analysis, [output])
+        saved = load_results(results)
+        Analysis(saved, _loaded_from=results).to_html(output, **options)
+    _finish(saved, [output])

@@ -1,103 +1,63 @@
-"""Flags that several commands share. Each is a keyword argument of the library, hyphenated."""
+"""The flags: the library's options, hyphenated, and three that only a command line has."""
 
-from dataclasses import dataclass
+from dataclasses import fields
 from inspect import Parameter
 from typing import Annotated, Any
 
 import typer
 
 from inferreg.errors import InferregError
+from inferreg.options.declared import (
+    DEFAULTS,
+    OPTIONS,
+    PAGE,
+    QUESTION,
+    READING,
+    Option,
+    Request,
+    Settings,
+    checked,
+    forward_folds,
+)
 
-
-@dataclass(frozen=True)
-class Group:
-    """Flags under one heading of the help: for each name, its type, its metavar and its help."""
-
-    title: str
-    flags: dict[str, tuple[Any, str | None, str]]
-
-    def parameters(self) -> list[Parameter]:
-        """All default to None, so that the library's defaults are the only ones."""
-        parameters = []
-        for name, (kind, metavar, text) in self.flags.items():
-            option = typer.Option(
-                *_SPELLINGS.get(name, ["--" + name.replace("_", "-")]),
-                metavar=metavar,
-                help=text,
-                rich_help_panel=self.title,
-                show_default=False,
-            )
-            hint: Any = Annotated[kind | None, option]
-            parameters.append(
-                Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=hint)
-            )
-        return parameters
-
-
-_SPELLINGS = {
-    "response": ["-y", "--response"],
-    "formula": ["-f", "--formula"],
-    "intercept": ["--intercept/--no-intercept"],
-    "standardize": ["--standardize/--no-standardize"],
+_FLAGS = {
+    "response": Option("Explain this column by all the others.", QUESTION, "COLUMN", str),
+    **OPTIONS,
+    "scheduler": Option("Read and sum the rows on this Dask cluster.", QUESTION, "ADDRESS", str),
+    "templates": Option("A folder of Jinja2 templates that override ours.", PAGE, "DIR", str),
 }
+_SHORT = {"response": ["-y"], "formula": ["-f"]}
 
-QUESTION = Group("The model", {
-    "response": (str, "COLUMN", "Explain this column by all the others."),
-    "formula": (str, "FORMULA", "A formula, such as 'log(price) ~ area + town'."),
-    "intercept": (bool, None, "Whether to fit an intercept."),
-    "weights": (str, "COLUMN", "Each row's inverse variance."),
-    "cluster": (list[str], "COLUMN", "Rows that belong together; twice for two ways."),
-    "folds": (str, "FOLDS", "A number (10), a column, 'forward:K' for time order, or 'loo'."),
-    "seed": (int, "N", "Seeds everything random (0)."),
-    "scheduler": (str, "ADDRESS", "Read and sum the rows on this Dask cluster."),
-})  # fmt: skip
 
-INFERENCE = Group("Least squares", {
-    "level": (float, "LEVEL", "Confidence level (0.95)."),
-    "cov": (str, "KIND", "classical, HC0 to HC3, CR1, CR2 or HAC."),
-    "lags": (int, "N", "Lags for HAC."),
-    "solver": (str, "NAME", "direct, gd or sgd; for ridge too."),
-    "hypothesis": (list[str], "TEXT", "Test a hypothesis, such as 'a = 2*b'."),
-    "derive": (list[str], "TEXT", "Estimate a function, such as 'a / b'."),
-    "against": (str, "FORMULA", "Likelihood-ratio test against this smaller model."),
-})  # fmt: skip
+def parameters(group: str) -> list[Parameter]:
+    """The flags under one heading. All default to None, leaving the defaults to the library."""
+    found = []
+    for name, option in _FLAGS.items():
+        if option.group != group:
+            continue
+        word, text, default = name.replace("_", "-"), option.help, DEFAULTS.get(name)
+        if option.metavar == "LIST":
+            text += " Put commas between."
+        if default not in (None, ()) and option.kind is not bool:
+            text += f" Default: {default}."
+        flag = typer.Option(
+            *_SHORT.get(name, []),
+            f"--{word}/--no-{word}" if default is True else f"--{word}",
+            metavar=option.metavar,
+            help=text,
+            rich_help_panel=group,
+            show_default=False,
+        )
+        kind: Any = option.kind
+        hint: Any = Annotated[kind | None, flag]
+        found.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=hint))
+    return found
 
-PENALTY = Group("Penalties", {
-    "lam": (float, "LAMBDA", "A fixed lambda, in place of cross-validation."),
-    "lambdas": (list[str], "LIST", "The lambdas to try, with commas between."),
-    "l1_ratio": (list[str], "LIST", "The elastic net's mix, a list to choose from, or 'cv'."),
-    "rule": (str, "RULE", "min or 1se."),
-    "standardize": (bool, None, "Whether to scale the columns before penalising."),
-    "unpenalized": (list[str], "TERM", "Leave a term unpenalised."),
-    "relax": (bool, None, "Refit the selected terms without the penalty."),
-    "max_size": (int, "N", "The largest subset to search."),
-})  # fmt: skip
 
-COMPARISON = Group("Comparison", {
-    "models": (list[str], "LIST", "Of mle, ols, ridge, lasso, elastic_net and best_subset."),
-    "test": (str, "FILE", "Score the models on these held-out rows."),
-})  # fmt: skip
-
-AUDIT = Group("Coverage audit", {
-    "repeats": (int, "N", "Simulated responses."),
-    "noise": (str, "KIND", "gaussian, or wild for the data's own residuals."),
-})  # fmt: skip
-
-PAGE = Group("The page", {
-    "title": (str, "TEXT", "The report's title."),
-    "sections": (list[str], "LIST", "The sections after the summary, such as estimates,checks."),
-    "templates": (str, "DIR", "A folder of Jinja2 templates that override ours."),
-})  # fmt: skip
-
-READING = Group("Reading the file", {
-    "sep": (str, "CHAR", "The separator, or 'tab'."),
-    "decimal": (str, "CHAR", "The decimal mark."),
-    "encoding": (str, "NAME", "The text encoding, if it is not UTF-8."),
-    "header_row": (int, "N", "The row that names the columns, from 1."),
-    "sheet": (str, "NAME", "The sheet of a workbook."),
-    "na": (list[str], "TEXT", "A cell that means 'missing'."),
-    "date_order": (str, "ORDER", "dmy or mdy."),
-})  # fmt: skip
+def split(options: dict[str, Any]) -> tuple[Request, Settings]:
+    about_data = {field.name for field in fields(Request)}
+    request = Request(**{name: v for name, v in options.items() if name in about_data})
+    return request, checked(**{name: v for name, v in options.items() if name not in about_data})
 
 
 def _numbers(name: str, texts: list[str]) -> list[float]:
@@ -109,8 +69,6 @@ def _numbers(name: str, texts: list[str]) -> list[float]:
 
 
 def _folds(text: str) -> Any:
-    from inferreg.data.design.folds import forward_folds
-
     kind, _, number = text.partition(":")
     if kind == "forward" and number.isdecimal():
         return forward_folds(int(number))
@@ -120,7 +78,7 @@ def _folds(text: str) -> Any:
 def keywords(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that were given, as the library takes them."""
     given = {name: value for name, value in flags.items() if value is not None and value != []}
-    if read := {name: given.pop(name) for name in READING.flags if name in given}:
+    if read := {name: given.pop(name) for name in READING if name in given}:
         given["read"] = read
     if "folds" in given:
         given["folds"] = _folds(given["folds"])

@@ -9,6 +9,7 @@ import typer
 from inferreg import progress
 from inferreg.errors import InferregError
 from inferreg.notes import Note, collected
+from inferreg.options.remedies import addressing
 
 MISTAKE, DISAGREEMENT, INTERRUPTED = 2, 3, 130
 
@@ -62,6 +63,7 @@ def working(scheduler: str | None = None) -> Iterator[list[Note]]:
     """Shows progress on a terminal. Afterwards, prints each caution and each note in the list."""
     with ExitStack() as stack:
         notes = stack.enter_context(collected())
+        stack.enter_context(addressing("shell"))
         if sys.stderr.isatty():
             from rich.console import Console
 

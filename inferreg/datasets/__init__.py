@@ -9,10 +9,6 @@ from inferreg.data.readers.files import read_table
 __all__ = ["diabetes", "penguins"]
 
 
-def _path(name: str) -> Path:
-    return Path(__file__).with_name(f"{name}.csv")
-
-
 def diabetes() -> pd.DataFrame:
     """Ten baseline measurements on 442 patients, and the disease's progression a year later.
 
@@ -22,7 +18,7 @@ def diabetes() -> pd.DataFrame:
     >>> diabetes().shape
     (442, 11)
     """
-    return read_table(_path("diabetes"))
+    return read_table(Path(__file__).with_name("diabetes.csv"))
 
 
 def penguins() -> pd.DataFrame:
@@ -34,4 +30,4 @@ def penguins() -> pd.DataFrame:
     >>> penguins().shape
     (344, 8)
     """
-    return read_table(_path("penguins"))
+    return read_table(Path(__file__).with_name("penguins.csv"))

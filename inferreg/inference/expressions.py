@@ -16,7 +16,8 @@ from inferreg.formatting import quoted
 from inferreg.inference.hypotheses import joint_table, wald
 from inferreg.inference.regression import Regression
 from inferreg.inference.tables import critical_value, estimates_table
-from inferreg.notes import Note, caution
+from inferreg.notes import Note, remark
+from inferreg.options.remedies import Remedy
 
 _STEP = 1e-30  # complex-step differentiation has no cancellation, so any tiny step is exact
 _PART = r"\w[\w.]*(?:\([^()]*\))?"
@@ -118,7 +119,7 @@ class _Point:
         values, gradients = self.linearised(nodes, labels)
         if gradients[:, -1].any() and covariance.kind != "classical":
             raise InferregError(
-                "An error for sigma assumes equal, Gaussian noise: use cov='classical'."
+                f"Sigma's error assumes equal, Gaussian noise: use {Remedy('cov', 'classical')}."
             )
         t = gradients[:, :-1] @ regression.loadings
         from_sigma = gradients[:, -1] ** 2 * self.sigma_variance
@@ -177,7 +178,7 @@ def derive(
             )
         else:
             continue
-        notes.append(caution("delta_method_unreliable", message))
+        notes.append(remark("delta_method_unreliable", message))
     return table, notes
 
 

@@ -17,7 +17,8 @@ from inferreg.inference.covariance.sandwich import covariance
 from inferreg.inference.likelihood import log_likelihood, normal_coverage
 from inferreg.inference.tables import critical_value, estimates_table, two_sided_p
 from inferreg.moments.products import moments
-from inferreg.notes import Note, caution, info
+from inferreg.notes import Note, remark
+from inferreg.options.remedies import Remedy
 from inferreg.solvers.gradient import Descent, gradient_descent, stochastic_descent
 from inferreg.solvers.least_squares import LeastSquares, least_squares
 from inferreg.solvers.problem import GramProblem, Problem, Scaling
@@ -90,17 +91,17 @@ class Regression:
         }
 
     def notes(self, level: float = 0.95) -> list[Note]:
-        fit, notes = self.fit, [*self._alias_notes(), *self.covariance.notes]
+        fit, notes = self.fit, [*self.alias_notes(), *self.covariance.notes]
         if not fit.tss:
             message = "The response is constant, so R², tests and the likelihood are undefined."
-            notes.append(caution("constant_response", message + " Check the response column."))
+            notes.append(remark("constant_response", message + " Check the response column."))
         elif not fit.rss:
             message = (
                 "The fit is exact to the response's 15 digits: there is no noise, so there are no "
                 "tests, log-likelihood or AIC. Check whether the response was calculated from the "
                 "predictors, or has a large offset that should be subtracted."
             )
-            notes.append(caution("exact_fit", message))
+            notes.append(remark("exact_fit", message))
         if not self.design.encoding.intercept:
             message = (
                 "There is no intercept, but the terms add up to a constant, so R² is centred."
@@ -108,28 +109,28 @@ class Regression:
                 else "There is no intercept, so R² is uncentred: it compares the fit with zero, "
                 "not with the mean, and is usually much larger."
             )
-            notes.append(info("r_squared_definition", message))
-        return notes + self._normal_notes(level) + descent_notes(self.descent)
+            notes.append(remark("r_squared_definition", message))
+        return notes + self.normal_notes(level) + descent_notes(self.descent)
 
-    def _normal_notes(self, level: float) -> list[Note]:
+    def normal_notes(self, level: float) -> list[Note]:
         fit = self.fit
         if not (self.is_mle and fit.rss):
             return []
         size = f"{count(fit.n, 'row')} and {count(fit.rank, 'coefficient')}"
         coverage, verb = normal_coverage(fit.n, fit.rank, level), "they cover"
-        if self.choice.kind.startswith("CR"):
+        if self.choice.clustered:
             clusters = min(way.size for way in self.design.clusters)
             size, verb = count(clusters, "cluster"), "at best they cover about"
             coverage = 1 - float(two_sided_p(critical_value(level, math.inf), clusters - 1))
-        elif self.choice.kind != "classical":
+        elif self.choice.robust:
             verb = "with classical errors they would cover"
         message = (
             f"With {size}, the MLE's {level_text(level)} normal intervals are too narrow: {verb} "
             f"{percent(coverage, 1)} of the time. Use the t intervals (ols)."
         )
-        return [caution("normal_interval_short", message)] if coverage < level - 0.01 else []
+        return [remark("normal_interval_short", message)] if coverage < level - 0.01 else []
 
-    def _alias_notes(self) -> list[Note]:
+    def alias_notes(self) -> list[Note]:
         names, causes = self.design.encoding.coefficient_names, []
         for j, others in self.partners().items():
             cause = (
@@ -145,7 +146,7 @@ class Regression:
             "columns that stay carry the effects of those that go; choose which to keep by editing "
             "the formula."
         )
-        return [caution("aliased", message)] if causes else []
+        return [remark("aliased", message)] if causes else []
 
 
 def regress(
@@ -229,10 +230,10 @@ def descent_notes(descent: Descent | None) -> list[Note]:
         return []
     steps, _, gradient = descent.trace[-1]
     what = (
-        f"solver='{descent.solver}' left the gradient at {gradient:.1e} of its starting size after "
-        f"{count(int(steps), 'epoch' if descent.solver == 'sgd' else 'step')}"
+        f"{Remedy('solver', descent.solver)} left the gradient at {gradient:.1e} of its starting "
+        f"size after {count(int(steps), 'epoch' if descent.solver == 'sgd' else 'step')}"
     )
     if descent.converged:
-        return [info("converged", f"Converged: {what}.")]
-    remedy = "The estimates are not the optimum. Use solver='direct'."
-    return [caution("not_converged", f"Not converged: {what}. {remedy}")]
+        return [remark("converged", f"Converged: {what}.")]
+    remedy = f"The estimates are not the optimum. Use {Remedy('solver', 'direct')}."
+    return [remark("not_converged", f"Not converged: {what}. {remedy}")]

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from inferreg.arrays import ratio
-from inferreg.errors import confidence_level
+from inferreg.options.checks import confidence_level
 
 COLUMNS = ("estimate", "std_error", "statistic", "df", "p_value", "conf_low", "conf_high")
 
@@ -59,21 +59,18 @@ def with_adjusted_p(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(p_holm=np.minimum(holm, 1), p_bh=np.minimum(bh, 1))
 
 
+def legend(table: pd.DataFrame) -> list[str]:
+    return [f"{key.capitalize()}: {v}" for key, v in table.attrs.items() if isinstance(v, str)]
+
+
 class Explained(pd.DataFrame):
     """A DataFrame that prints its `attrs`, such as its target and assumptions, below itself."""
 
-    def _lines(self) -> list[str]:
-        return [
-            f"{key.capitalize()}: {text}"
-            for key, text in self.attrs.items()
-            if isinstance(text, str)
-        ]
-
     def __repr__(self) -> str:
-        return "\n".join([repr(pd.DataFrame(self)), *self._lines()])
+        return "\n".join([repr(pd.DataFrame(self)), *legend(self)])
 
     def _repr_html_(self) -> str:
-        paragraphs = "".join(f"<p>{html.escape(line)}</p>" for line in self._lines())
+        paragraphs = "".join(f"<p>{html.escape(line)}</p>" for line in legend(self))
         return (super()._repr_html_() or "") + paragraphs
 
 

@@ -1,1 +1,1 @@
-"""The public fitting functions, and the fits that they return."""
+"""The models. Each fits, summarises and cross-checks itself; `registry.MODELS` lists them."""

@@ -1,6 +1,9 @@
-"""The result of `ridge`, `lasso` and `elastic_net`."""
+"""Ridge, the lasso and the elastic net: one search for lambda, over different penalties."""
 
 import math
+from abc import abstractmethod
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,280 +11,222 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array
-from inferreg.data.design.folds import ForwardFolds
-from inferreg.errors import InferregError, choice, confidence_level, positive, whole_number
+from inferreg.crosscheck.penalized import OPTIMALITY, check_penalized
+from inferreg.errors import InferregError
 from inferreg.formatting import figure
-from inferreg.inference.likelihood import information_criteria, log_likelihood
-from inferreg.inference.regression import descent_notes
+from inferreg.inference.covariance.base import CovarianceChoice
+from inferreg.inference.regression import descend, descent_notes, regress
 from inferreg.inference.selection.intervals import Selection
-from inferreg.inference.selection.shrinkage import bias_and_variance, ridge_loadings
-from inferreg.inference.tables import estimates_table, explained
-from inferreg.models.base import Fit, selected_names
-from inferreg.models.linear import trace_table
+from inferreg.inference.selection.shrinkage import bias_and_variance
+from inferreg.models.base import Resampling, selected_names
 from inferreg.models.penalized_notes import collinearity_notes, degenerate_notes, edge_notes
-from inferreg.models.translation import Objective, Translated, translate
-from inferreg.notes import Note, caution, warn
-from inferreg.solvers.gradient import Descent
-from inferreg.tuning.lambdas import Penalty, Tuned
-from inferreg.tuning.nested import Procedure
-from inferreg.tuning.pieces import Pieces
+from inferreg.models.translation import TOOLS, Objective, Translated, translate
+from inferreg.models.tuned import TunedModel, scaling_of, tuning_record
+from inferreg.notes import Note, remark
+from inferreg.options.declared import ForwardFolds, Settings
+from inferreg.options.remedies import Remedy
+from inferreg.registry import MODELS
+from inferreg.results import records as r
+from inferreg.results.building import saved_notes
+from inferreg.tuning.lambdas import LambdaSearch, Tuned
+from inferreg.tuning.penalties import LASSO, RIDGE, Penalty, mixture
 
-OPTIMALITY = 1e-6
-
-
-def residual_sum(pieces: Pieces, coef: Array) -> float:
-    """From the moments, unless it is so small that they would give rounding."""
-    rss = sum(pieces.squared_errors(piece, coef[None])[0] for piece in pieces.everything)
-    scale = pieces.moments(pieces.everything, columns=np.zeros(0, dtype=int)).products[-1, -1]
-    if rss > 1e-5 * scale:
-        return float(rss)
-    rss = pieces.design.total(lambda b: b.weights @ (b.y - b.x @ coef[1:] - coef[0]) ** 2)
-    size = scale + pieces.weights.sum() * pieces.design.pivot[-1] ** 2
-    return float(rss) if rss > 1e-28 * size else 0.0
+_PLOTTED_PATHS = 40
+_MOST_RESEEDED = 2e7  # values in the design; each seed costs a pass over them
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class PenalizedFit(Fit):
-    """A ridge, lasso or elastic-net fit, with its path and its cross-validation.
+@dataclass(frozen=True, eq=False)
+class PenalizedModel(TunedModel):
+    procedure: LambdaSearch
+    tuned: Tuned
+    fitting_notes: tuple[Note, ...]
 
-    Examples
-    --------
-    >>> import inferreg as ir
-    >>> fit = ir.lasso("progression ~ .", ir.datasets.diabetes(), lam=10)
-    >>> fit.selected
-    ['bmi', 'bp', 'hdl', 'ltg']
-    >>> fit.infer("polyhedral").index.tolist()
-    ['bmi', 'bp', 'hdl', 'ltg']
-    """
+    @staticmethod
+    @abstractmethod
+    def penalties(settings: Settings) -> tuple[tuple[Penalty, ...], bool]:
+        """Those to choose among, and whether they are meant for a response of unit deviation."""
 
-    _penalty: Penalty
-    _pieces: Pieces
-    _tuned: Tuned
-    _coefficients: Array
-    _descent: Descent | None = None
-    _fitting_notes: tuple[Note, ...] = ()
-
-    @property
-    def _coef(self) -> Array:
-        return self._coefficients
-
-    @property
-    def _procedure(self) -> Procedure:
-        return self._penalty
-
-    @cached_property
-    def _selection(self) -> Selection:
-        weight, seed = float(self._pieces.weights.sum()), self._resampling.seed
-        forward = isinstance(self._resampling.folds, ForwardFolds)
-        return Selection(self._design, self._penalty, self._tuned, weight, seed, forward)
-
-    @property
-    def lam(self) -> float:
-        return self._tuned.lam
-
-    @property
-    def l1_ratio(self) -> float:
-        return self._tuned.path.l1_ratio
+    @classmethod
+    def fit(cls, name: str, resampling: Resampling, settings: Settings) -> "PenalizedModel":
+        design, lam, (penalties, unit_free) = (
+            resampling.design,
+            settings.lam,
+            cls.penalties(settings),
+        )
+        leave_one_out = settings.folds == "loo" and MODELS[name].leaves_one_out
+        if leave_one_out and design.clusters:
+            raise InferregError(
+                f"{Remedy('folds', 'loo')} would split the clusters. Give a number."
+            )
+        lambdas = tuple(sorted(set(settings.lambdas or ()), reverse=True))
+        search = LambdaSearch(
+            penalties,
+            scaling_of(design, settings),
+            lam,
+            lambdas or None,
+            settings.rule,
+            settings.relax,
+            leave_one_out,
+            unit_free and lam is None and not lambdas,
+        )
+        pieces = resampling.pieces_for((lam is None or len(penalties) > 1) and not leave_one_out)
+        tuned = search.tune(pieces)
+        coef, problem, descent, notes = tuned.coef, tuned.path.problem, None, []
+        if settings.solver != "direct":
+            columns = np.arange(design.width)
+            descent = descend(design, problem, tuned.lam, settings.solver, resampling.seed, columns)
+            coef = problem.restore(descent.b[None])[0]
+        elif lam == 0 or (tuned.lam == 0 and not problem.wide):
+            plain = regress(design, CovarianceChoice())
+            coef, notes = plain.fit.coef, plain.alias_notes()
+        return cls(name, resampling, coef, search, descent, pieces, tuned, tuple(notes))
 
     @property
-    def lam_min(self) -> float:
-        """The lambda of least cross-validated error; NaN if lambda was fixed."""
-        curve = self._tuned.curve
-        return float(self._tuned.path.lambdas[curve.minimum]) if curve else math.nan
+    def title(self) -> str:
+        return f"relaxed {super().title}" if self.tuned.path.relaxed else super().title
 
     @property
-    def lam_1se(self) -> float:
-        """The largest lambda within one standard error of that; NaN if lambda was fixed."""
-        curve = self._tuned.curve
-        return float(self._tuned.path.lambdas[curve.one_se]) if curve else math.nan
-
-    @property
-    def selected(self) -> list[str]:
-        """The terms whose coefficient is not zero, the intercept aside."""
-        return selected_names(self._design, self._coef)
+    def penalty(self) -> Penalty:
+        return self.tuned.path.penalty
 
     @cached_property
     def effective_df(self) -> float:
-        """The trace of the smoother at this lambda, the intercept included."""
-        return self._tuned.path.effective_df(self._tuned.index)
-
-    @cached_property
-    def log_likelihood(self) -> float:
-        """The unpenalised likelihood at these coefficients, with noise variance RSS/n."""
-        return log_likelihood(
-            residual_sum(self._pieces, self._coef), self.n_obs, self._pieces.log_weights
-        )
-
-    @property
-    def aic(self) -> float:
-        """With `effective_df` as the count. It makes no charge for the choice of lambda."""
-        return information_criteria(self.log_likelihood, self.effective_df, self.n_obs)[0]
-
-    @property
-    def bic(self) -> float:
-        return information_criteria(self.log_likelihood, self.effective_df, self.n_obs)[1]
-
-    @property
-    def path(self) -> pd.DataFrame:
-        """The coefficients at each lambda, from the largest down."""
-        path, skip = self._tuned.path, int(not self._design.encoding.intercept)
-        return pd.DataFrame(
-            path.coefs()[:, skip:], pd.Index(path.lambdas, name="lam"), self.coef.index
-        )
-
-    @property
-    def cv(self) -> pd.DataFrame | None:
-        """Cross-validated error at each lambda; None if lambda was fixed."""
-        path, curve = self._tuned.path, self._tuned.curve
-        if curve is None:
-            return None
-        sizes = np.count_nonzero(path.coefs()[:, 1:], axis=1)
-        return pd.DataFrame(
-            {
-                "lam": path.lambdas,
-                "mse": curve.mse,
-                "std_error": curve.std_error,
-                "n_selected": sizes,
-            }
-        )
+        return self.tuned.path.effective_df(self.tuned.index)
 
     @cached_property
     def optimality(self) -> float:
-        """The worst violation of the KKT conditions on the path, relative to lambda."""
-        return self._tuned.path.optimality()
+        return self.tuned.path.optimality()
 
-    @property
-    def trace(self) -> pd.DataFrame | None:
-        """The objective and the gradient's norm along the way, for solver "gd" or "sgd"."""
-        return trace_table(self._descent)
+    @cached_property
+    def selection(self) -> Selection:
+        weight, seed = float(self.pieces.weights.sum()), self.resampling.seed
+        forward = isinstance(self.resampling.folds, ForwardFolds)
+        return Selection(self.design, self.procedure, self.tuned, weight, seed, forward)
 
     @cached_property
     def notes(self) -> tuple[Note, ...]:
-        notes = [*self._design.notes, *self._pieces.folds.notes, *descent_notes(self._descent)]
-        problem, worst = self._tuned.path.problem, max(self.optimality, self._tuned.fold_violation)
-        if not worst <= OPTIMALITY:
+        tuned, names = self.tuned, self.design.encoding.names
+        notes = [*self.design.notes, *self.pieces.folds.notes, *descent_notes(self.descent)]
+        if not (worst := max(self.optimality, tuned.fold_violation)) <= OPTIMALITY:
             message = (
-                f"The {self._title} optimality conditions are met only to {worst:.1e} of lambda. "
+                f"The {self.title} optimality conditions are met only to {worst:.1e} of lambda. "
                 "Use a larger lambda, or drop nearly duplicate columns."
             )
-            notes.append(caution("not_optimal", message))
-        names = self._design.encoding.names
-        return (
-            *notes,
-            *degenerate_notes(problem, self.log_likelihood, names),
-            *self._fitting_notes,
-            *collinearity_notes(self._tuned, names),
-            *edge_notes(self._tuned, self._penalty, self._title),
-        )
+            notes.append(remark("not_optimal", message))
+        notes += [*degenerate_notes(tuned.path.problem, self.log_likelihood, names)]
+        notes += [*self.fitting_notes, *collinearity_notes(tuned, names)]
+        return (*notes, *edge_notes(tuned, self.procedure, self.title))
 
-    @property
-    def _title(self) -> str:
-        return ("relaxed " * self._tuned.path.relaxed) + self._name.replace("_", " ")
-
-    def table(self) -> pd.DataFrame:
-        """The estimates. They are biased on purpose, so the other columns are NaN: see `infer`."""
-        return estimates_table(self.coef.index, self.coef.to_numpy())
-
-    def infer(
-        self, method: str = "debiased", level: float = 0.95, sigma: float | None = None
-    ) -> pd.DataFrame:
-        """Intervals and p-values that allow for the penalty and the selection.
-
-        Parameters
-        ----------
-        method
-            "debiased" gives every term's coefficient in the full model. "polyhedral" and "split"
-            give the selected terms' coefficients in the model of those terms alone.
-        sigma
-            The noise's standard deviation (in a row of weight 1), if it is known.
-
-        Returns
-        -------
-        DataFrame
-            With `p_holm` and `p_bh` added. Its ``attrs`` give the `target` and the `assumptions`.
-        """
-        method = choice("method", method, ("debiased", "polyhedral", "split"))
-        sigma = None if sigma is None else positive("sigma", sigma)
-        table, notes = getattr(self._selection, method)(confidence_level(level), sigma)
-        warn(notes)
-        return table
-
-    def stability(self) -> pd.DataFrame:
-        """How often each term is selected in half-samples, and the bound on false selections."""
-        return self._selection.stability()
-
-    def _require_ridge(self, what: str) -> None:
-        if self.l1_ratio:
-            raise InferregError(f"{what} is for ridge. For the {self._title}, use infer().")
-
-    def sampling_covariance(self) -> pd.DataFrame:
-        """Ridge's covariance at a fixed lambda, about its shrunken mean and not the truth."""
-        self._require_ridge("sampling_covariance()")
-        warn(self._selection.dependence_ignored("ridge variances"))
-        terms = self.coef.index
-        loadings = ridge_loadings(self._selection)[-len(terms) :]
-        return explained(
-            pd.DataFrame(loadings @ loadings.T, terms, terms),
-            target="the spread of the ridge estimates about their own shrunken mean. It is not "
-            "centred on the true coefficients, so it gives no interval for them: use infer().",
-            assumptions="a fixed lambda, and independent rows with noise of equal variance.",
-        )
-
-    def bias_variance(self) -> pd.DataFrame:
-        """Ridge's total variance, estimated squared bias and condition number at each lambda."""
-        self._require_ridge("bias_variance()")
-        warn(self._selection.dependence_ignored("ridge variances"))
-        return bias_and_variance(self._selection)
-
-    def reseeded(self, repeats: int = 10) -> pd.DataFrame:
-        """The chosen `lam` and the `selected` terms under this fold seed and the next ones."""
-        if self._tuned.curve is None or not self._pieces.folds.random:
-            raise InferregError("This fit has no random folds, so the seed makes no difference.")
-        first, rows = self._resampling.seed, {}
-        for seed in range(first, first + whole_number("repeats", repeats, 1)):
-            tuned = (
-                self._tuned
-                if seed == first
-                else self._penalty.tune(replace(self._resampling, seed=seed).pieces)
-            )
-            selected = selected_names(self._design, tuned.coef)
+    def reseeded(self, repeats: int) -> pd.DataFrame:
+        first, rows = self.resampling.seed, {}
+        for seed in range(first, first + repeats):
+            tuned = self.tuned
+            if seed != first:
+                tuned = self.procedure.tune(replace(self.resampling, seed=seed).pieces)
+            selected = selected_names(self.design, tuned.coef)
             rows[seed] = {"lam": tuned.lam, "n_selected": len(selected), "selected": selected}
         return pd.DataFrame(rows.values(), pd.Index(rows, name="seed"))
 
-    def lam_for(self, tool: str) -> Translated:
-        """The penalty that gives this fit in "sklearn", "statsmodels", "glmnet" or a "textbook".
-
-        The number has the attributes `l1_ratio`, that tool's mixing value, and `call`, in which Z
-        is the columns as they were penalised: centred if there is an intercept, and divided by
-        their standard deviation if standardised. For a relaxed fit it gives the selection only.
-        """
-        moments = self._pieces.moments(self._pieces.everything, columns=np.zeros(0, dtype=int))
+    @cached_property
+    def objective(self) -> Objective:
+        design, moments = self.design, self.pieces.response_moments()
         mean, square = moments.products[1] / moments.weight
-        spread = math.sqrt(max(square - mean**2 * self._design.encoding.intercept, 0))
-        design, scaling = self._design, self._penalty.scaling
-        weighted = design.weights is not None
-        return translate(
-            tool,
-            Objective(self.lam, self.l1_ratio, self.n_obs, design.width, spread, scaling, weighted),
-        )
+        spread = math.sqrt(max(square - mean**2 * design.encoding.intercept, 0))
+        sizes, weighted = (design.n_obs, design.width, spread), design.weights is not None
+        scaling = self.procedure.scaling
+        return Objective(self.tuned.lam, self.penalty.l1_ratio, *sizes, scaling, weighted)
 
-    @property
-    def _chosen_by(self) -> str:
-        if self._penalty.lam is not None:
-            return "fixed"
-        folds = "leave-one-out" if self._penalty.leave_one_out else self._pieces.folds.description
-        rule = "least error" if self._penalty.rule == "min" else "one-standard-error rule"
-        return f"{rule}, {folds}"
+    def translations(self) -> dict[str, Translated]:
+        """Lambda for each tool that can make this fit."""
+        found = {}
+        for tool in TOOLS:
+            with suppress(InferregError):
+                found[tool] = translate(tool, self.objective)
+        return found
 
-    def _shown(self) -> pd.DataFrame:
-        table = super()._shown()
-        return table[self.coef.to_numpy() != 0] if len(table) > 30 else table
+    def _choice(self) -> tuple[str, str]:
+        """How lambda was chosen, and on which folds."""
+        search = self.procedure
+        if search.lam is not None:
+            return "fixed", ""
+        folds = "leave-one-out" if search.leave_one_out else self.pieces.folds.description
+        rule = "least error" if search.rule == "min" else "one-standard-error rule"
+        return f"{rule}, {folds}", folds
 
-    def _heading(self) -> list[str]:
-        mix = f", l1_ratio {self.l1_ratio:.10g}" if self._name == "elastic_net" else ""
+    def printed_table(self, level: float) -> pd.DataFrame:
+        table = self.table()
+        return table[table["estimate"] != 0] if len(table) > 30 else table
+
+    def summary_lines(self, level: float) -> list[str]:
+        penalty = f"lambda {figure(self.tuned.lam)}"
+        if "l1_ratio" in MODELS[self.name].options:
+            penalty += f", l1_ratio {self.penalty.l1_ratio:.10g}"
         return [
-            f"{self._title.capitalize()}: {self._design.origin.formula[:200]}",
-            f"{self._rows_line()}; lambda {figure(self.lam)}{mix} ({self._chosen_by})",
-            f"{len(self.selected):,} of {self._design.width:,} terms are not zero; effective df "
+            f"{self.rows_used}; {penalty} ({self._choice()[0]})",
+            f"{len(self.selected):,} of {self.design.width:,} terms are not zero; effective df "
             f"{figure(self.effective_df, 3)}, log-likelihood {figure(self.log_likelihood, 6)}",
         ]
+
+    def statistics(self) -> dict[str, float]:
+        (aic, bic), mix = self.criteria, self.penalty.l1_ratio
+        own = {"aic": aic, "bic": bic, "lam": self.tuned.lam, "l1_ratio": mix}
+        return super().statistics() | own | {"effective_df": self.effective_df}
+
+    def record(self, level: float, deviations: Array) -> r.Model:
+        tuned, names = self.tuned, self.design.encoding.names
+        paths = tuned.path.coefs()[:, 1:] * deviations
+        leading = np.lexsort((-np.abs(paths).max(axis=0), -np.abs(paths[tuned.index])))
+        tuning = replace(
+            tuning_record(*self._choice(), tuned.path.lambdas, tuned.index, tuned.curve),
+            paths={names[j]: paths[:, j] for j in leading[:_PLOTTED_PATHS]},
+            translations={tool: value.call for tool, value in self.translations().items()},
+            reseeding=self._reseeding(),
+        )
+        if not self.penalty.selects:
+            tuning = self._with_shrinkage(tuning)
+        model = super().record(level, deviations)
+        return replace(model, lam=tuned.lam, l1_ratio=self.penalty.l1_ratio, tuning=tuning)
+
+    def _reseeding(self) -> r.Reseeding | None:
+        size = self.design.n_obs * self.design.width
+        if not (self.tuned.curve and self.pieces.folds.random and size <= _MOST_RESEEDED):
+            return None
+        runs = self.reseeded(10 if size <= 1e5 else 5)
+        times = Counter(term for selected in runs["selected"] for term in selected)
+        sometimes = [term for term, n in times.most_common() if n < len(runs)]
+        always = len(times) - len(sometimes)
+        return r.Reseeding(len(runs), runs["lam"].min(), runs["lam"].max(), always, sometimes)
+
+    def _with_shrinkage(self, tuning: r.Tuning) -> r.Tuning:
+        notes = saved_notes(self.selection.dependence_ignored("ridge variances"))
+        try:
+            table = bias_and_variance(self.selection)
+        except InferregError:  # the noise cannot be estimated, so neither can the variance
+            return replace(tuning, notes=notes)
+        columns = ("variance", "squared_bias", "condition_number")
+        return replace(tuning, notes=notes, **{name: table[name].to_numpy() for name in columns})
+
+    def cross_check(self, level: float) -> list[r.Check]:
+        return check_penalized(self.name, self.design, self.tuned, self.coef, self.resampling.seed)
+
+
+class RidgeModel(PenalizedModel):
+    @staticmethod
+    def penalties(settings: Settings) -> tuple[tuple[Penalty, ...], bool]:
+        return (RIDGE,), False
+
+
+class LassoModel(PenalizedModel):
+    @staticmethod
+    def penalties(settings: Settings) -> tuple[tuple[Penalty, ...], bool]:
+        return (LASSO,), False
+
+
+class ElasticNetModel(PenalizedModel):
+    @staticmethod
+    def penalties(settings: Settings) -> tuple[tuple[Penalty, ...], bool]:
+        if isinstance(settings.l1_ratio, tuple):
+            return tuple(map(mixture, settings.l1_ratio)), False
+        if settings.l1_ratio is None and settings.compared:
+            return (mixture(0.5),), True  # ridge and the lasso already are the two ends
+        return tuple(map(mixture, (0.1, 0.5, 0.9, 1.0))), True

@@ -8,9 +8,11 @@ from scipy import special
 
 from inferreg.formatting import quoted
 from inferreg.inference.selection.shrinkage import condition_numbers
-from inferreg.notes import Note, caution, info
+from inferreg.notes import Note, remark
+from inferreg.options.remedies import Remedy
 from inferreg.solvers.problem import Problem
-from inferreg.tuning.lambdas import Penalty, Tuned
+from inferreg.tuning.lambdas import LambdaSearch, Tuned
+from inferreg.tuning.penalties import LASSO
 
 _RIDGE_CONDITION = 1e10  # of the penalised columns; beyond it fewer than six digits are sure
 
@@ -20,32 +22,32 @@ def degenerate_notes(problem: Problem, likelihood: float, names: Sequence[str]) 
     notes = []
     if problem.yy == 0:
         message = "The response is constant, or the unpenalised terms fit it exactly."
-        notes.append(caution("constant_response", f"{message} There is nothing to select."))
+        notes.append(remark("constant_response", f"{message} There is nothing to select."))
     elif math.isnan(likelihood):
         message = (
             "The fit is exact, so there is no log-likelihood, AIC or BIC. Either the response was "
             "calculated from the predictors, or there are as many terms as rows."
         )
-        notes.append(caution("exact_fit", message))
+        notes.append(remark("exact_fit", message))
     if len(problem.free_y) < len(problem.free):
         message = (
             f"The unpenalised terms ({quoted((names[j] for j in problem.free), 3)}) are redundant "
             "among themselves, so their separate coefficients are arbitrary. Drop or penalise some."
         )
-        notes.append(caution("unpenalized_redundant", message))
+        notes.append(remark("unpenalized_redundant", message))
     return notes
 
 
 def collinearity_notes(tuned: Tuned, names: Sequence[str]) -> list[Note]:
     problem, b, lam = tuned.path.problem, tuned.b, tuned.lam
-    if lam and tuned.path.l1_ratio == 0 and problem.scaling.standardize:
+    if lam and not tuned.path.penalty.selects and problem.scaling.standardize:
         if not condition_numbers(problem, np.array([lam]))[0] > _RIDGE_CONDITION:
             return []
         message = (
             "Lambda is too small for columns this collinear, so the ridge coefficients have "
             "lost digits. Use a larger lambda, or ols, which works at higher precision."
         )
-        return [caution("ridge_ill_conditioned", message)]
+        return [remark("ridge_ill_conditioned", message)]
     if lam and tuned.is_lasso and b.any():
         gradient = np.abs(problem.c - problem.times(b[None])[0])
         tied = np.flatnonzero((b == 0) & (np.abs(gradient - lam) <= 1e-9 * lam))
@@ -55,17 +57,17 @@ def collinearity_notes(tuned: Tuned, names: Sequence[str]) -> list[Note]:
             "at no cost: the predictions are unique, but the selection need not be. The elastic "
             "net shares an effect among such terms."
         )
-        return [info("selection_not_unique", message)] if tied_names else []
+        return [remark("selection_not_unique", message)] if tied_names else []
     return []
 
 
-def _grid_falls_short(tuned: Tuned, penalty: Penalty) -> bool:
+def _grid_falls_short(tuned: Tuned, search: LambdaSearch) -> bool:
     """Whether the default grid ends far from least squares, which may predict better."""
     path, curve = tuned.path, tuned.curve
     problem = path.problem
-    if curve is None or penalty.lambdas or penalty.lam is not None or problem.wide:
+    if curve is None or search.lambdas or search.lam is not None or problem.wide:
         return False
-    if not path.l1_ratio:
+    if not path.penalty.selects:
         return False
     values, vectors = problem.spectrum
     plain = vectors @ (problem.effects / values)
@@ -83,27 +85,27 @@ def _grid_falls_short(tuned: Tuned, penalty: Penalty) -> bool:
     return bool(least * (problem.n / spare) ** 2 < curve.mse.min())
 
 
-def edge_notes(tuned: Tuned, penalty: Penalty, name: str) -> list[Note]:
+def edge_notes(tuned: Tuned, search: LambdaSearch, name: str) -> list[Note]:
     """On a best lambda that lies at an end of the grid, or beyond it."""
     curve = tuned.curve
-    if _grid_falls_short(tuned, penalty):
+    if _grid_falls_short(tuned, search):
         remedy = "The columns are nearly collinear: centre any powers, or use ols"
-        if not penalty.scaling.standardize:
+        if not search.scaling.standardize:
             remedy = "Standardise the columns"
-        elif tuned.path.l1_ratio < 1 and not penalty.unit_free:
-            remedy = "Leave l1_ratio to be chosen; or if columns are nearly collinear, use ols"
+        elif tuned.path.penalty != LASSO and not search.unit_free:
+            remedy = f"Leave out {Remedy('l1_ratio')}; or if columns are nearly collinear, use ols"
         message = (
             f"Even the smallest lambda tried penalises the {name} heavily, so a better fit "
             f"may have been missed. {remedy}."
         )
-        return [caution("lambda_out_of_reach", message)]
+        return [remark("lambda_out_of_reach", message)]
     if curve is None or len(curve.mse) < 2 or 0 < curve.minimum < len(curve.mse) - 1:
         return []
-    if penalty.lambdas:
+    if search.lambdas:
         message = f"The best {name} lambda is at an end of those given. Try some beyond it."
-        return [info("lambda_at_edge", message)]
+        return [remark("lambda_at_edge", message)]
     if curve.minimum == 0:
         message = f"For {name}, the empty model is best: no predictor lowers the held-out error."
-        return [info("empty_model_best", message)]
+        return [remark("empty_model_best", message)]
     message = f"For {name}, no penalty is best: held-out error is least at the smallest lambda."
-    return [info("no_penalty_best", message)]
+    return [remark("no_penalty_best", message)]

@@ -1,124 +1,106 @@
-"""The result of `best_subset`."""
+"""Least squares on the best subset of the columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array
+from inferreg.crosscheck.linear import check_selected
 from inferreg.formatting import figure
 from inferreg.inference.likelihood import information_criteria, log_likelihood
-from inferreg.inference.tables import estimates_table
-from inferreg.models.base import Fit, selected_names
-from inferreg.models.penalized import residual_sum
+from inferreg.models.base import Resampling
 from inferreg.models.penalized_notes import degenerate_notes
-from inferreg.notes import Note, caution, info
+from inferreg.models.tuned import TunedModel, scaling_of, tuning_record
+from inferreg.notes import Note, remark
+from inferreg.options.declared import Settings
+from inferreg.options.remedies import Remedy
+from inferreg.results import records as r
 from inferreg.solvers.subset import MOST_SEARCHED
-from inferreg.tuning.nested import Procedure
-from inferreg.tuning.pieces import Pieces
 from inferreg.tuning.sizes import Sized, SubsetSearch
 
+_COMPARED_WORK = 1e9  # operations for each search, in place of the time limit
 
-@dataclass(frozen=True, repr=False, eq=False)
-class SubsetFit(Fit):
-    """Least squares on the best subset of the columns.
 
-    Examples
-    --------
-    >>> import inferreg as ir
-    >>> fit = ir.best_subset("progression ~ .", ir.datasets.diabetes())
-    >>> fit.by_size.loc[2, "terms"]
-    ['bmi', 'ltg']
-    """
+@dataclass(frozen=True, eq=False)
+class SubsetModel(TunedModel):
+    procedure: SubsetSearch
+    sized: Sized
 
-    _search: SubsetSearch
-    _pieces: Pieces
-    _sized: Sized
-
-    @cached_property
-    def _coefs(self) -> Array:
-        return self._sized.problem.restore(self._sized.b)
-
-    @cached_property
-    def _coef(self) -> Array:
-        """Solved again at the precision of `ols`, which ill-conditioned columns need."""
-        coef = self._coefs[self._sized.size].copy()
+    @classmethod
+    def fit(cls, name: str, resampling: Resampling, settings: Settings) -> "SubsetModel":
+        design, pieces = resampling.design, resampling.pieces_for(settings.lam is None)
+        scaling, n, width = scaling_of(design, settings), design.n_obs, design.width
+        usual = min(width if width <= 40 else 20, max(n * 3 // 4 - 2, 1))
+        largest = usual if settings.max_size is None else settings.max_size
+        largest = min(largest, width - len(scaling.free), n - 2)
+        limits = (np.inf, _COMPARED_WORK) if settings.compared else (settings.time_limit, np.inf)
+        search = SubsetSearch(largest, scaling, settings.lam, settings.rule, *limits)
+        sized = search.tune(pieces)
+        coef = sized.problem.restore(sized.b)[sized.size]
+        # Solved again at the precision of `ols`, which ill-conditioned columns need.
         if len(columns := np.flatnonzero(coef[1:])):
-            fit = self._pieces.least_squares(self._pieces.everything, columns)
-            coef[np.r_[0, columns + 1]] = fit.coef
-        return coef
+            coef[np.r_[0, columns + 1]] = pieces.least_squares(pieces.everything, columns).coef
+        return cls(name, resampling, coef, search, None, pieces, sized)
 
     @property
-    def _procedure(self) -> Procedure:
-        return self._search
-
-    def _terms(self, size: int) -> list[str]:
-        return [
-            self._design.encoding.names[j]
-            for j in np.flatnonzero(self._sized.subsets.members[size])
-        ]
+    def effective_df(self) -> float:
+        problem = self.sized.problem
+        return int(np.count_nonzero(np.delete(self.coef[1:], problem.free))) + problem.free_df
 
     @property
-    def selected(self) -> list[str]:
-        """The terms of the chosen subset, and any unpenalised ones."""
-        return selected_names(self._design, self._coef)
+    def subsets(self) -> list[list[str]]:
+        names = self.design.encoding.names
+        return [[names[j] for j in np.flatnonzero(row)] for row in self.sized.subsets.members]
 
-    @cached_property
-    def log_likelihood(self) -> float:
-        return log_likelihood(
-            residual_sum(self._pieces, self._coef), self.n_obs, self._pieces.log_weights
-        )
-
-    @property
     def by_size(self) -> pd.DataFrame:
-        """The best subset of each size. `proven` is False where the search ran out of time."""
-        sized, n, rows = self._sized, self.n_obs, []
-        for size, coef in enumerate(self._coefs):
-            terms, rss = self._terms(size), residual_sum(self._pieces, coef)
-            likelihood = log_likelihood(rss, n, self._pieces.log_weights)
-            bic = information_criteria(likelihood, len(terms) + sized.problem.free_df, n)[1]
-            rows.append((terms, rss, bic, sized.curve.mse[size] if sized.curve else np.nan))
-        table = pd.DataFrame(
-            rows, pd.RangeIndex(len(rows), name="size"), ["terms", "rss", "bic", "cv_mse"]
-        )
-        return table.assign(proven=sized.subsets.proven)
+        sized, n, rows = self.sized, self.design.n_obs, []
+        for terms, coef in zip(self.subsets, sized.problem.restore(sized.b), strict=True):
+            rss, df = self.residual_sum(coef), len(terms) + sized.problem.free_df
+            likelihood = log_likelihood(rss, n, self.pieces.log_weights)
+            rows.append((terms, rss, information_criteria(likelihood, df, n)[1]))
+        table = pd.DataFrame(rows, pd.RangeIndex(len(rows), name="size"), ["terms", "rss", "bic"])
+        errors = sized.curve.mse if sized.curve else np.nan
+        return table.assign(cv_mse=errors, proven=sized.subsets.proven)
 
     @cached_property
     def notes(self) -> tuple[Note, ...]:
-        sized, notes = self._sized, [*self._design.notes, *self._pieces.folds.notes]
-        notes += degenerate_notes(sized.problem, self.log_likelihood, self._design.encoding.names)
+        sized, notes = self.sized, [*self.design.notes, *self.pieces.folds.notes]
+        notes += degenerate_notes(sized.problem, self.log_likelihood, self.design.encoding.names)
         if not (sized.subsets.proven.all() and sized.folds_proven):
             where = "in some folds" if sized.subsets.proven.all() else "in time"
             cause = f"The subset search did not finish {where}"
-            remedy = "Raise time_limit, or lower max_size or the number of columns."
-            if self._design.width > MOST_SEARCHED:
+            remedy = f"Lower {Remedy('max_size')} or the number of columns."
+            if self.design.width > MOST_SEARCHED:
                 cause = f"With more than {MOST_SEARCHED} columns the subset search tries only swaps"
                 remedy = "For a proof, use fewer columns."
+            elif np.isfinite(self.procedure.time_limit):
+                remedy += f" Or raise {Remedy('time_limit')}."
             message = f"{cause}, so it gives the best subsets found, not proven ones. {remedy}"
-            notes.append(caution("subset_not_proven", message))
-        if sized.size == self._search.largest < self._design.width - len(sized.problem.free):
-            message = (
-                f"The chosen subset has the largest size searched, {sized.size}. See max_size."
-            )
-            notes.append(info("size_at_edge", message))
+            notes.append(remark("subset_not_proven", message))
+        if sized.size == self.procedure.largest < self.design.width - len(sized.problem.free):
+            message = f"The chosen subset has the largest size searched, {sized.size}."
+            notes.append(remark("size_at_edge", f"{message} See {Remedy('max_size')}."))
         return tuple(notes)
 
-    def table(self) -> pd.DataFrame:
-        """The estimates. Selection invalidates the usual errors, so the other columns are NaN."""
-        return estimates_table(self.coef.index, self.coef.to_numpy())
+    def _choice(self) -> tuple[str, str]:
+        """How the size was chosen, and on which folds."""
+        lam, folds = self.procedure.lam, self.pieces.folds.description
+        return (folds, folds) if lam is None else (f"L0 penalty {figure(lam)}", "")
 
-    @property
-    def _chosen_by(self) -> str:
-        lam = self._search.lam
-        return self._pieces.folds.description if lam is None else f"L0 penalty {figure(lam)}"
+    def printed_table(self, level: float) -> pd.DataFrame:
+        return self.table().query("estimate != 0")
 
-    def _shown(self) -> pd.DataFrame:
-        return super()._shown()[self.coef.to_numpy() != 0]
+    def summary_lines(self, level: float) -> list[str]:
+        kept = f"{len(self.selected)} of {self.design.width:,} terms"
+        return [f"{self.rows_used}; {kept} ({self._choice()[0]})"]
 
-    def _heading(self) -> list[str]:
-        return [
-            f"Best subset: {self._design.origin.formula[:200]}",
-            f"{self._rows_line()}; {len(self.selected)} of {self._design.width:,} terms "
-            f"({self._chosen_by})",
-        ]
+    def record(self, level: float, deviations: Array) -> r.Model:
+        sized = self.sized
+        tuning = tuning_record(*self._choice(), np.arange(len(sized.b)), sized.size, sized.curve)
+        tuning = replace(tuning, subsets=self.subsets, proven=bool(sized.subsets.proven.all()))
+        return replace(super().record(level, deviations), tuning=tuning)
+
+    def cross_check(self, level: float) -> list[r.Check]:
+        return check_selected(self.name, self.resampling.pieces, self.coef, self.resampling.seed)

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from inferreg.errors import InferregError, choice
+from inferreg.errors import InferregError
+from inferreg.options.checks import choice
 from inferreg.solvers.problem import Scaling
-
-TOOLS = ("sklearn", "scikit-learn", "statsmodels", "glmnet", "textbook")
 
 
 class Translated(float):
@@ -38,9 +37,9 @@ def _sklearn(fit: Objective) -> tuple[float, float, str]:
     if fit.scaling.free:
         raise InferregError("scikit-learn cannot leave terms unpenalised. statsmodels can.")
     value = fit.lam if fit.l1_ratio else fit.n * fit.lam
-    model = {0.0: "Ridge(", 1.0: "Lasso("}.get(
-        fit.l1_ratio, f"ElasticNet(l1_ratio={fit.l1_ratio:.10g}, "
-    )
+    model = f"ElasticNet(l1_ratio={fit.l1_ratio:.10g}, "
+    if fit.l1_ratio in (0, 1):
+        model = "Lasso(" if fit.l1_ratio else "Ridge("
     intercept = "" if fit.scaling.intercept else ", fit_intercept=False"
     weights = ", sample_weight=w / w.mean()" if fit.weighted else ""
     return value, fit.l1_ratio, f"{model}alpha={value:.10g}{intercept}).fit(Z, y{weights})"
@@ -81,9 +80,17 @@ def _textbook(fit: Objective) -> tuple[float, float, str]:
     return value, mix, f"RSS + {value:.10g} {penalty}, on Z{weights}"
 
 
+TOOLS = {
+    "scikit-learn": _sklearn,
+    "statsmodels": _statsmodels,
+    "glmnet": _glmnet,
+    "textbook": _textbook,
+}
+
+
 def translate(tool: str, fit: Objective) -> Translated:
-    others = {"statsmodels": _statsmodels, "glmnet": _glmnet, "textbook": _textbook}
-    value, mix, call = others.get(choice("tool", tool, TOOLS), _sklearn)(fit)
+    tools = {"sklearn": _sklearn, **TOOLS}
+    value, mix, call = tools[choice("tool", tool, tools)](fit)
     result = Translated(value)
     result.l1_ratio, result.call = mix, call
     return result

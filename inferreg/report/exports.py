@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from inferreg.errors import choice
 from inferreg.formatting import figure, p_value, to_precision
+from inferreg.options.checks import choice
 
 FORMATS = ("markdown", "latex", "csv")
 _LATEX = {
@@ -40,7 +40,7 @@ def _csv_cell(value: Any) -> Any:
         return value
     text = _words(value)
     live = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
-    return "'" * live + text  # a spreadsheet would run it as a formula
+    return f"'{text}" if live else text  # a spreadsheet would run it as a formula
 
 
 def _csv(table: pd.DataFrame) -> str:

@@ -5,11 +5,22 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import jinja2
+import jinja2.ext
 
 from inferreg.errors import InferregError
 from inferreg.progress import announce
+from inferreg.registry import LAST_SECTION, SECTIONS
 from inferreg.results.output import PathLike
 from inferreg.results.records import Results
+
+
+class _SectionBlocks(jinja2.ext.Extension):
+    """{% section_blocks %} is a block for each section. Jinja cannot name blocks in a loop."""
+
+    def preprocess(self, source: str, name: str | None, filename: str | None = None) -> str:
+        block = '{% block NAME %}{{ section("NAME", sections) }}{% endblock %}'
+        blocks = (block.replace("NAME", section) for section in SECTIONS | LAST_SECTION)
+        return source.replace("{% section_blocks %}", "\n".join(blocks))
 
 
 @contextmanager
@@ -35,10 +46,8 @@ def template(folder: PathLike | None = None) -> jinja2.Template:
     ours = jinja2.PackageLoader("inferreg_templates", "")
     loaders: list[jinja2.BaseLoader] = [ours]
     if folder is not None:
-        path, names = (
-            Path(folder).expanduser(),
-            [n for n in ours.list_templates() if n.endswith((".html", ".css"))],
-        )
+        path = Path(folder).expanduser()
+        names = [name for name in ours.list_templates() if name.endswith((".html", ".css"))]
         if not any((path / name).is_file() for name in names):
             raise InferregError(
                 f"'{folder}' must be a folder that holds one of: {', '.join(names)}."
@@ -46,6 +55,7 @@ def template(folder: PathLike | None = None) -> jinja2.Template:
         loaders.insert(0, jinja2.FileSystemLoader(path, encoding="utf-8-sig"))
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader(loaders),
+        extensions=[_SectionBlocks],
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -5,23 +5,14 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import groupby
 
+from inferreg.catalogue import CATALOGUE, NARROW_INTERVALS
 from inferreg.formatting import count, figure, level_text, listing, short
-from inferreg.notes import Note
+from inferreg.registry import MEAN, OLS
 from inferreg.report import words
 from inferreg.report.blocks import Paragraph
-from inferreg.results.records import Results
+from inferreg.results.records import Note, Results
 
 _MOST_FINDINGS, _MOST_CAUTIONS = 5, 3
-# Worst first: wrong figures, then misread data, then wrong intervals, then the rest.
-_GRAVITY = (
-    "cross_check_disagrees", "not_optimal", "not_converged", "mle_does_not_exist", "exact_fit",
-    "constant_response", "thousands_assumed", "numbers_as_text", "unreadable_column",
-    "total_level", "rests_on_one_row", "many_missing", "undefined_transform", "similar_labels",
-    "serial_correlation", "few_clusters", "few_effective_clusters", "too_few_lags",
-    "normal_interval_short", "influential_rows",
-    "unequal_variance", "nonlinearity", "aliased", "totals_row", "leverage_one", "non_normality",
-)  # fmt: skip
-_TOO_NARROW = {"serial_correlation", "few_clusters", "few_effective_clusters", "too_few_lags"}
 _CAUSES = {
     "missing": "missing values",
     "zero_weight": "a weight of zero",
@@ -64,11 +55,11 @@ class Summary:
 
 
 def worst_first(results: Results) -> list[Note]:
-    rank = {code: i for i, code in enumerate(_GRAVITY)}
+    rank = {code: entry.rank for code, entry in CATALOGUE.items()}
     if results.linear and results.normal_coverage > results.level - 0.04:
         del rank["normal_interval_short"]  # a slight shortfall, with its cure in the same table
     cautions = [note for note in results.notes if note.severity == "caution"]
-    return sorted(cautions, key=lambda note: (rank.get(note.code, len(_GRAVITY)), note.code))
+    return sorted(cautions, key=lambda note: (rank.get(note.code, math.inf), note.code))
 
 
 def cause_phrase(cause: str) -> str:
@@ -90,7 +81,8 @@ def rows_sentence(results: Results) -> str:
     text = f"{data.rows_used:,} of {count(data.rows_read, 'row')} were used."
     for dropped in data.dropped:
         columns = [name for name, _ in Counter(dropped.by_column).most_common()]
-        where = f", {'most often ' * (len(columns) > 1)}in {columns[0]}" if columns else ""
+        how = "most often in" if len(columns) > 1 else "in"
+        where = f", {how} {columns[0]}" if columns else ""
         verb = "was" if dropped.rows == 1 else "were"
         text += f" {dropped.rows:,} {verb} left out for {cause_phrase(dropped.cause)}{where}."
     return text
@@ -100,11 +92,9 @@ def _error(results: Results) -> str:
     if not results.comparison:
         return "Prediction error could not be measured on held-out rows."
     rmse = {score.model: score.rmse for score in results.comparison.scores}
-    baseline = rmse.pop("mean")
-    error, outcome = (
-        rmse[results.comparison.recommended or min(rmse, key=rmse.__getitem__)],
-        words.outcome(results),
-    )
+    baseline = rmse.pop(MEAN)
+    error = rmse[results.comparison.recommended or min(rmse, key=rmse.__getitem__)]
+    outcome = words.outcome(results)
     if error <= 1e-10 * baseline:
         return f"The model predicts {outcome} exactly, even for rows that it has not seen."
     miss, guess = figure(error, 3), figure(baseline, 3)
@@ -120,8 +110,8 @@ def _error(results: Results) -> str:
         miss += " (weighted)"
     gain = 1 - error / baseline if baseline else math.nan
     better = f": {words.share(gain)} less error" if gain >= 0.005 and not logged else ""
-    if "mean" in results.comparison.tied:
-        better = ", a gap that could be chance" * (gain >= 0.005)
+    if MEAN in results.comparison.tied:
+        better = ", a gap that could be chance" if gain >= 0.005 else ""
     return (
         f"For rows that the model has not seen, predictions of {outcome} typically miss by "
         f"{miss}, against {guess} for guessing the mean{better}."
@@ -137,12 +127,12 @@ def model_sentence(results: Results) -> str:
             "Guessing the mean predicts clearly better than every model. Do not use them to "
             "predict."
         )
-    if "mean" in comparison.tied:
+    if MEAN in comparison.tied:
         return "There is no clear winner: no model predicts clearly better than guessing the mean."
     if len(comparison.tied) == 1:
         others = "every other model" if len(comparison.scores) > 2 else "guessing the mean"
         return f"Use {words.model_phrase(choice)}: it predicts clearly better than {others}."
-    why = "the simplest to explain" if choice == "ols" else "which has the least error"
+    why = "the simplest to explain" if choice == OLS else "which has the least error"
     return (
         f"There is no clear winner: {listing(map(words.model_phrase, comparison.tied))} predict "
         f"about equally well. Use {words.model_phrase(choice)}, {why}."
@@ -168,7 +158,7 @@ def _about_findings(results: Results, found: int) -> str:
         moves = any(effect.moves for effect in results.effects if effect.status == "found")
         text += ", where that is possible." if moves else "."
     text += f" Ranges are {level_text(results.level)} confidence intervals"
-    doubtful = codes & _TOO_NARROW or not (
+    doubtful = codes & NARROW_INTERVALS or not (
         results.linear or results.selection and results.selection.exact
     )
     text += ", and may be too narrow here." if doubtful else "."
@@ -207,11 +197,7 @@ def summarize(results: Results) -> Summary:
             Paragraph(model_sentence(results), "Model"),
         ],
         findings=[
-            Finding(
-                "Where ",
-                effect.variable,
-                words.effect_sentence(results, effect).removeprefix(effect.variable),
-            )
+            Finding("Where ", effect.variable, words.effect_sentence(results, effect))
             for effect in found[:_MOST_FINDINGS]
         ],
         about_findings=_about_findings(results, len(found)),

@@ -5,30 +5,30 @@ import math
 import numpy as np
 
 from inferreg.formatting import MISSING, listing, percent, to_precision
+from inferreg.registry import MEAN, MODELS, ModelEntry
 from inferreg.report.blocks import minus
 from inferreg.results.records import Effect, Results
 
-_MODELS = {
-    "mean": "the mean alone",
-    "mle": "maximum likelihood",
-    "ols": "least squares",
-    "ridge": "ridge",
-    "lasso": "the lasso",
-    "elastic_net": "the elastic net",
-    "best_subset": "best subset",
-}
+GREY = "#6b737a"
 
 
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def model_entry(name: str) -> ModelEntry:
+    """A model that this release does not know goes by its key."""
+    if name == MEAN:
+        return ModelEntry("", "mean alone", GREY, article="the ")
+    return MODELS.get(name) or ModelEntry("", name, GREY)
+
+
 def model_phrase(name: str) -> str:
-    return _MODELS.get(name, name)
+    return model_entry(name).article + model_entry(name).title
 
 
 def model_label(name: str) -> str:
-    return capital(model_phrase(name).removeprefix("the "))
+    return capital(model_entry(name).title)
 
 
 def response(results: Results) -> str:
@@ -44,15 +44,11 @@ def message_of(results: Results, *codes: str) -> str:
     return " ".join(note.message for note in results.notes if note.code in codes)
 
 
-def why_missing(results: Results, step: str) -> str:
-    said = [n.message for n in results.notes if n.code == "step_skipped" and step in n.message]
-    return " ".join(said)
-
-
 def tuning_rules(results: Results) -> list[str]:
-    """How the penalties were chosen, without a rule that another already states."""
-    rules = dict.fromkeys(m.tuning.chosen_by for m in results.models.values() if m.tuning)
-    return [rule for rule in rules if not any(other.endswith(f", {rule}") for other in rules)]
+    """How the penalties were chosen, without naming folds that a rule already names."""
+    tunings = [model.tuning for model in results.models.values() if model.tuning]
+    named = {tuning.folds for tuning in tunings if tuning.chosen_by != tuning.folds}
+    return list(dict.fromkeys(t.chosen_by for t in tunings if t.chosen_by not in named))
 
 
 def ends(low: float, high: float, error: float) -> list[str]:
@@ -84,20 +80,23 @@ def difference(results: Results, effect: Effect) -> str:
     return f"{shown[0]} {'lower' if sign < 0 else 'higher'} (range {shown[1]} to {shown[2]})"
 
 
-def condition(effect: Effect) -> str:
-    name = effect.variable
+def change(results: Results, effect: Effect) -> str:
+    """What follows the predictor's name."""
     if effect.form == "linear":
-        later = effect.end.endswith(("day", "days"))
-        return f"{name} is {effect.end} later" if later else f"{name} is higher by {effect.end}"
+        dates = [item.name for item in results.encoding.inputs if item.kind == "date"]
+        return (
+            f" is {effect.end} later" if effect.variable in dates else f" is higher by {effect.end}"
+        )
     if effect.form == "log":
-        return f"{name} is 10% higher"
-    return f"{name} is {effect.end} rather than {effect.start}"
+        return " is 10% higher"
+    return f" is {effect.end} rather than {effect.start}"
 
 
 def effect_sentence(results: Results, effect: Effect) -> str:
-    """What follows 'Where'; it starts with the predictor's name."""
+    """What follows 'Where' and the predictor's name."""
     usually = "typically" if results.data.logged else "on average"
-    text = f"{condition(effect)}, {outcome(results)} is {usually} {difference(results, effect)}."
+    text = f"{change(results, effect)}, {outcome(results)} is {usually} "
+    text += f"{difference(results, effect)}."
     if effect.form == "curve":
         text += " The model lets this relation bend, so other stretches differ."
     if effect.given:

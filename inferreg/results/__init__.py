@@ -1,1 +1,1 @@
-"""The plain records of an analysis, which are the only input of every output format."""
+"""The saved format: plain records, which are the only input of every output format."""

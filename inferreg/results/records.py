@@ -1,23 +1,61 @@
 """The records. Their fields are the keys of results.json, so they may only be added to."""
 
 from dataclasses import dataclass, field
-from math import inf, nan
+from math import nan
+
+from scipy import special
 
 from inferreg.arrays import Array
-from inferreg.data.design.blocks import Dropped
-from inferreg.data.formula.encoding import Encoding
-from inferreg.inference.diagnostics.verdicts import Diagnostic
-from inferreg.inference.prediction.conformal import Conformal
-from inferreg.inference.prediction.predictor import Geometry
-from inferreg.inference.tables import critical_value, two_sided_p
-from inferreg.notes import Note
-from inferreg.studies.checks import Check
+from inferreg.registry import MEAN, OLS
+from inferreg.results.predictive import Encoding, Geometry, Member
 
 FORMAT_VERSION = 1
-SECTIONS = (
-    "data", "estimates", "sensitivity", "checks", "comparison", "regularization", "selection",
-    "predictions", "audit", "crosscheck", "methods",
-)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Note:
+    code: str
+    severity: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{'Caution' if self.severity == 'caution' else 'Note'}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Check:
+    model: str
+    quantity: str
+    status: str  # agrees, convention, reference_unreliable or disagrees
+    difference: float
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Dropped:
+    cause: str  # missing, zero_weight or undefined
+    rows: int
+    by_column: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Conformal:
+    members: list[Member]
+    notes: list[Note]
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    code: str
+    check: str
+    test: str
+    statistic: float
+    p_value: float
+    size: float
+    verdict: str  # ok, minor, handled or problem
+    finding: str
+    consequence: str = "None."
+    remedy: str = "None needed."
 
 
 @dataclass(frozen=True)
@@ -100,6 +138,7 @@ class Tuning:
     squared_bias: Array | None = None
     condition_number: Array | None = None
     notes: list[Note] = field(default_factory=list)  # on the variance
+    folds: str = ""  # that it was cross-validated on, if it was
 
 
 @dataclass(frozen=True)
@@ -226,12 +265,13 @@ class ComparisonRecord:
     best: str
     tied: list[str]
     scores: list[Score]
+    nested: bool  # cross-validation, as opposed to held-out data
 
     @property
     def recommended(self) -> str | None:
         """Least squares if nothing clearly beats it, since it alone has exact intervals."""
-        tied = [name for name in self.tied if name != "mean"]
-        return "ols" if "ols" in tied else next(iter(tied), None)
+        tied = [name for name in self.tied if name != MEAN]
+        return OLS if OLS in tied else next(iter(tied), None)
 
 
 @dataclass(frozen=True)
@@ -341,15 +381,16 @@ class Results:
     audit: AuditRecord | None
     provenance: Provenance
     encoding: Encoding
+    skipped: dict[str, str]  # the sections that the data did not support, and why
 
     @property
     def normal_coverage(self) -> float:
         """Of the MLE's interval; with clusters, about that of the term with the fewest df."""
         assert self.linear
-        degrees = [term.df for term in self.models["ols"].terms if term.df > 0]
-        if not (self.linear.covariance.startswith("CR") and degrees):
+        degrees = [term.df for term in self.models[OLS].terms if term.df > 0]
+        if not (self.data.clusters and degrees):
             return self.linear.normal_coverage
-        return 1 - float(two_sided_p(critical_value(self.level, inf), min(degrees)))
+        return float(1 - 2 * special.stdtr(min(degrees), special.ndtri((1 - self.level) / 2)))
 
     @property
     def deviations(self) -> dict[str, float]:

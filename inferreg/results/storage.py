@@ -12,7 +12,9 @@ from typing import Any, get_args, get_origin, get_type_hints
 import numpy as np
 
 from inferreg.errors import InferregError
+from inferreg.results.output import PathLike
 from inferreg.results.records import FORMAT_VERSION, Results
+from inferreg.results.upgrade import upgrade
 
 
 def plain(value: Any) -> Any:
@@ -81,45 +83,35 @@ def to_json(results: Results) -> str:
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
+_DAMAGE = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError
+
+
 @contextmanager
-def damage_in(where: str | None) -> Iterator[None]:
+def damage_in(path: PathLike | None) -> Iterator[None]:
     """Parts of an edited file can be valid alone and yet not fit together; None is no file."""
     try:
         yield
-    except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
-        if where is None or isinstance(error, InferregError):
+    except _DAMAGE as error:
+        if path is None or isinstance(error, InferregError):
             raise
-        raise InferregError(f"{where} is damaged: {error}. Save the results again.") from error
+        raise InferregError(f"'{path}' is damaged: {error}. Save the results again.") from error
 
 
-def _check_terms(results: Results) -> None:
-    """A lost coefficient would otherwise predict as zero."""
-    if not results.models:
-        raise ValueError("it holds no model")
-    for name, model in results.models.items():
-        aliased = results.linear.aliased if results.linear and name in ("mle", "ols") else []
-        known = [term.term for term in model.terms if math.isfinite(term.estimate)]
-        expected = results.encoding.coefficient_names[int(not results.encoding.intercept) :]
-        if sorted([*known, *aliased]) != sorted(expected):
-            raise ValueError(f"the terms of '{name}' are not those of the formula")
-
-
-def from_json(content: bytes, where: str) -> Results:
+def from_json(content: bytes, path: PathLike) -> Results:
     try:
         document = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise InferregError(
-            f"{where} is not complete JSON ({error}). It may be truncated: save the results again."
+            f"'{path}' is not complete JSON ({error}). It may be truncated: save the results again."
         ) from None
     version = document.get("format_version") if isinstance(document, dict) else None
     if type(version) is not int or version < 1:
-        raise InferregError(f"{where} is not an inferreg results file. Make one with --json.")
+        raise InferregError(f"'{path}' is not an inferreg results file. Make one with --json.")
     if version > FORMAT_VERSION:
         raise InferregError(
-            f"{where} has format version {version}, which is newer than this inferreg reads "
+            f"'{path}' has format version {version}, which is newer than this inferreg reads "
             f"({FORMAT_VERSION}). Upgrade inferreg."
         )
-    with damage_in(where):
-        results = _built(Results, document)
-        _check_terms(results)
-    return results
+    with damage_in(path):
+        upgrade(document)
+        return _built(Results, document)

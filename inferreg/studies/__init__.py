@@ -1,1 +1,1 @@
-"""Studies of the fits: their comparison, the coverage audit and the cross-check."""
+"""Studies of the models: their comparison, and the coverage audit."""

@@ -1,8 +1,8 @@
 """Which model predicts best, and whether the difference is real."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,27 +10,29 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array, ratio
-from inferreg.data.design.blocks import Block, Design
+from inferreg.catalogue import DOUBTFUL_FIT
+from inferreg.data.design.blocks import Block
 from inferreg.data.design.folds import Folds
 from inferreg.data.design.new_rows import scored_rows
-from inferreg.errors import InferregError, choice
+from inferreg.errors import InferregError
 from inferreg.formatting import count, listing
 from inferreg.inference.covariance.scores import cluster_products, sum_by
-from inferreg.inference.regression import NoMaximum
 from inferreg.inference.tables import critical_value
-from inferreg.models.base import Fit, Printable, Resampling
-from inferreg.models.linear import LinearFit
-from inferreg.models.settings import MODELS, Settings, fit_model, split_arguments
+from inferreg.models.base import Fitted, Resampling
+from inferreg.models.display import Display, Printable
+from inferreg.models.fitting import default_models, fit_together, refuse_leave_one_out
 from inferreg.moments.products import pieces_of
-from inferreg.notes import Note, caution, info, warn
+from inferreg.notes import Note, remark, warn
+from inferreg.options.declared import Request, checked
+from inferreg.options.docstrings import documented
 from inferreg.progress import announce
+from inferreg.registry import MEAN, MLE, OLS
+from inferreg.results.building import rows_of
+from inferreg.results.records import ComparisonRecord, Score
 from inferreg.tuning.nested import MeanProcedure, outer_fits
 from inferreg.tuning.pieces import Pieces
 
-_CHEAP_SUBSETS = 15  # columns
-_SEARCH_WORK = 1e9
 _FEW_SPARE_ROWS = 1  # with no more, the expected error of least squares is infinite
-_PASSED_ON = ("not_optimal", "lambda_out_of_reach", "subset_not_proven", "constant_response")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -43,55 +45,25 @@ class Comparison(Printable):
         The model of least held-out error. Where `tied` has others too, it is no clear winner.
     tied : list of str
         The best model and those that are not clearly worse, from the least error up.
+    notes : tuple of Note
+        What was decided on your behalf, and what to be careful about.
     """
 
-    _table: pd.DataFrame
-    _method: str
-    _notes: tuple[Note, ...]
+    _record: ComparisonRecord
     best: str
     tied: list[str]
-
-    @property
-    def notes(self) -> tuple[Note, ...]:
-        return self._notes
+    notes: tuple[Note, ...]
 
     def table(self) -> pd.DataFrame:
         """By model: held-out `rmse`, its `difference` from the best's, and `train_rmse`."""
-        return self._table.copy()
+        return pd.DataFrame(map(vars, self._record.scores)).set_index("model")
 
-    def _heading(self) -> list[str]:
+    def _display(self) -> Display:
         verdict = f"{self.best} is clearly best."
         if len(self.tied) > 1:
             verdict = f"There is no clear winner: {listing(self.tied)} are tied."
-        return [f"Prediction error, by {self._method}", verdict]
-
-
-def default_models(design: Design) -> list[str]:
-    models = ["ols", "ridge", "lasso", "elastic_net"] if design.width else ["ols"]
-    return models + ["best_subset"] * (0 < design.width <= _CHEAP_SUBSETS)
-
-
-def model_names(models: Any, allowed: Sequence[str]) -> list[str]:
-    given = models.split(",") if isinstance(models, str) else models
-    given = given if isinstance(given, Iterable) else [given]
-    return list(dict.fromkeys(choice("A model", str(name).strip(), allowed) for name in given))
-
-
-def fit_models(
-    names: Iterable[str], resampling: Resampling, settings: Settings
-) -> tuple[dict[str, Fit], list[Note]]:
-    """Several models on the same folds, and a note on any that does not exist."""
-    # One mix for the elastic net, unless asked: ridge and the lasso already are the two ends.
-    settings = replace(settings, search_work=_SEARCH_WORK, usual_ratios=(0.5,))
-    fits, notes = {}, []
-    for name in names:
-        try:
-            fits[name] = fit_model(name, resampling, settings)
-        except NoMaximum as error:
-            notes = [caution("mle_does_not_exist", str(error))]
-    if notes and not fits:
-        raise InferregError(notes[0].message)
-    return fits, notes
+        title = f"Prediction error, by {self._record.method}"
+        return Display([title, verdict], self.table(), self.notes)
 
 
 def _weighted_losses(coefs: Array, x: Array, y: Array, w: Array) -> Array:
@@ -128,34 +100,34 @@ def _cluster_sums(
     return sum_by(block.groups[mine, 0], losses[mine])
 
 
-def _starved_folds(pieces: Pieces, fits: Mapping[str, Fit]) -> list[Note]:
+def _starved_folds(pieces: Pieces, fits: Mapping[str, Fitted]) -> list[Note]:
     """Least squares collapses as the rows run out, so a fold says little about the full fit."""
     fewest = min(int(pieces.counts[list(training)].sum()) for training, _ in pieces.folds.splits())
     for name, fit in fits.items():
-        if isinstance(fit, LinearFit) and fewest - len(fit.coef) <= _FEW_SPARE_ROWS:
+        if name in (MLE, OLS) and fewest - fit.effective_df <= _FEW_SPARE_ROWS:
             message = (
                 f"A training fold has {count(fewest, 'row')} for {name}'s "
-                f"{count(len(fit.coef), 'coefficient')}, so its held-out error is erratic and can "
-                "far exceed that of the fit to all rows. Use fewer terms, or held-out data."
+                f"{count(int(fit.effective_df), 'coefficient')}, so its held-out error is erratic "
+                "and can far exceed that of the fit to all rows. Use fewer terms, or held-out data."
             )
-            return [caution("folds_too_small", message)]
+            return [remark("folds_too_small", message)]
     return []
 
 
 def compare_fits(
-    resampling: Resampling, fits: Mapping[str, Fit], test: Any = None, read: Any = None
-) -> Comparison:
+    resampling: Resampling, fits: Mapping[str, Fitted], test: Any = None, read: Any = None
+) -> tuple[ComparisonRecord, list[Note]]:
     design, pieces, notes = resampling.design, resampling.pieces, []
-    fits = {name: fit for name, fit in fits.items() if name != "mle" or "ols" not in fits}
+    fits = {name: fit for name, fit in fits.items() if name != MLE or OLS not in fits}
     full = np.array(
-        [MeanProcedure().fit(pieces, pieces.everything), *(fit._coef for fit in fits.values())]
+        [MeanProcedure().fit(pieces, pieces.everything), *(fit.coef for fit in fits.values())]
     )
     outer = []
     if test is None:
         outer.append(outer_fits(pieces, MeanProcedure()))
-        for name, fit in fits.items():
-            announce(f"Cross-validating {name.replace('_', ' ')}")
-            outer.append(fit._outer_coefs)
+        for fit in fits.values():
+            announce(f"Cross-validating {fit.title}")
+            outer.append(fit.outer_coefs)
         notes += _starved_folds(pieces, fits)
     training, totals, products, units = design.total(
         partial(_block_sums, pieces.folds, np.array(outer), full)
@@ -170,11 +142,12 @@ def compare_fits(
             lambda *turn: design.map(partial(_cluster_sums, pieces.folds, np.array(outer), *turn)),
             design.clusters[0].size * len(totals),
         )
-    table, tied = _paired(["mean", *fits], totals, products, units)
+    table, tied = _paired([MEAN, *fits], totals, products, units)
     table["train_rmse"] = np.sqrt(training[:-1] / training[-1])
     if len(tied) > 1:
-        notes.append(info("no_clear_winner", f"There is no clear winner among {listing(tied)}."))
-    return Comparison(table, method, (*pieces.folds.notes, *notes), tied[0], tied)
+        notes.append(remark("no_clear_winner", f"There is no clear winner among {listing(tied)}."))
+    record = ComparisonRecord(method, tied[0], tied, rows_of(Score, table), nested=test is None)
+    return record, [*pieces.folds.notes, *notes]
 
 
 def _paired(
@@ -203,6 +176,7 @@ def _paired(
     return pd.DataFrame(columns, pd.Index(names, name="model")), [names[best], *others]
 
 
+@documented
 def compare(
     formula: str | None = None,
     data: Any = None,
@@ -220,15 +194,12 @@ def compare(
 ) -> Comparison:
     """Compare models by nested cross-validation: each is tuned again without each outer fold.
 
+    The default models are ols, ridge, lasso, elastic_net (an even mix) and, for up to 15 columns,
+    best_subset. The mean alone is always there as a baseline.
+
     Parameters
     ----------
-    models
-        By default ols, ridge, lasso, elastic_net (an even mix) and, for up to 15 columns,
-        best_subset. The mean alone is always there as a baseline.
-    test
-        Held-out data, to score the models on instead; for arrays, a pair ``(X, y)``.
-
-    The other parameters are those of `lasso`.
+    {options}
 
     Examples
     --------
@@ -237,22 +208,16 @@ def compare(
     >>> sorted(result.tied)
     ['lasso', 'ols']
     """
-    request, settings = split_arguments(locals())
+    request = Request(formula, data, X, y, intercept, weights, cluster, read)
+    settings = checked(models=models, folds=folds, test=test, seed=seed)
     if X is not None and isinstance(test, np.ndarray):
         raise InferregError("test needs the responses too: give it as a pair, (X, y).")
-    if settings.leave_one_out:
-        raise InferregError("folds='loo' is for ridge alone. Give a number of folds.")
-    resampling = settings.resampling(request)
-    names = (
-        default_models(resampling.design)
-        if models is None
-        else model_names(models, ("mean", *MODELS))
-    )
-    fits, notes = fit_models([name for name in names if name != "mean"], resampling, settings)
-    notes += [note for fit in fits.values() for note in fit.notes if note.code in _PASSED_ON]
-    result = compare_fits(resampling, fits, test, read)
-    result = replace(
-        result, _notes=(*resampling.design.notes, *dict.fromkeys(notes), *result.notes)
-    )
-    warn(result.notes)
-    return result
+    refuse_leave_one_out(settings)
+    resampling = Resampling.of(request, settings)
+    names = default_models(resampling.design.width) if models is None else settings.models or ()
+    fits, missing = fit_together([name for name in names if name != MEAN], resampling, settings)
+    doubts = (note for fit in fits.values() for note in fit.notes if note.code in DOUBTFUL_FIT)
+    record, said = compare_fits(resampling, fits, settings.test, read)
+    notes = (*resampling.design.notes, *missing, *dict.fromkeys(doubts), *said)
+    warn(notes)
+    return Comparison(record, record.best, list(record.tied), notes)

@@ -7,7 +7,8 @@ import numpy as np
 from inferreg.arrays import Array
 from inferreg.solvers.problem import Problem, Scaling
 from inferreg.tuning.leave_one_out import leave_one_out
-from inferreg.tuning.paths import Path, default_grid, fit_path, further_grid
+from inferreg.tuning.paths import Path, fit_path, further_grid
+from inferreg.tuning.penalties import LASSO, Penalty, mixture
 from inferreg.tuning.pieces import Pieces
 from inferreg.tuning.validation import Curve, cross_validate
 
@@ -21,7 +22,7 @@ class Tuned:
 
     @property
     def is_lasso(self) -> bool:
-        return self.path.l1_ratio == 1 and not self.path.relaxed
+        return self.path.penalty == LASSO and not self.path.relaxed
 
     @property
     def lam(self) -> float:
@@ -37,45 +38,49 @@ class Tuned:
 
 
 @dataclass(frozen=True)
-class Penalty:
+class LambdaSearch:
     """A penalised model, and how its lambda is to be chosen."""
 
-    l1_ratios: tuple[float, ...]
+    penalties: tuple[Penalty, ...]
     scaling: Scaling = field(default_factory=Scaling)
     lam: float | None = None
     lambdas: tuple[float, ...] | None = None  # decreasing
     rule: str = "min"
     relax: bool = False
     leave_one_out: bool = False
-    unit_free: bool = False  # the ratios are those for a response of unit deviation
+    unit_free: bool = False  # the mixes are those for a response of unit deviation
 
     def tune(self, pieces: Pieces, within: tuple[int, ...] | None = None) -> Tuned:
         """Fit to all pieces; or to those `within` an outer training set, seeing no others."""
         problem = pieces.problem(within or pieces.everything, self.scaling)
-        if self.lam is not None and len(self.l1_ratios) == 1:
+        if self.lam is not None and len(self.penalties) == 1:
             return self._fixed(problem, whole_path=within is None)
-        unit = float(np.sqrt(problem.yy) or 1) if self.unit_free else 1.0
-        ratios = [r if unit == 1 else r * unit / (r * unit + (1 - r)) for r in self.l1_ratios]
-        fits = [self._validated(pieces, within, problem, ratio) for ratio in ratios]
+        penalties = self.penalties
+        if self.unit_free:
+            unit = float(np.sqrt(problem.yy) or 1)
+            penalties = tuple(mixture(penalty.l1_ratio, unit) for penalty in penalties)
+        fits = [self._validated(pieces, within, problem, penalty) for penalty in penalties]
         return min(fits, key=lambda fit: fit.curve.mse.min() if fit.curve else 0)
 
     def fit(self, pieces: Pieces, within: tuple[int, ...]) -> Array:
         return self.tune(pieces, within).coef
 
     def _fixed(self, problem: Problem, whole_path: bool) -> Tuned:
-        (ratio,), lam = self.l1_ratios, np.array([self.lam])
+        (penalty,), lam = self.penalties, np.array([self.lam])
         grid = np.array(self.lambdas or ())
         if whole_path and not self.lambdas:
-            grid = default_grid(problem, ratio)
+            grid = penalty.grid(problem)
             grid = grid[grid > lam * (1 + 1e-9)]
         lambdas = np.union1d(grid, lam)[::-1]
-        return Tuned(fit_path(problem, lambdas, ratio, self.relax), int(np.argmax(lambdas == lam)))
+        return Tuned(
+            fit_path(problem, lambdas, penalty, self.relax), int(np.argmax(lambdas == lam))
+        )
 
     def _validated(
-        self, pieces: Pieces, within: tuple[int, ...] | None, problem: Problem, ratio: float
+        self, pieces: Pieces, within: tuple[int, ...] | None, problem: Problem, penalty: Penalty
     ) -> Tuned:
         given = self.lambdas if self.lam is None else (self.lam,)
-        lambdas = np.array(given) if given else default_grid(problem, ratio)
+        lambdas = np.array(given) if given else penalty.grid(problem)
         violations = [0.0]
 
         def curve_over(lambdas: Array) -> Curve:
@@ -83,15 +88,17 @@ class Penalty:
                 return leave_one_out(pieces.design, problem, lambdas, pieces.weights.sum())
 
             def candidates(training: tuple[int, ...]) -> Array:
-                path = fit_path(pieces.problem(training, self.scaling), lambdas, ratio, self.relax)
+                path = fit_path(
+                    pieces.problem(training, self.scaling), lambdas, penalty, self.relax
+                )
                 violations.append(float(path.violation.max()))
                 return path.coefs()
 
             return cross_validate(pieces, pieces.folds.splits(within), candidates)
 
         curve = curve_over(lambdas)
-        if not given and ratio and curve.minimum == len(lambdas) - 1:
+        if not given and penalty.selects and curve.minimum == len(lambdas) - 1:
             lambdas = further_grid(lambdas)
             curve = curve_over(lambdas)
-        path = fit_path(problem, lambdas, ratio, self.relax)
+        path = fit_path(problem, lambdas, penalty, self.relax)
         return Tuned(path, curve.choose(self.rule), curve, max(violations))

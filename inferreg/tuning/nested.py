@@ -26,11 +26,9 @@ class LeastSquaresProcedure:
 @dataclass(frozen=True)
 class MeanProcedure:
     def fit(self, pieces: Pieces, within: tuple[int, ...]) -> Array:
-        moments = pieces.moments(within, columns=np.zeros(0, dtype=int))
-        return np.r_[
-            moments.shift[-1] + moments.products[0, -1] / moments.weight,
-            np.zeros(pieces.design.width),
-        ]
+        moments = pieces.response_moments(within)
+        mean = moments.shift[-1] + moments.products[0, -1] / moments.weight
+        return np.r_[mean, np.zeros(pieces.design.width)]
 
 
 def outer_fits(pieces: Pieces, procedure: Procedure) -> Array:
@@ -38,7 +36,7 @@ def outer_fits(pieces: Pieces, procedure: Procedure) -> Array:
     if pieces.folds.size < 3:
         raise InferregError(
             "Comparisons and conformal intervals tune a model inside each fold, so they need at "
-            f"least 3 folds{' and 3 clusters' * bool(pieces.design.clusters)}."
+            f"least 3 folds{' and 3 clusters' if pieces.design.clusters else ''}."
         )
     # The first runs here, so that any further pass over the rows is made once, and in parallel.
     first, *others = (training for training, _ in pieces.folds.splits())

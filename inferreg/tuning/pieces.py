@@ -36,6 +36,9 @@ class Pieces(ABC):
     def squared_errors(self, piece: int, coefs: Array) -> Array:
         """The piece's weighted residual sum of squares for each row of `coefs`."""
 
+    def response_moments(self, pieces: Sequence[int] | None = None) -> Moments:
+        return self.moments(pieces or self.everything, columns=np.zeros(0, dtype=int))
+
     def problem(self, pieces: Sequence[int], scaling: Scaling) -> Problem:
         return GramProblem(self.moments(pieces), scaling, partial(self.moments, pieces, True))
 

@@ -55,7 +55,7 @@ def test_dates_as_people_write_them(cell, column):
 
 def test_a_date_that_reads_two_ways_needs_the_order(saved):
     path = saved("y,t\n1,01/02/2024\n2,03/04/2024\n4,05/06/2024\n")
-    with pytest.raises(ir.InferregError, match="'01/02/2024' in row 1.*--date-order"):
+    with pytest.raises(ir.InferregError, match="'01/02/2024' in row 1.*date_order"):
         ir.ols("y ~ t", path)
     assert ir.read_table(path, date_order="dmy")["t"][0] == pd.Timestamp("2024-02-01")
     assert ir.read_table(path, date_order="mdy")["t"][0] == pd.Timestamp("2024-01-02")
@@ -63,7 +63,7 @@ def test_a_date_that_reads_two_ways_needs_the_order(saved):
 
 def test_a_number_that_reads_two_ways_needs_the_mark_unless_another_column_shows_it(saved):
     path = saved("y;x\n1;1.500\n2;2.250\n4;3.125\n")
-    with pytest.raises(ir.InferregError, match="'1.500' in row 1.*--decimal"):
+    with pytest.raises(ir.InferregError, match="'1.500' in row 1.*decimal.*[=:]"):
         ir.ols("y ~ x", path)
     assert ir.read_table(path, decimal=",")["x"][0] == 1500
     assert ir.read_table(saved("y;x\n1,5;1.500\n2;2.250\n"))["x"][0] == 1500
@@ -71,7 +71,7 @@ def test_a_number_that_reads_two_ways_needs_the_mark_unless_another_column_shows
 
 
 def test_a_thousands_comma_that_is_assumed_draws_a_caution(column):
-    with pytest.warns(ir.InferregWarning, match="thousands comma.*--decimal"):
+    with pytest.warns(ir.InferregWarning, match="thousands comma.*decimal.*[=:]"):
         assert column(["1,500", "2,250"]).tolist() == [1500, 2250]
 
 
@@ -113,7 +113,7 @@ def test_na_is_a_label_in_text_until_the_user_says_otherwise(table, saved):
     path = saved(table.replace({"g": {"a": "NA", "b": "None"}}).to_csv(index=False))
     fit = ir.ols("y ~ g", path)
     assert (fit.n_obs, list(fit.coef.index)) == (60, ["Intercept", "g[T.None]", "g[T.c]"])
-    assert "--na 'NA'" in message(fit, "na_label")
+    assert 'read={"na": "NA"}' in message(fit, "na_label")
     assert ir.ols("y ~ g", path, read={"na": ["NA"]}).n_obs == (table["g"] != "a").sum()
 
 

@@ -71,7 +71,7 @@ def test_a_scheduler_address_sends_a_files_parts_to_the_workers(client, tmp_path
     FRAME.to_csv(tmp_path / "t.csv", index=False)
     with working(client.scheduler.address):
         fit = ir.ols(FORMULA, tmp_path / "t.csv", cov="HC1")
-        assert os.getpid() not in set(fit._design.map(lambda block: os.getpid()))
+        assert os.getpid() not in set(fit._model.design.map(lambda block: os.getpid()))
         assert_same_fit(fit, ir.ols(FORMULA, FRAME, cov="HC1"))
 
 

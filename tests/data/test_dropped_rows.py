@@ -10,7 +10,8 @@ from support import codes, message
 
 import inferreg as ir
 from inferreg.data.design.blocks import Dropped
-from inferreg.data.design.request import Request
+from inferreg.data.design.request import read_design
+from inferreg.options.declared import Request
 
 
 @pytest.fixture
@@ -25,7 +26,7 @@ def gappy(table):
 
 
 def test_every_row_is_counted_once_by_cause_and_column(gappy):
-    design = Request("y ~ log(x)", gappy, weights="w", cluster="firm").design()
+    design = read_design(Request("y ~ log(x)", gappy, weights="w", cluster="firm"))
     assert design.origin.dropped == (
         Dropped("missing", 6, {"x": 3, "y": 2, "w": 1, "firm": 1}),
         Dropped("zero_weight", 2, {"w": 2}),

@@ -7,11 +7,12 @@ from support import codes
 import inferreg as ir
 from inferreg.data.design import folds as module
 from inferreg.data.design.folds import make_folds
-from inferreg.data.design.request import Request
+from inferreg.data.design.request import read_design
+from inferreg.options.declared import Request
 
 
-def divided(table, folds, seed=0, **roles):
-    design = Request("y ~ x", table, **roles).design()
+def divided(table, folds, seed=0, fold_labels=None, **roles):
+    design = read_design(Request("y ~ x", table, **roles), fold_labels)
     made = make_folds(design, folds, seed)
     return made, made.piece_of(np.arange(design.n_obs), design.gather().groups)
 

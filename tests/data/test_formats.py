@@ -102,7 +102,7 @@ def test_utf8_needs_no_option(encoding, saved):
 def test_another_encoding_is_asked_for_and_never_guessed(encoding, name, saved):
     content = ("a,b\n" + "1,x\n" * 5000 + "2,café\n").encode(encoding)
     path = saved(gzip.compress(content) if name.endswith("gz") else content, name)
-    with pytest.raises(ir.InferregError, match="--encoding.*cp1252.*utf-16"):
+    with pytest.raises(ir.InferregError, match="encoding.*cp1252.*utf-16"):
         ir.read_table(path)
     assert ir.read_table(path, encoding=encoding)["b"].iloc[-1] == "café"
 

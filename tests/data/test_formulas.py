@@ -14,12 +14,13 @@ from numpy.testing import assert_allclose
 from support import message
 
 import inferreg as ir
-from inferreg.data.design.request import Request
+from inferreg.data.design.request import read_design
 from inferreg.data.formula.parsing import quote_name
+from inferreg.options.declared import Request
 
 
 def matrix(formula, data):
-    design = Request(formula, data).design()
+    design = read_design(Request(formula, data))
     return pd.DataFrame(design.gather().x, columns=design.encoding.names)
 
 
@@ -198,7 +199,7 @@ def test_any_column_name_works(name, table):
         ("y ~ xx", "Did you mean 'x'"),
         ("y ~ sqr(x)", "Did you mean 'sqrt'"),
         ("y ~ x + offset(z)", r"I\(y - z\)"),
-        ("y ~ x + (1 | g)", "--cluster"),
+        ("y ~ x + (1 | g)", "cluster="),
         ("y + z ~ x", "one response"),
         ("y ~ y + x", "both the response and a predictor"),
         ("g ~ x", "'g' is text"),

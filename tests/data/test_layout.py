@@ -29,7 +29,7 @@ def test_what_surrounds_the_table_is_left_out(text, saved):
 
 def test_columns_lined_up_with_spaces(saved):
     path = saved('  a    b   c\n  1   20  "x  y" \n 13    4   z\r\n', "table.dat")
-    with pytest.raises(ir.InferregError, match="--sep space"):
+    with pytest.raises(ir.InferregError, match='sep.*"space"'):
         ir.ols("a ~ b", path)
     expected = {"a": [1, 13], "b": [20, 4], "c": ["x  y", "z"]}
     assert ir.read_table(path, sep="space").to_dict("list") == expected
@@ -61,7 +61,7 @@ def test_total_and_average_can_be_ordinary_labels(table, saved):
 
 def test_a_header_that_was_passed_over_is_pointed_out(saved):
     path = saved("Exported by,Ann\nDate,2024-01-01\n\na,b\n" + BODY)
-    with pytest.raises(ir.InferregError, match="--header-row 4"):
+    with pytest.raises(ir.InferregError, match='"header_row": 4'):
         ir.ols("b ~ a", path)
     assert ir.ols("b ~ a", path, read={"header_row": 4}).coef["a"] == pytest.approx(10)
 
@@ -72,7 +72,7 @@ def test_a_header_that_was_passed_over_is_pointed_out(saved):
         ("", "is empty"),
         ("a,b\n", "no rows"),
         ("1.5,2\n" + BODY, "no header"),
-        ("a\n1,5\n2\n3,25\n", "decimal commas, pass --sep ';'"),
+        ("a\n1,5\n2\n3,25\n", 'decimal commas, pass read={"sep": ";"}'),
         ("a,b, a\n1,2,3\n", "duplicate column names: 'a'"),
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "'4,5' has 2 fields where the header has 3"),
         ("a,b\n1,2\n3,4\0\n", "Line 3 .* NUL"),

@@ -14,8 +14,8 @@ from support import codes
 import inferreg as ir
 from inferreg import arrays
 from inferreg.data.design import passes
-from inferreg.data.options import ReadOptions
 from inferreg.data.readers import delimited, files, parquet
+from inferreg.options.declared import ReadOptions
 
 FORMULA = "y ~ scale(x) * g + poly(z, 2) + ns(x, 3):h"
 KINDS = ["csv", "gzip", "parquet", "one row group", "folder of csv", "folder of parquet"]
@@ -66,7 +66,7 @@ def test_every_kind_of_source(kind, frame, streamed):
     path = streamed(frame, kind)
     fit = ir.ols(FORMULA, path, weights="w", cluster="firm")
     assert_same_fit(fit, expected)
-    assert fit._design.origin.dropped == expected._design.origin.dropped
+    assert fit._model.design.origin.dropped == expected._model.design.origin.dropped
     assert_allclose(fit.predict(path), expected.predict(frame), 1e-9)
 
 
@@ -159,7 +159,7 @@ def test_passes_agree_with_and_without_room_to_spool(frame, streamed, monkeypatc
     monkeypatch.setattr(passes, "has_room", lambda size: False)
     unspooled = ir.ols(FORMULA, path, cov="HC1")
     assert spooled.influence().equals(unspooled.influence())
-    assert spooled._design.map._spool and not unspooled._design.map._spool
+    assert spooled._model.design.map._spool and not unspooled._model.design.map._spool
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet"])

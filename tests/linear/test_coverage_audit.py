@@ -5,7 +5,8 @@ from scipy import stats
 from support import ar_design, message
 
 import inferreg as ir
-from inferreg.studies.audit import affordable_repeats, run_audit
+from inferreg.options.declared import checked
+from inferreg.studies.audit.coverage import affordable_repeats, run_audit
 
 
 def simulated(n, p, signals=2, seed=0):
@@ -15,11 +16,11 @@ def simulated(n, p, signals=2, seed=0):
 
 
 def design_of(x, y, **options):
-    return ir.ridge(X=x, y=y, lam=1, **options)._design
+    return ir.ridge(X=x, y=y, lam=1, **options)._model.design
 
 
 def least_squares_audit(x, y, noise="gaussian", level=0.95, **options):
-    return run_audit(design_of(x, y, **options), (4000, 0), level, noise, 0)
+    return run_audit(design_of(x, y, **options), (4000, 0), checked(level=level, noise=noise))
 
 
 def covers(table, method, rate):
@@ -107,8 +108,8 @@ def test_wide_data_is_audited_without_least_squares_and_says_so():
 def test_the_fits_own_debiasing_scores_change_nothing():
     x, y = simulated(40, 60)
     fit = ir.lasso(X=x, y=y)
-    alone = run_audit(fit._design, (0, 3), 0.95, "gaussian", 0).table()
-    shared = run_audit(fit._design, (0, 3), 0.95, "gaussian", 0, fit._selection.scores).table()
+    alone = run_audit(fit._model.design, (0, 3), checked()).table()
+    shared = run_audit(fit._model.design, (0, 3), checked(), fit._model.selection.scores).table()
     pd.testing.assert_frame_equal(alone, shared)
 
 
@@ -122,7 +123,7 @@ def test_the_seed_decides_the_result():
 def test_a_sample_of_rows_and_ignored_clusters_are_stated():
     x, y = simulated(6000, 2)
     design = design_of(x, y, cluster=np.arange(6000) // 50)
-    limits = message(run_audit(design, (20, 0), 0.95, "gaussian", 0), "audit_limits")
+    limits = message(run_audit(design, (20, 0), checked()), "audit_limits")
     assert "5,000 of the 6,000 rows" in limits
     assert "clustering" in limits
     assert "lasso's methods are skipped" in limits
@@ -135,7 +136,7 @@ def test_default_repeats_fall_with_size():
     assert affordable_repeats(small) == (1000, 50)
     assert 10 <= affordable_repeats(large)[1] < 50
     with pytest.raises(ir.InferregError, match="too large"):
-        run_audit(huge, affordable_repeats(huge), 0.95, "gaussian", 0)
+        run_audit(huge, affordable_repeats(huge), checked())
 
 
 @pytest.mark.parametrize(

@@ -57,8 +57,8 @@ def test_debiased_intervals_cover_on_wide_data():
         for _ in range(25):
             beta = rng.permutation(np.r_[SIGNALS, np.zeros(295)])
             fit = ir.lasso(X=x, y=x @ beta + rng.standard_normal(100), folds=3)
-            scores = scores or debiased.node_scores(fit._tuned.path.problem)
-            hits.append(covered(fit._selection.debiased(0.95, None, scores)[0], beta))
+            scores = scores or debiased.node_scores(fit._model.tuned.path.problem)
+            hits.append(covered(fit._model.selection.debiased(0.95, None, scores)[0], beta))
             signal.append(beta != 0)
     hits, signal = np.array(hits), np.array(signal)
     assert hits[signal].mean() >= 0.90
@@ -288,7 +288,7 @@ def test_ridge_covariance_is_the_dense_sandwich(p, options):
 def test_ridge_that_interpolates_still_sees_the_noise():
     rng = np.random.default_rng(0)
     fit = ir.ridge(X=rng.standard_normal((80, 400)), y=rng.standard_normal(80), lam=1e-3)
-    assert 0.6 < fit._selection.noise(None)[0] < 1.6
+    assert 0.6 < fit._model.selection.noise(None)[0] < 1.6
 
 
 def test_ridge_bias_variance_and_condition_along_the_path():

@@ -6,6 +6,7 @@ from dataclasses import fields, is_dataclass
 import typer.main
 
 import inferreg as ir
+from inferreg.catalogue import CATALOGUE
 from inferreg.cli.commands import app
 from inferreg.report.render import template
 
@@ -67,3 +68,7 @@ def blocks():
     environment = template().environment
     yield from (f"template {name}" for name in environment.list_templates(["html", "css"]))
     yield from (f"block {name}" for name in environment.get_template("base.html").blocks)
+
+
+def notes():
+    return (f"note {code}" for code in CATALOGUE)

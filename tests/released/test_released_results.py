@@ -59,3 +59,16 @@ def test_an_old_file_predicts_as_statsmodels_does():
     found = analysis.predict_interval(penguins, kind="observation", model="ols")
     expected = fit.get_prediction(penguins).conf_int(obs=True)
     np.testing.assert_allclose(found[["low", "high"]], expected, rtol=1e-9)
+
+
+def test_facts_that_the_first_files_held_only_in_words_are_recovered():
+    def resaved(name):
+        return json.loads(ir.load(HERE / "version-1" / f"{name}.json").to_json())
+
+    assert set(resaved("skipped_steps")["skipped"]) == {"comparison", "audit"}
+    fixed, validated = resaved("held_out"), resaved("weights")
+    assert (fixed["comparison"]["nested"], validated["comparison"]["nested"]) == (False, True)
+    for name in ("ridge", "lasso", "elastic_net", "best_subset"):
+        assert fixed["models"][name]["tuning"]["folds"] == ""
+        assert validated["models"][name]["tuning"]["folds"] == "10 random folds"
+    assert validated["encoding"]["names"] == ["a", "b", "g[T.mid]", "g[T.top]"]

@@ -13,7 +13,7 @@ import statsmodels.formula.api as smf
 from report_support import run, shops
 from sklearn.linear_model import Lasso
 
-from inferreg.cli.tables import _METHODS, _VIEWS
+from inferreg.registry import MODELS, TABLES
 
 QUICK = ("--models", "ols", "--sections", "data")
 
@@ -66,9 +66,9 @@ def test_standard_input_is_read_and_notes_go_to_stderr():
     assert "1 of 120 rows" in result.stderr
 
 
-@pytest.mark.parametrize("show", [*_VIEWS, *_METHODS])
+@pytest.mark.parametrize("show", TABLES)
 def test_each_further_table_prints(show):
-    model = "lasso" if show in _METHODS else _VIEWS[show][0][0]
+    model = next(name for name in ("ols", "lasso", *MODELS) if show in MODELS[name].tables)
     solver = ("--solver", "gd") * (show == "trace")
     words = ("fit", "shops.csv", "-y", "sales", "--model", model, "--show", show, *solver)
     rows = json.loads(printed(*words, "--format", "json"))

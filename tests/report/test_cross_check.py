@@ -7,9 +7,8 @@ import pytest
 from report_support import quick, run, section, shops
 
 import inferreg as ir
+from inferreg.crosscheck import checks
 from inferreg.inference.regression import Regression
-from inferreg.studies import checks
-from inferreg.studies.crosscheck import cross_check
 
 
 def disagreements(table):
@@ -53,10 +52,10 @@ def test_each_quantity_is_checked_on_its_own(monkeypatch, column, quantity):
 
 @pytest.mark.parametrize("model", ["ridge", "lasso", "elastic_net"])
 def test_a_corrupted_penalised_fit_fails_its_optimality_conditions(model):
-    fit = getattr(ir, model)("sales ~ .", shops(), lam=0.5)
-    wrong = replace(fit, _coefficients=fit._coefficients * 1.001)
-    assert {check.status for check in cross_check({model: fit}, 0.95)} == {"agrees"}
-    assert {check.status for check in cross_check({model: wrong}, 0.95)} == {"disagrees"}
+    fit = getattr(ir, model)("sales ~ .", shops(), lam=0.5)._model
+    wrong = replace(fit, coef=fit.coef * 1.001)
+    assert {check.status for check in fit.cross_check(0.95)} == {"agrees"}
+    assert {check.status for check in wrong.cross_check(0.95)} == {"disagrees"}
 
 
 @pytest.mark.parametrize(

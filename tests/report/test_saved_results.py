@@ -1,5 +1,6 @@
 import json
 
+import numpy as np  # noqa: F401  (a formula uses it)
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
@@ -75,12 +76,58 @@ def test_an_unusable_file_names_its_fault(saved, tmp_path, change, cause):
         ir.load(tmp_path / "bad.json").predict(shops(3))
 
 
-def test_a_lost_coefficient_is_not_taken_as_zero(saved, tmp_path):
-    document = json.loads(saved[1].read_text())
-    del document["models"]["mle"]["terms"][1]
+def reverse(items):
+    return items[::-1]
+
+
+@pytest.mark.parametrize("first_release", [False, True])
+@pytest.mark.parametrize(
+    ("place", "change"),
+    [
+        ("models mle terms", lambda terms: terms[:-1]),
+        ("models lasso terms", reverse),
+        ("encoding terms", reverse),
+        ("encoding factors 2 levels", reverse),
+        ("encoding factors 0 node learned", lambda _: [None, 1]),
+        ("encoding intercept", lambda _: False),
+        ("models ols sigma", lambda _: None),
+        ("models mle sigma", lambda sigma: 2 * sigma),
+        ("models ols prediction_df", lambda _: None),
+        ("models ols terms 1 estimate", lambda estimate: -estimate),
+        ("models lasso terms 1 estimate", lambda _: None),
+        ("models lasso lam", lambda lam: 2 * lam),
+        ("models lasso conformal members 0 scores", reverse),
+        ("models lasso conformal members 0 coef", lambda coef: [None, *coef[1:]]),
+        ("linear", lambda _: None),
+        ("linear geometry at_shift", lambda _: None),
+        ("linear geometry basis", lambda rows: rows[1:]),
+        ("linear covariance", lambda _: "HC3"),
+        ("comparison best", lambda _: "forest"),
+        ("selection terms", reverse),
+        ("data rows_read", lambda rows: rows + 1),
+        ("level", lambda _: 95),
+    ],
+)
+def test_parts_that_contradict_each_other_are_refused(
+    saved, tmp_path, place, change, first_release
+):
+    document = parent = json.loads(saved[1].read_text())
+    if first_release:
+        del document["encoding"]["names"], document["skipped"]
+    *keys, last = (int(key) if key.isdigit() else key for key in place.split())
+    for key in keys:
+        parent = parent[key]
+    parent[last] = change(parent[last])
     (tmp_path / "bad.json").write_text(json.dumps(document))
     with pytest.raises(ir.InferregError, match="damaged"):
         ir.load(tmp_path / "bad.json")
+
+
+def test_best_subset_counts_an_unpenalised_term_once():
+    options = {"models": "best_subset", "unpenalized": "staff", "lam": 0, "sections": "data"}
+    model = json.loads(ir.analyze("sales ~ .", shops(), **options).to_json())["models"]
+    expected = smf.ols("sales ~ staff + area + town", shops()).fit()
+    assert model["best_subset"]["aic"] == pytest.approx(expected.aic, rel=1e-12)
 
 
 @settings(max_examples=150)

@@ -153,3 +153,8 @@ def test_a_large_error_in_a_logged_response_is_a_factor_and_not_a_percentage():
 
 def test_a_model_worse_than_the_mean_is_not_recommended():
     assert "Guessing the mean predicts clearly better" in repr(quick("sales ~ 0 + area", shops()))
+
+
+def test_a_fixed_penalty_is_not_said_to_be_cross_validated():
+    page = ir.analyze("sales ~ .", shops(), lam=0.5, sections="methods").to_html()
+    assert "best subset, at a fixed penalty." in page

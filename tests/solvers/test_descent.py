@@ -71,7 +71,7 @@ def test_sgd_repeats_under_its_seed():
 @SOLVERS
 def test_failure_to_converge_is_a_caution(solver, few_steps):
     x, y = awkward(5, 100, 6, 1 - 1e-8, "none")
-    assert "solver='direct'" in message(ir.ols(X=x, y=y, solver=solver), "not_converged")
+    assert 'solver="direct"' in message(ir.ols(X=x, y=y, solver=solver), "not_converged")
 
 
 @SOLVERS

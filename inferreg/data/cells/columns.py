@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 from inferreg.data.cells.survey import FEW_NUMBERS, Survey, Tally
 from inferreg.data.cells.values import MISSING_TOKENS, PLACEHOLDER, is_symbol
-from inferreg.data.options import ReadOptions
 from inferreg.formatting import count, quoted
-from inferreg.notes import Note, caution, info
+from inferreg.notes import Note, remark
+from inferreg.options.declared import ReadOptions
+from inferreg.options.remedies import Remedy
 
 _FEW_LABELS = 10  # up to this many, cells such as '10mg' are labels rather than measurements
 
@@ -32,6 +33,7 @@ class Column:
     plain: bool = False  # its text is ordinary numbers, which a parser can read directly
     digits: bool = False  # its text is digits alone
     numeric_form: str = ""  # of labels that could all be read as numbers
+    na_label: str = ""  # one of its labels, if that looks like a missing value
 
     @property
     def constant(self) -> bool:
@@ -109,14 +111,12 @@ def _are_labels(kind: str, survey: Survey, context: Context) -> bool:
 
 def _labels(name: str, survey: Survey) -> Column:
     notes = []
-    if tokens := [token for token in MISSING_TOKENS if token in survey.words]:
-        notes.append(Note("na_label", "info", tokens[0]))
     if survey.values and not survey.words:
         message = (
             f"Column '{name}' is text such as '{next(iter(survey.values))}' with few distinct "
             "values, so they are taken as labels. Store plain numbers to fit a slope instead."
         )
-        notes.append(info("numbers_as_labels", message))
+        notes.append(remark("numbers_as_labels", message))
     distinct = len(survey.words) + len(survey.values)
     whole = [f for f in ".," if survey.tally(f).count == survey.present - survey.tokens]
     numeric = whole and len(survey.units) == 1 and not survey.two_ways
@@ -128,6 +128,7 @@ def _labels(name: str, survey: Survey) -> Column:
         order=survey.order,
         notes=tuple(notes),
         numeric_form=whole[0] if numeric else "",
+        na_label=next((token for token in MISSING_TOKENS if token in survey.words), ""),
     )
 
 
@@ -153,12 +154,12 @@ def _values(name: str, kind: str, forms: list[str], survey: Survey, context: Con
         elif kind == "number" and context.sep == ",":
             message = (
                 f"In column '{name}', '{cell}' is read with a thousands comma. "
-                "If it is a decimal comma, pass --decimal ','."
+                f"If it is a decimal comma, pass {Remedy('decimal', ',')}."
             )
-            notes.append(caution("thousands_assumed", message))
+            notes.append(remark("thousands_assumed", message))
         else:
-            flags = "--decimal . or --decimal ,"
-            flags = flags if kind == "number" else "--date-order dmy or --date-order mdy"
+            option = "decimal" if kind == "number" else "date_order"
+            flags = " or ".join(str(Remedy(option, form)) for form in forms)
             fault = f"Column '{name}' has '{cell}' in row {row + 1}, which can be read two ways."
             return replace(column, fault=f"{fault} Pass {flags} to say which.")
     tally, digits = survey.tally(form), all(map(str.isdigit, survey.values))
@@ -180,7 +181,7 @@ def _stray(column: Column, survey: Survey) -> str:
     more = f" (and {count(others, 'more cell')})" if others else ""
     return (
         f"Column '{column.name}' is {described} except for '{cell[:60]}' in row {row + 1}{more}. "
-        f"Correct it, pass --na '{cell[:60]}' to treat it as missing, or write "
+        f"Correct it, pass {Remedy('na', cell[:60])} to treat it as missing, or write "
         f"{_as_labels(column.name)} in the formula to use the cells as labels."
     )
 
@@ -203,7 +204,7 @@ def _reading_notes(column: Column, survey: Survey, context: Context) -> list[Not
         cell = survey.two_ways[1] if survey.two_ways else ""
         order = {"dmy": "day first", "mdy": "month first"}[column.form]
         how = f" ('{cell}' is read {order})" if cell else ""
-        return [info("dates", f"Column '{name}' holds dates{how}, counted in days since 1970.")]
+        return [remark("dates", f"Column '{name}' holds dates{how}, counted in days since 1970.")]
     if column.kind != "number":
         return []
     if survey.dressed or column.form == ",":
@@ -212,16 +213,16 @@ def _reading_notes(column: Column, survey: Survey, context: Context) -> list[Not
         unit = "".join(survey.units)
         how += f", in units of {unit}" if unit else ""
         message = f"Column '{name}' has cells such as '{cell}', read as numbers with {how}."
-        return [info("number_format", message)]
+        return [remark("number_format", message)]
     if context.typed:
         message = f"Column '{name}' holds numbers stored as text; they are read as numbers."
-        return [caution("numbers_as_text", f"{message} Write {_as_labels(name)} for labels.")]
+        return [remark("numbers_as_text", f"{message} Write {_as_labels(name)} for labels.")]
     if column.digits and (code := next((c for c in survey.values if c[0] == "0" and c[1:]), "")):
         message = (
             f"Column '{name}' has cells such as '{code}', read as numbers. If they are codes, "
             f"write {_as_labels(name)} or leave the column out."
         )
-        return [info("leading_zeros", message)]
+        return [remark("leading_zeros", message)]
     return []
 
 
@@ -231,7 +232,7 @@ def _finite(column: Column) -> Column:
     row, cell = column.tally.infinite
     fault = (
         f"Column '{column.name}' has an infinite value ({cell}) in row {row + 1}. "
-        f"Correct it, or pass --na={cell} to treat it as missing."
+        f"Correct it, or pass {Remedy('na', cell)} to treat it as missing."
     )
     return replace(column, fault=fault)
 
@@ -246,15 +247,14 @@ def column_notes(columns: list[Column], labelled: Collection[str] = ()) -> list[
         for column in columns
         if column.kind != "number" or column.name not in labelled
         for note in column.notes
-        if note.code != "na_label"
     ]
-    tokens = {c.name: n.message for c in columns for n in c.notes if n.code == "na_label"}
+    tokens = {column.name: column.na_label for column in columns if column.na_label}
     if tokens:
         words = list(dict.fromkeys(tokens.values()))
         message = (
             f"{quoted(words)} in {quoted(tokens)} {'is' if len(words) == 1 else 'are'} kept as "
-            f"text: in a text column only an empty cell is missing. Pass --na '{words[0]}' to "
-            "treat it as missing."
+            f"text: in a text column only an empty cell is missing. Pass {Remedy('na', words[0])} "
+            "to treat it as missing."
         )
-        notes.append(info("na_label", message))
+        notes.append(remark("na_label", message))
     return notes

@@ -27,7 +27,7 @@ from inferreg.data.formula.transforms import KNOT_SAMPLE, SPLINES, TRANSFORMS, S
 from inferreg.data.readers.files import without_totals
 from inferreg.data.sources.source import Chunk, Source
 from inferreg.errors import InferregError
-from inferreg.notes import Note, info
+from inferreg.notes import Note, remark
 from inferreg.progress import announce
 
 _HELD_VALUES = 1 << 21  # a design this small is encoded once and kept
@@ -210,7 +210,7 @@ def _taught(node: Node, learned: Mapping[Node, tuple[float, ...]]) -> Node:
 
 def _knot_notes(factors: Sequence[Factor], n_obs: int) -> list[Note]:
     return [
-        info("sampled_knots", f"The knots of '{f.label}' are quantiles of {KNOT_SAMPLE:,} rows.")
+        remark("sampled_knots", f"The knots of '{f.label}' are quantiles of {KNOT_SAMPLE:,} rows.")
         for f in factors
         if n_obs > KNOT_SAMPLE and f.node.op in SPLINES and len(f.node.numbers) == 2
     ]

@@ -3,47 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import Design
-from inferreg.errors import InferregError, whole_number
-from inferreg.notes import Note, caution, info
+from inferreg.errors import InferregError
+from inferreg.notes import Note, remark
+from inferreg.options.checks import whole_number
+from inferreg.options.declared import ForwardFolds
 
 MOST_FOLDS = 1000
 _PAGE = 1 << 14  # rows for each fold in one shuffled page
 
 Split = tuple[tuple[int, ...], int]  # the pieces to train on, and the piece to test on
-
-
-@dataclass(frozen=True)
-class ForwardFolds:
-    k: int
-
-
-def forward_folds(k: int = 5) -> ForwardFolds:
-    """Folds for rows in time order: each is predicted from the rows before it only.
-
-    The rows are cut into ``k + 1`` consecutive runs, and the last `k` are predicted.
-
-    Examples
-    --------
-    >>> import inferreg as ir
-    >>> fit = ir.ridge("progression ~ .", ir.datasets.diabetes(), folds=ir.forward_folds(4))
-    """
-    return ForwardFolds(whole_number("The number of forward folds", k, 2))
-
-
-def fold_labels(folds: Any) -> Any:
-    """The column name or labels in a `folds` argument, if that is what it holds."""
-    if isinstance(folds, Integral | ForwardFolds) or (isinstance(folds, str) and folds == "loo"):
-        return None
-    if folds is None or isinstance(folds, float):
-        raise InferregError(f"folds is {folds!r}, but must be a whole number, a column or labels.")
-    return folds
 
 
 @dataclass(frozen=True)
@@ -99,7 +73,6 @@ def _forward_pieces(edges: Array, positions: Array, groups: Array) -> Array:
 
 def random_folds(design: Design, k: int, seed: int) -> Folds:
     """`k` random folds, or as many as the rows or clusters allow. A cluster stays whole."""
-    seed = whole_number("seed", seed, 0)
     if not design.clusters:
         k = min(k, design.n_obs)
         return Folds(
@@ -111,7 +84,9 @@ def random_folds(design: Design, k: int, seed: int) -> Folds:
     k = min(k, first.size)
     pieces = partial(_group_pieces, _shuffled(first.size, k, seed, 0), first.position)
     notes = [
-        info("folds_one_way", f"Folds keep each '{first.name}' whole, but not each '{other.name}'.")
+        remark(
+            "folds_one_way", f"Folds keep each '{first.name}' whole, but not each '{other.name}'."
+        )
         for other in others
     ]
     return Folds(
@@ -153,4 +128,4 @@ def _split_clusters(design: Design) -> tuple[Note, ...]:
         f"The given folds split clusters of '{cluster.name}', so held-out errors may be too "
         "small. Give a number of folds to keep each cluster whole."
     )
-    return (caution("folds_split_clusters", message),)
+    return (remark("folds_split_clusters", message),)

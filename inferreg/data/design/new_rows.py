@@ -19,13 +19,14 @@ from inferreg.data.design.request import as_matrix
 from inferreg.data.design.screening import finite
 from inferreg.data.formula.encoding import Encoding, Input, Product, Term
 from inferreg.data.formula.terms import column_uses, require_numbers
-from inferreg.data.options import read_options
 from inferreg.data.readers.files import open_source, without_totals
 from inferreg.data.sources.names import Names
 from inferreg.data.sources.source import Chunk, Source
 from inferreg.errors import InferregError
 from inferreg.formatting import count, listing, quoted
-from inferreg.notes import Note, caution
+from inferreg.notes import Note, remark
+from inferreg.options.declared import read_options
+from inferreg.options.remedies import Remedy
 
 _MARGIN = 0.1  # how far past a column's range, as a share of that range, counts as outside
 
@@ -76,18 +77,18 @@ class NewRows:
         if named("missing"):
             where = quoted(named("missing"))
             message = f"{rows('missing')} with a missing or undefined value in {where}."
-            notes.append(caution("missing_in_new_rows", f"No prediction (NaN) for {message}"))
+            notes.append(remark("missing_in_new_rows", f"No prediction (NaN) for {message}"))
         if named("unseen"):
             message = (
                 f"{rows('unseen')} with a level that the fit never saw: {listing(named('unseen'))}."
             )
-            notes.append(caution("unseen_level", f"No prediction (NaN) for {message}"))
+            notes.append(remark("unseen_level", f"No prediction (NaN) for {message}"))
         if named("outside"):
             message = (
                 f"In {rows('outside')}, {quoted(named('outside'))} lies outside the fitted data. "
                 "Predictions there extrapolate, and their intervals may not hold."
             )
-            notes.append(caution("extrapolation", message))
+            notes.append(remark("extrapolation", message))
         return notes
 
 
@@ -139,7 +140,7 @@ def new_rows(
     names = Names(source.names, source.other_names)
     found = {item.name: names.find(item.name, " The fit needs it.") for item in encoding.inputs}
     if isinstance(weights, str):
-        hint = " An interval for a new observation needs its weight; or pass weights=1."
+        hint = f" An interval for a new observation needs its weight: see {Remedy('weights')}."
         found[weights] = names.find(weights, hint)
     source = without_totals(source.surveyed(list(dict.fromkeys(found.values()))))
     columns = dict(source.columns)
@@ -260,5 +261,5 @@ def scored_rows(design: Design, test: Any, read: Any) -> tuple[Array, Array, Arr
         message = (
             "Held-out rows count as independent. If they are clustered, differences look too sure."
         )
-        notes.append(caution("test_rows_independent", message))
+        notes.append(remark("test_rows_independent", message))
     return table[:, :-1], table[:, -1], w, notes

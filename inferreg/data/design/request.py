@@ -1,7 +1,6 @@
 """The data arguments that every model takes, in all the forms that users give them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,84 +11,73 @@ from inferreg.data.design.blocks import Design
 from inferreg.data.design.build import Roles, build_design
 from inferreg.data.design.matrix import matrix_design
 from inferreg.data.formula.expression import Node
-from inferreg.data.formula.parsing import Atom, parse_formula
-from inferreg.data.options import read_options
+from inferreg.data.formula.parsing import Atom, Formula, parse_formula
 from inferreg.data.readers.files import open_source
 from inferreg.data.sources.names import Names
 from inferreg.data.sources.source import Source
 from inferreg.errors import InferregError
+from inferreg.options.declared import Request, read_options
 
 
-@dataclass(frozen=True)
-class Request:
-    formula: Any = None
-    data: Any = None
-    X: Any = None
-    y: Any = None
-    intercept: bool = True
-    weights: Any = None
-    cluster: Any = None
-    read: Mapping[str, Any] | None = None
-    fold_labels: Any = None
-    names: Any = None  # of the columns of a matrix X
+def read_design(request: Request, fold_labels: object = None) -> Design:
+    """`fold_labels` is a column's name, or a label for each row."""
+    given = [value is not None for value in (request.formula, request.data, request.X, request.y)]
+    if given == [True, True, False, False]:
+        source = open_source(request.data, read_options(request.read))
+        formula = parse_formula(request.formula, Names(source.names, source.other_names))
+        return _with_roles(request, source, formula, fold_labels)
+    if given != [False, False, True, True]:
+        raise InferregError("Give either a formula and data, or X= and y=.")
+    table = request.X
+    if not hasattr(table, "columns"):
+        x = as_matrix(table)
+        numbered = (f"x{j + 1}" for j in range(x.shape[1]))
+        names = list(numbered if request.names is None else request.names)
+        if design := _from_matrix(request, x, names, fold_labels):
+            return design
+        table = pd.DataFrame(x, columns=names).infer_objects()
+    source = open_source(table, read_options(request.read))
+    label = given_name if isinstance(given_name := getattr(request.y, "name", None), str) else "y"
+    name = f"({label})" if label in source.names else label
+    source = replace(source, extras={name: _vector("y", request.y, source)})
+    formula = parse_formula("y ~ .", Names(["y"]))
+    formula = replace(
+        formula,
+        response=Atom(label, Node("column", text=name)),
+        text=f"{label} ~ .",
+        sets_aside=False,
+    )
+    return _with_roles(request, source, formula, fold_labels)
 
-    def design(self) -> Design:
-        given = [value is not None for value in (self.formula, self.data, self.X, self.y)]
-        if given == [True, True, False, False]:
-            source = open_source(self.data, read_options(self.read))
-            formula = parse_formula(self.formula, Names(source.names, source.other_names))
-            return build_design(*self._with_roles(source, formula))
-        if given != [False, False, True, True]:
-            raise InferregError("Give either a formula and data, or X= and y=.")
-        table = self.X
-        if not hasattr(table, "columns"):
-            x = as_matrix(table)
-            names = (
-                [f"x{j + 1}" for j in range(x.shape[1])] if self.names is None else list(self.names)
-            )
-            if design := self._from_matrix(x, names):
-                return design
-            table = pd.DataFrame(x, columns=names).infer_objects()
-        source = open_source(table, read_options(self.read))
-        label = self.y.name if isinstance(getattr(self.y, "name", None), str) else "y"
-        name = f"({label})" if label in source.names else label
-        source = replace(source, extras={name: _vector("y", self.y, source)})
-        formula = parse_formula("y ~ .", Names(["y"]))
-        formula = replace(
-            formula,
-            response=Atom(label, Node("column", text=name)),
-            text=f"{label} ~ .",
-            sets_aside=False,
-        )
-        return build_design(*self._with_roles(source, formula))
 
-    def _from_matrix(self, x: Array, names: list[str]) -> Design | None:
-        if self.cluster is not None or self.read or not x.size:
-            return None
-        given = (v for v in (self.y, self.weights, self.fold_labels) if v is not None)
-        if any(_shape(v) != (len(x),) or np.ma.is_masked(v) for v in given):
-            return None
-        vectors = [np.asarray(v) for v in (self.y, self.weights) if v is not None]
-        if any(v.dtype.kind not in "fiub" for v in (x, *vectors)):
-            return None
-        y, *w = (vector.astype(np.float64) for vector in vectors)
-        return matrix_design(x, y, w[0] if w else None, self.intercept, names, self.fold_labels)
+def _from_matrix(request: Request, x: Array, names: list[str], fold_labels: Any) -> Design | None:
+    if request.cluster is not None or request.read or not x.size:
+        return None
+    given = (v for v in (request.y, request.weights, fold_labels) if v is not None)
+    if any(_shape(v) != (len(x),) or np.ma.is_masked(v) for v in given):
+        return None
+    vectors = [np.asarray(v) for v in (request.y, request.weights) if v is not None]
+    if any(v.dtype.kind not in "fiub" for v in (x, *vectors)):
+        return None
+    y, *w = (vector.astype(np.float64) for vector in vectors)
+    return matrix_design(x, y, w[0] if w else None, request.intercept, names, fold_labels)
 
-    def _with_roles(self, source: Source, formula: Any) -> tuple[Source, Any, Roles, bool]:
-        names, extras = Names(source.names), dict(source.extras)
 
-        def column(role: str, value: Any) -> Any:
-            if value is None or isinstance(value, str):
-                return value if value is None else names.find(value)
-            extras[f"({role})"] = _vector(role, value, source)
-            return f"({role})"
+def _with_roles(request: Request, source: Source, formula: Formula, fold_labels: Any) -> Design:
+    names, extras = Names(source.names), dict(source.extras)
 
-        ways = _cluster_ways(self.cluster)
-        clusters = tuple(column("cluster" + " 2" * i, way) for i, way in enumerate(ways))
-        if len(set(clusters)) < len(clusters):
-            raise InferregError("The two cluster columns are the same.")
-        roles = Roles(column("weights", self.weights), clusters, column("folds", self.fold_labels))
-        return replace(source, extras=extras), formula, roles, self.intercept
+    def column(role: str, value: Any) -> Any:
+        if value is None or isinstance(value, str):
+            return value if value is None else names.find(value)
+        extras[f"({role})"] = _vector(role, value, source)
+        return f"({role})"
+
+    ways = _cluster_ways(request.cluster)
+    clusters = tuple(map(column, ("cluster", "cluster 2"), ways))
+    if len(set(clusters)) < len(clusters):
+        raise InferregError("The two cluster columns are the same.")
+    roles = Roles(column("weights", request.weights), clusters, column("folds", fold_labels))
+    return build_design(replace(source, extras=extras), formula, roles, request.intercept)
 
 
 def as_matrix(values: Any) -> Array:

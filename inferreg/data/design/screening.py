@@ -12,7 +12,7 @@ from inferreg.data.formula.expression import Node, evaluate
 from inferreg.data.sources.source import Chunk
 from inferreg.errors import InferregError
 from inferreg.formatting import count, listing, percent
-from inferreg.notes import Note, caution, info
+from inferreg.notes import Note, remark
 
 _MANY = 0.1  # losing this share of the rows is a caution
 _CAUSES = {
@@ -104,14 +104,14 @@ def dropped_notes(dropped: Sequence[Dropped], rows_read: int) -> list[Note]:
         )
         if item.cause == "undefined":
             remedy = " Rows lost this way are not a random sample: shift or change the transform."
-            notes.append(caution("undefined_transform", message + remedy))
+            notes.append(remark("undefined_transform", message + remedy))
         elif item.cause == "zero_weight":
-            notes.append(info("zero_weights", message))
+            notes.append(remark("zero_weights", message))
         elif item.rows >= _MANY * rows_read:
             remedy = (
                 " The rest may not be typical: leave out the emptiest columns, or fill them in."
             )
-            notes.append(caution("many_missing", message + remedy))
+            notes.append(remark("many_missing", message + remedy))
         else:
-            notes.append(info("missing_rows", message))
+            notes.append(remark("missing_rows", message))
     return notes

@@ -55,7 +55,9 @@ class Factor:
 
     def names(self, reduced: bool) -> list[str]:
         if self.categorical:
-            return [f"{self.label}[{'T.' * reduced}{level}]" for level in self.levels[reduced:]]
+            if reduced:
+                return [f"{self.label}[T.{level}]" for level in self.levels[1:]]
+            return [f"{self.label}[{level}]" for level in self.levels]
         width = basis_width(self.node.op, self.node.numbers)
         return [f"{self.label}[{i}]" for i in range(1, width + 1)] or [self.label]
 

@@ -14,6 +14,7 @@ from inferreg.data.formula.expression import Node
 from inferreg.data.formula.syntax import Token, parse_expression, tokenize
 from inferreg.data.sources.names import Names
 from inferreg.errors import InferregError
+from inferreg.options.remedies import Remedy
 
 MOST_CHARACTERS = 1_000_000
 MOST_TERMS = 50_000
@@ -147,7 +148,7 @@ def _placeholders(text: str, tokens: Sequence[Token], names: Names) -> tuple[lis
         elif token.text == "|":
             raise InferregError(
                 "'|' cannot be used in a formula. For fixed effects add C(g); for errors that "
-                "are correlated within groups, pass --cluster g."
+                f"are correlated within groups, pass {Remedy('cluster', 'g')}."
             )
         else:
             raise InferregError(f"'{token.text}' cannot be used in a formula.{_BACKTICKS}")

@@ -14,7 +14,8 @@ from inferreg.data.readers.layout import TOTAL_LABEL
 from inferreg.data.sources.source import Source
 from inferreg.errors import InferregError, suggestion
 from inferreg.formatting import quoted
-from inferreg.notes import Note, caution, info
+from inferreg.notes import Note, remark
+from inferreg.options.remedies import Remedy
 
 MOST_LEVELS = 5_000
 
@@ -49,7 +50,7 @@ def dot_columns(
         elif name not in mentioned:
             aside.setdefault(reason, []).append(name)
     notes = [
-        info("column_set_aside", f"Set aside as {reason}: {quoted(names, 12)}.")
+        remark("column_set_aside", f"Set aside as {reason}: {quoted(names, 12)}.")
         for reason, names in aside.items()
     ]
     return usable, notes
@@ -99,7 +100,7 @@ def check_levels(label: str, n_levels: int) -> None:
     if n_levels > MOST_LEVELS:
         raise InferregError(
             f"'{label}' has more than {MOST_LEVELS:,} levels, which is the limit. Leave it out, "
-            "merge its rare levels, or use it as cluster= instead."
+            f"merge its rare levels, or use it as {Remedy('cluster')} instead."
         )
 
 
@@ -119,10 +120,10 @@ def with_levels(
             f"'{factor.label}' has the level {quoted(totals)}, which is fitted as data. If those "
             "rows sum other rows, remove them."
         )
-        notes.append(caution("total_level", message))
+        notes.append(remark("total_level", message))
     if len(levels) == 1:
         message = f"'{factor.label}' is '{levels[0]}' in every row used, so it has no effect."
-        notes.append(caution("single_level", message))
+        notes.append(remark("single_level", message))
     return replace(factor, levels=tuple(levels)), notes
 
 
@@ -137,4 +138,4 @@ def _look_alikes(label: str, levels: Sequence[str]) -> list[Note]:
         f"{'; '.join(alike[:4])}. They are fitted as different levels. If they mean the same, "
         "spell them the same."
     )
-    return [caution("similar_labels", message)] if alike else []
+    return [remark("similar_labels", message)] if alike else []

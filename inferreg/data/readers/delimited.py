@@ -18,12 +18,13 @@ import pyarrow as pa
 import pyarrow.csv
 
 from inferreg.data.cells.values import MISSING_TOKENS
-from inferreg.data.options import ReadOptions
 from inferreg.data.readers.layout import HEAD_ROWS, Layout, drop_non_data, find_layout
 from inferreg.data.sources.parts import Part, Placement, Stored, Wanted
 from inferreg.data.sources.snapshot import Snapshot
 from inferreg.errors import InferregError
-from inferreg.notes import Note, info
+from inferreg.notes import Note, remark
+from inferreg.options.declared import ReadOptions
+from inferreg.options.remedies import Remedy
 
 PART_BYTES = 4 << 20
 _LONGEST_ROW = 64 << 20
@@ -32,8 +33,8 @@ _SEPARATORS = ",;\t|"
 
 def _undecodable(where: str, encoding: str | None) -> InferregError:
     return InferregError(
-        f"{where} is not {encoding or 'UTF-8'} text. Name its encoding with --encoding: the usual "
-        "ones are cp1252 (Excel on Windows), utf-16 (Excel's 'Unicode text') and latin-1."
+        f"{where} is not {encoding or 'UTF-8'} text. Name its encoding with {Remedy('encoding')}: "
+        "the usual ones are cp1252 (Excel on Windows), utf-16 (Excel's 'Unicode text') and latin-1."
     )
 
 
@@ -147,7 +148,7 @@ class TextPart(Part):
             if row.text.startswith("#") or (
                 re.match(r"\W*[^\W\d]", row.text) and not any(self.sep in line for line in after)
             ):
-                notes.append(info("footnote", f"The line '{row.text[:60]}' is left out."))
+                notes.append(remark("footnote", f"The line '{row.text[:60]}' is left out."))
                 return "skip"
             ragged.append(row)
             return "error"
@@ -163,12 +164,12 @@ class TextPart(Part):
             if not ragged:
                 raise InferregError(f"{self.where} cannot be read as a table: {error}") from None
             row_names = ragged[0].actual_columns == len(names) + 1 and ragged[0].text[0] == '"'
+            advice = " If each row starts with its name, give that column a heading."
             raise InferregError(
                 f"In {self.where}, the line '{ragged[0].text[:80]}' has {ragged[0].actual_columns} "
                 f"fields where the header has {len(names)}. Correct the line, put quotes around "
-                f"cells that contain {self.sep!r}, or check --sep and --header-row."
-                + " If each row starts with its name, give that column a heading."
-                * row_names
+                f"cells that contain {self.sep!r}, or check {Remedy('sep')} and "
+                f"{Remedy('header_row')}.{advice if row_names else ''}"
             ) from None
         self._check_quotes(table, content)
         return table, notes
@@ -233,8 +234,8 @@ def text_parts(file: Snapshot, where: str, options: ReadOptions) -> list[TextPar
     layout = find_layout([[], *rows[1:]] if declared else rows, options, where)
     if sep != "," and not options.sep:
         shown = "tabs" if sep == "\t" else f"'{sep}'"
-        note = info("separator", f"Fields in {where} are separated by {shown}. See --sep.")
-        layout = replace(layout, notes=(note, *layout.notes))
+        message = f"Fields in {where} are separated by {shown}. See {Remedy('sep')}."
+        layout = replace(layout, notes=(remark("separator", message), *layout.notes))
     start += sum(len(line.encode()) for line in lines[: ends[layout.first_row]])
     spaced = sep != " " and any(f'{sep} "' in line for line in lines)
     part = TextPart(file, where, layout, sep, spaced, options)

@@ -17,7 +17,6 @@ import pyarrow.compute as pc
 
 from inferreg.arrays import Array
 from inferreg.data.cells.columns import Column, column_notes
-from inferreg.data.options import ReadOptions, read_options
 from inferreg.data.readers.delimited import as_utf8, text_parts
 from inferreg.data.readers.layout import Layout
 from inferreg.data.readers.spreadsheet import read_sheet
@@ -26,7 +25,10 @@ from inferreg.data.sources.source import Chunk, Source
 from inferreg.data.sources.tables import from_columns, table_source
 from inferreg.errors import InferregError, suggestion
 from inferreg.formatting import quoted
-from inferreg.notes import Note, caution, info, warn
+from inferreg.notes import Note, remark, warn
+from inferreg.options.declared import ReadOptions, read_options
+from inferreg.options.docstrings import documented
+from inferreg.options.remedies import addressing
 
 LARGE_BYTES = 32 << 20  # larger data is read again on each pass, not held
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -159,14 +161,14 @@ def _folder_source(folder: Path, options: ReadOptions) -> Source:
                 f"them has {quoted(differing)}."
             )
     listed = quoted((path.relative_to(folder).as_posix() for path in paths), 4)
-    notes = [info("folder", f"The data is {listed}, in that order.")]
+    notes = [remark("folder", f"The data is {listed}, in that order.")]
     inner = (name for path in paths for name in path.relative_to(folder).parts[:-1])
     if keys := sorted({name.partition("=")[0] for name in inner if "=" in name} - {*first.names}):
         message = (
             f"{quoted(keys)} is only in the names of subfolders, so it is not a column. To use "
             "it, pass dask.dataframe.read_parquet(folder) as the data."
         )
-        notes.append(caution("partition_columns", message))
+        notes.append(remark("partition_columns", message))
     return replace(
         first,
         parts=[part for source in sources for part in source.parts],
@@ -194,7 +196,7 @@ def without_totals(source: Source) -> Source:
         return source
     final = max(i for i, size in enumerate(source.sizes) if size)
     sizes = tuple(size - (i == final) for i, size in enumerate(source.sizes))
-    note = caution("totals_row", "The last row is the sum of the rows above it, and is left out.")
+    note = remark("totals_row", "The last row is the sum of the rows above it, and is left out.")
     extras = {name: values[:-1] for name, values in source.extras.items()}
     shorter = replace(source, sizes=sizes, notes=(*source.notes, note), extras=extras)
     return shorter.surveyed([name for name in source.columns if name not in extras])
@@ -226,6 +228,7 @@ def _for_pandas(column: Column, values: Array) -> Any:
     return values.astype(np.int64) if whole else values
 
 
+@documented
 def read_table(
     path: str | os.PathLike[str],
     *,
@@ -244,14 +247,7 @@ def read_table(
     path
         A CSV, TSV (either may be gzipped), Excel, Parquet, Feather or Stata file; a folder of
         CSV or Parquet files; or "-" for standard input.
-    sep, decimal, date_order
-        The field separator, the decimal mark, and "dmy" or "mdy". Found from the data by default.
-    encoding
-        The text encoding, if it is not UTF-8.
-    header_row, sheet
-        The row that holds the column names, counted from 1, and a sheet's name or number.
-    na
-        Further text that means a missing value.
+    {options}
 
     Returns
     -------
@@ -261,20 +257,21 @@ def read_table(
 
     Examples
     --------
-    >>> from inferreg import datasets
-    >>> read_table(datasets._path("penguins"))["body_mass_g"].count().item()
+    >>> from importlib.resources import files
+    >>> read_table(files("inferreg.datasets") / "penguins.csv")["body_mass_g"].count().item()
     342
     """
     given = {"sep": sep, "decimal": decimal, "encoding": encoding, "header_row": header_row}
     options = read_options(given | {"sheet": sheet, "na": na, "date_order": date_order})
-    source = open_source(path, options)
-    source = without_totals(source.surveyed(source.names))
-    parts, columns = list(source.map(_cells)), list(source.columns.values())
+    with addressing("read_table"):
+        source = open_source(path, options)
+        source = without_totals(source.surveyed(source.names))
+        parts, columns = list(source.map(_cells)), list(source.columns.values())
+        notes = [*source.notes, *column_notes(columns)]
     frame = pd.DataFrame(
         {c.name: _for_pandas(c, np.concatenate([p.pop(c.name) for p in parts])) for c in columns}
     )
-    faults = [caution("unreadable_column", column.fault) for column in columns if column.fault]
-    notes = [*source.notes, *column_notes(columns), *faults]
+    notes += [remark("unreadable_column", column.fault) for column in columns if column.fault]
     frame.attrs["notes"] = list(map(str, notes))
     warn(notes)
     return frame

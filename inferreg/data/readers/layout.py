@@ -13,11 +13,12 @@ import pyarrow.compute as pc
 from inferreg.arrays import Array
 from inferreg.data.cells.bulk import matching, read_cells
 from inferreg.data.cells.values import MISSING_TOKENS, PLACEHOLDER, is_value
-from inferreg.data.options import ReadOptions
 from inferreg.data.sources.names import checked_names
 from inferreg.errors import InferregError
 from inferreg.formatting import count
-from inferreg.notes import Note, caution, info
+from inferreg.notes import Note, remark
+from inferreg.options.declared import ReadOptions
+from inferreg.options.remedies import Remedy
 
 HEAD_ROWS = 60  # rows looked at to find the header
 _TOTAL = (
@@ -52,23 +53,23 @@ def find_layout(head: Rows, options: ReadOptions, where: str) -> Layout:
     if not any(map(_filled, head)):
         raise InferregError(f"{where} is empty.")
     if header_row and (header_row > len(head) or not _filled(head[header_row - 1])):
-        raise InferregError(f"--header-row is {header_row}, but that row of {where} is empty.")
+        raise InferregError(f"{Remedy('header_row', header_row)} names an empty row of {where}.")
     at = header_row - 1 if header_row else _find_header(head, where)
     notes = []
     if not header_row and (above := [row for row in head[:at] if _filled(row)]):
         message = (
             f"The column names are taken from row {at + 1} of {where}, leaving out "
             f"{count(len(above), 'row')} above it ('{next(filter(None, above[0]))[:40]}'). "
-            "Pass --header-row to choose another."
+            f"Pass {Remedy('header_row')} to choose another."
         )
-        notes.append(info("title_rows", message))
+        notes.append(remark("title_rows", message))
     first = at + 1
     if _is_units_row(head[first:], options.na):
         cells = ", ".join(filter(None, head[first]))[:60]
         message = (
             f"The row below the column names ({cells}) holds units, not data, and is left out."
         )
-        notes.append(info("units_row", message))
+        notes.append(remark("units_row", message))
         first += 1
     header = _padded(head[at], [row for row in head[first:] if _filled(row) > 1])
     names = [name or f"unnamed_{i}" for i, name in enumerate(header, 1)]
@@ -118,13 +119,13 @@ def _find_header(head: Rows, where: str) -> int:
         ]
         best = max(names, key=lambda i: (_filled(head[i]), i), default=full)
     if 2 * _values(head[best]) > min(_filled(head[best]), 200) and not _counts_up(head[best]):
-        single = most == 2 and len(head[0]) == 1
-        raise InferregError(
+        message = (
             f"{where} seems to have no header: its first row holds values, not column names. "
-            f"Add a row of names, or pass --header-row {best + 1} if those are the names."
-            + " If it is one column with decimal commas, pass --sep ';'."
-            * single
+            f"Add a row of names, or pass {Remedy('header_row', best + 1)} if those are the names."
         )
+        if most == 2 and len(head[0]) == 1:
+            message += f" If it is one column with decimal commas, pass {Remedy('sep', ';')}."
+        raise InferregError(message)
     return best
 
 
@@ -173,17 +174,17 @@ def drop_non_data(table: pa.Table, first: bool, last: bool) -> tuple[pa.Table, l
         cell = table.column(0)[int(rows[-1])].as_py().strip()
         if not re.match(r"```|[#*]|(source|note|notes)\b|\S+( \S+){3}", cell, re.IGNORECASE):
             break
-        notes.append(info("footnote", f"The line '{cell[:60]}' below the table is left out."))
+        notes.append(remark("footnote", f"The line '{cell[:60]}' below the table is left out."))
         keep[rows[-1]], rows = False, rows[:-1]
     for row in _totals(table, keep, named & keep, int(rows[-1]) if last and len(rows) else -1):
         keep[row] = False
         cells = ", ".join(filter(None, (c[row].as_py().strip() for c in table.columns[:4])))
         message = f"The row '{cells[:60]}' summarises other rows, and is left out."
-        notes.append(caution("totals_row", message))
+        notes.append(remark("totals_row", message))
     if not (first and last):
         notes += _unchecked_totals(table, named & keep)
     if not filled[: rows[-1] if len(rows) else 0].all():
-        notes.append(info("blank_rows", "Blank rows in the table are skipped."))
+        notes.append(remark("blank_rows", "Blank rows in the table are skipped."))
     return (table if keep.all() else table.filter(keep)), notes
 
 
@@ -195,7 +196,7 @@ def _unchecked_totals(table: pa.Table, named: Array) -> list[Note]:
         f"A row named '{_total_name(table, int(named.argmax()))}' is fitted as data: the file is "
         "too large to check whether it summarises other rows. If it does, remove it."
     )
-    return [caution("unchecked_total", message)]
+    return [remark("unchecked_total", message)]
 
 
 def _total_name(table: pa.Table, row: int) -> str:

@@ -8,13 +8,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet
 
-from inferreg.data.options import ReadOptions
 from inferreg.data.sources.names import checked_names
 from inferreg.data.sources.parts import Part, Placement, Stored, Wanted
 from inferreg.data.sources.snapshot import Snapshot, decoding
 from inferreg.data.sources.source import Source
 from inferreg.data.sources.tables import data_names, declares_levels, table_source
 from inferreg.notes import Note
+from inferreg.options.declared import ReadOptions
 
 PART_VALUES = 1 << 20
 _LAG = 8  # how many parts one thread may fall behind another

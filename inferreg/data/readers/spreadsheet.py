@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks, brought to text so that one set of rules reads every table."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,13 @@ import pyarrow as pa
 
 from inferreg.data.cells.raw import label_of
 from inferreg.data.cells.values import READERS, is_value
-from inferreg.data.options import ReadOptions
 from inferreg.data.readers.layout import HEAD_ROWS, Layout, drop_non_data, find_layout
 from inferreg.data.sources.snapshot import decoding
 from inferreg.errors import InferregError
 from inferreg.formatting import quoted
-from inferreg.notes import Note, info
+from inferreg.notes import Note, remark
+from inferreg.options.declared import ReadOptions
+from inferreg.options.remedies import Remedy
 
 
 def _text(cell: Any) -> str:
@@ -38,7 +40,7 @@ def _text_numbers(names: Sequence[str], stored: list[list[Any]]) -> list[Note]:
         and {READERS["."](cell.strip()) is None for cell in column if cell} == {False}
     ]
     message = f"Numbers stored as text in {quoted(found)} are read as numbers."
-    return [info("numbers_as_text", message)] if found else []
+    return [replace(remark("numbers_as_text", message), severity="info")] if found else []
 
 
 def read_sheet(path: Path, where: str, options: ReadOptions) -> tuple[pa.Table, Layout, list[Note]]:
@@ -59,8 +61,8 @@ def read_sheet(path: Path, where: str, options: ReadOptions) -> tuple[pa.Table, 
             sheet = names[0]
         else:
             sheet = next((name for name in names if _holds_a_table(cells(name))), names[0])
-            message = f"Of the sheets {quoted(names)}, '{sheet}' is read. Pass --sheet for another."
-            notes.append(info("sheet", message))
+            message = f"Of the sheets {quoted(names)}, '{sheet}' is read."
+            notes.append(remark("sheet", f"{message} Pass {Remedy('sheet')} for another."))
         stored = cells(sheet)
     rows = [list(map(_text, row)) for row in stored]
     layout = find_layout(rows[: HEAD_ROWS + (options.header_row or 0)], options, where)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from inferreg.errors import InferregError, suggestion
 from inferreg.formatting import quoted
+from inferreg.options.remedies import Remedy
 
 
 def _loose(name: str) -> str:
@@ -37,9 +38,10 @@ class Names:
             return found
         advice = suggestion(name, self.all) or f" The columns are {quoted(self.all, 10)}."
         if row := self._rows.get(_loose(name)):
-            hint += f" If the column names are in row {row} of the file, pass --header-row {row}."
+            remedy = Remedy("header_row", row)
+            hint += f" If the column names are in row {row} of the file, pass {remedy}."
         if len(self.all) == 1 and len(self.all[0].split()) > 1:
-            hint += " If spaces separate the file's columns, pass --sep space."
+            hint += f" If spaces separate the file's columns, pass {Remedy('sep', 'space')}."
         raise InferregError(f"There is no column '{name}'.{advice}{hint}")
 
 

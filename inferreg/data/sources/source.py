@@ -17,11 +17,12 @@ from inferreg.data.cells.columns import Column, Context, only_forms, settle
 from inferreg.data.cells.raw import Raw, blanked, label_of, plain_numbers, raw_column, without_codes
 from inferreg.data.cells.survey import Survey, Tally, survey_part
 from inferreg.data.cells.values import MISSING_TOKENS
-from inferreg.data.options import ReadOptions
 from inferreg.data.sources.on_dask import on_dask
 from inferreg.data.sources.parts import Part, Stored, Wanted
 from inferreg.errors import InferregError
 from inferreg.notes import Note
+from inferreg.options.declared import ReadOptions
+from inferreg.options.remedies import with_audience
 from inferreg.parallel import in_order
 
 T = TypeVar("T")
@@ -148,6 +149,7 @@ class Source:
 
     def _run(self, pairs: Sequence[tuple[Callable[[Part], T], Part]]) -> Iterator[T]:
         """Each task on its part."""
+        pairs = [(with_audience(task), part) for task, part in pairs]
         if self.on_cluster:
             yield from on_dask(pairs)
             return

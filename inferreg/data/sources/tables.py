@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from inferreg.data.options import ReadOptions
 from inferreg.data.sources.names import checked_names
 from inferreg.data.sources.parts import Part, Placement, Stored, Wanted
 from inferreg.data.sources.source import Source
 from inferreg.errors import InferregError
 from inferreg.notes import Note
+from inferreg.options.declared import ReadOptions
 
 _PART_VALUES = 1 << 23  # parts of a table in memory are views, so they can be large
 

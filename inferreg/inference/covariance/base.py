@@ -5,15 +5,14 @@ of every sandwich is the identity.
 """
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from inferreg.arrays import Array, row_squares
-from inferreg.errors import InferregError, choice, whole_number
+from inferreg.errors import InferregError
 from inferreg.notes import Note
-
-KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "CR1", "CR2", "HAC")
+from inferreg.options.remedies import Remedy
 
 
 @dataclass(frozen=True)
@@ -21,20 +20,28 @@ class CovarianceChoice:
     kind: str = "classical"
     lags: int | None = None
 
+    @property
+    def robust(self) -> bool:
+        return self.kind != "classical"
+
+    @property
+    def clustered(self) -> bool:
+        return self.kind in ("CR1", "CR2")
+
     @classmethod
-    def checked(cls, cov: Any, lags: Any, ways: int) -> "CovarianceChoice":
+    def checked(cls, cov: str | None, lags: int | None, ways: int) -> "CovarianceChoice":
         """`ways` is the number of cluster columns."""
-        implied = "CR1" if ways else "classical" if lags is None else "HAC"
-        kind = choice("cov", implied if cov is None else cov, KINDS)
-        if kind.startswith("CR") and not ways:
-            raise InferregError(f"cov='{kind}' needs cluster=, the column that names the groups.")
-        if ways and not kind.startswith("CR"):
-            raise InferregError(f"cov='{kind}' would ignore the clusters. Use 'CR1' or 'CR2'.")
-        if kind == "CR2" and ways > 1:
-            raise InferregError("CR2 is for one cluster column. Use cov='CR1' for two.")
-        if lags is not None and kind != "HAC":
-            raise InferregError(f"lags belongs to cov='HAC', not to cov='{kind}'.")
-        return cls(kind, None if lags is None else whole_number("lags", lags, 0))
+        chosen = cls(cov or ("CR1" if ways else "classical" if lags is None else "HAC"), lags)
+        asked = Remedy("cov", chosen.kind)
+        if chosen.clustered and not ways:
+            raise InferregError(f"{asked} needs {Remedy('cluster')}, the column of the groups.")
+        if ways and not chosen.clustered:
+            raise InferregError(f"{asked} would ignore the clusters. Use CR1 or CR2.")
+        if chosen.kind == "CR2" and ways > 1:
+            raise InferregError(f"CR2 is for one cluster column. For two: {Remedy('cov', 'CR1')}.")
+        if lags is not None and chosen.kind != "HAC":
+            raise InferregError(f"lags belongs to {Remedy('cov', 'HAC')}, not to {asked}.")
+        return chosen
 
 
 class DegreesOfFreedom(Protocol):

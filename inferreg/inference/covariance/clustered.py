@@ -14,7 +14,8 @@ from inferreg.formatting import quoted
 from inferreg.inference.covariance.base import Covariance
 from inferreg.inference.covariance.cr2 import bias_reduced
 from inferreg.inference.covariance.scores import Whitened, cluster_products, sum_by
-from inferreg.notes import Note, caution
+from inferreg.notes import Note, remark
+from inferreg.options.remedies import Remedy
 from inferreg.solvers.least_squares import LeastSquares
 
 _FEW_CLUSTERS = 30
@@ -83,18 +84,18 @@ def _thin_term_notes(
             "clustered standard error misses that cluster's noise and is far too small. Treat it "
             "as a control, and do not test it."
         )
-        notes.append(caution("term_within_cluster", message))
+        notes.append(remark("term_within_cluster", message))
     variances = pulls[0] ** 2 + pulls[1]
     effective = (variances.sum(axis=1) ** 2 / (variances**2).sum(axis=1)).min(axis=0)
     thin = (effective < _FEWEST_EFFECTIVE[kind]) & ~confined
     if thin.any() and min(way.size for way in design.clusters) > 4:
-        remedy = "Use CR2 if two or more clusters do. " * (kind == "CR1")
+        remedy = "Use CR2 if two or more clusters do. " if kind == "CR1" else ""
         message = (
             f"A few clusters decide the estimate of {quoted(names[thin], 4)} (in effect, "
             f"{effective[thin].min():.1f}), so its {kind} standard error can be far too small. "
             f"{remedy}If one cluster alone holds a level or a treatment, no clustered test exists."
         )
-        notes.append(caution("few_effective_clusters", message))
+        notes.append(remark("few_effective_clusters", message))
     return notes
 
 
@@ -117,15 +118,15 @@ def clustered(design: Design, fit: LeastSquares, base: Covariance) -> tuple[Cova
                 "The two-way covariance is not positive semi-definite: some combinations of "
                 "coefficients get a negative variance, shown as NaN. Cluster one way instead."
             )
-            notes.append(caution("covariance_not_psd", message))
+            notes.append(remark("covariance_not_psd", message))
     if fewest.size < (_FEW_CLUSTERS if base.kind == "CR1" else 5):
-        remedy = "Use CR2 (--cov CR2), which" if len(ways) == 1 else "One-way CR2"
+        remedy = f"Use CR2 ({Remedy('cov', 'CR2')}), which" if len(ways) == 1 else "One-way CR2"
         message = f"There are only {fewest.size} clusters of '{fewest.name}', so " + (
             f"CR1 intervals tend to be too narrow. {remedy} is made for few clusters."
             if base.kind == "CR1"
             else "even CR2 intervals are rough. More clusters are the only remedy."
         )
-        notes.append(caution("few_clusters", message))
+        notes.append(remark("few_clusters", message))
     notes += _thin_term_notes(design, fit, base.kind, reach, pulls)
     label = f"{base.kind}, clustered by " + " and ".join(f"{w.name} ({w.size:,})" for w in ways)
     result = replace(base, label=label, df=fewest.size - 1, meat=meat, satterthwaite=degrees)

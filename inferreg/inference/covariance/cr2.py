@@ -18,6 +18,7 @@ from inferreg.arrays import Array
 from inferreg.data.design.blocks import Block, Design
 from inferreg.errors import InferregError
 from inferreg.inference.covariance.scores import Whitened
+from inferreg.options.remedies import Remedy
 from inferreg.solvers.least_squares import LeastSquares
 
 _MOST_VALUES = 5e7
@@ -86,7 +87,7 @@ def bias_reduced(design: Design, fit: LeastSquares) -> tuple[Array, Satterthwait
     if min(fit.n, design.clusters[0].size * width) * width > _MOST_VALUES:
         raise InferregError(
             f"CR2 with {design.clusters[0].size:,} clusters and {k:,} coefficients needs too much "
-            "memory. With this many clusters, use cov='CR1'."
+            f"memory. With this many clusters, use {Remedy('cov', 'CR1')}."
         )
     clusters: dict[int, Array] = {}
     for part in design.map(partial(_cluster_rows, fit, fit.weight / fit.n)):

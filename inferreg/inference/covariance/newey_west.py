@@ -12,7 +12,8 @@ from inferreg.errors import InferregError
 from inferreg.formatting import count, quoted
 from inferreg.inference.covariance.base import Covariance
 from inferreg.inference.covariance.scores import Whitened
-from inferreg.notes import Note, caution, info
+from inferreg.notes import Note, remark
+from inferreg.options.remedies import Remedy
 from inferreg.solvers.least_squares import LeastSquares
 
 
@@ -67,7 +68,7 @@ def _persistence_notes(
     names, worst = np.array(design.encoding.coefficient_names)[fit.kept], rho.max()
     better = math.ceil(1.1447 * (fit.n * (2 * worst / (1 - worst**2)) ** 2) ** (1 / 3))
     remedy = (
-        f"Try lags={better}."
+        f"Try {Remedy('lags', better)}."
         if lags < better <= fit.n / 4
         else "The series is too short for more lags: take differences, or add the lagged response."
     )
@@ -75,14 +76,16 @@ def _persistence_notes(
         f"The serial correlation (up to {worst:.2f}) outlasts {count(lags, 'lag')}, so the "
         f"Newey-West standard errors of {quoted(names[missed > 0.4], 4)} are too small. {remedy}"
     )
-    return [caution("too_few_lags", message)]
+    return [remark("too_few_lags", message)]
 
 
 def newey_west(
     design: Design, fit: LeastSquares, base: Covariance, lags: int | None
 ) -> tuple[Covariance, Whitened]:
-    how = "" if lags is not None else " (by the rule 4 (n/100)^(2/9); set lags for another)"
-    lags = math.floor(4 * (fit.n / 100) ** (2 / 9)) if lags is None else lags
+    how = ""
+    if lags is None:
+        lags = math.floor(4 * (fit.n / 100) ** (2 / 9))
+        how = f" (by the rule 4 (n/100)^(2/9); set {Remedy('lags')} for another)"
     if lags >= fit.n:
         raise InferregError(f"lags is {lags:,}, but must be less than the {fit.n:,} rows.")
     series, one_lag, no_lag, heavy = design.total(partial(_series, fit, lags))
@@ -92,11 +95,11 @@ def newey_west(
         f"small-sample correction. The rows are taken as one series in their given order{gaps}."
     )
     label = f"Newey-West (HAC, {count(lags, 'lag')})"
-    notes = [info("hac", message), *_persistence_notes(design, fit, lags, one_lag.meat, no_lag)]
+    notes = [remark("hac", message), *_persistence_notes(design, fit, lags, one_lag.meat, no_lag)]
     if lags > fit.n / 4:
         message = (
             f"With {count(lags, 'lag')} for only {fit.n:,} rows, Newey-West errors are too small. "
             "Use fewer lags."
         )
-        notes.append(caution("too_many_lags", message))
+        notes.append(remark("too_many_lags", message))
     return replace(base, meat=series.meat, label=label, notes=tuple(notes)), heavy

@@ -12,7 +12,7 @@ from inferreg.inference.covariance.base import Covariance, CovarianceChoice
 from inferreg.inference.covariance.clustered import clustered
 from inferreg.inference.covariance.newey_west import newey_west
 from inferreg.inference.covariance.scores import Whitened
-from inferreg.notes import Note, caution
+from inferreg.notes import Note, remark
 from inferreg.solvers.least_squares import LeastSquares
 
 _LEVERAGE_POWER = {"HC0": 0, "HC1": 0, "HC2": 0.5, "HC3": 1}
@@ -59,7 +59,7 @@ def _fragility_notes(
             f"(leverage 1, as for a level with one row), so {result.kind} standard errors do not "
             f"exist for {quoted(names[unseen], 4)}. Merge rare levels, or use classical errors."
         )
-        notes.append(caution("leverage_one", message))
+        notes.append(remark("leverage_one", message))
     shares = ratio((t @ heavy.u.T) ** 2, row_squares(t)[:, None])
     if fit.rss and np.any(fragile := (row_squares(shares) > 1 / 4) & ~unseen):
         message = (
@@ -67,10 +67,10 @@ def _fragility_notes(
             f"so its {result.kind} standard error can be far too small. Merge rare levels, or "
             "compare with the classical error."
         )
-        notes.append(caution("few_rows_for_robust", message))
+        notes.append(remark("few_rows_for_robust", message))
     if np.any(null := np.isnan(result.variances(t)) & ~unseen):
         message = (
             f"The {result.kind} variance of {quoted(names[null], 4)} is not positive: shown as NaN."
         )
-        notes.append(caution("variance_undefined", message + " Use another covariance."))
+        notes.append(remark("variance_undefined", message + " Use another covariance."))
     return notes

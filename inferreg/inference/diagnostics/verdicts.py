@@ -19,7 +19,8 @@ from inferreg.inference.diagnostics.influence import (
 from inferreg.inference.diagnostics.residual_tests import Outcome, ResidualTests
 from inferreg.inference.hypotheses import term_columns
 from inferreg.inference.regression import Regression
-from inferreg.notes import Note, caution
+from inferreg.notes import Note, remark
+from inferreg.options.remedies import Remedy
 
 _CLEAR = 0.01  # a p-value
 # The sizes at which a departure matters; see `residual_tests` for how each is measured.
@@ -42,7 +43,7 @@ class Diagnostic:
 
     def notes(self) -> list[Note]:
         message = f"{self.finding} {self.consequence} {self.remedy}"
-        return [caution(self.code, message)] if self.verdict == "problem" else []
+        return [remark(self.code, message)] if self.verdict == "problem" else []
 
     def found(self, verdict: str, finding: str, consequence: str, remedy: str) -> "Diagnostic":
         return replace(
@@ -87,7 +88,8 @@ def _log_may_help(regression: Regression, tests: ResidualTests) -> bool:
 
 
 def _linearity(regression: Regression, tests: ResidualTests) -> Diagnostic:
-    curve, log = tests.curvature, "the log of the response, " * _log_may_help(regression, tests)
+    curve = tests.curvature
+    log = "the log of the response, " if _log_may_help(regression, tests) else ""
     passed = _passed("nonlinearity", "Straight-line form", curve, "The residuals show no curve.")
     return passed.judged(
         curve.size > _CURVE,
@@ -100,8 +102,8 @@ def _linearity(regression: Regression, tests: ResidualTests) -> Diagnostic:
 
 def _variance(regression: Regression, tests: ResidualTests) -> Diagnostic:
     tried = [tests.by_predictors, tests.by_fitted]
-    log = ", or the log of the response" * _log_may_help(regression, tests)
-    remedy = f"Use robust errors (--cov HC3){log}."
+    log = ", or the log of the response" if _log_may_help(regression, tests) else ""
+    remedy = f"Use robust errors ({Remedy('cov', 'HC3')}){log}."
     if regression.design.weights is not None:
         tried.append(tests.by_weights)
         remedy = f"The weights do not act as inverse variances. {remedy}"
@@ -112,9 +114,10 @@ def _variance(regression: Regression, tests: ResidualTests) -> Diagnostic:
     passed = _passed(
         "unequal_variance", "Equal variance", spread, "The noise shows no change in size."
     )
+    larger = "much larger" if spread.size > 1 else "larger"
     result = passed.judged(
         spread.size > _SPREAD,
-        f"The noise is {'much ' * int(spread.size > 1)}larger for some rows than for others: its "
+        f"The noise is {larger} for some rows than for others: its "
         f"variance changes with {spread.where}.",
         "The usual intervals can be too narrow or too wide.",
         remedy,
@@ -147,20 +150,17 @@ def _independence(regression: Regression, tests: ResidualTests) -> Diagnostic:
     passed = _passed(
         "serial_correlation", "Independent rows", serial, "Neighbouring rows show no link."
     )
-    sorting = " The rows are in order of the response, and sorting alone can cause this."
-    result = passed.judged(
-        abs(serial.size) > _SERIAL,
-        f"Neighbouring rows miss the fit in {'the same' if serial.size > 0 else 'opposite'} "
-        f"direction{'s' * (serial.size <= 0)} (correlation {serial.size:.2f})."
-        + sorting
-        * tests.sorted_by_response,
-        "If the rows are in time order or in groups, the intervals are wrong.",
-        "Use more lags (--lags), or take differences."
-        if regression.choice.kind == "HAC"
-        else "Use --cov HAC for a series, or --cluster for groups.",
-    )
+    way = "the same direction" if serial.size > 0 else "opposite directions"
+    finding = f"Neighbouring rows miss the fit in {way} (correlation {serial.size:.2f})."
+    if tests.sorted_by_response:
+        finding += " The rows are in order of the response, and sorting alone can cause this."
+    remedy = f"Use {Remedy('cov', 'HAC')} for a series, or {Remedy('cluster')} for groups."
+    if regression.choice.kind == "HAC":
+        remedy = f"Use more lags ({Remedy('lags')}), or take differences."
+    consequence = "If the rows are in time order or in groups, the intervals are wrong."
+    result = passed.judged(abs(serial.size) > _SERIAL, finding, consequence, remedy)
     across = tests.serial_across_clusters
-    within = regression.choice.kind.startswith("CR") and (
+    within = regression.choice.clustered and (
         abs(across.size) <= _SERIAL or not across.p_value < _CLEAR
     )
     lagged = regression.choice.kind == "HAC" and not any(

@@ -13,7 +13,7 @@ import numpy as np
 from inferreg.arrays import Array, row_squares
 from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.folds import Folds
-from inferreg.notes import Note, caution, info
+from inferreg.notes import Note, remark
 from inferreg.tuning.nested import Procedure
 from inferreg.tuning.pieces import Pieces
 
@@ -177,8 +177,8 @@ def calibrate(
             f"Calibration {how}, but the rows are not exchangeable, so the conformal guarantee "
             "does not hold and coverage is approximate."
         )
-        notes.append(caution("conformal_approximate", message))
+        notes.append(remark("conformal_approximate", message))
     elif not folds.random:
         message = "The conformal guarantee holds only if the given folds were drawn at random."
-        notes.append(info("conformal_given_folds", message))
+        notes.append(remark("conformal_given_folds", message))
     return Conformal(tuple(map(rows.member, np.unique(rows.split))), tuple(notes))

@@ -10,13 +10,15 @@ import pandas as pd
 from inferreg.arrays import Array, root
 from inferreg.data.design.new_rows import NewBlock, new_rows
 from inferreg.data.formula.encoding import Encoding
-from inferreg.errors import InferregError, choice, confidence_level
+from inferreg.errors import InferregError
 from inferreg.formatting import count, level_text
 from inferreg.inference.covariance.base import Covariance
 from inferreg.inference.prediction.conformal import Conformal
 from inferreg.inference.regression import Regression
 from inferreg.inference.tables import critical_value
-from inferreg.notes import Note, caution
+from inferreg.notes import Note, remark
+from inferreg.options.checks import choice, confidence_level
+from inferreg.options.remedies import Remedy
 
 KINDS = ("mean", "observation", "conformal", "conformal_scaled")
 
@@ -99,8 +101,8 @@ class Predictor:
         kind, level = kind and choice("kind", kind, KINDS), confidence_level(level)
         if kind in KINDS[:2] and self.geometry is None:
             raise InferregError(
-                f"kind='{kind}' is for mle and ols. A penalised or selected model is biased, so "
-                "use kind='conformal' or 'conformal_scaled'."
+                f"{Remedy('kind', kind)} is for mle and ols. A penalised or selected model is "
+                f"biased, so use {Remedy('kind', KINDS[2])} or {Remedy('kind', KINDS[3])}."
             )
         conformal = self.conformal() if kind in KINDS[2:] else None
         rows = new_rows(self.encoding, new, read, self._weights(kind, weights))
@@ -120,21 +122,21 @@ class Predictor:
                 f"No prediction (NaN) for {count(broken, 'row')} in which an aliased column does "
                 "not follow from the others as it did in the fit. Ridge can predict such rows."
             )
-            notes.append(caution("not_estimable", message))
+            notes.append(remark("not_estimable", message))
         if kind == "observation" and self.geometry and self.geometry.meat is not None:
             message = (
                 "An interval for a new row assumes Gaussian noise of one size, whatever the "
-                "covariance. Where the noise is unequal, use kind='conformal_scaled'."
+                f"covariance. Where the noise is unequal, use {Remedy('kind', 'conformal_scaled')}."
             )
-            notes.append(caution("observation_assumes_equal_noise", message))
+            notes.append(remark("observation_assumes_equal_noise", message))
         if conformal and np.isinf(table["low"]).any():
             message = f"There are too few rows for a finite {level_text(level)} conformal interval."
-            notes.append(caution("conformal_infinite", f"{message} Lower the level."))
+            notes.append(remark("conformal_infinite", f"{message} Lower the level."))
         if kind and (lost := int((table["low"].isna() & table["prediction"].notna()).sum())):
             message = (
                 f"No interval (NaN) for {count(lost, 'row')}: no weight, or no robust variance."
             )
-            notes.append(caution("interval_undefined", message))
+            notes.append(remark("interval_undefined", message))
         return table.astype({"outside": bool}), notes
 
     def _weights(self, kind: str | None, given: Any) -> Any:
@@ -142,7 +144,7 @@ class Predictor:
             return None
         if given is None and self.weights == "":
             raise InferregError(
-                "The fit is weighted, so pass weights= for the new rows (1 will do)."
+                f"The fit is weighted, so pass {Remedy('weights')} for the new rows."
             )
         return self.weights if given is None else given
 

@@ -16,11 +16,13 @@ from inferreg.inference.regression import NoMaximum, Regression, regress
 from inferreg.inference.selection.debiased import Scores, debias, is_exact, node_scores
 from inferreg.inference.selection.polyhedral import polyhedral
 from inferreg.inference.tables import estimates_table, explained, with_adjusted_p
-from inferreg.notes import Note, caution
+from inferreg.notes import Note, remark
+from inferreg.options.remedies import Remedy
 from inferreg.parallel import in_order
 from inferreg.solvers.problem import Scaling
-from inferreg.tuning.lambdas import Penalty, Tuned
+from inferreg.tuning.lambdas import LambdaSearch, Tuned
 from inferreg.tuning.paths import fit_path
+from inferreg.tuning.penalties import LASSO
 from inferreg.tuning.pieces import Pieces, divide
 
 _FULL = "each term's coefficient in the full model, with every term present."
@@ -37,7 +39,7 @@ class Selection:
     """A penalised fit, as the methods here need it."""
 
     design: Design
-    penalty: Penalty
+    search: LambdaSearch
     tuned: Tuned
     weight: float  # the sum of the weights
     seed: int
@@ -63,7 +65,7 @@ class Selection:
             return self.full.fit.rss / self.full.fit.df_resid, self.full.fit.df_resid
         path, index = self.tuned.path, self.tuned.index
         problem, n = path.problem, self.design.n_obs
-        if path.l1_ratio == 0:
+        if not path.penalty.selects:
             # The trace of (I - H)², so that the estimate errs upwards even as ridge interpolates.
             values, lam = problem.spectrum[0], self.tuned.lam
             df = n - problem.free_df - len(values) + float(np.sum((lam / (values + lam)) ** 2))
@@ -76,22 +78,23 @@ class Selection:
         return self.weight * float(problem.mean_squares(path.b[[index]])[0]) / df, df
 
     @cached_property
-    def _refit(self) -> Array:
+    def refit(self) -> Array:
         return self.tuned.path.problem.refit(np.flatnonzero(self.tuned.b))
 
     @property
     def _is_exact_fit(self) -> bool:
         problem = self.tuned.path.problem
-        return bool(problem.mean_squares(self._refit[None])[0] <= _ROUNDING * problem.yy)
+        return bool(problem.mean_squares(self.refit[None])[0] <= _ROUNDING * problem.yy)
 
     def dependence_ignored(self, what: str) -> list[Note]:
         """A caution if the user said that rows depend on each other, by clusters or by folds."""
         start = f"The {what} treat rows as independent, so"
         if self.design.clusters:
             message = "with clusters they may be far too small. For clustered errors, use ols."
-            return [caution("clusters_ignored", f"{start} {message}")]
-        message = "for a series in time they may be far too small. Use ols with cov='HAC'."
-        return [caution("time_order_ignored", f"{start} {message}")] if self.in_time_order else []
+            return [remark("clusters_ignored", f"{start} {message}")]
+        remedy = Remedy("cov", "HAC")
+        message = f"for a series in time they may be far too small. Use ols with {remedy}."
+        return [remark("time_order_ignored", f"{start} {message}")] if self.in_time_order else []
 
     def debiased(
         self, level: float, sigma: float | None, scores: Scores | None = None
@@ -112,9 +115,9 @@ class Selection:
             if full.covariance.meat is None:
                 notes += self.dependence_ignored("debiased errors")
         else:
-            start = self._plain_lasso
+            start = self.plain_lasso
             problem, (variance, df) = start.tuned.path.problem, start.noise(sigma)
-            b = start.tuned.b if variance else start._refit
+            b = start.tuned.b if variance else start.refit
             estimate, error = debias(problem, scores or self.scores, b, variance / self.weight)
             table = estimates_table(
                 names, estimate * problem.unscale, error * problem.unscale, df, level
@@ -131,29 +134,29 @@ class Selection:
     @cached_property
     def scores(self) -> Scores:
         """They depend on X alone, so a report's audit uses them again."""
-        return node_scores(self._plain_lasso.tuned.path.problem)
+        return node_scores(self.plain_lasso.tuned.path.problem)
 
     @cached_property
-    def _plain_lasso(self) -> "Selection":
+    def plain_lasso(self) -> "Selection":
         """The standardised lasso of least held-out error, which leaves least bias to remove.
 
         Cross-validation now and then picks a fit that all but interpolates, whose residuals are
         far smaller than the noise. So the path stops before it has used up too many rows.
         """
-        penalty, tuned = Penalty((1.0,), Scaling(self.design.encoding.intercept)), self.tuned
-        if not tuned.curve or replace(self.penalty, rule="min") != penalty:
-            tuned = penalty.tune(divide(self.design, random_folds(self.design, 10, self.seed)))
+        search, tuned = LambdaSearch((LASSO,), Scaling(self.design.encoding.intercept)), self.tuned
+        if not tuned.curve or replace(self.search, rule="min") != search:
+            tuned = search.tune(divide(self.design, random_folds(self.design, 10, self.seed)))
         assert tuned.curve
         sizes = np.count_nonzero(tuned.path.b[: tuned.curve.minimum + 1], axis=1)
         index = int(np.flatnonzero(sizes <= _MOST_SELECTED * self.design.n_obs)[-1])
-        return replace(self, penalty=penalty, tuned=replace(tuned, index=index))
+        return replace(self, search=search, tuned=replace(tuned, index=index))
 
     def polyhedral(self, level: float, sigma: float | None) -> tuple[pd.DataFrame, list[Note]]:
         if not self.tuned.is_lasso or not self.tuned.lam:
             raise InferregError(
-                "method='polyhedral' is for the plain lasso. Use 'debiased' or 'split'."
+                f"{Remedy('method', 'polyhedral')} is for the plain lasso. Use debiased or split."
             )
-        variance, df = (self if self.full or sigma else self._plain_lasso).noise(sigma)
+        variance, df = (self if self.full or sigma else self.plain_lasso).noise(sigma)
         if not variance:
             raise InferregError("The data has no noise, so there is nothing to infer.")
         problem = self.tuned.path.problem
@@ -165,17 +168,17 @@ class Selection:
         notes = self.dependence_ignored("polyhedral errors")
         if self.tuned.curve:
             message = (
-                "Lambda was cross-validated on the same rows, so these intervals are approximate."
+                "Lambda was cross-validated on the same rows, so these intervals are approximate. "
+                f"Fix {Remedy('lam')}, or use {Remedy('method', 'split')}."
             )
-            notes.append(
-                caution("polyhedral_approximate", f"{message} Fix lam, or use method='split'.")
-            )
+            notes.append(remark("polyhedral_approximate", message))
         if df < _FEW_DF:
             message = (
                 f"Sigma is estimated on only {df:.0f} degrees of freedom but treated as known, so "
-                "these intervals are too narrow. Give sigma, or use method='debiased'."
+                f"these intervals are too narrow. Give {Remedy('sigma')}, or use "
+                f"{Remedy('method', 'debiased')}."
             )
-            notes.append(caution("polyhedral_approximate", message))
+            notes.append(remark("polyhedral_approximate", message))
         assumptions = (
             f"{_NOISE}; a lambda fixed in advance (approximate if it was cross-validated); and a "
             f"known sigma ({'given' if sigma else 'estimated here'}). Very long or infinite ends "
@@ -185,7 +188,7 @@ class Selection:
 
     def split(self, level: float, sigma: float | None) -> tuple[pd.DataFrame, list[Note]]:
         pieces = halves(self.design, self.seed)
-        table = split_intervals(pieces, self.penalty, level, sigma)[1]
+        table = split_intervals(pieces, self.search, level, sigma)[1]
         notes = self.dependence_ignored("split errors")
         notes += _undefined(table, "is constant or redundant in the half that estimates")
         notes += _noiseless(table)
@@ -199,7 +202,7 @@ class Selection:
     def stability(self) -> pd.DataFrame:
         """Meinshausen and Bühlmann (2010), over Shah and Samworth's (2013) complementary halves."""
         path, curve = self.tuned.path, self.tuned.curve
-        if not path.l1_ratio:
+        if not path.penalty.selects:
             raise InferregError("Ridge selects every term, so it has no selection frequencies.")
         lam = path.lambdas[[curve.one_se if curve else self.tuned.index]]
         folds = random_folds(self.design, 40, self.seed)
@@ -208,12 +211,12 @@ class Selection:
         orders = [rng.permutation(folds.size).tolist() for _ in range(_HALVINGS)]
 
         def selected(training: list[int]) -> Array:
-            problem = pieces.problem(training, self.penalty.scaling)
-            return fit_path(problem, lam, path.l1_ratio).b[0] != 0
+            problem = pieces.problem(training, self.search.scaling)
+            return fit_path(problem, lam, path.penalty).b[0] != 0
 
         samples = [order[at : at + half] for order in orders for at in (0, half)]
         frequency = np.mean(list(in_order(selected, samples, pieces.worth_threads)), axis=0)
-        penalized = np.setdiff1d(np.arange(self.design.width), self.penalty.scaling.free)
+        penalized = np.setdiff1d(np.arange(self.design.width), self.search.scaling.free)
         frequency, names = frequency[penalized], np.array(self.design.encoding.names)[penalized]
         bound = ratio(frequency.sum() ** 2, np.maximum(2 * frequency - 1, 0) * len(names))
         return explained(
@@ -246,7 +249,7 @@ def _undefined(table: pd.DataFrame, cause: str) -> list[Note]:
         f"No interval (NaN) for {count(len(terms), 'term')} ({quoted(terms, 3)}): each {cause}. "
         "Drop or merge such terms."
     )
-    return [caution("interval_undefined", message)]
+    return [remark("interval_undefined", message)]
 
 
 def _noiseless(table: pd.DataFrame) -> list[Note]:
@@ -254,7 +257,7 @@ def _noiseless(table: pd.DataFrame) -> list[Note]:
         "The fit is exact: there is no noise, so there are no p-values. Check whether the "
         "response is constant, or was calculated from the predictors."
     )
-    return [caution("exact_fit", message)] if (table["std_error"] == 0).any() else []
+    return [remark("exact_fit", message)] if (table["std_error"] == 0).any() else []
 
 
 def halves(design: Design, seed: int) -> Pieces:
@@ -265,24 +268,24 @@ def halves(design: Design, seed: int) -> Pieces:
 
 
 def split_intervals(
-    pieces: Pieces, penalty: Penalty, level: float, sigma: float | None = None
+    pieces: Pieces, search: LambdaSearch, level: float, sigma: float | None = None
 ) -> tuple[Array, pd.DataFrame]:
     """The columns selected on the first half of the pieces, and their table from the second."""
-    if not any(penalty.l1_ratios):
+    if not any(penalty.selects for penalty in search.penalties):
         raise InferregError("Ridge selects every term, so there is nothing to split for.")
     half = pieces.folds.size // 2
-    tuned = penalty.tune(pieces, pieces.everything[:half])
+    tuned = search.tune(pieces, pieces.everything[:half])
     # Raise lambda until the other half has rows to spare. That takes no look at its responses.
     spare = pieces.counts[half:].sum() - tuned.path.problem.free_df
     room = np.count_nonzero(tuned.path.b[: tuned.index + 1], axis=1) <= spare - max(spare / 4, 2)
     b = tuned.path.b[np.flatnonzero(room)[-1]] if room.any() else tuned.b
-    columns = np.union1d(np.flatnonzero(b), penalty.scaling.free).astype(int)
+    columns = np.union1d(np.flatnonzero(b), search.scaling.free).astype(int)
     fit = pieces.least_squares(pieces.everything[half:], columns)
     names = [pieces.design.encoding.names[j] for j in columns]
     if fit.df_resid < 1:
         raise InferregError(
             f"Half of the rows cannot estimate the {len(names)} selected terms "
-            f"({quoted(names, 3)}). Use a larger lambda, or method='debiased'."
+            f"({quoted(names, 3)}). Use a larger lambda, or {Remedy('method', 'debiased')}."
         )
     variance, df = (fit.rss / fit.df_resid, fit.df_resid) if sigma is None else (sigma**2, np.inf)
     # A column that stays in place of a redundant one carries its effect too, so neither is known.

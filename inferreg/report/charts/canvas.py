@@ -18,13 +18,9 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from inferreg.arrays import Array
 from inferreg.formatting import short
 from inferreg.report.blocks import minus
+from inferreg.report.words import GREY, model_entry
 
-INK, GREY, FAINT = "#1f2428", "#6b737a", "#c9ced3"
-# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-_COLOURS = {
-    "mle": "#0072b2", "ols": "#0072b2", "ridge": "#009e73", "lasso": "#d55e00",
-    "elastic_net": "#cc79a7", "best_subset": "#e69f00",
-}  # fmt: skip
+INK, FAINT = "#1f2428", "#c9ced3"
 _STYLE = {
     "font.family": "DejaVu Sans", "font.size": 8.5, "text.color": INK, "text.parse_math": False,
     "axes.spines.top": False, "axes.spines.right": False, "axes.edgecolor": GREY,
@@ -39,7 +35,7 @@ _BOTTOM, _TOP = 0.46, 0.1
 
 
 def colour(model: str) -> str:
-    return _COLOURS.get(model, GREY)
+    return model_entry(model).colour
 
 
 def _width(text: str) -> float:
@@ -141,12 +137,7 @@ def points(axes: Axes, x: Array, y: Array, model: str) -> None:
 def guide(
     axes: Axes, *, x: float | None = None, y: float | None = None, dashed: bool = False
 ) -> None:
-    style: Any = {
-        "color": GREY,
-        "linewidth": 0.7,
-        "linestyle": "--" if dashed else "-",
-        "zorder": 0,
-    }
+    style: Any = {"color": GREY, "lw": 0.7, "ls": "--" if dashed else "-", "zorder": 0}
     if x is not None:
         axes.axvline(x, **style)
     if y is not None:
@@ -199,6 +190,6 @@ def range_chart(
         label(axes, axis)
 
     spoken = "; ".join(f"{r.name}, {short(r.low, 3)} to {short(r.high, 3)}" for r in ranges[:6])
-    alternative = f"{axis}: {spoken}{'; and others' * (len(ranges) > 6)}."
+    alternative = f"{axis}: {spoken}{'; and others' if len(ranges) > 6 else ''}."
     height = 0.75 + 0.2 * len(ranges)
     return Chart(name, title, how_to_read, alternative, draw, True, height, room_for(labels))

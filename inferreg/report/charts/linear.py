@@ -1,5 +1,7 @@
 """Charts of a least-squares fit: its effects and its residuals."""
 
+from collections.abc import Callable
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
@@ -7,14 +9,15 @@ from scipy import special
 
 from inferreg.arrays import Array
 from inferreg.formatting import level_text, short
+from inferreg.registry import OLS
 from inferreg.report import words
 from inferreg.report.charts import canvas
 from inferreg.report.charts.canvas import INK, Chart
-from inferreg.results.records import EffectCurve, Residuals, Results
+from inferreg.results.records import Diagnostic, EffectCurve, Residuals, Results
 
 
 def effect_chart(results: Results, curve: EffectCurve) -> Chart:
-    mean, low, high, tint = curve.mean, curve.low, curve.high, canvas.colour("ols")
+    mean, low, high, tint = curve.mean, curve.low, curve.high, canvas.colour(OLS)
     if logged := results.data.logged:
         mean, low, high = (np.exp(np.minimum(v * logged.base, 700)) for v in (mean, low, high))
     outcome, labels = words.outcome(results), [canvas.clipped(text, 16) for text in curve.labels]
@@ -60,31 +63,33 @@ def _trend(axes: Axes, x: Array, y: Array) -> None:
         axes.plot([x[p].mean() for p in parts], [y[p].mean() for p in parts], color=INK, lw=1)
 
 
-def residual_charts(results: Results, rows: Residuals) -> list[Chart]:
+def residual_charts(
+    results: Results, rows: Residuals, diagnostics: list[Diagnostic]
+) -> list[Chart]:
     known = np.flatnonzero(np.isfinite(rows.standardized))
     sample = known[known < rows.sampled]
     z, fitted = rows.standardized, f"Fitted {words.response(results)}"
 
     def residuals(axes: Axes) -> None:
-        canvas.points(axes, rows.fitted, rows.residual, "ols")
+        canvas.points(axes, rows.fitted, rows.residual, OLS)
         _trend(axes, rows.fitted[sample], rows.residual[sample])
         canvas.guide(axes, y=0)
         canvas.label(axes, fitted, "Residual")
 
     def quantiles(axes: Axes) -> None:
         normal = special.ndtri((np.arange(len(sample)) + 0.5) / max(len(sample), 1))
-        canvas.points(axes, normal, np.sort(z[sample]), "ols")
+        canvas.points(axes, normal, np.sort(z[sample]), OLS)
         canvas.diagonal(axes)
         canvas.label(axes, "Normal quantile", "Standardised residual")
 
     def scale(axes: Axes) -> None:
         size = np.sqrt(np.abs(z))
-        canvas.points(axes, rows.fitted[known], size[known], "ols")
+        canvas.points(axes, rows.fitted[known], size[known], OLS)
         _trend(axes, rows.fitted[sample], size[sample])
         canvas.label(axes, fitted, "√|standardised residual|")
 
     def leverage(axes: Axes) -> None:
-        canvas.points(axes, rows.leverage[known], z[known], "ols")
+        canvas.points(axes, rows.leverage[known], z[known], OLS)
         canvas.guide(axes, y=0)
         axes.margins(x=0.12, y=0.08)
         for i in known[np.argsort(-rows.cooks_distance[known], kind="stable")[:3]]:
@@ -92,40 +97,18 @@ def residual_charts(results: Results, rows: Residuals) -> list[Chart]:
             axes.annotate(text, at, xytext=(3, 2), textcoords="offset points", fontsize=7.5)
         canvas.label(axes, "Leverage", "Standardised residual")
 
-    found = (
-        {item.code: item.finding for item in results.linear.diagnostics} if results.linear else {}
-    )
-    plots = [
-        (
-            "residuals",
-            "Residuals",
-            "A level band is good; a bend in the dark line is a missed curve.",
-            "nonlinearity",
-            residuals,
-        ),
-        (
-            "qq",
-            "Normal quantiles",
-            "Points along the line mean normal noise; ends that peel away mean outliers or skew.",
-            "non_normality",
-            quantiles,
-        ),
-        (
-            "scale",
-            "Size of the noise",
-            "A level dark line means equal noise; a slope means that it grows or shrinks.",
-            "unequal_variance",
-            scale,
-        ),
-        (
-            "leverage",
-            "Leverage",
-            "Rows far to the right and far from zero pull on the fit; the strongest are numbered.",
-            "influential_rows",
-            leverage,
-        ),
-    ]
+    found = {item.code: item.finding for item in diagnostics}
+
+    def chart(name: str, title: str, code: str, draw: Callable[[Axes], None], how: str) -> Chart:
+        return Chart(name, title, how, found.get(code, title), draw)
+
+    bend = "A level band is good; a bend in the dark line is a missed curve."
+    tails = "Points along the line mean normal noise; ends that peel away mean outliers or skew."
+    slope = "A level dark line means equal noise; a slope means that it grows or shrinks."
+    pull = "Rows far to the right and far from zero pull on the fit; the strongest are numbered."
     return [
-        Chart(name, title, how, found.get(code, title), draw)
-        for name, title, how, code, draw in plots
+        chart("residuals", "Residuals", "nonlinearity", residuals, bend),
+        chart("qq", "Normal quantiles", "non_normality", quantiles, tails),
+        chart("scale", "Size of the noise", "unequal_variance", scale, slope),
+        chart("leverage", "Leverage", "influential_rows", leverage, pull),
     ]

@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 
 from inferreg.arrays import Array
 from inferreg.formatting import figure, level_text, percent
+from inferreg.registry import MLE
 from inferreg.report import words
 from inferreg.report.charts import canvas
 from inferreg.report.charts.canvas import INK, Chart
@@ -60,7 +61,7 @@ def coverage_chart(results: Results, held: Predictions) -> Chart:
 
 def normality_chart(quantiles: Array) -> Chart:
     def draw(axes: Axes) -> None:
-        axes.plot(*quantiles.T, "o", markersize=2.5, color=canvas.colour("mle"))
+        axes.plot(*quantiles.T, "o", markersize=2.5, color=canvas.colour(MLE))
         canvas.diagonal(axes)
         canvas.label(axes, "Normal quantile", "Error ÷ standard error")
 
@@ -80,7 +81,7 @@ def growth_chart(growth: Array) -> Chart:
 
     def draw(axes: Axes) -> None:
         axes.plot(rows, theory, color=INK, linewidth=0.8, label="theory")
-        axes.plot(rows, simulated, "o", markersize=4, color=canvas.colour("mle"), label="simulated")
+        axes.plot(rows, simulated, "o", markersize=4, color=canvas.colour(MLE), label="simulated")
         axes.set_ylim(bottom=0)
         axes.set_xlim(left=0)
         axes.legend()

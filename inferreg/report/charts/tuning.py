@@ -23,7 +23,7 @@ def _lambda_axis(axes: Axes, tuning: Tuning, y: str) -> None:
 
 
 def validation_chart(name: str, tuning: Tuning, mse: Array, error: Array) -> Chart:
-    sizes, tint = name == "best_subset", canvas.colour(name)
+    sizes, tint = bool(tuning.subsets), canvas.colour(name)
     at = np.flatnonzero((tuning.grid > 0) | sizes)
 
     def draw(axes: Axes) -> None:
@@ -93,11 +93,11 @@ def path_chart(name: str, tuning: Tuning) -> Chart:
     )
 
 
-def bias_variance_chart(tuning: Tuning, variance: Array, bias: Array) -> Chart:
+def bias_variance_chart(name: str, tuning: Tuning, variance: Array, bias: Array) -> Chart:
     at = np.flatnonzero(tuning.grid > 0)
 
     def draw(axes: Axes) -> None:
-        x, tint = tuning.grid[at], canvas.colour("ridge")
+        x, tint = tuning.grid[at], canvas.colour(name)
         axes.plot(x, variance[at], color=tint, label="variance")
         axes.plot(x, bias[at], color=tint, linestyle="--", label="squared bias")
         axes.plot(x, (variance + bias)[at], color=INK, linewidth=0.8, label="their sum")
@@ -118,7 +118,7 @@ def bias_variance_chart(tuning: Tuning, variance: Array, bias: Array) -> Chart:
 
     return Chart(
         "bias_variance",
-        "Ridge: bias against variance",
+        f"{words.model_label(name)}: bias against variance",
         "A stronger penalty steadies the coefficients but pulls them to zero. The bias is an "
         "estimate.",
         f"At the chosen penalty the variance is {figure(variance[tuning.chosen], 3)} and the "
@@ -139,16 +139,8 @@ def trace_charts(name: str, model: Model) -> list[Chart]:
         canvas.logarithmic(axes, "y")
         canvas.label(axes, step, "Gradient, relative to the start")
 
-    title = f"{words.model_label(name)}: {'stochastic ' * (model.solver == 'sgd')}gradient descent"
-    ending = (
-        f"The gradient falls to {words.tiny(trace[-1, 2])} by {step.lower()} {trace[-1, 0]:,.0f}."
-    )
-    return [
-        Chart(
-            f"trace:{name}",
-            title,
-            "The gradient is zero at the solution, so lower is closer.",
-            ending,
-            draw,
-        )
-    ]
+    method = "stochastic gradient descent" if model.solver == "sgd" else "gradient descent"
+    how = "The gradient is zero at the solution, so lower is closer."
+    last, _, gradient = trace[-1]
+    ending = f"The gradient falls to {words.tiny(gradient)} by {step.lower()} {last:,.0f}."
+    return [Chart(f"trace:{name}", f"{words.model_label(name)}: {method}", how, ending, draw)]

@@ -17,7 +17,7 @@ def _claims(results: Results) -> list[Block]:
     """Every association that is claimed, and each one that is withheld, with the reason."""
     rows = [
         (
-            words.condition(e),
+            e.variable + words.change(results, e),
             words.difference(results, e),
             _WITHHELD.get(e.status, "Claimed") + (f" (data row {e.row})" if e.row else ""),
         )
@@ -36,11 +36,9 @@ def _claims(results: Results) -> list[Block]:
         footnote=f"Ranges are {kind} intervals. A predictor inside an interaction is taken at "
         "typical values of its partners.",
     )
-    return [
-        claims
-        if len(rows) <= 12
-        else Fold(f"All {len(rows)} associations, claimed and withheld", [claims])
-    ]
+    if len(rows) <= 12:
+        return [claims]
+    return [Fold(f"All {len(rows)} associations, claimed and withheld", [claims])]
 
 
 def associations(results: Results) -> list[Block]:

@@ -16,7 +16,7 @@ from inferreg.report.blocks import (
     table,
 )
 from inferreg.report.charts.linear import residual_charts
-from inferreg.results.records import Results
+from inferreg.results.records import Diagnostic, Results
 
 _VERDICTS = {"ok": "Passes", "minor": "Minor", "handled": "Allowed for", "problem": "Problem"}
 
@@ -34,34 +34,27 @@ def sensitivity(results: Results) -> Section:
     errors = [(t.classical_high - t.classical_low) / 4 for t in terms]
     views = ("Classical", "Robust", f"Without {count(len(linear.trimmed_rows), 'row')}")
 
+    footnote = ""
+    if any(t.changes for t in terms):
+        footnote += "▸ marks a term that is clear of zero in some views only. "
+    footnote += f"Robust: {linear.robust}. "
+    if linear.trimmed_rows:
+        footnote += f"The last view leaves out the most influential data, {trimmed}. "
+    if any(math.isnan(t.robust_low + t.trimmed_low) for t in terms):
+        footnote += "A dash means that the interval does not exist."
+
     def make(at: Sequence[int]) -> Table:
         rows = []
         for t, error in ((terms[i], errors[i]) for i in at):
-            values = (
-                t.estimate,
-                t.classical_low,
-                t.classical_high,
-                t.robust_low,
-                t.robust_high,
-                t.trimmed_low,
-                t.trimmed_high,
-            )
+            values = [t.estimate, t.classical_low, t.classical_high]
+            values += [t.robust_low, t.robust_high, t.trimmed_low, t.trimmed_high]
             rows.append([t.term, *(to_precision(value, error) for value in values)])
         return table(
             f"{level_text(results.level)} t intervals, three ways.",
             ["Term", "Estimate", *(f"{view}|{end}" for view in views for end in ("low", "high"))],
             rows,
             marked=[k for k, i in enumerate(at) if terms[i].changes],
-            footnote="▸ marks a term that is clear of zero in some views only. "
-            * any(t.changes for t in terms)
-            + f"Robust: {linear.robust}. "
-            + (
-                f"The last view leaves out the most influential data, {trimmed}. "
-                if linear.trimmed_rows
-                else ""
-            )
-            + "A dash means that the interval does not exist."
-            * any(math.isnan(t.robust_low + t.trimmed_low) for t in terms),
+            footnote=footnote,
         )
 
     changed = [t.term for t in terms if t.changes]
@@ -108,16 +101,12 @@ def checks(results: Results) -> Section:
             footnote="A verdict weighs the size of a departure as well as its p-value.",
         )
     ]
-    advice = [
-        Paragraph(f"{d.finding} {d.consequence} {d.remedy}".removesuffix(" None needed."), d.check)
-        for d in found
-        if d.verdict != "ok"
-    ]
+    advice = []
+    for item in (item for item in found if item.verdict != "ok"):
+        remedy = "" if item.remedy == Diagnostic.remedy else f" {item.remedy}"  # the default: none
+        advice.append(Paragraph(f"{item.finding} {item.consequence}{remedy}", item.check))
     blocks += [Bullets(advice)] if advice else []
     if rows.sampled < results.data.rows_used:
-        blocks.append(
-            Paragraph(
-                f"The charts show a random {rows.sampled:,} rows, and the most influential ones."
-            )
-        )
-    return Section(conclusion, [*blocks, Charts(residual_charts(results, rows))])
+        shown = f"The charts show a random {rows.sampled:,} rows, and the most influential ones."
+        blocks.append(Paragraph(shown))
+    return Section(conclusion, [*blocks, Charts(residual_charts(results, rows, found))])

@@ -59,7 +59,7 @@ def _estimator(record: AuditRecord) -> list[Block]:
 def audit(results: Results) -> Section:
     record, level = results.audit, results.level
     if not record:
-        return Section(words.why_missing(results, "audit") or "There is no coefficient to audit.")
+        return Section(results.skipped.get("audit", "There is no coefficient to audit."))
     short = [
         i for i, m in enumerate(record.methods) if m.coverage < level - max(2 * m.std_error, 0.01)
     ]

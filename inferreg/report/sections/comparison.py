@@ -11,7 +11,7 @@ from inferreg.results.records import Results
 def comparison(results: Results) -> Section:
     record = results.comparison
     if not record:
-        return Section(words.why_missing(results, "comparison") or model_sentence(results))
+        return Section(results.skipped.get("comparison") or model_sentence(results))
     scores, rows = sorted(record.scores, key=lambda score: score.rmse), []
     error = next(score.std_error for score in scores if score.model == record.best)
     for s in scores:
@@ -22,7 +22,7 @@ def comparison(results: Results) -> Section:
         rows.append([words.model_label(s.model), verdict, *own, *gap])
     unit = "groups of rows" if results.data.clusters else "rows"
     method = f"Held-out error is measured on {record.method}."
-    if record.method.startswith("nested"):
+    if record.nested:
         method = (
             f"Held-out error comes from {record.method}: each model is tuned again without the "
             "fold that it is scored on, so tuning cannot flatter it."

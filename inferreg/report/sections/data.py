@@ -67,6 +67,6 @@ def data(results: Results) -> Section:
         )
     blocks += _variables(results)
     if said := [note for note in record.notes if note.code != "missing_rows"]:
-        items = [Paragraph(note.message, "Caution" * (note.severity == "caution")) for note in said]
+        items = [Paragraph(n.message, "Caution" if n.severity == "caution" else "") for n in said]
         blocks += [Heading("Decisions made in reading"), Bullets(items)]
     return Section(rows_sentence(results), blocks)

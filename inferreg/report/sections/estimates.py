@@ -13,6 +13,7 @@ from inferreg.formatting import (
     short,
     to_precision,
 )
+from inferreg.registry import MLE, OLS
 from inferreg.report import words
 from inferreg.report.blocks import (
     Block,
@@ -58,8 +59,8 @@ def clarity(results: Results, terms: Sequence[Estimate | Debiased]) -> list[floa
 
 
 def _conclusion(results: Results, linear: Linear) -> str:
-    slopes = results.models["ols"].terms[results.encoding.intercept :]
-    if not results.models["ols"].sigma:
+    slopes = results.models[OLS].terms[results.encoding.intercept :]
+    if not results.models[OLS].sigma:
         return (
             "The model fits every row exactly, so there is no noise from which to judge "
             "uncertainty."
@@ -78,13 +79,18 @@ def _conclusion(results: Results, linear: Linear) -> str:
 
 
 def _coefficients(results: Results, linear: Linear) -> list[Block]:
-    normal, exact = results.models["mle"].terms, results.models["ols"].terms
+    normal, exact = results.models[MLE].terms, results.models[OLS].terms
     lead, other = (normal, exact) if results.intervals == "normal" else (exact, normal)
     level, doubtful = level_text(results.level), fragile(results)
     titles = [f"{level} normal interval", f"{level} t interval"][:: 1 if lead is normal else -1]
     source = (
         "the MLE's, with normal tails" if lead is normal else "those of least squares, with t tails"
     )
+    footnote = f"Covariance: {linear.covariance}. Standard errors and p-values are {source}. "
+    if doubtful:
+        footnote += "▸ marks a conclusion that changes under Sensitivity. "
+    if any(any(item.reduced) for term in results.encoding.terms for item in term.products):
+        footnote += "A term g[T.b] compares level b of g with the reference level."
 
     def make(at: Sequence[int]) -> Table:
         rows = [
@@ -108,10 +114,7 @@ def _coefficients(results: Results, linear: Linear) -> list[Block]:
             ],
             rows,
             marked=[k for k, i in enumerate(at) if lead[i].term in doubtful],
-            footnote=f"Covariance: {linear.covariance}. Standard errors and p-values are {source}. "
-            + "▸ marks a conclusion that changes under Sensitivity. " * bool(doubtful)
-            + "A term g[T.b] compares level b of g with the reference level."
-            * any("[T." in t.term for t in lead),
+            footnote=footnote,
         )
 
     return long_table(make, clarity(results, lead), "clearest first")
@@ -125,24 +128,25 @@ def _coverage(results: Results, linear: Linear) -> Paragraph:
         f"{percent(linear.normal_coverage, 1)} of the time if the model holds; the t interval is "
         "then exact."
     )
-    if linear.covariance != "classical":
+    if linear.geometry.meat is not None:
         text += " With the robust errors used here, both are approximate."
-    if shortfall and linear.covariance.startswith("CR"):
+    if shortfall and results.data.clusters:
         text += (
             " The clusters leave so few degrees of freedom that a normal interval can cover as "
             f"little as {percent(results.normal_coverage)}."
         )
-    return Paragraph(text + " Use the t interval." * shortfall, style="caution" * shortfall)
+    if shortfall:
+        return Paragraph(f"{text} Use the t interval.", style="caution")
+    return Paragraph(text)
 
 
 def _f_test(test: TermTest) -> str:
-    p = p_value(test.p_value)
-    degrees = f"{test.df:,} and {short(test.df_resid)} df"
-    return f"on {degrees}; p {p.replace('<', '< ') if '<' in p else '= ' + p}"
+    p = "< 0.001" if test.p_value < 0.001 else f"= {p_value(test.p_value)}"
+    return f"on {test.df:,} and {short(test.df_resid)} df; p {p}"
 
 
 def _fit(results: Results, linear: Linear) -> Table:
-    mle, ols = results.models["mle"], results.models["ols"]
+    mle, ols = results.models[MLE], results.models[OLS]
     interval = (
         f"{level_text(results.level)} interval {figure(ols.sigma_low)} to {figure(ols.sigma_high)}"
     )
@@ -175,7 +179,7 @@ def _fit(results: Results, linear: Linear) -> Table:
 
 
 def _interval_chart(results: Results) -> Chart:
-    name = "mle" if results.intervals == "normal" else "ols"
+    name = MLE if results.intervals == "normal" else OLS
     terms = results.models[name].terms[results.encoding.intercept :]
     chosen = [terms[i] for i in leading(clarity(results, terms))]
     ranges = comparable(results, chosen, name)
@@ -249,7 +253,7 @@ def estimates(results: Results) -> Section:
         )
         return Section(conclusion, [Paragraph(f"{reason} {rest}".strip()), *associations(results)])
     blocks = _coefficients(results, linear)
-    if results.models["ols"].sigma:
+    if results.models[OLS].sigma:
         blocks.append(_coverage(results, linear))
     if linear.aliased:
         names = listing(linear.aliased, len(linear.aliased))
@@ -264,6 +268,6 @@ def estimates(results: Results) -> Section:
     blocks.append(_fit(results, linear))
     if linear.requested:
         blocks.append(_requested(results, linear))
-    if traces := trace_charts("ols", results.models["ols"]):
+    if traces := trace_charts(OLS, results.models[OLS]):
         blocks.append(Charts(traces))
     return Section(_conclusion(results, linear), [*blocks, *associations(results)])

@@ -12,20 +12,20 @@ def _paragraph(results: Results) -> str:
     dropped = listing(f"{item.rows:,} for {cause_phrase(item.cause)}" for item in data.dropped)
     labels = [term.label for term in results.encoding.terms]
     on = listing(labels, 12) if 0 < len(labels) <= 12 else count(len(labels), "predictor")
+    size = count(results.encoding.width, "term")
+    if results.encoding.intercept:
+        size += " and an intercept"
     sentences = [
-        f"We regressed {words.response(results)} on {on} ({count(results.encoding.width, 'term')}"
-        f"{' and an intercept' * results.encoding.intercept}), using {count(data.rows_used, 'row')}"
-        + (f" after excluding {dropped}." if dropped else ".")
+        f"We regressed {words.response(results)} on {on} ({size}), using "
+        f"{count(data.rows_used, 'row')}" + (f" after excluding {dropped}." if dropped else ".")
     ]
     if data.weights:
         sentences.append(f"Rows were weighted by {data.weights}, as inverse variances.")
     if linear:
         tails = "asymptotic-normal" if results.intervals == "normal" else "Student t"
-        errors = (
-            "classical standard errors"
-            if linear.covariance == "classical"
-            else f"robust standard errors ({linear.covariance})"
-        )
+        errors = "classical standard errors"
+        if linear.geometry.meat is not None:
+            errors = f"robust standard errors ({linear.covariance})"
         sentences.append(
             "Coefficients were estimated by maximum likelihood under Gaussian noise, with "
             f"{errors} and {level_text(results.level)} {tails} intervals."
@@ -33,15 +33,12 @@ def _paragraph(results: Results) -> str:
     elif words.message_of(results, "mle_does_not_exist"):
         sentences.append("There were too few rows for the maximum-likelihood estimate to exist.")
     if tuned := [name for name, model in results.models.items() if model.tuning]:
-        rules = words.tuning_rules(results)
-        how = (
-            "at a fixed penalty"
-            if rules == ["fixed"]
-            else f"choosing the penalty by cross-validation ({'; '.join(rules)})"
-        )
-        sentences.append(
-            f"We {'also ' * bool(linear)}fitted {listing(map(words.model_phrase, tuned))}, {how}."
-        )
+        how = "at a fixed penalty"
+        if any(model.tuning and model.tuning.folds for model in results.models.values()):
+            rules = "; ".join(words.tuning_rules(results))
+            how = f"choosing the penalty by cross-validation ({rules})"
+        verb = "also fitted" if linear else "fitted"
+        sentences.append(f"We {verb} {listing(map(words.model_phrase, tuned))}, {how}.")
     if results.comparison:
         method = results.comparison.method
         sentences.append(
@@ -62,18 +59,15 @@ def _paragraph(results: Results) -> str:
 
 
 def _formulas(results: Results) -> list[Block]:
-    weighted = bool(results.data.weights)
+    variance, squares, weights = "σ²", "residual sum of squares", ""
+    if results.data.weights:
+        variance, squares, weights = "σ² / w", f"weighted {squares}", " + ½ Σ log w"
     blocks: list[Block] = [
         Paragraph(
             "The response is a linear function of the terms plus independent Gaussian noise of "
-            f"variance σ²{' / w' * weighted}. "
-            f"With RSS the {'weighted ' * weighted}residual sum of squares over n rows, the "
-            "log-likelihood is"
+            f"variance {variance}. With RSS the {squares} over n rows, the log-likelihood is"
         ),
-        Paragraph(
-            f"ℓ(β, σ) = −(n / 2) log(2πσ²) − RSS(β) / (2σ²){' + ½ Σ log w' * weighted}",
-            style="formula",
-        ),
+        Paragraph(f"ℓ(β, σ) = −(n / 2) log(2πσ²) − RSS(β) / (2σ²){weights}", style="formula"),
         Paragraph(
             "Its maximum is at the least-squares coefficients, with σ² = RSS / n. The classical "
             "covariance is the inverse of the Fisher information."
@@ -119,4 +113,6 @@ def notes(results: Results) -> Section:
     items += [Paragraph(note.message) for note in others]
     counted = f"{count(len(cautions), 'caution')} and {count(len(others), 'note')}"
     conclusion = f"The analysis raised {counted}.".replace(" 0 ", " no ")
-    return Section(conclusion + " The gravest come first." * (len(cautions) > 1), [Bullets(items)])
+    if len(cautions) > 1:
+        conclusion += " The gravest come first."
+    return Section(conclusion, [Bullets(items)])

@@ -47,23 +47,14 @@ def _examples(results: Results, held: Predictions) -> Table:
         rows.append(
             [f"{e.row:,}", *(to_precision(v, (s[3] - s[2]) / 4) for s in scales for v in s)]
         )
-    groups = ["As modelled|", "On its own scale|"] if logged else [""]
-    return table(
-        "Five rows, each predicted by a fit that did not see it.",
-        [
-            "Data row",
-            *(
-                group + name
-                for group in groups
-                for name in ("Observed", "Predicted", "Low", "High")
-            ),
-        ],
-        rows,
-        styles=("text",),
-        footnote=f"Low and High bound the {level_text(results.level)} scaled conformal interval."
-        + " On the response's own scale, the prediction is a median rather than a mean."
-        * bool(logged),
-    )
+    groups = [""]
+    footnote = f"Low and High bound the {level_text(results.level)} scaled conformal interval."
+    if logged:
+        groups = ["As modelled|", "On its own scale|"]
+        footnote += " On the response's own scale, the prediction is a median rather than a mean."
+    head = [group + name for group in groups for name in ("Observed", "Predicted", "Low", "High")]
+    caption = "Five rows, each predicted by a fit that did not see it."
+    return table(caption, ["Data row", *head], rows, styles=("text",), footnote=footnote)
 
 
 def predictions(results: Results) -> Section:

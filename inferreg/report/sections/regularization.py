@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from inferreg.catalogue import ON_TUNING
 from inferreg.formatting import MISSING, count, figure, listing, to_precision
+from inferreg.registry import MLE, OLS
 from inferreg.report import words
 from inferreg.report.blocks import (
     Block,
@@ -20,16 +22,6 @@ from inferreg.report.charts import tuning as charts
 from inferreg.report.charts.canvas import Chart
 from inferreg.results.records import Model, Reseeding, Results, Tuning
 
-_REMARKS = (
-    "no_penalty_best",
-    "empty_model_best",
-    "lambda_at_edge",
-    "lambda_out_of_reach",
-    "selection_not_unique",
-    "size_at_edge",
-    "subset_not_proven",
-)
-
 
 def _kept(results: Results, model: Model) -> int:
     return sum(term.estimate != 0 for term in model.terms[results.encoding.intercept :])
@@ -40,30 +32,34 @@ def _conclusion(results: Results, tuned: dict[str, Tuning]) -> str:
     kept = [
         f"{words.model_phrase(name)} keeps {_kept(results, results.models[name]):,}"
         for name in tuned
-        if name != "ridge"
+        if words.model_entry(name).selects
     ]
     text = f"Of {count(width, 'term')}, {listing(kept)}. " if kept else ""
-    if ridge := results.models.get("ridge"):
-        worth = figure(max(ridge.effective_df - results.encoding.intercept, 0), 3)
-        text += f"Ridge drops none, and shrinks them to the worth of {worth} free terms."
+    for name in (name for name in tuned if not words.model_entry(name).selects):
+        worth = figure(max(results.models[name].effective_df - results.encoding.intercept, 0), 3)
+        label = words.model_label(name)
+        text += f"{label} drops none, and shrinks them to the worth of {worth} free terms. "
     return text.strip()
 
 
-def _mix(l1_ratio: float) -> str:
-    """With digits enough to tell it from the lasso's 1."""
-    return f" (mix {to_precision(l1_ratio, min(l1_ratio, 1 - l1_ratio))})"
+def _with_mix(name: str, model: Model) -> str:
+    """A mix has digits enough to tell it from the lasso's 1."""
+    if "l1_ratio" not in words.model_entry(name).options:
+        return words.model_label(name)
+    mix = model.l1_ratio or 0
+    return f"{words.model_label(name)} (mix {to_precision(mix, min(mix, 1 - mix))})"
 
 
 def _overview(results: Results) -> Table:
     rows = [
         [
-            words.model_label(name) + (_mix(m.l1_ratio or 0) if name == "elastic_net" else ""),
+            _with_mix(name, m),
             figure(m.lam, 3),
             f"{_kept(results, m):,}",
             *(to_precision(v, 1) for v in (m.effective_df, m.log_likelihood, m.aic, m.bic)),
         ]
         for name, m in results.models.items()
-        if name != "mle"
+        if name != MLE
     ]
     chosen = "; ".join(words.tuning_rules(results))
     return table(
@@ -80,10 +76,10 @@ def _overview(results: Results) -> Table:
 
 def _side_by_side(results: Results) -> list[Block]:
     models = {
-        name: {t.term: t for t in m.terms} for name, m in results.models.items() if name != "ols"
+        name: {t.term: t for t in m.terms} for name, m in results.models.items() if name != OLS
     }
     terms, scale = results.encoding.coefficient_names, results.deviations
-    sparse = [models[name] for name in ("lasso", "elastic_net", "best_subset") if name in models]
+    sparse = [models[name] for name in models if words.model_entry(name).selects]
     sizes = [
         sum(abs(m[term].estimate) for m in sparse or models.values() if term in m)
         * scale.get(term, 0)
@@ -93,7 +89,7 @@ def _side_by_side(results: Results) -> list[Block]:
     def row(term: str) -> list[str]:
         values = [m[term].estimate if term in m else None for m in models.values()]
         largest = max((abs(v) for v in values if v), default=0)
-        error = models["mle"][term].std_error if term in models.get("mle", ()) else largest / 10
+        error = models[MLE][term].std_error if term in models.get(MLE, ()) else largest / 10
         unit = error if error > 0 else largest / 10
         return [
             term,
@@ -103,7 +99,7 @@ def _side_by_side(results: Results) -> list[Block]:
     def make(at: Sequence[int]) -> Table:
         return table(
             "Coefficients side by side, in the data's units.",
-            ["Term", *("MLE" if name == "mle" else words.model_label(name) for name in models)],
+            ["Term", *("MLE" if name == MLE else words.model_label(name) for name in models)],
             [row(terms[i]) for i in at],
             footnote="A dot is exactly zero: the model dropped the term. Penalised coefficients "
             "are shrunk on purpose, so they tend to understate associations.",
@@ -114,7 +110,7 @@ def _side_by_side(results: Results) -> list[Block]:
 
 def _charts(results: Results, name: str, tuning: Tuning) -> list[Chart]:
     found = []
-    if len(tuning.grid) > 1 and (name == "best_subset" or (tuning.grid > 0).sum() > 1):
+    if len(tuning.grid) > 1 and (tuning.subsets or (tuning.grid > 0).sum() > 1):
         if tuning.cv_mse is not None and tuning.cv_std_error is not None:
             found.append(charts.validation_chart(name, tuning, tuning.cv_mse, tuning.cv_std_error))
         if tuning.paths:
@@ -129,7 +125,7 @@ def _reseeding(seeds: Reseeding, selects: bool) -> str:
     if selects and seeds.sometimes:
         always = count(seeds.always, "term")
         return f"{text} It always kept {always}; {listing(seeds.sometimes, 5)} came and went."
-    return text + " The selection never changed." * selects
+    return f"{text} The selection never changed." if selects else text
 
 
 def _remarks(results: Results, tuned: dict[str, Tuning]) -> list[Paragraph]:
@@ -137,7 +133,7 @@ def _remarks(results: Results, tuned: dict[str, Tuning]) -> list[Paragraph]:
     for name, tuning in tuned.items():
         text = ""
         if seeds := tuning.reseeding:
-            text = _reseeding(seeds, selects=name != "ridge")
+            text = _reseeding(seeds, words.model_entry(name).selects)
         if tuning.condition_number is not None:
             at, last = (figure(tuning.condition_number[i], 3) for i in (tuning.chosen, -1))
             text += (
@@ -148,7 +144,7 @@ def _remarks(results: Results, tuned: dict[str, Tuning]) -> list[Paragraph]:
             proof = "proved" if tuning.proven else "stopped before it could prove"
             text = f"The search {proof} that each size's subset is the best."
         remarks += [Paragraph(text.strip(), words.model_label(name))] if text else []
-    return remarks + [Paragraph(note.message) for note in results.notes if note.code in _REMARKS]
+    return remarks + [Paragraph(note.message) for note in results.notes if note.code in ON_TUNING]
 
 
 def _subsets(tuning: Tuning) -> Fold:
@@ -172,20 +168,15 @@ def regularization(results: Results) -> Section:
     if not tuned:
         return Section("No penalised model was fitted.")
     pictures = [chart for name, tuning in tuned.items() for chart in _charts(results, name, tuning)]
-    ridge = tuned.get("ridge")
-    if (
-        ridge
-        and ridge.variance is not None
-        and ridge.squared_bias is not None
-        and (ridge.grid > 0).sum() > 1
-    ):
-        pictures.append(charts.bias_variance_chart(ridge, ridge.variance, ridge.squared_bias))
+    for name, t in tuned.items():
+        shrinks = not words.model_entry(name).selects and (t.grid > 0).sum() > 1
+        if shrinks and t.variance is not None and t.squared_bias is not None:
+            pictures.append(charts.bias_variance_chart(name, t, t.variance, t.squared_bias))
     blocks: list[Block] = [_overview(results), *_side_by_side(results)]
     remarks = _remarks(results, tuned)
     if pictures or remarks:
         blocks += [Heading("How the penalties were chosen"), Charts(pictures), Bullets(remarks)]
-    if "best_subset" in tuned:
-        blocks.append(_subsets(tuned["best_subset"]))
+    blocks += [_subsets(tuning) for tuning in tuned.values() if tuning.subsets]
     calls = [
         (words.model_label(name), tool, call)
         for name, t in tuned.items()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from inferreg.formatting import count, figure, level_text, listing, p_value, percent
+from inferreg.formatting import count, figure, level_text, listing, p_value, percent, to_precision
 from inferreg.report import words
 from inferreg.report.blocks import (
     Block,
@@ -18,7 +18,7 @@ from inferreg.report.blocks import (
 )
 from inferreg.report.charts.canvas import range_chart
 from inferreg.report.sections.estimates import PER_DEVIATION, clarity, comparable
-from inferreg.results.records import AfterSelection, Results
+from inferreg.results.records import AfterSelection, Debiased, Results
 
 _ASSUMED = ("nonlinearity", "unequal_variance", "serial_correlation")
 _STABLE = 0.6  # of half-samples
@@ -49,49 +49,35 @@ def _doubts(results: Results, record: AfterSelection) -> str:
         if item.code in _ASSUMED and item.verdict in verdicts
     ]
     text = f"These intervals rest on assumptions that fail their checks here: {listing(failed)}."
-    return " ".join([*[text] * bool(failed), *(note.message for note in record.notes)])
+    said = [note.message for note in record.notes]
+    return " ".join([text, *said] if failed else said)
 
 
 def selection(results: Results) -> Section:
     record = results.selection
     if not record:
-        return Section(
-            words.why_missing(results, "after selection") or "No penalised model was fitted."
-        )
+        return Section(results.skipped.get("selection", "No penalised model was fitted."))
     terms, level = record.terms, level_text(results.level)
     order = clarity(results, terms)
     halves = any(math.isfinite(t.frequency) for t in terms)
+    head = ["Term", "Estimate", "Std. error", f"{level} interval|low", f"{level} interval|high"]
+    head += ["Adjusted p|Holm", "Adjusted p|BH"]
+    footnote = (
+        "Holm's p limits the chance of any false finding; Benjamini and Hochberg's (BH), their "
+        "expected share."
+    )
+    if halves:
+        head.append("Selected")
+        footnote += " Selected is the share of half-samples that keep the term."
+
+    def row(t: Debiased) -> list[str]:
+        values = (t.estimate, t.std_error, t.conf_low, t.conf_high)
+        cells = [t.term, *(to_precision(value, t.std_error) for value in values)]
+        cells += [p_value(t.p_holm), p_value(t.p_bh)]
+        return [*cells, percent(t.frequency)] if halves else cells
 
     def make(at: Sequence[int]) -> Table:
-        rows = [
-            [
-                t.term,
-                *words.ends(t.estimate, t.std_error, t.std_error),
-                *words.ends(t.conf_low, t.conf_high, t.std_error),
-                p_value(t.p_holm),
-                p_value(t.p_bh),
-                *[percent(t.frequency)] * halves,
-            ]
-            for t in (terms[i] for i in at)
-        ]
-        return table(
-            "Debiased estimates.",
-            [
-                "Term",
-                "Estimate",
-                "Std. error",
-                f"{level} interval|low",
-                f"{level} interval|high",
-                "Adjusted p|Holm",
-                "Adjusted p|BH",
-                *["Selected"] * halves,
-            ],
-            rows,
-            footnote="Holm's p limits the chance of any false finding; Benjamini and Hochberg's "
-            "(BH), their expected share."
-            + " Selected is the share of half-samples that keep the term."
-            * halves,
-        )
+        return table("Debiased estimates.", head, [row(terms[i]) for i in at], footnote=footnote)
 
     ranked = (terms[i] for i in leading(order, len(terms)))
     clear = [t.term for t in ranked if t.p_holm < 1 - results.level]

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from inferreg.arrays import Array, row_squares
+from inferreg.crosscheck.checks import AGREEMENT, checked_rows, judged, relative
 from inferreg.data.design.blocks import Block, Design
 from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.covariance.scores import Whitened
 from inferreg.inference.regression import NoMaximum, Regression, regress
-from inferreg.models.base import Fit
-from inferreg.models.linear import LinearFit
+from inferreg.results.records import Check
 from inferreg.solvers.least_squares import LeastSquares
-from inferreg.studies.checks import AGREEMENT, Check, checked_rows, judged, relative
+from inferreg.tuning.pieces import Pieces
 
 _EPS = np.finfo(float).eps
 
@@ -103,15 +103,15 @@ class _Reference:
         return float(1e3 * _EPS * (lengths[0] / lengths[-1]) * (lengths[0] / lengths[-1] + spread))
 
 
-def _refit(fit: LinearFit, block: Block, choice: CovarianceChoice) -> Regression:
-    design, groups = fit._design, block.groups.copy()
+def _refit(whole: Regression, block: Block, choice: CovarianceChoice) -> Regression:
+    design, groups = whole.design, block.groups.copy()
     clusters = []
     for way in design.clusters:
         labels, groups[:, way.position] = np.unique(groups[:, way.position], return_inverse=True)
         clusters.append(replace(way, size=len(labels)))
     subset = replace(design.with_rows(replace(block, groups=groups)), clusters=tuple(clusters))
     regression = regress(subset, choice)
-    return regression.as_mle() if fit._regression.is_mle else regression
+    return regression.as_mle() if whole.is_mle else regression
 
 
 def _gradient(fit: LeastSquares, coef: Array, block: Block) -> tuple[Array, float]:
@@ -126,28 +126,24 @@ def _normal_equations(name: str, design: Design, fit: LeastSquares, coef: Array)
     return judged(name, "optimality", np.linalg.norm(gradient) / (size**0.5 or 1), detail)
 
 
-def check_linear(name: str, fit: LinearFit, level: float) -> list[Check]:
-    ours = fit._regression
-    block, detail = checked_rows(fit._design, fit._resampling.seed)
-    table, likelihood, checks = fit.table(level), fit.log_likelihood, []
+def check_linear(name: str, ours: Regression, seed: int, level: float) -> list[Check]:
+    (block, detail), checks = checked_rows(ours.design, seed), []
     choice, pinned = ours.choice, Whitened.of(ours.fit, block).leverage == 1
     if choice.kind == "CR2":
-        choice, detail = (
-            CovarianceChoice("CR1"),
-            f"{detail} statsmodels has no CR2, so this checks CR1.",
-        )
+        choice = CovarianceChoice("CR1")
+        detail += " statsmodels has no CR2, so this checks CR1."
     elif choice.kind in ("HC2", "HC3") and pinned.any():
         block = block.take(np.flatnonzero(~pinned))
         detail += " Without the rows of leverage 1, where statsmodels divides by zero."
     if detail:
-        checks.append(_normal_equations(name, fit._design, ours.fit, fit._coef))
+        checks.append(_normal_equations(name, ours.design, ours.fit, ours.fit.coef))
         try:
-            ours = _refit(fit, block, choice)
+            ours = _refit(ours, block, choice)
         except NoMaximum:
             return checks
-        table, likelihood = ours.table(level), ours.log_likelihood
+    table = ours.table(level)
     reference, estimates = _Reference(block, ours.fit.kept), table["estimate"].to_numpy()
-    differences = _differences(ours, reference, table, likelihood, level)
+    differences = _differences(ours, reference, table, level)
     checks += [judged(name, quantity, gap, detail.strip()) for quantity, gap in differences.items()]
     if all(gap <= AGREEMENT for gap in differences.values()):
         return checks
@@ -169,7 +165,7 @@ def check_linear(name: str, fit: LinearFit, level: float) -> list[Check]:
 
 
 def _differences(
-    ours: Regression, reference: _Reference, table: Any, likelihood: float, level: float
+    ours: Regression, reference: _Reference, table: Any, level: float
 ) -> dict[str, float]:
     unit = np.sqrt(row_squares(ours.loadings))  # a standard error, for each unit of noise
     if not ours.fit.rss:  # beyond the coefficients, statsmodels prints rounding noise
@@ -188,19 +184,17 @@ def _differences(
             "intervals": relative(ends, test.conf_int(1 - level), error[known, None]),
             "p-values": relative(logs[0], logs[1], 1.0),
         }
-    return differences | {"log-likelihood": relative(likelihood, reference.plain.llf, 1.0)}
+    return differences | {"log-likelihood": relative(ours.log_likelihood, reference.plain.llf, 1.0)}
 
 
-def check_subset(name: str, fit: Fit) -> list[Check]:
-    """The chosen subset's coefficients are its least-squares coefficients."""
-    design, coef = fit._design, fit._coef
-    columns = np.flatnonzero(coef[1:])
-    block, subset = checked_rows(design, fit._resampling.seed)
+def check_selected(name: str, pieces: Pieces, coef: Array, seed: int) -> list[Check]:
+    """That the coefficients are those of least squares on the columns that they use."""
+    design, columns = pieces.design, np.flatnonzero(coef[1:])
+    block, subset = checked_rows(design, seed)
     kept = np.r_[np.zeros(int(design.encoding.intercept), dtype=int), columns + 1]
     if not len(kept):
         return []
     if subset:
-        pieces = fit._resampling.pieces
         least = pieces.least_squares(pieces.everything, columns)
         narrow = design.total(
             lambda b: _gradient(least, coef[np.r_[0, columns + 1]], b.with_columns(columns))

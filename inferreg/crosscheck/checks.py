@@ -1,24 +1,26 @@
 """One line of the cross-check, and the measures that all of them share."""
 
-from dataclasses import dataclass
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import Block, Design
+from inferreg.results.records import Check
 
 AGREEMENT = 1e-8
 _MOST_WORK = 6e8  # rows times columns squared that statsmodels is given
 _MOST_ROWS = 50_000
 
 
-@dataclass(frozen=True)
-class Check:
-    model: str
-    quantity: str
-    status: str  # agrees, convention, reference_unreliable or disagrees
-    difference: float
-    detail: str = ""
+@contextmanager
+def statsmodels_quietly() -> Iterator[None]:
+    import statsmodels.regression.linear_model  # noqa: F401  (it changes the warning filters)
+
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        yield
 
 
 def judged(

@@ -9,14 +9,25 @@ import pandas as pd
 
 from inferreg.arrays import Array, ratio
 from inferreg.data.design.blocks import Design
-from inferreg.errors import InferregError, choice, confidence_level, whole_number
+from inferreg.errors import InferregError
 from inferreg.formatting import count, level_text
 from inferreg.inference.selection.debiased import Scores
-from inferreg.models.base import Printable
-from inferreg.models.settings import split_arguments
-from inferreg.notes import Note, info, warn
+from inferreg.models.base import Resampling
+from inferreg.models.display import Display, Printable
+from inferreg.notes import Note, remark, warn
+from inferreg.options.checks import whole_number
+from inferreg.options.declared import Request, Settings, checked
+from inferreg.options.docstrings import documented
+from inferreg.options.remedies import Remedy
 from inferreg.progress import announce
-from inferreg.studies.simulation import Intervals, Runs, Theory, Truth, run_lasso, run_least_squares
+from inferreg.studies.audit.simulation import (
+    Intervals,
+    Runs,
+    Theory,
+    Truth,
+    run_lasso,
+    run_least_squares,
+)
 
 _METHODS = ("mle", "ols", "HC3", "lasso_refit", "debiased", "split")
 _SAMPLE = 5_000  # rows, or four for each column if that is more
@@ -29,6 +40,10 @@ class Audit(Printable):
 
     Attributes
     ----------
+    notes : tuple of Note
+        What was decided on your behalf, and the audit's limits.
+    level : float
+        The confidence level of the intervals.
     truth : str
         What was simulated.
     normality : DataFrame
@@ -42,17 +57,13 @@ class Audit(Printable):
     """
 
     _table: pd.DataFrame
-    _notes: tuple[Note, ...]
+    notes: tuple[Note, ...]
     level: float
     truth: str
     normality: pd.DataFrame
     efficiency: pd.DataFrame
     growth: pd.DataFrame
     estimation: pd.DataFrame
-
-    @property
-    def notes(self) -> tuple[Note, ...]:
-        return self._notes
 
     def table(self) -> pd.DataFrame:
         """By method: `coverage` over terms and repeats, its `std_error`, and `median_width`.
@@ -62,8 +73,9 @@ class Audit(Printable):
         """
         return self._table.copy()
 
-    def _heading(self) -> list[str]:
-        return [f"Coverage of {level_text(self.level)} intervals", self.truth]
+    def _display(self) -> Display:
+        title = f"Coverage of {level_text(self.level)} intervals"
+        return Display([title, self.truth], self._table, self.notes)
 
 
 def _summary(runs: list[Intervals], truth: Truth) -> dict[str, float]:
@@ -123,30 +135,27 @@ def _limits(design: Design, truth: Truth, repeats: int, runs: Runs) -> list[Note
     if not truth.full:
         limits.append("least squares is skipped, as it does not exist here")
     if not repeats:
-        limits.append("the lasso's methods are skipped as too slow; set repeats to run them")
+        limits.append(f"the lasso's methods are skipped as too slow; {Remedy('repeats')} runs them")
     for name in ("lasso_refit", "debiased", "split"):
         if (lost := repeats - len(runs.intervals[name])) > 0:
             limits.append(f"{name} is skipped in {count(lost, 'repeat')} for want of rows")
-    return [info("audit_limits", f"Limits of the audit: {'; '.join(limits)}.")] if limits else []
+    return [remark("audit_limits", f"Limits of the audit: {'; '.join(limits)}.")] if limits else []
 
 
 def run_audit(
-    design: Design,
-    repeats: tuple[int, int],
-    level: float,
-    noise: str,
-    seed: int,
-    scores: Scores | None = None,
+    design: Design, repeats: tuple[int, int], settings: Settings, scores: Scores | None = None
 ) -> Audit:
     """`repeats` are for least squares, and for the methods that tune a lasso.
 
     `scores` are the debiased lasso's for this design, if they are at hand.
     """
-    wild = choice("noise", noise, ("gaussian", "wild")) == "wild"
+    level, seed, wild = settings.level, settings.seed, settings.noise == "wild"
     if not design.width or design.n_obs < 8:
         raise InferregError("The audit needs at least one predictor and eight rows.")
     if not any(repeats):
-        raise InferregError("The design is too large for a quick audit. Set repeats to run it.")
+        raise InferregError(
+            f"The design is too large for a quick audit. {Remedy('repeats')} runs it."
+        )
     announce("Auditing the intervals' coverage")
     block = design.sample(_rows(design), seed)[0]
     truth = Truth.of(replace(design.with_rows(block), clusters=(), folds=None), wild, seed)
@@ -173,6 +182,7 @@ def run_audit(
     )
 
 
+@documented
 def audit(
     formula: str | None = None,
     data: Any = None,
@@ -194,11 +204,7 @@ def audit(
 
     Parameters
     ----------
-    noise
-        "gaussian" for noise as the model assumes it; "wild" for the fit's own residuals with
-        random signs, which keeps any unequal variance.
-
-    The other parameters are those of `mle`.
+    {options}
 
     Examples
     --------
@@ -206,10 +212,11 @@ def audit(
     >>> ir.audit("progression ~ .", ir.datasets.diabetes(), repeats=10).table().index.tolist()
     ['mle', 'ols', 'HC3', 'lasso_refit', 'debiased', 'split']
     """
-    request, settings = split_arguments(locals())
-    repeats, level = whole_number("repeats", repeats, 2), confidence_level(level)
-    resampling = settings.resampling(request)
-    result = run_audit(resampling.design, (repeats, repeats), level, noise, resampling.seed)
-    result = replace(result, _notes=(*resampling.design.notes, *result.notes))
+    request = Request(formula, data, X, y, intercept, weights, read=read)
+    repeats = whole_number("repeats", repeats, 2)
+    settings = checked(level=level, noise=noise, seed=seed)
+    resampling = Resampling.of(request, settings)
+    result = run_audit(resampling.design, (repeats, repeats), settings)
+    result = replace(result, notes=(*resampling.design.notes, *result.notes))
     warn(result.notes)
     return result

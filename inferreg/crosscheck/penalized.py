@@ -10,13 +10,15 @@ from functools import partial
 import numpy as np
 
 from inferreg.arrays import Array
+from inferreg.crosscheck.checks import AGREEMENT, checked_rows, judged, relative
 from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.folds import UNDIVIDED
-from inferreg.models.penalized import OPTIMALITY, PenalizedFit
-from inferreg.studies.checks import AGREEMENT, Check, checked_rows, judged, relative
+from inferreg.results.records import Check
+from inferreg.tuning.lambdas import Tuned
 from inferreg.tuning.paths import fit_path
 from inferreg.tuning.pieces import divide
 
+OPTIMALITY = 1e-6
 _MOST_COORDINATES = 100  # that statsmodels may move; each costs it a Python-level model
 _SWEEPS = 3
 
@@ -43,8 +45,8 @@ class _Objective:
     mean_residual: float
 
     @classmethod
-    def of(cls, fit: PenalizedFit, design: Design, coef: Array) -> "_Objective":
-        scaling, pivot = fit._penalty.scaling, design.pivot
+    def of(cls, fit: Tuned, design: Design, coef: Array) -> "_Objective":
+        scaling, pivot = fit.path.problem.scaling, design.pivot
         first, second, pull = design.total(partial(_sums, pivot, coef))
         mean, square, pull = first[1:] / first[0], second[1:] / first[0], pull / first[0]
         deviation = np.sqrt(np.where(square - mean**2 > 1e-12 * square, square - mean**2, 0))
@@ -54,7 +56,7 @@ class _Objective:
         penalty = np.where(np.isin(np.arange(design.width), scaling.free), 0, fit.lam)
         gradient = (pull[1:-1] + (pivot - centre)[:-1] * pull[0]) / scale
         spread = deviation[-1] or abs(pivot[-1]) or 1.0
-        l1, l2 = penalty * fit.l1_ratio, penalty * (1 - fit.l1_ratio)
+        l1, l2 = penalty * fit.path.penalty.l1_ratio, penalty * (1 - fit.path.penalty.l1_ratio)
         return cls(centre, scale, spread, l1, l2, gradient, pull[0] * scaling.intercept)
 
     def violations(self, b: Array) -> Array:
@@ -71,46 +73,42 @@ class _Objective:
         return float(np.mean((y - z @ b) ** 2) / 2 + self.l1 @ np.abs(b) + self.l2 @ b**2 / 2)
 
 
-def _optimality(name: str, fit: PenalizedFit, objective: _Objective) -> Check:
-    b = fit._coef[1:] * objective.scale
-    violations, yardstick = objective.violations(b), fit.lam * fit.l1_ratio
+def _optimality(name: str, fit: Tuned, objective: _Objective, b: Array) -> Check:
+    violations, yardstick = objective.violations(b), fit.lam * fit.path.penalty.l1_ratio
     detail = "The KKT conditions, recomputed from all rows, relative to lambda."
-    if fit._penalty.relax:
+    if fit.path.relaxed:
         violations = np.abs(objective.gradient[b != 0])
-    if fit._penalty.relax or not yardstick:
+    if fit.path.relaxed or not yardstick:
         yardstick, detail = objective.spread, "The gradient, recomputed from all rows."
-        if not fit._penalty.scaling.standardize:
-            yardstick *= fit._tuned.path.problem.deviation.max() or 1
+        if not fit.path.problem.scaling.standardize:
+            yardstick *= fit.path.problem.deviation.max() or 1
     worst = max(
         violations.max(initial=0) / yardstick, abs(objective.mean_residual) / objective.spread
     )
     return judged(name, "optimality", worst, detail, OPTIMALITY)
 
 
-def check_penalized(name: str, fit: PenalizedFit) -> list[Check]:
-    design, coef = fit._design, fit._coef
+def check_penalized(name: str, design: Design, fit: Tuned, coef: Array, seed: int) -> list[Check]:
     objective = _Objective.of(fit, design, coef)
-    checks = [_optimality(name, fit, objective)]
-    if fit._penalty.relax or not fit.lam:
+    checks = [_optimality(name, fit, objective, coef[1:] * objective.scale)]
+    if fit.path.relaxed or not fit.lam:
         return checks
-    block, detail = checked_rows(design, fit._resampling.seed)
+    block, detail = checked_rows(design, seed)
     if detail:
         design = design.with_rows(block)
-        problem = divide(design, UNDIVIDED).problem((0,), fit._penalty.scaling)
-        coef = fit_path(problem, np.array([fit.lam]), fit.l1_ratio).coefs()[0]
+        problem = divide(design, UNDIVIDED).problem((0,), fit.path.problem.scaling)
+        coef = fit_path(problem, np.array([fit.lam]), fit.path.penalty).coefs()[0]
         objective = _Objective.of(fit, design, coef)
-    compare = _against_descent if fit.l1_ratio else _against_ridge
+    compare = _against_descent if fit.path.penalty.selects else _against_ridge
     check = compare(name, fit, objective, block, coef[1:] * objective.scale)
     return [*checks, replace(check, detail=f"{detail} {check.detail}".strip())]
 
 
-def _against_ridge(
-    name: str, fit: PenalizedFit, objective: _Objective, block: Block, b: Array
-) -> Check:
+def _against_ridge(name: str, fit: Tuned, objective: _Objective, block: Block, b: Array) -> Check:
     from statsmodels.regression.linear_model import OLS
 
     z, y = objective.rows(block)
-    alpha = objective.l2 if fit._penalty.scaling.free else fit.lam
+    alpha = objective.l2 if fit.path.problem.scaling.free else fit.lam
     theirs = OLS(y, z, hasconst=False).fit_regularized(alpha=alpha, L1_wt=0).params
     check = judged(
         name,
@@ -125,9 +123,7 @@ def _against_ridge(
     return check
 
 
-def _against_descent(
-    name: str, fit: PenalizedFit, objective: _Objective, block: Block, b: Array
-) -> Check:
+def _against_descent(name: str, fit: Tuned, objective: _Objective, block: Block, b: Array) -> Check:
     """The objective is convex, so if coordinate descent cannot improve on a point, nothing can."""
     from statsmodels.regression.linear_model import OLS
 
@@ -139,7 +135,7 @@ def _against_descent(
         model = OLS(y - z @ b + z[:, moved] @ b[moved], z[:, moved], hasconst=False)
         theirs[moved] = model.fit_regularized(
             alpha=(objective.l1 + objective.l2)[moved],
-            L1_wt=fit.l1_ratio,
+            L1_wt=fit.path.penalty.l1_ratio,
             start_params=b[moved].copy(),
             maxiter=_SWEEPS,
         ).params

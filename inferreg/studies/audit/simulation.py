@@ -21,7 +21,8 @@ from inferreg.inference.selection.intervals import Selection, halves, split_inte
 from inferreg.inference.tables import critical_value
 from inferreg.parallel import in_order, single_blas_thread
 from inferreg.solvers.problem import Scaling
-from inferreg.tuning.lambdas import Penalty
+from inferreg.tuning.lambdas import LambdaSearch
+from inferreg.tuning.penalties import LASSO, RIDGE
 from inferreg.tuning.pieces import Pieces, divide
 
 _QUANTILES = np.array([0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.975, 0.995])
@@ -67,7 +68,7 @@ class Truth:
     @classmethod
     def of(cls, design: Design, wild: bool, seed: int) -> "Truth":
         block, pieces = design.gather(), _ten_folds(design, seed)
-        tuned = Penalty((1.0,), Scaling(design.encoding.intercept)).tune(pieces)
+        tuned = LambdaSearch((LASSO,), Scaling(design.encoding.intercept)).tune(pieces)
         problem, selected = tuned.path.problem, np.flatnonzero(tuned.b)
         if not problem.unscale.any():
             raise InferregError("Every predictor is constant, so there are no intervals to audit.")
@@ -185,7 +186,7 @@ def run_lasso(runs: Runs, truth: Truth, repeats: int, level: float, scores: Scor
     """Lambda is chosen afresh in each repeat. A selected model's target is its own best fit."""
     design, seed = truth.design, truth.seed
     scaling = Scaling(design.encoding.intercept)
-    lasso, ridge = Penalty((1.0,), scaling), Penalty((0.0,), scaling)
+    lasso, ridge = LambdaSearch((LASSO,), scaling), LambdaSearch((RIDGE,), scaling)
     noiseless = halves(truth.with_noise(0.0), seed)
     all_rows, second_half = noiseless.everything, noiseless.everything[noiseless.folds.size // 2 :]
     if not truth.debiases_exactly:

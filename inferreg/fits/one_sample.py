@@ -11,47 +11,57 @@ from scipy import special
 
 from inferreg.arrays import Array
 from inferreg.data.formula.terms import require_numbers
-from inferreg.data.options import ReadOptions
 from inferreg.data.sources.tables import table_source
-from inferreg.errors import InferregError, number, positive
+from inferreg.errors import InferregError
 from inferreg.formatting import count, figure, quoted
 from inferreg.inference.likelihood import normal_coverage
 from inferreg.inference.tables import critical_value, estimates_table
-from inferreg.models.base import Printable
-from inferreg.notes import Note, caution, info, warn
+from inferreg.models.display import Display, Printable
+from inferreg.notes import Note, remark, warn
+from inferreg.options.checks import number, positive
+from inferreg.options.declared import ReadOptions
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class SampleFit(Printable):
-    """The result of `proportion` and `gaussian_mean`."""
+    """The result of `proportion` and `gaussian_mean`.
+
+    Attributes
+    ----------
+    notes : tuple of Note
+        What was left out, and what to be careful about.
+    log_likelihood : float
+        At the estimates.
+    n_obs : int
+        The number of rows used.
+    covariance : DataFrame
+        The covariance matrix of the estimates.
+    """
 
     _title: str
     _table: Callable[[float], pd.DataFrame]
-    _notes: tuple[Note, ...]
+    notes: tuple[Note, ...]
     log_likelihood: float
     n_obs: int
     covariance: pd.DataFrame
 
     @property
-    def notes(self) -> tuple[Note, ...]:
-        return self._notes
-
-    @property
     def coef(self) -> pd.Series:
+        """The estimates."""
         return self.table()["estimate"]
 
     @property
     def std_error(self) -> pd.Series:
+        """Their asymptotic standard errors."""
         return self.table()["std_error"]
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
+        """Each estimate, with its standard error and confidence interval."""
         return self._table(level)
 
-    def _heading(self) -> list[str]:
-        return [
-            self._title,
-            f"{count(self.n_obs, 'row')}; log-likelihood {figure(self.log_likelihood, 6)}",
-        ]
+    def _display(self) -> Display:
+        size = f"{count(self.n_obs, 'row')}; log-likelihood {figure(self.log_likelihood, 6)}"
+        return Display([self._title, size], self.table(), self.notes)
 
 
 def _dimensions(values: Any) -> int:
@@ -70,7 +80,7 @@ def _dropped(kept: int, given: int) -> list[Note]:
     if kept < 1:
         raise InferregError("There are no values to estimate from.")
     message = f"{given - kept:,} of {count(given, 'row')} left out for a missing value."
-    return [info("missing_rows", message)] if kept < given else []
+    return [remark("missing_rows", message)] if kept < given else []
 
 
 def proportion(values: Any, success: Any = None) -> SampleFit:
@@ -111,7 +121,7 @@ def proportion(values: Any, success: Any = None) -> SampleFit:
             f"With {count(hits, 'success', 'successes')} in {n:,}, Wald's interval covers less "
             "often than it says. Use Wilson's: wilson_low and wilson_high."
         )
-        notes.append(caution("wald_unreliable", message))
+        notes.append(remark("wald_unreliable", message))
 
     def table(level: float) -> pd.DataFrame:
         wald = estimates_table(["p"], [p], math.sqrt(p * (1 - p) / n), np.inf, level)
@@ -202,11 +212,11 @@ def gaussian_mean(values: Any, sigma: Any = None) -> SampleFit:
             message = (
                 "A column is constant or follows from the others, so the likelihood has no maximum."
             )
-            notes.append(caution("exact_fit", f"{message} Leave that column out."))
+            notes.append(remark("exact_fit", f"{message} Leave that column out."))
         elif (coverage := normal_coverage(n, 1, 0.95)) < 0.94:
             message = f"With {n} rows, the 95% normal interval covers {coverage:.1%} of the time."
             notes.append(
-                caution("normal_interval_short", f"{message} ols('y ~ 1') gives the t interval.")
+                remark("normal_interval_short", f"{message} ols('y ~ 1') gives the t interval.")
             )
     warn(notes)
     return SampleFit(

@@ -1,0 +1,64 @@
+"""Opening saved results, and predicting from them."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from inferreg.analysis.conversion import live_conformal, live_encoding, live_geometry
+from inferreg.data.formula.transforms import TRANSFORMS
+from inferreg.errors import InferregError
+from inferreg.inference.prediction.conformal import Conformal
+from inferreg.inference.prediction.predictor import Predictor
+from inferreg.options.checks import choice
+from inferreg.registry import MLE, OLS
+from inferreg.results.consistency import check_agreement, require
+from inferreg.results.output import PathLike
+from inferreg.results.records import Results
+from inferreg.results.storage import damage_in, from_json
+
+
+def load_results(path: PathLike) -> Results:
+    try:
+        content = Path(path).expanduser().read_bytes()
+    except OSError as error:
+        raise InferregError(f"'{path}' cannot be read: {error.strerror}.") from None
+    results = from_json(content, path)
+    with damage_in(path):
+        encoding = live_encoding(results.encoding)
+        # The first files of version 1 did not list the names.
+        require(results.encoding.names in ((), encoding.names), "its terms are not its encoding's")
+        for node in (node for factor in encoding.factors for node in factor.node.walk()):
+            taught = node.learned and all(map(math.isfinite, node.learned))
+            require(taught or node.op not in TRANSFORMS, f"what '{node.op}' learned is missing")
+        results = replace(results, encoding=replace(results.encoding, names=encoding.names))
+        check_agreement(results)
+    return results
+
+
+def model_name(results: Results, model: str | None) -> str:
+    """By default the MLE; where that does not exist, the model that predicts best."""
+    if model is not None:
+        return choice("model", model, results.models)
+    tied = results.comparison.tied if results.comparison else []
+    return next(name for name in (MLE, *tied, *results.models) if name in results.models)
+
+
+def saved_predictor(results: Results, model: str | None) -> Predictor:
+    name = model_name(results, model)
+    saved, encoding = results.models[name], live_encoding(results.encoding)
+    estimates = {term.term: term.estimate for term in saved.terms}
+    coef = np.array([estimates.get(term, 0.0) for term in encoding.coefficient_names])
+
+    def conformal() -> Conformal:
+        if saved.conformal is None:
+            raise InferregError("These results have no conformal scores, which need 3 folds.")
+        return live_conformal(saved.conformal)
+
+    predictor = Predictor(encoding, results.data.weights, coef, conformal)
+    if not results.linear or name not in (MLE, OLS):
+        return predictor
+    geometry = live_geometry(results.linear.geometry)
+    df = np.inf if name == MLE else saved.prediction_df
+    return replace(predictor, geometry=geometry, variance=saved.sigma**2, df=df)

@@ -1,0 +1,121 @@
+"""Every code that a note can have. docs/notes.md is made from this."""
+
+from dataclasses import dataclass
+
+# Most serious first: wrong figures, then misread data, then wrong intervals, then the rest.
+_CAUTIONS = {
+    "cross_check_disagrees": "A figure fails the cross-check, and nothing explains why.",
+    "not_optimal": "A penalised fit does not meet its optimality conditions.",
+    "not_converged": "Gradient descent stopped short of the optimum.",
+    "ridge_ill_conditioned": "Ridge's coefficients have lost digits to collinear columns.",
+    "mle_does_not_exist": "There are too few rows for least squares.",
+    "exact_fit": "The fit leaves no noise, so there are no tests or likelihood.",
+    "constant_response": "The response has no variation to explain.",
+    "thousands_assumed": "A comma that could be a decimal mark is read as thousands.",
+    "numbers_as_text": "Numbers stored as text are read as numbers. In a workbook, an info.",
+    "unreadable_column": "A column stays text because of some of its cells.",
+    "total_level": "A level named like a total is fitted as data.",
+    "unchecked_total": "A row named like a total could not be checked, and is fitted.",
+    "partition_columns": "A value in the names of subfolders is not read as a column.",
+    "option_unused": "No fitted model uses an option. If it would change no figure, an info.",
+    "rests_on_one_row": "An association is no longer clear without one row.",
+    "many_missing": "A tenth of the rows or more are left out for missing values.",
+    "undefined_transform": "Rows are left out where a transform has no finite value.",
+    "similar_labels": "Labels that differ only in form are fitted as different levels.",
+    "serial_correlation": "The residuals of neighbouring rows are correlated.",
+    "few_clusters": "There are too few clusters for the clustered errors.",
+    "few_effective_clusters": "A few clusters decide a term.",
+    "too_few_lags": "Serial correlation outlasts the Newey-West lags.",
+    "too_many_lags": "The Newey-West lags are too many for the rows.",
+    "clusters_ignored": "These errors treat clustered rows as independent.",
+    "time_order_ignored": "These errors treat a series as independent rows.",
+    "normal_interval_short": "Normal intervals are too narrow. Where t intervals lead, an info.",
+    "influential_rows": "A few rows move the fit.",
+    "unequal_variance": "The noise is larger for some rows than for others.",
+    "nonlinearity": "The model misses a curve.",
+    "aliased": "A redundant column is left out of the fit.",
+    "totals_row": "A row that summarises other rows is left out.",
+    "leverage_one": "The fit passes exactly through a row, whatever its response.",
+    "non_normality": "The noise is skewed or heavy-tailed.",
+    "term_within_cluster": "A term is nonzero in one cluster only.",
+    "few_rows_for_robust": "A robust error rests on fewer than four rows.",
+    "covariance_not_psd": "The two-way covariance gives some negative variances.",
+    "variance_undefined": "A robust variance is not positive.",
+    "folds_split_clusters": "The given folds split clusters.",
+    "test_rows_independent": "Held-out rows count as independent, though the fit has clusters.",
+    "folds_too_small": "A training fold has too few rows for least squares.",
+    "lambda_out_of_reach": "Even the smallest lambda tried is a heavy penalty.",
+    "subset_not_proven": "The subsets are the best found, and not proven best.",
+    "unpenalized_redundant": "The unpenalised terms repeat each other.",
+    "polyhedral_approximate": "Lambda or sigma was estimated, but is treated as known.",
+    "delta_method_unreliable": "A function is too far from linear for its interval.",
+    "wald_unreliable": "There are too few successes or failures for Wald's interval.",
+    "sigma_assumes_equal_noise": "Sigma's interval does not use the robust covariance.",
+    "observation_assumes_equal_noise": "A new row's interval assumes noise of one size.",
+    "conformal_approximate": "The rows are not exchangeable, so coverage is approximate.",
+    "extrapolation": "A new row lies outside the fitted data.",
+    "not_estimable": "A new row breaks a relation among aliased columns.",
+    "unseen_level": "A new row has a level that the fit never saw.",
+    "missing_in_new_rows": "A new row has a missing or undefined value.",
+    "conformal_infinite": "There are too few rows for a finite conformal interval.",
+    "interval_undefined": "A term or a new row has no interval.",
+    "no_test": "The covariance is singular for this test.",
+    "single_level": "A categorical has one level in the rows used.",
+}
+_INFOS = {
+    "separator": "The fields are not separated by commas.",
+    "sheet": "Which of several sheets is read.",
+    "folder": "Which files of a folder are read.",
+    "title_rows": "Rows above the header are left out.",
+    "units_row": "A row of units is left out. Among rows to predict, a caution.",
+    "footnote": "A line that is not data is left out. Among rows to predict, a caution.",
+    "blank_rows": "Blank rows are skipped.",
+    "dates": "A column of dates is counted in days.",
+    "number_format": "Numbers with separators or a unit are read as numbers.",
+    "leading_zeros": "Cells that may be codes are read as numbers.",
+    "numbers_as_labels": "Text with a few distinct numbers is taken as labels.",
+    "na_label": "A label such as NA is kept as text.",
+    "column_set_aside": "A column is of no use as a predictor, so the dot leaves it out.",
+    "missing_rows": "Some rows are left out for missing values.",
+    "zero_weights": "Rows with a weight of zero are left out.",
+    "sampled_knots": "A spline's knots are quantiles of a sample.",
+    "r_squared_definition": "What R² measures in a model without an intercept.",
+    "hac": "The lags and conventions of the Newey-West errors.",
+    "no_overall_test": "The covariance is singular for the overall F test.",
+    "converged": "Gradient descent reached the optimum.",
+    "folds_one_way": "The folds keep only the first way of clustering whole.",
+    "no_penalty_best": "Held-out error is least at the smallest lambda.",
+    "empty_model_best": "No predictor lowers the held-out error.",
+    "lambda_at_edge": "The best lambda is at an end of those given.",
+    "size_at_edge": "The chosen subset has the largest size searched.",
+    "selection_not_unique": "Other terms could stand in for those that the lasso kept.",
+    "conformal_given_folds": "The conformal guarantee needs folds drawn at random.",
+    "no_clear_winner": "Several models predict about equally well.",
+    "rests_on_covariance": "An association depends on the choice of standard errors.",
+    "audit_limits": "What the coverage audit left out.",
+    "step_skipped": "The data does not support a step of the analysis.",
+    "table_legend": "On the command line, the target or assumptions of a table.",
+}
+
+# The summary says that its intervals may be too narrow.
+NARROW_INTERVALS = {"serial_correlation", "few_clusters", "few_effective_clusters", "too_few_lags"}
+# A comparison repeats them from its fits.
+DOUBTFUL_FIT = {"not_optimal", "lambda_out_of_reach", "subset_not_proven", "constant_response"}
+# The report shows them beside the tuning charts.
+ON_TUNING = {
+    "no_penalty_best", "empty_model_best", "lambda_at_edge", "lambda_out_of_reach",
+    "selection_not_unique", "size_at_edge", "subset_not_proven",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class NoteEntry:
+    severity: str
+    rank: int  # 1 is the most serious
+    meaning: str
+
+
+CATALOGUE = {
+    code: NoteEntry("caution" if code in _CAUTIONS else "info", rank, meaning)
+    for rank, (code, meaning) in enumerate([*_CAUTIONS.items(), *_INFOS.items()], 1)
+}

@@ -1,0 +1,1 @@
+"""Fits checked against statsmodels, and against the rows themselves."""

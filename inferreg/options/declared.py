@@ -1,0 +1,268 @@
+"""Each option once: its type, default and check, its help, and its flag.
+
+The models that take an option name it in their rows of `registry.MODELS`.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
+from numbers import Integral
+from typing import Any, Literal
+
+from inferreg.errors import InferregError
+from inferreg.formatting import listing
+from inferreg.options import checks
+from inferreg.options.checks import Check, choice, choices, listed, numbers, whole_number
+from inferreg.registry import MEAN, MODELS, SECTIONS, models_taking
+
+
+def _as_given(name: str, value: object) -> object:
+    return value
+
+
+@dataclass(frozen=True)
+class Option:
+    help: str  # in docstrings, and for the flag
+    group: str | None  # the heading that the flag is listed under; None if there is no flag
+    metavar: str | None
+    kind: object  # the type of the flag's value
+    check: Check = _as_given
+    in_python: str = ""  # more help, on what only Python can pass
+
+
+def _option(
+    default: object,
+    help: str,
+    check: Check = _as_given,
+    flag: tuple[str | None, str | None, object] = (None, None, None),
+    in_python: str = "",
+) -> Any:
+    return field(default=default, metadata={"option": Option(help, *flag, check, in_python)})
+
+
+def _one_of(*allowed: str) -> Check:
+    return partial(choice, allowed=allowed)
+
+
+QUESTION, INFERENCE, PENALTY = "The model", "Least squares", "Penalties"
+COMPARISON, AUDIT, PAGE, FILE = "Comparison", "Coverage audit", "The page", "Reading the file"
+REPORT, SEARCH = "The report", "The subset search"
+
+
+@dataclass(frozen=True)
+class ForwardFolds:
+    k: int
+
+
+@dataclass(frozen=True)
+class GivenFolds:
+    labels: object  # a column's name, or a label for each row
+
+
+def forward_folds(k: int = 5) -> ForwardFolds:
+    """Folds for rows in time order: each is predicted from the rows before it only.
+
+    The rows are cut into ``k + 1`` consecutive runs, and the last `k` are predicted.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> fit = ir.ridge("progression ~ .", ir.datasets.diabetes(), folds=ir.forward_folds(4))
+    """
+    return ForwardFolds(whole_number("The number of forward folds", k, 2))
+
+
+def _folds(name: str, value: Any) -> Any:
+    if isinstance(value, Integral | ForwardFolds) or (isinstance(value, str) and value == "loo"):
+        return value
+    if value is None or isinstance(value, float):
+        raise InferregError(f"folds is {value!r}, but must be a whole number, a column or labels.")
+    return GivenFolds(value)
+
+
+def _mixes(name: str, value: Any) -> Any:
+    return value if isinstance(value, str) and value == "cv" else numbers(name, value, high=1)
+
+
+# fmt: off
+@dataclass(frozen=True)
+class ReadOptions:
+    """How a file is to be read."""
+
+    sep: str | None = _option(
+        None, "The field separator, or 'tab' or 'space'. Found from the data by default.",
+        checks.separator, (FILE, "CHAR", str))
+    decimal: str | None = _option(
+        None, "The decimal mark. Found from the data by default.",
+        _one_of(".", ","), (FILE, "CHAR", str))
+    encoding: str | None = _option(
+        None, "The text encoding, if it is not UTF-8.", checks.text_encoding, (FILE, "NAME", str))
+    header_row: int | None = _option(
+        None, "The row that names the columns, counted from 1.",
+        partial(whole_number, least=1), (FILE, "N", int))
+    sheet: str | int | None = _option(
+        None, "A workbook's sheet, by name or number.", flag=(FILE, "NAME", str))
+    na: tuple[str, ...] = _option(
+        (), "Further text that means a missing value.",
+        lambda name, value: tuple(str(token).strip() for token in listed(name, value)),
+        (FILE, "TEXT", list[str]))
+    date_order: str | None = _option(
+        None, "'dmy' or 'mdy'. Found from the data by default.",
+        _one_of("dmy", "mdy"), (FILE, "ORDER", str))
+    # For prediction: every row gets an answer, so none is skipped as blank or as a total.
+    every_row: bool = False
+
+
+@dataclass(frozen=True)
+class Request:
+    """The data as the user gave it. Only reading it can check it."""
+
+    formula: str | None = _option(
+        None, "A formula, such as 'log(price) ~ area + town'.", flag=(QUESTION, "FORMULA", str))
+    data: object = _option(None, "A table (pandas, Polars, Arrow or Dask), or the path of a file.")
+    X: object = _option(None, "A matrix, in place of formula and data. Its columns are x1, x2, ...")
+    y: object = _option(None, "The response that goes with X.")
+    intercept: bool = _option(True, "Whether to fit an intercept.", flag=(QUESTION, None, bool))
+    weights: object = _option(
+        None, "The column of each row's inverse variance. A weight of zero drops the row.",
+        flag=(QUESTION, "COLUMN", str), in_python="Or a value for each row.")
+    cluster: object = _option(
+        None, "One or two columns that name groups of dependent rows, for errors and for folds.",
+        flag=(QUESTION, "COLUMN", list[str]), in_python="Or arrays of labels.")
+    read: Mapping[str, object] | None = _option(None, "Options of `read_table`, as a dictionary.")
+    names: Iterable[str] | None = None  # of the columns of X
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Every other option, checked. Made by `checked`."""
+
+    cov: str | None = _option(
+        None, "'classical', 'HC0' to 'HC3', 'CR1', 'CR2' or 'HAC' (Newey-West). By default 'CR1' "
+        "with clusters, 'HAC' with lags, and otherwise 'classical'.",
+        _one_of("classical", "HC0", "HC1", "HC2", "HC3", "CR1", "CR2", "HAC"),
+        (INFERENCE, "KIND", str))
+    lags: int | None = _option(None, "Lags for HAC errors.", whole_number, (INFERENCE, "N", int))
+    solver: str = _option(
+        "direct", "'direct', 'gd' (gradient descent) or 'sgd', for least squares and ridge.",
+        _one_of("direct", "gd", "sgd"), (INFERENCE, "NAME", str))
+    models: tuple[str, ...] | None = _option(
+        None, f"Any of {listing(MODELS, len(MODELS))}. By default, all that suit the data's size.",
+        lambda name, value: choices("A model", value, (MEAN, *MODELS)),
+        (COMPARISON, "LIST", list[str]))
+    lam: float | None = _option(
+        None, "A fixed penalty, in place of cross-validation.",
+        checks.number, (PENALTY, "LAMBDA", float))
+    lambdas: tuple[float, ...] | None = _option(
+        None, "The penalties to choose among, in place of the default grid.",
+        numbers, (PENALTY, "LIST", list[str]))
+    l1_ratio: tuple[float, ...] | Literal["cv"] | None = _option(
+        None, "The elastic net's mix; a list to choose from; or 'cv', for our own list.",
+        _mixes, (PENALTY, "LIST", list[str]))
+    folds: int | ForwardFolds | GivenFolds | Literal["loo"] = _option(
+        10, "A number of random folds, a column of labels, 'loo' (leave-one-out, for ridge), or "
+        "forward folds for rows in time order (the flag's 'forward:K').", _folds,
+        (QUESTION, "FOLDS", str), "For those, pass `forward_folds`. Labels may also be an array.")
+    rule: str = _option(
+        "min", "'min' for the least held-out error, or '1se' for the simplest fit within a "
+        "standard error of it.", _one_of("min", "1se"), (PENALTY, "RULE", str))
+    standardize: bool = _option(
+        True, "Whether to scale the columns before penalising. Coefficients are in the data's "
+        "units either way.", checks.true_or_false, (PENALTY, None, bool))
+    unpenalized: tuple[str | int, ...] = _option(
+        (), "Terms to leave unpenalised.", listed, (PENALTY, "TERM", list[str]),
+        "Give names, or the positions of columns from 0.")
+    relax: bool = _option(
+        False, "Whether to refit the selected terms without the penalty, in each fold too.",
+        checks.true_or_false, (PENALTY, None, bool))
+    max_size: int | None = _option(
+        None, "The largest subset to search: by default all of up to 40 columns, and otherwise 20.",
+        whole_number, (PENALTY, "N", int))
+    time_limit: float = _option(
+        60.0, "Seconds for proofs. After that, the best subsets found are marked as not proven.",
+        checks.positive, (SEARCH, "SECONDS", float))
+    test: object = _option(
+        None, "Held-out data to score the models on, in place of folds.",
+        flag=(COMPARISON, "FILE", str), in_python="With X and y, give a pair ``(X, y)``.")
+    hypothesis: tuple[str, ...] = _option(
+        (), "Linear hypotheses to test, such as 'a = 2*b'.", listed, (INFERENCE, "TEXT", list[str]))
+    derive: tuple[str, ...] = _option(
+        (), "Functions of the coefficients to estimate, such as 'a / b'.",
+        listed, (INFERENCE, "TEXT", list[str]))
+    against: str | None = _option(
+        None, "A smaller formula, for a likelihood-ratio test.", flag=(INFERENCE, "FORMULA", str))
+    repeats: int | None = _option(
+        None, "The responses that the coverage audit simulates.",
+        partial(whole_number, least=2), (AUDIT, "N", int))
+    noise: str = _option(
+        "gaussian", "The audit's noise: 'gaussian', or 'wild' for the fit's own residuals with "
+        "random signs, which keeps any unequal variance.",
+        _one_of("gaussian", "wild"), (AUDIT, "KIND", str))
+    level: float = _option(
+        0.95, "The confidence level.",
+        lambda name, value: checks.confidence_level(value), (INFERENCE, "LEVEL", float))
+    intervals: str = _option(
+        "normal", "Which intervals lead in the table of estimates: 'normal' or 't'.",
+        _one_of("normal", "t"), (REPORT, "KIND", str))
+    title: str | None = _option(
+        None, "The report's title.", lambda name, value: str(value), (PAGE, "TEXT", str))
+    sections: tuple[str, ...] = _option(
+        (), f"The sections after the summary, of {listing(SECTIONS, len(SECTIONS))}. By default "
+        "all.", lambda name, value: choices("A section", value, SECTIONS),
+        (PAGE, "LIST", list[str]))
+    seed: int = _option(0, "Seeds everything random.", whole_number, (QUESTION, "N", int))
+
+    given: Mapping[str, object] = field(default_factory=dict)  # unchecked, without the defaults
+    # One of several models in a comparison: its work is bounded by counts, so that it repeats.
+    compared: bool = False
+
+    def for_models(self, names: Iterable[str]) -> "Settings":
+        """With the options that these models take. A value that no model reads is not judged."""
+        taken = {option for name in names for option in MODELS[name].options}
+        return replace(self, **_checked(self.given, lambda name: name in taken))
+
+    def seen_by(self, model: str) -> "Settings":
+        """With other models' options back at their defaults."""
+        others = set(filter(is_for_models, self.given)) - set(MODELS[model].options)
+        return replace(self, **{name: DEFAULTS[name] for name in others})
+
+    def shows(self, section: str) -> bool:
+        return not self.sections or section in self.sections
+# fmt: on
+
+
+_FIELDS = [f for group in (Request, Settings, ReadOptions) for f in fields(group) if f.metadata]
+OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in _FIELDS}
+DEFAULTS: dict[str, Any] = {f.name: f.default for f in _FIELDS}
+READING = tuple(f.name for f in fields(ReadOptions) if f.metadata)
+
+
+def is_for_models(option: str) -> bool:
+    """Whether only models read it. A comparison uses the folds too."""
+    return option != "folds" and bool(models_taking(option))
+
+
+def is_default(name: str, value: object) -> bool:
+    default = DEFAULTS[name]
+    if value is None:
+        return default in (None, ())
+    return type(value) is type(default) and value == default
+
+
+def _checked(given: Mapping[str, object], wanted: Callable[[str], bool]) -> dict[str, Any]:
+    return {name: OPTIONS[name].check(name, v) for name, v in given.items() if wanted(name)}
+
+
+def checked(**options: object) -> Settings:
+    """A call's options. Those of models stay at their defaults until `Settings.for_models`."""
+    given = {name: value for name, value in options.items() if not is_default(name, value)}
+    return Settings(given=given, **_checked(given, lambda name: not is_for_models(name)))
+
+
+def read_options(read: Mapping[str, object] | None, every_row: bool = False) -> ReadOptions:
+    """Check the user's `read={...}`."""
+    if not isinstance(read or {}, Mapping):
+        raise InferregError("read must be a dictionary, such as read={'sep': ';'}.")
+    named = (read or {}).items()
+    given = {choice("An option of read", key, READING): v for key, v in named if v is not None}
+    return ReadOptions(**_checked(given, lambda name: True), every_row=every_row)

@@ -1,0 +1,60 @@
+"""An option to try, spelt for whoever will read it: `cov="HC3"`, or `--cov HC3`."""
+
+import json
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+from inferreg.options.declared import READING, ForwardFolds
+
+Audience = Literal["python", "read_table", "shell"]
+_audience: ContextVar[Audience] = ContextVar("audience", default="python")
+_OTHER_FLAGS = {"kind": "interval", "method": "show"}  # of predict_interval and infer
+
+
+def flag_words(option: str, value: object = None) -> list[str]:
+    """An option and its value, as words of a command line."""
+    name = option.replace("_", "-")
+    if value is None or isinstance(value, bool):
+        return [f"--no-{name}" if value is False else f"--{name}"]
+    if isinstance(value, list | tuple):
+        return [word for item in value for word in flag_words(option, item)]
+    text = f"forward:{value.k}" if isinstance(value, ForwardFolds) else str(value)
+    return [f"--{name}={text}"] if text.startswith("-") else [f"--{name}", text]
+
+
+@dataclass(frozen=True)
+class Remedy:
+    option: str
+    value: str | int | None = None  # None leaves the value to the user
+
+    def __str__(self) -> str:
+        if _audience.get() == "shell":
+            return shlex.join(flag_words(_OTHER_FLAGS.get(self.option, self.option), self.value))
+        value = "" if self.value is None else json.dumps(self.value, ensure_ascii=False)
+        if self.option in READING and _audience.get() == "python":
+            return f'read={{"{self.option}": {value or "..."}}}'
+        return f"{self.option}={value}"
+
+
+@contextmanager
+def addressing(audience: Audience) -> Iterator[None]:
+    token = _audience.set(audience)
+    try:
+        yield
+    finally:
+        _audience.reset(token)
+
+
+def _run_for(audience: Audience, task: Callable[[Any], Any], item: Any) -> Any:
+    with addressing(audience):
+        return task(item)
+
+
+def with_audience(task: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """The task, still addressing this audience when another thread or machine runs it."""
+    return partial(_run_for, _audience.get(), task)

@@ -1,0 +1,91 @@
+"""The models, and the sections of a report: a row for each.
+
+A row names its code rather than importing it, so that `--help` can list the models at once.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+MEAN = "mean"  # the baseline of every comparison
+MLE, OLS = "mle", "ols"  # the pair whose intervals and diagnostics a report is built around
+
+
+@dataclass(frozen=True)
+class ModelEntry:
+    home: str  # its subclass of `Fitted`, which fits, summarises and cross-checks
+    title: str
+    colour: str
+    options: tuple[str, ...] = ()  # the fields of `Settings` that it reads
+    tables: tuple[str, ...] = ()  # for --show
+    selects: bool = False  # whether it drops terms
+    article: str = ""  # before its title, in a sentence
+    leaves_one_out: bool = False
+    by_default: Callable[[int], bool] = bool  # on a design with this many columns
+
+
+_LINEAR_OPTIONS = ("cov", "lags", "solver")
+_LINEAR_TABLES = (
+    "anova", "diagnostics", "vif", "influence", "sensitivity", "sigma", "covariance", "trace",
+)  # fmt: skip
+_PATH_OPTIONS = ("lam", "lambdas", "folds", "rule", "standardize", "unpenalized")
+_PATH_TABLES = ("path", "cv", "debiased", "polyhedral", "split", "seeds", "translations")
+
+# The colours are Okabe and Ito's, which readers with any common colour blindness can tell apart.
+MODELS = {
+    MLE: ModelEntry(
+        "inferreg.models.linear:MaximumLikelihood", "maximum likelihood", "#0072b2",
+        _LINEAR_OPTIONS, _LINEAR_TABLES, by_default=lambda width: False,
+    ),
+    OLS: ModelEntry(
+        "inferreg.models.linear:LeastSquaresModel", "least squares", "#0072b2",
+        _LINEAR_OPTIONS, _LINEAR_TABLES, by_default=lambda width: True,
+    ),
+    "ridge": ModelEntry(
+        "inferreg.models.penalized:RidgeModel", "ridge", "#009e73",
+        (*_PATH_OPTIONS, "solver"), (*_PATH_TABLES, "bias_variance", "trace"), leaves_one_out=True,
+    ),
+    "lasso": ModelEntry(
+        "inferreg.models.penalized:LassoModel", "lasso", "#d55e00",
+        (*_PATH_OPTIONS, "relax"), (*_PATH_TABLES, "stability"), selects=True, article="the ",
+    ),
+    "elastic_net": ModelEntry(
+        "inferreg.models.penalized:ElasticNetModel", "elastic net", "#cc79a7",
+        (*_PATH_OPTIONS, "relax", "l1_ratio"), (*_PATH_TABLES, "stability"),
+        selects=True, article="the ",
+    ),
+    "best_subset": ModelEntry(
+        "inferreg.models.subset:SubsetModel", "best subset", "#e69f00",
+        ("max_size", "lam", "folds", "rule", "unpenalized", "time_limit"), ("by_size",),
+        selects=True, by_default=lambda width: 0 < width <= 15,
+    ),
+}  # fmt: skip
+TABLES = list(dict.fromkeys(table for entry in MODELS.values() for table in entry.tables))
+
+
+def models_taking(option: str) -> list[str]:
+    return [name for name, entry in MODELS.items() if option in entry.options]
+
+
+@dataclass(frozen=True)
+class SectionEntry:
+    home: str  # a function from `Results` to a `Section`
+    title: str
+    on_request: bool = False  # its work is done only if it is asked for
+
+
+_IN = "inferreg.report.sections"
+SECTIONS = {
+    "data": SectionEntry(f"{_IN}.data:data", "Data"),
+    "estimates": SectionEntry(f"{_IN}.estimates:estimates", "Estimates"),
+    "sensitivity": SectionEntry(f"{_IN}.assumptions:sensitivity", "Sensitivity"),
+    "checks": SectionEntry(f"{_IN}.assumptions:checks", "Checks"),
+    "comparison": SectionEntry(f"{_IN}.comparison:comparison", "Comparison"),
+    "regularization": SectionEntry(f"{_IN}.regularization:regularization", "Regularization"),
+    "selection": SectionEntry(f"{_IN}.selection:selection", "Intervals after selection", True),
+    "predictions": SectionEntry(f"{_IN}.predictions:predictions", "Predictions", True),
+    "audit": SectionEntry(f"{_IN}.audit:audit", "Coverage audit", True),
+    "crosscheck": SectionEntry(f"{_IN}.crosscheck:crosscheck", "Cross-check"),
+    "methods": SectionEntry(f"{_IN}.methods:methods", "Methods"),
+}
+# It cannot be left out: a choice of sections must not hide a caution.
+LAST_SECTION = {"notes": SectionEntry(f"{_IN}.methods:notes", "Cautions and notes")}

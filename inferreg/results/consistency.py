@@ -1,0 +1,83 @@
+"""Whether the parts of a file agree. Each may be valid alone, and together give a wrong number."""
+
+import math
+
+import numpy as np
+
+from inferreg.arrays import Array
+from inferreg.registry import MEAN, MLE, OLS
+from inferreg.results.records import Linear, Model, Results
+
+
+def require(holds: object, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)
+
+
+def _is_whole(values: Array, *shape: int) -> bool:
+    """An empty array loses its shape in JSON."""
+    fits = values.shape == shape or values.size == 0 == math.prod(shape)
+    return fits and bool(np.isfinite(values).all())
+
+
+def check_agreement(results: Results) -> None:
+    data, models, names = results.data, results.models, list(results.encoding.names)
+    require(models, "it holds no model")
+    require(0 < results.level < 1, "its level is not between 0 and 1")
+    require(results.intervals in ("normal", "t"), "its intervals are neither normal nor t")
+    left_out = sum(dropped.rows for dropped in data.dropped)
+    require(0 < data.rows_used == data.rows_read - left_out, "its counts of rows do not add up")
+    require(_is_whole(data.deviations, len(names)), "its deviations are not those of the terms")
+    paired = (MLE in models) == (OLS in models) == (results.linear is not None)
+    require(paired, "part of its least-squares fit is missing")
+    for name, model in models.items():
+        _check_model(results, name, model)
+    if results.linear:
+        _check_linear(results, results.linear)
+    if comparison := results.comparison:
+        scored = {score.model for score in comparison.scores}
+        known = {MEAN, comparison.best, *comparison.tied} <= scored <= {MEAN, *models}
+        require(known, "its comparison is not of its models")
+    if selection := results.selection:
+        same = [term.term for term in selection.terms] == names
+        require(same and selection.model in models, "its debiased terms are not the formula's")
+
+
+def _check_model(results: Results, name: str, model: Model) -> None:
+    aliased = set(results.linear.aliased if results.linear and name in (MLE, OLS) else ())
+    expected = [term for term in results.encoding.coefficient_names if term not in aliased]
+    found = [term.term for term in model.terms if math.isfinite(term.estimate)]
+    require(found == expected, f"the terms of '{name}' are not those of the formula, in order")
+    if tuning := model.tuning:
+        require(0 <= tuning.chosen < len(tuning.grid), f"the choice of '{name}' is not on its grid")
+        on_grid = model.lam in (None, tuning.grid[tuning.chosen])
+        require(on_grid, f"the lambda of '{name}' is not the one chosen")
+    for member in model.conformal.members if model.conformal else ():
+        require(
+            _is_whole(member.coef, results.encoding.width + 1)
+            and member.scores.shape == member.scaled_scores.shape
+            and np.all(np.diff(member.scores, prepend=0) >= 0),
+            f"the conformal scores of '{name}' are incomplete or out of order",
+        )
+
+
+def _check_linear(results: Results, linear: Linear) -> None:
+    mle, ols, n = results.models[MLE], results.models[OLS], results.data.rows_used
+    rank, size, geometry = len(ols.terms), results.encoding.width + 1, linear.geometry
+    require((linear.rank, linear.df_resid) == (rank, n - rank), "its rank is not that of its terms")
+    same = [term.estimate for term in mle.terms] == [term.estimate for term in ols.terms]
+    require(same, "the estimates of 'mle' and 'ols' differ")
+    one_rss = math.isclose(mle.sigma * math.sqrt(n), ols.sigma * math.sqrt(n - rank), rel_tol=1e-6)
+    require(one_rss and ols.sigma >= 0, "a sigma is missing, or those of 'mle' and 'ols' disagree")
+    exact_df = results.data.clusters or ols.prediction_df == n - rank
+    require(exact_df, "its degrees of freedom are not those of its rows")
+    require(
+        _is_whole(geometry.shift, size - 1)
+        and math.isfinite(geometry.at_shift)
+        and _is_whole(geometry.basis, size, rank)
+        and _is_whole(geometry.relations, len(linear.aliased), size)
+        and _is_whole(geometry.spreads, size)
+        and (geometry.meat is None or geometry.meat.shape == (rank, rank))
+        and (geometry.meat is None) == (linear.covariance == "classical"),
+        "its geometry is not that of its terms and covariance",
+    )

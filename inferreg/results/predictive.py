@@ -1,0 +1,94 @@
+"""The records that let a saved analysis predict. As in `records`, fields may only be added."""
+
+from dataclasses import dataclass
+from math import nan
+
+from inferreg.arrays import Array
+
+
+@dataclass(frozen=True)
+class Node:
+    """An operation of a formula. docs/results-format.md says what a transform's numbers are."""
+
+    op: str
+    args: tuple["Node", ...] = ()
+    text: str = ""
+    numbers: tuple[float, ...] = ()
+    learned: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Factor:
+    label: str
+    node: Node
+    levels: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Product:
+    factors: tuple[int, ...]
+    reduced: tuple[bool, ...]
+
+
+@dataclass(frozen=True)
+class Term:
+    label: str
+    factors: tuple[int, ...]
+    products: tuple[Product, ...]
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    kind: str
+    low: float = nan
+    high: float = nan
+
+
+@dataclass(frozen=True)
+class Encoding:
+    response: Factor
+    intercept: bool
+    factors: tuple[Factor, ...]
+    terms: tuple[Term, ...]
+    inputs: tuple[Input, ...]
+    names: tuple[str, ...] = ()  # of the columns; the intercept is not one
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
+
+    @property
+    def coefficient_names(self) -> tuple[str, ...]:
+        return ("Intercept", *self.names) if self.intercept else self.names
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Its arrays have a place for the intercept, whether or not there is one; `shift` has not."""
+
+    shift: Array
+    at_shift: float
+    basis: Array
+    relations: Array
+    spreads: Array
+    meat: Array | None  # None for classical errors
+    blind: Array | None
+
+
+@dataclass(frozen=True)
+class NoiseScale:
+    base: float
+    floor: float
+    columns: tuple[int, ...] = ()
+    centres: tuple[float, ...] = ()
+    folded: tuple[bool, ...] = ()
+    slopes: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Member:
+    coef: Array
+    scores: Array
+    noise: NoiseScale
+    scaled_scores: Array

@@ -1,0 +1,75 @@
+import ast
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import message
+from typer.testing import CliRunner
+
+import inferreg as ir
+from inferreg import catalogue
+from inferreg.cli.commands import app
+from inferreg.data.readers import delimited, files
+
+ROOT = Path(__file__).parents[1]
+SOURCES = [path.read_text(encoding="utf-8") for path in (ROOT / "inferreg").rglob("*.py")]
+
+
+def codes_in_the_source():
+    for node in (node for source in SOURCES for node in ast.walk(ast.parse(source))):
+        called = isinstance(node, ast.Call) and ast.unparse(node.func) in ("remark", "Note")
+        if called and isinstance(node.args[0], ast.Constant):
+            yield node.args[0].value
+
+
+def test_the_catalogue_has_just_the_codes_that_are_raised():
+    checked = ir.ols("progression ~ bmi", ir.datasets.diabetes()).diagnostics().index
+    raised = {*codes_in_the_source(), *checked} - {"collinearity"}  # which is never a problem
+    assert raised == set(catalogue.CATALOGUE)
+    assert raised >= catalogue.NARROW_INTERVALS | catalogue.DOUBTFUL_FIT | catalogue.ON_TUNING
+
+
+def test_the_manuals_table_is_the_catalogues():
+    page = runpy.run_path(str(ROOT / "docs" / "make_notes.py"))["page"]()
+    assert (ROOT / "docs" / "notes.md").read_text(encoding="utf-8") == page
+
+
+@pytest.fixture
+def fanned(tmp_path):
+    """A file whose noise grows with x."""
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, 300)
+    pd.DataFrame({"x": x, "y": x * rng.normal(1, 1, 300)}).to_csv(tmp_path / "t.csv", index=False)
+    return tmp_path / "t.csv"
+
+
+def on_the_command_line(*words):
+    result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    return result.stdout + result.stderr
+
+
+def test_a_remedy_is_spelt_for_its_reader(fanned):
+    said = on_the_command_line("fit", fanned, "-y", "y", "--show", "diagnostics")
+    assert "(--cov HC3)" in said
+    analysis = ir.analyze("y ~ x", fanned, models="ols", sections="data")
+    assert '(cov="HC3")' in message(analysis, "unequal_variance")
+
+
+def test_a_remedy_for_reading_is_a_call_that_works(fanned):
+    fanned.write_text(fanned.read_text() + "?,3\n")
+    assert "pass --na '?' to" in on_the_command_line("fit", fanned, "-y", "y")
+    with pytest.raises(ir.InferregError, match=r'pass read=\{"na": "\?"\} to'):
+        ir.ols("y ~ x", fanned)
+    assert ir.ols("y ~ x", fanned, read={"na": "?"}).n_obs == 300
+    with pytest.warns(ir.InferregWarning, match=r'pass na="\?" to'):
+        ir.read_table(fanned)
+    assert ir.read_table(fanned, na="?")["x"].count() == 300
+
+
+def test_a_remedy_found_on_another_thread_is_spelt_for_the_reader_too(fanned, monkeypatch):
+    monkeypatch.setattr(files, "LARGE_BYTES", 0)
+    monkeypatch.setattr(delimited, "PART_BYTES", 2000)
+    fanned.write_text(fanned.read_text() + "1,2,3\n4,5\n")
+    assert "check --sep and --header-row" in on_the_command_line("fit", fanned, "-y", "y")
