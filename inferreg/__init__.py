@@ -14,7 +14,7 @@ from inferreg.errors import InferregError, InferregWarning
 if TYPE_CHECKING:
     from inferreg import datasets
     from inferreg.analysis.api import Analysis, analyze, export_table, load
-    from inferreg.data.readers.files import read_table
+    from inferreg.data.readers.frames import read_table
     from inferreg.fits.functions import best_subset, elastic_net, lasso, mle, ols, ridge
     from inferreg.fits.linear import LinearFit
     from inferreg.fits.one_sample import gaussian_mean, proportion
@@ -37,7 +37,7 @@ __all__ = [
 # Loaded on first use, so that `import inferreg` and `inferreg --help` do not wait for pandas.
 _HOMES = {
     "analysis.api": ("Analysis", "analyze", "export_table", "load"),
-    "data.readers.files": ("read_table",),
+    "data.readers.frames": ("read_table",),
     "options.declared": ("forward_folds",),
     "fits.functions": ("best_subset", "elastic_net", "lasso", "mle", "ols", "ridge"),
     "fits.linear": ("LinearFit",),

@@ -31,3 +31,8 @@ def root(variance: Any) -> Array:
 
 def row_squares(matrix: Array) -> Array:
     return np.einsum("ij,ij->i", matrix, matrix)
+
+
+def power_of_two(size: Any) -> Any:
+    """One near `size`, or 1 for zero: a unit that values can be divided by without rounding."""
+    return np.ldexp(1.0, np.frexp(size)[1])

@@ -1,13 +1,16 @@
 """Notes: what was decided on the user's behalf, and what to be careful about."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from inferreg.catalogue import CATALOGUE
 from inferreg.errors import InferregWarning
+
+_MOST_ALIKE = 5
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,22 @@ class Note:
 def remark(code: str, message: str) -> Note:
     """A note with the severity that the catalogue gives its code."""
     return Note(code, CATALOGUE[code].severity, message)
+
+
+def condensed(notes: Sequence[Note]) -> tuple[Note, ...]:
+    """The notes, with no more than a few of any one kind."""
+    total, seen = Counter(note.code for note in notes), Counter[str]()
+    kept = []
+    for note in notes:
+        seen[note.code] += 1
+        others = total[note.code] - _MOST_ALIKE
+        if seen[note.code] == _MOST_ALIKE and others:
+            kept.append(
+                replace(note, message=f"{note.message} The like holds for {others:,} more.")
+            )
+        elif seen[note.code] <= _MOST_ALIKE:
+            kept.append(note)
+    return tuple(kept)
 
 
 _collector: ContextVar[list[Note] | None] = ContextVar("collector", default=None)

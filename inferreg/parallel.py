@@ -17,6 +17,9 @@ R = TypeVar("R")
 _PREFIX = "inferreg-worker"
 _MOST_THREADS = 8  # each holds a block, so this also bounds a pass's memory
 
+# Held while a setting of the whole process, such as the warning filters, is changed for a while.
+process_settings = threading.RLock()
+
 
 def _cores() -> int:
     available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None

@@ -63,7 +63,7 @@ def test_the_report_sees_only_results():
     ("library", "home"),
     [
         ("statsmodels", "crosscheck"),
-        ("formulaic", "data"),
+        ("pyreadstat", "data"),
         ("sklearn", "sklearn"),
         ("matplotlib", "report analysis"),
         ("jinja2", "report"),

@@ -86,3 +86,22 @@ def test_one_models_option_does_not_reach_another():
 def test_an_option_of_a_section_that_is_left_out_is_noted_without_a_warning():
     notes = [note for note in quick(models="ols", repeats=3).notes if note.code == "option_unused"]
     assert [note.severity for note in notes] == ["info"]
+
+
+def test_a_rule_beside_a_fixed_penalty_is_noted():
+    for model in (ir.ridge, ir.best_subset):
+        assert "rule= is not used" in message(
+            model(FORMULA, DATA, lam=1, rule="1se"), "option_unused"
+        )
+
+
+def test_other_spellings_of_a_default_ask_for_nothing():
+    analysis = quick(models="ols", hypothesis=False, unpenalized=[], standardize=1, relax=0)
+    assert not message(analysis, "option_unused")
+    assert "data, models='ols', sections='data')" in analysis.to_json()
+
+
+def test_forward_folds_can_be_given_as_on_the_command_line():
+    as_text = ir.ridge(FORMULA, DATA, folds="forward:5")
+    assert "5 forward-in-time folds" in repr(as_text)
+    assert as_text.cv.equals(ir.ridge(FORMULA, DATA, folds=ir.forward_folds(5)).cv)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from inferreg.arrays import Array
 from inferreg.data.cells.raw import label_of
+from inferreg.data.cells.zones import on_the_clock
 from inferreg.data.design.new_rows import encode_frame
 from inferreg.data.formula.encoding import Encoding, Factor, Input
 from inferreg.data.sources.source import date_label
@@ -48,6 +49,10 @@ class Inputs:
                 factors.setdefault(name, []).append(factor)
         return factors
 
+    @property
+    def predictors(self) -> list[str]:
+        return [n for n in self._items if any(f.node.op != "offset" for f in self._factors[n])]
+
     @cached_property
     def values(self) -> dict[str, Array]:
         return dict(zip(self.frame.columns, self.frame.to_numpy().T, strict=True))
@@ -74,7 +79,7 @@ class Inputs:
         if kind in ("text", "boolean"):
             return str(value if kind == "text" else bool(value))
         if kind == "date":
-            return date_label(value)
+            return date_label(value, self._items[name].zone)
         return label_of(value) if self.is_categorical(name) else short(value)
 
     def levels(self, name: str) -> list[Any]:
@@ -88,9 +93,11 @@ class Inputs:
     def variable(self, name: str) -> Variable:
         item, typical = self._items[name], self.show(name, self.typical[name])
         if not self.is_categorical(name):
-            return Variable(name, item.kind, typical, item.low, item.high)
+            low, high = (on_the_clock(days, item.zone) for days in (item.low, item.high))
+            return Variable(name, item.kind, typical, low, high)
         levels = self._factors[name][0].levels or [self.show(name, v) for v in self.levels(name)]
-        return Variable(name, "categorical", typical, levels=len(levels), reference=levels[0])
+        reference = "" if self._factors[name][0].summed else levels[0]
+        return Variable(name, "categorical", typical, levels=len(levels), reference=reference)
 
     def partners(self, name: str) -> dict[str, str]:
         """The columns that share a term with this one, and their typical values."""

@@ -31,7 +31,9 @@ def saved_encoding(live: Encoding) -> saved.Encoding:
         )
         for t in live.terms
     )
-    inputs = tuple(saved.Input(i.name, i.kind, i.low, i.high) for i in live.inputs)
+    inputs = tuple(
+        saved.Input(i.name, i.kind, i.low, i.high, i.zone, i.seconds) for i in live.inputs
+    )
     return saved.Encoding(response, live.intercept, tuple(factors), terms, inputs, live.names)
 
 
@@ -43,7 +45,7 @@ def live_encoding(kept: saved.Encoding) -> Encoding:
         Term(t.label, t.factors, tuple(Product(p.factors, p.reduced) for p in t.products))
         for t in kept.terms
     )
-    inputs = tuple(Input(i.name, i.kind, i.low, i.high) for i in kept.inputs)
+    inputs = tuple(Input(i.name, i.kind, i.low, i.high, i.zone, i.seconds) for i in kept.inputs)
     return Encoding(response, kept.intercept, tuple(factors), terms, inputs)
 
 

@@ -35,7 +35,7 @@ def _block_digest(block: Block) -> bytes:
 def data_record(resampling: Resampling, inputs: Inputs, deviations: Array) -> r.Data:
     design = resampling.design
     origin, response = design.origin, design.encoding.response.node
-    sample, listed = design.working_sample(resampling.seed)[0], design.encoding.inputs
+    sample, listed = design.working_sample(resampling.seed)[0], inputs.predictors
     logged = response.op in LOGS and response.args[0].op == "column"
     digest = (
         origin.digest()
@@ -52,11 +52,12 @@ def data_record(resampling: Resampling, inputs: Inputs, deviations: Array) -> r.
         hashed="file" if origin.digest else "values",
         weights=design.weights,
         clusters=[way.name for way in design.clusters],
-        variables=[inputs.variable(item.name) for item in listed[:_LISTED_VARIABLES]],
+        variables=[inputs.variable(name) for name in listed[:_LISTED_VARIABLES]],
         deviations=deviations,
         response_median=float(np.median(sample.y)),
         logged=r.Logged(response.args[0].text, LOGS[response.op]) if logged else None,
         notes=saved_notes(design.notes),
+        labels=dict(origin.titles),
     )
 
 

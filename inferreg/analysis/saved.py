@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from inferreg.analysis.conversion import live_conformal, live_encoding, live_geometry
+from inferreg.data.formula.expression import Node
 from inferreg.data.formula.transforms import TRANSFORMS
 from inferreg.errors import InferregError
 from inferreg.inference.prediction.conformal import Conformal
@@ -19,6 +20,17 @@ from inferreg.results.records import Results
 from inferreg.results.storage import damage_in, from_json
 
 
+def _is_taught(node: Node) -> bool:
+    if node.op not in TRANSFORMS:
+        return True
+    learned = list(node.learned)
+    if not (learned and all(map(math.isfinite, learned))):
+        return False
+    if node.op == "scale":
+        return learned[1] > 0
+    return node.op == "orthonormal" or learned == sorted(learned)  # knots, or a range
+
+
 def load_results(path: PathLike) -> Results:
     try:
         content = Path(path).expanduser().read_bytes()
@@ -29,9 +41,11 @@ def load_results(path: PathLike) -> Results:
         encoding = live_encoding(results.encoding)
         # The first files of version 1 did not list the names.
         require(results.encoding.names in ((), encoding.names), "its terms are not its encoding's")
+        used = (name for factor in encoding.factors for name in factor.node.columns())
+        inputs = [item.name for item in encoding.inputs]
+        require(list(dict.fromkeys(used)) == inputs, "its factors are not of its input columns")
         for node in (node for factor in encoding.factors for node in factor.node.walk()):
-            taught = node.learned and all(map(math.isfinite, node.learned))
-            require(taught or node.op not in TRANSFORMS, f"what '{node.op}' learned is missing")
+            require(_is_taught(node), f"what '{node.op}' learned is missing or impossible")
         results = replace(results, encoding=replace(results.encoding, names=encoding.names))
         check_agreement(results)
     return results

@@ -26,6 +26,7 @@ from inferreg.models.fitting import default_models, fit_model, fit_together
 from inferreg.models.linear import LeastSquaresModel
 from inferreg.notes import Note, remark
 from inferreg.options.declared import Request, Settings
+from inferreg.options.remedies import Remedy
 from inferreg.progress import announce
 from inferreg.registry import MEAN, MLE, MODELS, OLS, SECTIONS
 from inferreg.results import records as r
@@ -125,7 +126,8 @@ def _debias(fits: Fits, ols: Ols, settings: Settings) -> Noted[r.AfterSelection 
         return None, []
     design = able[0].design
     if design.width > _MOST_DEBIASED and not is_exact(design.n_obs, design.width):
-        raise InferregError(f"Past {_MOST_DEBIASED:,} columns, use `inferreg fit --show debiased`.")
+        alone = f"fit the lasso alone, and ask for {Remedy('method', 'debiased')}"
+        raise InferregError(f"Past {_MOST_DEBIASED:,} columns, {alone}.")
     announce("Debiasing the lasso")
     record = recording.selection_record(able[0], ols, settings.level)
     return record, [] if ols else live_notes(record.notes)  # the summary then rests on these

@@ -1,7 +1,9 @@
 """The `inferreg` command."""
 
 from inferreg.cli.commands import app
+from inferreg.cli.terminal import whole_process
 
 
 def main() -> None:
-    app(prog_name="inferreg")
+    with whole_process():
+        app(prog_name="inferreg")

@@ -15,7 +15,7 @@ from inferreg.errors import InferregError
 from inferreg.formatting import listing
 from inferreg.options import declared as group
 from inferreg.registry import MLE, MODELS, TABLES
-from inferreg.results.output import check_target, write_text
+from inferreg.results.output import check_target, write_text, write_texts
 
 if TYPE_CHECKING:
     from inferreg.results.records import Results
@@ -98,9 +98,9 @@ def _report(data: str, output: str, json: str | None, command: str = "", **optio
         if command:
             results = replace(results, provenance=replace(results.provenance, command=command))
         page = render(results, None, (), templates)
-        if json is not None:
-            write_text(json, to_json(results), inputs)
-        write_text(output, page, inputs)
+        write_texts(
+            {output: page} if json is None else {output: page, json: to_json(results)}, inputs
+        )
         notes += sorted(live_notes(results.notes), key=lambda note: note.severity != "caution")
     _finish(results, written)
 

@@ -17,7 +17,6 @@ from inferreg.options.declared import (
     Request,
     Settings,
     checked,
-    forward_folds,
 )
 
 _FLAGS = {
@@ -68,20 +67,13 @@ def _numbers(name: str, texts: list[str]) -> list[float]:
         raise InferregError(f"--{flag} takes numbers with commas between, not {given!r}.") from None
 
 
-def _folds(text: str) -> Any:
-    kind, _, number = text.partition(":")
-    if kind == "forward" and number.isdecimal():
-        return forward_folds(int(number))
-    return int(text) if text.removeprefix("-").isdecimal() else text
-
-
 def keywords(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that were given, as the library takes them."""
     given = {name: value for name, value in flags.items() if value is not None and value != []}
     if read := {name: given.pop(name) for name in READING if name in given}:
         given["read"] = read
-    if "folds" in given:
-        given["folds"] = _folds(given["folds"])
+    if given.get("folds", "").removeprefix("-").isdecimal():
+        given["folds"] = int(given["folds"])
     if "lambdas" in given:
         given["lambdas"] = _numbers("lambdas", given["lambdas"])
     if "l1_ratio" in given and given["l1_ratio"] != ["cv"]:

@@ -1,5 +1,8 @@
 """What surrounds every command: progress, notes and mistakes on stderr, and the exit status."""
 
+import errno
+import os
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -20,7 +23,30 @@ def say(text: object) -> None:
 
 def write(text: str) -> None:
     """Results are UTF-8 whatever the locale, as a file of them would be."""
-    typer.echo(text.encode("utf-8", "replace"), nl=False)
+    left = memoryview(text.encode("utf-8", "replace"))
+    while left:  # an unbuffered stream takes only as much as there is room for
+        left = left[sys.stdout.buffer.write(left) :]
+    sys.stdout.buffer.flush()
+
+
+def _stop(number: int, frame: object) -> None:
+    raise SystemExit(128 + number)
+
+
+@contextmanager
+def whole_process() -> Iterator[None]:
+    """A request to stop unwinds as Ctrl-C does, removing temporary files. A full disk is said."""
+    for number in (n for n in signal.Signals if n.name in ("SIGTERM", "SIGHUP")):
+        if signal.getsignal(number) == signal.SIG_DFL:  # nohup has it ignored
+            signal.signal(number, _stop)
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        say(f"Error: The output cannot be written: {error.strerror}.")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush fails
+        raise SystemExit(MISTAKE) from None
 
 
 @contextmanager

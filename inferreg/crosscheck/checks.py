@@ -8,6 +8,7 @@ import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import Block, Design
+from inferreg.parallel import process_settings
 from inferreg.results.records import Check
 
 AGREEMENT = 1e-8
@@ -19,7 +20,7 @@ _MOST_ROWS = 50_000
 def statsmodels_quietly() -> Iterator[None]:
     import statsmodels.regression.linear_model  # noqa: F401  (it changes the warning filters)
 
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+    with process_settings, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         yield
 
 

@@ -56,7 +56,7 @@ class _Objective:
         penalty = np.where(np.isin(np.arange(design.width), scaling.free), 0, fit.lam)
         gradient = (pull[1:-1] + (pivot - centre)[:-1] * pull[0]) / scale
         spread = deviation[-1] or abs(pivot[-1]) or 1.0
-        l1, l2 = penalty * fit.path.penalty.l1_ratio, penalty * (1 - fit.path.penalty.l1_ratio)
+        l1, l2 = np.outer(fit.path.penalty.shares, penalty)
         return cls(centre, scale, spread, l1, l2, gradient, pull[0] * scaling.intercept)
 
     def violations(self, b: Array) -> Array:
@@ -74,7 +74,7 @@ class _Objective:
 
 
 def _optimality(name: str, fit: Tuned, objective: _Objective, b: Array) -> Check:
-    violations, yardstick = objective.violations(b), fit.lam * fit.path.penalty.l1_ratio
+    violations, yardstick = objective.violations(b), fit.lam * fit.path.penalty.shares[0]
     detail = "The KKT conditions, recomputed from all rows, relative to lambda."
     if fit.path.relaxed:
         violations = np.abs(objective.gradient[b != 0])
@@ -135,7 +135,7 @@ def _against_descent(name: str, fit: Tuned, objective: _Objective, block: Block,
         model = OLS(y - z @ b + z[:, moved] @ b[moved], z[:, moved], hasconst=False)
         theirs[moved] = model.fit_regularized(
             alpha=(objective.l1 + objective.l2)[moved],
-            L1_wt=fit.path.penalty.l1_ratio,
+            L1_wt=fit.path.penalty.shares[0],
             start_params=b[moved].copy(),
             maxiter=_SWEEPS,
         ).params

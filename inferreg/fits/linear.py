@@ -174,7 +174,7 @@ class LinearFit(Fit[LeastSquaresModel]):
     def diagnostics(self) -> pd.DataFrame:
         """A verdict on each assumption, with its consequence and a remedy."""
         rows = map(vars, diagnose(self._regression, self._model.residual_tests))
-        return pd.DataFrame(rows).set_index("code")
+        return pd.DataFrame(rows).set_index("code").drop(columns="is_sorted")
 
     def sensitivity(self, level: float = 0.95) -> pd.DataFrame:
         """Each t interval under classical and robust errors, and without influential rows.

@@ -36,7 +36,7 @@ class PenalizedFit(Fit[PenalizedModel]):
     @property
     def l1_ratio(self) -> float:
         """The share of the penalty on absolute values: 0 for ridge, and 1 for the lasso."""
-        return self._model.penalty.l1_ratio
+        return self._model.penalty.shares[0]
 
     @property
     def lam_min(self) -> float:

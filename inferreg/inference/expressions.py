@@ -10,7 +10,8 @@ import pandas as pd
 
 from inferreg.arrays import Array, root
 from inferreg.data.formula.expression import SMOOTH, Node, evaluate
-from inferreg.data.formula.syntax import Token, parse_expression, tokenize
+from inferreg.data.formula.grammar import Token, tokenize
+from inferreg.data.formula.syntax import parse_expression
 from inferreg.errors import InferregError, suggestion
 from inferreg.formatting import quoted
 from inferreg.inference.hypotheses import joint_table, wald

@@ -87,13 +87,32 @@ def term_columns(regression: Regression) -> list[Array]:
     ]
 
 
-def _type_two(regression: Regression, own: Array, higher: list[int]) -> tuple[float, Wald]:
+def _estimable(fit: LeastSquares, columns: Array) -> Array:
+    """As rows: the combinations of these coefficients that no choice of aliased column affects."""
+    scale = np.where(fit.spreads[:-1] > 0, fit.spreads[:-1], 1)
+    relations = fit.relations * scale
+    relations /= np.abs(relations).max(axis=1, keepdims=True)
+    if not np.any(np.abs(relations := relations[:, columns]) > 1e-7):
+        return np.eye(len(columns))
+    _, sizes, directions = np.linalg.svd(np.where(np.abs(relations) > 1e-7, relations, 0))
+    return directions[np.count_nonzero(sizes > 1e-7) :]
+
+
+def _type_two(regression: Regression, own: range, higher: list[int]) -> tuple[float, Wald]:
     """The sum of squares and the test of `own`, in the part uncorrelated with `higher`."""
-    both, m = np.r_[higher, own].astype(int), len(higher)
-    values, t = _orthonormal(
-        regression.coef[both], regression.fit.loadings[regression.fit.kept[both]]
-    )
-    sum_sq, slopes = float(values[m:] @ values[m:]), np.zeros((len(own), m))
+    fit, both = regression.fit, np.r_[higher, own].astype(int) + 1
+    above, together = _estimable(fit, both[: len(higher)]), _estimable(fit, both)
+    m, q = len(above), len(together) - len(above)
+    if q <= 0:  # the other terms already give all that it could
+        return np.nan, Wald(np.nan, 0, regression.covariance.df, np.nan)
+    estimates, loadings = fit.coef[both], fit.loadings[both]
+    if len(together) < len(both):
+        above = np.pad(above, ((0, 0), (0, len(own))))
+        beyond = np.linalg.svd(together - together @ above.T @ above, full_matrices=False)[2][:q]
+        contrasts = np.r_[above, beyond] * np.where(fit.spreads[both] > 0, fit.spreads[both], 1)
+        estimates, loadings = contrasts @ estimates, contrasts @ loadings
+    values, t = _orthonormal(estimates, loadings)
+    sum_sq, slopes = float(values[m:] @ values[m:]), np.zeros((q, m))
     if m and regression.covariance.meat is not None:
         matrix = regression.covariance.matrix(t)
         if _is_definite(matrix[:m, :m]) and not np.isnan(matrix).any():
@@ -103,7 +122,7 @@ def _type_two(regression: Regression, own: Array, higher: list[int]) -> tuple[fl
 
 def anova(regression: Regression) -> pd.DataFrame:
     """Type II: each term after all others except those that contain it, as in car's Anova."""
-    terms, columns = regression.design.encoding.terms, term_columns(regression)
+    terms, columns = regression.design.encoding.terms, regression.design.encoding.spans
     interactions = [
         (set(term.factors), at)
         for term, at in zip(terms, columns, strict=True)

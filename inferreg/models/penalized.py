@@ -19,7 +19,12 @@ from inferreg.inference.regression import descend, descent_notes, regress
 from inferreg.inference.selection.intervals import Selection
 from inferreg.inference.selection.shrinkage import bias_and_variance
 from inferreg.models.base import Resampling, selected_names
-from inferreg.models.penalized_notes import collinearity_notes, degenerate_notes, edge_notes
+from inferreg.models.penalized_notes import (
+    collinearity_notes,
+    degenerate_notes,
+    edge_notes,
+    rule_notes,
+)
 from inferreg.models.translation import TOOLS, Objective, Translated, translate
 from inferreg.models.tuned import TunedModel, scaling_of, tuning_record
 from inferreg.notes import Note, remark
@@ -113,7 +118,8 @@ class PenalizedModel(TunedModel):
                 "Use a larger lambda, or drop nearly duplicate columns."
             )
             notes.append(remark("not_optimal", message))
-        notes += [*degenerate_notes(tuned.path.problem, self.log_likelihood, names)]
+        notes += degenerate_notes(tuned.path.problem, self.log_likelihood, names)
+        notes += rule_notes(self.procedure.lam, self.procedure.rule)
         notes += [*self.fitting_notes, *collinearity_notes(tuned, names)]
         return (*notes, *edge_notes(tuned, self.procedure, self.title))
 
@@ -134,7 +140,7 @@ class PenalizedModel(TunedModel):
         spread = math.sqrt(max(square - mean**2 * design.encoding.intercept, 0))
         sizes, weighted = (design.n_obs, design.width, spread), design.weights is not None
         scaling = self.procedure.scaling
-        return Objective(self.tuned.lam, self.penalty.l1_ratio, *sizes, scaling, weighted)
+        return Objective(self.tuned.lam, self.penalty.shares[0], *sizes, scaling, weighted)
 
     def translations(self) -> dict[str, Translated]:
         """Lambda for each tool that can make this fit."""
@@ -160,7 +166,7 @@ class PenalizedModel(TunedModel):
     def summary_lines(self, level: float) -> list[str]:
         penalty = f"lambda {figure(self.tuned.lam)}"
         if "l1_ratio" in MODELS[self.name].options:
-            penalty += f", l1_ratio {self.penalty.l1_ratio:.10g}"
+            penalty += f", l1_ratio {self.penalty.shares[0]:.10g}"
         return [
             f"{self.rows_used}; {penalty} ({self._choice()[0]})",
             f"{len(self.selected):,} of {self.design.width:,} terms are not zero; effective df "
@@ -168,7 +174,7 @@ class PenalizedModel(TunedModel):
         ]
 
     def statistics(self) -> dict[str, float]:
-        (aic, bic), mix = self.criteria, self.penalty.l1_ratio
+        (aic, bic), mix = self.criteria, self.penalty.shares[0]
         own = {"aic": aic, "bic": bic, "lam": self.tuned.lam, "l1_ratio": mix}
         return super().statistics() | own | {"effective_df": self.effective_df}
 
@@ -185,7 +191,7 @@ class PenalizedModel(TunedModel):
         if not self.penalty.selects:
             tuning = self._with_shrinkage(tuning)
         model = super().record(level, deviations)
-        return replace(model, lam=tuned.lam, l1_ratio=self.penalty.l1_ratio, tuning=tuning)
+        return replace(model, lam=tuned.lam, l1_ratio=self.penalty.shares[0], tuning=tuning)
 
     def _reseeding(self) -> r.Reseeding | None:
         size = self.design.n_obs * self.design.width

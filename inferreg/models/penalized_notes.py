@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -109,3 +110,11 @@ def edge_notes(tuned: Tuned, search: LambdaSearch, name: str) -> list[Note]:
         return [remark("empty_model_best", message)]
     message = f"For {name}, no penalty is best: held-out error is least at the smallest lambda."
     return [remark("no_penalty_best", message)]
+
+
+def rule_notes(lam: float | None, rule: str) -> list[Note]:
+    message = (
+        f"{Remedy('rule')} is not used: with {Remedy('lam')} given, nothing is left to choose."
+    )
+    note = replace(remark("option_unused", message), severity="info")
+    return [note] if lam is not None and rule != "min" else []

@@ -11,7 +11,7 @@ from inferreg.crosscheck.linear import check_selected
 from inferreg.formatting import figure
 from inferreg.inference.likelihood import information_criteria, log_likelihood
 from inferreg.models.base import Resampling
-from inferreg.models.penalized_notes import degenerate_notes
+from inferreg.models.penalized_notes import degenerate_notes, rule_notes
 from inferreg.models.tuned import TunedModel, scaling_of, tuning_record
 from inferreg.notes import Note, remark
 from inferreg.options.declared import Settings
@@ -68,6 +68,7 @@ class SubsetModel(TunedModel):
     def notes(self) -> tuple[Note, ...]:
         sized, notes = self.sized, [*self.design.notes, *self.pieces.folds.notes]
         notes += degenerate_notes(sized.problem, self.log_likelihood, self.design.encoding.names)
+        notes += rule_notes(self.procedure.lam, self.procedure.rule)
         if not (sized.subsets.proven.all() and sized.folds_proven):
             where = "in some folds" if sized.subsets.proven.all() else "in time"
             cause = f"The subset search did not finish {where}"

@@ -3,10 +3,11 @@
 The models that take an option name it in their rows of `registry.MODELS`.
 """
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Literal
 
 from inferreg.errors import InferregError
@@ -73,6 +74,8 @@ def forward_folds(k: int = 5) -> ForwardFolds:
 
 
 def _folds(name: str, value: Any) -> Any:
+    if isinstance(value, str) and (forward := re.fullmatch("forward:([0-9]+)", value)):
+        return forward_folds(int(forward[1]))
     if isinstance(value, Integral | ForwardFolds) or (isinstance(value, str) and value == "loo"):
         return value
     if value is None or isinstance(value, float):
@@ -161,8 +164,8 @@ class Settings:
         _mixes, (PENALTY, "LIST", list[str]))
     folds: int | ForwardFolds | GivenFolds | Literal["loo"] = _option(
         10, "A number of random folds, a column of labels, 'loo' (leave-one-out, for ridge), or "
-        "forward folds for rows in time order (the flag's 'forward:K').", _folds,
-        (QUESTION, "FOLDS", str), "For those, pass `forward_folds`. Labels may also be an array.")
+        "'forward:K' for K folds of rows in time order.", _folds,
+        (QUESTION, "FOLDS", str), "Or a label for each row, or `forward_folds`.")
     rule: str = _option(
         "min", "'min' for the least held-out error, or '1se' for the simplest fit within a "
         "standard error of it.", _one_of("min", "1se"), (PENALTY, "RULE", str))
@@ -246,7 +249,9 @@ def is_default(name: str, value: object) -> bool:
     default = DEFAULTS[name]
     if value is None:
         return default in (None, ())
-    return type(value) is type(default) and value == default
+    if default == () or name == "models":
+        return value is False or (default == () and isinstance(value, list | tuple) and not value)
+    return isinstance(value, str | Real) and value == default
 
 
 def _checked(given: Mapping[str, object], wanted: Callable[[str], bool]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from inferreg.options.declared import READING, ForwardFolds
+from inferreg.options.declared import OPTIONS, READING, ForwardFolds
 
 Audience = Literal["python", "read_table", "shell"]
 _audience: ContextVar[Audience] = ContextVar("audience", default="python")
@@ -19,8 +19,10 @@ _OTHER_FLAGS = {"kind": "interval", "method": "show"}  # of predict_interval and
 def flag_words(option: str, value: object = None) -> list[str]:
     """An option and its value, as words of a command line."""
     name = option.replace("_", "-")
-    if value is None or isinstance(value, bool):
-        return [f"--no-{name}" if value is False else f"--{name}"]
+    if value is None:
+        return [f"--{name}"]
+    if option in OPTIONS and OPTIONS[option].kind is bool:
+        return [f"--{name}" if value else f"--no-{name}"]
     if isinstance(value, list | tuple):
         return [word for item in value for word in flag_words(option, item)]
     text = f"forward:{value.k}" if isinstance(value, ForwardFolds) else str(value)

@@ -67,7 +67,7 @@ def cause_phrase(cause: str) -> str:
 
 
 def _question(results: Results) -> str:
-    names, outcome = [item.name for item in results.encoding.inputs], words.outcome(results)
+    names, outcome = results.encoding.predictors, words.outcome(results)
     if not names:
         return f"What is the typical value of {outcome}?"
     few = len(names) <= 4
@@ -143,7 +143,7 @@ def _about_findings(results: Results, found: int) -> str:
     codes = {note.code for note in results.notes if note.severity == "caution"}
     if codes & {"exact_fit", "constant_response"}:
         return "The fit is exact, so there is no uncertainty by which to judge associations."
-    if not results.encoding.inputs:
+    if not results.encoding.predictors:
         return "The model has no predictor, so there is no association to report."
     if not (results.linear or results.selection):
         return "None of the fitted models gives the intervals by which associations are judged."
@@ -153,7 +153,7 @@ def _about_findings(results: Results, found: int) -> str:
             "is none."
         )
     text = "These are associations, not evidence of cause."
-    if len(results.encoding.inputs) > 1:
+    if len(results.encoding.predictors) > 1:
         text += " Each compares rows that are alike in the other predictors"
         moves = any(effect.moves for effect in results.effects if effect.status == "found")
         text += ", where that is possible." if moves else "."

@@ -46,7 +46,7 @@ def check_agreement(results: Results) -> None:
 def _check_model(results: Results, name: str, model: Model) -> None:
     aliased = set(results.linear.aliased if results.linear and name in (MLE, OLS) else ())
     expected = [term for term in results.encoding.coefficient_names if term not in aliased]
-    found = [term.term for term in model.terms if math.isfinite(term.estimate)]
+    found = [term.term if math.isfinite(term.estimate) else None for term in model.terms]
     require(found == expected, f"the terms of '{name}' are not those of the formula, in order")
     if tuning := model.tuning:
         require(0 <= tuning.chosen < len(tuning.grid), f"the choice of '{name}' is not on its grid")
@@ -56,28 +56,38 @@ def _check_model(results: Results, name: str, model: Model) -> None:
         require(
             _is_whole(member.coef, results.encoding.width + 1)
             and member.scores.shape == member.scaled_scores.shape
-            and np.all(np.diff(member.scores, prepend=0) >= 0),
+            and np.all(np.diff(member.scores, prepend=0) >= 0)
+            and not np.any(np.diff(member.scaled_scores) < 0),
             f"the conformal scores of '{name}' are incomplete or out of order",
         )
 
 
 def _check_linear(results: Results, linear: Linear) -> None:
     mle, ols, n = results.models[MLE], results.models[OLS], results.data.rows_used
-    rank, size, geometry = len(ols.terms), results.encoding.width + 1, linear.geometry
+    rank, width, geometry = len(ols.terms), results.encoding.width + 1, linear.geometry
     require((linear.rank, linear.df_resid) == (rank, n - rank), "its rank is not that of its terms")
     same = [term.estimate for term in mle.terms] == [term.estimate for term in ols.terms]
     require(same, "the estimates of 'mle' and 'ols' differ")
     one_rss = math.isclose(mle.sigma * math.sqrt(n), ols.sigma * math.sqrt(n - rank), rel_tol=1e-6)
     require(one_rss and ols.sigma >= 0, "a sigma is missing, or those of 'mle' and 'ols' disagree")
+    require(ols.sigma or not any(t.std_error > 0 for t in ols.terms), "its sigma is zero")
+    slopes = ols.terms[results.encoding.intercept :]
+    within = not any(ols.prediction_df > term.df * (1 + 1e-6) for term in slopes)
     exact_df = results.data.clusters or ols.prediction_df == n - rank
-    require(exact_df, "its degrees of freedom are not those of its rows")
+    require(within and exact_df, "its degrees of freedom are not those of its terms")
     require(
-        _is_whole(geometry.shift, size - 1)
+        _is_whole(geometry.shift, width - 1)
         and math.isfinite(geometry.at_shift)
-        and _is_whole(geometry.basis, size, rank)
-        and _is_whole(geometry.relations, len(linear.aliased), size)
-        and _is_whole(geometry.spreads, size)
+        and _is_whole(geometry.basis, width, rank)
+        and _is_whole(geometry.relations, len(linear.aliased), width)
+        and _is_whole(geometry.spreads, width)
         and (geometry.meat is None or geometry.meat.shape == (rank, rank))
         and (geometry.meat is None) == (linear.covariance == "classical"),
         "its geometry is not that of its terms and covariance",
     )
+    estimates = {term.term: term.estimate for term in ols.terms}
+    coef = np.array([estimates.get(name, 0) for name in ("Intercept", *results.encoding.names)])
+    row = np.r_[1, geometry.shift]
+    size = np.abs(coef) @ (np.abs(row) + geometry.spreads) + abs(results.data.response_median)
+    centred = abs(coef @ row - geometry.at_shift) <= 1e-6 * (size + ols.sigma)
+    require(centred, "its geometry is not that of its estimates")

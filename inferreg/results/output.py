@@ -1,7 +1,10 @@
-"""Writing an output file: whole or not at all, and never over an input."""
+"""Writing output files: all of them whole or none at all, and never over an input."""
 
 import os
-from collections.abc import Iterable
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from inferreg.errors import InferregError
@@ -28,17 +31,51 @@ def check_target(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
     return target
 
 
-def write_text(path: PathLike, text: str, inputs: Iterable[PathLike] = ()) -> None:
-    target, content = check_target(path, inputs), text.encode("utf-8", "replace")
-    partial = target.resolve().with_name(f".{target.name[:100]}.{os.getpid()}.partial")
+@contextmanager
+def _writing(path: PathLike) -> Iterator[None]:
     try:
-        if target.exists() and not target.is_file():  # a pipe or a device cannot be replaced
-            target.write_bytes(content)
-            return
-        try:
-            partial.write_bytes(content)
-            partial.replace(target.resolve())
-        finally:
-            partial.unlink(missing_ok=True)
+        yield
     except OSError as error:
         raise InferregError(f"'{path}' cannot be written: {error.strerror}.") from None
+
+
+def _beside(target: Path, cleanup: ExitStack) -> Path:
+    """An empty file, no more readable than the target, that is removed unless it is renamed."""
+    spare = target.with_name(f".{target.name[:50]}.{uuid.uuid4().hex}.partial")
+    cleanup.callback(spare.unlink, missing_ok=True)
+    spare.touch(0o600 if target.exists() else 0o666)
+    return spare
+
+
+def write_texts(texts: Mapping[PathLike, str], inputs: Iterable[PathLike] = ()) -> None:
+    targets = {path: check_target(path, inputs) for path in texts}
+    contents = {path: text.encode("utf-8", "replace") for path, text in texts.items()}
+    # A pipe or a device cannot be replaced, nor its writing undone.
+    devices = [path for path, target in targets.items() if target.exists() and not target.is_file()]
+    files = {path: target.resolve() for path, target in targets.items() if path not in devices}
+    with ExitStack() as cleanup, ExitStack() as undo:
+        ready = {}
+        for path, target in files.items():
+            with _writing(path):
+                ready[path] = _beside(target, cleanup)
+                ready[path].write_bytes(contents[path])
+                if target.exists():
+                    shutil.copymode(target, ready[path])
+        for path in devices:
+            with _writing(path):
+                targets[path].write_bytes(contents[path])
+        for number, (path, target) in enumerate(files.items(), 1):
+            with _writing(path):
+                if number < len(files) and target.exists():
+                    earlier = Path(shutil.copy2(target, _beside(target, cleanup)))
+                    ready[path].replace(target)
+                    undo.callback(earlier.replace, target)
+                else:
+                    ready[path].replace(target)
+                    if number < len(files):
+                        undo.callback(target.unlink)
+        undo.pop_all()
+
+
+def write_text(path: PathLike, text: str, inputs: Iterable[PathLike] = ()) -> None:
+    write_texts({path: text}, inputs)

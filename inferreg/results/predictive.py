@@ -16,6 +16,10 @@ class Node:
     numbers: tuple[float, ...] = ()
     learned: tuple[float, ...] = ()
 
+    def columns(self) -> set[str]:
+        own = {self.text} if self.op == "column" else set()
+        return own.union(*(arg.columns() for arg in self.args))
+
 
 @dataclass(frozen=True)
 class Factor:
@@ -43,6 +47,8 @@ class Input:
     kind: str
     low: float = nan
     high: float = nan
+    zone: str = ""  # of dates
+    seconds: float = 0  # in one unit, of durations
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,12 @@ class Encoding:
     @property
     def width(self) -> int:
         return len(self.names)
+
+    @property
+    def predictors(self) -> list[str]:
+        """The input columns, less any that are only in an offset."""
+        used = {name for f in self.factors if f.node.op != "offset" for name in f.node.columns()}
+        return [item.name for item in self.inputs if item.name in used]
 
     @property
     def coefficient_names(self) -> tuple[str, ...]:

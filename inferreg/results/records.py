@@ -80,7 +80,7 @@ class Variable:
     low: float = nan
     high: float = nan
     levels: int = 0
-    reference: str = ""
+    reference: str = ""  # none under sum coding
 
 
 @dataclass(frozen=True)
@@ -107,6 +107,7 @@ class Data:
     response_median: float
     logged: Logged | None
     notes: list[Note]  # those that came from reading and encoding
+    labels: dict[str, str] = field(default_factory=dict)  # the file's, for the columns in use
 
 
 @dataclass(frozen=True)

@@ -106,7 +106,9 @@ def from_json(content: bytes, path: PathLike) -> Results:
         ) from None
     version = document.get("format_version") if isinstance(document, dict) else None
     if type(version) is not int or version < 1:
-        raise InferregError(f"'{path}' is not an inferreg results file. Make one with --json.")
+        raise InferregError(
+            f"'{path}' is not an inferreg results file. --json and to_json make one."
+        )
     if version > FORMAT_VERSION:
         raise InferregError(
             f"'{path}' has format version {version}, which is newer than this inferreg reads "

@@ -10,10 +10,15 @@ _RUN = 10  # lambdas whose optimality is checked by one matrix product
 _CANDIDATES = 400  # columns in a working set beyond those already active
 
 
-def lasso_path(problem: Problem, lambdas: Array, l1_ratio: float) -> tuple[Array, Array]:
-    """A solution for each positive lambda, and its worst KKT violation relative to lambda."""
-    penalties = np.column_stack([lambdas * l1_ratio, lambdas * (1 - l1_ratio)])
-    most = problem.n + 1 if l1_ratio == 1 else problem.width
+def lasso_path(
+    problem: Problem, lambdas: Array, shares: tuple[float, float]
+) -> tuple[Array, Array]:
+    """A solution for each positive lambda, and its worst KKT violation relative to lambda.
+
+    `shares` are those of lambda on the absolute values, and on the squares.
+    """
+    penalties = np.outer(lambdas, shares)
+    most = problem.width if shares[1] else problem.n + 1
     if not problem.width:
         return np.zeros((len(lambdas), 0)), np.zeros(len(lambdas))
     if isinstance(problem, RowProblem) and problem.width > 2 * _CANDIDATES:

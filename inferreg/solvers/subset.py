@@ -145,7 +145,7 @@ def _swaps(problem: Problem, largest: int) -> tuple[Array, Array]:
         left, pull = diagonal - (cross * slopes).sum(axis=0), problem.c - b @ cross
         spread = np.vstack([left, left + slopes**2 / own])
         pulls = np.vstack([pull, pull + slopes * b[:, None] / own])
-        gain = np.where(spread > 100 * _NULL * diagonal, pulls**2 / np.maximum(spread, 1e-300), 0)
+        gain = pulls**2 / np.where(spread > 100 * _NULL * diagonal, spread, np.inf)
         gain[:, chosen] = 0
         return problem.yy - b @ problem.c[chosen], gain[0], gain[1:] - b[:, None] ** 2 / own
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inferreg.arrays import Array, ratio
+from inferreg.arrays import Array, power_of_two, ratio
 from inferreg.catalogue import DOUBTFUL_FIT
 from inferreg.data.design.blocks import Block
 from inferreg.data.design.folds import Folds
@@ -66,20 +66,18 @@ class Comparison(Printable):
         return Display([title, verdict], self.table(), self.notes)
 
 
-def _weighted_losses(coefs: Array, x: Array, y: Array, w: Array) -> Array:
+def _weighted_losses(coefs: Array, unit: float, x: Array, y: Array, w: Array) -> Array:
     """A column of weighted squared errors for each model, and last the weights themselves."""
-    return (
-        np.column_stack([(y[:, None] - x @ coefs[:, 1:].T - coefs[:, 0]) ** 2, np.ones(len(y))])
-        * w[:, None]
-    )
+    errors = (y[:, None] - x @ coefs[:, 1:].T - coefs[:, 0]) / unit
+    return np.column_stack([errors**2, np.ones(len(y))]) * w[:, None]
 
 
-def _fold_losses(folds: Folds, coefs: Array, block: Block) -> Array:
+def _fold_losses(folds: Folds, coefs: Array, unit: float, block: Block) -> Array:
     split = pieces_of(folds, block) - folds.splits()[0][1]
     losses = np.zeros((len(block), len(coefs) + 1))
     for at in np.unique(split[split >= 0]):
         rows = block.take(np.flatnonzero(split == at))
-        losses[split == at] = _weighted_losses(coefs[:, at], rows.x, rows.y, rows.weights)
+        losses[split == at] = _weighted_losses(coefs[:, at], unit, rows.x, rows.y, rows.weights)
     return losses
 
 
@@ -87,15 +85,19 @@ def _row_sums(losses: Array) -> tuple[Array, Array, int]:
     return losses.sum(axis=0), losses.T @ losses, int(np.count_nonzero(losses[:, -1]))
 
 
-def _block_sums(folds: Folds, outer: Array, full: Array, block: Block) -> tuple[Any, ...]:
-    training = _weighted_losses(full, block.x, block.y, block.weights).sum(axis=0)
-    return training, *(_row_sums(_fold_losses(folds, outer, block)) if outer.size else (0, 0, 0))
+def _block_sums(
+    folds: Folds, outer: Array, full: Array, unit: float, block: Block
+) -> tuple[Any, ...]:
+    training = _weighted_losses(full, unit, block.x, block.y, block.weights).sum(axis=0)
+    return training, *(
+        _row_sums(_fold_losses(folds, outer, unit, block)) if outer.size else (0, 0, 0)
+    )
 
 
 def _cluster_sums(
-    folds: Folds, outer: Array, passes: int, turn: int, block: Block
+    folds: Folds, outer: Array, unit: float, passes: int, turn: int, block: Block
 ) -> tuple[Array, Array]:
-    losses = _fold_losses(folds, outer, block)
+    losses = _fold_losses(folds, outer, unit, block)
     mine = (block.groups[:, 0] % passes == turn) & (losses[:, -1] > 0)
     return sum_by(block.groups[mine, 0], losses[mine])
 
@@ -122,7 +124,9 @@ def compare_fits(
     full = np.array(
         [MeanProcedure().fit(pieces, pieces.everything), *(fit.coef for fit in fits.values())]
     )
-    outer = []
+    moments, outer = pieces.response_moments(), []
+    # Errors are taken in a unit near the response's spread, so that fourth powers stay in range.
+    unit = power_of_two(np.sqrt(moments.products[-1, -1] / moments.weight))
     if test is None:
         outer.append(outer_fits(pieces, MeanProcedure()))
         for fit in fits.values():
@@ -130,23 +134,27 @@ def compare_fits(
             outer.append(fit.outer_coefs)
         notes += _starved_folds(pieces, fits)
     training, totals, products, units = design.total(
-        partial(_block_sums, pieces.folds, np.array(outer), full)
+        partial(_block_sums, pieces.folds, np.array(outer), full, unit)
     )
     method = f"nested cross-validation on {pieces.folds.description}"
     if test is not None:
         x, y, w, notes = scored_rows(design, test, read)
-        totals, products, units = _row_sums(_weighted_losses(full, x, y, w))
+        totals, products, units = _row_sums(_weighted_losses(full, unit, x, y, w))
         method = f"{count(units, 'row')} of held-out data"
     elif design.clusters:
         products, units = cluster_products(
-            lambda *turn: design.map(partial(_cluster_sums, pieces.folds, np.array(outer), *turn)),
+            lambda *turn: design.map(
+                partial(_cluster_sums, pieces.folds, np.array(outer), unit, *turn)
+            ),
             design.clusters[0].size * len(totals),
         )
     table, tied = _paired([MEAN, *fits], totals, products, units)
     table["train_rmse"] = np.sqrt(training[:-1] / training[-1])
     if len(tied) > 1:
         notes.append(remark("no_clear_winner", f"There is no clear winner among {listing(tied)}."))
-    record = ComparisonRecord(method, tied[0], tied, rows_of(Score, table), nested=test is None)
+    record = ComparisonRecord(
+        method, tied[0], tied, rows_of(Score, table * unit), nested=test is None
+    )
     return record, [*pieces.folds.notes, *notes]
 
 
@@ -214,7 +222,7 @@ def compare(
         raise InferregError("test needs the responses too: give it as a pair, (X, y).")
     refuse_leave_one_out(settings)
     resampling = Resampling.of(request, settings)
-    names = default_models(resampling.design.width) if models is None else settings.models or ()
+    names = default_models(resampling.design.width) if settings.models is None else settings.models
     fits, missing = fit_together([name for name in names if name != MEAN], resampling, settings)
     doubts = (note for fit in fits.values() for note in fit.notes if note.code in DOUBTFUL_FIT)
     record, said = compare_fits(resampling, fits, settings.test, read)

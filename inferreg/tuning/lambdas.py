@@ -58,7 +58,7 @@ class LambdaSearch:
         penalties = self.penalties
         if self.unit_free:
             unit = float(np.sqrt(problem.yy) or 1)
-            penalties = tuple(mixture(penalty.l1_ratio, unit) for penalty in penalties)
+            penalties = tuple(mixture(penalty.shares[0], unit) for penalty in penalties)
         fits = [self._validated(pieces, within, problem, penalty) for penalty in penalties]
         return min(fits, key=lambda fit: fit.curve.mse.min() if fit.curve else 0)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from inferreg.arrays import Array, row_squares
+from inferreg.arrays import Array, power_of_two, row_squares
 from inferreg.data.design.blocks import Block, Design
 from inferreg.solvers.problem import Problem
 from inferreg.tuning.validation import Curve
@@ -30,7 +30,10 @@ class _Smoother:
     spread: float  # of the response
 
     def losses(self, block: Block) -> Array:
-        """The weighted means of the squared held-out errors, and of their squares."""
+        """The weighted means of the squared held-out errors, and of their squares.
+
+        The errors are in a unit near the response's spread, so that fourth powers stay in range.
+        """
         runs = (block.take(slice(at, at + _RUN)) for at in range(0, len(block), _RUN))
         return np.sum([self._losses(run) for run in runs], axis=0)
 
@@ -47,7 +50,7 @@ class _Smoother:
         rooms = np.square(u, out=u) @ self.shrinkage
         rooms += room[:, None]
         errors /= np.maximum(rooms, np.where(pinned, 1e-300, 1e-14 / share)[:, None], out=rooms)
-        errors /= share[:, None]
+        errors /= share[:, None] * power_of_two(self.spread)
         losses = np.square(errors, out=errors)
         return share @ losses, share @ np.square(losses, out=rooms)
 
@@ -68,4 +71,5 @@ def leave_one_out(design: Design, problem: Problem, lambdas: Array, weight: floa
         float(np.sqrt(problem.yy + problem.free_y @ problem.free_y)),
     )
     mse, second = design.total(smoother.losses)
-    return Curve(mse, np.sqrt(np.maximum(second - mse**2, 0) / (design.n_obs - 1)))
+    error = np.sqrt(np.maximum(second - mse**2, 0) / (design.n_obs - 1))
+    return Curve(*np.array([mse, error]) * power_of_two(smoother.spread) ** 2)

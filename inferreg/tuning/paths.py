@@ -29,7 +29,7 @@ class Path:
 
     def effective_df(self, index: int) -> float:
         """The trace of the smoother, given the selected columns (Tibshirani and Taylor, 2012)."""
-        l2 = 0.0 if self.relaxed else self.lambdas[index] * (1 - self.penalty.l1_ratio)
+        l2 = 0.0 if self.relaxed else self.lambdas[index] * self.penalty.shares[1]
         values = self.penalty.eigenvalues(self.problem, self.b[index])
         return self.problem.free_df + float(ridge_df(values, np.array([l2]))[0])
 

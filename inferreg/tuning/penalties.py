@@ -1,4 +1,8 @@
-"""The penalties. Each solves its own path, and knows which lambdas are worth trying."""
+"""The penalties. Each solves its own path, and knows which lambdas are worth trying.
+
+All are lambda times a sum of absolute values and half a sum of squares, in some `shares`. The
+effective df, the cross-check and the translation to other tools rely on that form.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
@@ -17,8 +21,8 @@ class Penalty(Protocol):
     selects: ClassVar[bool]  # whether it sets coefficients to zero
 
     @property
-    def l1_ratio(self) -> float:
-        """The share of lambda that is on the absolute values."""
+    def shares(self) -> tuple[float, float]:
+        """Of lambda, on the absolute values and on the squares. Either may be far below 1e-16."""
 
     def solve(self, problem: Problem, lambdas: Array) -> tuple[Array, Array]:
         """A solution for each decreasing lambda, and any violation of optimality that it saw."""
@@ -36,7 +40,7 @@ class Penalty(Protocol):
 @dataclass(frozen=True)
 class Ridge:
     selects: ClassVar[bool] = False
-    l1_ratio: ClassVar[float] = 0
+    shares: ClassVar[tuple[float, float]] = (0, 1)
 
     def solve(self, problem: Problem, lambdas: Array) -> tuple[Array, Array]:
         return ridge_path(problem, lambdas), np.zeros(len(lambdas))
@@ -55,14 +59,14 @@ class Ridge:
 @dataclass(frozen=True)
 class ElasticNet:
     selects: ClassVar[bool] = True
-    l1_ratio: float  # above zero
+    shares: tuple[float, float]  # the first is above zero
 
     def solve(self, problem: Problem, lambdas: Array) -> tuple[Array, Array]:
         positive, violation = lambdas[lambdas > 0], np.zeros(len(lambdas))
         # An active set is quickest from nearby, so lead up to a distant first lambda.
         lead = self._top(problem) * 0.6 ** np.arange(1, 20)
         lead = lead[lead > 2 * positive[0]] if len(positive) else lead
-        b, worst = lasso_path(problem, np.r_[lead, positive], self.l1_ratio)
+        b, worst = lasso_path(problem, np.r_[lead, positive], self.shares)
         b, violation[: len(positive)] = b[len(lead) :], worst[len(lead) :]
         if len(positive) < len(lambdas):
             b = np.vstack([b, ridge_path(problem, np.zeros(1))])
@@ -82,21 +86,21 @@ class ElasticNet:
     def _top(self, problem: Problem) -> float:
         """The least lambda at which every penalised coefficient is zero."""
         top = float(np.abs(problem.c).max(initial=0))
-        return (top if top > 1e-14 * np.sqrt(problem.yy) else 1.0) / self.l1_ratio
+        return (top if top > 1e-14 * np.sqrt(problem.yy) else 1.0) / self.shares[0]
 
     def _depth(self, problem: Problem) -> float:
         """Unscaled small columns enter late, and the ridge part ignores the response's units."""
         sizes = problem.deviation * problem.unscale
         least, most = (sizes[sizes > 0].min(), sizes.max()) if sizes.any() else (1.0, 1.0)
-        ridge = self._top(problem) * (1 - self.l1_ratio) / least**2
+        ridge = self._top(problem) * self.shares[1] / least**2
         return max(min(1e-4 * least / most, 1e-3 / max(ridge, 1)), 1e-6)
 
 
-RIDGE, LASSO = Ridge(), ElasticNet(1.0)
+RIDGE, LASSO = Ridge(), ElasticNet((1.0, 0.0))
 
 
 def mixture(l1_ratio: float, unit: float = 1) -> Penalty:
     """The mix that acts, on a response of deviation `unit`, as `l1_ratio` would on one of 1."""
-    if unit != 1:
-        l1_ratio = l1_ratio * unit / (l1_ratio * unit + (1 - l1_ratio))
-    return ElasticNet(l1_ratio) if l1_ratio else RIDGE
+    l1, l2 = l1_ratio * unit, 1 - l1_ratio
+    total = 1 if unit == 1 else l1 + l2
+    return ElasticNet((l1 / total, l2 / total)) if l1_ratio else RIDGE

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from inferreg.arrays import Array
+from inferreg.arrays import Array, power_of_two
 from inferreg.data.design.folds import Split
 from inferreg.parallel import in_order
 from inferreg.tuning.pieces import Pieces
@@ -50,4 +50,6 @@ def cross_validate(
     share = pieces.weights[[piece for _, piece in splits]]
     share = share / share.sum()
     mse = share @ errors
-    return Curve(mse, np.sqrt(share @ (errors - mse) ** 2 / (len(splits) - 1 or np.nan)))
+    unit = power_of_two(errors.max(axis=0))  # their squares could leave float64's range
+    variance = share @ ((errors - mse) / unit) ** 2 / (len(splits) - 1 or np.nan)
+    return Curve(mse, unit * np.sqrt(variance))

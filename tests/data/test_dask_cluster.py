@@ -12,6 +12,7 @@ from inferreg.cli.terminal import working
 from inferreg.data.readers import delimited, files
 from inferreg.data.sources import on_dask as module
 
+dask = pytest.importorskip("dask")
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
 
@@ -40,6 +41,38 @@ def test_a_dask_dataframe_that_changes_is_refused(tmp_path):
     FRAME.assign(y=FRAME["z"]).to_parquet(tmp_path / "t.parquet")
     with pytest.raises(ir.InferregError, match="different rows"):
         fit.influence()
+
+
+def test_a_change_in_an_unused_column_does_not_matter():
+    noisy = dd.from_pandas(FRAME, npartitions=3).map_partitions(
+        lambda part: part.assign(junk=[{os.urandom(4)} for _ in range(len(part))])
+    )
+    assert_same_fit(ir.ols("y ~ x", noisy, cov="HC1"), ir.ols("y ~ x", FRAME, cov="HC1"))
+
+
+def test_rows_that_come_in_another_order_each_time_are_put_back():
+    unsteady = dd.from_pandas(FRAME, npartitions=3).map_partitions(lambda part: part.sample(frac=1))
+    fit = ir.ols(FORMULA, unsteady, cov="HC3")
+    assert_same_fit(fit, ir.ols(FORMULA, FRAME, cov="HC3"))
+    assert fit.influence().equals(fit.influence())
+
+
+def assert_merges_and_shuffles_are_fitted():
+    sizes = FRAME.groupby("h", as_index=False).agg(size=("z", "std"))
+    parts, formula = dd.from_pandas(FRAME, npartitions=4), "y ~ x + g + size"
+    merged = parts.merge(dd.from_pandas(sizes, npartitions=2), on="h", broadcast=False)
+    expected = ir.ols(formula, FRAME.merge(sizes), cov="HC3")
+    for frame in (merged, merged.shuffle("g")):
+        assert_same_fit(ir.ols(formula, frame, cov="HC3"), expected)
+
+
+def test_a_merge_or_a_shuffle_is_accepted_on_threads():
+    with dask.config.set(scheduler="threads", **{"dataframe.shuffle.method": "disk"}):
+        assert_merges_and_shuffles_are_fitted()
+
+
+def test_a_merge_or_a_shuffle_is_accepted_on_a_cluster(client):
+    assert_merges_and_shuffles_are_fitted()
 
 
 def test_a_cluster_gives_the_in_memory_results(client):

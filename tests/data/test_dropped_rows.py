@@ -90,9 +90,3 @@ def test_losing_every_row_says_why(table):
 def test_bad_weights_are_refused(weights, cause, table):
     with pytest.raises(ir.InferregError, match=cause):
         ir.ols("y ~ x", table, weights=weights)
-
-
-def test_a_series_with_another_index_is_not_matched_by_position(table):
-    shuffled = table.sample(frac=1, random_state=0)[:50]
-    with pytest.raises(ir.InferregError, match="index of weights does not match"):
-        ir.ols("y ~ x", shuffled, weights=shuffled["x"].reset_index(drop=True))

@@ -39,7 +39,9 @@ TABLES = {
     "lazy polars": lambda frame: pl.from_pandas(frame).lazy(),
     "polars categorical": lambda f: pl.from_pandas(f).cast({"g": pl.Categorical}),
     "arrow": pa.Table.from_pandas,
-    "arrow views": lambda f: pa.table({**f, "g": pa.array(f["g"]).cast(pa.string_view())}),
+    "arrow views": lambda f: pa.table(
+        {**f, "g": pa.array(pa.array(f["g"]).tolist(), pa.string_view())}
+    ),
     "dictionary": lambda frame: frame.to_dict("list"),
     "records": lambda frame: frame.to_dict("records"),
 }
@@ -83,15 +85,6 @@ def test_a_spreadsheet_number_is_never_read_as_thousands(tmp_path):
     assert ir.read_table(tmp_path / "t.xlsx")["a"].tolist() == [1.234, 2.345]
 
 
-def test_a_stata_column_with_some_values_labelled_stays_numeric(table, tmp_path):
-    table.loc[4, "k"] = 99
-    table.to_stata(tmp_path / "t.dta", value_labels={"k": {99: "refused"}})
-    with pytest.raises(ir.InferregError, match="'k' is numeric except for 'refused' in row 5"):
-        ir.ols("y ~ k", tmp_path / "t.dta")
-    fit = ir.ols("y ~ k", tmp_path / "t.dta", read={"na": "refused"})
-    assert_as_statsmodels(fit, "y ~ k", table.drop(4))
-
-
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_utf8_needs_no_option(encoding, saved):
     assert list(ir.read_table(saved("größe,b\n1,2\n".encode(encoding)))) == ["größe", "b"]
@@ -117,8 +110,8 @@ def test_a_truncated_file_is_named(name, table, tmp_path):
 
 
 def test_a_format_that_is_not_read_is_named(saved):
-    with pytest.raises(ir.InferregError, match=r"\.sav file.*save it as CSV"):
-        ir.read_table(saved(b"$FL2\0\xff", "survey.sav"))
+    with pytest.raises(ir.InferregError, match=r"\.rds file.*save it as CSV"):
+        ir.read_table(saved(b"X\n\0\xff", "survey.rds"))
 
 
 def test_a_missing_file_gets_a_suggestion(saved):

@@ -35,9 +35,14 @@ def test_columns_lined_up_with_spaces(saved):
     assert ir.read_table(path, sep="space").to_dict("list") == expected
 
 
-@pytest.mark.parametrize("first", ["<0.1,<0.1", "-,-", "missing,", "NA,NA"])
+@pytest.mark.parametrize("first", ["<0.1,<0.1", "?,?", "missing,", "NA,NA"])
 def test_a_first_row_of_gaps_is_not_taken_for_units(first, saved):
     assert len(ir.read_table(saved(f"a,b\n{first}\n" + BODY))) == 4
+
+
+def test_a_first_row_of_dashes_is_data_only_where_dashes_mark_gaps(saved):
+    assert len(ir.read_table(saved("a,b\n-,-\n" + BODY))) == 3
+    assert len(ir.read_table(saved("a,b\n-,-\n" + BODY + "-,4\n"))) == 5
 
 
 def test_subtotals_are_left_out(saved):

@@ -132,7 +132,7 @@ def test_a_log_of_the_response_is_offered_only_where_it_can_help(response, offer
 
 def test_rows_sorted_by_the_response_are_recognised():
     table = ir.ols("y ~ b", sample().sort_values("y")).diagnostics()
-    assert "sorting alone" in table.loc["serial_correlation", "finding"]
+    assert "sorted by the response" in table.loc["serial_correlation", "finding"]
 
 
 @pytest.mark.parametrize(

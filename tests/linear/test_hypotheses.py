@@ -1,6 +1,7 @@
 """Linear hypotheses, analysis of variance, the likelihood ratio, sigma and derived quantities."""
 
 import numpy as np
+import patsy
 import pytest
 import statsmodels.formula.api as smf
 from linear_support import close, sample
@@ -216,3 +217,26 @@ def test_a_function_that_the_delta_method_cannot_follow_is_cautioned(text, words
 def test_what_cannot_be_derived_is_refused(text, words):
     with pytest.raises(ir.InferregError, match=words):
         ir.ols(FORMULA, DATA, cov="HC3").derive(text)
+
+
+@pytest.mark.parametrize(
+    "terms", [["g", "near", "a"], ["g", "k", "g:k", "a"], ["g", "a", "g:a", "near"]]
+)
+@pytest.mark.parametrize("cov", ["classical", "HC1"])
+def test_type_two_tests_of_overlapping_terms_are_model_comparisons_in_any_order(terms, cov):
+    data = sample()
+    data["near"] = np.where(data["g"] == "p", "p", np.where(data["b"] > 0, "u", "v"))
+    data["k"] = np.where((data["b"] > 0) & (data["g"] != "p"), "high", "low")
+
+    def fitted(used):
+        x = patsy.dmatrix(" + ".join(["1", *used]), data)
+        return np.sum(
+            (data["y"] - x @ np.linalg.lstsq(x, data["y"])[0]) ** 2
+        ), np.linalg.matrix_rank(x)
+
+    table = ir.ols("y ~ " + " + ".join(terms), data, cov=cov).anova()
+    for term in terms:
+        others = [t for t in terms if not set(term.split(":")) <= set(t.split(":"))]
+        without, present = fitted(others), fitted([*others, term])
+        close(table.loc[term, ["sum_sq", "df"]], [without[0] - present[0], present[1] - without[1]])
+    close(ir.ols("y ~ " + " + ".join(terms[::-1]), data, cov=cov).anova().loc[terms], table)

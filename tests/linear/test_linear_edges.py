@@ -109,8 +109,9 @@ def test_a_redundant_column_changes_nothing_else(options):
     assert fit.aliased == ["copy[T.q]", "copy[T.r]", "fixed", "zero", "mix"]
     close(fit.table(), plain.table())
     close([fit.aic, fit.adj_r_squared], [plain.aic, plain.adj_r_squared])
-    close(fit.anova().iloc[:3], plain.anova())
-    assert fit.anova()["df"].tolist()[3:] == [0] * 4
+    assert fit.anova()["df"].tolist() == [0] * 7  # each follows from the others
+    constants = ir.ols(f"{FORMULA} + fixed + zero", data, **options)
+    close(constants.anova().iloc[:3], plain.anova())
     close(fit.sensitivity(), plain.sensitivity())
 
 

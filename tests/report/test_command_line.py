@@ -142,6 +142,13 @@ def test_a_mistake_exits_2_and_loses_nothing(folder, words, cause):
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
+@pytest.mark.parametrize("command", ["fit", "report", "render", "predict"])
+def test_a_missing_argument_is_named(command):
+    result = run(command)
+    assert result.exit_code == 2
+    assert "Missing argument" in result.stderr
+
+
 def test_a_flag_that_the_model_would_ignore_is_refused():
     result = run("fit", "shops.csv", "-y", "sales", "--lam", 1)
     assert result.exit_code == 2

@@ -105,6 +105,13 @@ def reverse(items):
         ("comparison best", lambda _: "forest"),
         ("selection terms", reverse),
         ("data rows_read", lambda rows: rows + 1),
+        ("linear geometry at_shift", lambda value: value + 0.01),
+        ("linear geometry shift", reverse),
+        ("models lasso conformal members 0 scaled_scores", reverse),
+        ("models lasso terms", lambda terms: [*terms, terms[1] | {"estimate": None}]),
+        ("encoding factors 0 node learned", lambda pair: [pair[0], -pair[1]]),
+        ("encoding factors 1 node learned", reverse),
+        ("encoding factors 0 node args 0 text", lambda _: "area"),
         ("level", lambda _: 95),
     ],
 )

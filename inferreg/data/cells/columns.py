@@ -1,16 +1,34 @@
 """Deciding, from its survey, what a column holds and how its cells are to be read."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 
 from inferreg.data.cells.survey import FEW_NUMBERS, Survey, Tally
 from inferreg.data.cells.values import MISSING_TOKENS, PLACEHOLDER, is_symbol
+from inferreg.data.cells.zones import SEVERAL
 from inferreg.formatting import count, quoted
 from inferreg.notes import Note, remark
 from inferreg.options.declared import ReadOptions
 from inferreg.options.remedies import Remedy
 
 _FEW_LABELS = 10  # up to this many, cells such as '10mg' are labels rather than measurements
+
+
+@dataclass(frozen=True)
+class Described:
+    """What a file says of a column, beyond its values."""
+
+    title: str = ""
+    is_index: bool = False
+    categorical: bool = False  # although its values are not text
+    ordered: bool = True  # any stored order of its levels means something
+    order: tuple[str, ...] = ()
+    value_names: Mapping[float, str] = field(default_factory=dict)
+    seconds: float = 0  # in one unit, of durations
+    notes: tuple[Note, ...] = ()
+
+
+_UNDESCRIBED = Described()
 
 
 @dataclass(frozen=True)
@@ -34,6 +52,20 @@ class Column:
     digits: bool = False  # its text is digits alone
     numeric_form: str = ""  # of labels that could all be read as numbers
     na_label: str = ""  # one of its labels, if that looks like a missing value
+    from_text: bool = False
+    spelled: bool = False  # as labels, its numbers are taken as they were typed
+    value_names: Mapping[float, str] = field(default_factory=dict)  # likewise, by these names
+    single: bool = False  # stored as float32
+    zone: str = ""  # of its dates
+    seconds: float = 0  # in one unit, if it holds durations
+    described: Described = _UNDESCRIBED
+    # For new rows, which must be brought to the fit's terms: a zone for their dates, and a unit.
+    clock: str = ""
+    rescale: float = 1
+
+    @property
+    def is_categorical(self) -> bool:
+        return not self.fault and (self.kind == "text" or self.described.categorical)
 
     @property
     def constant(self) -> bool:
@@ -63,7 +95,31 @@ def only_forms(survey: Survey) -> set[str]:
     return {form for form, rival in rivals.items() if form in whole and rival not in whole}
 
 
-def settle(name: str, survey: Survey, context: Context) -> Column:
+def settle(name: str, survey: Survey, context: Context, about: Described | None) -> Column:
+    column = _by_its_cells(name, survey, context)
+    if not (about or survey.stored_as or column.kind == "date"):
+        return column
+    about = about or _UNDESCRIBED
+    seconds = 86_400 if "duration" in survey.stored_as else about.seconds
+    notes = [*column.notes, *about.notes]
+    if seconds and column.kind == "number":
+        unit = "seconds" if seconds == 1 else "days"
+        notes.append(remark("durations", f"Column '{name}' holds times, counted in {unit}."))
+    if column.kind == "date" and not column.from_text:
+        notes += _reading_notes(column, survey, context)
+    return replace(
+        column,
+        notes=tuple(notes),
+        order=(about.order or column.order) if about.ordered else (),
+        value_names=about.value_names,
+        single="float32" in survey.stored_as,
+        zone=SEVERAL if len(survey.zones) > 1 else "".join(survey.zones),
+        seconds=seconds,
+        described=about,
+    )
+
+
+def _by_its_cells(name: str, survey: Survey, context: Context) -> Column:
     filled = survey.present - survey.tokens
     kinds = survey.kinds
     if kinds == {"number", "text"} or kinds == {"category", "text"}:
@@ -138,7 +194,7 @@ def _values(name: str, kind: str, forms: list[str], survey: Survey, context: Con
     allowed = [asked] if asked else forms
     whole = [form for form in allowed if survey.tally(form).count == filled]
     form = whole[0] if whole else max(allowed, key=lambda f: survey.tally(f).count)
-    column = Column(name, kind, filled, form, survey.tally(form))
+    column = Column(name, kind, filled, form, survey.tally(form), from_text=True)
     if not whole:
         return replace(column, fault=_stray(column, survey))
     if kind == "number" and len(survey.units) > 1:
@@ -202,7 +258,7 @@ def _reading_notes(column: Column, survey: Survey, context: Context) -> list[Not
     name = column.name
     if column.kind == "date":
         cell = survey.two_ways[1] if survey.two_ways else ""
-        order = {"dmy": "day first", "mdy": "month first"}[column.form]
+        order = "day first" if column.form == "dmy" else "month first"
         how = f" ('{cell}' is read {order})" if cell else ""
         return [remark("dates", f"Column '{name}' holds dates{how}, counted in days since 1970.")]
     if column.kind != "number":
@@ -245,8 +301,8 @@ def column_notes(columns: list[Column], labelled: Collection[str] = ()) -> list[
     notes = [
         note
         for column in columns
-        if column.kind != "number" or column.name not in labelled
         for note in column.notes
+        if column.kind != "number" or column.name not in labelled or note.code == "level_order"
     ]
     tokens = {column.name: column.na_label for column in columns if column.na_label}
     if tokens:

@@ -12,6 +12,7 @@ from pandas.api.types import infer_dtype
 
 from inferreg.arrays import Array
 from inferreg.data.cells.values import MISSING_TOKENS
+from inferreg.data.cells.zones import days_of, zone_name
 from inferreg.errors import InferregError
 
 _AS_FLOAT = pc.CastOptions(pa.float64())
@@ -27,6 +28,8 @@ class Raw:
     order: tuple[str, ...] = ()  # a category's declared levels
     plain: Array | None = None  # text's numbers, if it was found to hold nothing else
     mixed: bool = False  # text only on account of some cells, such as the user's code for missing
+    zone: str = ""  # of dates
+    duration: bool = False  # the numbers are days
 
 
 def label_of(value: Any) -> str:
@@ -58,6 +61,8 @@ def _from_arrow(column: Any, na: tuple[str, ...]) -> Raw:
     if pa.types.is_decimal(kind):
         text = column.cast(pa.string())
         return _exact_numbers(text.cast(pa.float64()).to_numpy(False), lambda: text, na)
+    if pa.types.is_dictionary(kind):  # pandas takes signed codes only
+        column = pa.DictionaryArray.from_arrays(column.indices.cast(pa.int64()), column.dictionary)
     return _from_pandas(column.to_pandas(date_as_object=False), na)
 
 
@@ -80,7 +85,8 @@ def _from_pandas(series: pd.Series, na: tuple[str, ...]) -> Raw:
     if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind not in "iu":
         return raw_column(pa.array(series), na)
     if isinstance(series.dtype, pd.CategoricalDtype):
-        order = tuple(label_of(level) for level in series.cat.categories)
+        levels = series.cat.categories
+        order = tuple(map(label_of, levels.to_numpy() if levels.dtype.kind == "f" else levels))
         codes = series.cat.codes.to_numpy()
         text = pa.array(order, pa.string()).take(pa.array(codes, mask=codes < 0))
         return Raw("category", _trimmed(text, na), order)
@@ -93,15 +99,16 @@ def _from_pandas(series: pd.Series, na: tuple[str, ...]) -> Raw:
         values = series.to_numpy(np.float64, na_value=np.nan)
         return _exact_numbers(values, lambda: _as_text(series), na)
     if kind in "fb":
-        values = series.to_numpy(np.float64, na_value=np.nan)
+        single = "float32" in str(series.dtype).lower()
+        values = series.to_numpy(np.float32 if single else np.float64, na_value=np.nan)
         return Raw("boolean", values) if kind == "b" else Raw("number", without_codes(values, na))
     if kind == "M":
-        moments = pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy()
-        return Raw("date", (moments - np.datetime64("1970-01-01")) / np.timedelta64(1, "D"))
+        moments = pd.to_datetime(series, utc=True).dt.tz_localize(None)
+        return Raw("date", days_of(moments), zone=zone_name(series.dtype))
     if kind == "c":
         raise InferregError("A column holds complex numbers. Take their real part or modulus.")
     if kind == "m":
-        return Raw("number", series.to_numpy() / np.timedelta64(1, "D"))
+        return Raw("number", series.to_numpy() / np.timedelta64(1, "D"), duration=True)
     return _text(_as_text(series), na, series.dtype == object and "mixed" in infer_dtype(series))
 
 
@@ -116,7 +123,8 @@ def without_codes(values: Any, na: tuple[str, ...]) -> Any:
     if not na:
         return values
     codes = pd.to_numeric(pd.Series(na), errors="coerce").dropna().to_numpy()
-    blank = np.isin(values, codes)
+    with np.errstate(over="ignore"):  # a float32 holds -999.9 as its nearest value
+        blank = np.isin(values, codes.astype(values.dtype) if values.dtype.kind == "f" else codes)
     return np.where(blank, np.nan, values) if blank.any() else values
 
 

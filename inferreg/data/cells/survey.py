@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -15,6 +15,7 @@ from inferreg.arrays import Array
 from inferreg.data.cells.bulk import matching, read_cells
 from inferreg.data.cells.raw import Raw, plain_numbers, without_codes
 from inferreg.data.cells.values import MISSING_TOKENS, READERS, unit_of
+from inferreg.data.cells.zones import zone_of
 
 MOST_LABELS = 20_000  # distinct labels remembered in a survey
 FEW_NUMBERS = 50  # up to this many distinct numbers stored as text, all are remembered
@@ -67,6 +68,8 @@ class Survey:
     two_ways: Located | None = None  # a cell such as 1,234 or 01/02/2024
     dressed: Located | None = None  # a number with separators, a unit or an unusual sign
     order: tuple[str, ...] = ()
+    zones: frozenset[str] = frozenset()
+    stored_as: frozenset[str] = frozenset()  # float32 or duration
 
     def __add__(self, other: "Survey") -> "Survey":
         return Survey(
@@ -80,6 +83,8 @@ class Survey:
             self.two_ways or other.two_ways,
             self.dressed or other.dressed,
             _joined_order(self.order, other.order),
+            self.zones | other.zones,
+            self.stored_as | other.stored_as,
         )
 
     def tally(self, form: str) -> Tally:
@@ -145,7 +150,10 @@ def survey_part(raw: Raw, na: tuple[str, ...]) -> Survey:
         tally = _tally(raw.values)
         if not tally.count:
             return Survey(frozenset(), 0, {".": tally})
-        return Survey(frozenset([raw.kind]), tally.count, {".": tally}, units=frozenset([""]))
+        survey = Survey(frozenset([raw.kind]), tally.count, {".": tally}, units=frozenset([""]))
+        if raw.duration or raw.values.dtype == np.float32:
+            return replace(survey, stored_as=frozenset(["duration" if raw.duration else "float32"]))
+        return replace(survey, zones=frozenset([raw.zone])) if raw.zone else survey
     text: pa.Array = raw.values
     present = len(text) - text.null_count
     kinds = frozenset([raw.kind] if present else [])
@@ -216,4 +224,13 @@ def _survey_text(text: Any, kinds: frozenset[str], na: tuple[str, ...]) -> Surve
         frozenset(units | ({""} if unitless.any() else set())),
         first(two_ways),
         first(numeric & ~matching(cells, r"^[-+]?[0-9.]+([eE][-+]?[0-9]+)?$")),
+        zones=_zones(cells.filter(~(np.isnan(read["dmy"]) & np.isnan(read["mdy"])))),
     )
+
+
+def _zones(dates: Any) -> frozenset[str]:
+    """Those that the dates end with."""
+    endings = pc.replace_substring_regex(
+        dates.filter(matching(dates, ":")), r"^.*?\d(:\d\d)+[.\d]*", ""
+    )
+    return frozenset(filter(None, (zone_of(f":00{end}") for end in endings.unique().tolist())))

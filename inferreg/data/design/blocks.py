@@ -1,7 +1,7 @@
 """A model's data: blocks of float64 rows that can be read again, and the account of the rest."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial, reduce
 from typing import Any, TypeVar
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array, block_rows
-from inferreg.data.formula.encoding import Encoding
+from inferreg.data.formula.encoding import Encoding, Input
 from inferreg.errors import InferregError
 from inferreg.notes import Note
 from inferreg.parallel import in_order
@@ -87,6 +87,8 @@ class Origin:
     digest: Callable[[], str] | None = None
     # The model's input columns, before encoding, at the given source positions.
     inputs: Callable[[Array], pd.DataFrame] | None = None
+    titles: Mapping[str, str] = field(default_factory=dict)  # the file's labels for its columns
+    date_orders: Callable[[], Mapping[str, str]] = dict  # see `time_order`
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +102,7 @@ class Design:
     clusters: tuple[Grouping, ...] = ()
     folds: Grouping | None = None
     notes: tuple[Note, ...] = ()
+    response_inputs: tuple[Input, ...] = (Input("y", "number"),)  # as held-out rows must have them
     _samples: dict[tuple[int, int], tuple[Block, Array]] = field(default_factory=dict, init=False)
 
     @property

@@ -11,6 +11,7 @@ import pandas as pd
 
 from inferreg.data.cells.columns import column_notes
 from inferreg.data.cells.survey import sorted_labels
+from inferreg.data.design import mistakes
 from inferreg.data.design.blocks import (
     Design,
     Grouping,
@@ -19,6 +20,9 @@ from inferreg.data.design.blocks import (
 )
 from inferreg.data.design.passes import Encoder, design_passes, input_rows
 from inferreg.data.design.screening import Census, Screen, describe, dropped_notes
+from inferreg.data.design.spelling import with_spellings
+from inferreg.data.design.time_order import date_orders
+from inferreg.data.formula import comparisons
 from inferreg.data.formula import terms as rules
 from inferreg.data.formula.encoding import Encoding, Factor, Input, code_terms
 from inferreg.data.formula.expression import Node, evaluate
@@ -27,11 +31,11 @@ from inferreg.data.formula.transforms import KNOT_SAMPLE, SPLINES, TRANSFORMS, S
 from inferreg.data.readers.files import without_totals
 from inferreg.data.sources.source import Chunk, Source
 from inferreg.errors import InferregError
-from inferreg.notes import Note, remark
+from inferreg.formatting import count
+from inferreg.notes import Note, condensed, remark
 from inferreg.progress import announce
 
 _HELD_VALUES = 1 << 21  # a design this small is encoded once and kept
-_MOST_ALIKE = 5
 
 
 @dataclass(frozen=True)
@@ -58,26 +62,28 @@ def build_design(source: Source, formula: Formula, roles: Roles, intercept: bool
     source = without_totals(source) if formula.sets_aside else source
     if not source.n_rows:
         raise InferregError("The data has no rows.")
-    dot, notes = rules.dot_columns(source, formula, roles.names)
-    has_intercept, atoms, terms = formula.expand(dot)
-    if any(atoms[term[0]].node == formula.response.node for term in terms if len(term) == 1):
-        raise InferregError(f"'{formula.response.label}' is both the response and a predictor.")
-    position = {atom: i for i, atom in enumerate(dict.fromkeys(chain(*terms)))}
-    terms = [tuple(position[atom] for atom in term) for term in terms]
-    factors = [rules.response_factor(formula.response, source.columns)]
-    factors += [rules.predictor_factor(atoms[atom], source.columns) for atom in position]
-
+    factors, terms, has_intercept, notes = _factors(source, formula, roles)
+    table = source
     source, uses = _narrowed(source, factors, roles)
-    factors = _learn(source, factors, uses, roles)
+    source, more = with_spellings(source, uses)
+    notes += more + mistakes.code_notes(source, (name for name in uses if not uses[name]))
+    asked, factors = factors, _learn(source, factors, uses, roles)
     screen = _screen(source, factors, uses, roles)
     census = _census(source, screen, factors, roles)
     n_obs, dropped = sum(census.kept), census.dropped()
     for i in (i for i, factor in enumerate(factors) if factor.categorical):
         factors[i], more = rules.with_levels(factors[i], census.labels[i], source.columns)
         notes += more
+    for name, tested in comparisons.tested_labels([factor.node for factor in factors]).items():
+        notes += comparisons.absent_label_notes(name, tested, census.labels[name])
+    weights = "" if roles.weights in source.extras else roles.weights
+    if roles.weights:
+        largest = census.ranges[roles.weights][1]
+        notes += mistakes.weight_notes(weights or "", census.whole_weights, largest)
     encoding = _encoding(source, factors, terms, has_intercept and intercept, census, n_obs)
+    notes += mistakes.empty_cell_notes(source, screen, encoding)
 
-    groups = [sorted_labels(census.labels[-1 - i]) for i in range(len(roles.groupings))]
+    groups = [sorted_labels(census.labels[name]) for name in roles.groupings]
     offsets, starts = (np.cumsum([0, *sizes]) for sizes in (source.sizes, census.kept))
     encoder = Encoder(
         encoding,
@@ -91,42 +97,53 @@ def build_design(source: Source, formula: Formula, roles: Roles, intercept: bool
     groupings = [Grouping(n, len(groups[i]), i) for i, n in enumerate(roles.groupings)]
     read = column_notes([source.columns[name] for name in uses], set(filter(uses.get, uses)))
     inputs = partial(input_rows, source, encoding)
+    origin = Origin(
+        source.label, formula.text, source.n_rows, dropped, source.index, source.digest, inputs
+    )
+    titles = {name: c.described.title for name, c in source.columns.items() if c.described.title}
     small = source.in_memory and n_obs * encoding.width <= _HELD_VALUES
     blocks, pivot = design_passes(source, encoder, census.kept, small or encoding.width >= n_obs)
     return Design(
         encoding,
         n_obs,
-        Origin(
-            source.label, formula.text, source.n_rows, dropped, source.index, source.digest, inputs
-        ),
+        replace(origin, titles=titles, date_orders=partial(date_orders, table, list(uses))),
         blocks,
         pivot,
-        weights="" if roles.weights in source.extras else roles.weights,
+        weights=weights,
         clusters=tuple(groupings[: len(roles.clusters)]),
         folds=groupings[-1] if roles.folds else None,
+        response_inputs=tuple(
+            Input(name, "text" if labels else "number", seconds=source.columns[name].seconds)
+            for name, labels in rules.column_uses(encoding.response.node, {}).items()
+        ),
         notes=(
-            *_condensed([*source.notes, *read]),
-            *notes,
+            *condensed([*source.notes, *read]),
+            *condensed(notes),
             *dropped_notes(dropped, source.n_rows),
-            *_knot_notes(factors, n_obs),
+            *_knot_notes(asked, factors, n_obs),
         ),
     )
 
 
-def _condensed(notes: Sequence[Note]) -> list[Note]:
-    """The reader's notes, with no more than a few of any one kind."""
-    total, seen = Counter(note.code for note in notes), Counter[str]()
-    kept = []
-    for note in notes:
-        seen[note.code] += 1
-        others = total[note.code] - _MOST_ALIKE
-        if seen[note.code] == _MOST_ALIKE and others:
-            kept.append(
-                replace(note, message=f"{note.message} The like holds for {others:,} more.")
-            )
-        elif seen[note.code] <= _MOST_ALIKE:
-            kept.append(note)
-    return kept
+def _factors(
+    source: Source, formula: Formula, roles: Roles
+) -> tuple[list[Factor], list[tuple[int, ...]], bool, list[Note]]:
+    """The response and then the predictors; the terms, among those; and any intercept."""
+    columns, (dot, notes) = source.columns, rules.dot_columns(source, formula, roles.names)
+    numeric = {name for name, c in columns.items() if c.kind == "number" and not c.is_categorical}
+    right = formula.expand(dot, numeric)
+    if any(term[0].node == formula.response.node for term in right.terms if len(term) == 1):
+        raise InferregError(f"'{formula.response.label}' is both the response and a predictor.")
+    position = {atom: i for i, atom in enumerate(dict.fromkeys(chain(*right.terms, right.offsets)))}
+    terms = [tuple(position[atom] for atom in term) for term in right.terms]
+    predictors = [rules.predictor_factor(atom, columns) for atom in position]
+    response = rules.response_factor(formula.response, columns)
+    response, said = rules.less_offsets(response, right.offsets)
+    factors = [response, *predictors]
+    for i, factor in ((i, factor) for i, factor in enumerate(factors) if factor.node.args):
+        notes += comparisons.date_notes(factor.label, factor.node, columns)
+        factors[i] = replace(factor, node=comparisons.in_column_zones(factor.node, columns))
+    return factors, terms, right.intercept, [*notes, *right.notes, *said]
 
 
 def _narrowed(
@@ -204,22 +221,33 @@ def _learn(
 
 def _taught(node: Node, learned: Mapping[Node, tuple[float, ...]]) -> Node:
     if node in learned:
-        return replace(node, learned=learned[node])
+        numbers = node.numbers
+        if node.op in SPLINES:  # ties may have left fewer inner knots
+            numbers = (numbers[0], len(learned[node]) - 2.0, *numbers[2:])
+        return replace(node, numbers=numbers, learned=learned[node])
     return replace(node, args=tuple(_taught(arg, learned) for arg in node.args))
 
 
-def _knot_notes(factors: Sequence[Factor], n_obs: int) -> list[Note]:
-    return [
-        remark("sampled_knots", f"The knots of '{f.label}' are quantiles of {KNOT_SAMPLE:,} rows.")
-        for f in factors
-        if n_obs > KNOT_SAMPLE and f.node.op in SPLINES and len(f.node.numbers) == 2
-    ]
+def _knot_notes(asked: Sequence[Factor], factors: Sequence[Factor], n_obs: int) -> Iterator[Note]:
+    for before, factor in zip(asked, factors, strict=True):
+        if factor.node.op not in SPLINES:
+            continue
+        if n_obs > KNOT_SAMPLE and len(factor.node.numbers) == 2:
+            message = f"The knots of '{factor.label}' are quantiles of {KNOT_SAMPLE:,} rows."
+            yield remark("sampled_knots", message)
+        if (width := factor.width(False)) < before.width(False):
+            message = (
+                f"Tied values leave '{factor.label}' fewer knots: it has {count(width, 'term')}."
+            )
+            yield remark("tied_knots", message)
 
 
-def _count(screen: Screen, labelled: Mapping[int, Factor], chunk: Chunk) -> Census:
+def _count(screen: Screen, labelled: Mapping[int | str, Factor], chunk: Chunk) -> Census:
     census = Census(losses=Counter())
     keep = screen.keep(chunk, census.losses)
     census.kept.append(int(keep.sum()))
+    if screen.weights:
+        census.whole_weights = not np.any(chunk.numbers(screen.weights)[keep] % 1)
     for key, factor in labelled.items():
         labels = factor.labels(chunk)
         census.labels[key] = {labels.names[code] for code in pd.unique(labels.codes[keep])}
@@ -232,16 +260,17 @@ def _count(screen: Screen, labelled: Mapping[int, Factor], chunk: Chunk) -> Cens
 
 
 def _census(source: Source, screen: Screen, factors: Sequence[Factor], roles: Roles) -> Census:
-    """Labels are keyed by a factor's position, and by -1, -2, ... for the groupings."""
-    labelled = {i: factor for i, factor in enumerate(factors) if factor.categorical}
-    for i, name in enumerate(roles.groupings):
-        labelled[-1 - i] = Factor(name, Node("C", (Node("column", text=name),)))
+    """Labels are keyed by a factor's position, or by name for groupings and tested columns."""
+    categoricals = {i: factor for i, factor in enumerate(factors) if factor.categorical}
+    labelled: dict[int | str, Factor] = dict(categoricals.items())
+    for name in (*roles.groupings, *comparisons.tested_labels([f.node for f in factors])):
+        labelled[name] = Factor(name, Node("C", (Node("column", text=name),)))
     if not (labelled or screen.incomplete or screen.weights or screen.calls):
         return Census(list(source.sizes))
     census = Census()
     for part in source.map(partial(_count, screen, labelled)):
         census.absorb(part)
-        for i in (i for i in labelled if i >= 0):
+        for i in categoricals:
             rules.check_levels(labelled[i].label, len(census.labels[i]))
     if not sum(census.kept):
         causes = "; ".join(f"{item.rows:,} for {describe(item)}" for item in census.dropped())
@@ -261,11 +290,11 @@ def _encoding(
     inputs = []
     for name in dict.fromkeys(name for factor in predictors for name in factor.node.columns()):
         column = source.columns[name]
-        if column.kind == "text" or column.fault:
+        if column.kind == "text" or column.fault or column.spelled or column.value_names:
             inputs.append(Input(name, "text"))
         else:
             known = census.ranges.get(name, (column.tally.low, column.tally.high))
-            inputs.append(Input(name, column.kind, *known))
+            inputs.append(Input(name, column.kind, *known, column.zone, column.seconds))
     coded = code_terms(terms, predictors, intercept)
     encoding = Encoding(response, intercept, tuple(predictors), coded, tuple(inputs))
     check_size(n_obs, encoding.width)

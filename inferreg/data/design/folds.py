@@ -9,6 +9,7 @@ import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import Design
+from inferreg.data.design.time_order import date_order_notes
 from inferreg.errors import InferregError
 from inferreg.notes import Note, remark
 from inferreg.options.checks import whole_number
@@ -111,7 +112,8 @@ def make_folds(design: Design, folds: Any, seed: int) -> Folds:
             raise InferregError(f"There are too few rows ({n}) for {folds.k} forward folds.")
         edges = np.arange(1, folds.k + 1) * n // (folds.k + 1)
         pieces = partial(_forward_pieces, np.r_[edges[0] // 2, edges])
-        return Folds(folds.k + 2, pieces, f"{folds.k} forward-in-time folds", forward=True)
+        notes = tuple(date_order_notes(design.origin.date_orders(), ["rising"], "Forward folds"))
+        return Folds(folds.k + 2, pieces, f"{folds.k} forward-in-time folds", True, notes=notes)
     if whole_number("folds", folds, 2) > MOST_FOLDS:
         raise InferregError(f"folds is {folds:,}, and the limit is {MOST_FOLDS:,}.")
     return random_folds(design, int(folds), seed)

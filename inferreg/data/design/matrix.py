@@ -19,9 +19,11 @@ from inferreg.data.design.blocks import (
     spans,
     typical_row,
 )
+from inferreg.data.design.mistakes import CodeTally, is_code, weight_notes
 from inferreg.data.formula.encoding import Encoding, Factor, Input, Product, Term
 from inferreg.data.formula.expression import Node
 from inferreg.errors import InferregError
+from inferreg.notes import condensed
 from inferreg.parallel import in_order
 
 _COPIED_VALUES = 1 << 19  # a matrix this small is copied, so the user is free to change theirs
@@ -113,4 +115,12 @@ def matrix_design(
         "arrays", "y ~ ." if intercept else "y ~ 0 + .", n, inputs=partial(_inputs, x, names)
     )
     pivot = typical_row(Block(x, y, None, y, y))
-    return Design(encoding, n, origin, rows.map, pivot, None if w is None else "", folds=folds)
+    notes = CodeTally.of(y).notes("y") if is_code(np.array([y.min(), y.max()])).any() else []
+    for j in np.flatnonzero(is_code(low) | is_code(high)).tolist():
+        notes += CodeTally.of(x[:, j].astype(float)).notes(names[j])
+    if w is not None:
+        notes += weight_notes("", not np.any(w % 1), w.max())
+    weights = None if w is None else ""
+    return Design(
+        encoding, n, origin, rows.map, pivot, weights, folds=folds, notes=condensed(notes)
+    )

@@ -14,7 +14,9 @@ import pandas as pd
 
 from inferreg.arrays import Array
 from inferreg.data.cells.columns import Column
+from inferreg.data.cells.zones import UTC, is_local, moments_of
 from inferreg.data.design.blocks import Design, spans
+from inferreg.data.design.pairing import Pairing
 from inferreg.data.design.request import as_matrix
 from inferreg.data.design.screening import finite
 from inferreg.data.formula.encoding import Encoding, Input, Product, Term
@@ -37,6 +39,7 @@ class NewBlock:
     usable: Array
     outside: Array
     w: Array | None
+    offset: Array
 
 
 @dataclass
@@ -115,6 +118,12 @@ def _as_in_the_fit(column: Column, item: Input) -> Column:
     """A few new rows may look like another kind of column than the fit's did."""
     if item.kind == "text":
         return replace(column, kind="text", notes=())
+    column = replace(column, value_names={})
+    if item.kind == "date" and column.kind == "date":
+        clock = item.zone if is_local(item.zone) and not column.zone else ""
+        return replace(column, zone=item.zone, clock=clock)
+    if item.seconds and column.seconds:
+        return replace(column, rescale=column.seconds / item.seconds)
     if item.kind == "date" and column.kind == "number":
         raise InferregError(f"Column '{column.name}' held dates in the fit, but has numbers here.")
     if item.kind != "date" and column.kind == "date" and not math.isnan(item.low):
@@ -154,10 +163,14 @@ def new_rows(
             require_numbers(columns[found[name]], "the fit")
     source = replace(source, columns=columns)
     if weights is not None and not isinstance(weights, str):
+        pairing = Pairing(source.index, "the new rows")
+        if isinstance(weights, pd.Series) and len(weights) > 1:
+            weights = pairing.paired("weights", weights).to_numpy(np.float64, na_value=np.nan)
         if np.ndim(weights) > 1 or np.size(weights) not in (1, source.n_rows):
             raise InferregError("weights must be one number, or one for each new row.")
         values = np.broadcast_to(np.asarray(weights, dtype=np.float64), source.n_rows)
-        source, weights = replace(source, extras={"": values}), ""
+        source = replace(source, extras={"": values}, notes=(*source.notes, *pairing.notes))
+        weights = ""
         found[""] = ""
     return NewRows(encoding, source, found, weights)
 
@@ -199,11 +212,13 @@ def _encode(
     w = None if weights is None else chunk.numbers(weights) if weights else cells[""]
     if w is not None and np.any(w < 0):
         raise InferregError("A new row has a negative weight. Weights are inverse variances.")
-    blocks = []
+    offsets = (v for f, v in zip(encoding.factors, values, strict=True) if f.node.op == "offset")
+    offset, blocks = sum(offsets, np.zeros(chunk.size)), []
     for span in spans(chunk.size, encoding.width):
         x = encoding.matrix(values, span, span.stop - span.start)
         x[~usable[span]] = 0
-        block = NewBlock(x, usable[span], flags["outside"][span], None if w is None else w[span])
+        weight = None if w is None else w[span]
+        block = NewBlock(x, usable[span], flags["outside"][span], weight, offset[span])
         blocks.append((block, Counter() if span.start else faults))
     return blocks
 
@@ -215,7 +230,7 @@ def encode_frame(encoding: Encoding, frame: pd.DataFrame) -> Array:
     columns = {}
     for item in encoding.inputs:
         if item.kind == "date":
-            columns[item.name] = pd.to_datetime(frame[item.name] * 86_400e3, unit="ms")
+            columns[item.name] = moments_of(frame[item.name].to_numpy(float)).tz_localize(UTC)
         elif item.kind == "boolean":
             columns[item.name] = frame[item.name].astype(bool)
     blocks = new_rows(encoding, frame.assign(**columns)).blocks()
@@ -225,19 +240,22 @@ def encode_frame(encoding: Encoding, frame: pd.DataFrame) -> Array:
 def scored_rows(design: Design, test: Any, read: Any) -> tuple[Array, Array, Array, list[Note]]:
     """The matrix, response and weights of the held-out rows that can be predicted."""
     encoding, response = design.encoding, design.encoding.response
+    pairing = Pairing(None, "the held-out X")
     if isinstance(test, tuple) and len(test) == 2:
         x = pd.DataFrame(_as_table(test[0], encoding)).rename(columns=str)
-        test = x.assign(**{response.node.text: np.asarray(test[1])})
+        pairing.index = x.index if isinstance(test[0], pd.DataFrame | pd.Series) else None
+        if len(y := pairing.paired("the held-out y", test[1])) != len(x):
+            raise InferregError(f"The held-out X has {len(x):,} rows, but its y has {len(y):,}.")
+        test = x.assign(**{response.node.text: y})
     at = len(encoding.factors)
     known = {item.name for item in encoding.inputs}
-    needs = column_uses(response.node, {})
     extended = replace(  # the response rides along as one more column
         encoding,
         factors=(*encoding.factors, response),
         terms=(*encoding.terms, Term("", (at,), (Product((at,), (False,)),))),
         inputs=(
             *encoding.inputs,
-            *(Input(n, "text" if needs[n] else "number") for n in needs if n not in known),
+            *(i for i in design.response_inputs if i.name not in known),
         ),
     )
     rows = new_rows(extended, test, read, design.weights or None, every_row=False)
@@ -257,6 +275,7 @@ def scored_rows(design: Design, test: Any, read: Any) -> tuple[Array, Array, Arr
     notes = [
         replace(note, message=f"In the held-out data: {note.message}") for note in rows.notes()
     ]
+    notes += pairing.notes
     if design.clusters:
         message = (
             "Held-out rows count as independent. If they are clustered, differences look too sure."

@@ -116,7 +116,7 @@ def _input_rows(encoding: Encoding, rows: Array, chunk: Chunk) -> pd.DataFrame:
         if item.kind == "text":
             columns[item.name] = chunk.labels(item.name).text()[local]
         else:
-            columns[item.name] = chunk.numbers(item.name)[local]
+            columns[item.name] = chunk.decimals(item.name)[local]
     return pd.DataFrame(columns, index=local + chunk.offset)
 
 

@@ -10,6 +10,7 @@ from inferreg.arrays import Array
 from inferreg.data.design.blocks import Design
 from inferreg.data.design.build import Roles, build_design
 from inferreg.data.design.matrix import matrix_design
+from inferreg.data.design.pairing import Pairing, shape_of
 from inferreg.data.formula.expression import Node
 from inferreg.data.formula.parsing import Atom, Formula, parse_formula
 from inferreg.data.readers.files import open_source
@@ -25,10 +26,11 @@ def read_design(request: Request, fold_labels: object = None) -> Design:
     if given == [True, True, False, False]:
         source = open_source(request.data, read_options(request.read))
         formula = parse_formula(request.formula, Names(source.names, source.other_names))
-        return _with_roles(request, source, formula, fold_labels)
+        return _with_roles(request, source, formula, fold_labels, Pairing(source.index))
     if given != [False, False, True, True]:
         raise InferregError("Give either a formula and data, or X= and y=.")
     table = request.X
+    pairing = Pairing(table.index if isinstance(table, pd.DataFrame | pd.Series) else None, "X")
     if not hasattr(table, "columns"):
         x = as_matrix(table)
         numbered = (f"x{j + 1}" for j in range(x.shape[1]))
@@ -39,7 +41,7 @@ def read_design(request: Request, fold_labels: object = None) -> Design:
     source = open_source(table, read_options(request.read))
     label = given_name if isinstance(given_name := getattr(request.y, "name", None), str) else "y"
     name = f"({label})" if label in source.names else label
-    source = replace(source, extras={name: _vector("y", request.y, source)})
+    source = replace(source, extras={name: pairing.paired("y", request.y)})
     formula = parse_formula("y ~ .", Names(["y"]))
     formula = replace(
         formula,
@@ -47,14 +49,17 @@ def read_design(request: Request, fold_labels: object = None) -> Design:
         text=f"{label} ~ .",
         sets_aside=False,
     )
-    return _with_roles(request, source, formula, fold_labels)
+    return _with_roles(request, source, formula, fold_labels, pairing)
 
 
 def _from_matrix(request: Request, x: Array, names: list[str], fold_labels: Any) -> Design | None:
     if request.cluster is not None or request.read or not x.size:
         return None
-    given = (v for v in (request.y, request.weights, fold_labels) if v is not None)
-    if any(_shape(v) != (len(x),) or np.ma.is_masked(v) for v in given):
+    given = [v for v in (request.y, request.weights, fold_labels) if v is not None]
+    indexes = [v.index for v in (request.X, *given) if isinstance(v, pd.Series)]
+    if not all(index.equals(indexes[0]) for index in indexes):
+        return None
+    if any(shape_of(v) != (len(x),) or np.ma.is_masked(v) for v in given):
         return None
     vectors = [np.asarray(v) for v in (request.y, request.weights) if v is not None]
     if any(v.dtype.kind not in "fiub" for v in (x, *vectors)):
@@ -63,13 +68,15 @@ def _from_matrix(request: Request, x: Array, names: list[str], fold_labels: Any)
     return matrix_design(x, y, w[0] if w else None, request.intercept, names, fold_labels)
 
 
-def _with_roles(request: Request, source: Source, formula: Formula, fold_labels: Any) -> Design:
+def _with_roles(
+    request: Request, source: Source, formula: Formula, fold_labels: Any, pairing: Pairing
+) -> Design:
     names, extras = Names(source.names), dict(source.extras)
 
     def column(role: str, value: Any) -> Any:
         if value is None or isinstance(value, str):
             return value if value is None else names.find(value)
-        extras[f"({role})"] = _vector(role, value, source)
+        extras[f"({role})"] = pairing.paired(role, value)
         return f"({role})"
 
     ways = _cluster_ways(request.cluster)
@@ -77,7 +84,8 @@ def _with_roles(request: Request, source: Source, formula: Formula, fold_labels:
     if len(set(clusters)) < len(clusters):
         raise InferregError("The two cluster columns are the same.")
     roles = Roles(column("weights", request.weights), clusters, column("folds", fold_labels))
-    return build_design(replace(source, extras=extras), formula, roles, request.intercept)
+    source = replace(source, extras=extras, notes=(*source.notes, *pairing.notes))
+    return build_design(source, formula, roles, request.intercept)
 
 
 def as_matrix(values: Any) -> Array:
@@ -94,13 +102,6 @@ def as_matrix(values: Any) -> Array:
     return x[:, None] if x.ndim == 1 else x
 
 
-def _shape(values: Any) -> tuple[int, ...]:
-    try:
-        return np.shape(values)
-    except ValueError:  # ragged
-        return ()
-
-
 def _cluster_ways(cluster: Any) -> list[Any]:
     if cluster is None:
         return []
@@ -109,29 +110,7 @@ def _cluster_ways(cluster: Any) -> list[Any]:
     elif isinstance(cluster, list | tuple) and 0 < len(cluster) <= 3:
         ways = list(cluster)
     else:
-        ways = list(np.asarray(cluster).T) if len(_shape(cluster)) == 2 else [cluster]
+        ways = list(np.asarray(cluster).T) if len(shape_of(cluster)) == 2 else [cluster]
     if len(ways) > 2:
         raise InferregError("Clustering is one-way or two-way: give one or two columns.")
     return ways
-
-
-def _vector(role: str, values: Any, source: Source) -> Any:
-    """A copy of one value per row. A Series is matched to a DataFrame by its index."""
-    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
-        values = values.iloc[:, 0]
-    index = source.index
-    if isinstance(values, pd.Series) and index is not None and not values.index.equals(index):
-        if values.index.is_unique and index.isin(values.index).all():
-            values = values.reindex(index)
-        elif not isinstance(index, pd.RangeIndex) or len(values) != len(index):
-            raise InferregError(
-                f"The index of {role} does not match the data's. To match rows by position, "
-                f"pass {role}.to_numpy()."
-            )
-    if _shape(values)[1:] == (1,):
-        values = np.asarray(values)[:, 0]
-    if len(_shape(values)) != 1:
-        raise InferregError(f"{role} must be a column's name, or have one value for each row.")
-    return pd.Series(
-        values if isinstance(values, pd.Series | np.ndarray) else list(values), copy=True
-    ).array

@@ -66,12 +66,14 @@ class Census:
 
     kept: list[int] = field(default_factory=list)  # in each part
     losses: Counter[tuple[str, str]] = field(default_factory=Counter)
-    labels: dict[int, set[str]] = field(default_factory=dict)
+    labels: dict[int | str, set[str]] = field(default_factory=dict)
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    whole_weights: bool = True
 
     def absorb(self, other: "Census") -> None:
         self.kept += other.kept
         self.losses += other.losses
+        self.whole_weights &= other.whole_weights
         for key, labels in other.labels.items():
             self.labels.setdefault(key, set()).update(labels)
         for name, (low, high) in other.ranges.items():

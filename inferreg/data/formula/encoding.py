@@ -1,6 +1,7 @@
 """How columns become a matrix of terms. Plain records, so that a fit can be saved and replayed."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from itertools import combinations, product
 import numpy as np
 
 from inferreg.arrays import Array
-from inferreg.data.formula.expression import Node, evaluate
+from inferreg.data.formula.expression import SUM_CODING, Node, evaluate
 from inferreg.data.formula.transforms import basis_width
 from inferreg.data.sources.source import Chunk, Labels
 from inferreg.errors import InferregError
@@ -26,6 +27,8 @@ class Input:
     kind: str  # number, boolean, date or text
     low: float = math.nan
     high: float = math.nan
+    zone: str = ""  # of dates
+    seconds: float = 0  # in one unit, of durations
 
 
 @dataclass(frozen=True)
@@ -40,21 +43,37 @@ class Factor:
     def categorical(self) -> bool:
         return self.node.op == "C"
 
+    @property
+    def summed(self) -> bool:
+        """Whether its reduced form leaves out the last level, as minus the sum of the others."""
+        return self.categorical and self.node.text == SUM_CODING
+
     def labels(self, chunk: Chunk) -> Labels:
         subject = self.node.args[0]
         if subject.op == "column":
             return chunk.labels(subject.text)
-        values = evaluate(subject, chunk)
+        values = evaluate(subject, chunk, as_typed=True)
         return Labels.of(np.where(np.isfinite(values), values, np.nan))
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        """Older saved results name a float32 level by all the digits of its float64 form."""
+        positions = {level: i for i, level in enumerate(self.levels)}
+        for level in (level for level in self.levels if re.fullmatch(r"-?\d{1,7}\.\d{9,}", level)):
+            if float(np.float32(level)) == float(level):
+                positions.setdefault(str(np.float32(level)), positions[level])
+        return positions
 
     def values(self, chunk: Chunk) -> Array:
         """Numbers; or for a categorical, positions in `levels`, with -1 for any other label."""
         if self.categorical:
-            return self.labels(chunk).recoded({level: i for i, level in enumerate(self.levels)})
+            return self.labels(chunk).recoded(self._positions)
         return evaluate(self.node, chunk)
 
     def names(self, reduced: bool) -> list[str]:
         if self.categorical:
+            if reduced and self.summed:
+                return [f"{self.label}[S.{level}]" for level in self.levels[:-1]]
             if reduced:
                 return [f"{self.label}[T.{level}]" for level in self.levels[1:]]
             return [f"{self.label}[{level}]" for level in self.levels]
@@ -86,7 +105,7 @@ class Term:
 class Encoding:
     response: Factor
     intercept: bool
-    factors: tuple[Factor, ...]
+    factors: tuple[Factor, ...]  # an offset is one that is in no term
     terms: tuple[Term, ...]
     inputs: tuple[Input, ...]
 
@@ -132,7 +151,10 @@ class Encoding:
             block = None
             for i, reduced in zip(item.factors, item.reduced, strict=True):
                 factor, part = self.factors[i], values[i][rows]
-                if factor.levels:
+                if reduced and factor.summed:
+                    last = len(factor.levels) - 1
+                    part = 1.0 * (np.arange(last)[:, None] == part) - (part == last)
+                elif factor.levels:
                     part = np.arange(int(reduced), len(factor.levels))[:, None] == part
                 else:
                     part = part[None] if part.ndim == 1 else part.T

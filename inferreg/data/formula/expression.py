@@ -13,10 +13,13 @@ import numpy as np
 from inferreg.data.formula.transforms import TRANSFORMS
 from inferreg.errors import InferregError
 
+SUM_CODING = "sum"  # the `text` of a C node
+CLOCK_DATE = "date"  # the `text` of a number that was typed as a date without a zone
+
 
 @dataclass(frozen=True)
 class Node:
-    """`op` is "column" or "text" (named by `text`), "number", "C", an operator or a function."""
+    """`op` is "column" or "text" (named by `text`), "number", "C", "offset", or an operation."""
 
     op: str
     args: tuple["Node", ...] = ()
@@ -61,16 +64,22 @@ def arity(op: str) -> int:
     return 2 if op in ("pmin", "pmax") or not (op.isidentifier() or op == "!") else 1
 
 
-def evaluate(node: Node, values: Any) -> Any:
-    """The node's value, given `values.numbers(name)` and `values.labels(name)`."""
+# These jump, so they see a float32 as the decimal that it stands for: 0.1 is not above 0.1.
+_STEPS = ("<", "<=", ">", ">=", "==", "!=", "%", "//", "sign", "floor", "ceil", "round")
+
+
+def evaluate(node: Node, values: Any, as_typed: bool = False) -> Any:
+    """The node's value, given `values.numbers(name)`, `.decimals(name)` and `.labels(name)`."""
     if node.op == "column":
-        return values.numbers(node.text)
+        return values.decimals(node.text) if as_typed else values.numbers(node.text)
+    if node.op == "offset":
+        return evaluate(node.args[0], values)
     if node.op == "number":
         return np.float64(node.numbers[0])
     if node.op == "is":
         labels = values.labels(node.args[0].text)
         return np.where(labels.codes < 0, np.nan, labels.recoded({node.text: 0}) == 0)
-    args = [evaluate(arg, values) for arg in node.args]
+    args = [evaluate(arg, values, as_typed or node.op in _STEPS) for arg in node.args]
     with np.errstate(all="ignore"):
         if node.op in TRANSFORMS and len(args) == 1:
             return TRANSFORMS[node.op].apply(args[0], node.numbers, node.learned)

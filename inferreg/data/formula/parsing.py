@@ -1,28 +1,20 @@
-"""From a formula to its response and terms.
+"""From a formula to its response, its terms and its offsets."""
 
-formulaic parses the operators between terms. It sees placeholders only, because it would run a
-call as Python; and the expansion is done here, so that its size is checked as it grows.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from itertools import accumulate
 from typing import Any
 
+from inferreg.data.formula.algebra import Expansion, Slip, Terms
 from inferreg.data.formula.expression import Node
-from inferreg.data.formula.syntax import Token, parse_expression, tokenize
+from inferreg.data.formula.grammar import BACKTICKS, COMPARISONS, Tree, parse, tokenize
+from inferreg.data.formula.syntax import expression_of
 from inferreg.data.sources.names import Names
 from inferreg.errors import InferregError
+from inferreg.notes import Note, remark
 from inferreg.options.remedies import Remedy
 
 MOST_CHARACTERS = 1_000_000
-MOST_TERMS = 50_000
-MOST_ORDER = 10  # factors in one interaction
-_MOST_PRODUCTS = 1_000_000
-_MOST_NESTING = 50
-_OPERATORS = ("+", "-", "*", "/", ":", "^", "**", "%in%", "(", ")")
-_BACKTICKS = " Put a name that has spaces or symbols in backticks, as in `net sales`."
+_BETWEEN_TERMS = ("+", "-", "*", "/", ":", "^", "%in%", "(")
 
 
 @dataclass(frozen=True)
@@ -33,33 +25,70 @@ class Atom:
     node: Node
 
 
-# Each term's factors in order, keyed by their set. The intercept is the empty term.
-Terms = dict[frozenset[int], tuple[int, ...]]
+@dataclass(frozen=True)
+class Expanded:
+    intercept: bool
+    terms: list[tuple[Atom, ...]]
+    offsets: list[Atom]
+    notes: list[Note]
 
 
 @dataclass(frozen=True)
 class Formula:
     text: str
     response: Atom
-    atoms: tuple[Atom, ...]
-    tree: object  # formulaic's, over the placeholders v0, v1, ... and dot
+    right: Tree
+    atoms: Mapping[Tree, Atom]
     has_dot: bool
     sets_aside: bool = True  # False for X=, where each column must get a coefficient
 
     def columns(self) -> list[str]:
-        atoms = (self.response, *self.atoms)
+        atoms = (self.response, *self.atoms.values())
         return list(dict.fromkeys(name for atom in atoms for name in atom.node.columns()))
 
-    def expand(self, dot: Sequence[str]) -> tuple[bool, list[Atom], list[tuple[int, ...]]]:
-        """Whether there is an intercept; the atoms; and each term as positions among them."""
-        atoms = list(self.atoms)
-        known = {atom.node: i for i, atom in enumerate(atoms)}
-        for name in dot:
-            if known.setdefault(Node("column", text=name), len(atoms)) == len(atoms):
-                atoms.append(Atom(name, Node("column", text=name)))
-        everything = [known[Node("column", text=name)] for name in dot]
-        terms = _Expansion({frozenset([i]): (i,) for i in everything}).terms(self.tree)
-        return frozenset() in terms, atoms, [term for term in terms.values() if term]
+    def expand(self, dot: Sequence[str], numeric: set[str]) -> Expanded:
+        """`dot` is what `.` stands for, and `numeric` names the columns of numbers."""
+        everything = [Atom(name, Node("column", text=name)) for name in dot]
+        atoms: list[Atom] = []  # each as it was first typed
+        known: dict[Node, int] = {}
+        for atom in (*self.atoms.values(), *everything):
+            if known.setdefault(atom.node, len(atoms)) == len(atoms):
+                atoms.append(atom)
+        dotted: Terms = {frozenset([known[a.node]]): (known[a.node],) for a in everything}
+        places = {tree: known[atom.node] for tree, atom in self.atoms.items()}
+        expansion = Expansion(places, dotted if self.has_dot else None)
+        terms = [tuple(atoms[i] for i in term) for term in expansion.terms(self.right).values()]
+        offsets = [atom for atom in atoms if atom.node.op == "offset"]
+        with_offsets = [term for term in terms if set(term) & set(offsets)] if offsets else []
+        if len(with_offsets) != len(offsets) or any(len(term) > 1 for term in with_offsets):
+            raise InferregError("An offset can only be added to a formula: y ~ x + offset(z).")
+        terms = [term for term in terms if term not in with_offsets]
+        slips = [*expansion.slips, *self._ratios(places, numeric)]
+        notes = [self._slip_note(slip, atoms) for slip in slips[:3]]
+        return Expanded(expansion.intercept, terms, offsets, notes)
+
+    def _ratios(self, places: Mapping[Tree, int], numeric: set[str]) -> Iterator[Slip]:
+        """Nesting one number in another is hardly ever meant."""
+        for tree in _parts(self.right):
+            if tree.op == "/" and all(arg in self.atoms for arg in tree.args):
+                top, bottom = (places[arg] for arg in tree.args)
+                nodes = [self.atoms[arg].node for arg in tree.args]
+                if top != bottom and all(n.op == "column" and n.text in numeric for n in nodes):
+                    yield Slip(tree, ((top,), (top, bottom)))
+
+    def _slip_note(self, slip: Slip, atoms: Sequence[Atom]) -> Note:
+        typed = slip.tree.text_in(self.text)
+        fitted = " + ".join(":".join(atoms[i].label for i in term) for term in slip.terms)
+        example = typed.replace(":", "*")
+        if slip.tree.op == "-":  # the two that stand beside the sign, and not the whole sum
+            before = slip.tree.args[0]
+            before = before.args[-1] if before.op == "+" else before
+            example = self.text[before.first.start : slip.tree.last.end]
+        message = (
+            f"'{typed[:100]}' is fitted as '{fitted[:100] or 'no term'}': between terms, "
+            f"'{slip.tree.op}' does no arithmetic. For that, write I({example[:100]})."
+        )
+        return remark("arithmetic_between_terms", message)
 
 
 def quote_name(name: str) -> str:
@@ -74,9 +103,6 @@ def quote_name(name: str) -> str:
 
 
 def parse_formula(text: Any, names: Names) -> Formula:
-    from formulaic.errors import FormulaicError
-    from formulaic.parser import DefaultFormulaParser
-
     if not isinstance(text, str):
         raise InferregError(
             "The formula must be text, such as 'y ~ x'. For arrays, pass X= and y=."
@@ -85,171 +111,86 @@ def parse_formula(text: Any, names: Names) -> Formula:
         raise InferregError(
             f"The formula is too long: the limit is {MOST_CHARACTERS:,} characters."
         )
-    tokens = tokenize(text)
+    tokens = tokenize(text := text.strip())
     tildes = [i for i, token in enumerate(tokens) if token.text == "~"]
     if len(tildes) != 1 or tildes[0] in (0, len(tokens) - 1):
         raise InferregError(
             f"The formula '{text[:80]}' needs one '~', with the response on its left and the "
             "predictors on its right, as in 'y ~ x + z'."
         )
-    left = tokens[: tildes[0]]
-    depths = accumulate(map(_step, left))
-    if any(t.text in ("+", "|") and not depth for t, depth in zip(left, depths, strict=True)):
+    left, right = parse(tokens[: tildes[0]], text), parse(tokens[tildes[0] + 1 :], text)
+    if left.op in ("+", "|"):
         raise InferregError("A formula has one response. To add columns, write I(a + b) ~ ...")
-    response = _atom(text, left, names)
-    words, atoms = _placeholders(text, tokens[tildes[0] + 1 :], names)
-    try:
-        tree = DefaultFormulaParser(include_intercept=False).get_ast(" ".join(["1 +", *words]))
-    except (FormulaicError, RecursionError):
+    response, atoms, has_dot = _atom(text, left, names), {}, False
+    for tree in _parts(right):
+        if _is_atom(tree):
+            atoms[tree] = _atom(text, tree.args[0] if tree.op == "(" else tree, names)
+        else:
+            _check_between_terms(tree, text)
+            has_dot |= tree.op == "leaf" and tree.first.text == "."
+    return Formula(text, response, right, atoms, has_dot)
+
+
+def _is_test(tree: Tree) -> bool:
+    if tree.op == "|":  # and not lme4's (1 | g)
+        return all(_is_test(arg.args[0] if arg.op == "(" else arg) for arg in tree.args)
+    if tree.op == "%in%":  # and not nesting
+        values = tree.args[1]
+        listed = values.op == "list" or (values.op == "call" and values.first.text == "c")
+        return listed or values.first.kind == "text"
+    return tree.op in (*COMPARISONS, "!", "&")
+
+
+def _is_atom(tree: Tree) -> bool:
+    if tree.op == "leaf":
+        return tree.first.kind in ("name", "quoted")
+    if tree.op == "(":
+        return _is_test(tree.args[0])
+    return tree.op in ("call", "{") or (tree.op == "%in%" and _is_test(tree))
+
+
+def _parts(right: Tree) -> Iterator[Tree]:
+    """From left to right: the operators between terms, and what they join. Not the powers."""
+    waiting = [right]
+    while waiting:
+        yield (tree := waiting.pop())
+        if not _is_atom(tree):
+            waiting += reversed(tree.args[:1] if tree.op == "^" else tree.args)
+
+
+def _check_between_terms(tree: Tree, text: str) -> None:
+    if tree.op in _BETWEEN_TERMS or (tree.op == "leaf" and tree.first.text in (".", "0", "1")):
+        return
+    if tree.op == "|":
         raise InferregError(
-            f"The formula '{text[:200]}' cannot be read: an operator or a bracket is missing or "
-            f"misplaced.{_BACKTICKS}"
-        ) from None
-    return Formula(text.strip(), response, tuple(atoms), tree, "dot" in words)
+            "'|' cannot be used between terms. For fixed effects add C(g); for errors that are "
+            f"correlated within groups, pass {Remedy('cluster', 'g')}."
+        )
+    if tree.op == "leaf" and tree.first.kind == "number":
+        raise InferregError(
+            f"The number {tree.first.text} is not a term. Write arithmetic inside I(), as in "
+            f"I(2 * x).{BACKTICKS}"
+        )
+    if tree.op in ("leaf", "list"):
+        raise InferregError(f"{tree.text_in(text)[:80]} cannot be used as a term.{BACKTICKS}")
+    raise InferregError(
+        f"'{tree.op}' cannot be used between terms. Write a test or arithmetic inside I(), as in "
+        "I(x > 12)."
+    )
 
 
-def _step(token: Token) -> int:
-    return (token.text in ("(", "{")) - (token.text in (")", "}"))
-
-
-def _atom(text: str, tokens: Sequence[Token], names: Names) -> Atom:
+def _atom(text: str, tree: Tree, names: Names) -> Atom:
     def find(name: str, required: bool) -> str | None:
         spaced = any(
             name.casefold() in column.casefold().split()[:-1] for column in names.all[:500]
         )
-        return names.find(name, _BACKTICKS if spaced else "") if required else names.get(name)
+        return names.find(name, BACKTICKS if spaced else "") if required else names.get(name)
 
-    label = text[tokens[0].start : tokens[-1].end]
-    if len(tokens) == 1 and tokens[0].kind in ("name", "quoted"):
-        column = names.get(tokens[0].name) or find(tokens[0].name, True)
-        return Atom(tokens[0].name.strip(), Node("column", text=str(column)))
-    node = parse_expression(tokens, label, find)
+    label, token = tree.text_in(text), tree.first
+    if tree.op == "leaf" and token.kind in ("name", "quoted"):
+        column = names.get(token.name) or find(token.name, True)
+        return Atom(token.name.strip(), Node("column", text=str(column)))
+    node = expression_of(tree, label, find)
     if not node.columns():
-        raise InferregError(f"'{label}' uses no column.{_BACKTICKS}")
-    return Atom(node.text if tokens[0].text == "Q" else label, node)
-
-
-def _placeholders(text: str, tokens: Sequence[Token], names: Names) -> tuple[list[str], list[Atom]]:
-    words: list[str] = []
-    atoms: dict[Node, tuple[int, Atom]] = {}
-    at = nesting = 0
-    while at < len(tokens):
-        token, end = tokens[at], at + 1
-        if token.kind in ("name", "quoted") or token.text == "{":
-            called = token.kind == "name" and end < len(tokens) and tokens[end].text == "("
-            depth, end = (1, end + called) if called or token.text == "{" else (0, end)
-            while depth and end < len(tokens):
-                depth, end = depth + _step(tokens[end]), end + 1
-            atom = _atom(text, tokens[at:end], names)
-            words.append(f"v{atoms.setdefault(atom.node, (len(atoms), atom))[0]}")
-        elif token.text == "." or token.text in _OPERATORS or token.text.isdecimal():
-            words.append("dot" if token.text == "." else token.text)
-            nesting += _step(token)
-        elif token.text == "|":
-            raise InferregError(
-                "'|' cannot be used in a formula. For fixed effects add C(g); for errors that "
-                f"are correlated within groups, pass {Remedy('cluster', 'g')}."
-            )
-        else:
-            raise InferregError(f"'{token.text}' cannot be used in a formula.{_BACKTICKS}")
-        if nesting > _MOST_NESTING:
-            raise InferregError(f"The formula nests brackets more than {_MOST_NESTING} deep.")
-        at = end
-    return words, [atom for _, atom in atoms.values()]
-
-
-def _too_large() -> InferregError:
-    return InferregError(
-        f"The formula expands past the limit of {MOST_TERMS:,} terms, or of {MOST_ORDER} columns "
-        "in one interaction. Use fewer columns or a lower order."
-    )
-
-
-@dataclass
-class _Expansion:
-    """Wilkinson and Rogers' algebra of terms."""
-
-    dot: Terms
-    work: int = 0
-    depth: int = 0
-
-    def terms(self, tree: Any) -> Terms:
-        spine = []  # a long sum leans left, deeper than Python would recurse
-        while len(getattr(tree, "args", ())) == 2:
-            spine.append(tree)
-            tree = tree.args[0]
-        self.depth += 1
-        if self.depth > 4 * _MOST_NESTING:
-            raise _too_large()
-        terms = self.leaf(tree)
-        for step in reversed(spine):
-            terms = self.combine(terms, step.operator.symbol, step.args[1])
-            if len(terms) > MOST_TERMS or self.work > _MOST_PRODUCTS:
-                raise _too_large()
-        self.depth -= 1
-        return terms
-
-    def leaf(self, tree: Any) -> Terms:
-        if hasattr(tree, "args"):
-            if tree.operator.symbol != "+":
-                raise InferregError(
-                    "A '-' or '0' in the formula has nothing to remove a term from."
-                )
-            return self.terms(tree.args[0])
-        if tree.token == "dot":
-            self.work += len(self.dot)
-            return dict(self.dot)
-        if tree.token == "1":
-            return {frozenset(): ()}
-        if not tree.token.startswith("v"):
-            raise InferregError(
-                f"The number {tree.token} is not a term. Write arithmetic inside I(), as in "
-                f"I(2 * x).{_BACKTICKS}"
-            )
-        return {frozenset([int(tree.token[1:])]): (int(tree.token[1:]),)}
-
-    def combine(self, left: Terms, symbol: str, tree: Any) -> Terms:
-        if symbol in ("^", "**"):
-            power = getattr(tree, "token", "")
-            if not (power.isdecimal() and len(power) < 6 and int(power) > 0):
-                raise InferregError(
-                    "Outside I(), '^' takes a whole number: the order of interactions."
-                )
-            if len(left) == 1:
-                raise InferregError(
-                    "Outside I(), '^' crosses terms, so x^2 is just x. For a square, write I(x^2)."
-                )
-            terms = left
-            for _ in range(min(int(power), len(left)) - 1):
-                terms = terms | self.product(terms, left)
-            return terms
-        right = self.terms(tree)
-        if symbol == "+":
-            left |= {key: term for key, term in right.items() if key not in left}
-            return left
-        if symbol == "-":
-            for key in right:
-                left.pop(key, None)
-            return left
-        if symbol == ":":
-            return self.product(left, right)
-        if symbol == "*":
-            return left | right | self.product(left, right)
-        outer, inner = (left, right) if symbol == "/" else (right, left)
-        nested = self.product(
-            reduce(self.product, ({k: t} for k, t in outer.items()), {frozenset(): ()}), inner
-        )
-        return outer | nested if symbol == "/" else nested
-
-    def product(self, left: Terms, right: Terms) -> Terms:
-        self.work += len(left) * len(right)
-        if self.work > _MOST_PRODUCTS:
-            raise _too_large()
-        terms: Terms = {}
-        for first in left.values():
-            for second in right.values():
-                term = tuple(dict.fromkeys(first + second))
-                terms.setdefault(frozenset(term), term)
-                if len(terms) > MOST_TERMS or len(term) > MOST_ORDER:
-                    raise _too_large()
-        return terms
+        raise InferregError(f"'{label}' uses no column.{BACKTICKS}")
+    return Atom(node.text if token.text == "Q" and node.op == "column" else label, node)

@@ -1,41 +1,32 @@
-"""From the text of an expression to its `Node` tree, allowing only what is listed here."""
+"""From a parsed expression to its `Node` tree, allowing only what is listed here."""
 
-import ast
 import math
-import re
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from inferreg.data.cells.raw import label_of
 from inferreg.data.cells.values import READERS
-from inferreg.data.formula.expression import FUNCTIONS, Node, arity
+from inferreg.data.cells.zones import zone_of
+from inferreg.data.formula.expression import CLOCK_DATE, FUNCTIONS, SUM_CODING, Node, arity
+from inferreg.data.formula.grammar import COMPARISONS, Token, Tree, parse
 from inferreg.data.formula.transforms import MOST_DEGREES, basis_width
 from inferreg.errors import InferregError, suggestion
 
 MOST_TOKENS = 300  # in one call or expression
 
-_LETTER = r"[^\s\x00-\x40\x5b-\x5e\x60\x7b-\x7f]"
-_TOKEN = re.compile(
-    r"""\s*(?:(?P<quoted>`[^`]+`)|(?P<text>"[^"]*"|'[^']*'|“[^”]*”|‘[^’]*’)"""
-    r"|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
-    rf"|(?P<name>{_LETTER}(?:{_LETTER}|[0-9.])*)"
-    r"|(?P<symbol>%in%|%%|\*\*|//|[<>=!]=|\S))"
-)
-_AS_PYTHON = {"^": "**", "%%": "%", "&": "and", "|": "or", "!": "not", "{": "(", "}": ")"}
 _OPERATORS = {
-    ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.Mod: "%",
-    ast.FloorDiv: "//", ast.USub: "negative", ast.Not: "!", ast.And: "&", ast.Or: "|",
-    ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!=",
+    "+": "+", "-": "-", "*": "*", "/": "/", "^": "**", "%": "%", "%%": "%", "//": "//", "%/%": "//",
+    "&": "&", "|": "|",
 }  # fmt: skip
 _SYNONYMS = {
     "factor": "C", "as.factor": "C", "relevel": "C", "minimum": "pmin", "maximum": "pmax",
     "power": "**", "where": "ifelse", "ceiling": "ceil", "asin": "arcsin", "atan": "arctan",
     "asinh": "arcsinh", "standardize": "scale", "ln": "log", "contr.treatment": "Treatment",
+    "contr.sum": "Sum", "sum": "Sum",
 }  # fmt: skip
 _INSTEAD = {
-    "offset": "Subtract it from the response, as in I(y - z) ~ x.",
     "mean": "Use center(x) or scale(x).",
     "sd": "Use scale(x).",
     "cut": "Use comparisons, as in I(x > 2), or C(floor(x / 10)).",
@@ -46,173 +37,155 @@ _CONSTANTS = {"True": 1.0, "TRUE": 1.0, "False": 0.0, "FALSE": 0.0, "pi": math.p
 _SETTINGS = {
     "I": (), "C": ("ref", "levels"), "scale": ("center", "scale"), "center": (),
     "poly": ("degree", "raw"), "bs": ("df", "knots", "degree"), "ns": ("df", "knots"),
-    "cr": ("df", "knots"), "log": ("base",),
+    "cr": ("df", "knots"), "log": ("base",), "offset": (),
 }  # fmt: skip
+_TRUTHS = ("True", "TRUE", "T", "False", "FALSE", "F")
+_KEYWORDS = {"reference": "ref", "contr": "ref", "contrast": "ref"}
+Find = Callable[[str, bool], Any]  # the column that a name stands for; an error, if it is required
 
 
-@dataclass(frozen=True)
-class Token:
-    kind: str  # quoted, text, number, name or symbol
-    text: str
-    start: int
-    end: int
-
-    @property
-    def name(self) -> str:
-        return self.text[1:-1] if self.kind in ("quoted", "text") else self.text
-
-
-def tokenize(text: str) -> list[Token]:
-    return [
-        Token(kind, match[kind], *match.span(kind))
-        for match in _TOKEN.finditer(text.rstrip())
-        if (kind := match.lastgroup)
-    ]
-
-
-def parse_expression(tokens: Sequence[Token], label: str, find: Callable[[str, bool], Any]) -> Node:
-    """The tree for `tokens`. `find(name, required)` gives the column that a name stands for."""
-    if len(tokens) > MOST_TOKENS:
+def expression_of(tree: Tree, label: str, find: Find) -> Node:
+    if tree.size > MOST_TOKENS:
         raise InferregError(f"'{label[:40]}...' is too long: the limit is {MOST_TOKENS} symbols.")
-    # Names and strings are replaced by their positions, so Python's parser never sees them.
-    words = [
-        _AS_PYTHON.get(token.text, token.text) if token.kind == "symbol" else f"_{i}"
-        for i, token in enumerate(tokens)
-    ]
-    try:
-        if not all(re.fullmatch(r"\w+|[-+*/%<>=!(),\[\]]+", word, re.ASCII) for word in words):
-            raise SyntaxError
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(" ".join(words), mode="eval").body
-    except (SyntaxError, RecursionError, MemoryError):
-        raise InferregError(
-            f"'{label}' is not an expression that can be read. Put a name that has spaces or "
-            "symbols in backticks, as in `net sales`."
-        ) from None
-    return _Reader(tokens, label, find).node(tree, outermost=True)
+    return _Reader(label, find).node(tree, outermost=True)
+
+
+def parse_expression(tokens: Sequence[Token], label: str, find: Find) -> Node:
+    return expression_of(parse(tokens, label), label, find)
+
+
+def _name(tree: Tree) -> str:
+    """Of a function, called or not."""
+    name = tree.first.text.removeprefix("np.").removeprefix("numpy.")
+    return _SYNONYMS.get(name, name) if tree.op in ("call", "leaf") else ""
 
 
 @dataclass(frozen=True)
 class _Reader:
-    tokens: Sequence[Token]
     label: str
-    find: Callable[[str, bool], Any]
+    find: Find
 
     def fail(self, problem: str) -> InferregError:
         return InferregError(f"In '{self.label}': {problem}")
 
-    def token(self, tree: ast.AST) -> Token | None:
-        return self.tokens[int(tree.id[1:])] if isinstance(tree, ast.Name) else None
-
-    def function(self, tree: ast.AST) -> str:
-        token = self.token(tree.func) if isinstance(tree, ast.Call) else None
-        name = token.text.removeprefix("np.").removeprefix("numpy.") if token else ""
-        return _SYNONYMS.get(name, name)
-
-    def node(self, tree: ast.AST, outermost: bool = False) -> Node:
-        if token := self.token(tree):
-            return self.leaf(token)
-        match tree:
-            case ast.Call() if self.function(tree):
+    def node(self, tree: Tree, outermost: bool = False) -> Node:
+        match tree.op, tree.args:
+            case "leaf", _:
+                return self.leaf(tree.first)
+            case "call", _:
                 node = self.call(tree)
-                if not outermost and (node.op == "C" or basis_width(node.op, node.numbers)):
-                    raise self.fail(f"{self.function(tree)}() cannot be used inside a calculation.")
+                whole = node.op in ("C", "offset") or basis_width(node.op, node.numbers)
+                if whole and not outermost:
+                    raise self.fail(f"{_name(tree)}() cannot be used inside a calculation.")
                 return node
-            case ast.UnaryOp(ast.UAdd(), operand):
+            case "(" | "{", [inside]:
+                return self.node(inside, outermost)
+            case "+", [operand]:
                 return self.node(operand)
-            case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
-                return Node(_OPERATORS[type(op)], (self.node(operand),))
-            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
-                return Node(_OPERATORS[type(op)], (self.node(left), self.node(right)))
-            case ast.BoolOp(op, [first, *rest]):
-                node = self.node(first)
-                for value in rest:
-                    node = Node(_OPERATORS[type(op)], (node, self.node(value)))
-                return node
-            case ast.Compare(left, [op], [right]) if type(op) in _OPERATORS:
-                return self.comparison(left, _OPERATORS[type(op)], right)
+            case "-" | "!", [operand]:
+                return Node("negative" if tree.op == "-" else "!", (self.node(operand),))
+            case "%in%", [left, right]:
+                return self.membership(self.node(left), self.literal(right))
+            case op, [left, right] if op in COMPARISONS:
+                return self.comparison(left, op, right)
+            case op, [left, right] if op in _OPERATORS:
+                return Node(_OPERATORS[op], (self.node(left), self.node(right)))
         raise self.fail("only arithmetic, comparisons and the listed functions may be used.")
 
     def leaf(self, token: Token) -> Node:
         if token.kind == "number" and math.isfinite(float(token.text)):
             return Node("number", numbers=(float(token.text),))
-        if token.kind in ("text", "number"):
+        if token.kind in ("text", "number", "symbol"):
             raise self.fail(f"{token.text} cannot be used here. Column names go in backticks.")
         if token.text in _CONSTANTS and not self.find(token.name, False):
             return Node("number", numbers=(_CONSTANTS[token.text],))
         return Node("column", text=self.find(token.name, True))
 
-    def comparison(self, left: ast.AST, op: str, right: ast.AST) -> Node:
-        token, subject = self.token(right), self.node(left)
-        if not token or token.kind != "text":
-            return Node(op, (subject, self.node(right)))
-        if op in ("==", "!=") and subject.op == "column":
-            same = Node("is", (subject,), token.name)
-            return same if op == "==" else Node("!", (same,))
-        days = READERS["dmy"](token.name)
-        if days is None or days != READERS["mdy"](token.name):
-            raise self.fail(f"{token.text} is not a date such as '2024-01-31'.")
-        return Node(op, (subject, Node("number", numbers=(days,))))
+    def comparison(self, left: Tree, op: str, right: Tree) -> Node:
+        while right.op == "(":
+            (right,) = right.args
+        if right.op == "leaf" and right.first.kind == "text":
+            return self.against_text(self.node(left), op, right.first.name)
+        return Node(op, (self.node(left), self.node(right)))
 
-    def literal(self, tree: ast.AST) -> Any:
+    def against_text(self, subject: Node, op: str, text: str) -> Node:
+        if op in ("==", "!=") and subject.op == "column":
+            same = Node("is", (subject,), text)
+            return same if op == "==" else Node("!", (same,))
+        days = READERS["dmy"](text)
+        if days is None or days != READERS["mdy"](text):
+            raise self.fail(f"'{text}' is not a date such as '2024-01-31'.")
+        date = Node("number", text="" if zone_of(text) else CLOCK_DATE, numbers=(days,))
+        return Node(op, (subject, date))
+
+    def membership(self, subject: Node, values: Any) -> Node:
+        tests = [
+            self.against_text(subject, "==", value)
+            if isinstance(value, str)
+            else Node("==", (subject, Node("number", numbers=(float(value),))))
+            for value in (values if isinstance(values, list) else [values])
+        ]
+        if not 0 < len(tests) <= MOST_TOKENS // 2:
+            raise self.fail(f"%in% takes from 1 to {MOST_TOKENS // 2} values.")
+        return reduce(lambda either, test: Node("|", (either, test)), tests)
+
+    def literal(self, tree: Tree) -> Any:
         """A setting: a number, a label, or a list of them."""
-        if token := self.token(tree):
-            if token.kind == "text":
-                return token.name
-            if token.kind == "number":
-                return self.leaf(token).numbers[0]
-            if token.text in _CONSTANTS or token.text in ("T", "F"):
-                return token.text[0] == "T"
-        match tree:
-            case ast.UnaryOp(ast.USub(), operand) if isinstance(
-                value := self.literal(operand), float
-            ):
+        token, name = tree.first, _name(tree)
+        if tree.op == "leaf" and token.kind in ("text", "number"):
+            return token.name if token.kind == "text" else self.leaf(token).numbers[0]
+        if tree.op == "leaf" and token.text in _TRUTHS:
+            return token.text[0] == "T"
+        values = [self.literal(arg) for arg in (*tree.args, *(v for _, v in tree.keywords))]
+        if tree.op == "list" or (tree.op == "call" and name == "c" and not tree.keywords):
+            return [
+                item for value in values for item in (value if type(value) is list else [value])
+            ]
+        match tree.op, values:
+            case "(", [value]:
+                return value
+            case "call", [value] if name == "Treatment":
+                return value
+            case "-", [float(value)]:
                 return -value
-            case ast.List(items) | ast.Tuple(items):
-                return [self.literal(item) for item in items]
-            case ast.Call(args=items, keywords=[]) if self.function(tree) == "c":
-                return [self.literal(item) for item in items]
-            case ast.Call(args=items, keywords=named) if self.function(tree) == "Treatment":
-                if len(given := [*items, *(keyword.value for keyword in named)]) == 1:
-                    return self.literal(given[0])
+            case ":", [float(low), float(high)] if 0 <= high - low <= MOST_TOKENS:
+                return [low + step for step in range(int(high - low) + 1)]
         raise self.fail("a setting must be a number, a label in quotes, or a list of them.")
 
-    def call(self, tree: ast.Call) -> Node:
-        name = self.function(tree)
-        if (
-            name == "Q"
-            and len(tree.args) == 1
-            and isinstance(text := self.literal(tree.args[0]), str)
-        ):
+    def call(self, tree: Tree) -> Node:
+        name = _name(tree)
+        if name == "Q" and len(tree.args) == 1 and type(text := self.literal(tree.args[0])) is str:
             return Node("column", text=self.find(text, True))
         if name not in _SETTINGS:
             if name not in FUNCTIONS:
                 known = [n for n in (*_SETTINGS, *FUNCTIONS, *_SYNONYMS) if n.isidentifier()]
-                advice = f" {_INSTEAD[name]}" if name in _INSTEAD else suggestion(name, known)
-                raise self.fail(f"'{name}' is not a function that may be used.{advice}")
+                typed = tree.first.text
+                advice = (
+                    f" {_INSTEAD[name]}"
+                    if name in _INSTEAD
+                    else suggestion(name, set(known) - {typed})
+                )
+                raise self.fail(f"'{typed}' is not a function that may be used.{advice}")
             if tree.keywords or len(tree.args) != arity(name):
                 raise self.fail(f"{name}() takes {arity(name)} unnamed argument(s).")
             return Node(name, tuple(map(self.node, tree.args)))
-        keys = [self.tokens[int(k.arg[1:])].text if k.arg else "" for k in tree.keywords]
-        keys = [
-            *_SETTINGS[name][: len(tree.args) - 1],
-            *(k.replace("reference", "ref") for k in keys),
-        ]
-        values = [*tree.args[1:], *(keyword.value for keyword in tree.keywords)]
-        if not tree.args or len(set(keys) & set(_SETTINGS[name])) != len(values):
+        given = dict(zip(_SETTINGS[name], tree.args[1:], strict=False))
+        given |= {_KEYWORDS.get(key, key): value for key, value in tree.keywords}
+        count = len(tree.args) - 1 + len(tree.keywords)
+        if not tree.args or len(given.keys() & set(_SETTINGS[name])) != count:
             raise self.fail(f"the form is {name}({', '.join(('x', *_SETTINGS[name]))}).")
         subject = self.node(tree.args[0], outermost=name == "C")
         if name != "I" and name != "log" and not subject.columns():
             raise self.fail(f"{name}() needs a column.")
-        return self.configured(
-            name, subject, dict(zip(keys, map(self.literal, values), strict=True))
-        )
+        if name == "C":
+            return self.categorical(subject, given)
+        return self.configured(name, subject, {k: self.literal(v) for k, v in given.items()})
 
     def configured(self, name: str, x: Node, settings: dict[str, Any]) -> Node:
         if name == "I":
             return x
-        if name == "C":
-            return self.categorical(x, settings)
+        if name == "offset":
+            return Node("offset", (x,))
         if name == "log":
             if "base" not in settings:
                 return Node("log", (x,))
@@ -234,15 +207,22 @@ class _Reader:
         inner = len(knots) or self.size(settings.get("df", float(least)), least) - least
         return Node(name, (x,), numbers=(order, float(inner), *knots))
 
-    def categorical(self, x: Node, settings: dict[str, Any]) -> Node:
+    def categorical(self, x: Node, given: dict[str, Tree]) -> Node:
         """`C`'s further arguments are the levels that come first, in order."""
-        if basis_width(x.op, x.numbers):
-            raise self.fail("a polynomial or spline cannot be made categorical.")
-        levels = settings.get("levels", [])
-        first = [settings["ref"]] if "ref" in settings else []
+        if basis_width(x.op, x.numbers) or x.op == "offset":
+            raise self.fail("a polynomial, spline or offset cannot be made categorical.")
+        first, coding, ref = [], x.text if x.op == "C" else "", given.get("ref")
+        if ref and _name(ref) in ("Sum", "Treatment") and not (ref.args or ref.keywords):
+            coding = SUM_CODING if _name(ref) == "Sum" else ""
+        elif ref and ref.first.kind == "name" and _name(ref) not in ("Treatment", *_TRUTHS):
+            raise self.fail("the codings are Treatment and Sum; a reference level goes in quotes.")
+        elif ref:
+            first = [self.literal(ref)]
+        levels = self.literal(given["levels"]) if "levels" in given else []
         first += levels if isinstance(levels, list) else [levels]
         subject, *earlier = x.args if x.op == "C" else (x,)
-        return Node("C", (subject, *(Node("text", text=label_of(v)) for v in first), *earlier))
+        named = (Node("text", text=label_of(level)) for level in first)
+        return Node("C", (subject, *named, *earlier), coding)
 
     def numbers(self, value: Any) -> list[float]:
         values = value if isinstance(value, list) else [value]

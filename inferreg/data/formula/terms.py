@@ -45,7 +45,9 @@ def dot_columns(
     for name in source.names if formula.has_dot else ():
         if name in excluded:
             continue
-        if not (reason := _unusable(source.columns[name])) or not formula.sets_aside:
+        column = source.columns[name]
+        reason = "the saved index" if column.described.is_index else ""
+        if not (reason := reason or (_unusable(column) if formula.sets_aside else "")):
             usable.append(name)
         elif name not in mentioned:
             aside.setdefault(reason, []).append(name)
@@ -76,7 +78,7 @@ def require_numbers(column: Column, purpose: str) -> None:
 
 
 def response_factor(atom: Atom, columns: Mapping[str, Column]) -> Factor:
-    if atom.node.op == "C" or basis_width(atom.node.op, atom.node.numbers):
+    if atom.node.op in ("C", "offset") or basis_width(atom.node.op, atom.node.numbers):
         raise InferregError(f"The response '{atom.label}' must be a single column of numbers.")
     for name, as_labels in column_uses(atom.node, {}).items():
         if not as_labels:
@@ -84,9 +86,22 @@ def response_factor(atom: Atom, columns: Mapping[str, Column]) -> Factor:
     return Factor(atom.label, atom.node)
 
 
+def less_offsets(response: Factor, offsets: Sequence[Atom]) -> tuple[Factor, list[Note]]:
+    """What is fitted is the response less its offsets."""
+    for offset in offsets:
+        (value,), inside = offset.node.args, offset.label.partition("(")[2][:-1].strip()
+        inside = f"({inside})" if value.op in ("+", "-") else inside
+        response = Factor(f"{response.label} - {inside}", Node("-", (response.node, value)))
+    message = (
+        f"The offset is taken from the response, so R², fitted values and plots are those of "
+        f"'{response.label}'. Predictions add it back."
+    )
+    return response, [remark("offset", message)] if offsets else []
+
+
 def predictor_factor(atom: Atom, columns: Mapping[str, Column]) -> Factor:
     node = atom.node
-    if node.op == "column" and columns[node.text].kind == "text" and not columns[node.text].fault:
+    if node.op == "column" and columns[node.text].is_categorical:
         node = Node("C", (node,))
     for name, as_labels in column_uses(node, {}).items():
         if not as_labels:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -101,14 +102,18 @@ def _orthonormal(x: Array, settings: Numbers, learned: Numbers) -> Array:
     return (x - learned[:width]) @ np.reshape(learned[width:], (width, width))
 
 
-def _learn_knots(summary: Summary, settings: Numbers) -> Numbers:
-    """The two ends with the inner knots between them: those given, or quantiles."""
-    _, inner, *given = settings
+def _learn_knots(summary: Summary, settings: Numbers, repeats: int | None = None) -> Numbers:
+    """The two ends with the inner knots between them: those given, or quantiles.
+
+    Tied values give tied quantiles. As in R, a repeated knot lets the spline bend more sharply
+    there. One at an end, or repeated past the spline's order, would add nothing, and is dropped.
+    """
+    (degree, inner, *given), low, high = settings, summary.low, summary.high
+    if low == high or not all(low < knot < high for knot in given):
+        raise InferregError("its values must vary, and its knots must lie inside them")
     knots = given or np.quantile(summary.sample, np.linspace(0, 1, int(inner) + 2)[1:-1])
-    knots = np.r_[summary.low, np.sort(knots), summary.high]
-    if np.any(np.diff(knots) <= 0):
-        raise InferregError("its knots must be distinct and inside the data; try a smaller df")
-    return tuple(knots)
+    places, times = np.unique([knot for knot in knots if low < knot < high], return_counts=True)
+    return (low, *np.repeat(places, np.minimum(times, repeats or int(degree) + 1)), high)
 
 
 def _b_splines(degree: int, knots: Numbers) -> Callable[..., Array]:
@@ -144,7 +149,7 @@ TRANSFORMS = {
     "orthonormal": Transform(_learn_orthonormal, _orthonormal),
     "bs": Transform(_learn_knots, lambda x, s, knots: _b_splines(int(s[0]), knots)(x)),
     "ns": Transform(_learn_knots, _natural),
-    "cr": Transform(_learn_knots, _cardinal),
+    "cr": Transform(partial(_learn_knots, repeats=1), _cardinal),
 }
 
 

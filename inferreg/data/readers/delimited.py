@@ -25,6 +25,7 @@ from inferreg.errors import InferregError
 from inferreg.notes import Note, remark
 from inferreg.options.declared import ReadOptions
 from inferreg.options.remedies import Remedy
+from inferreg.parallel import process_settings
 
 PART_BYTES = 4 << 20
 _LONGEST_ROW = 64 << 20
@@ -34,7 +35,8 @@ _SEPARATORS = ",;\t|"
 def _undecodable(where: str, encoding: str | None) -> InferregError:
     return InferregError(
         f"{where} is not {encoding or 'UTF-8'} text. Name its encoding with {Remedy('encoding')}: "
-        "the usual ones are cp1252 (Excel on Windows), utf-16 (Excel's 'Unicode text') and latin-1."
+        "the usual ones are cp1252 (Excel on Windows), utf-16 (Excel's 'Unicode text') and "
+        "latin-1. Or its content may not be what its name says, as when a workbook is renamed."
     )
 
 
@@ -190,9 +192,14 @@ def _rows(lines: Sequence[str], sep: str, most: int) -> tuple[list[list[str]], l
     lines = [line.strip() for line in lines] if sep == " " else lines
     reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
     rows, ends = [], [0]
-    for row in islice(reader, most):
-        rows.append(row)
-        ends.append(reader.line_num)
+    with process_settings:
+        usual = csv.field_size_limit(_LONGEST_ROW)
+        try:
+            for row in islice(reader, most):
+                rows.append(row)
+                ends.append(reader.line_num)
+        finally:
+            csv.field_size_limit(usual)
     return rows, ends
 
 

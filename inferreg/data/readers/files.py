@@ -2,47 +2,43 @@
 
 import math
 import os
-import re
 import sys
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inferreg.arrays import Array
-from inferreg.data.cells.columns import Column, column_notes
 from inferreg.data.readers.delimited import as_utf8, text_parts
+from inferreg.data.readers.folders import data_files
 from inferreg.data.readers.layout import Layout
 from inferreg.data.readers.spreadsheet import read_sheet
+from inferreg.data.readers.statistical import PACKAGES, statistical_source
+from inferreg.data.sources.dask_frames import dask_source
 from inferreg.data.sources.snapshot import Snapshot, decoding, digest
-from inferreg.data.sources.source import Chunk, Source
+from inferreg.data.sources.source import Source
 from inferreg.data.sources.tables import from_columns, table_source
 from inferreg.errors import InferregError, suggestion
 from inferreg.formatting import quoted
-from inferreg.notes import Note, remark, warn
-from inferreg.options.declared import ReadOptions, read_options
-from inferreg.options.docstrings import documented
-from inferreg.options.remedies import addressing
+from inferreg.notes import Note, remark
+from inferreg.options.declared import ReadOptions
 
 LARGE_BYTES = 32 << 20  # larger data is read again on each pass, not held
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET = (".parquet", ".pq")
 _UNREAD = (
-    ".zip", ".bz2", ".xz", ".zst", ".7z", ".json", ".jsonl", ".sav", ".sas7bdat", ".xpt", ".rds",
-    ".rda", ".rdata", ".mat", ".npy", ".npz", ".pkl", ".h5", ".db", ".sqlite", ".numbers", ".pdf",
+    ".zip", ".bz2", ".xz", ".zst", ".7z", ".json", ".jsonl", ".rds", ".rda", ".rdata", ".mat",
+    ".npy", ".npz", ".pkl", ".h5", ".db", ".sqlite", ".numbers", ".pdf",
 )  # fmt: skip
-_IN_FOLDERS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", *_PARQUET)
 
 
 def open_source(data: Any, options: ReadOptions) -> Source:
     if hasattr(data, "read") and not hasattr(data, "columns"):
         raise InferregError("Pass the file's path, or a DataFrame, rather than an open file.")
+    if type(data).__module__.startswith("dask") and hasattr(data, "columns") and data.ndim == 2:
+        return dask_source(data, options)
     if not isinstance(data, str | os.PathLike):
         return table_source(data, options)
     if str(data) == "-":
@@ -75,25 +71,26 @@ def _file_source(path: Path, options: ReadOptions, hold: bool) -> Source:
     if suffix in _UNREAD:
         raise InferregError(
             f"{where} is a {suffix} file, which inferreg does not read. Unpack it or save it as "
-            "CSV (gzipped or not), Excel, Parquet, Feather or Stata; in Python, pass a DataFrame."
+            "CSV (gzipped or not), Excel, Parquet or Feather; in Python, pass a DataFrame."
         )
     if suffix in _WORKBOOKS:
-        table, layout, notes = read_sheet(path, where, options)
-        source = _held_text(table, layout, notes, options)
+        table, layout, notes, described = read_sheet(path, where, options)
+        source = replace(_held_text(table, layout, notes, options), described=described)
     elif suffix in _PARQUET:
         from inferreg.data.readers.parquet import (
             parquet_source,  # pyarrow.parquet is slow to import
         )
 
         source = parquet_source(file, where, options, LARGE_BYTES // 4 if hold else 0)
-    elif suffix in (".feather", ".arrow", ".ipc"):
+    elif suffix in (".feather", ".arrow", ".arrows", ".ipc"):
         with decoding(where, "Feather"):
-            table = pa.ipc.open_file(pa.py_buffer(path.read_bytes())).read_all()
+            content = path.read_bytes()
+            reader = pa.ipc.open_file if content.startswith(b"ARROW1") else pa.ipc.open_stream
+            table = reader(pa.py_buffer(content)).read_all()
             table.validate(full=True)
         source = table_source(table, options)
-    elif suffix == ".dta":
-        with decoding(where, "Stata"):
-            source = table_source(_stata(path), options)
+    elif suffix in PACKAGES:
+        source = statistical_source(path, where, options)
     elif suffix == ".gz" or options.encoding not in (None, "utf-8", "utf-8-sig"):
         with file.open() as stream:
             copy = as_utf8(stream, where, options, zipped=suffix == ".gz")
@@ -103,15 +100,6 @@ def _file_source(path: Path, options: ReadOptions, hold: bool) -> Source:
     else:
         source = _text_source(file, where, options, hold)
     return replace(source, label=path.name, index=None, digest=partial(digest, [file]))
-
-
-def _stata(path: Path) -> pd.DataFrame:
-    """A column with labels on only some values, such as 99 for 'refused', is not a categorical."""
-    frame = pd.read_stata(path)
-    for name, column in frame.select_dtypes("category").items():
-        if not all(isinstance(level, str) for level in column.cat.categories):
-            frame[name] = column.astype(object)
-    return frame
 
 
 def _text_source(file: Snapshot, where: str, options: ReadOptions, hold: bool) -> Source:
@@ -136,21 +124,8 @@ def _held_text(table: pa.Table, layout: Layout, notes: list[Note], options: Read
     )
 
 
-def _numbered(path: Path) -> list[Any]:
-    """A key that puts part-2 before part-10."""
-    pieces = re.split(r"([0-9]+)", str(path))
-    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
-
-
 def _folder_source(folder: Path, options: ReadOptions) -> Source:
-    paths = [
-        path
-        for path in sorted(sorted(folder.rglob("*")), key=_numbered)
-        if path.is_file() and path.name.lower().endswith(_IN_FOLDERS)
-        if not any(name[0] in "._" for name in path.relative_to(folder).parts)
-    ]
-    if not paths:
-        raise InferregError(f"The folder '{folder}' holds no CSV, TSV or Parquet files.")
+    paths, notes = data_files(folder)
     hold = sum(path.stat().st_size for path in paths) <= LARGE_BYTES
     sources = [_file_source(path, options, hold) for path in paths]
     first = sources[0]
@@ -161,7 +136,7 @@ def _folder_source(folder: Path, options: ReadOptions) -> Source:
                 f"them has {quoted(differing)}."
             )
     listed = quoted((path.relative_to(folder).as_posix() for path in paths), 4)
-    notes = [remark("folder", f"The data is {listed}, in that order.")]
+    notes.append(remark("folder", f"The data is {listed}, in that order."))
     inner = (name for path in paths for name in path.relative_to(folder).parts[:-1])
     if keys := sorted({name.partition("=")[0] for name in inner if "=" in name} - {*first.names}):
         message = (
@@ -200,78 +175,3 @@ def without_totals(source: Source) -> Source:
     extras = {name: values[:-1] for name, values in source.extras.items()}
     shorter = replace(source, sizes=sizes, notes=(*source.notes, note), extras=extras)
     return shorter.surveyed([name for name in source.columns if name not in extras])
-
-
-def _as_written(column: Column) -> bool:
-    """Text; and whole numbers so long that float64 would run them together."""
-    long = column.kind == "number" and column.tally.inexact and column.digits
-    return column.kind == "text" or bool(column.fault) or long
-
-
-def _cells(chunk: Chunk) -> dict[str, Array]:
-    return {
-        name: chunk.labels(name).text() if _as_written(column) else chunk.numbers(name)
-        for name, column in chunk.columns.items()
-    }
-
-
-def _for_pandas(column: Column, values: Array) -> Any:
-    if _as_written(column):
-        text, levels = pd.array(values, "str"), list(dict.fromkeys(filter(None, column.order)))
-        return pd.Categorical(text, levels) if levels else text
-    if column.kind == "date":
-        return pd.to_datetime(np.round(values * 86_400e3), unit="ms")
-    if column.kind == "boolean":
-        gaps = np.isnan(values)
-        return pd.arrays.BooleanArray(values == 1, gaps) if gaps.any() else values == 1
-    whole = column.kind == "number" and not column.tally.inexact and np.all(values % 1 == 0)
-    return values.astype(np.int64) if whole else values
-
-
-@documented
-def read_table(
-    path: str | os.PathLike[str],
-    *,
-    sep: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    header_row: int | None = None,
-    sheet: str | int | None = None,
-    na: str | Sequence[str] | None = None,
-    date_order: str | None = None,
-) -> pd.DataFrame:
-    """Read a data file as the fitting functions do.
-
-    Parameters
-    ----------
-    path
-        A CSV, TSV (either may be gzipped), Excel, Parquet, Feather or Stata file; a folder of
-        CSV or Parquet files; or "-" for standard input.
-    {options}
-
-    Returns
-    -------
-    DataFrame
-        Its ``attrs["notes"]`` lists what the reader decided. A column that cannot be read as
-        numbers or dates stays text, with a warning, and is refused if a model uses it.
-
-    Examples
-    --------
-    >>> from importlib.resources import files
-    >>> read_table(files("inferreg.datasets") / "penguins.csv")["body_mass_g"].count().item()
-    342
-    """
-    given = {"sep": sep, "decimal": decimal, "encoding": encoding, "header_row": header_row}
-    options = read_options(given | {"sheet": sheet, "na": na, "date_order": date_order})
-    with addressing("read_table"):
-        source = open_source(path, options)
-        source = without_totals(source.surveyed(source.names))
-        parts, columns = list(source.map(_cells)), list(source.columns.values())
-        notes = [*source.notes, *column_notes(columns)]
-    frame = pd.DataFrame(
-        {c.name: _for_pandas(c, np.concatenate([p.pop(c.name) for p in parts])) for c in columns}
-    )
-    notes += [remark("unreadable_column", column.fault) for column in columns if column.fault]
-    frame.attrs["notes"] = list(map(str, notes))
-    warn(notes)
-    return frame

@@ -21,6 +21,7 @@ from inferreg.options.declared import ReadOptions
 from inferreg.options.remedies import Remedy
 
 HEAD_ROWS = 60  # rows looked at to find the header
+_MOST_DESCRIPTIVE = 5  # rows of units, questions or codes below the header
 _TOTAL = (
     r"(?i)^\s*((.* )?(sub-?)?totals?( .*)?|totale?s?|sum|summe|gesamt(summe)?|totaal|合計|合计|总计"
     r"|average|mean|avg)\s*[:.]?$"
@@ -64,11 +65,9 @@ def find_layout(head: Rows, options: ReadOptions, where: str) -> Layout:
         )
         notes.append(remark("title_rows", message))
     first = at + 1
-    if _is_units_row(head[first:], options.na):
+    while first <= at + _MOST_DESCRIPTIVE and _is_units_row(head[first:], options.na):
         cells = ", ".join(filter(None, head[first]))[:60]
-        message = (
-            f"The row below the column names ({cells}) holds units, not data, and is left out."
-        )
+        message = f"A row below the column names ({cells}) holds units or remarks, and is left out."
         notes.append(remark("units_row", message))
         first += 1
     header = _padded(head[at], [row for row in head[first:] if _filled(row) > 1])
@@ -145,6 +144,9 @@ def _is_units_row(rows: Rows, na: Sequence[str]) -> bool:
         return False
     if all(re.fullmatch(":?-{3,}:?", cell) for cell in rows[0] if cell):  # a Markdown table's rule
         return any(rows[0])
+    dashes = [cell for cell in rows[0] if re.fullmatch("[-–—]+", cell) and cell not in na]
+    if len(dashes) == _filled(rows[0]) > 1:  # no column has a unit, unless dashes are gaps
+        return not any(dashes[0] in row for row in rows[1:])
     units = labels = 0
     for j, cell in enumerate(rows[0][:200]):
         below = [row[j] for row in rows[1:] if j < len(row) and row[j]]

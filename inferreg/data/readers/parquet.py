@@ -12,7 +12,7 @@ from inferreg.data.sources.names import checked_names
 from inferreg.data.sources.parts import Part, Placement, Stored, Wanted
 from inferreg.data.sources.snapshot import Snapshot, decoding
 from inferreg.data.sources.source import Source
-from inferreg.data.sources.tables import data_names, declares_levels, table_source
+from inferreg.data.sources.tables import arrow_descriptions, data_names, table_source
 from inferreg.notes import Note
 from inferreg.options.declared import ReadOptions
 
@@ -22,7 +22,10 @@ _LAG = 8  # how many parts one thread may fall behind another
 
 def _reader(file: Snapshot) -> Any:
     file.check()
-    return pyarrow.parquet.ParquetFile(file.path, buffer_size=1 << 16, pre_buffer=False)
+    # In nanoseconds, a date such as 9999-12-31 would wrap round.
+    return pyarrow.parquet.ParquetFile(
+        file.path, buffer_size=1 << 16, pre_buffer=False, coerce_int96_timestamp_unit="us"
+    )
 
 
 class _Cursor:
@@ -111,5 +114,6 @@ def parquet_source(file: Snapshot, where: str, options: ReadOptions, held_values
             return table_source(reader.read(), options)
     sizes = [meta.row_group(group).num_rows for group in range(meta.num_row_groups)]
     parts = list(_parts(file, dict(zip(names, stored, strict=True)), sizes))
-    unordered = frozenset(f.name.strip() for f in schema if not declares_levels(schema, f))
-    return Source(names, parts, options, where, in_memory=False, unordered=unordered)
+    return Source(
+        names, parts, options, where, in_memory=False, described=arrow_descriptions(schema)
+    )

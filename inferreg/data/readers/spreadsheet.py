@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import date, time, timedelta
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from inferreg.data.cells.columns import Described
 from inferreg.data.cells.raw import label_of
 from inferreg.data.cells.values import READERS, is_value
 from inferreg.data.readers.layout import HEAD_ROWS, Layout, drop_non_data, find_layout
@@ -20,6 +21,10 @@ from inferreg.options.remedies import Remedy
 
 
 def _text(cell: Any) -> str:
+    if isinstance(cell, time):
+        cell = timedelta(0, cell.second, cell.microsecond, 0, cell.minute, cell.hour)
+    if isinstance(cell, timedelta):
+        cell = cell.total_seconds()
     if isinstance(cell, float) and not cell.is_integer():
         text = repr(cell)
         ambiguous = text[-4:-3] == "." and "e" not in text  # 1.234 could be read as a thousand
@@ -43,30 +48,55 @@ def _text_numbers(names: Sequence[str], stored: list[list[Any]]) -> list[Note]:
     return [replace(remark("numbers_as_text", message), severity="info")] if found else []
 
 
-def read_sheet(path: Path, where: str, options: ReadOptions) -> tuple[pa.Table, Layout, list[Note]]:
-    """The chosen sheet, or else the first that holds a table."""
-    from python_calamine import CalamineWorkbook
+def _filled_down(sheet: Any) -> tuple[list[list[Any]], list[int]]:
+    """The cells, with each merged one in every row that it covers; and the ends of those ranges."""
+    cells, ends = sheet.to_python(skip_empty_area=False), []
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        if top < min(bottom, len(cells) - 1) and left < len(cells[top]):
+            for row in cells[top + 1 : bottom + 1]:
+                row[left] = cells[top][left]
+            ends.append(bottom)
+    return cells, ends
 
-    def cells(name: str) -> list[list[Any]]:
-        return book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+
+def _times(names: Sequence[str], stored: list[list[Any]]) -> dict[str, Described]:
+    """The columns of durations or times of day, which `_text` gives in seconds."""
+    found = {}
+    for name, column in zip(names, zip(*stored, strict=True), strict=False):
+        if set(map(type, column)) & {time, timedelta}:
+            found[name] = Described(seconds=1)
+    return found
+
+
+def read_sheet(
+    path: Path, where: str, options: ReadOptions
+) -> tuple[pa.Table, Layout, list[Note], dict[str, Described]]:
+    """The chosen sheet, or else the first visible one that holds a table."""
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     notes = []
     with decoding(where, "spreadsheet"):
         with path.open("rb") as stream:
             book = CalamineWorkbook.from_filelike(stream)
-        names = book.sheet_names
+        names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        hidden = [name for name in book.sheet_names if name not in names]
         if options.sheet is not None:
-            sheet = _named_sheet(str(options.sheet), names, where)
-        elif len(names) == 1:
-            sheet = names[0]
+            sheet = _named_sheet(str(options.sheet), book.sheet_names, where)
+        elif len(book.sheet_names) == 1:
+            sheet = book.sheet_names[0]
         else:
-            sheet = next((name for name in names if _holds_a_table(cells(name))), names[0])
-            message = f"Of the sheets {quoted(names)}, '{sheet}' is read."
+            tables = (n for n in names if _holds_a_table(book.get_sheet_by_name(n).to_python()))
+            sheet = next(tables, [*names, *hidden][0])
+            message = f"Of the sheets {quoted(book.sheet_names)}, '{sheet}' is read."
+            if hidden:
+                message += f" The workbook hides {quoted(hidden)}."
             notes.append(remark("sheet", f"{message} Pass {Remedy('sheet')} for another."))
-        stored = cells(sheet)
+        stored, merged = _filled_down(book.get_sheet_by_name(sheet))
     rows = [list(map(_text, row)) for row in stored]
     layout = find_layout(rows[: HEAD_ROWS + (options.header_row or 0)], options, where)
     body = rows[layout.first_row :]
+    if any(bottom > layout.first_row for bottom in merged):
+        notes.append(remark("merged_cells", "A merged cell counts in every row that it covers."))
     notes += _text_numbers(layout.names, stored[layout.first_row :])
     table = pa.table(
         {
@@ -77,7 +107,7 @@ def read_sheet(path: Path, where: str, options: ReadOptions) -> tuple[pa.Table, 
     if not options.every_row:
         table, more = drop_non_data(table, first=True, last=True)
         notes += more
-    return table, layout, notes
+    return table, layout, notes, _times(layout.names, stored[layout.first_row :])
 
 
 def _named_sheet(wanted: str, names: list[str], where: str) -> str:

@@ -57,4 +57,7 @@ def decoding(where: str, kind: str) -> Iterator[None]:
     except InferregError:
         raise
     except Exception as error:
-        raise InferregError(f"{where} cannot be read as a {kind} file: {error}") from error
+        raise InferregError(
+            f"{where} cannot be read as {kind} data: {str(error).rstrip('.')}. It may be damaged, "
+            "or its content may not be what its name says."
+        ) from error

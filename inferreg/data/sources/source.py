@@ -10,13 +10,15 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from inferreg.arrays import Array
 from inferreg.data.cells.bulk import read_cells
-from inferreg.data.cells.columns import Column, Context, only_forms, settle
+from inferreg.data.cells.columns import Column, Context, Described, only_forms, settle
 from inferreg.data.cells.raw import Raw, blanked, label_of, plain_numbers, raw_column, without_codes
 from inferreg.data.cells.survey import Survey, Tally, survey_part
 from inferreg.data.cells.values import MISSING_TOKENS
+from inferreg.data.cells.zones import from_the_clock, on_the_clock
 from inferreg.data.sources.on_dask import on_dask
 from inferreg.data.sources.parts import Part, Stored, Wanted
 from inferreg.errors import InferregError
@@ -66,8 +68,18 @@ class Chunk:
 
     def numbers(self, name: str) -> Array:
         if name not in self._numbers:
-            self._numbers[name] = np.asarray(self._as_numbers(name), np.float64)
+            values, column = np.asarray(self._as_numbers(name), np.float64), self.columns[name]
+            if column.clock:
+                values = from_the_clock(values, column.clock)
+            self._numbers[name] = values if column.rescale == 1 else values * column.rescale
         return self._numbers[name]
+
+    def decimals(self, name: str) -> Array:
+        """As `numbers`; but a float32 is the shortest decimal that it could have been typed as."""
+        if not self.columns[name].single:
+            return self.numbers(name)
+        text = pa.array(self.numbers(name).astype(np.float32)).cast(pa.string())
+        return text.cast(pa.float64()).to_numpy()
 
     def labels(self, name: str) -> Labels:
         if name not in self._labels:
@@ -90,20 +102,25 @@ class Chunk:
         kind = column.kind if raw.kind == "text" else raw.kind
         if isinstance(raw.values, np.ndarray):
             if kind == "number":
-                return Labels.of(raw.values)
+                return Labels.of(raw.values, lambda v: column.value_names.get(v) or label_of(v))
         elif column.kind == "text" or column.fault:
             return _text_labels(raw.values)
         elif kind == "number" and column.tally.inexact:
             return _text_labels(blanked(raw.values, MISSING_TOKENS))
-        namer = {"boolean": lambda value: str(bool(value)), "date": date_label}.get(kind, label_of)
-        return Labels.of(self.numbers(name), namer)
+        elif column.spelled:
+            return _text_labels(pc.if_else(np.isnan(self.numbers(name)), None, raw.values))
+        if kind == "date":
+            return Labels.of(self.numbers(name), partial(date_label, zone=column.zone))
+        return Labels.of(
+            self.numbers(name), (lambda v: str(bool(v))) if kind == "boolean" else label_of
+        )
 
     def missing(self, name: str, as_labels: bool) -> Array:
         return self.labels(name).codes < 0 if as_labels else np.isnan(self.numbers(name))
 
 
-def date_label(days: float) -> str:
-    moment = np.datetime64(round(days * 86_400), "s")
+def date_label(days: float, zone: str = "") -> str:
+    moment = np.datetime64(round(on_the_clock(days, zone) * 86_400), "s")
     return str(moment).removesuffix("T00:00:00")
 
 
@@ -131,7 +148,9 @@ class Source:
     other_names: Mapping[str, int] = field(default_factory=dict)  # see Layout
     typed: bool = True
     in_memory: bool = True
-    unordered: frozenset[str] = frozenset()  # columns whose stored order of levels means nothing
+    described: Mapping[str, Described] = field(default_factory=dict)
+    # Where the parts depend on the columns in use: makes them, when those are first named.
+    parts_for: Callable[[Sequence[str]], Sequence[Part]] | None = None
     digest: Callable[[], str] | None = None  # SHA-256 of the files
     sizes: tuple[int, ...] = ()
     columns: Mapping[str, Column] = field(default_factory=dict)
@@ -172,9 +191,10 @@ class Source:
 
     def surveyed(self, names: Sequence[str]) -> "Source":
         """This source, with the types of the named columns settled over all its parts."""
-        surveys, sizes, notes = self._surveys(names or self.names[:1])
-        for name in self.unordered & surveys.keys():
-            surveys[name] = replace(surveys[name], order=())
+        names = names or self.names[:1]
+        if self.parts_for:
+            return replace(self, parts=self.parts_for(names), parts_for=None).surveyed(names)
+        surveys, sizes, notes = self._surveys(names)
         na = self.options.na
         for name, values in self.extras.items():
             if len(values) != sum(sizes):
@@ -191,7 +211,9 @@ class Source:
             return frozenset(form for survey in every.values() for form in only_forms(survey))
 
         context = Context(self.options, self.sep, self.typed, evidence)
-        columns = {name: settle(name, survey, context) for name, survey in surveys.items()}
+        columns = {
+            n: settle(n, survey, context, self.described.get(n)) for n, survey in surveys.items()
+        }
         return replace(self, sizes=tuple(sizes), columns=columns, notes=notes)
 
     def _surveys(self, names: Sequence[str]) -> tuple[dict[str, Survey], list[int], Any]:

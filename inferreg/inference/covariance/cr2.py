@@ -9,10 +9,11 @@ A rotation of a cluster's rows changes nothing, so a large cluster is replaced b
 its QR decomposition, and no matrix is larger than twice the number of coefficients.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import Block, Design
@@ -42,31 +43,51 @@ def _cluster_rows(fit: LeastSquares, mean_weight: float, block: Block) -> dict[i
 
 @dataclass(frozen=True)
 class Satterthwaite:
-    z: Array  # every cluster's rows, stacked
-    adjusted: Array  # A W V, in the same rows
-    core: Array
+    """Rows are those of every cluster, stacked.
+
+    A term that is nested in the clusters has no residual to be judged by, so A W V has few
+    directions however many such terms there are. It is kept as `adjusted @ directions.T`.
+    """
+
+    z: Array
+    cored: Array  # Z C
+    adjusted: Array
+    directions: Array
     starts: Array
+    _known: dict[bytes, float] = field(default_factory=dict, init=False)
 
     def of(self, contrasts: Array) -> float:
         """Hotelling's approximate degrees of freedom; for one contrast, Satterthwaite's."""
-        q, clusters, k = len(contrasts), len(self.starts), len(self.core)
+        if (key := contrasts.tobytes()) not in self._known:
+            self._known[key] = self._degrees(contrasts)
+        return self._known[key]
+
+    def _by_cluster(self, values: Array, a: Array) -> Array:
+        """For each row of `a`, each cluster's sum of `values` with those weights."""
+        n = len(values)
+        layout = np.arange(n), np.r_[self.starts, n]
+        return np.array([sparse.csr_array((row, *layout)) @ values for row in a])
+
+    def _degrees(self, contrasts: Array) -> float:
+        q, clusters, k = len(contrasts), len(self.starts), self.z.shape[1]
         if q > 1 and q * q * clusters * k * min(clusters, k) > _MOST_WORK:
             return min(self.of(row[None]) for row in contrasts)
         contrasts = contrasts / np.maximum(np.abs(contrasts).max(axis=1, keepdims=True), 1e-300)
-        a = contrasts @ self.adjusted.T
-        f = np.array([np.add.reduceat(self.z * row[:, None], self.starts) for row in a])
-        expected = a @ a.T + np.einsum("sgk,tgk->st", f @ self.core, f)
+        a = contrasts @ self.directions @ self.adjusted.T
+        f, cored = self._by_cluster(self.z, a), self._by_cluster(self.cored, a)
+        expected = a @ a.T + np.einsum("sgk,tgk->st", cored, f)
         values, vectors = np.linalg.eigh(expected)
         if values[0] <= 1e-12 * np.sum(contrasts**2):
             return np.nan
         white = (vectors / np.sqrt(values)).T
-        a, f = white @ a, np.tensordot(white, f, 1)
-        cored = f @ self.core
+        a, f, cored = (np.tensordot(white, part, 1) for part in (a, f, cored))
         # P[s, t] is diagonal plus low rank; the variance of the standardised meat needs the sum
         # of tr(P[s, t]²) over s and t, and the same trace for the sum of P[s, s].
         total = _trace_of_square(
             np.add.reduceat((a * a).sum(0), self.starts), np.hstack([*cored]), np.hstack([*f])
         )
+        if q == 1:
+            return 1 / total
         for s in range(q):
             for t in range(s + 1):
                 diagonal = np.add.reduceat(a[s] * a[t], self.starts)
@@ -98,12 +119,25 @@ def bias_reduced(design: Design, fit: LeastSquares) -> tuple[Array, Satterthwait
     z, residuals, core = stacked[:, :-1], stacked[:, -1], -np.eye(k)
     if weighted:
         core = np.block([[z[:, k:].T @ z[:, k:], core], [core, np.zeros((k, k))]])
-    adjusted = []
-    for rows in np.split(z, starts[1:]):
-        values, vectors = np.linalg.eigh(np.eye(len(rows)) + rows @ core @ rows.T)
+    parts, seen_parts = [], []
+    for rows, cored in zip(np.split(z, starts[1:]), np.split(z @ core, starts[1:]), strict=True):
+        values, vectors = np.linalg.eigh(np.eye(len(rows)) + cored @ rows.T)
         seen = values > 1e-10  # a generalised inverse, for terms that are nested in the clusters
         vectors = vectors[:, seen]
-        adjusted.append((vectors / np.sqrt(values[seen])) @ (vectors.T @ rows[:, -k:]))
-    satterthwaite = Satterthwaite(z, np.concatenate(adjusted), core, starts)
-    scores = np.add.reduceat(satterthwaite.adjusted * residuals[:, None], starts)
-    return scores.T @ scores, satterthwaite
+        parts.append((vectors / np.sqrt(values[seen])) @ (vectors.T @ rows[:, -k:]))
+        seen_parts.append(vectors @ (vectors.T @ rows))
+    # Only the part of Z that the adjustment sees ever meets it.
+    adjusted, z = np.concatenate(parts), np.concatenate(seen_parts)
+    scores = np.add.reduceat(adjusted * residuals[:, None], starts)
+    directions, live = _row_space(adjusted), _row_space(z)
+    z = z @ live
+    degrees = Satterthwaite(
+        z, z @ (live.T @ core @ live), adjusted @ directions, directions, starts
+    )
+    return scores.T @ scores, degrees
+
+
+def _row_space(matrix: Array) -> Array:
+    """An orthonormal basis, as columns. The matrix's entries are of order 1 or less."""
+    _, sizes, directions = np.linalg.svd(_compressed(matrix), full_matrices=False)
+    return directions[sizes > 1e-11].T

@@ -8,6 +8,7 @@ import numpy as np
 
 from inferreg.arrays import Array, ratio
 from inferreg.data.design.blocks import Block, Design
+from inferreg.data.design.time_order import date_order_notes
 from inferreg.errors import InferregError
 from inferreg.formatting import count, quoted
 from inferreg.inference.covariance.base import Covariance
@@ -96,6 +97,9 @@ def newey_west(
     )
     label = f"Newey-West (HAC, {count(lags, 'lag')})"
     notes = [remark("hac", message), *_persistence_notes(design, fit, lags, one_lag.meat, no_lag)]
+    if lags:  # a series gives the same errors backwards
+        orders = design.origin.date_orders()
+        notes += date_order_notes(orders, ["rising", "falling"], "Newey-West errors")
     if lags > fit.n / 4:
         message = (
             f"With {count(lags, 'lag')} for only {fit.n:,} rows, Newey-West errors are too small. "

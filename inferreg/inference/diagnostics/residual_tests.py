@@ -38,13 +38,18 @@ class _Neighbours:
 
     @classmethod
     def of(cls, rows: Array, ways: int) -> "_Neighbours":
-        """Each row is a response, a scaled residual, `ways` cluster codes, and then its `u`."""
-        before, after, steps = rows[:-1], rows[1:], np.diff(rows[:, 0])
+        """A row is a response, its fit, a scaled residual, `ways` cluster codes, and its `u`."""
+        before, after, steps = rows[:-1], rows[1:], np.diff(rows[:, :2], axis=0)
         # Fitting alone correlates residuals: their covariance is minus the hat matrix's entry.
-        excess = before[:, 1] * after[:, 1]
-        excess += np.einsum("ij,ij->i", before[:, 2 + ways :], after[:, 2 + ways :])
-        apart = np.all(before[:, 2 : 2 + ways] != after[:, 2 : 2 + ways], axis=1)
-        sums = [excess.sum(), excess[apart].sum(), np.sum(steps > 0), np.sum(steps < 0)]
+        excess = before[:, 2] * after[:, 2]
+        excess += np.einsum("ij,ij->i", before[:, 3 + ways :], after[:, 3 + ways :])
+        apart = np.all(before[:, 3 : 3 + ways] != after[:, 3 : 3 + ways], axis=1)
+        sums = [
+            excess.sum(),
+            excess[apart].sum(),
+            *(steps > 0).sum(axis=0),
+            *(steps < 0).sum(axis=0),
+        ]
         return cls(np.array(sums), rows[:1].copy(), rows[-1:].copy(), ways)
 
     def __add__(self, other: "_Neighbours") -> "_Neighbours":
@@ -71,7 +76,7 @@ def _sums(fit: LeastSquares, squared: Array, centre: float, ways: int, block: Bl
         curves.T @ curves,
         e @ curves,
         np.vander(standardized(fit, rows)[free], 5, increasing=True).sum(axis=0),
-        _Neighbours.of(np.column_stack([block.y, e, block.groups[:, :ways], rows.u]), ways),
+        _Neighbours.of(np.column_stack([block.y, fitted, e, block.groups[:, :ways], rows.u]), ways),
         Influential.of(block, cooks_distance(fit, rows)),
         rows.take(~free),
         np.count_nonzero(block.y <= 0),
@@ -107,7 +112,7 @@ def residual_tests(regression: Regression) -> ResidualTests:
         partial(_sums, fit, squared, design.pivot[-1], len(design.clusters))
     )
     names = [encoding.coefficient_names[j] for j in squared]
-    products, products_apart, rises, falls = neighbours.sums
+    products, products_apart, *steps = neighbours.sums
     growth = _koenker(spread, np.r_[1], "the fitted value")
     return ResidualTests(
         _koenker(spread, np.r_[4 : 4 + fit.rank], "the predictors"),
@@ -117,7 +122,7 @@ def residual_tests(regression: Regression) -> ResidualTests:
         *_jarque_bera(powers),
         _autocorrelation(products, fit.df_resid),
         _autocorrelation(products_apart, fit.df_resid),
-        not (rises and falls),
+        _is_sorted(*steps),
         bool(
             not unloggable
             and growth.p_value < 0.01
@@ -126,6 +131,16 @@ def residual_tests(regression: Regression) -> ResidualTests:
         influential,
         pinned,
     )
+
+
+def _is_sorted(rises: float, fit_rises: float, falls: float, fit_falls: float) -> bool:
+    """Whether the response runs one way, perhaps in a few stretches, while its fit wanders.
+
+    A series with a trend also runs one way, but so then do its predictors.
+    """
+    if falls > rises:
+        rises, falls, fit_rises, fit_falls = falls, rises, fit_falls, fit_rises
+    return bool(rises >= max(20, 9 * falls) and fit_rises < 2 * fit_falls)
 
 
 def _jarque_bera(powers: Array) -> tuple[Outcome, float]:

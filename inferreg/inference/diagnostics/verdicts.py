@@ -40,9 +40,12 @@ class Diagnostic:
     finding: str
     consequence: str = "None."
     remedy: str = "None needed."
+    is_sorted: bool = False  # the rows are, by the response
 
     def notes(self) -> list[Note]:
         message = f"{self.finding} {self.consequence} {self.remedy}"
+        if self.is_sorted:
+            return [remark("sorted_by_response", message)]
         return [remark(self.code, message)] if self.verdict == "problem" else []
 
     def found(self, verdict: str, finding: str, consequence: str, remedy: str) -> "Diagnostic":
@@ -145,15 +148,28 @@ def _normality(regression: Regression, tests: ResidualTests) -> Diagnostic:
     )
 
 
+def _is_merely_sorted(regression: Regression, tests: ResidualTests) -> bool:
+    """Unless the user, or a column of dates, says that the order is that of time."""
+    if not tests.sorted_by_response or regression.choice.kind == "HAC":
+        return False
+    return set(regression.design.origin.date_orders().values()) <= {"mixed"}
+
+
 def _independence(regression: Regression, tests: ResidualTests) -> Diagnostic:
     serial = tests.serial
     passed = _passed(
         "serial_correlation", "Independent rows", serial, "Neighbouring rows show no link."
     )
+    if serial.p_value < _CLEAR and serial.size > 0 and _is_merely_sorted(regression, tests):
+        return replace(passed, is_sorted=True).found(
+            "minor",
+            "The rows are sorted by the response, or nearly, so neighbours are alike by design.",
+            "That does no harm, but it leaves no way to check that the rows are independent.",
+            f"If this is a series in time that only ever grows or shrinks, use "
+            f"{Remedy('cov', 'HAC')}.",
+        )
     way = "the same direction" if serial.size > 0 else "opposite directions"
     finding = f"Neighbouring rows miss the fit in {way} (correlation {serial.size:.2f})."
-    if tests.sorted_by_response:
-        finding += " The rows are in order of the response, and sorting alone can cause this."
     remedy = f"Use {Remedy('cov', 'HAC')} for a series, or {Remedy('cluster')} for groups."
     if regression.choice.kind == "HAC":
         remedy = f"Use more lags ({Remedy('lags')}), or take differences."

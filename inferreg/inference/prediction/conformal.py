@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from inferreg.arrays import Array, row_squares
+from inferreg.arrays import Array, power_of_two, row_squares
 from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.folds import Folds
 from inferreg.notes import Note, remark
@@ -54,7 +54,10 @@ def fit_noise_scale(x: Array, prediction: Array, sizes: Array) -> NoiseScale:
     features = np.empty((2, *values.T.shape))
     np.abs(np.subtract(values.T, centres[:, None], out=features[0]), out=features[1])
     features = features.reshape(-1, len(values))
-    means, target = features.mean(axis=1), sizes - sizes.mean()
+    # In units near their own sizes, since fourth powers follow.
+    units = power_of_two(np.abs(features).max(axis=1))
+    features /= units[:, None]
+    means, target = features.mean(axis=1), (sizes - sizes.mean()) / power_of_two(sizes.max())
     features -= means[:, None]
     before, chosen, basis = row_squares(features), [], np.zeros((len(sizes), 0))
     # A feature that few rows carry, such as a rare level, would be fitted to their luck.
@@ -71,6 +74,7 @@ def fit_noise_scale(x: Array, prediction: Array, sizes: Array) -> NoiseScale:
         target = target - basis @ (target @ basis)
     lengths, means = np.sqrt(before[chosen]), means[chosen]
     slopes = np.linalg.lstsq(features[chosen].T / lengths, sizes)[0] / lengths
+    means, slopes = means * units[chosen], slopes / units[chosen]
     folded, columns = np.divmod(np.array(chosen, dtype=int), values.shape[1])
     return NoiseScale(
         float(sizes.mean() - slopes @ means),

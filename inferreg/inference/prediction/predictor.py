@@ -109,7 +109,7 @@ class Predictor:
         parts, broken = [np.empty((0, 4))], 0
         for block in rows.blocks():
             estimable = self.geometry.estimable(block.x) if self.geometry else block.usable
-            values = self._values(block, kind, level, conformal)
+            values = self._values(block, kind, level, conformal) + block.offset[:, None]
             values[~(block.usable & estimable)] = np.nan
             broken += int(np.sum(block.usable & ~estimable))
             parts.append(np.column_stack([values, block.outside]))

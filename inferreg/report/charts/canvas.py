@@ -17,6 +17,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from inferreg.arrays import Array
 from inferreg.formatting import short
+from inferreg.parallel import process_settings
 from inferreg.report.blocks import minus
 from inferreg.report.words import GREY, model_entry
 
@@ -74,7 +75,7 @@ class Chart:
         """The same drawing whatever the user's own settings. The browser has the missing glyphs."""
         style: Any = {**matplotlib.rcParamsDefault, **_STYLE, "svg.hashsalt": self.name}
         del style["backend"]
-        with matplotlib.rc_context(style), warnings.catch_warnings():
+        with process_settings, matplotlib.rc_context(style), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
             yield
 

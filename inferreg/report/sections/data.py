@@ -11,14 +11,20 @@ _SHOWN = 15
 
 def _values(item: Variable) -> str:
     if item.kind == "categorical":
-        return f"{count(item.levels, 'level')}; the reference is {item.reference}"
+        coding = f"the reference is {item.reference}" if item.reference else "their terms sum to 0"
+        return f"{count(item.levels, 'level')}; {coding}"
     if item.kind == "date":
         return f"{words.date(item.low)} to {words.date(item.high)}"
     return f"{short(item.low, 5)} to {short(item.high, 5)}"
 
 
+def _named(results: Results, column: str) -> str:
+    label = results.data.labels.get(column)
+    return f"{column} ({label})" if label else column
+
+
 def _variables(results: Results) -> list[Block]:
-    variables, total = results.data.variables, len(results.encoding.inputs)
+    variables, total = results.data.variables, len(results.encoding.predictors)
     if not variables:
         return []
     caption = (
@@ -28,7 +34,7 @@ def _variables(results: Results) -> list[Block]:
     listed = table(
         caption,
         ["Column", "Kind", "Typical", "Values"],
-        [(v.name, v.kind, v.typical, _values(v)) for v in variables],
+        [(_named(results, v.name), v.kind, v.typical, _values(v)) for v in variables],
         styles=("name", "text", "name", "name"),
         footnote="Typical is the median, or the commonest level"
         + (f", in a sample of {results.data.rows_sampled:,} rows." if sample else "."),
@@ -38,9 +44,10 @@ def _variables(results: Results) -> list[Block]:
 
 def data(results: Results) -> Section:
     record, encoding = results.data, results.encoding
+    terms, columns = count(encoding.width, "term"), count(len(encoding.predictors), "predictor")
     about = (
-        f"The data is {record.label}. The response is {encoding.response.label}, and the model "
-        f"makes {count(encoding.width, 'term')} from {count(len(encoding.inputs), 'predictor')}."
+        f"The data is {record.label}. The response is {_named(results, encoding.response.label)}, "
+        f"and the model makes {terms} from {columns}."
     )
     if record.weights:
         about += f" Each row is weighted by {record.weights}, taken as the inverse of its variance."

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 
 from inferreg.formatting import (
     count,
@@ -89,7 +90,15 @@ def _coefficients(results: Results, linear: Linear) -> list[Block]:
     footnote = f"Covariance: {linear.covariance}. Standard errors and p-values are {source}. "
     if doubtful:
         footnote += "▸ marks a conclusion that changes under Sensitivity. "
-    if any(any(item.reduced) for term in results.encoding.terms for item in term.products):
+    codings = {
+        results.encoding.factors[i].node.text
+        for product in (product for term in results.encoding.terms for product in term.products)
+        for i in compress(product.factors, product.reduced)
+        if len(results.encoding.factors[i].levels) > 1
+    }
+    if "sum" in codings:
+        footnote += "A term g[S.b] compares level b of g with the mean of its levels. "
+    if "" in codings:
         footnote += "A term g[T.b] compares level b of g with the reference level."
 
     def make(at: Sequence[int]) -> Table:

@@ -1,0 +1,133 @@
+"""Data that can be fitted, but that probably does not mean what the fit takes it to."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from inferreg.arrays import Array
+from inferreg.data.design.screening import Screen
+from inferreg.data.formula.encoding import Encoding
+from inferreg.data.sources.source import Chunk, Source
+from inferreg.formatting import count
+from inferreg.notes import Note, remark
+from inferreg.options.remedies import Remedy
+
+# 99, 98, 97, 88 and 77, with more digits or decimals; and their negatives, with -9, -8 and -7.
+_NINES = [10**digits - 1 for digits in range(2, 10)]
+_POSITIVE = [
+    c for n in _NINES for c in (n, n - 1, n - 2, n // 9 * 8, n // 9 * 7, n + 0.9, n + 0.99)
+]
+_CODES = np.round([*_POSITIVE, *(-code for code in _POSITIVE), -9, -8, -7, -9.9, -9.99], 2)
+
+
+def is_code(values: Array) -> Array:
+    """To the precision of float32."""
+    with np.errstate(over="ignore"):
+        return np.isin(np.asarray(values).astype(np.float32), _CODES.astype(np.float32))
+
+
+@dataclass(frozen=True)
+class CodeTally:
+    """How often a column has each likely code, and the range of its other values."""
+
+    counts: Counter[float]
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, values: Array) -> "CodeTally":
+        coded = is_code(values)
+        others = values[~coded & ~np.isnan(values)]
+        counts = Counter(np.round(values[coded].astype(float), 2).tolist())
+        return cls(counts, others.min(initial=math.inf), others.max(initial=-math.inf))
+
+    def __add__(self, other: "CodeTally") -> "CodeTally":
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        return CodeTally(self.counts + other.counts, low, high)
+
+    def notes(self, name: str) -> list[Note]:
+        """A code is far if the gap to it is wider than the other values, or if it alone is < 0."""
+        spread, notes = self.high - self.low, []
+        for code, times in sorted(self.counts.items()):
+            far = max(self.low - code, code - self.high) > spread or code <= -9 < 0 <= self.low
+            if far and times > 1 and spread > 0:
+                message = (
+                    f"Column '{name}' has {code:.12g} in {count(times, 'row')}, far from its other "
+                    f"values ({self.low:.6g} to {self.high:.6g}), and it is fitted as data. If it "
+                    f"means missing, pass {Remedy('na', f'{code:.12g}')}."
+                )
+                notes.append(remark("likely_missing_code", message))
+        return notes
+
+
+def _code_tallies(chunk: Chunk) -> tuple[CodeTally, ...]:
+    return tuple(CodeTally.of(chunk.numbers(name)) for name in chunk.columns)
+
+
+def code_notes(source: Source, names: Iterable[str]) -> list[Note]:
+    """Only a column that begins or ends at a likely code is read again."""
+    columns = [c for name in names if (c := source.columns[name]).kind == "number"]
+    ends = is_code(np.reshape([(c.tally.low, c.tally.high) for c in columns], (-1, 2)))
+    suspects = {c.name: c for c, coded in zip(columns, ends, strict=True) if coded.any()}
+    if not suspects:
+        return []
+    by_column = zip(*replace(source, columns=suspects).map(_code_tallies), strict=True)
+    totals = (sum(parts[1:], parts[0]) for parts in by_column)
+    return [note for name, t in zip(suspects, totals, strict=True) for note in t.notes(name)]
+
+
+def weight_notes(name: str, all_whole: bool, largest: float) -> list[Note]:
+    where = f" in '{name}'" if name else ""
+    message = (
+        f"The weights{where} are whole numbers. They are taken as inverse variances, and not as "
+        "counts of identical rows. If they are counts, repeat each row that many times: the "
+        "estimates will be the same, and their standard errors will not."
+    )
+    return [remark("whole_number_weights", message)] if all_whole and largest > 1 else []
+
+
+def _filled_cells(
+    encoding: Encoding, screen: Screen, crossings: Sequence[tuple[int, ...]], chunk: Chunk
+) -> list[set[tuple[int, ...]]]:
+    keep, found = screen.keep(chunk), []
+    for crossing in crossings:
+        codes = pd.DataFrame({i: encoding.factors[i].values(chunk)[keep] for i in crossing})
+        found.append(set(codes.drop_duplicates().itertuples(index=False, name=None)))
+    return found
+
+
+def empty_cell_notes(source: Source, screen: Screen, encoding: Encoding) -> list[Note]:
+    """Combinations of levels that an interaction needs, and that no row has."""
+    factors, notes = encoding.factors, []
+    crossed = (tuple(i for i in term.factors if factors[i].categorical) for term in encoding.terms)
+    crossings = sorted(
+        {crossing for crossing in crossed if len(crossing) > 1}, key=lambda c: (len(c), c)
+    )
+    parts = source.map(partial(_filled_cells, encoding, screen, crossings)) if crossings else ()
+    named: list[set[int]] = []
+    for crossing, found in zip(crossings, zip(*parts, strict=True), strict=True):
+        filled, shape = set().union(*found), [len(factors[i].levels) for i in crossing]
+        if len(filled) == math.prod(shape) or any(simpler <= set(crossing) for simpler in named):
+            continue
+        named.append(set(crossing))
+        empty = (cell for cell in np.ndindex(*shape) if cell not in filled)
+        examples = [
+            " with ".join(
+                f"{factors[i].label} '{factors[i].levels[code]}'"
+                for i, code in zip(crossing, cell, strict=True)
+            )
+            for _, cell in zip(range(2), empty, strict=False)
+        ]
+        if more := math.prod(shape) - len(filled) - len(examples):
+            examples.append(count(more, "more combination"))
+        message = (
+            f"No row has {', or '.join(examples)}, so the interaction has no estimate there, and "
+            "its terms do not all compare what their names say. Merge levels, or leave it out."
+        )
+        notes.append(remark("empty_cell", message))
+    return notes

@@ -1,0 +1,77 @@
+"""Whether the rows are in the order of their dates, for methods that take them as a series."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from inferreg.arrays import Array
+from inferreg.data.cells.columns import Column
+from inferreg.data.cells.zones import days_of
+from inferreg.data.sources.source import Chunk, Source
+from inferreg.errors import InferregError
+from inferreg.formatting import listing
+from inferreg.notes import Note, remark
+
+_NAMED_AS_TIME = re.compile("year|time|date|period|quarter|month|week|day|t", re.IGNORECASE)
+
+
+def _turning_points(chunk: Chunk) -> dict[str, Array]:
+    """For each column, its ends, its first rise and its first fall."""
+    found = {}
+    for name in chunk.columns:
+        values = chunk.numbers(name)[~np.isnan(chunk.numbers(name))]
+        moves = np.diff(values)
+        turns = np.r_[np.flatnonzero(moves > 0)[:1], np.flatnonzero(moves < 0)[:1]]
+        kept = np.unique(np.r_[0, turns, turns + 1, len(values) - 1])
+        found[name] = values[kept] if len(values) else values
+    return found
+
+
+def _order(values: Array) -> str:
+    rises, falls = np.any(np.diff(values) > 0), np.any(np.diff(values) < 0)
+    if rises:
+        return "mixed" if falls else "rising"
+    return "falling" if falls else ""
+
+
+def _is_time(column: Column) -> bool:
+    counts_time = column.kind == "number" and _NAMED_AS_TIME.fullmatch(column.name)
+    return not column.fault and (column.kind == "date" or bool(counts_time))
+
+
+def date_orders(source: Source, used: Sequence[str]) -> dict[str, str]:
+    """'rising', 'falling' or 'mixed', for the model's dates or else for all of the table's.
+
+    A number named like 'year' counts only where it is in order: it may as well be an attribute.
+    """
+    names = [name for name in used if source.columns[name].kind == "date"]
+    source, orders = replace(source, extras={}), {}
+    if not names and isinstance(source.index, pd.DatetimeIndex):
+        orders["the index"] = _order(days_of(source.index.dropna().tz_localize(None)))
+    try:
+        if not names:
+            top = replace(source, parts=source.parts[:1], sizes=source.sizes[:1])
+            names = [c.name for c in top.surveyed(source.names).columns.values() if _is_time(c)]
+        columns = source.surveyed(names).columns if names else {}
+    except InferregError:  # in a column that the model does not use
+        columns = {}
+    if columns := {name: column for name, column in columns.items() if _is_time(column)}:
+        parts = list(replace(source, columns=columns).map(_turning_points))
+        for name, column in columns.items():
+            order = _order(np.concatenate([part[name] for part in parts]))
+            if column.kind == "date" or order != "mixed":
+                orders[f"'{name}'"] = order
+    return {name: order for name, order in orders.items() if order}
+
+
+def date_order_notes(orders: Mapping[str, str], allowed: Sequence[str], user: str) -> list[Note]:
+    """A caution unless some column of dates is in an `allowed` order."""
+    message = (
+        f"{user} take the rows as they come, but the dates in {listing(orders, 3)} are not in "
+        "increasing order. Sort the rows by date."
+    )
+    unordered = orders and not set(orders.values()) & set(allowed)
+    return [remark("dates_out_of_order", message)] if unordered else []

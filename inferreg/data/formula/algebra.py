@@ -1,0 +1,132 @@
+"""Wilkinson and Rogers' algebra of terms, as R has it. The size is checked as it grows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from inferreg.data.formula.grammar import Tree
+from inferreg.errors import InferregError
+
+MOST_TERMS = 50_000
+MOST_ORDER = 10  # factors in one interaction
+_MOST_PRODUCTS = 1_000_000
+
+# Each term's factors in order, keyed by their set.
+Terms = dict[frozenset[int], tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class Slip:
+    """Part of a formula that looks like arithmetic, and the terms that it gives instead."""
+
+    tree: Tree
+    terms: tuple[tuple[int, ...], ...]
+
+
+def _too_large() -> InferregError:
+    return InferregError(
+        f"The formula expands past the limit of {MOST_TERMS:,} terms, or of {MOST_ORDER} columns "
+        "in one interaction. Use fewer columns or a lower order."
+    )
+
+
+def _is(number: str, tree: Tree) -> bool:
+    return tree.op == "leaf" and tree.first.text == number
+
+
+@dataclass
+class Expansion:
+    """The intercept is not a term. The last 0 or 1 settles it, in whatever brackets it stands."""
+
+    atoms: Mapping[Tree, int]
+    dot: Terms | None  # None if the formula has no dot
+    intercept: bool = True
+    slips: list[Slip] = field(default_factory=list)
+    _work: int = 0
+
+    def terms(self, tree: Tree, adding: bool = True) -> Terms:
+        spine = []  # a long sum leans left, deeper than Python would recurse
+        while len(tree.args) == 2 and tree not in self.atoms:
+            spine.append(tree)
+            tree = tree.args[0]
+        terms = self._operand(tree, adding)
+        for step in reversed(spine):
+            terms = self._combined(terms, step, adding)
+            if len(terms) > MOST_TERMS or self._work > _MOST_PRODUCTS:
+                raise _too_large()
+        return terms
+
+    def _operand(self, tree: Tree, adding: bool) -> Terms:
+        if tree in self.atoms:
+            return {frozenset([self.atoms[tree]]): (self.atoms[tree],)}
+        if tree.op == "-":
+            self.terms(tree.args[0], not adding)
+            return {}
+        if tree.args:  # brackets, or a plus sign
+            return self.terms(tree.args[0], adding)
+        if _is(".", tree):
+            self._work += len(self.dot or ())
+            return dict(self.dot or {})
+        self.intercept = adding == _is("1", tree)
+        return {}
+
+    def _combined(self, left: Terms, step: Tree, adding: bool) -> Terms:
+        if step.op == "^":
+            return self._crossed(left, step)
+        right = self.terms(step.args[1], adding != (step.op == "-"))
+        if step.op == "+":
+            left |= {key: term for key, term in right.items() if key not in left}
+            return left
+        if step.op == "-":
+            removed = [left.pop(key, None) for key in right]
+            # What the dot sets aside may be removed too, to say so.
+            if removed == [None] and step.args[1] in self.atoms and self.dot is None:
+                self.slips.append(Slip(step, tuple(left.values())))
+            return left
+        terms = self._joined(left, step, right)
+        if not (left and right) or (len(left) == 1 and left == right):
+            self.slips.append(Slip(step, tuple(terms.values())))
+        return terms
+
+    def _joined(self, left: Terms, step: Tree, right: Terms) -> Terms:
+        if any(_is("1", operand) for operand in step.args):
+            return left | right  # where R would drop the other side without a word
+        if not left:
+            return {}
+        if step.op == ":":
+            return self._product(left, right)
+        if step.op == "*":
+            return left | right | self._product(left, right)
+        outer, inner = (left, right) if step.op == "/" else (right, left)
+        whole: Terms = {frozenset(): ()}
+        for key, term in outer.items():
+            whole = self._product(whole, {key: term})
+        nested = self._product(whole, inner)
+        return outer | nested if step.op == "/" else nested
+
+    def _crossed(self, base: Terms, step: Tree) -> Terms:
+        inside, power = step.args[0], step.args[1].first.text
+        if not (step.args[1].size == 1 and power.isdecimal() and len(power) < 6 and int(power)):
+            raise InferregError("Outside I(), '^' takes a whole number: the order of interactions.")
+        if len(base) == 1:
+            if inside.op != "(" or inside.args[0].op != "+":
+                raise InferregError(
+                    "Outside I(), '^' crosses terms, so x^2 is just x. For a square, write I(x^2)."
+                )
+            self.slips.append(Slip(step, tuple(base.values())))  # such as (x + 1)^2
+        terms = base
+        for _ in range(min(int(power), len(base)) - 1):
+            terms = terms | self._product(terms, base)
+        return terms
+
+    def _product(self, left: Terms, right: Terms) -> Terms:
+        self._work += len(left) * len(right)
+        if self._work > _MOST_PRODUCTS:
+            raise _too_large()
+        terms: Terms = {}
+        for first in left.values():
+            for second in right.values():
+                term = tuple(dict.fromkeys(first + second))
+                terms.setdefault(frozenset(term), term)
+                if len(terms) > MOST_TERMS or len(term) > MOST_ORDER:
+                    raise _too_large()
+        return terms
