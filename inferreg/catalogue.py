@@ -15,7 +15,7 @@ _CAUTIONS = {
     "table_with_a_log": "A Delta, Hudi or Iceberg folder is read without its log.",
     "arithmetic_between_terms": "What looks like arithmetic is fitted as something else.",
     "likely_missing_code": "A repeated value such as -99 is fitted as data.",
-    "partly_labelled": "Only some values have labels. If just the ends of a scale, an info.",
+    "partly_labelled": "Only some values have labels. If just a scale's ends, an info.",
     "absent_label": "The formula tests for a label that no row has.",
     "typed_date": "A date in the formula may not mean what was intended.",
     "thousands_assumed": "A comma that could be a decimal mark is read as thousands.",

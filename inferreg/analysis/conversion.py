@@ -32,7 +32,8 @@ def saved_encoding(live: Encoding) -> saved.Encoding:
         for t in live.terms
     )
     inputs = tuple(
-        saved.Input(i.name, i.kind, i.low, i.high, i.zone, i.seconds) for i in live.inputs
+        saved.Input(i.name, i.kind, i.low, i.high, i.zone, i.seconds, i.codes, i.names)
+        for i in live.inputs
     )
     return saved.Encoding(response, live.intercept, tuple(factors), terms, inputs, live.names)
 
@@ -45,7 +46,10 @@ def live_encoding(kept: saved.Encoding) -> Encoding:
         Term(t.label, t.factors, tuple(Product(p.factors, p.reduced) for p in t.products))
         for t in kept.terms
     )
-    inputs = tuple(Input(i.name, i.kind, i.low, i.high, i.zone, i.seconds) for i in kept.inputs)
+    inputs = tuple(
+        Input(i.name, i.kind, i.low, i.high, i.zone, i.seconds, i.codes, i.names)
+        for i in kept.inputs
+    )
     return Encoding(response, kept.intercept, tuple(factors), terms, inputs)
 
 

@@ -155,7 +155,10 @@ def likelihood_ratio(larger: Regression, smaller: Regression) -> pd.DataFrame:
     outer, inner = (
         np.concatenate(list(r.design.map(partial(_probe, r.fit)))) for r in (larger, smaller)
     )
-    if not np.array_equal(outer[:, :2], inner[:, :2]):
+    factors = (*larger.design.encoding.factors, *smaller.design.encoding.factors)
+    offsets = any(factor.node.op == "offset" for factor in factors)  # which move the response
+    alike = [1] if offsets else [0, 1]
+    if not np.array_equal(outer[:, alike], inner[:, alike]):
         raise InferregError(
             f"The two fits are on different rows, responses or weights ({big.n:,} and {small.n:,} "
             "rows), so their likelihoods cannot be compared. Drop incomplete rows before fitting."
@@ -165,6 +168,8 @@ def likelihood_ratio(larger: Regression, smaller: Regression) -> pd.DataFrame:
     if small.rank >= big.rank:
         raise InferregError("Call likelihood_ratio on the larger fit, and pass the smaller one.")
     mixtures = inner[:, 2:]  # they lie in the larger model's span only if all the columns do
+    # So must any difference between the two offsets.
+    mixtures = np.column_stack([mixtures, (outer[:, 0] - inner[:, 0]) * np.sqrt(inner[:, 1])])
     inside = larger.design.total(partial(_projected, big, mixtures))
     if np.any(row_squares(inside) < (1 - 1e-7) * row_squares(mixtures.T)):
         extra = [name for name in smaller.names if name not in larger.names]

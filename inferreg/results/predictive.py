@@ -49,6 +49,8 @@ class Input:
     high: float = nan
     zone: str = ""  # of dates
     seconds: float = 0  # in one unit, of durations
+    codes: tuple[float, ...] = ()  # of labels that were stored as numbers, with these names
+    names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from data_support import assert_same_fit
 from numpy.testing import assert_allclose
+from statsmodels.datasets import macrodata
 from support import codes, message
 
 import inferreg as ir
@@ -31,7 +32,14 @@ def test_two_codes_do_not_hide_each_other(table):
 
 @pytest.mark.parametrize(
     "values",
-    [[99, 99, *range(40, 98)], [999, *range(59)], [0, 99] * 30, [-9, -9, *range(-5, 53)]],
+    [
+        [99, 99, *range(40, 98)],
+        [999, *range(59)],
+        [0, 99] * 30,
+        [97, 98, 99, 100, 101] * 12,
+        [9, 19, 49, 99] * 15,
+        [-9, -9, *range(-5, 53)],
+    ],
 )
 def test_an_ordinary_extreme_is_no_code(values, table):
     assert not codes(ir.ols("y ~ v", table.assign(v=values)))
@@ -113,3 +121,32 @@ def test_the_weights_of_new_rows_are_paired_by_that_rule_too(table):
     with pytest.warns(ir.InferregWarning, match="paired by label"):
         found = fit.predict_interval(table, weights=table["x"][::-1])
     assert found.equals(fit.predict_interval(table))
+
+
+@pytest.mark.parametrize("formula", ["cpi ~ unemp", "realcons ~ tbilrate", "pop ~ infl"])
+def test_a_trend_on_a_wandering_series_is_not_taken_for_sorting(formula):
+    data = macrodata.load_pandas().data.drop(columns=["year", "quarter"])
+    assert ir.ols(formula, data).diagnostics().loc["serial_correlation", "verdict"] == "problem"
+
+
+def test_dates_in_order_draw_no_caution_whatever_else_is_in_the_table(table):
+    clock_change = pd.date_range("2024-11-03", periods=60, freq="15min", tz="America/New_York")
+    born = pd.Timestamp("1990") + pd.to_timedelta(table["z"] * 900, "D")
+    assert "dates_out_of_order" not in codes(ir.ols("y ~ x", table.set_axis(clock_change), lags=2))
+    dated = table.assign(day=clock_change, born=born)
+    assert "dates_out_of_order" not in codes(ir.ols("y ~ x + born", dated, lags=2))
+    months = table.set_axis(pd.period_range("2020-01", periods=60, freq="M")).sort_values("z")
+    assert "dates_out_of_order" in codes(ir.ols("y ~ x", months, lags=2))
+
+
+def test_nesting_is_not_called_an_empty_cell(table):
+    nested = table.assign(s=table["g"] + table["h"])
+    assert "empty_cell" not in codes(ir.ols("y ~ g/s", nested))
+    assert "empty_cell" in codes(ir.ols("y ~ g*s", nested))
+
+
+def test_a_fit_to_one_series_predicts_from_one(table):
+    found = ir.ols(X=table["x"], y=table["y"]).predict(table["x"][::-1])
+    assert_allclose(
+        found.sort_index(), np.polyval(np.polyfit(table["x"], table["y"], 1), table["x"])
+    )

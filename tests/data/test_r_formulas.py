@@ -165,3 +165,18 @@ def test_a_report_on_sum_coding_names_no_reference(data):
     page = ir.analyze("y ~ C(g, Sum)", data, models="ols", sections="data,estimates").to_html()
     assert "with the mean of its levels" in page
     assert "reference" not in page
+
+
+def test_an_offset_can_be_tested_against_a_free_coefficient(data):
+    free, fixed = (ir.ols(f"y ~ a + {term}", data, weights="floor") for term in ("b", "offset(b)"))
+    found = free.likelihood_ratio(fixed)["p_exact"].item()
+    assert found == pytest.approx(free.test("b = 1")["p_value"].item(), rel=1e-8)
+    with pytest.raises(ir.InferregError, match="not nested"):
+        free.likelihood_ratio(ir.ols("y ~ a + offset(c)", data, weights="floor"))
+
+
+def test_held_out_responses_given_apart_are_scored_with_their_offset(data):
+    formula, train, test = "y ~ a + offset(b)", data[:60], data[60:]
+    result = ir.compare(formula, train, models="ols", test=(test.assign(y=0), test["y"]))
+    errors = test["y"] - ir.ols(formula, train).predict(test)
+    assert result.table().loc["ols", "rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)))

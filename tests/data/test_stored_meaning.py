@@ -228,6 +228,9 @@ def test_times_in_a_sheet_and_in_a_frame_predict_alike(table, tmp_path):
     )
     assert_as_statsmodels(fit, "y ~ took", frame)
     assert "seconds" in message(fit, "durations")
+    assert ir.read_table(tmp_path / "t.xlsx")["took"].tolist() == list(
+        pd.to_timedelta(minutes, "m")
+    )
     assert_allclose(fit.predict({"took": pd.to_timedelta(minutes, "m")}), fit.predict(frame))
 
 
@@ -241,3 +244,37 @@ def test_a_merged_title_and_header_are_not_data(table, tmp_path):
     fit = ir.ols("y ~ .", tmp_path / "t.xlsx")
     assert_as_statsmodels(fit, "y ~ x + z", table)
     assert "merged_cells" not in codes(fit)
+
+
+@pytest.mark.parametrize("right", ["k", "C(k)", "I(k == 'high')"])
+def test_labelled_numbers_predict_alike_in_any_form(right, table, tmp_path):
+    ends = table[table["k"].isin([0, 3])]
+    for name, rows in (("all.dta", table), ("ends.dta", ends)):
+        rows.to_stata(tmp_path / name, value_labels={"k": {0: "low", 3: "high"}}, write_index=False)
+    analysis = ir.analyze(f"y ~ {right}", tmp_path / "all.dta", models="ols", sections="data")
+    analysis.to_json(tmp_path / "r.json")
+    expected = ir.ols(f"y ~ {right}".replace("'high'", "3"), table).predict(ends)
+    for new in (ends, tmp_path / "ends.dta"):
+        assert_allclose(ir.load(tmp_path / "r.json").predict(new), expected)
+
+
+def test_a_label_named_as_missing_is_not_also_taken_as_a_code(table, tmp_path):
+    table.to_stata(tmp_path / "t.dta", value_labels={"k": {0: "1", 1: "2", 2: "3", 3: "4+"}})
+    assert ir.ols("y ~ k", tmp_path / "t.dta", read={"na": "3"}).n_obs == (table["k"] != 2).sum()
+
+
+def test_one_labelled_top_value_is_cautioned(table, tmp_path):
+    table.to_stata(tmp_path / "t.dta", value_labels={"k": {3: "Refused"}})
+    with pytest.warns(ir.InferregWarning, match="3 'Refused'"):
+        ir.ols("y ~ k", tmp_path / "t.dta")
+
+
+@pytest.mark.parametrize(
+    ("name", "format"),
+    [("t.sav", "MOYR8"), ("t.sav", "QYR8"), ("t.xpt", "MONYY7."), ("t.xpt", "YYQ6.")],
+)
+def test_months_and_quarters_are_dates(name, format, tmp_path):
+    WRITERS[name](
+        pd.DataFrame({"T": [dt.date(2020, 4, 1)]}), tmp_path / name, variable_format={"T": format}
+    )
+    assert ir.read_table(tmp_path / name)["T"].tolist() == [pd.Timestamp("2020-04-01")]

@@ -24,6 +24,7 @@ class Described:
     ordered: bool = True  # any stored order of its levels means something
     order: tuple[str, ...] = ()
     value_names: Mapping[float, str] = field(default_factory=dict)
+    codes: Mapping[str, float] = field(default_factory=dict)  # that its labels were stored as
     seconds: float = 0  # in one unit, of durations
     notes: tuple[Note, ...] = ()
 

@@ -106,7 +106,7 @@ def build_design(source: Source, formula: Formula, roles: Roles, intercept: bool
     return Design(
         encoding,
         n_obs,
-        replace(origin, titles=titles, date_orders=partial(date_orders, table, list(uses))),
+        replace(origin, titles=titles, date_orders=partial(date_orders, table)),
         blocks,
         pivot,
         weights=weights,
@@ -291,7 +291,10 @@ def _encoding(
     for name in dict.fromkeys(name for factor in predictors for name in factor.node.columns()):
         column = source.columns[name]
         if column.kind == "text" or column.fault or column.spelled or column.value_names:
-            inputs.append(Input(name, "text"))
+            names = tuple(column.value_names.values())
+            inputs.append(
+                Input(name, "text", codes=tuple(map(float, column.value_names)), names=names)
+            )
         else:
             known = census.ranges.get(name, (column.tally.low, column.tally.high))
             inputs.append(Input(name, column.kind, *known, column.zone, column.seconds))

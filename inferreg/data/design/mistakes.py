@@ -51,18 +51,23 @@ class CodeTally:
         return CodeTally(self.counts + other.counts, low, high)
 
     def notes(self, name: str) -> list[Note]:
-        """A code is far if the gap to it is wider than the other values, or if it alone is < 0."""
-        spread, notes = self.high - self.low, []
-        for code, times in sorted(self.counts.items()):
-            far = max(self.low - code, code - self.high) > spread or code <= -9 < 0 <= self.low
-            if far and times > 1 and spread > 0:
-                message = (
-                    f"Column '{name}' has {code:.12g} in {count(times, 'row')}, far from its other "
-                    f"values ({self.low:.6g} to {self.high:.6g}), and it is fitted as data. If it "
-                    f"means missing, pass {Remedy('na', f'{code:.12g}')}."
-                )
-                notes.append(remark("likely_missing_code", message))
-        return notes
+        """A code is far if the gap to it is much wider than the rest, or if it alone is below 0."""
+        low, high, far = self.low, self.high, []
+        for code in sorted(self.counts, key=lambda code: max(low - code, code - high)):
+            if max(low - code, code - high) > 1.5 * (high - low) or code <= -9 < 0 <= low:
+                far.append(code)
+            else:
+                low, high = min(low, code), max(high, code)
+        return [
+            remark(
+                "likely_missing_code",
+                f"Column '{name}' has {code:.12g} in {self.counts[code]:,} rows, apart from its "
+                f"other values ({low:.6g} to {high:.6g}), and it is read as a number. If it means "
+                f"missing, pass {Remedy('na', f'{code:.12g}')}.",
+            )
+            for code in far
+            if self.counts[code] > 1 and high > low
+        ]
 
 
 def _code_tallies(chunk: Chunk) -> tuple[CodeTally, ...]:
@@ -114,6 +119,9 @@ def empty_cell_notes(source: Source, screen: Screen, encoding: Encoding) -> list
         filled, shape = set().union(*found), [len(factors[i].levels) for i in crossing]
         if len(filled) == math.prod(shape) or any(simpler <= set(crossing) for simpler in named):
             continue
+        alone = {term.factors[0] for term in encoding.terms if len(term.factors) == 1}
+        if len(filled) == max(shape) and not alone >= set(crossing):
+            continue  # one factor is nested in the others, and the formula says so
         named.append(set(crossing))
         empty = (cell for cell in np.ndindex(*shape) if cell not in filled)
         examples = [

@@ -97,6 +97,9 @@ class NewRows:
 
 def _as_table(new: Any, encoding: Encoding) -> Any:
     """A matrix gets the names of the fit's columns, in order."""
+    if isinstance(new, pd.Series) and len(encoding.inputs) == 1:
+        name = encoding.inputs[0].name
+        return new if Names(list(map(str, new.index[:1000]))).get(name) else new.to_frame(name)
     records = isinstance(new, list) and len(new) > 0 and isinstance(new[0], Mapping)
     if (
         records
@@ -117,7 +120,10 @@ def _as_table(new: Any, encoding: Encoding) -> Any:
 def _as_in_the_fit(column: Column, item: Input) -> Column:
     """A few new rows may look like another kind of column than the fit's did."""
     if item.kind == "text":
-        return replace(column, kind="text", notes=())
+        names = {**dict(zip(item.codes, item.names, strict=True)), **column.value_names}
+        return replace(column, kind="text", notes=(), value_names=names)
+    if column.kind == "text" and column.described.codes:  # here, every value has a label
+        return replace(column, kind="number")
     column = replace(column, value_names={})
     if item.kind == "date" and column.kind == "date":
         clock = item.zone if is_local(item.zone) and not column.zone else ""
@@ -246,7 +252,14 @@ def scored_rows(design: Design, test: Any, read: Any) -> tuple[Array, Array, Arr
         pairing.index = x.index if isinstance(test[0], pd.DataFrame | pd.Series) else None
         if len(y := pairing.paired("the held-out y", test[1])) != len(x):
             raise InferregError(f"The held-out X has {len(x):,} rows, but its y has {len(y):,}.")
-        test = x.assign(**{response.node.text: y})
+        left = response.node
+        for _ in (factor for factor in encoding.factors if factor.node.op == "offset"):
+            left = left.args[0]
+        if left.op != "column":
+            raise InferregError(
+                f"To score '{response.label}', give the held-out rows as one table."
+            )
+        test = x.assign(**{left.text: y})
     at = len(encoding.factors)
     known = {item.name for item in encoding.inputs}
     extended = replace(  # the response rides along as one more column

@@ -21,7 +21,7 @@ def with_spellings(source: Source, uses: Mapping[str, bool]) -> tuple[Source, li
     Elsewhere they are the numbers, so that 2.0 in a file and 2 in a new row are one level.
     """
     columns = {
-        name: column if uses[name] else replace(column, value_names={})
+        name: replace(column, value_names={}) if column.value_names and not uses[name] else column
         for name, column in source.columns.items()
     }
     typed = {

@@ -9,13 +9,12 @@ import pandas as pd
 
 from inferreg.arrays import Array
 from inferreg.data.cells.columns import Column
-from inferreg.data.cells.zones import days_of
 from inferreg.data.sources.source import Chunk, Source
 from inferreg.errors import InferregError
 from inferreg.formatting import listing
 from inferreg.notes import Note, remark
 
-_NAMED_AS_TIME = re.compile("year|time|date|period|quarter|month|week|day|t", re.IGNORECASE)
+_NAMED_AS_TIME = re.compile("year|yr|time|date|period|quarter|month|week|day|t", re.IGNORECASE)
 
 
 def _turning_points(chunk: Chunk) -> dict[str, Array]:
@@ -42,22 +41,21 @@ def _is_time(column: Column) -> bool:
     return not column.fault and (column.kind == "date" or bool(counts_time))
 
 
-def date_orders(source: Source, used: Sequence[str]) -> dict[str, str]:
-    """'rising', 'falling' or 'mixed', for the model's dates or else for all of the table's.
+def date_orders(source: Source) -> dict[str, str]:
+    """'rising', 'falling' or 'mixed', for each of the table's columns of dates, and its index.
 
     A number named like 'year' counts only where it is in order: it may as well be an attribute.
     """
-    names = [name for name in used if source.columns[name].kind == "date"]
     source, orders = replace(source, extras={}), {}
-    if not names and isinstance(source.index, pd.DatetimeIndex):
-        orders["the index"] = _order(days_of(source.index.dropna().tz_localize(None)))
+    if isinstance(source.index, pd.DatetimeIndex | pd.PeriodIndex):
+        orders["the index"] = _order(source.index.dropna().asi8)
     try:
-        if not names:
-            top = replace(source, parts=source.parts[:1], sizes=source.sizes[:1])
-            names = [c.name for c in top.surveyed(source.names).columns.values() if _is_time(c)]
+        top = replace(source, parts=source.parts[:1], sizes=source.sizes[:1]).surveyed(source.names)
+        known = {**top.columns, **source.columns}
+        names = [name for name in source.names if _is_time(known[name])]
         columns = source.surveyed(names).columns if names else {}
     except InferregError:  # in a column that the model does not use
-        columns = {}
+        columns = source.columns
     if columns := {name: column for name, column in columns.items() if _is_time(column)}:
         parts = list(replace(source, columns=columns).map(_turning_points))
         for name, column in columns.items():

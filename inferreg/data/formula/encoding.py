@@ -29,6 +29,8 @@ class Input:
     high: float = math.nan
     zone: str = ""  # of dates
     seconds: float = 0  # in one unit, of durations
+    codes: tuple[float, ...] = ()  # of labels that were stored as numbers, with these names
+    names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,8 @@ def _for_pandas(column: Column, values: Array) -> Any:
     if column.kind == "date":
         moments, zoned = moments_of(values), is_local(column.zone) and not column.from_text
         return moments.tz_localize(UTC).tz_convert(column.zone) if zoned else moments
+    if column.described.seconds:
+        return pd.to_timedelta(values * column.seconds, unit="s")
     if column.single:
         return values.astype(np.float32)
     if column.kind == "boolean":

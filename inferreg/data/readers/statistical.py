@@ -1,6 +1,7 @@
 """Stata, SPSS and SAS files: the stored values, and apart from them what the file says of them."""
 
 import datetime
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -30,6 +31,11 @@ PACKAGES = {
     ".sas7bdat": ("SAS", "read_sas7bdat"),
     ".xpt": ("SAS", "read_xport"),
 }
+# Formats of dates in SPSS and SAS that pyreadstat leaves as numbers.
+_MORE_DATES = re.compile(
+    r"(MOYR|QYR|WKYR|MONYY|YYMON|YYQR?[CDNPS]?|YYMM[CDNPS]?|MMYY[CDNPS]?|WORDDAT[EX]|WEEKDAT[EX]"
+    r"|(YYMMDD|MMDDYY|DDMMYY)[BCDNPS]?|DATE|JULIAN)[0-9.]*"
+)
 _MONTHS = {"tm": 1, "tq": 3, "th": 6}  # in a unit of each of Stata's formats
 _STATA_EPOCH = -3653  # 1960-01-01, in days since 1970
 
@@ -43,8 +49,11 @@ def statistical_source(path: Path, where: str, options: ReadOptions) -> Source:
         stored, meta = getattr(pyreadstat, reader)(
             path, disable_datetime_conversion=True, **encoding
         )
-        # pyreadstat knows SPSS's and SAS's many formats of dates, but only some of Stata's.
-        shown = stored if package == "Stata" else getattr(pyreadstat, reader)(path, **encoding)[0]
+        shown = stored
+        if package != "Stata":  # whose formats are few, and are read below
+            formats = filter(None, meta.original_variable_types.values())
+            more = [format for format in formats if _MORE_DATES.fullmatch(format)]
+            shown = getattr(pyreadstat, reader)(path, extra_date_formats=more, **encoding)[0]
     columns, described = {}, {}
     for name, values in stored.items():
         if meta.readstat_variable_types[name] == "float":
@@ -89,7 +98,8 @@ def _labelled(
 ) -> tuple[pd.Series, Described]:
     """A categorical if every value has a label; otherwise the values as they are stored."""
     values = values.mask(values.isin([code for code in labels if labels[code].strip() in na]))
-    numeric = values.dtype.kind in "fiu"
+    numeric, named = values.dtype.kind in "fiu", {text.strip() for text in labels.values()}
+    na = tuple(token for token in na if token not in named)  # a label such as '3' is not code 3
     values = (
         pd.Series(without_codes(values.to_numpy(), na)) if numeric else values.mask(values == "")
     )
@@ -103,6 +113,7 @@ def _labelled(
         return values, about
     if len(names) == len(present) or not numeric:
         levels = {code: names.get(code, code) for code in present}
+        about = replace(about, codes={text: code for code, text in names.items() if numeric})
         return pd.Series(pd.Categorical(values.map(levels), list(levels.values()))), about
     note = _partly_labelled(name, present, names)
     order = tuple(names.get(code, label_of(code)) for code in present)
@@ -110,15 +121,12 @@ def _labelled(
 
 
 def _partly_labelled(name: str, present: list[float], names: Mapping[float, str]) -> Note:
-    """An info if only the ends of a scale have labels. Other labels may be of codes or kinds."""
+    """An info if just a scale's two ends, or its zero, have labels. Others may be of codes."""
     plain = [code for code in present if code not in names]
     step = max(np.diff(plain), default=1)
-    at_the_ends = all(
-        code in (present[0], present[-1])
-        and plain[0] - 2 * step <= code <= plain[-1] + 2 * step
-        and not code < 0 <= plain[0]
-        for code in names
-    )
+    low, high = present[0], present[-1]
+    joined = not low < 0 <= plain[0] and plain[0] - 2 * step <= low and high <= plain[-1] + 2 * step
+    at_the_ends = joined and (set(names) == {low, high} or set(names) == {low} == {0})
     listed = listing(f"{label_of(code)} '{text}'" for code, text in names.items())
     note = remark(
         "partly_labelled",

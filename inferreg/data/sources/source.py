@@ -90,6 +90,9 @@ class Chunk:
         raw, form = self._raw(name), self.columns[name].form
         if isinstance(raw.values, np.ndarray):
             return raw.values
+        if codes := self.columns[name].described.codes:
+            labels = _text_labels(raw.values)
+            return np.array([*(codes[label] for label in labels.names), np.nan])[labels.codes]
         if form == "." and (plain := plain_numbers(raw, self.na)) is not None:
             return plain
         encoded = raw.values.dictionary_encode()

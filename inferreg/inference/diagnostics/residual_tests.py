@@ -44,12 +44,8 @@ class _Neighbours:
         excess = before[:, 2] * after[:, 2]
         excess += np.einsum("ij,ij->i", before[:, 3 + ways :], after[:, 3 + ways :])
         apart = np.all(before[:, 3 : 3 + ways] != after[:, 3 : 3 + ways], axis=1)
-        sums = [
-            excess.sum(),
-            excess[apart].sum(),
-            *(steps > 0).sum(axis=0),
-            *(steps < 0).sum(axis=0),
-        ]
+        moves = np.sum(steps[:, 0] > 0), np.sum(steps[:, 0] < 0), steps[:, 1] @ steps[:, 1]
+        sums = [excess.sum(), excess[apart].sum(), *moves]
         return cls(np.array(sums), rows[:1].copy(), rows[-1:].copy(), ways)
 
     def __add__(self, other: "_Neighbours") -> "_Neighbours":
@@ -122,7 +118,7 @@ def residual_tests(regression: Regression) -> ResidualTests:
         *_jarque_bera(powers),
         _autocorrelation(products, fit.df_resid),
         _autocorrelation(products_apart, fit.df_resid),
-        _is_sorted(*steps),
+        _is_sorted(fit, *steps),
         bool(
             not unloggable
             and growth.p_value < 0.01
@@ -133,14 +129,14 @@ def residual_tests(regression: Regression) -> ResidualTests:
     )
 
 
-def _is_sorted(rises: float, fit_rises: float, falls: float, fit_falls: float) -> bool:
-    """Whether the response runs one way, perhaps in a few stretches, while its fit wanders.
+def _is_sorted(fit: LeastSquares, rises: float, falls: float, fit_steps: float) -> bool:
+    """Whether the response runs one way, perhaps in a few stretches, while its fit jumps about.
 
-    A series with a trend also runs one way, but so then do its predictors.
+    `fit_steps` sums the squared steps of the standardised fitted values. Sorting leaves each near
+    2 (1 - R²). A series may also run one way, but its predictors usually move more smoothly.
     """
-    if falls > rises:
-        rises, falls, fit_rises, fit_falls = falls, rises, fit_falls, fit_rises
-    return bool(rises >= max(20, 9 * falls) and fit_rises < 2 * fit_falls)
+    one_way = max(rises, falls) >= max(20, 9 * min(rises, falls))
+    return bool(one_way and fit_steps / (2 * fit.n) > 0.5 * fit.rss / fit.tss)
 
 
 def _jarque_bera(powers: Array) -> tuple[Outcome, float]:

@@ -163,10 +163,9 @@ def _independence(regression: Regression, tests: ResidualTests) -> Diagnostic:
     if serial.p_value < _CLEAR and serial.size > 0 and _is_merely_sorted(regression, tests):
         return replace(passed, is_sorted=True).found(
             "minor",
-            "The rows are sorted by the response, or nearly, so neighbours are alike by design.",
-            "That does no harm, but it leaves no way to check that the rows are independent.",
-            f"If this is a series in time that only ever grows or shrinks, use "
-            f"{Remedy('cov', 'HAC')}.",
+            "The rows are sorted by the response, or nearly, which makes neighbours alike.",
+            "Sorting does not affect the intervals, but it hides any real link between rows.",
+            f"If the order is that of time, the intervals are wrong: use {Remedy('cov', 'HAC')}.",
         )
     way = "the same direction" if serial.size > 0 else "opposite directions"
     finding = f"Neighbouring rows miss the fit in {way} (correlation {serial.size:.2f})."
