@@ -25,7 +25,8 @@ class ModelEntry:
 
 _LINEAR_OPTIONS = ("cov", "lags", "solver")
 _LINEAR_TABLES = (
-    "anova", "diagnostics", "vif", "influence", "sensitivity", "sigma", "covariance", "trace",
+    "means", "contrasts", "slopes", "anova", "diagnostics", "vif", "influence", "sensitivity",
+    "sigma", "covariance", "trace",
 )  # fmt: skip
 _PATH_OPTIONS = ("lam", "lambdas", "folds", "rule", "standardize", "unpenalized")
 _PATH_TABLES = ("path", "cv", "debiased", "polyhedral", "split", "seeds", "translations")

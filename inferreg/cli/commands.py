@@ -127,7 +127,7 @@ _SHOW = f"Another table, of {listing(TABLES, len(TABLES))}."
 _SIGMA = "The noise's deviation, if known, for intervals after selection."
 
 
-@_command(*_FITTING, group.SEARCH, group.FILE)
+@_command(*_FITTING, flags.EFFECTS, group.SEARCH, group.FILE)
 def fit(
     data: Data,
     model: Annotated[list[str] | None, typer.Option(metavar="NAME", help=_MODEL)] = None,

@@ -1,4 +1,4 @@
-"""The flags: the library's options, hyphenated, and three that only a command line has."""
+"""The flags: the library's options, hyphenated, and those that only a command line has."""
 
 from dataclasses import fields
 from inspect import Parameter
@@ -19,11 +19,19 @@ from inferreg.options.declared import (
     checked,
 )
 
+EFFECTS = "Means, contrasts and slopes"
+_AT = "Values to set the column to, with commas between; or COLUMN=VALUES for another column."
+_AVERAGE = "'rows' (the default), or 'balanced' for equal weights on other factors' levels."
 _FLAGS = {
     "response": Option("Explain this column by all the others.", QUESTION, "COLUMN", str),
     **OPTIONS,
     "scheduler": Option("Read and sum the rows on this Dask cluster.", QUESTION, "ADDRESS", str),
     "templates": Option("A folder of Jinja2 templates that override ours.", PAGE, "DIR", str),
+    "column": Option("The predictor that the table is about.", EFFECTS, "COLUMN", str),
+    "by": Option("Answer for each value of this column.", EFFECTS, "COLUMN", list[str]),
+    "at": Option(_AT, EFFECTS, "VALUES", list[str]),
+    "average": Option(_AVERAGE, EFFECTS, "KIND", str),
+    "adjust": Option("For contrasts: 'tukey', 'bonferroni' or 'none'.", EFFECTS, "KIND", str),
 }
 _SHORT = {"response": ["-y"], "formula": ["-f"]}
 

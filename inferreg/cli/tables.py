@@ -2,13 +2,14 @@
 
 import json
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from inferreg.analysis.unused import unused_options
 from inferreg.cli import flags
+from inferreg.cli.questions import Question
 from inferreg.cli.views import AFTER_SELECTION, VIEWS
 from inferreg.errors import InferregError
 from inferreg.fits.linear import LinearFit
@@ -18,6 +19,7 @@ from inferreg.inference.tables import legend
 from inferreg.models.base import Fitted, Resampling
 from inferreg.models.display import display_of
 from inferreg.models.fitting import fit_alone, fit_model, refuse_leave_one_out
+from inferreg.models.linear import LeastSquaresModel
 from inferreg.notes import Note, remark
 from inferreg.options.checks import choice, choices
 from inferreg.options.declared import Request, Settings
@@ -110,6 +112,7 @@ def fit_text(
 ) -> str:
     names, format = choices("A model", models, MODELS), choice("--format", format, _FORMATS)
     show = show and choice("--show", show, TABLES)
+    question = Question.take(show, options)
     _check_flags(names, show, [name for name, value in options.items() if value is not None])
     sigma = options.pop("sigma")
     request, settings = flags.split(options)
@@ -120,7 +123,9 @@ def fit_text(
     fits = {name: fit_model(name, resampling, settings) for name in names}
     notes += [note for fit in fits.values() for note in fit.notes]
     notes += unused_options(settings, fits)
-    if show:
+    if question:
+        table = question.answer(cast(LeastSquaresModel, fits[names[0]]), settings.level)
+    elif show:
         table = _view(show, fits[names[0]], settings.level, sigma)
     elif settings.hypothesis or settings.derive or settings.against is not None:
         table = _answers(fits[names[0]], request, settings, notes)

@@ -1,6 +1,7 @@
 """The result of `mle` and `ols`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -153,6 +154,106 @@ class LinearFit(Fit[LeastSquaresModel]):
         6.2
         """
         table, notes = expressions.derive(self._regression, _texts(expression), level)
+        warn(notes)
+        return table
+
+    def means(
+        self,
+        column: str,
+        by: str | Sequence[str] | None = None,
+        at: Any = None,
+        average: str = "rows",
+        *,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """The adjusted mean at each level of a column, on the scale of the formula's left side.
+
+        The column is set to that level on every row used, and the predictions are averaged.
+
+        Parameters
+        ----------
+        by
+            Columns to set as well, to each of their values in turn. A number with more than 12
+            values is set to its quartiles. The rows of the table are then named "level | by".
+        at
+            The values to use, which a number with more than 12 values needs. A mapping gives
+            values for several columns.
+        average
+            "rows" averages over the rows used. "balanced" gives the levels of every other factor
+            equal weight, and puts numbers at their means, as R's emmeans does.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> fit = ir.ols("body_mass_g ~ species + sex", ir.datasets.penguins())
+        >>> fit.means("species")["estimate"].round().to_dict()
+        {'Adelie': 3709.0, 'Chinstrap': 3736.0, 'Gentoo': 5087.0}
+        """
+        table, notes = self._model.questions(level, average).means(column, by, at)
+        warn(notes)
+        return table
+
+    def contrasts(
+        self,
+        column: str,
+        by: str | Sequence[str] | None = None,
+        at: Any = None,
+        against: Any = None,
+        adjust: str | None = None,
+        average: str = "rows",
+        *,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Differences between the `means` of a column: the later level less the earlier.
+
+        Parameters
+        ----------
+        by, at, average
+            As for `means`.
+        against
+            A level to take from each of the others, in place of all pairs.
+        adjust
+            "tukey" (the default for all pairs), "bonferroni" (the default with `against`) or
+            "none". It changes the p-values and the intervals, within each value of `by`.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> fit = ir.ols("body_mass_g ~ species + sex", ir.datasets.penguins())
+        >>> fit.contrasts("species", against="Adelie")["estimate"].round().to_dict()
+        {'Chinstrap - Adelie': 27.0, 'Gentoo - Adelie': 1378.0}
+        """
+        questions = self._model.questions(level, average)
+        table, notes = questions.contrasts(column, by, at, against, adjust)
+        warn(notes)
+        return table
+
+    def slopes(
+        self,
+        column: str,
+        by: str | Sequence[str] | None = None,
+        at: Any = None,
+        *,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """The derivative along a column, through every term that uses it, averaged over the rows.
+
+        Parameters
+        ----------
+        by
+            As for `means`.
+        at
+            Values of the column at which to take the slope, in place of each row's own. A mapping
+            gives values for several columns.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> fit = ir.ols("body_mass_g ~ bill_depth_mm * sex", ir.datasets.penguins())
+        >>> fit.slopes("bill_depth_mm", by="sex").index.tolist()
+        ['bill_depth_mm | female', 'bill_depth_mm | male']
+        """
+        table, notes = self._model.questions(level).slopes(column, by, at)
         warn(notes)
         return table
 

@@ -12,6 +12,7 @@ from inferreg.data.design.blocks import Design
 from inferreg.data.design.folds import UNDIVIDED, make_folds
 from inferreg.data.design.request import read_design
 from inferreg.errors import InferregError
+from inferreg.inference.effects.columns import Inputs
 from inferreg.inference.likelihood import information_criteria
 from inferreg.inference.prediction.conformal import Conformal, HeldOut, calibrate
 from inferreg.inference.prediction.predictor import Predictor
@@ -45,6 +46,10 @@ class Resampling:
     @cached_property
     def pieces(self) -> Pieces:
         return divide(self.design, make_folds(self.design, self.folds, self.seed))
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return Inputs.of(self.design, self.seed)
 
     def pieces_for(self, validated: bool) -> Pieces:
         """A fit that holds nothing out needs no folds."""

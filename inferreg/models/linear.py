@@ -15,11 +15,14 @@ from inferreg.inference import expressions, hypotheses
 from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.diagnostics.residual_tests import ResidualTests, residual_tests
 from inferreg.inference.diagnostics.sensitivity import Sensitivity
+from inferreg.inference.effects.averaging import Averages
+from inferreg.inference.effects.questions import Questions
 from inferreg.inference.likelihood import sigma_interval
 from inferreg.inference.prediction.predictor import Geometry, Predictor, prediction_df
 from inferreg.inference.regression import Regression, regress
 from inferreg.models.base import Fitted, Resampling
 from inferreg.notes import Note, remark
+from inferreg.options.checks import choice, confidence_level
 from inferreg.options.declared import Settings
 from inferreg.registry import MLE
 from inferreg.results import records as r
@@ -101,6 +104,15 @@ class LeastSquaresModel(Fitted):
     def _untestable(self, table: pd.DataFrame, what: str) -> list[Note]:
         lost = self.regression.fit.rss and table["p_value"].isna().any()
         return [remark("no_test", _NO_TEST.format(what))] if lost else []
+
+    @cached_property
+    def _averages(self) -> dict[str, Averages]:
+        inputs = self.resampling.inputs
+        return {"rows": Averages(inputs), "balanced": Averages(inputs, balanced=True)}
+
+    def questions(self, level: float, average: str = "rows") -> Questions:
+        averages = self._averages[choice("average", average, self._averages)]
+        return Questions(self.regression, averages, confidence_level(level))
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
         return self.regression.table(level)

@@ -193,7 +193,8 @@ class Settings:
         (), "Functions of the coefficients to estimate, such as 'a / b'.",
         listed, (INFERENCE, "TEXT", list[str]))
     against: str | None = _option(
-        None, "A smaller formula, for a likelihood-ratio test.", flag=(INFERENCE, "FORMULA", str))
+        None, "A smaller formula, for a likelihood-ratio test. With `fit --show contrasts`, the "
+        "level to compare the others with.", flag=(INFERENCE, "TEXT", str))
     repeats: int | None = _option(
         None, "The responses that the coverage audit simulates.",
         partial(whole_number, least=2), (AUDIT, "N", int))

@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ def flag_words(option: str, value: object = None) -> list[str]:
 @dataclass(frozen=True)
 class Remedy:
     option: str
-    value: str | int | None = None  # None leaves the value to the user
+    value: str | int | Sequence[str | float] | None = None  # None leaves the value to the user
 
     def __str__(self) -> str:
         if _audience.get() == "shell":

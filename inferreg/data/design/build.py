@@ -18,7 +18,8 @@ from inferreg.data.design.blocks import (
     Origin,
     check_size,
 )
-from inferreg.data.design.passes import Encoder, design_passes, input_rows
+from inferreg.data.design.inputs import input_rows, map_inputs
+from inferreg.data.design.passes import Encoder, design_passes
 from inferreg.data.design.screening import Census, Screen, describe, dropped_notes
 from inferreg.data.design.spelling import with_spellings
 from inferreg.data.design.time_order import date_orders
@@ -96,9 +97,9 @@ def build_design(source: Source, formula: Formula, roles: Roles, intercept: bool
     )
     groupings = [Grouping(n, len(groups[i]), i) for i, n in enumerate(roles.groupings)]
     read = column_notes([source.columns[name] for name in uses], set(filter(uses.get, uses)))
-    inputs = partial(input_rows, source, encoding)
+    inputs = partial(input_rows, source, encoding), partial(map_inputs, source, screen)
     origin = Origin(
-        source.label, formula.text, source.n_rows, dropped, source.index, source.digest, inputs
+        source.label, formula.text, source.n_rows, dropped, source.index, source.digest, *inputs
     )
     titles = {name: c.described.title for name, c in source.columns.items() if c.described.title}
     small = source.in_memory and n_obs * encoding.width <= _HELD_VALUES

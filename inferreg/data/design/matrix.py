@@ -1,6 +1,6 @@
 """A design straight from a clean NumPy matrix, which is fingerprinted instead of copied."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -19,6 +19,7 @@ from inferreg.data.design.blocks import (
     spans,
     typical_row,
 )
+from inferreg.data.design.inputs import InputRows
 from inferreg.data.design.mistakes import CodeTally, is_code, weight_notes
 from inferreg.data.formula.encoding import Encoding, Factor, Input, Product, Term
 from inferreg.data.formula.expression import Node
@@ -75,6 +76,13 @@ def _inputs(x: Array, names: list[str], rows: Array) -> pd.DataFrame:
     return pd.DataFrame(x[rows], index=rows, columns=names, dtype=np.float64)
 
 
+def _map_inputs(
+    rows: _Rows, names: list[str], items: Sequence[Input], task: Callable[[InputRows], Any]
+) -> Iterator[Any]:
+    named = {item.name: item for item in items}
+    return rows.map(lambda b: task(InputRows(named, dict(zip(names, b.x.T, strict=True)), len(b))))
+
+
 def _fold_codes(labels: Any, n: int) -> Array | None:
     """Each row's rank among the distinct labels; None unless they are n plain numbers."""
     values = np.asarray(labels)
@@ -112,7 +120,11 @@ def matrix_design(
     checksums = {span.start: scan[0] for span, scan in zip(spans(n, width), scans, strict=True)}
     rows = _Rows(x, y, w, groups, checksums)
     origin = Origin(
-        "arrays", "y ~ ." if intercept else "y ~ 0 + .", n, inputs=partial(_inputs, x, names)
+        "arrays",
+        "y ~ ." if intercept else "y ~ 0 + .",
+        n,
+        inputs=partial(_inputs, x, names),
+        map_inputs=partial(_map_inputs, rows, names),
     )
     pivot = typical_row(Block(x, y, None, y, y))
     notes = CodeTally.of(y).notes("y") if is_code(np.array([y.min(), y.max()])).any() else []

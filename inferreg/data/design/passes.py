@@ -7,7 +7,6 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import Block, map_held, spans, typical_row
@@ -107,20 +106,3 @@ def design_passes(
 
 def _own_copy(block: Block) -> Block:
     return replace(block, y=block.y.copy(), w=None if block.w is None else block.w.copy())
-
-
-def _input_rows(encoding: Encoding, rows: Array, chunk: Chunk) -> pd.DataFrame:
-    local = rows[(rows >= chunk.offset) & (rows < chunk.offset + chunk.size)] - chunk.offset
-    columns = {}
-    for item in encoding.inputs:
-        if item.kind == "text":
-            columns[item.name] = chunk.labels(item.name).text()[local]
-        else:
-            columns[item.name] = chunk.decimals(item.name)[local]
-    return pd.DataFrame(columns, index=local + chunk.offset)
-
-
-def input_rows(source: Source, encoding: Encoding, rows: Array) -> pd.DataFrame:
-    """The model's input columns, before encoding, at the given positions in the source."""
-    parts = np.unique(np.searchsorted(np.cumsum(source.sizes), rows, side="right")).tolist()
-    return pd.concat(source.map(partial(_input_rows, encoding, rows), only=parts or [0]))

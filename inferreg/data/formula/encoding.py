@@ -7,16 +7,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, product
+from typing import Protocol
 
 import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.data.formula.expression import SUM_CODING, Node, evaluate
 from inferreg.data.formula.transforms import basis_width
-from inferreg.data.sources.source import Chunk, Labels
+from inferreg.data.sources.source import Labels
 from inferreg.errors import InferregError
 
 INTERCEPT = "Intercept"
+
+
+class Rows(Protocol):
+    """What a factor is evaluated on."""
+
+    def numbers(self, name: str) -> Array: ...
+
+    def decimals(self, name: str) -> Array: ...
+
+    def labels(self, name: str) -> Labels: ...
 
 
 @dataclass(frozen=True)
@@ -50,7 +61,7 @@ class Factor:
         """Whether its reduced form leaves out the last level, as minus the sum of the others."""
         return self.categorical and self.node.text == SUM_CODING
 
-    def labels(self, chunk: Chunk) -> Labels:
+    def labels(self, chunk: Rows) -> Labels:
         subject = self.node.args[0]
         if subject.op == "column":
             return chunk.labels(subject.text)
@@ -66,11 +77,20 @@ class Factor:
                 positions.setdefault(str(np.float32(level)), positions[level])
         return positions
 
-    def values(self, chunk: Chunk) -> Array:
+    def values(self, chunk: Rows) -> Array:
         """Numbers; or for a categorical, positions in `levels`, with -1 for any other label."""
         if self.categorical:
             return self.labels(chunk).recoded(self._positions)
         return evaluate(self.node, chunk)
+
+    def coded(self, values: Array, reduced: bool) -> Array:
+        """From its `values`, a row for each of its columns."""
+        if reduced and self.summed:
+            last = len(self.levels) - 1
+            return np.asarray(1.0 * (np.arange(last)[:, None] == values) - (values == last))
+        if self.levels:
+            return np.asarray(np.arange(int(reduced), len(self.levels))[:, None] == values)
+        return values[None] if values.ndim == 1 else values.T
 
     def names(self, reduced: bool) -> list[str]:
         if self.categorical:
@@ -152,21 +172,14 @@ class Encoding:
         for item in (item for term in self.terms for item in term.products):
             block = None
             for i, reduced in zip(item.factors, item.reduced, strict=True):
-                factor, part = self.factors[i], values[i][rows]
-                if reduced and factor.summed:
-                    last = len(factor.levels) - 1
-                    part = 1.0 * (np.arange(last)[:, None] == part) - (part == last)
-                elif factor.levels:
-                    part = np.arange(int(reduced), len(factor.levels))[:, None] == part
-                else:
-                    part = part[None] if part.ndim == 1 else part.T
-                block = part if block is None else _crossed(block, part)
+                part = self.factors[i].coded(values[i][rows], reduced)
+                block = part if block is None else crossed(block, part)
             assert block is not None
             out[at : (at := at + len(block))] = block
         return out.T
 
 
-def _crossed(first: Array, second: Array) -> Array:
+def crossed(first: Array, second: Array) -> Array:
     with np.errstate(over="ignore", invalid="ignore"):
         return (second[:, None] * first).reshape(-1, first.shape[1])
 

@@ -65,7 +65,7 @@ def arity(op: str) -> int:
 
 
 # These jump, so they see a float32 as the decimal that it stands for: 0.1 is not above 0.1.
-_STEPS = ("<", "<=", ">", ">=", "==", "!=", "%", "//", "sign", "floor", "ceil", "round")
+STEPS = ("<", "<=", ">", ">=", "==", "!=", "%", "//", "sign", "floor", "ceil", "round")
 
 
 def evaluate(node: Node, values: Any, as_typed: bool = False) -> Any:
@@ -79,7 +79,7 @@ def evaluate(node: Node, values: Any, as_typed: bool = False) -> Any:
     if node.op == "is":
         labels = values.labels(node.args[0].text)
         return np.where(labels.codes < 0, np.nan, labels.recoded({node.text: 0}) == 0)
-    args = [evaluate(arg, values, as_typed or node.op in _STEPS) for arg in node.args]
+    args = [evaluate(arg, values, as_typed or node.op in STEPS) for arg in node.args]
     with np.errstate(all="ignore"):
         if node.op in TRANSFORMS and len(args) == 1:
             return TRANSFORMS[node.op].apply(args[0], node.numbers, node.learned)

@@ -65,6 +65,8 @@ def _sampled(values: Array, keys: Array) -> tuple[Array, Array]:
 class Transform:
     learn: Callable[[Summary, Numbers], Numbers]
     apply: Callable[[Array, Numbers, Numbers], Array]
+    # The derivative of its result, given its argument and that argument's derivative.
+    slope: Callable[[Array, Array, Numbers, Numbers], Array]
 
 
 def _learn_scale(summary: Summary, settings: Numbers) -> Numbers:
@@ -88,6 +90,17 @@ def _chebyshev(x: Array, settings: Numbers, learned: Numbers) -> Array:
     return np.polynomial.chebyshev.chebvander(unit, int(settings[0]))[:, 1:]
 
 
+def _chebyshev_slope(x: Array, dx: Array, settings: Numbers, learned: Numbers) -> Array:
+    (low, high), series = learned, np.polynomial.chebyshev
+    slopes = series.chebder(np.eye(int(settings[0]) + 1)[:, 1:], scl=2 / (high - low))
+    return (series.chebval(((x - low) - (high - x)) / (high - low), slopes) * dx).T
+
+
+def _powers_slope(x: Array, dx: Array, settings: Numbers, learned: Numbers) -> Array:
+    powers = np.arange(1, settings[0] + 1)
+    return powers * x[:, None] ** (powers - 1) * dx[:, None]
+
+
 def _learn_orthonormal(summary: Summary, settings: Numbers) -> Numbers:
     """Gram-Schmidt on Chebyshev polynomials gives R's `poly`, without forming raw powers."""
     try:
@@ -100,6 +113,11 @@ def _learn_orthonormal(summary: Summary, settings: Numbers) -> Numbers:
 def _orthonormal(x: Array, settings: Numbers, learned: Numbers) -> Array:
     width = x.shape[1]
     return (x - learned[:width]) @ np.reshape(learned[width:], (width, width))
+
+
+def _orthonormal_slope(x: Array, dx: Array, settings: Numbers, learned: Numbers) -> Array:
+    width = x.shape[1]
+    return dx @ np.reshape(learned[width:], (width, width))
 
 
 def _learn_knots(summary: Summary, settings: Numbers, repeats: int | None = None) -> Numbers:
@@ -123,33 +141,51 @@ def _b_splines(degree: int, knots: Numbers) -> Callable[..., Array]:
     return BSpline(padded, np.eye(len(padded) - degree - 1)[:, 1:], degree)
 
 
-def _straight_outside(spline: Callable[..., Array], x: Array, knots: Numbers) -> Array:
+def _straight_outside(spline: Callable[..., Array], x: Array, knots: Numbers, order: int) -> Array:
     inside = np.clip(x, knots[0], knots[-1])
+    if order:
+        return spline(inside, 1)
     return spline(inside) + (x - inside)[:, None] * spline(inside, 1)
 
 
-def _natural(x: Array, settings: Numbers, knots: Numbers) -> Array:
+def _basic(x: Array, settings: Numbers, knots: Numbers, order: int = 0) -> Array:
+    return _b_splines(int(settings[0]), knots)(x, order)
+
+
+def _natural(x: Array, settings: Numbers, knots: Numbers, order: int = 0) -> Array:
     """R's `ns`: the cubic B-splines with no curvature at the ends."""
     spline = _b_splines(3, knots)
     free = np.linalg.qr(spline([knots[0], knots[-1]], 2).T, mode="complete")[0][:, 2:]
-    return _straight_outside(spline, x, knots) @ free
+    return _straight_outside(spline, x, knots, order) @ free
 
 
-def _cardinal(x: Array, settings: Numbers, knots: Numbers) -> Array:
+def _cardinal(x: Array, settings: Numbers, knots: Numbers, order: int = 0) -> Array:
     """`cr`: natural cubic splines, each 1 at its own knot and 0 at the others."""
     from scipy.interpolate import CubicSpline
 
-    return _straight_outside(CubicSpline(knots, np.eye(len(knots)), bc_type="natural"), x, knots)
+    spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+    return _straight_outside(spline, x, knots, order)
+
+
+def _spline(learn: Callable[[Summary, Numbers], Numbers], basis: Callable[..., Array]) -> Transform:
+    """`basis` takes the order of a derivative, 0 or 1."""
+    return Transform(learn, basis, lambda x, dx, s, knots: basis(x, s, knots, 1) * dx[:, None])
 
 
 TRANSFORMS = {
-    "scale": Transform(_learn_scale, lambda x, _, learned: (x - learned[0]) / learned[1]),
-    "powers": Transform(lambda *_: (1.0,), lambda x, s, _: x[:, None] ** np.arange(1, s[0] + 1)),
-    "chebyshev": Transform(_learn_range, _chebyshev),
-    "orthonormal": Transform(_learn_orthonormal, _orthonormal),
-    "bs": Transform(_learn_knots, lambda x, s, knots: _b_splines(int(s[0]), knots)(x)),
-    "ns": Transform(_learn_knots, _natural),
-    "cr": Transform(partial(_learn_knots, repeats=1), _cardinal),
+    "scale": Transform(
+        _learn_scale,
+        lambda x, _, learned: (x - learned[0]) / learned[1],
+        lambda x, dx, _, learned: dx / learned[1],
+    ),
+    "powers": Transform(
+        lambda *_: (1.0,), lambda x, s, _: x[:, None] ** np.arange(1, s[0] + 1), _powers_slope
+    ),
+    "chebyshev": Transform(_learn_range, _chebyshev, _chebyshev_slope),
+    "orthonormal": Transform(_learn_orthonormal, _orthonormal, _orthonormal_slope),
+    "bs": _spline(_learn_knots, _basic),
+    "ns": _spline(_learn_knots, _natural),
+    "cr": _spline(partial(_learn_knots, repeats=1), _cardinal),
 }
 
 

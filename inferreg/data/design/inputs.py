@@ -1,0 +1,81 @@
+"""The model's input columns before encoding, in a form that its factors can be evaluated on."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.arrays import Array
+from inferreg.data.cells.raw import label_of
+from inferreg.data.design.screening import Screen
+from inferreg.data.formula.encoding import Encoding, Input
+from inferreg.data.sources.source import Chunk, Labels, Source, date_label
+
+
+def level_name(item: Input, value: Any) -> str:
+    """The label that a value of this input has as a level."""
+    if item.kind == "text":
+        return str(value)
+    if item.kind == "date":
+        return date_label(value, item.zone)
+    return str(bool(value)) if item.kind == "boolean" else label_of(value)
+
+
+@dataclass(frozen=True)
+class InputRows:
+    """Text is held as labels, and everything else as numbers. No value is missing."""
+
+    items: Mapping[str, Input]
+    values: Mapping[str, Array]
+    size: int
+
+    def numbers(self, name: str) -> Array:
+        return np.asarray(self.values[name], np.float64)
+
+    def decimals(self, name: str) -> Array:
+        return self.numbers(name)
+
+    def labels(self, name: str) -> Labels:
+        return Labels.of(self.values[name], partial(level_name, self.items[name]))
+
+    def with_all(self, fixed: Mapping[str, Any]) -> "InputRows":
+        """The same rows, with each of these columns set to one value."""
+        filled = {name: np.repeat(np.array([value]), self.size) for name, value in fixed.items()}
+        return replace(self, values={**self.values, **filled})
+
+
+def _values(items: Sequence[Input], rows: Array, chunk: Chunk) -> dict[str, Array]:
+    return {
+        i.name: (chunk.labels(i.name).text() if i.kind == "text" else chunk.decimals(i.name))[rows]
+        for i in items
+    }
+
+
+def _frame_at(encoding: Encoding, rows: Array, chunk: Chunk) -> pd.DataFrame:
+    local = rows[(rows >= chunk.offset) & (rows < chunk.offset + chunk.size)] - chunk.offset
+    return pd.DataFrame(_values(encoding.inputs, local, chunk), index=local + chunk.offset)
+
+
+def input_rows(source: Source, encoding: Encoding, rows: Array) -> pd.DataFrame:
+    """At the given positions in the source."""
+    parts = np.unique(np.searchsorted(np.cumsum(source.sizes), rows, side="right")).tolist()
+    return pd.concat(source.map(partial(_frame_at, encoding, rows), only=parts or [0]))
+
+
+def _on_part(
+    screen: Screen, items: Sequence[Input], task: Callable[[InputRows], Any], chunk: Chunk
+) -> list[Any]:
+    kept = np.flatnonzero(screen.keep(chunk))
+    rows = InputRows({item.name: item for item in items}, _values(items, kept, chunk), len(kept))
+    return [task(rows)] if len(kept) else []
+
+
+def map_inputs(
+    source: Source, screen: Screen, items: Sequence[Input], task: Callable[[InputRows], Any]
+) -> Iterator[Any]:
+    """A task on these inputs, over each part's usable rows."""
+    for results in source.map(partial(_on_part, screen, items, task)):
+        yield from results

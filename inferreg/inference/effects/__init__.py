@@ -1,0 +1,1 @@
+"""Adjusted means, their contrasts, and average slopes: linear functions of the coefficients."""

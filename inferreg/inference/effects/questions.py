@@ -1,0 +1,143 @@
+"""`means`, `contrasts` and `slopes`: from what the user asked to a table of estimates."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.arrays import Array
+from inferreg.data.formula.derivatives import has_jumps, has_slope
+from inferreg.errors import InferregError
+from inferreg.formatting import count, listing, quoted
+from inferreg.inference.effects.averaging import Averages
+from inferreg.inference.effects.functions import Functions
+from inferreg.inference.effects.grids import Grid, position_of
+from inferreg.inference.effects.tukey import tukey_critical, tukey_p
+from inferreg.inference.regression import Regression
+from inferreg.inference.tables import critical_value
+from inferreg.notes import Note, remark
+from inferreg.options.checks import choice
+from inferreg.options.remedies import Remedy
+
+Answer = tuple[pd.DataFrame, list[Note]]
+_MOST_CONTRASTS = 20_000
+
+
+def _tukey(table: pd.DataFrame, k: int, level: float) -> tuple[Array, Array]:
+    critical = [tukey_critical(level, k, df) for df in table["df"]]
+    return tukey_p(table["statistic"].to_numpy(), k, table["df"].to_numpy()), np.array(critical)
+
+
+def _bonferroni(table: pd.DataFrame, tests: int, level: float) -> tuple[Array, Array]:
+    critical = critical_value(1 - (1 - level) / tests, table["df"].to_numpy())
+    return np.minimum(table["p_value"].to_numpy() * tests, 1), critical
+
+
+def _adjusted(table: pd.DataFrame, pairs: Array, adjust: str, level: float) -> pd.DataFrame:
+    """The family is those of these pairs that can be estimated."""
+    known = pairs[table["estimate"].notna().to_numpy()]
+    if adjust == "none" or len(known) < 2:
+        return table
+    if adjust == "tukey":
+        p_value, critical = _tukey(table, len(np.unique(known)), level)
+    else:
+        p_value, critical = _bonferroni(table, len(known), level)
+    estimate, margin = table["estimate"], critical * table["std_error"]
+    return table.assign(p_value=p_value, conf_low=estimate - margin, conf_high=estimate + margin)
+
+
+@dataclass(frozen=True)
+class Questions:
+    regression: Regression
+    averages: Averages
+    level: float
+    adds_offset: bool = True  # a report is about the response less any offset
+
+    def _functions(self, rows: Array, is_mean: bool) -> Functions:
+        found = Functions.of(self.regression.fit, rows[:, :-1], is_mean)
+        return replace(found, values=found.values + rows[:, -1]) if self.adds_offset else found
+
+    def _table(self, labels: Sequence[str], functions: Functions) -> pd.DataFrame:
+        known = functions.estimable
+        names, found = np.array(labels)[known].tolist(), functions[known]
+        table = self.regression.contrast_table(names, found.values, found.t, self.level)
+        table = table.set_axis(np.flatnonzero(known)).reindex(range(len(labels)))
+        return table.set_axis(pd.Index(labels, name="term", dtype="str"))
+
+    def _answer(self, table: pd.DataFrame, grid: Grid, what: str) -> Answer:
+        notes, lost = list(grid.notes), table["estimate"].isna()
+        if lost.any():
+            message = (
+                f"The data cannot estimate the {what} {quoted(table.index[lost], 4)}, shown as "
+                "NaN. That needs a combination of values that no row has, or one at which a term "
+                f"is undefined. Use {Remedy('by')} to keep to those that occur, or simplify the "
+                "formula."
+            )
+            notes.append(remark("not_estimable", message))
+        if self.regression.fit.rss and (blind := table["std_error"].isna() & ~lost).any():
+            message = (
+                f"There is no {self.regression.covariance.kind} standard error (NaN) for "
+                f"{quoted(table.index[blind], 4)}. Merge rare levels, or use classical errors."
+            )
+            notes.append(remark("interval_undefined", message))
+        return table, notes
+
+    def means(self, column: str, by: Any = None, at: Any = None) -> Answer:
+        grid = Grid.asked(self.averages.inputs, column, by, at)
+        means = self._functions(self.averages.rows(grid.settings), is_mean=True)
+        return self._answer(self._table(grid.within_groups(grid.labels), means), grid, "mean for")
+
+    def contrasts(
+        self, column: str, by: Any = None, at: Any = None, against: Any = None, adjust: Any = None
+    ) -> Answer:
+        inputs = self.averages.inputs
+        grid = Grid.asked(inputs, column, by, at)
+        if against is not None:
+            grid, base = position_of(inputs, grid, against)
+        k, labels = len(grid.labels), grid.labels
+        if k < 2:
+            raise InferregError(f"A contrast needs two values of '{grid.column}', not {k}.")
+        if against is not None:
+            pairs = np.array([(base, j) for j in range(k) if j != base])
+        elif k * (k - 1) // 2 * grid.groups <= _MOST_CONTRASTS:
+            pairs = np.column_stack(np.triu_indices(k, 1))
+        else:
+            raise InferregError(
+                f"All pairs of {count(k, 'level')} make more than {_MOST_CONTRASTS:,} contrasts. "
+                f"Choose levels with {Remedy('at')}, or compare each with one: {Remedy('against')}."
+            )
+        usual = "tukey" if against is None else "bonferroni"
+        adjust = choice("adjust", adjust or usual, ("tukey", "bonferroni", "none"))
+        rows = self.averages.rows(grid.settings)
+        # Against a common row, a large mean costs the differences no digits.
+        usable = rows[np.isfinite(rows).all(axis=1)]
+        changes = self._functions(rows - (usable[0] if len(usable) else 0), is_mean=False)
+        names = grid.within_groups([f"{labels[j]} - {labels[i]}" for i, j in pairs])
+        tables = []
+        for group, own in enumerate(np.reshape(names, (grid.groups, -1))):
+            earlier, later = (changes[group * k + side] for side in pairs.T)
+            table = self._table(own.tolist(), later - earlier)
+            tables.append(_adjusted(table, pairs, adjust, self.level))
+        return self._answer(pd.concat(tables), grid, "contrast")
+
+    def slopes(self, column: str, by: Any = None, at: Mapping[str, Any] | None = None) -> Answer:
+        inputs = self.averages.inputs
+        grid = Grid.for_slope(inputs, column, by, at)
+        name, factors = grid.column, inputs.factors[grid.column]
+        if not any(has_slope(factor.node, name) for factor in factors):
+            raise InferregError(
+                f"'{name}' enters the model as labels or steps, so it has no slope. Use contrasts."
+            )
+        slopes = self._functions(self.averages.slopes(name, grid.settings), is_mean=False)
+        table, notes = self._answer(
+            self._table(grid.within_groups(grid.labels), slopes), grid, "slope of"
+        )
+        if jumping := [factor.label for factor in factors if has_jumps(factor.node, name)]:
+            message = (
+                f"The slope of '{name}' leaves out the jumps that {listing(jumping)} makes. For "
+                f"those, use contrasts with {Remedy('at')}."
+            )
+            notes.append(remark("slope_ignores_steps", message))
+        return table, notes
