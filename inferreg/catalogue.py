@@ -16,6 +16,8 @@ _CAUTIONS = {
     "arithmetic_between_terms": "What looks like arithmetic is fitted as something else.",
     "likely_missing_code": "A repeated value such as -99 is fitted as data.",
     "partly_labelled": "Only some values have labels. If just a scale's ends, an info.",
+    "number_codes": "Numbers that look like codes or identifiers are fitted as a slope.",
+    "stored_term": "A column is the square or the product of others.",
     "absent_label": "The formula tests for a label that no row has.",
     "typed_date": "A date in the formula may not mean what was intended.",
     "thousands_assumed": "A comma that could be a decimal mark is read as thousands.",
@@ -26,6 +28,8 @@ _CAUTIONS = {
     "partition_columns": "A value in the names of subfolders is not read as a column.",
     "option_unused": "No fitted model uses an option. If it would change no figure, an info.",
     "rests_on_one_row": "An association is no longer clear without one row.",
+    "model_predicts_worse": "Saved results predict with a model that the comparison found worse.",
+    "nonlinearity": "The model misses a curve.",
     "many_missing": "A tenth of the rows or more are left out for missing values.",
     "undefined_transform": "Rows are left out where a transform has no finite value.",
     "similar_labels": "Labels that differ only in form are fitted as different levels.",
@@ -40,7 +44,7 @@ _CAUTIONS = {
     "normal_interval_short": "Normal intervals are too narrow. Where t intervals lead, an info.",
     "influential_rows": "A few rows move the fit.",
     "unequal_variance": "The noise is larger for some rows than for others.",
-    "nonlinearity": "The model misses a curve.",
+    "collinearity": "Terms overlap so much that they cannot be told apart.",
     "empty_cell": "No row has some combination of an interaction's levels.",
     "aliased": "A redundant column is left out of the fit.",
     "totals_row": "A row that summarises other rows is left out.",
@@ -107,8 +111,10 @@ _INFOS = {
     "size_at_edge": "The chosen subset has the largest size searched.",
     "selection_not_unique": "Other terms could stand in for those that the lasso kept.",
     "conformal_given_folds": "The conformal guarantee needs folds drawn at random.",
-    "no_clear_winner": "Several models predict about equally well.",
-    "rests_on_covariance": "An association depends on the choice of standard errors.",
+    "no_clear_winner": "No model is shown to predict better than all the others.",
+    "rows_blow_up_model": "A few rows make most of a model's held-out error.",
+    "focus_penalized": "A term of interest is shrunk with the rest.",
+    "rests_on_covariance": "Classical and robust errors disagree on whether a finding is clear.",
     "audit_limits": "What the coverage audit left out.",
     "step_skipped": "The data does not support a step of the analysis.",
     "table_legend": "On the command line, the target or assumptions of a table.",
@@ -116,6 +122,10 @@ _INFOS = {
 
 # The summary says that its intervals may be too narrow.
 NARROW_INTERVALS = {"serial_correlation", "few_clusters", "few_effective_clusters", "too_few_lags"}
+# They do not touch findings that come from least squares, so a report then lists them last.
+NOT_OF_LEAST_SQUARES = {"not_optimal", "ridge_ill_conditioned"}
+# If every term of interest could be tested, they are about controls, and stay off the first screen.
+UNTESTABLE_TERMS = {"term_within_cluster", "leverage_one", "no_test"}
 # A comparison repeats them from its fits.
 DOUBTFUL_FIT = {"not_optimal", "lambda_out_of_reach", "subset_not_proven", "constant_response"}
 # The report shows them beside the tuning charts.

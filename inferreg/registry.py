@@ -20,6 +20,7 @@ class ModelEntry:
     selects: bool = False  # whether it drops terms
     article: str = ""  # before its title, in a sentence
     leaves_one_out: bool = False
+    effort: int = 9  # to explain and defend; among tied models, the least is recommended
     by_default: Callable[[int], bool] = bool  # on a design with this many columns
 
 
@@ -35,29 +36,31 @@ _PATH_TABLES = ("path", "cv", "debiased", "polyhedral", "split", "seeds", "trans
 MODELS = {
     MLE: ModelEntry(
         "inferreg.models.linear:MaximumLikelihood", "maximum likelihood", "#0072b2",
-        _LINEAR_OPTIONS, _LINEAR_TABLES, by_default=lambda width: False,
+        _LINEAR_OPTIONS, _LINEAR_TABLES, effort=1, by_default=lambda width: False,
     ),
     OLS: ModelEntry(
         "inferreg.models.linear:LeastSquaresModel", "least squares", "#0072b2",
-        _LINEAR_OPTIONS, _LINEAR_TABLES, by_default=lambda width: True,
+        _LINEAR_OPTIONS, _LINEAR_TABLES, effort=1, by_default=lambda width: True,
     ),
     "ridge": ModelEntry(
         "inferreg.models.penalized:RidgeModel", "ridge", "#009e73",
         (*_PATH_OPTIONS, "solver"), (*_PATH_TABLES, "bias_variance", "trace"), leaves_one_out=True,
+        effort=3,
     ),
     "lasso": ModelEntry(
         "inferreg.models.penalized:LassoModel", "lasso", "#d55e00",
         (*_PATH_OPTIONS, "relax"), (*_PATH_TABLES, "stability"), selects=True, article="the ",
+        effort=2,
     ),
     "elastic_net": ModelEntry(
         "inferreg.models.penalized:ElasticNetModel", "elastic net", "#cc79a7",
         (*_PATH_OPTIONS, "relax", "l1_ratio"), (*_PATH_TABLES, "stability"),
-        selects=True, article="the ",
+        selects=True, article="the ", effort=4,
     ),
     "best_subset": ModelEntry(
         "inferreg.models.subset:SubsetModel", "best subset", "#e69f00",
         ("max_size", "lam", "folds", "rule", "unpenalized", "time_limit"), ("by_size",),
-        selects=True, by_default=lambda width: 0 < width <= 15,
+        selects=True, effort=5, by_default=lambda width: 0 < width <= 15,
     ),
 }  # fmt: skip
 TABLES = list(dict.fromkeys(table for entry in MODELS.values() for table in entry.tables))

@@ -145,7 +145,7 @@ def test_the_saved_format_is_made_of_its_own_records():
     found = set()
     records(Results)
     homes = {kind.__module__ for kind in found}
-    assert homes == {"inferreg.results.records", "inferreg.results.predictive"}
+    assert homes == {f"inferreg.results.{name}" for name in ("records", "predictive", "statements")}
 
 
 def test_a_step_takes_only_what_earlier_steps_gave():

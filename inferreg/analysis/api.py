@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from inferreg.analysis.saved import load_results, model_name, saved_predictor
+from inferreg.data.formula.encoding import INTERCEPT
 from inferreg.errors import InferregError
 from inferreg.fits.base import Fit, interval_table, model_of
 from inferreg.notes import Note, warn
@@ -45,6 +46,31 @@ class Analysis:
     def checks(self) -> pd.DataFrame:
         """The cross-check: a `status` and a `difference` for each model and quantity."""
         return pd.DataFrame(map(vars, self._results.checks))
+
+    @property
+    def findings(self) -> pd.DataFrame:
+        """A row for each statement weighed, in the report's order.
+
+        `columns` is a tuple of the data's columns. `estimate`, `conf_low` and `conf_high` are on
+        the scale of the formula's left side, and NaN for a test that no one figure sums up.
+        `claimed` says whether the report asserts the `sentence`.
+        """
+        from inferreg.report.sentences import sentence
+
+        found = self._results.findings
+        with damage_in(self._loaded_from):
+            said = [str(sentence(self._results, finding)) for finding in found]
+        figures = [(f.estimate, f.low, f.high) for f in found]
+        table = pd.DataFrame(figures, columns=["estimate", "conf_low", "conf_high"], dtype=float)
+        table.insert(0, "columns", pd.Series([tuple(f.columns) for f in found], dtype=object))
+        claimed = np.array([f.status == "found" for f in found], dtype=bool)
+        return table.assign(claimed=claimed, sentence=pd.Series(said, dtype=object))
+
+    @property
+    def recommended(self) -> str | None:
+        """The model to predict with, which may be "mean"; None if none could be compared."""
+        comparison = self._results.comparison
+        return comparison.recommended if comparison else None
 
     def table(self, model: str | None = None) -> pd.DataFrame:
         """A model's table of estimates: by default the MLE's, or else the best model's."""
@@ -96,7 +122,10 @@ class Analysis:
     def predict(
         self, new: Any, model: str | None = None, *, read: Mapping[str, Any] | None = None
     ) -> pd.Series:
-        """Predict each row of `new`, by the MLE or, where there is none, by the best model."""
+        """Predict each row of `new`, by the MLE or, where there is none, by the best model.
+
+        If the comparison found that model worse than another, a caution says so.
+        """
         with damage_in(self._loaded_from):
             table, notes = saved_predictor(self._results, model).table(new, None, read=read)
         warn(notes)
@@ -135,6 +164,8 @@ def analyze(
     *,
     X: Any = None,
     y: Any = None,
+    focus: str | Sequence[str] | None = None,
+    labels: Mapping[str, str] | None = None,
     intercept: bool = True,
     weights: Any = None,
     cluster: Any = None,
@@ -158,7 +189,7 @@ def analyze(
     repeats: int | None = None,
     noise: str = "gaussian",
     level: float = 0.95,
-    intervals: str = "normal",
+    intervals: str | None = None,
     title: str | None = None,
     sections: str | Sequence[str] | None = None,
     seed: int = 0,
@@ -184,12 +215,14 @@ def analyze(
     from inferreg.analysis.steps import run_analysis
 
     request = Request(formula, data, X, y, intercept, weights, cluster, read)
+    if focus is not None and isinstance(unpenalized, list | tuple) and not unpenalized:
+        unpenalized = INTERCEPT  # which says that the focus is to be penalised too
     settings = checked(
         cov=cov, lags=lags, solver=solver, models=models, lam=lam, lambdas=lambdas,
         l1_ratio=l1_ratio, folds=folds, rule=rule, standardize=standardize, unpenalized=unpenalized,
         relax=relax, max_size=max_size, test=test, hypothesis=hypothesis, derive=derive,
         against=against, repeats=repeats, noise=noise, level=level, intervals=intervals,
-        title=title, sections=sections, seed=seed,
+        title=title, sections=sections, seed=seed, focus=focus, labels=labels,
     )  # fmt: skip
     results = run_analysis(request, settings)
     warn(live_notes(results.notes))

@@ -14,6 +14,7 @@ def _is_path(value: Any) -> bool:
 
 
 def _simple(value: Any) -> bool:
+    value = list(value.values()) if isinstance(value, dict) else value
     items = value if isinstance(value, list | tuple) and len(value) <= 200 else [value]
     return all(isinstance(item, str | int | float | ForwardFolds | os.PathLike) for item in items)
 

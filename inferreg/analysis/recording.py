@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from inferreg.analysis.contrasts import LOGS, Inputs
 from inferreg.analysis.conversion import saved_geometry
 from inferreg.arrays import Array
+from inferreg.data.cells.zones import on_the_clock
 from inferreg.data.design.blocks import Block
 from inferreg.inference import expressions, hypotheses
 from inferreg.inference.diagnostics.influence import row_table, variance_inflation
-from inferreg.inference.diagnostics.verdicts import diagnose
+from inferreg.inference.diagnostics.verdicts import Diagnostic
+from inferreg.inference.effects.columns import Inputs
 from inferreg.inference.likelihood import normal_coverage
 from inferreg.inference.prediction.predictor import Geometry
 from inferreg.inference.tables import with_adjusted_p
@@ -22,6 +23,7 @@ from inferreg.notes import Note
 from inferreg.options.declared import Settings
 from inferreg.results import records as r
 from inferreg.results.building import rows_of, saved_notes
+from inferreg.results.statements import Estimate
 from inferreg.studies.audit.coverage import Audit
 
 PLOTTED_ROWS = 2_000
@@ -32,11 +34,23 @@ def _block_digest(block: Block) -> bytes:
     return hashlib.sha256(np.column_stack([block.x, block.y, block.weights]).tobytes("C")).digest()
 
 
-def data_record(resampling: Resampling, inputs: Inputs, deviations: Array) -> r.Data:
-    design = resampling.design
+def _variable(inputs: Inputs, name: str) -> r.Variable:
+    """Its typical value is the commonest label, or a median that is one of the values."""
+    item, values, factor = inputs.item(name), inputs.sample.values[name], inputs.labelled(name)
+    if not inputs.is_categorical(name):
+        low, high = (on_the_clock(days, item.zone) for days in (item.low, item.high))
+        typical = inputs.show(name, np.sort(values)[len(values) // 2])
+        return r.Variable(name, item.kind, typical, low, high)
+    levels = factor.levels if factor else [inputs.show(name, v) for v in sorted(set(values))]
+    reference = "" if factor and factor.summed else levels[0]
+    typical = inputs.show(name, pd.Series(values).mode()[0])
+    return r.Variable(name, "categorical", typical, levels=len(levels), reference=reference)
+
+
+def data_record(resampling: Resampling, deviations: Array, labels: dict[str, str]) -> r.Data:
+    design, inputs = resampling.design, resampling.inputs
     origin, response = design.origin, design.encoding.response.node
-    sample, listed = design.working_sample(resampling.seed)[0], inputs.predictors
-    logged = response.op in LOGS and response.args[0].op == "column"
+    sample, listed = design.working_sample(resampling.seed)[0], list(inputs.factors)
     digest = (
         origin.digest()
         if origin.digest
@@ -52,16 +66,18 @@ def data_record(resampling: Resampling, inputs: Inputs, deviations: Array) -> r.
         hashed="file" if origin.digest else "values",
         weights=design.weights,
         clusters=[way.name for way in design.clusters],
-        variables=[inputs.variable(name) for name in listed[:_LISTED_VARIABLES]],
+        variables=[_variable(inputs, name) for name in listed[:_LISTED_VARIABLES]],
         deviations=deviations,
         response_median=float(np.median(sample.y)),
-        logged=r.Logged(response.args[0].text, LOGS[response.op]) if logged else None,
+        logged=r.Logged(response.args[0].text, response.log_base) if response.log_base else None,
         notes=saved_notes(design.notes),
-        labels=dict(origin.titles),
+        labels=labels,
     )
 
 
-def linear_record(fit: LeastSquaresModel, settings: Settings) -> tuple[r.Linear, list[Note]]:
+def linear_record(
+    fit: LeastSquaresModel, verdicts: list[Diagnostic], settings: Settings
+) -> tuple[r.Linear, list[Note]]:
     regression, least, overall, level = (
         fit.regression,
         fit.regression.fit,
@@ -85,12 +101,12 @@ def linear_record(fit: LeastSquaresModel, settings: Settings) -> tuple[r.Linear,
             "overall", overall.df_num, overall.statistic, overall.df_den, overall.p_value
         ),
         anova=rows_of(r.TermTest, anova.assign(vif=variance_inflation(regression))),
-        requested=[row for table, _ in asked for row in rows_of(r.Estimate, table)],
+        requested=[row for table, _ in asked for row in rows_of(Estimate, table)],
         geometry=saved_geometry(Geometry.of(regression)),
     )
     if not least.rss:
         return linear, notes
-    view, verdicts = fit.sensitivity, diagnose(regression, fit.residual_tests)
+    view = fit.sensitivity
     linear = replace(
         linear,
         diagnostics=rows_of(r.Diagnostic, pd.DataFrame(map(vars, verdicts)).set_index("code")),

@@ -10,10 +10,13 @@ from inferreg.analysis.conversion import live_conformal, live_encoding, live_geo
 from inferreg.data.formula.expression import Node
 from inferreg.data.formula.transforms import TRANSFORMS
 from inferreg.errors import InferregError
+from inferreg.formatting import figure
 from inferreg.inference.prediction.conformal import Conformal
 from inferreg.inference.prediction.predictor import Predictor
+from inferreg.notes import Note, remark
 from inferreg.options.checks import choice
-from inferreg.registry import MLE, OLS
+from inferreg.options.remedies import Remedy
+from inferreg.registry import MEAN, MLE, OLS
 from inferreg.results.consistency import check_agreement, require
 from inferreg.results.output import PathLike
 from inferreg.results.records import Results
@@ -55,8 +58,26 @@ def model_name(results: Results, model: str | None) -> str:
     """By default the MLE; where that does not exist, the model that predicts best."""
     if model is not None:
         return choice("model", model, results.models)
-    tied = results.comparison.tied if results.comparison else []
-    return next(name for name in (MLE, *tied, *results.models) if name in results.models)
+    scores = sorted(results.comparison.scores if results.comparison else [], key=lambda s: s.rmse)
+    close = [s.model for s in scores if s.verdict != "worse"]
+    if results.comparison:
+        close = [*results.comparison.tied, *close]
+    return next(name for name in (MLE, *close, *results.models) if name in results.models)
+
+
+def _if_worse(results: Results, name: str) -> tuple[Note, ...]:
+    """On the default model, where the comparison found that another predicts better."""
+    record, scored = results.comparison, OLS if name == MLE else name
+    if not record or not any(s.model == scored and s.verdict == "worse" for s in record.scores):
+        return ()
+    own, better = (figure(record.score(model).rmse, 3) for model in (scored, record.recommended))
+    message = f"These predictions are those of {name}, whose held-out error (RMSE) is {own}. "
+    if record.recommended == MEAN:
+        message += f"Guessing the mean does better, with {better}."
+    else:
+        remedy = Remedy("model", record.recommended)
+        message += f"That of {record.recommended} is {better}: to use it, pass {remedy}."
+    return (remark("model_predicts_worse", message),)
 
 
 def saved_predictor(results: Results, model: str | None) -> Predictor:
@@ -70,7 +91,8 @@ def saved_predictor(results: Results, model: str | None) -> Predictor:
             raise InferregError("These results have no conformal scores, which need 3 folds.")
         return live_conformal(saved.conformal)
 
-    predictor = Predictor(encoding, results.data.weights, coef, conformal)
+    notes = _if_worse(results, name) if model is None else ()
+    predictor = Predictor(encoding, results.data.weights, coef, conformal, notes=notes)
     if not results.linear or name not in (MLE, OLS):
         return predictor
     geometry = live_geometry(results.linear.geometry)

@@ -10,16 +10,20 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from inferreg import __version__
-from inferreg.analysis import effects, recording
+from inferreg.analysis import recording
 from inferreg.analysis.command import rerun_command
-from inferreg.analysis.contrasts import Inputs
 from inferreg.analysis.conversion import saved_conformal, saved_encoding
+from inferreg.analysis.findings.gathering import Found, from_debiased, from_least_squares, in_order
+from inferreg.analysis.findings.wide import prediction_point
+from inferreg.analysis.focus import Focus, display_names, focus_of
 from inferreg.analysis.holdout import held_out_predictions
+from inferreg.analysis.remedies import Trials, with_tried_remedies
 from inferreg.analysis.unused import unused_options
 from inferreg.arrays import Array
 from inferreg.crosscheck.checks import statsmodels_quietly
 from inferreg.errors import InferregError
-from inferreg.formatting import listing
+from inferreg.formatting import count, listing
+from inferreg.inference.diagnostics.verdicts import Diagnostic, diagnose
 from inferreg.inference.selection.debiased import is_exact
 from inferreg.models.base import Fitted, Resampling
 from inferreg.models.fitting import default_models, fit_model, fit_together
@@ -28,9 +32,11 @@ from inferreg.notes import Note, remark
 from inferreg.options.declared import Request, Settings
 from inferreg.options.remedies import Remedy
 from inferreg.progress import announce
-from inferreg.registry import MEAN, MLE, MODELS, OLS, SECTIONS
+from inferreg.registry import MEAN, MLE, MODELS, OLS, SECTIONS, models_taking
 from inferreg.results import records as r
 from inferreg.results.building import live_notes, saved_notes
+from inferreg.results.effects import effects_of
+from inferreg.results.statements import Finding
 from inferreg.results.storage import as_saved
 from inferreg.solvers.problem import Scaling
 from inferreg.studies.audit.coverage import affordable_repeats, run_audit
@@ -58,29 +64,60 @@ def _read(request: Request, asked: Settings) -> Noted[Resampling]:
     return resampling, design.notes
 
 
-def _settle(asked: Settings, resampling: Resampling) -> Noted[Settings]:
+def _find_focus(asked: Settings, resampling: Resampling) -> Noted[Focus]:
+    return focus_of(resampling.design.encoding, asked.focus), []
+
+
+def _name_columns(asked: Settings, resampling: Resampling) -> Noted[dict[str, str]]:
+    return display_names(resampling.design, asked.labels or {})
+
+
+def _settle(asked: Settings, resampling: Resampling, focus: Focus) -> Noted[Settings]:
     """The default models depend on the data. The MLE is made from least squares."""
     wanted = {OLS if name == MLE else name for name in asked.models or () if name != MEAN}
     if asked.models and not wanted:
         raise InferregError("A report needs a model besides the mean.")
-    names = tuple(n for n in MODELS if n in (wanted or default_models(resampling.design.width)))
-    return replace(asked.for_models(names), models=names), []
+    width, free = resampling.design.width, focus.unpenalized(resampling.design.encoding)
+    has_controls, is_chosen = len(free) < width, "unpenalized" in asked.given
+    usual = default_models(width if has_controls or is_chosen else 0)
+    names = tuple(name for name in MODELS if name in (wanted or usual))
+    settings = replace(asked.for_models(names), models=names)
+    if not (free and set(names) & set(models_taking("unpenalized"))):
+        return settings, []
+    if has_controls and not is_chosen:
+        return replace(settings, unpenalized=free), []
+    why = f"except as {Remedy('unpenalized')} says" if is_chosen else "since there is no other term"
+    return settings, [remark("focus_penalized", f"The penalised models shrink the focus, {why}.")]
 
 
 def _fit(resampling: Resampling, settings: Settings) -> Noted[Fits]:
-    fits, missing = fit_together(settings.models or (), resampling, settings)
-    given = listing(MODELS[name].title for name in fits)
-    notes = [replace(n, message=f"{n.message} This report gives {given}.") for n in missing]
+    design = resampling.design
+    fits, notes = fit_together(settings.models or (), resampling, settings)
+    message = (
+        f"There are too few rows for least squares: {design.n_obs:,}, for "
+        f"{count(design.width + design.encoding.intercept, 'coefficient')}, so the MLE does not "
+        f"exist. This report gives {listing(MODELS[name].title for name in fits)}."
+    )
+    notes = [replace(note, message=message) for note in notes]
     notes += [note for fit in fits.values() for note in fit.notes]
     notes += unused_options(settings, fits)
-    if OLS not in fits:
-        if settings.hypothesis or settings.derive or settings.against:
-            raise InferregError("hypothesis, derive and against need the least-squares fit.")
-        return fits, notes
-    mle = cast(LeastSquaresModel, fits[OLS]).as_mle()
-    for note in mle.regression.normal_notes(settings.level):
-        notes.append(note if settings.intervals == "normal" else replace(note, severity="info"))
-    return {MLE: mle, **fits}, notes
+    if OLS in fits:
+        return {MLE: cast(LeastSquaresModel, fits[OLS]).as_mle(), **fits}, notes
+    if settings.hypothesis or settings.derive or settings.against:
+        raise InferregError("hypothesis, derive and against need the least-squares fit.")
+    return fits, notes
+
+
+def _choose_intervals(ols: Ols, settings: Settings) -> Noted[str]:
+    """The MLE's lead, unless they fall short and the user has not asked for them."""
+    shortfall = ols.regression.normal_shortfall(settings.level) if ols else ""
+    if not shortfall:
+        return settings.intervals or "normal", []
+    if settings.intervals == "normal":
+        message = f"{shortfall} Use {Remedy('intervals', 't')}."
+        return "normal", [remark("normal_interval_short", message)]
+    note = remark("normal_interval_short", f"{shortfall} So t intervals and p-values lead here.")
+    return "t", [replace(note, severity="info")]
 
 
 def _least_squares(fits: Fits) -> Noted[Ols]:
@@ -99,11 +136,22 @@ def _cross_check(fits: Fits, settings: Settings) -> Noted[list[r.Check]]:
     return checks, [remark("cross_check_disagrees", message)] if failed else []
 
 
-def _examine(ols: Ols, request: Request, settings: Settings) -> Noted[r.Linear | None]:
+def _diagnose(
+    ols: Ols, associations: Found, request: Request, settings: Settings
+) -> Noted[list[Diagnostic]]:
+    if not (ols and ols.sigma):
+        return [], []
+    announce("Examining the residuals")
+    checks, trials = diagnose(ols.regression, ols.residual_tests), Trials.of(request, settings, ols)
+    return list(with_tried_remedies(checks, ols, trials, associations.codes)), []
+
+
+def _examine(
+    ols: Ols, diagnostics: list[Diagnostic], request: Request, settings: Settings
+) -> Noted[r.Linear | None]:
     if not ols:
         return None, []
-    announce("Examining the residuals")
-    linear, notes = recording.linear_record(ols, settings)
+    linear, notes = recording.linear_record(ols, diagnostics, settings)
     if settings.against is not None:
         rows = Resampling.of(replace(request, formula=settings.against), settings)
         smaller = cast(LeastSquaresModel, fit_model(OLS, rows, settings))
@@ -145,28 +193,41 @@ def _audit(
     return recording.audit_record(audit), audit.notes
 
 
-def _sample_inputs(resampling: Resampling) -> Noted[Inputs]:
-    design = resampling.design
-    assert design.origin.inputs
-    rows = design.working_sample(resampling.seed)[0].rows
-    return Inputs(design.encoding, design.origin.inputs(rows)), []
-
-
-def _find_effects(
-    inputs: Inputs,
+def _associate(
+    resampling: Resampling,
     ols: Ols,
-    linear: r.Linear | None,
     selection: r.AfterSelection | None,
+    focus: Focus,
     settings: Settings,
-) -> Noted[list[r.Effect]]:
+) -> Noted[Found]:
+    """From least squares wherever the rows support it, even if it was not asked for."""
     announce("Summarising the associations")
-    found = []
-    if ols and linear and ols.sigma:
-        problems = [item.code for item in linear.diagnostics if item.verdict == "problem"]
-        found = effects.linear_effects(inputs, ols, settings.level, "unequal_variance" in problems)
-    elif selection and not ols:
-        found = effects.debiased_effects(inputs, selection, settings.level)
-    return found, effects.effect_notes(found)
+    if not ols and selection and selection.exact:
+        ols = LeastSquaresModel.fit(OLS, resampling, Settings())
+    if ols:
+        return from_least_squares(ols, focus, settings.level) if ols.sigma else (Found(), [])
+    if not selection:
+        return Found(), []
+    return from_debiased(resampling.inputs, selection, focus, settings.level), []
+
+
+def _weigh_prediction(
+    associations: Found,
+    fits: Fits,
+    comparison: r.ComparisonRecord | None,
+    deviations: Array,
+    focus: Focus,
+    settings: Settings,
+) -> Noted[list[Finding]]:
+    """What a penalised model achieves is a finding, where the tests leave something to say."""
+    if focus.names or not comparison or comparison.recommended in (MEAN, OLS):
+        return associations.findings, []
+    leads = [point[0] for point in associations.points]
+    if any(lead.df and lead.status == "found" and lead.kind != "together" for lead in leads):
+        return associations.findings, []
+    fit, has_tests = fits[comparison.recommended], any(lead.df for lead in leads)
+    point = prediction_point(fit, comparison, deviations, settings.level, has_tests)
+    return in_order([point, *associations.points]), []
 
 
 def _measure_columns(resampling: Resampling) -> Noted[Array]:
@@ -187,12 +248,12 @@ def _record_models(fits: Fits, deviations: Array, settings: Settings) -> Noted[d
 
 
 def _predict_held_out(
-    fits: Fits, ols: Ols, inputs: Inputs, comparison: r.ComparisonRecord | None, settings: Settings
+    fits: Fits, ols: Ols, comparison: r.ComparisonRecord | None, settings: Settings
 ) -> Noted[r.Predictions | None]:
-    best = fits[(comparison and comparison.recommended) or next(iter(fits))]
+    best = fits[comparison.quoted if comparison else next(iter(fits))]
     if not settings.shows("predictions") or best.resampling.pieces.folds.size < 3:
         return None, []
-    if len(ols.held_out.block if ols else inputs.frame) < 20:
+    if (len(ols.held_out.block) if ols else best.resampling.inputs.sample.size) < 20:
         return None, []
     return held_out_predictions(best, ols, settings.level), []
 
@@ -211,17 +272,21 @@ class Step:
 
 STEPS = (
     Step("resampling", _read),
+    Step("focus", _find_focus),
+    Step("labels", _name_columns),
     Step("settings", _settle),
     Step("fits", _fit),
     Step("ols", _least_squares),
+    Step("intervals", _choose_intervals),
     Step("deviations", _measure_columns),
     Step("checks", _cross_check),
-    Step("linear", _examine),
     Step("comparison", _compare, "the comparison", demanded_by="test"),
     Step("selection", _debias, "intervals after selection"),
+    Step("associations", _associate),
+    Step("findings", _weigh_prediction),
+    Step("diagnostics", _diagnose),
+    Step("linear", _examine),
     Step("audit", _audit, "the coverage audit"),
-    Step("inputs", _sample_inputs),
-    Step("effects", _find_effects),
     Step("models", _record_models),
     Step("predictions", _predict_held_out),
 )
@@ -241,24 +306,25 @@ def run_analysis(request: Request, asked: Settings) -> r.Results:
             skipped[step.gives] = f"Skipped {step.optional}. {error}"
             found[step.gives], said = None, [remark("step_skipped", skipped[step.gives])]
         notes += said
-    resampling, inputs, effects_found = found["resampling"], found["inputs"], found["effects"]
+    resampling, associations, focus = found["resampling"], found["associations"], found["focus"]
     design, folds = resampling.design, resampling.pieces.folds.description
     versions = {"inferreg": __version__, "Python": platform.python_version()}
     versions |= {name: version(name) for name in ("numpy", "scipy", "pandas", "statsmodels")}
+    response = design.encoding.response.label
     results = r.Results(
         format_version=r.FORMAT_VERSION,
-        title=asked.title or f"Regression of {design.encoding.response.label}",
+        title=asked.title or f"Regression of {found['labels'].get(response, response)}",
         formula=design.origin.formula,
         level=asked.level,
-        intervals=asked.intervals,
+        intervals=found["intervals"],
         sections=[name for name in SECTIONS if asked.shows(name)],
-        data=recording.data_record(resampling, inputs, found["deviations"]),
+        data=recording.data_record(resampling, found["deviations"], found["labels"]),
         models=found["models"],
         checks=found["checks"],
         notes=saved_notes(notes),
         linear=found["linear"],
-        effects=effects_found,
-        curves=effects.effect_curves(inputs, found["ols"], effects_found, asked.level),
+        effects=effects_of(found["findings"]),
+        curves=associations.curves,
         comparison=found["comparison"],
         selection=found["selection"],
         predictions=found["predictions"],
@@ -266,5 +332,10 @@ def run_analysis(request: Request, asked: Settings) -> r.Results:
         provenance=r.Provenance(asked.seed, folds, versions, rerun_command(request, asked)),
         encoding=saved_encoding(design.encoding),
         skipped=skipped,
+        findings=found["findings"],
+        finding_errors=associations.errors,
+        answers=associations.answers,
+        focus=list(focus.names),
+        focus_terms=[design.encoding.names[j] for j in focus.design_columns(design.encoding)],
     )
     return as_saved(results)

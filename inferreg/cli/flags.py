@@ -18,6 +18,7 @@ from inferreg.options.declared import (
     Settings,
     checked,
 )
+from inferreg.options.remedies import flag_words
 
 EFFECTS = "Means, contrasts and slopes"
 _AT = "Values to set the column to, with commas between; or COLUMN=VALUES for another column."
@@ -42,7 +43,11 @@ def parameters(group: str) -> list[Parameter]:
     for name, option in _FLAGS.items():
         if option.group != group:
             continue
-        word, text, default = name.replace("_", "-"), option.help, DEFAULTS.get(name)
+        word, text, default = (
+            flag_words(name)[0].removeprefix("--"),
+            option.help,
+            DEFAULTS.get(name),
+        )
         if option.metavar == "LIST":
             text += " Put commas between."
         if default not in (None, ()) and option.kind is not bool:
@@ -75,6 +80,13 @@ def _numbers(name: str, texts: list[str]) -> list[float]:
         raise InferregError(f"--{flag} takes numbers with commas between, not {given!r}.") from None
 
 
+def _labels(texts: list[str]) -> dict[str, str]:
+    pairs = [text.partition("=") for text in texts]
+    if not all(column and label.strip() for column, _, label in pairs):
+        raise InferregError("--label takes COLUMN=TEXT, such as --label 'mass=Body mass (g)'.")
+    return {column: label for column, _, label in pairs}
+
+
 def keywords(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that were given, as the library takes them."""
     given = {name: value for name, value in flags.items() if value is not None and value != []}
@@ -89,6 +101,8 @@ def keywords(flags: dict[str, Any]) -> dict[str, Any]:
     for name in ("cluster", "l1_ratio"):
         if len(given.get(name, ())) == 1:
             given[name] = given[name][0]
+    if "labels" in given:
+        given["labels"] = _labels(given["labels"])
     if "response" in flags:
         given["formula"] = _formula(given.pop("response", None), given.get("formula"))
     return given

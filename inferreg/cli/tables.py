@@ -140,7 +140,9 @@ def comparison_text(format: str, options: dict[str, Any], notes: list[Note]) -> 
     result = compare(**options)
     notes += result.notes
     if format == "json":
-        verdict = {"best": result.best, "tied": result.tied}
+        verdict = {
+            name: getattr(result, name) for name in ("recommended", "best", "tied", "verdicts")
+        }
         return _json(verdict | {"scores": _records(result.table()), "notes": result.notes})
     if format == "text":
         return display_of(result).without_notes() + "\n"

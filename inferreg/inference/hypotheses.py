@@ -1,5 +1,6 @@
 """Joint tests of coefficients: Wald's, type II analysis of variance, and the likelihood ratio."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -66,7 +67,7 @@ def _constant(fit: LeastSquares, block: Block) -> Array:
     return np.sqrt(block.weights) @ Whitened.of(fit, block).u
 
 
-def overall_test(regression: Regression) -> Wald:
+def overall_contrasts(regression: Regression) -> Array:
     """Against the mean alone; or against zero, if the model does not span a constant."""
     fit = regression.fit
     t = np.eye(fit.rank)
@@ -75,7 +76,12 @@ def overall_test(regression: Regression) -> Wald:
     elif fit.spans_constant:
         constant = regression.design.total(partial(_constant, fit))
         t = np.linalg.qr(constant[:, None], mode="complete")[0][:, 1:].T
-    return wald(regression, t @ fit.effects, t)
+    return t
+
+
+def overall_test(regression: Regression) -> Wald:
+    t = overall_contrasts(regression)
+    return wald(regression, t @ regression.fit.effects, t)
 
 
 def term_columns(regression: Regression) -> list[Array]:
@@ -98,20 +104,35 @@ def _estimable(fit: LeastSquares, columns: Array) -> Array:
     return directions[np.count_nonzero(sizes > 1e-7) :]
 
 
-def _type_two(regression: Regression, own: range, higher: list[int]) -> tuple[float, Wald]:
-    """The sum of squares and the test of `own`, in the part uncorrelated with `higher`."""
-    fit, both = regression.fit, np.r_[higher, own].astype(int) + 1
+def _after_higher(
+    fit: LeastSquares, own: Sequence[int], higher: Sequence[int]
+) -> tuple[Array, Array, int]:
+    """Estimates and orthonormal contrasts: so many for `higher`, and then those of `own`."""
+    both = np.r_[higher, own].astype(int) + 1
     above, together = _estimable(fit, both[: len(higher)]), _estimable(fit, both)
     m, q = len(above), len(together) - len(above)
     if q <= 0:  # the other terms already give all that it could
-        return np.nan, Wald(np.nan, 0, regression.covariance.df, np.nan)
+        return np.zeros(0), np.zeros((0, fit.rank)), 0
     estimates, loadings = fit.coef[both], fit.loadings[both]
     if len(together) < len(both):
         above = np.pad(above, ((0, 0), (0, len(own))))
         beyond = np.linalg.svd(together - together @ above.T @ above, full_matrices=False)[2][:q]
         contrasts = np.r_[above, beyond] * np.where(fit.spreads[both] > 0, fit.spreads[both], 1)
         estimates, loadings = contrasts @ estimates, contrasts @ loadings
-    values, t = _orthonormal(estimates, loadings)
+    return *_orthonormal(estimates, loadings), m
+
+
+def type_two_contrasts(regression: Regression, own: Sequence[int], higher: Sequence[int]) -> Array:
+    """Of these columns of the design, in the part that is orthogonal to the `higher` ones."""
+    _, t, m = _after_higher(regression.fit, own, higher)
+    return t[m:]
+
+
+def _type_two(regression: Regression, own: range, higher: list[int]) -> tuple[float, Wald]:
+    """The sum of squares and the test of `own`, in the part uncorrelated with `higher`."""
+    values, t, m = _after_higher(regression.fit, own, higher)
+    if not (q := len(values) - m):
+        return np.nan, Wald(np.nan, 0, regression.covariance.df, np.nan)
     sum_sq, slopes = float(values[m:] @ values[m:]), np.zeros((q, m))
     if m and regression.covariance.meat is not None:
         matrix = regression.covariance.matrix(t)

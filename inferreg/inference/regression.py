@@ -10,6 +10,7 @@ import pandas as pd
 
 from inferreg.arrays import Array, root
 from inferreg.data.design.blocks import Block, Design
+from inferreg.data.formula.rewriting import with_replaced
 from inferreg.errors import InferregError
 from inferreg.formatting import count, level_text, listing, percent, quoted
 from inferreg.inference.covariance.base import Covariance, CovarianceChoice
@@ -113,22 +114,32 @@ class Regression:
         return notes + self.normal_notes(level) + descent_notes(self.descent)
 
     def normal_notes(self, level: float) -> list[Note]:
+        shortfall = self.normal_shortfall(level) if self.is_mle else ""
+        message = f"{shortfall} Use the t intervals (ols)."
+        return [remark("normal_interval_short", message)] if shortfall else []
+
+    def normal_shortfall(self, level: float) -> str:
+        """A sentence on the MLE's intervals, if they cover too seldom."""
         fit = self.fit
-        if not (self.is_mle and fit.rss):
-            return []
+        if not fit.rss:
+            return ""
         size = f"{count(fit.n, 'row')} and {count(fit.rank, 'coefficient')}"
         coverage, verb = normal_coverage(fit.n, fit.rank, level), "they cover"
         if self.choice.clustered:
             clusters = min(way.size for way in self.design.clusters)
             size, verb = count(clusters, "cluster"), "at best they cover about"
-            coverage = 1 - float(two_sided_p(critical_value(level, math.inf), clusters - 1))
+            df = clusters - 1.0
+            if self.covariance.satterthwaite and not self.is_mle:
+                df = float(np.fmin.reduce(self.covariance.degrees(self.loadings), initial=df))
+                verb = "they can cover as little as"
+            coverage = 1 - float(two_sided_p(critical_value(level, math.inf), df))
         elif self.choice.robust:
             verb = "with classical errors they would cover"
         message = (
             f"With {size}, the MLE's {level_text(level)} normal intervals are too narrow: {verb} "
-            f"{percent(coverage, 1)} of the time. Use the t intervals (ols)."
+            f"{percent(coverage, 1)} of the time."
         )
-        return [remark("normal_interval_short", message)] if coverage < level - 0.01 else []
+        return message if coverage < level - 0.01 else ""
 
     def alias_notes(self) -> list[Note]:
         names, causes = self.design.encoding.coefficient_names, []
@@ -141,10 +152,14 @@ class Regression:
             causes.append(f"'{names[j]}' {cause}")
         more = [f"and {len(causes) - 3} more"] if len(causes) > 3 else []
         subject = count(len(causes), "redundant column is", "redundant columns are")
+        remedy, origin = "choose which to keep by editing the formula", self.design.origin
+        columns = {item.name for item in self.design.encoding.inputs}
+        if origin.has_formula and 0 < len(causes) <= 10 and columns.issuperset(self.aliased):
+            formula = with_replaced(origin.formula, dict.fromkeys(self.aliased, ""))
+            remedy = f"drop others instead, or accept this with {Remedy('formula', formula)}"
         message = (
             f"{subject} aliased, and left out of the fit: {'; '.join(causes[:3] + more)}. The "
-            "columns that stay carry the effects of those that go; choose which to keep by editing "
-            "the formula."
+            f"columns that stay carry the effects of those that go; {remedy}."
         )
         return [remark("aliased", message)] if causes else []
 

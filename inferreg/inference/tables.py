@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from inferreg.arrays import ratio
+from inferreg.arrays import Array, ratio
 from inferreg.options.checks import confidence_level
 
 COLUMNS = ("estimate", "std_error", "statistic", "df", "p_value", "conf_low", "conf_high")
@@ -48,15 +48,21 @@ def estimates_table(
     )
 
 
+def holm(p: Array) -> Array:
+    """Holm's (1979) adjusted p-values. A test that does not exist is not counted."""
+    order = np.argsort(p)[: np.isfinite(p).sum()]
+    adjusted = np.full(len(p), np.nan)
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1)
+
+
 def with_adjusted_p(table: pd.DataFrame) -> pd.DataFrame:
-    """Add Holm's (1979) and Benjamini and Hochberg's (1995) adjusted p-values."""
+    """Add Holm's, and Benjamini and Hochberg's (1995), adjusted p-values."""
     p = table["p_value"].to_numpy()
     order = np.argsort(p)[: np.isfinite(p).sum()]
-    ranks = np.arange(1, len(order) + 1)
-    holm, bh = np.full((2, len(p)), np.nan)
-    holm[order] = np.maximum.accumulate(p[order] * ranks[::-1])
+    ranks, bh = np.arange(1, len(order) + 1), np.full(len(p), np.nan)
     bh[order] = np.minimum.accumulate((p[order] * len(order) / ranks)[::-1])[::-1]
-    return table.assign(p_holm=np.minimum(holm, 1), p_bh=np.minimum(bh, 1))
+    return table.assign(p_holm=holm(p), p_bh=np.minimum(bh, 1))
 
 
 def legend(table: pd.DataFrame) -> list[str]:

@@ -24,6 +24,7 @@ from inferreg.options.declared import ForwardFolds, GivenFolds, Request, Setting
 from inferreg.registry import MODELS
 from inferreg.results import records as r
 from inferreg.results.building import rows_of
+from inferreg.results.statements import Estimate
 from inferreg.solvers.gradient import Descent
 from inferreg.tuning.nested import Procedure, outer_fits
 from inferreg.tuning.pieces import Pieces, divide
@@ -114,7 +115,7 @@ class Fitted(ABC):
 
     def record(self, level: float, deviations: Array) -> r.Model:
         """`deviations` are the columns'. The analysis adds the conformal scores."""
-        terms = rows_of(r.Estimate, self.table(level))
+        terms = rows_of(Estimate, self.table(level))
         solved = (self.descent.solver, self.descent.trace) if self.descent else ("direct", None)
         figures = (self.log_likelihood, *self.criteria, self.effective_df)
         return r.Model(terms, *figures, conformal=None, solver=solved[0], trace=solved[1])

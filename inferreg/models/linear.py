@@ -17,6 +17,7 @@ from inferreg.inference.diagnostics.residual_tests import ResidualTests, residua
 from inferreg.inference.diagnostics.sensitivity import Sensitivity
 from inferreg.inference.effects.averaging import Averages
 from inferreg.inference.effects.questions import Questions
+from inferreg.inference.effects.stored import StoredTerm, stored_terms
 from inferreg.inference.likelihood import sigma_interval
 from inferreg.inference.prediction.predictor import Geometry, Predictor, prediction_df
 from inferreg.inference.regression import Regression, regress
@@ -110,9 +111,13 @@ class LeastSquaresModel(Fitted):
         inputs = self.resampling.inputs
         return {"rows": Averages(inputs), "balanced": Averages(inputs, balanced=True)}
 
+    @cached_property
+    def stored_terms(self) -> list[StoredTerm]:
+        return stored_terms(self.resampling.inputs)
+
     def questions(self, level: float, average: str = "rows") -> Questions:
         averages = self._averages[choice("average", average, self._averages)]
-        return Questions(self.regression, averages, confidence_level(level))
+        return Questions(self.regression, averages, confidence_level(level), self.stored_terms)
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
         return self.regression.table(level)

@@ -36,6 +36,8 @@ from inferreg.results.building import saved_notes
 from inferreg.tuning.lambdas import LambdaSearch, Tuned
 from inferreg.tuning.penalties import LASSO, RIDGE, Penalty, mixture
 
+# A fold's fit only helps to choose among lambdas, which are several percent apart.
+_FOLD_OPTIMALITY = 1e-3
 _PLOTTED_PATHS = 40
 _MOST_RESEEDED = 2e7  # values in the design; each seed costs a pass over them
 
@@ -112,7 +114,8 @@ class PenalizedModel(TunedModel):
     def notes(self) -> tuple[Note, ...]:
         tuned, names = self.tuned, self.design.encoding.names
         notes = [*self.design.notes, *self.pieces.folds.notes, *descent_notes(self.descent)]
-        if not (worst := max(self.optimality, tuned.fold_violation)) <= OPTIMALITY:
+        if not (self.optimality <= OPTIMALITY and tuned.fold_violation <= _FOLD_OPTIMALITY):
+            worst = max(self.optimality, tuned.fold_violation)
             message = (
                 f"The {self.title} optimality conditions are met only to {worst:.1e} of lambda. "
                 "Use a larger lambda, or drop nearly duplicate columns."

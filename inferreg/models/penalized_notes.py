@@ -79,11 +79,13 @@ def _grid_falls_short(tuned: Tuned, search: LambdaSearch) -> bool:
     if last - least <= max(0.01, by_chance) * least + 1e-8 * problem.yy:
         return False
     at_limit = path.lambdas[-1] <= 1.01e-6 * path.lambdas[0]
-    if at_limit and curve.mse[-1] <= (curve.mse + curve.std_error)[curve.minimum]:
+    turned_up = curve.mse[-1] > (curve.mse + curve.std_error)[curve.minimum]
+    if at_limit and not turned_up:
         return True
     # The error can level off long before collinear columns are told apart; then generalised
-    # cross-validation prefers least squares.
-    return bool(least * (problem.n / spare) ** 2 < curve.mse.min())
+    # cross-validation prefers least squares. It flatters a fit with rows of high leverage, so
+    # against a curve that has passed its minimum it must win by far.
+    return bool(least * (problem.n / spare) ** 2 < curve.mse.min() / (10 if turned_up else 1))
 
 
 def edge_notes(tuned: Tuned, search: LambdaSearch, name: str) -> list[Note]:

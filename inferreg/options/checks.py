@@ -35,6 +35,20 @@ def listed(name: str, value: Any) -> tuple[Any, ...]:
     return () if value is None else (value,)
 
 
+def texts(name: str, value: Any) -> tuple[str, ...]:
+    items = listed(name, value)
+    if not all(isinstance(item, str) for item in items):
+        raise InferregError(f"{name} is {value!r}, but must be a name, or a list of names.")
+    return items
+
+
+def text_mapping(name: str, value: Any) -> dict[str, str]:
+    pairs = dict(value.items()) if hasattr(value, "items") else {None: None}
+    if not all(isinstance(text, str) and text.strip() for text in pairs.values()):
+        raise InferregError(f"{name} must give some text for each column: {{'mass': 'Mass (g)'}}.")
+    return {str(column): " ".join(str(text).split()) for column, text in pairs.items()}
+
+
 def true_or_false(name: str, value: Any) -> bool:
     import numpy as np
 

@@ -140,6 +140,12 @@ class Request:
 class Settings:
     """Every other option, checked. Made by `checked`."""
 
+    focus: tuple[str, ...] = _option(
+        (), "The columns or terms of interest. The rest are then controls.",
+        checks.texts, (REPORT, "TERM", list[str]))
+    labels: Mapping[str, str] | None = _option(
+        None, "A column's name for display, in place of any that the file gives it.",
+        checks.text_mapping, (REPORT, "COLUMN=TEXT", list[str]), "Give a dictionary.")
     cov: str | None = _option(
         None, "'classical', 'HC0' to 'HC3', 'CR1', 'CR2' or 'HAC' (Newey-West). By default 'CR1' "
         "with clusters, 'HAC' with lags, and otherwise 'classical'.",
@@ -173,7 +179,8 @@ class Settings:
         True, "Whether to scale the columns before penalising. Coefficients are in the data's "
         "units either way.", checks.true_or_false, (PENALTY, None, bool))
     unpenalized: tuple[str | int, ...] = _option(
-        (), "Terms to leave unpenalised.", listed, (PENALTY, "TERM", list[str]),
+        (), "Terms to leave unpenalised; in a report, by default those of the focus.", listed,
+        (PENALTY, "TERM", list[str]),
         "Give names, or the positions of columns from 0.")
     relax: bool = _option(
         False, "Whether to refit the selected terms without the penalty, in each fold too.",
@@ -205,8 +212,9 @@ class Settings:
     level: float = _option(
         0.95, "The confidence level.",
         lambda name, value: checks.confidence_level(value), (INFERENCE, "LEVEL", float))
-    intervals: str = _option(
-        "normal", "Which intervals lead in the table of estimates: 'normal' or 't'.",
+    intervals: str | None = _option(
+        None, "Which intervals lead in the table of estimates: 'normal' or 't'. By default the "
+        "normal ones, unless they fall short.",
         _one_of("normal", "t"), (REPORT, "KIND", str))
     title: str | None = _option(
         None, "The report's title.", lambda name, value: str(value), (PAGE, "TEXT", str))

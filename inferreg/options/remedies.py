@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -18,7 +18,9 @@ _OTHER_FLAGS = {"kind": "interval", "method": "show"}  # of predict_interval and
 
 def flag_words(option: str, value: object = None) -> list[str]:
     """An option and its value, as words of a command line."""
-    name = option.replace("_", "-")
+    name = "label" if option == "labels" else option.replace("_", "-")
+    if isinstance(value, Mapping):
+        return flag_words(option, [f"{column}={text}" for column, text in value.items()])
     if value is None:
         return [f"--{name}"]
     if option in OPTIONS and OPTIONS[option].kind is bool:

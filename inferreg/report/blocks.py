@@ -135,13 +135,20 @@ def long_table(
     make: Callable[[Sequence[int]], Table],
     priority: Sequence[float],
     order: str,
-    noun: str = "terms",
+    focus: Sequence[bool] = (),
 ) -> list[Block]:
-    """`make` builds the table of the rows at some positions; `order` describes `priority`."""
+    """`make` builds the table of the rows at some positions; `order` describes `priority`.
+
+    If some rows are in `focus`, the others are folded away.
+    """
+    if any(focus) and not all(focus):
+        own, rest_at = ([i for i, f in enumerate(focus) if f == side] for side in (True, False))
+        controls = replace(make(rest_at), caption="", footnote="")
+        return [make(own), Fold(f"The controls ({len(rest_at):,})", [controls])]
     if len(priority) <= _SHORT:
         return [make(range(len(priority)))]
     first = leading(priority)
     top, rest = make(first), make(sorted(set(range(len(priority))) - set(first)))
-    caption = f"{top.caption} The first {LEADING} of {len(priority):,} {noun}, {order}."
+    caption = f"{top.caption} The first {LEADING} of {len(priority):,} terms, {order}."
     others = replace(rest, caption="", footnote="")
-    return [replace(top, caption=caption), Fold(f"The other {len(rest.rows):,} {noun}", [others])]
+    return [replace(top, caption=caption), Fold(f"The other {len(rest.rows):,} terms", [others])]

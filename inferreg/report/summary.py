@@ -5,14 +5,23 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import groupby
 
-from inferreg.catalogue import CATALOGUE, NARROW_INTERVALS
-from inferreg.formatting import count, figure, level_text, listing, short
-from inferreg.registry import MEAN, OLS
+from inferreg.catalogue import CATALOGUE, NARROW_INTERVALS, NOT_OF_LEAST_SQUARES, UNTESTABLE_TERMS
+from inferreg.formatting import count, listing
 from inferreg.report import words
+from inferreg.report.accuracy import accuracy_sentence, model_sentence
 from inferreg.report.blocks import Paragraph
+from inferreg.report.sentences import Sentence, sentence
 from inferreg.results.records import Note, Results
+from inferreg.results.statements import Finding
 
-_MOST_FINDINGS, _MOST_CAUTIONS = 5, 3
+_MOST_FINDINGS, _MOST_DETAILS, _MOST_CAUTIONS = 5, 3, 3
+_CHANCE = ("unclear", "multiplicity")
+_DOUBTS = {
+    "codes": "is not stated as a slope, since the numbers may be codes",
+    "row": "rests on a single row, so it is not claimed",
+    "covariance": "is not claimed, since classical and robust errors disagree on it",
+    "untestable": "cannot be tested with these standard errors",
+}
 _CAUSES = {
     "missing": "missing values",
     "zero_weight": "a weight of zero",
@@ -21,41 +30,36 @@ _CAUSES = {
 
 
 @dataclass(frozen=True)
-class Finding:
-    """A sentence, in three parts so that the predictor's name can stand out."""
-
-    before: str
-    variable: str
-    after: str
-
-    def __str__(self) -> str:
-        return self.before + self.variable + self.after
+class Point(Sentence):
+    details: tuple[Sentence, ...] = ()
 
 
 @dataclass(frozen=True)
 class Summary:
     question: str
     facts: list[Paragraph]
-    findings: list[Finding]
+    findings: list[Point]
     about_findings: str
+    not_claimed: str
     cautions: list[str]
     more_cautions: str
     agrees: bool
     verdict: str
 
     def lines(self, cautions: bool = True) -> list[str]:
-        return [
-            self.question,
-            *(fact.text for fact in self.facts),
-            *(f"- {finding}" for finding in self.findings),
-            self.about_findings,
-            *(f"Caution: {caution}" for caution in self.cautions if cautions),
-            self.verdict,
-        ]
+        lines = [self.question]
+        for point in self.findings:
+            lines += [f"- {point}", *(f"  {detail}" for detail in point.details)]
+        lines += [self.not_claimed, self.about_findings, *(fact.text for fact in self.facts)]
+        lines += [f"Caution: {caution}" for caution in self.cautions if cautions]
+        return [*filter(None, lines), self.verdict]
 
 
 def worst_first(results: Results) -> list[Note]:
+    """By the harm to the findings."""
     rank = {code: entry.rank for code, entry in CATALOGUE.items()}
+    for code in NOT_OF_LEAST_SQUARES if results.linear else ():
+        rank[code] += len(CATALOGUE)
     if results.linear and results.normal_coverage > results.level - 0.04:
         del rank["normal_interval_short"]  # a slight shortfall, with its cure in the same table
     cautions = [note for note in results.notes if note.severity == "caution"]
@@ -70,10 +74,16 @@ def _question(results: Results) -> str:
     names, outcome = results.encoding.predictors, words.outcome(results)
     if not names:
         return f"What is the typical value of {outcome}?"
-    few = len(names) <= 4
-    return (
-        f"How does {outcome} vary with {listing(names) if few else f'{len(names):,} predictors'}?"
-    )
+    if results.focus:
+        named = [name for f in results.findings if f.focus for name in f.columns]
+        own = list(dict.fromkeys(named)) or results.focus
+        controls, allowing = [name for name in names if name not in own], ""
+        if controls:
+            few = words.names(results, controls)
+            allowing = f", allowing for {count(len(controls), 'control') if controls[3:] else few}"
+        return f"How does {outcome} vary with {words.names(results, own)}{allowing}?"
+    listed = words.names(results, names) if len(names) <= 4 else f"{len(names):,} predictors"
+    return f"How does {outcome} vary with {listed}?"
 
 
 def rows_sentence(results: Results) -> str:
@@ -82,89 +92,93 @@ def rows_sentence(results: Results) -> str:
     for dropped in data.dropped:
         columns = [name for name, _ in Counter(dropped.by_column).most_common()]
         how = "most often in" if len(columns) > 1 else "in"
-        where = f", {how} {columns[0]}" if columns else ""
+        where = f", {how} {words.name(results, columns[0])}" if columns else ""
         verb = "was" if dropped.rows == 1 else "were"
         text += f" {dropped.rows:,} {verb} left out for {cause_phrase(dropped.cause)}{where}."
     return text
 
 
-def _error(results: Results) -> str:
-    if not results.comparison:
-        return "Prediction error could not be measured on held-out rows."
-    rmse = {score.model: score.rmse for score in results.comparison.scores}
-    baseline = rmse.pop(MEAN)
-    error = rmse[results.comparison.recommended or min(rmse, key=rmse.__getitem__)]
-    outcome = words.outcome(results)
-    if error <= 1e-10 * baseline:
-        return f"The model predicts {outcome} exactly, even for rows that it has not seen."
-    miss, guess = figure(error, 3), figure(baseline, 3)
-    if logged := results.data.logged:
-        typical = words.unlogged(results.data.response_median, logged.base)
-        rate, other = (words.unlogged(v, logged.base) - 1 for v in (error, baseline))
-        amount = short(float(f"{rate * typical:.2g}"))
-        miss = f"{figure(100 * rate, 2)}% (about {amount} at a typical {short(typical, 3)})"
-        guess = f"{figure(100 * other, 2)}%"
-        if max(rate, other) >= 1:  # nothing can be too low by 100% or more
-            miss, guess = (f"a factor of {figure(1 + v, 3)}" for v in (rate, other))
-    elif results.data.weights:
-        miss += " (weighted)"
-    gain = 1 - error / baseline if baseline else math.nan
-    better = f": {words.share(gain)} less error" if gain >= 0.005 and not logged else ""
-    if MEAN in results.comparison.tied:
-        better = ", a gap that could be chance" if gain >= 0.005 else ""
-    return (
-        f"For rows that the model has not seen, predictions of {outcome} typically miss by "
-        f"{miss}, against {guess} for guessing the mean{better}."
-    )
+def _point(results: Results, point: list[Finding]) -> Point:
+    """Further pairs of levels stay in the table, unless they are of interest."""
+    lead, *rest = point
+    if not lead.focus and not any(finding.given for finding in point):
+        others = [f for f in rest if f.change and f.change.form != "category"]
+        rest = others if lead.change else rest[:1]
+    if len(rest) > _MOST_DETAILS and rest[-1].given:  # they come by size, so keep both ends
+        rest = [*rest[: _MOST_DETAILS - 1], rest[-1]]
+    first, *details = (sentence(results, f) for f in (lead, *rest[:_MOST_DETAILS]))
+    return Point(first.before, first.variable, first.after, tuple(details))
 
 
-def model_sentence(results: Results) -> str:
-    if not (comparison := results.comparison):
-        return "The models were not compared."
-    choice = comparison.recommended
-    if not choice:
-        return (
-            "Guessing the mean predicts clearly better than every model. Do not use them to "
-            "predict."
-        )
-    if MEAN in comparison.tied:
-        return "There is no clear winner: no model predicts clearly better than guessing the mean."
-    if len(comparison.tied) == 1:
-        others = "every other model" if len(comparison.scores) > 2 else "guessing the mean"
-        return f"Use {words.model_phrase(choice)}: it predicts clearly better than {others}."
-    why = "the simplest to explain" if choice == OLS else "which has the least error"
-    return (
-        f"There is no clear winner: {listing(map(words.model_phrase, comparison.tied))} predict "
-        f"about equally well. Use {words.model_phrase(choice)}, {why}."
-    )
+def _stated(results: Results) -> list[list[Finding]]:
+    """Every point of interest; or without a focus, those that are claimed."""
+    points = [list(point) for _, point in groupby(results.findings, lambda f: f.point)]
+    return [p for p in points if p[0].focus or p[0].status == "found"]
 
 
-def _about_findings(results: Results, found: int) -> str:
+def _subject(results: Results, finding: Finding) -> str:
+    if finding.kind == "together":
+        return "the predictors together"
+    return " × ".join(words.name(results, name) for name in finding.variables)
+
+
+def _unclear_interactions(results: Results, leads: list[Finding]) -> list[str]:
+    unclear = [f for f in leads if f.kind == "interaction" and f.status in _CHANCE]
+    if len(unclear) > 2:
+        return [f"{len(unclear):,} of the model's interactions are not clear."]
+    return [
+        f"There is no clear sign that the association with {words.name(results, f.variables[0])} "
+        f"differs by {words.names(results, f.variables[1:])}."
+        for f in unclear
+    ]
+
+
+def _not_claimed(results: Results, stated: int) -> str:
+    """What a reader would otherwise take to be absent, or would look for."""
     codes = {note.code for note in results.notes if note.severity == "caution"}
-    if codes & {"exact_fit", "constant_response"}:
+    if codes & {"exact_fit", "constant_response"} and not stated:
         return "The fit is exact, so there is no uncertainty by which to judge associations."
     if not results.encoding.predictors:
         return "The model has no predictor, so there is no association to report."
-    if not (results.linear or results.selection):
+    if not (results.linear or results.selection or stated):
         return "None of the fitted models gives the intervals by which associations are judged."
-    if not found:
-        return (
-            "No association is clear enough to report on its own. That is not proof that there "
-            "is none."
+    leads, said = [f for f in words.leads(results) if not f.focus], []
+    if any(f.status in _DOUBTS and f.kind != "together" for f in leads):
+        leads = [f for f in leads if f.kind != "together"]
+    for status, why in _DOUBTS.items():
+        if subjects := [_subject(results, f) for f in leads if f.status == status]:
+            said.append(f"An association with {listing(subjects, 4)} {why}.")
+    if stated:
+        said += _unclear_interactions(results, leads)
+    elif said:
+        said += ["No other is clear."] if any(f.status in _CHANCE for f in leads) else []
+    else:
+        several = any(f.status == "multiplicity" for f in leads)
+        allowing = ", once the number of tests is allowed for" if several else ""
+        said.append(f"No association is clear{allowing}. That is not proof that there is none.")
+    return " ".join(said)
+
+
+def _about_findings(results: Results, stated: int) -> str:
+    said = []
+    if stated:
+        said.append("These are associations, not evidence of cause.")
+        compares = any(f.change and (f.focus or f.status == "found") for f in results.findings)
+        if compares and len(results.encoding.predictors) > 1:
+            moves = any(f.moves for f in results.findings if f.status == "found")
+            where = ", where that is possible" if moves else ""
+            said.append(f"Each compares rows that are alike in the other predictors{where}.")
+        said.append(words.interval_kind(results))
+        if any(n.code in NARROW_INTERVALS and n.severity == "caution" for n in results.notes):
+            said.append("They may be too narrow here.")
+    if stated > _MOST_FINDINGS and not results.focus:
+        said.append(f"Estimates has {stated - _MOST_FINDINGS:,} more.")
+    if results.findings and not results.focus:
+        said.append(
+            "With no focus, this report is exploring, and allows for testing every term. If you "
+            "came with one in mind, name it with focus= or --focus."
         )
-    text = "These are associations, not evidence of cause."
-    if len(results.encoding.predictors) > 1:
-        text += " Each compares rows that are alike in the other predictors"
-        moves = any(effect.moves for effect in results.effects if effect.status == "found")
-        text += ", where that is possible." if moves else "."
-    text += f" Ranges are {level_text(results.level)} confidence intervals"
-    doubtful = codes & NARROW_INTERVALS or not (
-        results.linear or results.selection and results.selection.exact
-    )
-    text += ", and may be too narrow here." if doubtful else "."
-    if found > _MOST_FINDINGS:
-        text += f" Estimates has {found - _MOST_FINDINGS:,} more."
-    return text
+    return " ".join(said)
 
 
 def check_sentence(results: Results) -> str:
@@ -185,22 +199,23 @@ def check_sentence(results: Results) -> str:
 
 
 def summarize(results: Results) -> Summary:
-    found = [effect for effect in results.effects if effect.status == "found"]
+    stated = _stated(results)
     cautions = worst_first(results)
-    shown = [next(same) for _, same in groupby(cautions, lambda note: note.code)][:_MOST_CAUTIONS]
+    of_interest = [f for f in results.findings if f.focus]
+    spared = of_interest and all(f.status == "found" or f.status in _CHANCE for f in of_interest)
+    harmful = (note for note in cautions if not (spared and note.code in UNTESTABLE_TERMS))
+    shown = [next(same) for _, same in groupby(harmful, lambda note: note.code)][:_MOST_CAUTIONS]
     hidden = len(cautions) - len(shown)
     return Summary(
         question=_question(results),
         facts=[
             Paragraph(rows_sentence(results), "Data"),
-            Paragraph(_error(results), "Accuracy"),
+            Paragraph(accuracy_sentence(results), "Accuracy"),
             Paragraph(model_sentence(results), "Model"),
         ],
-        findings=[
-            Finding("Where ", effect.variable, words.effect_sentence(results, effect))
-            for effect in found[:_MOST_FINDINGS]
-        ],
-        about_findings=_about_findings(results, len(found)),
+        findings=[_point(results, p) for p in stated[: None if results.focus else _MOST_FINDINGS]],
+        about_findings=_about_findings(results, len(stated)),
+        not_claimed=_not_claimed(results, len(stated)),
         cautions=[note.message for note in shown],
         more_cautions=count(hidden, "lesser caution") if hidden > 0 else "",
         agrees=all(check.status != "disagrees" for check in results.checks),

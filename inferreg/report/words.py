@@ -1,43 +1,87 @@
 """Names and phrases that several parts of a report share."""
 
 import math
+from collections.abc import Iterable
+from itertools import groupby
 
 import numpy as np
 
 from inferreg.formatting import MISSING, listing, percent, to_precision
 from inferreg.registry import MEAN, MODELS, ModelEntry
-from inferreg.report.blocks import minus
-from inferreg.results.records import Effect, Results
+from inferreg.results.records import Results
+from inferreg.results.statements import Finding
 
 GREY = "#6b737a"
+_OVERALL = ("together", "prediction")
 
 
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def model_entry(name: str) -> ModelEntry:
+def model_entry(model: str) -> ModelEntry:
     """A model that this release does not know goes by its key."""
-    if name == MEAN:
+    if model == MEAN:
         return ModelEntry("", "mean alone", GREY, article="the ")
-    return MODELS.get(name) or ModelEntry("", name, GREY)
+    return MODELS.get(model) or ModelEntry("", model, GREY)
 
 
-def model_phrase(name: str) -> str:
-    return model_entry(name).article + model_entry(name).title
+def model_phrase(model: str) -> str:
+    return model_entry(model).article + model_entry(model).title
 
 
-def model_label(name: str) -> str:
-    return capital(model_entry(name).title)
+def model_label(model: str) -> str:
+    return capital(model_entry(model).title)
+
+
+def name(results: Results, column: str) -> str:
+    return results.data.labels.get(column, column)
+
+
+def names(results: Results, columns: Iterable[str], most: int = 6) -> str:
+    return listing((name(results, column) for column in columns), most)
 
 
 def response(results: Results) -> str:
-    return results.encoding.response.label
+    label, logged = results.encoding.response.label, results.data.logged
+    if logged and logged.column in results.data.labels:
+        return f"{results.encoding.response.node.op}({name(results, logged.column)})"
+    return name(results, label)
 
 
 def outcome(results: Results) -> str:
     """The response as a reader thinks of it: without its logarithm."""
-    return results.data.logged.column if results.data.logged else response(results)
+    return name(results, results.data.logged.column) if results.data.logged else response(results)
+
+
+def leads(results: Results) -> list[Finding]:
+    """The first statement of each point, which carries its verdict."""
+    return [next(point) for _, point in groupby(results.findings, lambda finding: finding.point)]
+
+
+def in_focus(results: Results, terms: Iterable[str]) -> list[bool]:
+    return [term in results.focus_terms for term in terms]
+
+
+def clear_terms(results: Results) -> str:
+    """The one verdict on multiplicity, which every section repeats."""
+    found = [f for f in leads(results) if f.status == "found" and f.kind not in _OVERALL]
+    clear = list(dict.fromkeys(column for f in found for column in f.variables))
+    allowing = "Of the terms of interest," if results.focus else "Allowing for the number of tests,"
+    if not clear:
+        return f"{allowing} no single predictor is claimed."
+    return f"{allowing} there is a clear association with {names(results, clear, 5)}."
+
+
+def interval_kind(results: Results) -> str:
+    """Of the findings."""
+    if not (results.linear or (results.selection and results.selection.exact)):
+        return "Each CI is an approximate confidence interval."
+    errors = results.finding_errors
+    if not any(finding.df for finding in results.findings) and results.linear:  # the first files
+        errors = "HC3" if message_of(results, "unequal_variance") else results.linear.covariance
+    robust = f", with robust errors: {errors}" if errors not in ("", "classical") else ""
+    return f"Each CI is a t confidence interval{robust}."
 
 
 def message_of(results: Results, *codes: str) -> str:
@@ -65,46 +109,6 @@ def tiny(value: float) -> str:
 
 def unlogged(value: float, base: float) -> float:
     return math.exp(min(value * base, 700))
-
-
-def difference(results: Results, effect: Effect) -> str:
-    """'5.6 higher (range 4.2 to 7.0)'; for a logged response, in percent."""
-    values, unit = [effect.estimate, effect.low, effect.high], ""
-    if logged := results.data.logged:
-        values, unit = [100 * (unlogged(v, logged.base) - 1) for v in values], "%"
-    sign = -1 if values[0] < 0 else 1
-    size, (low, high) = sign * values[0], sorted(sign * v for v in values[1:])
-    # The nearer end must not round to zero, nor the estimate to an end.
-    precision = min(high - low, 10 * abs(low) or math.inf, 10 * (size - low) or math.inf)
-    shown = [minus(to_precision(v, precision)) + unit for v in (size, low, high)]
-    return f"{shown[0]} {'lower' if sign < 0 else 'higher'} (range {shown[1]} to {shown[2]})"
-
-
-def change(results: Results, effect: Effect) -> str:
-    """What follows the predictor's name."""
-    if effect.form == "linear":
-        dates = [item.name for item in results.encoding.inputs if item.kind == "date"]
-        return (
-            f" is {effect.end} later" if effect.variable in dates else f" is higher by {effect.end}"
-        )
-    if effect.form == "log":
-        return " is 10% higher"
-    return f" is {effect.end} rather than {effect.start}"
-
-
-def effect_sentence(results: Results, effect: Effect) -> str:
-    """What follows 'Where' and the predictor's name."""
-    usually = "typically" if results.data.logged else "on average"
-    text = f"{change(results, effect)}, {outcome(results)} is {usually} "
-    text += f"{difference(results, effect)}."
-    if effect.form == "curve":
-        text += " The model lets this relation bend, so other stretches differ."
-    if effect.given:
-        held = listing((f"{name} is {value}" for name, value in effect.given.items()), 4)
-        text += f" That is where {held}; the size depends on {listing(effect.given, 4)}."
-    if effect.moves:
-        text += f" This includes the part of {listing(effect.moves, 3)}, which must change with it."
-    return text
 
 
 def share(value: float) -> str:

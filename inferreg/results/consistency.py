@@ -36,8 +36,10 @@ def check_agreement(results: Results) -> None:
         _check_linear(results, results.linear)
     if comparison := results.comparison:
         scored = {score.model for score in comparison.scores}
-        known = {MEAN, comparison.best, *comparison.tied} <= scored <= {MEAN, *models}
+        named = {MEAN, comparison.best, comparison.recommended, comparison.quoted, *comparison.tied}
+        known = named <= scored <= {MEAN, *models}
         require(known, "its comparison is not of its models")
+    require(set(results.focus_terms) <= set(names), "its focus is not among its terms")
     if selection := results.selection:
         same = [term.term for term in selection.terms] == names
         require(same and selection.model in models, "its debiased terms are not the formula's")

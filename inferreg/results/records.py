@@ -6,8 +6,9 @@ from math import nan
 from scipy import special
 
 from inferreg.arrays import Array
-from inferreg.registry import MEAN, OLS
+from inferreg.registry import OLS
 from inferreg.results.predictive import Encoding, Geometry, Member
+from inferreg.results.statements import Answer, Effect, EffectCurve, Estimate, Finding
 
 FORMAT_VERSION = 1
 
@@ -59,18 +60,6 @@ class Diagnostic:
 
 
 @dataclass(frozen=True)
-class Estimate:
-    term: str
-    estimate: float
-    std_error: float = nan
-    statistic: float = nan
-    df: float = nan  # also NaN for the normal distribution
-    p_value: float = nan
-    conf_low: float = nan
-    conf_high: float = nan
-
-
-@dataclass(frozen=True)
 class Variable:
     """A summary of one input column over the sampled rows; the range is over all rows used."""
 
@@ -107,7 +96,7 @@ class Data:
     response_median: float
     logged: Logged | None
     notes: list[Note]  # those that came from reading and encoding
-    labels: dict[str, str] = field(default_factory=dict)  # the file's, for the columns in use
+    labels: dict[str, str] = field(default_factory=dict)  # display names for the columns in use
 
 
 @dataclass(frozen=True)
@@ -222,35 +211,6 @@ class Linear:
 
 
 @dataclass(frozen=True)
-class Effect:
-    """The difference in the fitted response between two values of one input column."""
-
-    variable: str
-    form: str  # linear, log, curve or category
-    start: str
-    end: str  # for linear, the size of the step
-    given: dict[str, str]  # the columns that it interacts with, and where they are held
-    moves: list[str]  # aliased columns that cannot stay fixed while it changes
-    estimate: float
-    low: float
-    high: float
-    strength: float  # the least size that its interval allows, for a typical change
-    status: str  # found; or why it is withheld: unclear, normal, multiplicity, row or covariance
-    row: int | None = None
-
-
-@dataclass(frozen=True)
-class EffectCurve:
-    variable: str
-    values: Array
-    labels: list[str]  # if it is categorical
-    is_date: bool
-    mean: Array
-    low: Array
-    high: Array
-
-
-@dataclass(frozen=True)
 class Score:
     model: str
     rmse: float
@@ -258,6 +218,11 @@ class Score:
     difference: float
     difference_std_error: float
     train_rmse: float
+    gain_std_error: float = nan  # of its gap from the mean's error
+    median_error: float = nan  # of the absolute errors on held-out rows
+    median_share: float = nan  # for a logged response: of those errors, relative to its value
+    verdict: str = ""  # best, same, unsure (too few rows to tell) or worse
+    rows: list[int] = field(default_factory=list)  # counted from 1: the few that blow it up
 
 
 @dataclass(frozen=True)
@@ -267,12 +232,11 @@ class ComparisonRecord:
     tied: list[str]
     scores: list[Score]
     nested: bool  # cross-validation, as opposed to held-out data
+    recommended: str = ""  # may be the mean
+    quoted: str = ""  # whose accuracy is stated: that model, or the next in line after the mean
 
-    @property
-    def recommended(self) -> str | None:
-        """Least squares if nothing clearly beats it, since it alone has exact intervals."""
-        tied = [name for name in self.tied if name != MEAN]
-        return OLS if OLS in tied else next(iter(tied), None)
+    def score(self, model: str) -> Score:
+        return {score.model: score for score in self.scores}[model]
 
 
 @dataclass(frozen=True)
@@ -286,6 +250,7 @@ class Debiased:
     p_bh: float
     frequency: float = nan
     false_selection_bound: float = nan
+    p_value: float = nan
 
 
 @dataclass(frozen=True)
@@ -383,6 +348,11 @@ class Results:
     provenance: Provenance
     encoding: Encoding
     skipped: dict[str, str]  # the sections that the data did not support, and why
+    findings: list[Finding] = field(default_factory=list)
+    finding_errors: str = ""  # the covariance behind their intervals, if it is not the classical
+    answers: list[Answer] = field(default_factory=list)
+    focus: list[str] = field(default_factory=list)  # the columns and terms of interest
+    focus_terms: list[str] = field(default_factory=list)  # their coefficients
 
     @property
     def normal_coverage(self) -> float:

@@ -14,7 +14,7 @@ import numpy as np
 from inferreg.errors import InferregError
 from inferreg.results.output import PathLike
 from inferreg.results.records import FORMAT_VERSION, Results
-from inferreg.results.upgrade import upgrade
+from inferreg.results.upgrade import completed, upgrade
 
 
 def plain(value: Any) -> Any:
@@ -116,4 +116,4 @@ def from_json(content: bytes, path: PathLike) -> Results:
         )
     with damage_in(path):
         upgrade(document)
-        return _built(Results, document)
+        return completed(_built(Results, document))

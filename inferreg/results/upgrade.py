@@ -1,7 +1,12 @@
-"""Fields that the first files of version 1 lack, recovered from the words that those files hold."""
+"""Fields that the first files of version 1 lack, recovered from what those files do hold."""
 
 import re
+from dataclasses import replace
 from typing import Any
+
+from inferreg.results.effects import findings_of
+from inferreg.results.records import Results
+from inferreg.results.verdicts import judged
 
 _STEPS = {
     "comparison": "Skipped the comparison.",
@@ -22,3 +27,12 @@ def upgrade(document: dict[str, Any]) -> None:
     for tuning in filter(None, (model.get("tuning") for model in document["models"].values())):
         not_folds = r"^(fixed$|L0 penalty .*|least error, |one-standard-error rule, )"
         tuning["folds"] = re.sub(not_folds, "", tuning["chosen_by"])
+
+
+def completed(results: Results) -> Results:
+    """In the first files, `tied` holds every model that is not clearly worse."""
+    if (record := results.comparison) and not record.recommended:
+        worse = [score.model for score in record.scores if score.model not in record.tied]
+        rows = results.data.rows_used if record.nested else 0
+        results = replace(results, comparison=judged(record, worse, 1.96, rows))
+    return replace(results, findings=results.findings or findings_of(results.effects))

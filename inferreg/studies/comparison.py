@@ -1,9 +1,10 @@
 """Which model predicts best, and whether the difference is real."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -15,23 +16,26 @@ from inferreg.data.design.blocks import Block
 from inferreg.data.design.folds import Folds
 from inferreg.data.design.new_rows import scored_rows
 from inferreg.errors import InferregError
-from inferreg.formatting import count, listing
+from inferreg.formatting import count, listing, row_list
 from inferreg.inference.covariance.scores import cluster_products, sum_by
 from inferreg.inference.tables import critical_value
 from inferreg.models.base import Fitted, Resampling
 from inferreg.models.display import Display, Printable
 from inferreg.models.fitting import default_models, fit_together, refuse_leave_one_out
-from inferreg.moments.products import pieces_of
 from inferreg.notes import Note, remark, warn
 from inferreg.options.declared import Request, checked
 from inferreg.options.docstrings import documented
 from inferreg.progress import announce
-from inferreg.registry import MEAN, MLE, OLS
+from inferreg.registry import MEAN, MLE, MODELS, OLS
 from inferreg.results.building import rows_of
 from inferreg.results.records import ComparisonRecord, Score
+from inferreg.results.verdicts import judged, tied_models
+from inferreg.studies.losses import Largest, errors_of, fold_errors, median_misses, weighted_losses
 from inferreg.tuning.nested import MeanProcedure, outer_fits
 from inferreg.tuning.pieces import Pieces
 
+_COLUMNS = ("rmse", "std_error", "difference", "difference_std_error", "train_rmse")
+_VERDICTS = {"same": "About the same", "unsure": "Too few rows to tell", "worse": "Worse"}
 _FEW_SPARE_ROWS = 1  # with no more, the expected error of least squares is infinite
 
 
@@ -41,63 +45,60 @@ class Comparison(Printable):
 
     Attributes
     ----------
+    recommended : str
+        The model to use: the easiest to explain of those that are tied. It may be "mean".
     best : str
-        The model of least held-out error. Where `tied` has others too, it is no clear winner.
+        The model of least held-out error.
     tied : list of str
-        The best model and those that are not clearly worse, from the least error up.
+        The best model and those whose gap from it is small, from the least error up.
+    verdicts : dict
+        For each model: "best", "same", "unsure" (too few rows to tell) or "worse".
     notes : tuple of Note
         What was decided on your behalf, and what to be careful about.
     """
 
     _record: ComparisonRecord
+    recommended: str
     best: str
     tied: list[str]
+    verdicts: dict[str, str]
     notes: tuple[Note, ...]
 
     def table(self) -> pd.DataFrame:
         """By model: held-out `rmse`, its `difference` from the best's, and `train_rmse`."""
-        return pd.DataFrame(map(vars, self._record.scores)).set_index("model")
+        return pd.DataFrame(map(vars, self._record.scores)).set_index("model")[list(_COLUMNS)]
 
     def _display(self) -> Display:
-        verdict = f"{self.best} is clearly best."
-        if len(self.tied) > 1:
-            verdict = f"There is no clear winner: {listing(self.tied)} are tied."
-        title = f"Prediction error, by {self._record.method}"
-        return Display([title, verdict], self.table(), self.notes)
+        advice = f"Use {self.recommended}, the simplest that comes close to {self.best}."
+        if self.recommended == self.best:
+            is_clear = set(self.verdicts.values()) <= {"best", "worse"}
+            advice = f"Use {self.best}: it {'is clearly best' if is_clear else 'has least error'}."
+        lines = [f"Prediction error, by {self._record.method}", advice]
+        for verdict, words in _VERDICTS.items():
+            if names := [name for name, found in self.verdicts.items() if found == verdict]:
+                lines.append(f"{words}: {listing(names)}.")
+        return Display(lines, self.table(), self.notes)
 
 
-def _weighted_losses(coefs: Array, unit: float, x: Array, y: Array, w: Array) -> Array:
-    """A column of weighted squared errors for each model, and last the weights themselves."""
-    errors = (y[:, None] - x @ coefs[:, 1:].T - coefs[:, 0]) / unit
-    return np.column_stack([errors**2, np.ones(len(y))]) * w[:, None]
-
-
-def _fold_losses(folds: Folds, coefs: Array, unit: float, block: Block) -> Array:
-    split = pieces_of(folds, block) - folds.splits()[0][1]
-    losses = np.zeros((len(block), len(coefs) + 1))
-    for at in np.unique(split[split >= 0]):
-        rows = block.take(np.flatnonzero(split == at))
-        losses[split == at] = _weighted_losses(coefs[:, at], unit, rows.x, rows.y, rows.weights)
-    return losses
-
-
-def _row_sums(losses: Array) -> tuple[Array, Array, int]:
-    return losses.sum(axis=0), losses.T @ losses, int(np.count_nonzero(losses[:, -1]))
+def _row_sums(rows: Array, losses: Array) -> tuple[Array, Array, int, Largest]:
+    scored = int(np.count_nonzero(losses[:, -1]))
+    return losses.sum(axis=0), losses.T @ losses, scored, Largest.of(rows, losses)
 
 
 def _block_sums(
     folds: Folds, outer: Array, full: Array, unit: float, block: Block
 ) -> tuple[Any, ...]:
-    training = _weighted_losses(full, unit, block.x, block.y, block.weights).sum(axis=0)
-    return training, *(
-        _row_sums(_fold_losses(folds, outer, unit, block)) if outer.size else (0, 0, 0)
-    )
+    training = weighted_losses(errors_of(full, block), unit, block).sum(axis=0)
+    if not outer.size:
+        return (training,)
+    losses = weighted_losses(fold_errors(folds, outer, block), unit, block)
+    return training, *_row_sums(block.rows, losses)
 
 
 def _cluster_sums(
     folds: Folds, outer: Array, unit: float, passes: int, turn: int, block: Block
 ) -> tuple[Array, Array]:
-    losses = _fold_losses(folds, outer, unit, block)
+    losses = weighted_losses(fold_errors(folds, outer, block), unit, block)
     mine = (block.groups[:, 0] % passes == turn) & (losses[:, -1] > 0)
     return sum_by(block.groups[mine, 0], losses[mine])
 
@@ -133,13 +134,17 @@ def compare_fits(
             announce(f"Cross-validating {fit.title}")
             outer.append(fit.outer_coefs)
         notes += _starved_folds(pieces, fits)
-    training, totals, products, units = design.total(
-        partial(_block_sums, pieces.folds, np.array(outer), full, unit)
-    )
-    method = f"nested cross-validation on {pieces.folds.description}"
+    training, *sums = design.total(partial(_block_sums, pieces.folds, np.array(outer), full, unit))
+    if test is None:
+        sample = design.working_sample(resampling.seed)[0]
+        errors = fold_errors(pieces.folds, np.array(outer), sample)
+    else:
+        sample, notes = scored_rows(design, test, read)
+        errors = errors_of(full, sample)
+        sums = list(_row_sums(sample.rows, weighted_losses(errors, unit, sample)))
+    totals, products, scored, largest = sums
+    units, method = scored, f"nested cross-validation on {pieces.folds.description}"
     if test is not None:
-        x, y, w, notes = scored_rows(design, test, read)
-        totals, products, units = _row_sums(_weighted_losses(full, unit, x, y, w))
         method = f"{count(units, 'row')} of held-out data"
     elif design.clusters:
         products, units = cluster_products(
@@ -148,20 +153,41 @@ def compare_fits(
             ),
             design.clusters[0].size * len(totals),
         )
-    table, tied = _paired([MEAN, *fits], totals, products, units)
+    critical = float(critical_value(0.95, units - 1))
+    table, best, clearly_worse = _paired([MEAN, *fits], totals, products, units, critical)
     table["train_rmse"] = np.sqrt(training[:-1] / training[-1])
-    if len(tied) > 1:
-        notes.append(remark("no_clear_winner", f"There is no clear winner among {listing(tied)}."))
-    record = ComparisonRecord(
-        method, tied[0], tied, rows_of(Score, table * unit), nested=test is None
+    blown: list[list[int]] = [[]]  # the mean cannot blow up
+    blown += [largest.blowing_up(i, best, totals, scored) for i in range(1, len(table))]
+    medians = median_misses(errors, design.encoding.response.node.log_base)
+    table = (table * unit).assign(
+        **medians, verdict="", rows=[[row + 1 for row in rows] for rows in blown]
     )
-    return record, [*pieces.folds.notes, *notes]
+    record = ComparisonRecord(method, table.index[best], [], rows_of(Score, table), test is None)
+    record = judged(record, clearly_worse, critical, scored)
+    record = replace(record, tied=tied_models(record))
+    return record, [*pieces.folds.notes, *notes, *_verdict_notes(record)]
+
+
+def _verdict_notes(record: ComparisonRecord) -> Iterator[Note]:
+    if len(close := [s.model for s in record.scores if s.verdict != "worse"]) > 1:
+        yield remark("no_clear_winner", f"There is no clear winner among {listing(close)}.")
+    for score in (score for score in record.scores if score.rows):
+        rows = row_list(row - 1 for row in score.rows)
+        where = f"data {rows}" if record.nested else f"{rows} of the held-out data"
+        message = (
+            f"The held-out error of {MODELS[score.model].title} comes mostly from {where}, which "
+            "it predicts wildly. Look there for a value far from those of the other rows."
+        )
+        yield remark("rows_blow_up_model", message)
 
 
 def _paired(
-    names: list[str], totals: Array, products: Array, units: int
-) -> tuple[pd.DataFrame, list[str]]:
-    """Each error is a ratio of sums over rows or clusters; the delta method carries it to RMSE."""
+    names: list[str], totals: Array, products: Array, units: int, critical: float
+) -> tuple[pd.DataFrame, int, list[str]]:
+    """The scores, the best model's position, and the models whose gap from it is clear.
+
+    Each error is a ratio of sums over rows or clusters; the delta method carries it to RMSE.
+    """
     mse = totals[:-1] / totals[-1]
     best, rmse = int(np.argmax(mse <= mse.min() * (1 + 1e-12))), np.sqrt(mse)
 
@@ -172,16 +198,16 @@ def _paired(
 
     gradients = np.diag(np.where(rmse > 0, ratio(0.5, rmse), 0))
     difference, paired = np.maximum(rmse - rmse[best], 0), error(gradients - gradients[best])
-    worse = difference > critical_value(0.95, units - 1) * paired
+    worse = difference > critical * paired
     worse &= mse - mse[best] > 1e-10 * mse[0]  # of the baseline's: less than that is rounding
     columns = {
         "rmse": rmse,
         "std_error": error(gradients),
         "difference": difference,
         "difference_std_error": paired,
+        "gain_std_error": error(gradients - gradients[0]),
     }
-    others = [names[i] for i in np.argsort(mse, kind="stable") if not worse[i] and i != best]
-    return pd.DataFrame(columns, pd.Index(names, name="model")), [names[best], *others]
+    return pd.DataFrame(columns, pd.Index(names, name="model")), best, list(compress(names, worse))
 
 
 @documented
@@ -213,8 +239,8 @@ def compare(
     --------
     >>> import inferreg as ir
     >>> result = ir.compare("progression ~ .", ir.datasets.diabetes(), models=["ols", "lasso"])
-    >>> sorted(result.tied)
-    ['lasso', 'ols']
+    >>> sorted(result.tied), result.recommended
+    (['lasso', 'ols'], 'ols')
     """
     request = Request(formula, data, X, y, intercept, weights, cluster, read)
     settings = checked(models=models, folds=folds, test=test, seed=seed)
@@ -228,4 +254,5 @@ def compare(
     record, said = compare_fits(resampling, fits, settings.test, read)
     notes = (*resampling.design.notes, *missing, *dict.fromkeys(doubts), *said)
     warn(notes)
-    return Comparison(record, record.best, list(record.tied), notes)
+    verdicts = {score.model: score.verdict for score in record.scores}
+    return Comparison(record, record.recommended, record.best, list(record.tied), verdicts, notes)

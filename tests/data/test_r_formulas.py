@@ -126,7 +126,7 @@ def test_an_offset_moves_every_kind_of_prediction_and_is_no_predictor(data):
     analysis = ir.analyze("y ~ a + offset(b)", data[:60], models="ols", test=data[60:], repeats=2)
     assert "How does y - b vary with a?" in analysis.to_html()
     errors = data["y"][60:] - analysis.predict(data[60:])
-    assert f"miss by {np.sqrt(np.mean(errors**2)):.3g}" in repr(analysis)
+    assert f"RMSE is {np.sqrt(np.mean(errors**2)):.3g}" in repr(analysis)
     with pytest.warns(ir.InferregWarning, match="missing or undefined value in 'offset"):
         assert analysis.predict({"a": [0], "b": [None]}).isna().all()
 

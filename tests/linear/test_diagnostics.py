@@ -146,9 +146,12 @@ def test_a_code_for_a_missing_value_is_traced_to_its_row(column, value):
     assert "row 42" in row["finding"]
 
 
-def test_overlap_is_reported_but_is_no_problem():
-    data = sample().assign(near=lambda d: d["a"] + 0.01 * d["w"])
-    assert ir.ols("y ~ a + near", data).diagnostics().loc["collinearity", "verdict"] == "minor"
+@pytest.mark.parametrize(("apart", "verdict"), [(0.1, "minor"), (0.01, "problem")])
+def test_overlap_is_a_problem_only_where_it_widens_an_interval_thirtyfold(apart, verdict):
+    data = sample().assign(near=lambda d: d["a"] + apart * d["w"])
+    widening = 1 / np.sqrt(1 - data["a"].corr(data["near"]) ** 2)
+    assert (widening > 30) == (verdict == "problem")
+    assert ir.ols("y ~ a + near", data).diagnostics().loc["collinearity", "verdict"] == verdict
 
 
 @pytest.mark.parametrize("formula", ["y ~ 1", "y ~ 0 + a", "y ~ a + b", "y ~ g"])

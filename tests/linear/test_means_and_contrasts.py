@@ -130,10 +130,8 @@ def test_balanced_means_weigh_levels_equally_and_put_numbers_at_their_means():
     fit = smf.ols("y ~ g * h + I(a**2) * h", data).fit()
     cells = pd.DataFrame([(g, h) for g in "pqr" for h in (False, True)], columns=["g", "h"])
     expected = fit.predict(cells.assign(a=data["a"].mean())).groupby(cells["g"]).mean()
-    close(
-        ir.ols("y ~ g * C(h) + I(a^2) * C(h)", data).means("g", average="balanced")["estimate"],
-        expected,
-    )
+    ours = ir.ols("y ~ g * C(h) + I(a^2) * C(h)", data)
+    close(ours.means("g", average="balanced")["estimate"], expected)
 
 
 def test_bonferroni_is_the_default_against_one_level():

@@ -1,4 +1,5 @@
 import itertools
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -6,7 +7,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from penalized_support import least_squares, plain_fit, predicted, sample
-from support import codes
+from support import codes, message
 
 import inferreg as ir
 
@@ -113,10 +114,61 @@ def test_a_real_difference_is_found_and_a_tie_is_admitted():
     x, y = sample(n=80, p=60)
     result = ir.compare(X=x, y=y, models=["ols", "ridge", "lasso"], folds=5)
     assert result.tied == ["lasso"]
-    assert "lasso is clearly best" in repr(result)
+    assert "Use lasso: it is clearly best" in repr(result)
     tie = ir.compare("progression ~ .", ir.datasets.diabetes(), models="ols, ridge")
     assert sorted(tie.tied) == ["ols", "ridge"]
     assert "no clear winner" in repr(tie)
+    assert tie.recommended == "ols"
+
+
+def test_a_large_gap_that_is_unsure_is_no_tie():
+    x, y = sample()
+    result = ir.compare(X=x[3:], y=y[3:], models="ols", test=(x[:3], y[:3]))
+    gap = result.table().drop(result.best).iloc[0]
+    assert 0.1 * gap["rmse"] < gap["difference"] < 4.3 * gap["difference_std_error"]  # t(2)
+    assert result.verdicts[gap.name] == "unsure"
+    assert result.tied == [result.best]
+
+
+def test_a_sure_but_trivial_gain_does_not_buy_a_harder_model():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((4000, 60))
+    result = ir.compare(X=x, y=x[:, 0] + rng.standard_normal(4000), models="ols,lasso", folds=5)
+    ols = result.table().loc["ols"]
+    assert 2 * ols["difference_std_error"] < ols["difference"] < 0.02 * ols["rmse"]
+    assert (result.best, result.verdicts["ols"], result.recommended) == ("lasso", "same", "ols")
+
+
+def test_on_noise_the_mean_is_recommended():
+    for seed in range(5):
+        x = np.random.default_rng(seed).standard_normal((100, 6))
+        assert ir.compare(X=x[:, 1:], y=x[:, 0], folds=5).recommended == "mean"
+
+
+@pytest.fixture
+def one_wild_row():
+    """The last column is noise, and is far out in the eighth row."""
+    x, y = sample(n=100, p=10)
+    x[7, -1] = 3000
+    return pd.DataFrame(x).add_prefix("x").assign(y=y)
+
+
+def test_a_model_that_one_row_blows_up_is_worse_and_the_row_is_named(one_wild_row):
+    result = ir.compare("y ~ .", one_wild_row, models="ols,best_subset")
+    ols = result.table().loc["ols"]
+    assert ols["difference"] < 2.5 * ols["difference_std_error"]
+    assert (result.verdicts["ols"], result.recommended) == ("worse", "best_subset")
+    assert "data row 8," in message(result, "rows_blow_up_model")
+
+
+def test_an_analysis_still_predicts_by_the_mle_and_cautions_that_it_is_worse(one_wild_row):
+    analysis = ir.analyze("y ~ .", one_wild_row, models="ols,best_subset", sections="data")
+    with pytest.warns(ir.InferregWarning, match='model="best_subset"'):
+        predictions = analysis.predict(one_wild_row[:5])
+    x = sm.add_constant(one_wild_row.drop(columns="y"))
+    assert_allclose(predictions, sm.OLS(one_wild_row["y"], x).fit().predict(x[:5]))
+    with warnings.catch_warnings(action="error"):
+        analysis.predict(one_wild_row[:5], model="best_subset")
 
 
 def test_the_error_of_a_large_difference_is_its_spread_over_samples():

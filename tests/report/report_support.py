@@ -29,22 +29,29 @@ def quick(formula, data, **options):
     return ir.analyze(formula, data, **{"models": ["ols"], "sections": "data", **options})
 
 
-def findings(analysis):
-    return [line[2:] for line in repr(analysis).splitlines() if line.startswith("- ")]
+def claims(analysis, *columns):
+    """The rows of `findings` that are claimed; if columns are given, those about just them."""
+    table = about(analysis, *columns) if columns else analysis.findings
+    return table[table["claimed"]]
 
 
-def finding(analysis, variable):
-    (sentence,) = (line for line in findings(analysis) if line.startswith(f"Where {variable} "))
-    return sentence
+def about(analysis, *columns):
+    table = analysis.findings
+    return table[table["columns"].map(set) == set(columns)]
 
 
-def claimed(sentence):
-    """The signed size and range that a finding states."""
-    size, way, low, high = re.search(
-        r"([\d.,]+)%? (higher|lower) \(range ([\d.,]+)%? to ([\d.,]+)%?\)", sentence
-    ).groups()
-    values = [float(text.replace(",", "")) for text in (size, low, high)]
-    return values if way == "higher" else [-values[0], -values[2], -values[1]]
+def figures(rows):
+    return rows[["estimate", "conf_low", "conf_high"]].to_numpy(float)
+
+
+def interval(fit, contrast):
+    """From statsmodels: an estimate, and the ends of its interval."""
+    test = fit.t_test(contrast)
+    return np.r_[test.effect, test.conf_int()[0]]
+
+
+def first_screen(analysis):
+    return text_of(section(analysis.to_html(sections="data"), "summary"))
 
 
 def run(*words, stdin=None):

@@ -70,7 +70,9 @@ def test_standard_input_is_read_and_notes_go_to_stderr():
 def test_each_further_table_prints(show):
     model = next(name for name in ("ols", "lasso", *MODELS) if show in MODELS[name].tables)
     solver = ("--solver", "gd") * (show == "trace")
-    words = ("fit", "shops.csv", "-y", "sales", "--model", model, "--show", show, *solver)
+    columns = {"means": "town", "contrasts": "town", "slopes": "area"}
+    column = ("--column", columns[show]) if show in columns else ()
+    words = ("fit", "shops.csv", "-y", "sales", "--model", model, "--show", show, *solver, *column)
     rows = json.loads(printed(*words, "--format", "json"))
     assert len(printed(*words).splitlines()) >= len(rows) > 0
 

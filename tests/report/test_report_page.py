@@ -5,6 +5,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from matplotlib.figure import Figure
 from report_support import quick, section, shops, text_of
@@ -62,10 +63,25 @@ def test_the_table_shows_both_intervals_to_their_precision(page):
     assert f"staff {estimate:.2f} {error:.2f} <0.001 {ends}" in text_of(section(page, "estimates"))
 
 
-def test_the_normal_intervals_true_coverage_is_stated_and_cautioned():
-    page = quick("TOTEMP ~ .", longley.load_pandas().data, sections="estimates").to_html()
+def test_where_normal_intervals_fall_short_t_leads_and_a_note_says_so():
+    data = longley.load_pandas().data
+    analysis = quick("TOTEMP ~ .", data, sections="estimates,methods")
+    page = analysis.to_html()
+    (note,) = (note for note in analysis.notes if note.code == "normal_interval_short")
+    assert (note.severity, "82.4%" in note.message) == ("info", True)
     assert "truly covers 82.4%" in section(page, "estimates")
+    assert "Estimates and 95% t intervals" in section(page, "estimates")
+    exact = sm.OLS(data["TOTEMP"], sm.add_constant(data.drop(columns="TOTEMP"))).fit()
+    assert f"{exact.pvalues['GNP']:.3f}" in text_of(section(page, "estimates"))
+    assert "normal" not in text_of(section(page, "summary"))
+
+
+def test_normal_intervals_that_the_user_chose_stay_and_are_cautioned():
+    data = longley.load_pandas().data
+    page = quick("TOTEMP ~ .", data, sections="estimates", intervals="normal").to_html()
+    assert "Estimates and 95% normal intervals" in section(page, "estimates")
     assert "82.4%" in section(page, "summary")
+    assert "95% normal intervals" in quick("sales ~ .", shops(500), sections="estimates").to_html()
 
 
 def test_the_same_seed_gives_the_same_bytes_whatever_matplotlibs_settings(page):

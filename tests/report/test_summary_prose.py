@@ -1,114 +1,70 @@
+"""The words of the first screen say what its figures are."""
+
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from report_support import claimed, finding, findings, quick, section, shops, text_of
-from support import codes, message
+from report_support import claims, first_screen, interval, quick, section, shops, text_of
 
 import inferreg as ir
 
 
-def interval(fit, contrast):
-    test = fit.t_test(contrast)
-    return np.r_[test.effect, test.conf_int()[0]]
-
-
 def assert_states(sentence, expected):
-    """A sentence is rounded to a twentieth of its range's width, or finer."""
-    assert claimed(sentence) == pytest.approx(expected, abs=(expected[2] - expected[1]) / 20)
+    """A sentence is rounded to a twentieth of its interval's width, or finer."""
+    stated = r"([\d.,]+)%? (higher|lower) \(95% CI ([\d.,]+)%? to ([\d.,]+)%?\)"
+    size, way, *ends = re.search(stated, sentence).groups()
+    size, low, high = (float(text.replace(",", "")) for text in (size, *ends))
+    signed = [size, low, high] if way == "higher" else [-size, -high, -low]
+    assert signed == pytest.approx(expected, abs=(expected[2] - expected[1]) / 20)
+
+
+def sentence(analysis, column):
+    return claims(analysis, column)["sentence"].iloc[0]
 
 
 def test_a_slope_and_a_level_are_stated_in_the_datas_units():
     data = shops()
-    analysis, fit = quick("sales ~ .", data), smf.ols("sales ~ staff + area + town", data).fit()
-    assert "area is higher by 10, sales is on average" in finding(analysis, "area")
-    assert_states(finding(analysis, "area"), 10 * interval(fit, "area"))
-    assert "town is west rather than east" in finding(analysis, "town")
-    assert_states(finding(analysis, "town"), interval(fit, "town[T.west]"))
+    analysis = quick("sales ~ staff + area + (town == 'west')", data)
+    fit = smf.ols("sales ~ staff + area + west", data.assign(west=1 * (data.town == "west"))).fit()
+    step = float(re.search(r"area is higher by ([\d.]+),", sentence(analysis, "area"))[1])
+    assert_states(sentence(analysis, "area"), step * interval(fit, "area"))
+    assert f"or {fit.params['area']:.2f} per unit" in sentence(analysis, "area")
+    assert_states(sentence(analysis, "town"), interval(fit, "west"))
     assert "not evidence of cause" in repr(analysis)
 
 
 @pytest.mark.parametrize(("log", "base"), [("log", np.e), ("log10", 10), ("log2", 2)])
 def test_logs_become_percentages(log, base):
-    data = shops()
-    analysis = quick(f"{log}(sales) ~ log(area) + town + staff", data)
-    fit = smf.ols(f"np.{log}(sales) ~ np.log(area) + town + staff", data).fit()
-    assert "area is 10% higher, sales is typically" in finding(analysis, "area")
-    growth = base ** (np.log(1.1) * interval(fit, [0, 0, 0, 1, 0]))
-    assert_states(finding(analysis, "area"), 100 * (growth - 1))
-    assert_states(finding(analysis, "town"), 100 * (base ** interval(fit, "town[T.west]") - 1))
-
-
-def test_a_term_in_an_interaction_says_where_its_partner_is():
-    data = shops()
-    data["sales"] += 0.1 * data["area"] * data["staff"]
-    sentence = finding(quick("sales ~ area * staff + town", data), "area")
-    staff = int(re.search(r"where staff is (\d+); the size depends on staff", sentence).group(1))
-    fit = smf.ols("sales ~ area * staff + town", data).fit()
-    assert_states(sentence, 10 * interval(fit, f"area + {staff} * area:staff"))
+    data = shops().query("town != 'north'")
+    analysis = quick(f"{log}(sales) ~ log(area) + town + staff", data, cov="HC3")
+    model = smf.ols(f"np.{log}(sales) ~ np.log(area) + town + staff", data)
+    fit = model.fit(cov_type="HC3", use_t=True)
+    assert "area is 10% higher, sales is typically" in sentence(analysis, "area")
+    growth = base ** (np.log(1.1) * interval(fit, [0, 0, 1, 0]))
+    assert_states(sentence(analysis, "area"), 100 * (growth - 1))
+    assert "town is east rather than west" in sentence(analysis, "town")
+    assert_states(sentence(analysis, "town"), 100 * (base ** interval(fit, [0, -1, 0, 0]) - 1))
 
 
 def test_a_polynomial_is_stated_between_two_values_and_never_term_by_term():
     data = shops()
+    data["area"] = data["area"].round()
     data["sales"] += 0.004 * data["area"] ** 2
-    sentence = finding(quick("sales ~ area + I(area^2) + staff + town", data), "area")
-    end, start = map(float, re.search(r"is ([\d.]+) rather than ([\d.]+),", sentence).groups())
+    (stated,) = claims(quick("sales ~ area + I(area^2) + staff + town", data), "area")["sentence"]
+    end, start = map(float, re.search(r"is ([\d.]+) rather than ([\d.]+),", stated).groups())
     fit = smf.ols("sales ~ area + I(area**2) + staff + town", data).fit()
-    assert_states(sentence, interval(fit, [0, 0, 0, end - start, end**2 - start**2, 0]))
-    assert "bend" in sentence
+    assert_states(stated, interval(fit, [0, 0, 0, end - start, end**2 - start**2, 0]))
 
 
-def test_a_column_that_cannot_be_held_fixed_is_named():
-    data = shops().eval("total = staff + area")
-    assert "total, which must change with it" in finding(quick("sales ~ .", data), "staff")
-
-
-def test_pure_noise_gives_no_findings():
-    """Each data set has a 5% chance of some finding; unadjusted tests would give one in 64%."""
-    reported = 0
-    for seed in range(20):
-        noise = np.random.default_rng(seed).normal(size=(60, 21))
-        reported += bool(
-            findings(
-                quick("y ~ .", pd.DataFrame(noise).add_prefix("x").rename(columns={"x0": "y"}))
-            )
-        )
-    assert reported <= 2
-
-
-def test_a_slope_that_one_outlier_makes_is_a_caution_and_no_finding():
-    rng = np.random.default_rng(1)
-    data = pd.DataFrame({"x": rng.normal(size=40), "y": rng.normal(size=40)})
-    data.loc[16] = [15, 15]
-    assert smf.ols("y ~ x", data).fit().pvalues["x"] < 1e-8
-    analysis = quick("y ~ x", data)
-    assert not findings(analysis)
-    assert "row 17" in message(analysis, "rests_on_one_row")
-    assert "rests on a single row" in text_of(section(analysis.to_html(), "summary"))
-
-
-def test_a_claim_that_needs_the_normal_approximation_is_withheld():
-    data = pd.DataFrame({"x": range(7), "y": [0.0, 2.0, 0.5, 1.0, 3.5, 1.5, 3.0]})
-    assert ir.mle("y ~ x", data).table().loc["x", "p_value"] < 0.05
-    assert smf.ols("y ~ x", data).fit().pvalues["x"] > 0.05
-    analysis = quick("y ~ x", data, sections="estimates")
-    assert not findings(analysis)
-    assert "Clear only under the normal approximation" in analysis.to_html()
-
-
-def test_a_claim_that_robust_errors_overturn_is_withheld():
-    rng = np.random.default_rng(0)
-    noisy = np.arange(400) < 30
-    noise = rng.normal(size=400) * np.where(noisy, 12, 1)
-    noise[noisy] -= noise[noisy].mean()
-    data = pd.DataFrame({"x": noisy * 1.0, "y": 3 * noisy + noise})
-    model = smf.ols("y ~ x", data)
-    assert model.fit().pvalues["x"] < 0.001 < 0.05 < model.fit(cov_type="HC3").pvalues["x"]
-    analysis = quick("y ~ x", data)
-    assert not findings(analysis)
-    assert {"rests_on_covariance", "unequal_variance"} <= codes(analysis)
+def test_each_finding_on_the_first_screen_is_a_row_of_findings():
+    data = shops().eval("sales = sales + 0.1 * area * staff")
+    analysis = quick("sales ~ area * staff + town", data)
+    listed = [line[2:] for line in repr(analysis).splitlines() if line[:2] in ("- ", "  ")]
+    assert len(listed) > 4
+    assert set(listed) <= set(analysis.findings["sentence"])
+    assert all(stated in first_screen(analysis) for stated in listed)
 
 
 def test_the_first_screen_is_plain_and_bounded():
@@ -122,7 +78,7 @@ def test_the_first_screen_is_plain_and_bounded():
     analysis = quick("y ~ .", data)
     summary = section(analysis.to_html(), "summary")
     assert sum(note.severity == "caution" for note in analysis.notes) > 3
-    assert len(findings(analysis)) == 5
+    assert len(claims(analysis)) > 5
     assert summary.count("<li>") == 5 + 3
     assert "141 of 200 rows were used. 59 were left out for missing values, in x3." in summary
     assert not re.search(r"[Α-ω]|p-value|\bp [<=]", text_of(summary))
@@ -131,28 +87,36 @@ def test_the_first_screen_is_plain_and_bounded():
     )
 
 
-def test_the_stated_error_is_that_of_held_out_rows():
+def test_typically_is_the_median_and_the_rmse_has_its_own_name():
     data = shops()
     train, test = data[:80], data[80:]
     errors = test["sales"] - smf.ols("sales ~ staff + area + town", train).fit().predict(test)
+    both = np.array([errors, test["sales"] - train["sales"].mean()])
     stated = re.search(
-        r"miss by ([\d.]+), against ([\d.]+)", repr(quick("sales ~ .", train, test=test))
+        r"least squares typically misses sales by (\S+) \(the median\), against (\S+) for "
+        r"guessing the mean. Its RMSE is (\S+), against (\S+)\.",
+        repr(quick("sales ~ .", train, test=test)),
     )
-    expected = [np.mean(errors**2), np.mean((test["sales"] - train["sales"].mean()) ** 2)]
-    assert list(map(float, stated.groups())) == pytest.approx(np.sqrt(expected), rel=5e-3)
+    expected = [*np.median(abs(both), axis=1), *np.sqrt(np.mean(both**2, axis=1))]
+    assert list(map(float, stated.groups())) == pytest.approx(expected, rel=5e-3)
 
 
-def test_a_large_error_in_a_logged_response_is_a_factor_and_not_a_percentage():
+@pytest.mark.parametrize("noise", [0.2, 1.5])
+def test_a_miss_in_a_logged_response_is_a_percentage_or_if_large_a_factor(noise):
     x, e = np.random.default_rng(0).standard_normal((2, 200))
-    data = pd.DataFrame({"x": x, "y": np.exp(x + e)})
+    data = pd.DataFrame({"x": x, "y": np.exp(noise * (x + e))})
     train, test = data[:100], data[100:]
-    errors = np.log(test["y"]) - smf.ols("np.log(y) ~ x", train).fit().predict(test)
-    stated = re.search(r"a factor of ([\d.]+),", repr(quick("log(y) ~ x", train, test=test)))
-    assert float(stated[1]) == pytest.approx(np.exp(np.sqrt(np.mean(errors**2))), rel=5e-3)
+    ratios = np.exp(smf.ols("np.log(y) ~ x", train).fit().predict(test)) / test["y"]
+    expected = f"misses y by {np.median(abs(ratios - 1)):.0%} "
+    if noise > 1:
+        expected = f"misses y by a factor of {np.exp(np.median(abs(np.log(ratios)))):.2f} "
+    assert expected in repr(quick("log(y) ~ x", train, test=test))
 
 
 def test_a_model_worse_than_the_mean_is_not_recommended():
-    assert "Guessing the mean predicts clearly better" in repr(quick("sales ~ 0 + area", shops()))
+    analysis = quick("sales ~ 0 + area", shops())
+    assert analysis.recommended == "mean"
+    assert "Guessing the mean predicts better than every model" in repr(analysis)
 
 
 def test_a_fixed_penalty_is_not_said_to_be_cross_validated():

@@ -107,7 +107,12 @@ def build_design(source: Source, formula: Formula, roles: Roles, intercept: bool
     return Design(
         encoding,
         n_obs,
-        replace(origin, titles=titles, date_orders=partial(date_orders, table)),
+        replace(
+            origin,
+            has_formula=formula.sets_aside,
+            titles=titles,
+            date_orders=partial(date_orders, table),
+        ),
         blocks,
         pivot,
         weights=weights,

@@ -15,7 +15,7 @@ import pandas as pd
 from inferreg.arrays import Array
 from inferreg.data.cells.columns import Column
 from inferreg.data.cells.zones import UTC, is_local, moments_of
-from inferreg.data.design.blocks import Design, spans
+from inferreg.data.design.blocks import Block, Design, spans
 from inferreg.data.design.pairing import Pairing
 from inferreg.data.design.request import as_matrix
 from inferreg.data.design.screening import finite
@@ -243,8 +243,8 @@ def encode_frame(encoding: Encoding, frame: pd.DataFrame) -> Array:
     return np.concatenate([np.where(b.usable[:, None], b.x, np.nan) for b in blocks])
 
 
-def scored_rows(design: Design, test: Any, read: Any) -> tuple[Array, Array, Array, list[Note]]:
-    """The matrix, response and weights of the held-out rows that can be predicted."""
+def scored_rows(design: Design, test: Any, read: Any) -> tuple[Block, list[Note]]:
+    """The held-out rows that can be predicted."""
     encoding, response = design.encoding, design.encoding.response
     pairing = Pairing(None, "the held-out X")
     if isinstance(test, tuple) and len(test) == 2:
@@ -294,4 +294,5 @@ def scored_rows(design: Design, test: Any, read: Any) -> tuple[Array, Array, Arr
             "Held-out rows count as independent. If they are clustered, differences look too sure."
         )
         notes.append(remark("test_rows_independent", message))
-    return table[:, :-1], table[:, -1], w, notes
+    no_groups = np.empty((len(w), 0), dtype=np.int64)
+    return Block(table[:, :-1], table[:, -1], w, np.flatnonzero(usable), no_groups), notes

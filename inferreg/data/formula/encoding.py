@@ -134,6 +134,10 @@ class Encoding:
     def _parts(self, item: Product) -> list[tuple[Factor, bool]]:
         return [(self.factors[i], r) for i, r in zip(item.factors, item.reduced, strict=True)]
 
+    def columns_of(self, term: Term) -> frozenset[str]:
+        """The inputs that it uses."""
+        return frozenset(name for i in term.factors for name in self.factors[i].node.columns())
+
     @cached_property
     def spans(self) -> list[range]:
         """Each term's columns. The intercept is not a column."""

@@ -4,6 +4,7 @@ Text becomes a `Node` tree, and the tree is interpreted. Nothing is ever passed 
 neither a formula nor a saved tree can run code or see the caller's variables.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from inferreg.data.formula.transforms import TRANSFORMS
 from inferreg.errors import InferregError
 
 SUM_CODING = "sum"  # the `text` of a C node
+LOGS = {"log": 1.0, "log2": math.log(2), "log10": math.log(10)}  # the natural log of each base
 CLOCK_DATE = "date"  # the `text` of a number that was typed as a date without a zone
 
 
@@ -31,6 +33,11 @@ class Node:
         yield self
         for arg in self.args:
             yield from arg.walk()
+
+    @property
+    def log_base(self) -> float:
+        """From `LOGS`, if it is the logarithm of a column; and otherwise 0."""
+        return LOGS[self.op] if self.op in LOGS and self.args[0].op == "column" else 0.0
 
     def columns(self) -> list[str]:
         return list(dict.fromkeys(node.text for node in self.walk() if node.op == "column"))

@@ -89,7 +89,8 @@ def _thin_term_notes(
     effective = (variances.sum(axis=1) ** 2 / (variances**2).sum(axis=1)).min(axis=0)
     thin = (effective < _FEWEST_EFFECTIVE[kind]) & ~confined
     if thin.any() and min(way.size for way in design.clusters) > 4:
-        remedy = "Use CR2 if two or more clusters do. " if kind == "CR1" else ""
+        enough = kind == "CR1" and effective[thin].min() >= _FEWEST_EFFECTIVE["CR2"]
+        remedy = f"Use {Remedy('cov', 'CR2')}. " if enough else ""
         message = (
             f"A few clusters decide the estimate of {quoted(names[thin], 4)} (in effect, "
             f"{effective[thin].min():.1f}), so its {kind} standard error can be far too small. "

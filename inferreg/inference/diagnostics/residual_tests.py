@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from inferreg.arrays import Array
+from inferreg.arrays import Array, ratio
 from inferreg.data.design.blocks import Block
 from inferreg.inference.covariance.scores import Whitened
 from inferreg.inference.diagnostics.influence import Influential, cooks_distance, standardized
@@ -75,7 +75,7 @@ def _sums(fit: LeastSquares, squared: Array, centre: float, ways: int, block: Bl
         _Neighbours.of(np.column_stack([block.y, fitted, e, block.groups[:, :ways], rows.u]), ways),
         Influential.of(block, cooks_distance(fit, rows)),
         rows.take(~free),
-        np.count_nonzero(block.y <= 0),
+        [block.y.min(initial=np.inf)],
     )
 
 
@@ -91,6 +91,8 @@ class ResidualTests:
     serial_across_clusters: Outcome  # from the neighbours that share no cluster
     sorted_by_response: bool
     proportional: bool  # the response is positive, and its noise grows with the fitted value
+    least_response: float
+    most_curved: list[str]  # the columns whose squares would help, the most first
     influential: Influential
     pinned: Whitened  # the rows of leverage 1
 
@@ -104,26 +106,31 @@ def residual_tests(regression: Regression) -> ResidualTests:
         if len(term.factors) == len(span) == 1 and not encoding.factors[term.factors[0]].categorical
     ]
     squared = np.intersect1d(plain, fit.kept).astype(int)[:_MOST_SQUARED]
-    spread, cross, curves, pull, powers, neighbours, influential, pinned, unloggable = design.total(
+    spread, cross, curves, pull, powers, neighbours, influential, pinned, lowest = design.total(
         partial(_sums, fit, squared, design.pivot[-1], len(design.clusters))
     )
     names = [encoding.coefficient_names[j] for j in squared]
     products, products_apart, *steps = neighbours.sums
+    left = curves - cross.T @ cross
+    new = left.diagonal() > 1e-9 * curves.diagonal()
+    gains = np.where(new, ratio(pull**2, left.diagonal()), 0)[2:]
     growth = _koenker(spread, np.r_[1], "the fitted value")
     return ResidualTests(
         _koenker(spread, np.r_[4 : 4 + fit.rank], "the predictors"),
         _koenker(spread, np.r_[1, 2], "the fitted value"),
         _koenker(spread, np.r_[3], "the weights"),
-        _curvature(fit, curves - cross.T @ cross, curves.diagonal(), pull, names),
+        _curvature(fit, left, curves.diagonal(), pull, names),
         *_jarque_bera(powers),
         _autocorrelation(products, fit.df_resid),
         _autocorrelation(products_apart, fit.df_resid),
         _is_sorted(fit, *steps),
         bool(
-            not unloggable
+            min(lowest) > 0
             and growth.p_value < 0.01
             and spread[1, -1] * fit.n > spread[0, 1] * spread[0, -1]
         ),
+        float(min(lowest)),
+        [names[j] for j in np.argsort(-gains, kind="stable") if gains[j] > 4],
         influential,
         pinned,
     )

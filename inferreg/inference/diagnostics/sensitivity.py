@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from inferreg.arrays import Array, root, row_squares
 from inferreg.data.design.blocks import Block
@@ -88,11 +89,22 @@ class Sensitivity:
         columns["changes"] = np.ptp(np.nan_to_num(signs), axis=0) > 0
         return pd.DataFrame(columns, pd.Index(self.regression.names, name="term"))
 
-    def decisive_row(self, estimate: float, t: Array, level: float) -> int | None:
-        """A row without which the contrast's interval would take in zero, if there is one."""
-        fit, rows = self.regression.fit, self.influential
-        room, reach, df = 1 - rows.leverage, rows.u @ t, fit.df_resid - 1
-        left = (estimate - reach * rows.residual / room) * np.sign(estimate)
-        noise = np.maximum(fit.rss - rows.residual**2 / room, 0) / (df or np.nan)
-        slack = left - critical_value(level, df) * np.sqrt(noise * (t @ t + reach**2 / room))
-        return int(rows.rows[slack.argmin()]) if np.any(slack < 0) else None
+    def decisive_row(self, values: Array, t: Array, level: float) -> int | None:
+        """A row without which these orthonormal contrasts would not be clear, if there is one.
+
+        Any result that is barely clear has such a row. So it must also move the estimates, by
+        more than a standard error.
+        """
+        fit, rows, q = self.regression.fit, self.influential, len(values)
+        room, reach, df = 1 - rows.leverage, rows.u @ t.T, fit.df_resid - 1
+        critical = q * special.fdtri(q, df or np.nan, level)
+        if not values @ values > critical * fit.rss / fit.df_resid:
+            return None
+        shift = reach * (rows.residual / room)[:, None]
+        noise = np.maximum(fit.rss - rows.residual**2 / room, 0) / df
+        left = values - shift
+        # Without the row their covariance is I + reach reach' / room, which inverts in closed form.
+        size = row_squares(left) - np.sum(left * reach, axis=1) ** 2 / (room + row_squares(reach))
+        slack = np.where(left @ values > 0, size, 0) - critical * noise
+        decisive = (slack < 0) & (row_squares(shift) > noise)
+        return int(rows.rows[np.where(decisive, slack, 0).argmin()]) if decisive.any() else None

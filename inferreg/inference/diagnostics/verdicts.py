@@ -3,6 +3,7 @@
 A problem becomes a caution on a report's first screen, so the findings avoid technical terms.
 """
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,6 +26,7 @@ from inferreg.options.remedies import Remedy
 _CLEAR = 0.01  # a p-value
 # The sizes at which a departure matters; see `residual_tests` for how each is measured.
 _CURVE, _SPREAD, _SKEWNESS, _KURTOSIS, _SERIAL = 0.02, 0.35, 0.8, 2.0, 0.2
+_WIDENING, _CONDITION = 30, 1e6  # of an interval by overlap; and of the scaled columns
 _OUTLIER = 0.25  # one row's share of the residual sum of squares
 
 
@@ -144,7 +146,7 @@ def _normality(regression: Regression, tests: ResidualTests) -> Diagnostic:
         lopsided or heavy,
         f"The noise does not follow a bell curve: {shape}.",
         f"The usual intervals for new rows are unreliable{also}.",
-        "Check the most extreme rows, and use conformal intervals for predictions.",
+        f"Check the most extreme rows. For new rows' intervals, use {Remedy('kind', 'conformal')}.",
     )
 
 
@@ -263,10 +265,18 @@ def _collinearity(regression: Regression) -> Diagnostic:
     )  # fmt: skip
     if not widening.max() ** 2 > 10:
         return passed
+    # A power or an interaction overlaps its own column, but they are read together.
+    encoding = regression.design.encoding
+    uses = {term.label: encoding.columns_of(term) for term in encoding.terms}
+    times = Counter(name for names in uses.values() for name in names)
+    lone = [label for label, names in uses.items() if all(times[name] == 1 for name in names)]
+    severe = widening[widening.index.isin(lone) & (widening > _WIDENING)]
+    worst = severe if len(severe) else widening
+    remedy = "That matters only if you need them apart: then drop or combine some."
     return passed.found(
-        "minor",  # the intervals stay valid; they are only wide
-        f"Overlap with other predictors makes the interval of '{widening.idxmax()}' "
-        f"{figure(widening.max(), 2)} times as wide.",
+        "problem" if len(severe) or passed.statistic > _CONDITION else "minor",
+        f"Overlap with other terms makes the interval of '{worst.idxmax()}' "
+        f"{figure(worst.max(), 2)} times as wide.",
         "The intervals are valid, but overlapping terms cannot be told apart.",
-        "Drop or combine them, or use ridge for prediction.",
+        remedy if worst.idxmax() in lone else "Centre the columns in powers and products.",
     )

@@ -170,7 +170,7 @@ class Averages:
     def slopes(self, column: str, settings: Settings) -> Array:
         """As `rows`, for the derivative along a column: the product rule, a factor at a time."""
         products = [
-            ((*parts[:i], part._replace(along=column), *parts[i + 1 :]), span)
+            ((*parts[:i], _Part(part.factor, part.reduced, column), *parts[i + 1 :]), span)
             for parts, span in (self._products[j] for j in self._using[column])
             for i, part in enumerate(parts)
             if has_slope(part.factor.node, column)

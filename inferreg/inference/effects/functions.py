@@ -44,6 +44,13 @@ class Functions:
             t, breaches = self.t - other.t, self.breaches - other.breaches
             return Functions(self.values - other.values, t, breaches, self.sizes + other.sizes)
 
+    def combined(self, weights: Array) -> "Functions":
+        """A row of weights for each new function; NaN if it draws on one that is undefined."""
+        parts = (weights @ np.nan_to_num(part) for part in (self.values, self.t, self.breaches))
+        values, t, breaches = parts
+        values[np.abs(weights) @ ~np.isfinite(self.values) > 0] = np.nan
+        return Functions(values, t, breaches, np.abs(weights) @ np.nan_to_num(self.sizes))
+
     @property
     def estimable(self) -> Array:
         kept = np.all(np.abs(self.breaches) <= 1e-7 * self.sizes, axis=1)

@@ -14,6 +14,7 @@ from inferreg.formatting import count, listing, quoted
 from inferreg.inference.effects.averaging import Averages
 from inferreg.inference.effects.functions import Functions
 from inferreg.inference.effects.grids import Grid, position_of
+from inferreg.inference.effects.stored import StoredTerm, stored_term_note
 from inferreg.inference.effects.tukey import tukey_critical, tukey_p
 from inferreg.inference.regression import Regression
 from inferreg.inference.tables import critical_value
@@ -53,6 +54,7 @@ class Questions:
     regression: Regression
     averages: Averages
     level: float
+    stored: Sequence[StoredTerm] = ()
     adds_offset: bool = True  # a report is about the response less any offset
 
     def _functions(self, rows: Array, is_mean: bool) -> Functions:
@@ -68,6 +70,10 @@ class Questions:
 
     def _answer(self, table: pd.DataFrame, grid: Grid, what: str) -> Answer:
         notes, lost = list(grid.notes), table["estimate"].isna()
+        moved = {grid.column, *grid.values}
+        if tied := [term for term in self.stored if moved & {term.column, *term.sources}]:
+            consequence = "This table moves one and holds the other fixed, which no row can do."
+            notes.append(stored_term_note(self.averages.inputs, tied, consequence))
         if lost.any():
             message = (
                 f"The data cannot estimate the {what} {quoted(table.index[lost], 4)}, shown as "

@@ -84,6 +84,7 @@ class Predictor:
     geometry: Geometry | None = None
     variance: float = np.nan
     df: float = np.nan
+    notes: tuple[Note, ...] = ()  # that every prediction carries
 
     @property
     def usual_kind(self) -> str:
@@ -116,7 +117,7 @@ class Predictor:
         table = pd.DataFrame(
             np.concatenate(parts), rows.index, ["prediction", "low", "high", "outside"]
         )
-        notes = [*rows.notes(), *(conformal.notes if conformal else ())]
+        notes = [*self.notes, *rows.notes(), *(conformal.notes if conformal else ())]
         if broken:
             message = (
                 f"No prediction (NaN) for {count(broken, 'row')} in which an aliased column does "

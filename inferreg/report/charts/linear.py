@@ -1,59 +1,17 @@
-"""Charts of a least-squares fit: its effects and its residuals."""
+"""Charts of a least-squares fit's residuals."""
 
 from collections.abc import Callable
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter
 from scipy import special
 
 from inferreg.arrays import Array
-from inferreg.formatting import level_text, short
 from inferreg.registry import OLS
 from inferreg.report import words
 from inferreg.report.charts import canvas
 from inferreg.report.charts.canvas import INK, Chart
-from inferreg.results.records import Diagnostic, EffectCurve, Residuals, Results
-
-
-def effect_chart(results: Results, curve: EffectCurve) -> Chart:
-    mean, low, high, tint = curve.mean, curve.low, curve.high, canvas.colour(OLS)
-    if logged := results.data.logged:
-        mean, low, high = (np.exp(np.minimum(v * logged.base, 700)) for v in (mean, low, high))
-    outcome, labels = words.outcome(results), [canvas.clipped(text, 16) for text in curve.labels]
-
-    def draw(axes: Axes) -> None:
-        if labels:
-            axes.hlines(curve.values, low, high, tint, linewidth=1.4)
-            axes.scatter(mean, curve.values, 22, tint)
-            canvas.named_rows(axes, labels)
-            axes.locator_params(axis="x", nbins=4)
-            canvas.label(axes, outcome)
-            return
-        if len(mean) > 2:
-            axes.fill_between(curve.values, low, high, color=tint, alpha=0.18, linewidth=0)
-            axes.plot(curve.values, mean, color=tint)
-            axes.locator_params(axis="x", integer=not np.any(curve.values % 1))
-        else:
-            axes.errorbar(curve.values, mean, [mean - low, high - mean], fmt="o", ms=4, color=tint)
-            axes.set_xticks(curve.values)
-            axes.margins(x=0.5)
-        if curve.is_date:
-            axes.locator_params(axis="x", nbins=3)
-            axes.xaxis.set_major_formatter(FuncFormatter(lambda days, _: words.date(days)))
-        canvas.label(axes, curve.variable, outcome)
-
-    return Chart(
-        f"effect:{curve.variable}",
-        curve.variable,
-        f"The fitted {outcome}, with its {level_text(results.level)} interval.",
-        f"Along {curve.variable}, the fitted {outcome} lies between {short(mean.min(), 3)} and "
-        f"{short(mean.max(), 3)}.",
-        draw,
-        height=2.2,
-        left=max(canvas.room_for(labels), 0.4) if labels else 0.78,
-        right=0.2,
-    )
+from inferreg.results.records import Diagnostic, Residuals, Results
 
 
 def _trend(axes: Axes, x: Array, y: Array) -> None:

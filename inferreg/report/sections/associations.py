@@ -1,55 +1,100 @@
-"""What each predictor goes with: the effect plots, and the claims made and withheld."""
+"""What each predictor goes with: the statements made and withheld, the plots and the contrasts."""
 
-from inferreg.report import words
-from inferreg.report.blocks import Block, Charts, Fold, Heading, Paragraph, table
-from inferreg.report.charts.linear import effect_chart
+from collections.abc import Sequence
+from itertools import groupby
+
+from inferreg.formatting import MISSING, count, level_text, p_value
+from inferreg.report import sentences, words
+from inferreg.report.blocks import Block, Charts, Fold, Heading, Paragraph, Table, table
+from inferreg.report.charts.effects import effect_charts
 from inferreg.results.records import Results
+from inferreg.results.statements import Answer, Finding
 
-_WITHHELD = {
-    "normal": "Clear only under the normal approximation",
-    "multiplicity": "Could be chance, with so many terms tested",
-    "row": "Rests on a single row",
-    "covariance": "Depends on the choice of standard errors",
-}
+_SHOWN = 12  # statements; more are folded away
 
 
-def _claims(results: Results) -> list[Block]:
-    """Every association that is claimed, and each one that is withheld, with the reason."""
-    rows = [
-        (
-            e.variable + words.change(results, e),
-            words.difference(results, e),
-            _WITHHELD.get(e.status, "Claimed") + (f" (data row {e.row})" if e.row else ""),
-        )
-        for e in results.effects
-        if e.status != "unclear"
-    ]
-    if not rows:
-        return []
-    robust = any(note.code == "unequal_variance" for note in results.notes)
-    kind = "debiased-lasso" if not results.linear else "robust (HC3) t" if robust else "t"
-    claims = table(
-        "Associations, and whether the summary may claim them.",
-        ["Where", "The response is", "Verdict"],
-        rows,
-        styles=("name", "text", "text"),
-        footnote=f"Ranges are {kind} intervals. A predictor inside an interaction is taken at "
-        "typical values of its partners.",
+def _verdict(finding: Finding) -> str:
+    verdict = sentences.WITHHELD.get(finding.status, ("Claimed",))[0]
+    return f"{verdict} (data row {finding.row})" if finding.status == "row" else verdict
+
+
+def _statements(results: Results, findings: Sequence[Finding], caption: str) -> Table:
+    rows = []
+    for _, point in groupby(findings, lambda finding: finding.point):
+        for at, f in enumerate(point):
+            tested = not at and not f.given
+            tests = [p_value(p) if tested else "" for p in (f.p_value, f.p_adjusted)]
+            rows.append([str(sentences.statement(results, f)), _verdict(f), *tests])
+    footnote = (
+        "The p-values test a term as a whole. Holm's allows for "
+        f"{'the terms of interest' if results.focus else 'every term'}, and decides the verdict. "
+        f"{words.interval_kind(results)}"
     )
-    if len(rows) <= 12:
-        return [claims]
-    return [Fold(f"All {len(rows)} associations, claimed and withheld", [claims])]
+    for name in dict.fromkeys(f.adjustment for f in findings if f.adjustment):
+        picked = "a pair of levels" if name == "Tukey" else "a stretch or a cell"
+        footnote += f" Those for {picked} among several are widened by {name}'s method."
+    head = ["Statement", "Verdict", "p|alone", "p|Holm"]
+    return table(caption, head, rows, styles=("name", "text"), footnote=footnote)
+
+
+def _findings(results: Results) -> list[Block]:
+    """The statements that matter most are in view, and the rest are folded away."""
+    leads = words.leads(results)
+    wanted = {f.point for f in leads if f.focus or (f.status != "unclear" and not results.focus)}
+    first = [f for f in results.findings if f.point in wanted]
+    rest = [f for f in results.findings if f.point not in wanted]
+    blocks: list[Block] = []
+    if first:
+        blocks.append(_statements(results, first, "Statements, and whether each is claimed."))
+        if len(first) > _SHOWN and not results.focus:
+            blocks = [Fold(f"All {len(first)} statements, claimed and withheld", blocks)]
+    if rest:
+        label = "on the controls" if results.focus else "that are not clear"
+        listed = _statements(results, rest, "")
+        blocks.append(Fold(f"Statements {label} ({len(rest):,})", [listed]))
+    return blocks
+
+
+def _answer(results: Results, answer: Answer) -> Table:
+    name, response = words.name(results, answer.variable), words.response(results)
+    by = f", for each {words.name(results, answer.by)}" if answer.by else ""
+    caption, first = {
+        "means": (f"Adjusted means of {response} by {name}", "Level"),
+        "contrasts": (f"Differences in {response} between levels of {name}", "Levels"),
+        "slopes": (f"The average slope of {response} for one unit of {name}", "Predictor"),
+    }[answer.kind]
+    interval = f"{level_text(results.level)} interval"
+    head = [first, "Estimate", "Std. error", f"{interval}|low", f"{interval}|high"]
+    rows = [
+        [
+            row.term,
+            *words.ends(row.estimate, row.std_error, row.std_error),
+            *words.ends(row.conf_low, row.conf_high, row.std_error),
+        ]
+        for row in answer.rows
+    ]
+    notes = (
+        ["A dash is for what the data cannot estimate."] if any(MISSING in r for r in rows) else []
+    )
+    if answer.kind == "contrasts" and answer.levels > 2:
+        notes.append("The intervals allow for all the pairs, by Tukey's method.")
+    return table(f"{caption}{by}.", head, rows, footnote=" ".join(notes))
 
 
 def associations(results: Results) -> list[Block]:
-    if not results.curves:
-        return _claims(results)
+    if not results.findings:
+        return []
+    blocks: list[Block] = [Heading("What each predictor goes with"), *_findings(results)]
+    if results.curves:
+        others = "with the others at their typical values"
+        if any(curve.points_x is not None for curve in results.curves):
+            others = "on every row, and averages the predictions"
+        about = f"Each chart varies a predictor {others}. They show associations, not causes."
+        blocks += [Paragraph(about), Charts(effect_charts(results))]
+    tables: list[Block] = [_answer(results, answer) for answer in results.answers]
+    if results.focus or not tables:
+        return blocks + tables
     return [
-        Heading("What each predictor goes with"),
-        Paragraph(
-            "Each chart varies one predictor, with the others at their typical values. They show "
-            "associations, not causes."
-        ),
-        Charts([effect_chart(results, curve) for curve in results.curves]),
-        *_claims(results),
+        *blocks,
+        Fold(f"Adjusted means, contrasts and slopes ({count(len(tables), 'table')})", tables),
     ]

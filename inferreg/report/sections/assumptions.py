@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 
 from inferreg.formatting import count, figure, level_text, listing, p_value, row_list, to_precision
 from inferreg.report import words
@@ -57,19 +58,23 @@ def sensitivity(results: Results) -> Section:
             footnote=footnote,
         )
 
-    changed = [t.term for t in terms if t.changes]
-    conclusion = "No conclusion changes with robust errors, or without the most influential rows."
+    focus = words.in_focus(results, (t.term for t in terms))
+    judged = list(compress(terms, focus)) or terms
+    changed, which = [t.term for t in judged if t.changes], " of interest" if any(focus) else ""
+    conclusion = (
+        f"No conclusion{which} changes with robust errors, or without the most influential rows."
+    )
     if changed:
         conclusion = (
-            f"For {len(changed):,} of {count(len(terms), 'coefficient')}, the conclusion changes "
-            "with "
-            f"robust errors or without the most influential rows: {listing(changed, 4)}."
+            f"For {len(changed):,} of {count(len(judged), 'coefficient')}{which}, the conclusion "
+            "changes with robust errors or without the most influential rows: "
+            f"{listing(changed, 4)}."
         )
     priority = [
         1e9 * t.changes + min(abs(t.estimate) / (e or 1), 1e8)
         for t, e in zip(terms, errors, strict=True)
     ]
-    return Section(conclusion, long_table(make, priority, "those that change first"))
+    return Section(conclusion, long_table(make, priority, "those that change first", focus))
 
 
 def checks(results: Results) -> Section:

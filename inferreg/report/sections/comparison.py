@@ -1,11 +1,19 @@
 """Which model predicts best."""
 
-from inferreg.formatting import MISSING, to_precision
+from inferreg.formatting import MISSING, percent, to_precision
 from inferreg.report import words
-from inferreg.report.blocks import Charts, Paragraph, Section, table
+from inferreg.report.accuracy import model_sentence
+from inferreg.report.blocks import Block, Charts, Paragraph, Section, table
 from inferreg.report.charts.canvas import Range, range_chart
-from inferreg.report.summary import model_sentence
 from inferreg.results.records import Results
+from inferreg.results.verdicts import NOTABLE, SMALL, TRIVIAL
+
+_VERDICTS = {
+    "best": "Least error",
+    "same": "About the same",
+    "unsure": "Too few rows to tell",
+    "worse": "Worse",
+}
 
 
 def comparison(results: Results) -> Section:
@@ -16,7 +24,7 @@ def comparison(results: Results) -> Section:
     error = next(score.std_error for score in scores if score.model == record.best)
     for s in scores:
         best, paired = s.model == record.best, s.difference_std_error or error
-        verdict = "Best" if best else "Tied" if s.model in record.tied else "Worse"
+        verdict = _VERDICTS[s.verdict]
         gap = [MISSING] * 2 if best else words.ends(s.difference, s.difference_std_error, paired)
         own = (to_precision(value, error) for value in (s.train_rmse, s.rmse, s.std_error))
         rows.append([words.model_label(s.model), verdict, *own, *gap])
@@ -40,8 +48,11 @@ def comparison(results: Results) -> Section:
         ],
         rows,
         styles=("text", "text"),
-        footnote="A model is tied if its gap from the best is within a 95% paired interval of "
-        "zero.",
+        marked=[i for i, s in enumerate(scores) if s.model == record.recommended],
+        footnote=f"▸ marks the model to use. Worse: the gap is over {percent(TRIVIAL)} of the best "
+        "error, and its 95% paired interval leaves out zero or a few rows blow the model up. About "
+        f"the same: a sure gap smaller than that, or one under {percent(SMALL)} whose interval "
+        f"stops short of {percent(NOTABLE)}.",
     )
     chart = range_chart(
         "comparison",
@@ -64,6 +75,6 @@ def comparison(results: Results) -> Section:
         f"All models are scored on the same {unit}, so their differences are known better than "
         "their errors."
     )
-    return Section(
-        model_sentence(results), [Paragraph(f"{method} {pairing}"), scored, Charts([chart])]
-    )
+    wild = [Paragraph(note.message) for note in results.notes if note.code == "rows_blow_up_model"]
+    blocks: list[Block] = [Paragraph(f"{method} {pairing}"), scored, *wild, Charts([chart])]
+    return Section(model_sentence(results), blocks)

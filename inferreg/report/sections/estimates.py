@@ -20,6 +20,7 @@ from inferreg.report.blocks import (
     Block,
     Charts,
     Fold,
+    Heading,
     Paragraph,
     Section,
     Table,
@@ -30,7 +31,8 @@ from inferreg.report.blocks import (
 from inferreg.report.charts.canvas import Chart, Range, range_chart
 from inferreg.report.charts.tuning import trace_charts
 from inferreg.report.sections.associations import associations
-from inferreg.results.records import Debiased, Estimate, Linear, Results, TermTest
+from inferreg.results.records import Debiased, Linear, Results, TermTest
+from inferreg.results.statements import Estimate
 
 PER_DEVIATION = "Change in the response per standard deviation"
 
@@ -68,14 +70,10 @@ def _conclusion(results: Results, linear: Linear) -> str:
         )
     if not slopes:
         return "The model has no predictor: it estimates the mean alone."
-    clear = sum(term.conf_low * term.conf_high > 0 for term in slopes)
-    chance = len(slopes) * (1 - results.level)
     return (
         f"The model accounts for {words.share(linear.r_squared)} of the variation in "
         f"{words.response(results)}{'' if linear.centred else ' about zero'}, on the rows that it "
-        "was fitted to. "
-        f"For {clear:,} of its {count(len(slopes), 'term')}, the t interval leaves out zero"
-        + (f"; chance alone would do that for about {chance:.0f}." if chance >= 1 else ".")
+        f"was fitted to. {words.clear_terms(results)}"
     )
 
 
@@ -126,7 +124,8 @@ def _coefficients(results: Results, linear: Linear) -> list[Block]:
             footnote=footnote,
         )
 
-    return long_table(make, clarity(results, lead), "clearest first")
+    focus = words.in_focus(results, (term.term for term in lead))
+    return long_table(make, clarity(results, lead), "clearest first", focus)
 
 
 def _coverage(results: Results, linear: Linear) -> Paragraph:
@@ -144,9 +143,9 @@ def _coverage(results: Results, linear: Linear) -> Paragraph:
             " The clusters leave so few degrees of freedom that a normal interval can cover as "
             f"little as {percent(results.normal_coverage)}."
         )
-    if shortfall:
+    if shortfall and results.intervals == "normal":
         return Paragraph(f"{text} Use the t interval.", style="caution")
-    return Paragraph(text)
+    return Paragraph(f"{text} So the t interval leads." if shortfall else text)
 
 
 def _f_test(test: TermTest) -> str:
@@ -190,12 +189,22 @@ def _fit(results: Results, linear: Linear) -> Table:
 def _interval_chart(results: Results) -> Chart:
     name = MLE if results.intervals == "normal" else OLS
     terms = results.models[name].terms[results.encoding.intercept :]
-    chosen = [terms[i] for i in leading(clarity(results, terms))]
-    ranges = comparable(results, chosen, name)
+    of_interest = [term for term in terms if term.term in results.focus_terms]
+    pool = of_interest or terms
+    chosen = [pool[i] for i in leading(clarity(results, pool))]
+    ranges, which = comparable(results, chosen, name), ""
+    if len(chosen) < len(pool):
+        which = f", for the {len(chosen)} clearest terms"
+    elif of_interest:
+        which = ", for the terms of interest"
+    title = f"Estimates and {level_text(results.level)} {results.intervals} intervals{which}"
+    if len(of_interest) == 1:  # there is nothing to compare it with, so it keeps its units
+        ranges = [Range(t.term, t.estimate, t.conf_low, t.conf_high, name) for t in chosen]
+        how = "A hollow point's interval takes in zero."
+        return range_chart("intervals", title, how, ranges, "The coefficient", 0)
     return range_chart(
         "intervals",
-        f"Estimates and {level_text(results.level)} {results.intervals} intervals"
-        + (f", for the {len(chosen)} clearest terms" if len(chosen) < len(terms) else ""),
+        title,
         "Terms are scaled so that their sizes compare. A hollow point's interval takes in zero.",
         ranges,
         PER_DEVIATION,
@@ -279,4 +288,8 @@ def estimates(results: Results) -> Section:
         blocks.append(_requested(results, linear))
     if traces := trace_charts(OLS, results.models[OLS]):
         blocks.append(Charts(traces))
-    return Section(_conclusion(results, linear), [*blocks, *associations(results)])
+    if results.focus:
+        blocks = [*associations(results), Heading("The coefficients"), *blocks]
+    else:
+        blocks += associations(results)
+    return Section(_conclusion(results, linear), blocks)

@@ -7,6 +7,23 @@ from inferreg.report.summary import cause_phrase, worst_first
 from inferreg.results.records import Results
 
 
+def _testing(results: Results) -> list[str]:
+    if not any(finding.p_adjusted >= 0 for finding in results.findings):
+        return []
+    family, said = "all terms", []
+    if results.focus:
+        family = "the terms of interest"
+        said.append(f"Our interest was in {words.names(results, results.focus, 12)}.")
+    if not any(finding.df for finding in results.findings):
+        return [*said, f"Debiased estimates were tested with Holm's correction over {family}."]
+    errors = f" and robust errors ({results.finding_errors})" if results.finding_errors else ""
+    return [
+        *said,
+        f"Each term was tested as a whole, with Holm's correction over {family}, and described "
+        f"by contrasts of average predictions, with t intervals{errors}.",
+    ]
+
+
 def _paragraph(results: Results) -> str:
     data, linear, versions = results.data, results.linear, results.provenance.versions
     dropped = listing(f"{item.rows:,} for {cause_phrase(item.cause)}" for item in data.dropped)
@@ -32,6 +49,7 @@ def _paragraph(results: Results) -> str:
         )
     elif words.message_of(results, "mle_does_not_exist"):
         sentences.append("There were too few rows for the maximum-likelihood estimate to exist.")
+    sentences += _testing(results)
     if tuned := [name for name, model in results.models.items() if model.tuning]:
         how = "at a fixed penalty"
         if any(model.tuning and model.tuning.folds for model in results.models.values()):
@@ -45,10 +63,7 @@ def _paragraph(results: Results) -> str:
             f"Models were compared by paired differences in squared error, using {method}."
         )
     if results.selection:
-        sentences.append(
-            "Intervals after selection came from the debiased lasso, with Holm's adjustment for "
-            "multiple tests."
-        )
+        sentences.append("Intervals after selection came from the debiased lasso.")
     agreed = all(check.status != "disagrees" for check in results.checks)
     sentences.append(
         f"The analysis used inferreg {versions.get('inferreg', '')}; a cross-check against "
@@ -114,5 +129,5 @@ def notes(results: Results) -> Section:
     counted = f"{count(len(cautions), 'caution')} and {count(len(others), 'note')}"
     conclusion = f"The analysis raised {counted}.".replace(" 0 ", " no ")
     if len(cautions) > 1:
-        conclusion += " The gravest come first."
+        conclusion += " The most serious come first."
     return Section(conclusion, [Bullets(items)])

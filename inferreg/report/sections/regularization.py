@@ -105,7 +105,9 @@ def _side_by_side(results: Results) -> list[Block]:
             "are shrunk on purpose, so they tend to understate associations.",
         )
 
-    return long_table(make, sizes, "largest on a common scale first")
+    return long_table(
+        make, sizes, "largest on a common scale first", words.in_focus(results, terms)
+    )
 
 
 def _charts(results: Results, name: str, tuning: Tuning) -> list[Chart]:

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 
-from inferreg.formatting import count, figure, level_text, listing, p_value, percent, to_precision
+from inferreg.formatting import figure, level_text, listing, p_value, percent, to_precision
 from inferreg.report import words
 from inferreg.report.blocks import (
     Block,
@@ -61,11 +62,15 @@ def selection(results: Results) -> Section:
     order = clarity(results, terms)
     halves = any(math.isfinite(t.frequency) for t in terms)
     head = ["Term", "Estimate", "Std. error", f"{level} interval|low", f"{level} interval|high"]
-    head += ["Adjusted p|Holm", "Adjusted p|BH"]
-    footnote = (
-        "Holm's p limits the chance of any false finding; Benjamini and Hochberg's (BH), their "
-        "expected share."
-    )
+    # Where the findings rest on other tests, a second correction here would only contradict them.
+    decides = not (results.linear or record.exact or results.focus)
+    footnote = "These intervals do not allow for the number of terms; the findings do."
+    if decides:
+        head += ["Adjusted p|Holm", "Adjusted p|BH"]
+        footnote = (
+            "Holm's p limits the chance of any false finding, and decides the verdicts. Benjamini "
+            "and Hochberg's (BH) limits their expected share."
+        )
     if halves:
         head.append("Selected")
         footnote += " Selected is the share of half-samples that keep the term."
@@ -73,21 +78,18 @@ def selection(results: Results) -> Section:
     def row(t: Debiased) -> list[str]:
         values = (t.estimate, t.std_error, t.conf_low, t.conf_high)
         cells = [t.term, *(to_precision(value, t.std_error) for value in values)]
-        cells += [p_value(t.p_holm), p_value(t.p_bh)]
+        cells += [p_value(t.p_holm), p_value(t.p_bh)] if decides else []
         return [*cells, percent(t.frequency)] if halves else cells
 
     def make(at: Sequence[int]) -> Table:
         return table("Debiased estimates.", head, [row(terms[i]) for i in at], footnote=footnote)
 
-    ranked = (terms[i] for i in leading(order, len(terms)))
-    clear = [t.term for t in ranked if t.p_holm < 1 - results.level]
-    allowing = f"Allowing for selection, and for testing {count(len(terms), 'term')},"
-    conclusion = f"{allowing} none is clear of zero."
-    if clear:
-        conclusion = (
-            f"{allowing} {len(clear):,} {'is' if len(clear) == 1 else 'are'} clear of zero: "
-            f"{listing(clear, 5)}."
-        )
+    conclusion = words.clear_terms(results)
+    if record.exact:
+        conclusion = f"With this many rows, debiasing the lasso gives least squares. {conclusion}"
+    elif results.linear:
+        conclusion = f"The verdicts are those of least squares, which assumes less. {conclusion}"
+    focus = words.in_focus(results, (t.term for t in terms))
     about = [
         Paragraph(words.capital(record.target), "Target"),
         Paragraph(words.capital(record.assumptions), "Assumptions"),
@@ -101,16 +103,17 @@ def selection(results: Results) -> Section:
     blocks: list[Block] = [
         Paragraph(why),
         Bullets(about),
-        *long_table(make, order, "clearest first"),
+        *long_table(make, order, "clearest first", focus),
     ]
     if doubts := _doubts(results, record):
         blocks.insert(2, Paragraph(doubts, style="caution"))
     if not (record.exact and results.linear):  # else it would repeat the chart of estimates
-        ranges = comparable(results, [terms[i] for i in leading(order)], record.model)
-        how = (
-            "A hollow point's interval takes in zero. These were picked for standing out, so judge "
-            "them by the adjusted p."
-        )
-        title = f"The clearest debiased estimates, with {level} intervals"
+        chosen = list(compress(terms, focus))[:20] or [terms[i] for i in leading(order)]
+        ranges = comparable(results, chosen, record.model)
+        how = "A hollow point's interval takes in zero."
+        title = f"The debiased estimates of interest, with {level} intervals"
+        if not any(focus):
+            how += " These were picked for standing out, so judge them by the findings."
+            title = f"The clearest debiased estimates, with {level} intervals"
         blocks.append(Charts([range_chart("debiased", title, how, ranges, PER_DEVIATION, 0)]))
     return Section(conclusion, blocks)

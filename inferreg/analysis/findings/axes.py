@@ -1,0 +1,193 @@
+"""The values of one predictor that are worth comparing.
+
+They come from the data's own quantiles and levels, so they follow a change of units or of labels.
+"""
+
+import math
+import re
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from inferreg.arrays import Array
+from inferreg.data.formula.derivatives import has_slope
+from inferreg.data.formula.encoding import Factor
+from inferreg.data.formula.expression import Node
+from inferreg.formatting import listing, short
+from inferreg.inference.effects.columns import FEW_VALUES, Inputs
+from inferreg.results.statements import Change
+
+_ORDERS = ("<", "<=", ">", ">=")
+_TESTS = (*_ORDERS, "==", "!=", "&", "|", "!", "is")
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    form: str  # category, test, linear, log or curve
+    values: Array  # the levels; false and true; the two ends of a step; or points along a curve
+    labels: list[str]
+    ordered: bool = True  # False where either order of two values would do
+    middle: tuple[int, int] = (0, -1)  # the positions that stand for a low and a high value
+    jumps: dict[str, Array] = field(default_factory=dict)  # by label, a value on either side
+    thin: Array | None = None  # for each level, whether all its rows are in one cluster
+
+    @property
+    def has_levels(self) -> bool:
+        return self.form in ("category", "test")
+
+    @property
+    def has_thin_level(self) -> bool:
+        return self.thin is not None and bool(self.thin.any())
+
+    def only(self, at: Array | list[int]) -> "Axis":
+        thin = None if self.thin is None else self.thin[at]
+        labels = [self.labels[i] for i in at]
+        return replace(self, values=self.values[at], labels=labels, middle=(0, -1), thin=thin)
+
+    def change(self, start: int, end: int) -> Change:
+        step = float(self.values[end] - self.values[start]) if self.form == "linear" else math.nan
+        return Change(self.name, self.form, self.labels[start], self.labels[end], step)
+
+
+def sampled_values(inputs: Inputs, name: str) -> Array:
+    """The distinct numbers in the sample, and the least and greatest of all."""
+    item = inputs.item(name)
+    return np.union1d(inputs.sample.numbers(name), [item.low, item.high])
+
+
+def _quartiles(values: Array, distinct: Array) -> Array:
+    """Where most rows share one value, quantiles further out."""
+    for share in (0.25, 0.1, 0.025):
+        ends = np.quantile(values, [share, 1 - share], method="nearest")
+        if ends[0] < ends[1]:
+            return np.asarray(ends)
+    return distinct[[0, -1]]
+
+
+def _shown(inputs: Inputs, name: str, values: Array) -> list[str]:
+    """Numbers get digits enough to tell them apart."""
+    if inputs.is_categorical(name) or inputs.item(name).kind == "date":
+        return [inputs.show(name, value) for value in values]
+    digits = 3 + max(math.floor(math.log10(np.abs(values).max() / np.ptp(values))), 0)
+    return [short(value, min(digits, 15)) for value in values]
+
+
+def _regimes(inputs: Inputs, name: str, factors: list[Factor]) -> Axis:
+    """Of a column that changes the model only by jumps: the sets of values that it treats alike."""
+    is_text = inputs.item(name).kind == "text"
+    distinct = inputs.distinct(name) if is_text else sampled_values(inputs, name)
+    rows = inputs.at({name: distinct})
+    coded = np.column_stack([factor.values(rows) for factor in factors])
+    regime = np.unique(coded, axis=0, return_inverse=True)[1].ravel()
+    members = [np.flatnonzero(regime == i) for i in range(regime.max() + 1)]
+    values = distinct[[at[len(at) // 2] for at in members]]
+    node = factors[0].node.args[0] if factors[0].categorical else factors[0].node
+    if len(factors) == 1 and len(members) == 2 and node.op in _TESTS:
+        test = re.sub(r"^(?:I|C|factor|as\.factor)?\((.*)\)$", r"\1", factors[0].label)
+        return Axis(name, "test", values, [f"not {test}", test])
+
+    def label(at: Array) -> str:
+        shown = [inputs.show(name, value) for value in distinct[at[[0, -1]]]]
+        if not is_text and len(at) > 1 and np.ptp(at) == len(at) - 1:
+            return f"from {shown[0]} to {shown[1]}"
+        few = listing((inputs.show(name, value) for value in distinct[at]), 4)
+        return few if len(at) == 1 else f"one of {few}"
+
+    order = np.argsort([at[0] for at in members])
+    return Axis(name, "category", values, list(map(label, members)), not is_text).only(order)
+
+
+def _jumps(inputs: Inputs, name: str, distinct: Array) -> dict[str, Array]:
+    jumps, nudge = {}, 1e-9 * np.ptp(distinct)
+    for node in (node for factor in inputs.factors[name] for node in factor.node.walk()):
+        if node.op in _ORDERS and {arg.op for arg in node.args} == {"column", "number"}:
+            (at,) = (arg.numbers[0] for arg in node.args if arg.op == "number")
+            if node.columns() == [name] and distinct[0] <= at <= distinct[-1]:
+                apart = max(nudge, 4 * np.spacing(abs(at)))
+                jumps[inputs.show(name, at)] = np.array([at - apart, at + apart])
+    return jumps
+
+
+def _curve(inputs: Inputs, name: str, distinct: Array) -> Axis:
+    values = inputs.sample.numbers(name)
+    ends, points = _quartiles(values, distinct), distinct
+    if len(distinct) > FEW_VALUES:
+        points = np.quantile(values, np.linspace(0.05, 0.95, 46), method="nearest")
+        if len(np.unique(points)) < 8:
+            points = np.quantile(distinct, np.linspace(0, 0.95, 20), method="nearest")
+    points = np.union1d(points, ends)
+    low, high = np.searchsorted(points, ends).tolist()
+    labels, jumps = _shown(inputs, name, points), _jumps(inputs, name, distinct)
+    return Axis(name, "curve", points, labels, middle=(low, high), jumps=jumps)
+
+
+def _is_linear(factor: Factor, name: str) -> bool:
+    """In this column, with any others fixed."""
+
+    def degree(node: Node) -> float:
+        if node.op == "column" or name not in node.columns():
+            return float(name in node.columns())
+        degrees = [degree(arg) for arg in node.args]
+        if node.op in ("+", "-", "negative", "scale") or (node.op == "/" and not degrees[1]):
+            return max(degrees)
+        return sum(degrees) if node.op == "*" else math.inf
+
+    return degree(factor.node) == 1
+
+
+def axis_of(inputs: Inputs, name: str) -> Axis:
+    factors, kind = inputs.factors[name], inputs.item(name).kind
+    alone = all(factor.node.columns() == [name] for factor in factors)
+    if inputs.labelled(name) or (kind == "text" and not alone):
+        levels = inputs.distinct(name)
+        return Axis(name, "category", levels, _shown(inputs, name, levels), kind != "text")
+    if alone and not any(has_slope(factor.node, name) for factor in factors):
+        return _regimes(inputs, name, factors)
+    distinct = sampled_values(inputs, name)
+    if len(distinct) <= 2:
+        return Axis(name, "category", distinct, [inputs.show(name, value) for value in distinct])
+    values = inputs.sample.numbers(name)
+    if all(_is_linear(factor, name) for factor in factors):
+        ends = _quartiles(values, distinct)
+        return Axis(name, "linear", ends, _shown(inputs, name, ends))
+    if all(factor.node.log_base for factor in factors):
+        ends = np.median(values) * np.array([1, 1.1])
+        return Axis(name, "log", ends, _shown(inputs, name, ends))
+    return _curve(inputs, name, distinct)
+
+
+def with_step(inputs: Inputs, axis: Axis, step: float) -> Axis:
+    """A straight line's axis, over another span."""
+    ends = axis.values.mean() + step * np.array([-0.5, 0.5])
+    return replace(axis, values=ends, labels=_shown(inputs, axis.name, ends))
+
+
+def round_step(inputs: Inputs, name: str) -> float:
+    """One unit, unless that is far too much or too little for this column."""
+    item = inputs.item(name)
+    if 1 <= item.high - item.low <= 1_000:
+        return 1.0
+    spread = inputs.sample.numbers(name).std() or item.high - item.low
+    return float(10.0 ** math.floor(math.log10(1.5 * spread)))
+
+
+def as_partner(inputs: Inputs, axis: Axis) -> Axis:
+    """The few values at which another predictor's effect is stated."""
+    if axis.has_levels:
+        return axis
+    ends = _quartiles(inputs.sample.numbers(axis.name), sampled_values(inputs, axis.name))
+    return Axis(axis.name, "curve", ends, _shown(inputs, axis.name, ends))
+
+
+def level_of_rows(inputs: Inputs, axis: Axis) -> Array:
+    """For each row of the sample, its position among an axis's levels; -1 if it has none."""
+    factors = inputs.factors[axis.name]
+    if any(factor.node.columns() != [axis.name] for factor in factors):
+        return pd.Index(axis.values).get_indexer(pd.Index(inputs.sample.values[axis.name]))
+    rows, levels = (
+        pd.MultiIndex.from_arrays(np.column_stack([f.values(at) for f in factors]).T)
+        for at in (inputs.sample, inputs.at({axis.name: axis.values}))
+    )
+    return levels.get_indexer(rows) if levels.is_unique else np.full(len(rows), -1)

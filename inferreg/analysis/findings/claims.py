@@ -1,0 +1,206 @@
+"""Which statements are claimed. One correction covers every subject, and each doubt can veto."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inferreg.analysis.findings.comparing import Comparison
+from inferreg.analysis.findings.evidence import Evidence
+from inferreg.analysis.findings.interactions import conditional_effects
+from inferreg.analysis.findings.probing import Probe
+from inferreg.analysis.findings.subjects import Names, Subjects
+from inferreg.analysis.findings.weighing import Weighed, all_together, weigh
+from inferreg.inference.tables import holm
+from inferreg.results.statements import Finding
+
+_MUCH_LARGER = 1.25  # a robust error this many times the classical one discredits that
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: str
+    p_adjusted: float = np.nan
+    row: int | None = None
+
+
+def _lead(item: Weighed) -> Comparison | None:
+    return item.comparisons[0] if item.comparisons else None
+
+
+def _cautious_p(evidence: Evidence, item: Weighed) -> float:
+    """The larger p-value, wherever that of the chosen errors is known to be too small.
+
+    Robust tests of several contrasts reject too often, and so do classical tests of a contrast
+    whose rows are the noisy ones.
+    """
+    test, lead = item.test, _lead(item)
+    if not item.is_described:
+        return test.p_value
+    if evidence.regression.choice.robust:
+        doubted = test.df > 1
+    else:
+        doubted = not (lead and lead.measured.inflation <= _MUCH_LARGER)
+    if doubted and test.p_value < 1 - evidence.level:
+        return max(test.p_value, np.nan_to_num(evidence.doubting_p(test), nan=1))
+    return test.p_value
+
+
+def _verdict(evidence: Evidence, item: Weighed, plain: float, cautious: float) -> Verdict:
+    """`plain` and `cautious` are adjusted p-values."""
+    test, lead, alpha = item.test, _lead(item), 1 - evidence.level
+    if not test.df:
+        return Verdict("redundant")
+    if np.isnan(test.p_value) or (item.has_thin_level and not (lead and lead.is_sound)):
+        return Verdict("untestable")
+    if test.p_value >= alpha:
+        robust_alone = test.df == 1 and lead and lead.measured.is_clear
+        return Verdict("covariance" if robust_alone else "unclear", cautious)
+    if plain >= alpha:
+        return Verdict("multiplicity", cautious)
+    if (row := evidence.views.decisive_row(test.values, test.t, evidence.level)) is not None:
+        return Verdict("row", cautious, row + 1)
+    survives = lead is not None and lead.holds
+    if not survives and not item.has_thin_level and (test.df > 1 or lead is None):
+        survives = evidence.doubting_p(test) < alpha
+    return Verdict("found" if survives and cautious < alpha else "covariance", cautious)
+
+
+def _verdicts(evidence: Evidence, family: Sequence[Weighed]) -> list[Verdict]:
+    plain = holm(np.array([item.test.p_value for item in family]))
+    cautious = holm(np.array([_cautious_p(evidence, item) for item in family]))
+    return [_verdict(evidence, *each) for each in zip(family, plain, cautious, strict=True)]
+
+
+def _stating(whole: Finding, comparison: Comparison, status: str) -> Finding:
+    found, kind, moves = comparison.measured, "interaction" if whole.across else "difference", []
+    if whole.kind == "entangled":
+        kind, moves = whole.kind, [n for n in whole.variables if n != comparison.change.variable]
+    return replace(
+        whole,
+        kind=kind,
+        moves=moves,
+        status=status,
+        change=comparison.change,
+        estimate=found.estimate,
+        low=found.low,
+        high=found.high,
+        adjustment=comparison.adjustment,
+        turn=comparison.turn,
+    )
+
+
+def _detail_status(status: str, comparison: Comparison) -> str:
+    if status == "control":
+        return status
+    if not comparison.is_sound:
+        return "untestable"
+    if not comparison.measured.is_clear:
+        return "unclear"
+    if status == "unclear":  # the term as a whole is not clear, though this part of it looks so
+        return "multiplicity"
+    return "covariance" if status == "found" and not comparison.holds else status
+
+
+def _statements(evidence: Evidence, item: Weighed, verdict: Verdict, focus: bool) -> list[Finding]:
+    """Where no single comparison shows why a term is clear, the first statement has no figure."""
+    whole = Finding(
+        item.kind,
+        item.names,
+        item.names,
+        verdict.status,
+        df=item.test.df,
+        p_value=item.test.p_value,
+        p_adjusted=verdict.p_adjusted,
+        strength=evidence.explained(item.test),
+        focus=focus,
+        row=verdict.row,
+    )
+    lead, status = _lead(item), verdict.status
+    details = [
+        _stating(replace(whole, across=item.across), c, _detail_status(status, c))
+        for c in item.comparisons
+    ]
+    if lead is None or (status == "found" and not lead.holds):
+        return [whole, *details]
+    return [replace(details[0], status=status), *details[1:]]
+
+
+def _conditionals(probe: Probe, lead: Finding, name: str) -> list[Finding]:
+    """One predictor's effects, at the values of its partners in an interaction."""
+    partners = [other for other in lead.variables if other != name]
+    whole = replace(lead, variables=[name, *partners], columns=[name, *partners], across=None)
+    return [
+        _stating(
+            replace(whole, given=c.given), c.comparison, _detail_status(lead.status, c.comparison)
+        )
+        for c in conditional_effects(probe, probe.axis(name), list(map(probe.axis, partners)))
+    ]
+
+
+def _with_interactions(probe: Probe, points: list[list[Finding]]) -> Iterator[list[Finding]]:
+    """A clear interaction speaks for its predictors, in place of their averages."""
+    clear = [p[0] for p in points if p[0].kind == "interaction" and p[0].status == "found"]
+    clear = [a for a in clear if not any(set(a.variables) < set(b.variables) for b in clear)]
+    spoken_for: dict[Names, list[str]] = {}
+    for point in points:
+        if not any(lead is point[0] for lead in clear):
+            continue
+        lead, names = point[0], frozenset(point[0].variables)
+        strengths = {frozenset(p[0].variables): p[0].strength for p in points}
+        strongest = max(strengths[part] for part in strengths if part <= names)
+        for name in lead.variables:
+            effects = _conditionals(probe, lead, name)
+            if any(effect.status == "found" for effect in effects):
+                spoken_for.setdefault(frozenset([name]), []).extend(names - {name})
+            if name == lead.variables[0]:
+                yield [replace(f, strength=strongest) for f in (*point, *effects)]
+            elif effects and not lead.focus:
+                strength = 0.999 * strengths.get(frozenset([name]), lead.strength)
+                effects.sort(key=lambda effect: effect.status != "found")
+                yield [replace(f, strength=strength) for f in effects]
+        spoken_for |= {
+            part: list(names - part) for part in strengths if len(part) > 1 and part < names
+        }
+    for point in (p for p in points if not any(lead is p[0] for lead in clear)):
+        partners = sorted(set(spoken_for.get(frozenset(point[0].variables), ())))
+        point = [replace(finding, averaged_over=partners) for finding in point]
+        if partners and not point[0].focus:
+            point = [replace(f, status="averaged") if f.status == "found" else f for f in point]
+        yield point
+
+
+def linear_points(
+    probe: Probe, focus: Collection[Names], codes: Collection[str]
+) -> list[list[Finding]]:
+    """Each point is a statement and those that explain it. `codes` have no slope worth claiming."""
+    evidence = probe.evidence
+    weighed = weigh(probe, Subjects.of(probe.inputs.encoding), focus)
+    family = [w for w in weighed if w.kind != "entangled" and frozenset(w.names) in focus]
+    controls = [w for w in weighed if not any(w is member for member in family)] if focus else []
+    if not focus:
+        several = sum(item.test.df > 0 for item in weighed) > 1
+        family = [*weighed, all_together(probe)] if several else weighed
+    verdicts = [*_verdicts(evidence, family), *(Verdict("control") for _ in controls)]
+    points = []
+    for item, verdict in zip([*family, *controls], verdicts, strict=True):
+        is_focus = bool(focus) and verdict.status != "control"
+        is_coded = item.kind in ("difference", "interaction") and set(item.names) & set(codes)
+        if is_coded and verdict.status == "found":
+            verdict = replace(verdict, status="codes")
+        if item.is_described:
+            points.append(point := _statements(evidence, item, verdict, is_focus))
+            if item.kind == "nested" and (is_focus or verdict.status == "found"):
+                point += _conditionals(probe, point[0], item.names[0])
+    claimed = {
+        name
+        for lead, *_ in points
+        if lead.status == "found" and lead.kind not in ("together", "entangled")
+        for name in lead.variables
+    }
+    tied = any(lead.kind == "entangled" and lead.status == "found" for lead, *_ in points)
+    coded = any(lead.status == "codes" for lead, *_ in points)
+    if claimed or tied or coded:  # the joint test then adds nothing
+        points = [point for point in points if point[0].kind != "together"]
+    points = [p for p in points if p[0].kind != "entangled" or claimed.isdisjoint(p[0].variables)]
+    return list(_with_interactions(probe, points))

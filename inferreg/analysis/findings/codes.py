@@ -1,0 +1,120 @@
+"""Numbers that stand for labels or name rows, and yet are fitted as slopes."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from inferreg.analysis.findings.axes import sampled_values
+from inferreg.analysis.findings.probing import Probe
+from inferreg.data.formula.parsing import quote_name
+from inferreg.data.formula.rewriting import with_replaced
+from inferreg.formatting import listing, percent
+from inferreg.inference.effects.columns import Inputs
+from inferreg.notes import Note, remark
+from inferreg.options.remedies import Remedy
+
+_LABEL_WORDS = {
+    "id",
+    "pid",
+    "uid",
+    "identifier",
+    "code",
+    "zip",
+    "zipcode",
+    "postcode",
+    "fips",
+    "subject",
+}
+_ROW_NAMES = {"order", "row", "index", "obs", "case", "record", "serial", "no", "nr", "rownames"}
+_FEW = 12  # values
+_CLEAR = 0.001  # a p-value, after Bonferroni's correction
+_LARGE = 0.1  # of the variation that the model leaves unexplained
+
+
+@dataclass(frozen=True)
+class Code:
+    name: str
+    reason: str
+    is_identifier: bool  # most rows have a value of their own
+    is_steady: bool = False  # the response runs one way along it, so its slope is not false
+
+    @property
+    def spelling(self) -> str:
+        return "" if self.is_identifier else f"C({quote_name(self.name)})"
+
+
+def _by_name(inputs: Inputs, name: str, distinct: int) -> Code | None:
+    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    unique = distinct > 0.6 * inputs.sample.size
+    if words and (words[-1] in _LABEL_WORDS or (unique and " ".join(words) in _ROW_NAMES)):
+        return Code(
+            name, f"'{name}' is named like {'an identifier' if unique else 'a code'}", unique
+        )
+    return None
+
+
+def _by_fit(probe: Probe, name: str, tests: int) -> Code | None:
+    """The residuals' own means by value: a lower bound on what labels would explain."""
+    x, e, w = probe.inputs.sample.numbers(name), probe.residuals, probe.sample.weights
+    fit = probe.evidence.regression.fit
+    values, level = np.unique(x, return_inverse=True)
+    k, spare = len(values), len(x) - fit.rank - len(values) + 2
+    if spare < k or k < 3 or (k > _FEW and np.mean(np.bincount(level) == 1) > 0.1):
+        return None  # many values of which some occur once are a measurement's
+    for way in probe.inputs.design.clusters:  # then the differences may be those of the clusters
+        cells = len(np.unique(np.c_[level, probe.sample.groups[:, way.position]], axis=0))
+        if way.name != name and cells == len(np.unique(probe.sample.groups[:, way.position])):
+            return None
+    weights = np.bincount(level, w)
+    means = np.bincount(level, w * e) / weights
+    between, total = weights @ means**2, w @ e**2
+    within = max(total - between, 1e-300)
+    share = (between - (k - 2) * within / spare) / total
+    if special.fdtrc(k - 2, spare, between / (k - 2) / (within / spare)) * tests > _CLEAR:
+        return None
+    line = probe.changes({name: values[[0, -1]]}).values[1] / np.ptp(values)
+    sloped = line**2 * (w @ (x - np.average(x, weights=w)) ** 2)
+    if share < _LARGE or not between > sloped / 4:
+        return None
+    heights = line * values + means
+    slack = 2 * np.sqrt(within / spare * (1 / weights[1:] + 1 / weights[:-1]))
+    steady = bool(np.all(np.sign(line) * np.diff(heights) > -slack))
+    reason = (
+        f"The {k:,} values of '{name}' fit far better as labels than along a straight line: that "
+        f"would explain {percent(share)} of what the model leaves"
+    )
+    return Code(name, reason, False, steady)
+
+
+def number_codes(probe: Probe) -> Iterator[Code]:
+    inputs = probe.inputs
+    whole = [
+        name
+        for name, factors in inputs.factors.items()
+        if inputs.item(name).kind == "number"
+        and all(factor.node.op == "column" for factor in factors)
+        and not np.any(inputs.sample.numbers(name) % 1)
+    ]
+    for name in whole:
+        if (distinct := len(sampled_values(inputs, name))) > 2:
+            named, fitted = _by_name(inputs, name, distinct), _by_fit(probe, name, len(whole))
+            if code := (Code(name, fitted.reason, False) if named and fitted else named or fitted):
+                yield code
+
+
+def code_notes(inputs: Inputs, codes: Collection[Code]) -> list[Note]:
+    if not codes:
+        return []
+    origin, labels = inputs.design.origin, [code.spelling for code in codes if code.spelling]
+    remedy = f"Write {listing(labels)} in a formula." if labels else "Leave it out."
+    if origin.has_formula:
+        formula = with_replaced(origin.formula, {code.name: code.spelling for code in codes})
+        remedy = f"Use {Remedy('formula', formula)}."
+    reasons = [f"{code.reason}." for code in codes]
+    more = [f"The like holds for {len(reasons) - 3:,} more."] if len(reasons) > 3 else []
+    fitted = "It is" if len(codes) == 1 else "Each is"
+    consequence = f"{fitted} fitted as a slope, which means nothing if the numbers are only names."
+    return [remark("number_codes", " ".join([*reasons[:3], *more, consequence, remedy]))]

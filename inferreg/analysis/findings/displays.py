@@ -1,0 +1,171 @@
+"""The effect plots, with their data, and the tables of adjusted means, contrasts and slopes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from inferreg.analysis.findings.axes import Axis, as_partner, level_of_rows, sampled_values
+from inferreg.analysis.findings.probing import Probe
+from inferreg.arrays import Array, root, row_squares
+from inferreg.data.formula.derivatives import has_slope
+from inferreg.inference.effects.columns import FEW_VALUES
+from inferreg.inference.effects.functions import Functions
+from inferreg.inference.effects.questions import Questions
+from inferreg.inference.tables import critical_value
+from inferreg.results.building import rows_of
+from inferreg.results.statements import Answer, EffectCurve, Estimate, Finding
+
+_CHARTS, _INTERACTIONS, _LEVELS, _LINES, _POINTS = 6, 3, 10, 5, 300
+_REACH = 3  # deviations of a predictor with the others fixed
+
+
+def _plotted(probe: Probe) -> Array:
+    size = probe.inputs.sample.size
+    return np.sort(np.random.default_rng(0).permutation(size)[:_POINTS])
+
+
+def _grid(probe: Probe, axis: Axis, rows: Array) -> Array:
+    """The values that these rows of the sample have, but for the outermost."""
+    values = probe.inputs.sample.numbers(axis.name)[rows]
+    low, high = np.quantile(values, [0.01, 0.99], method="nearest")
+    if len(distinct := np.unique(values)) <= FEW_VALUES or low == high:
+        return distinct[np.unique(np.linspace(0, len(distinct) - 1, 40).round().astype(int))]
+    sides = [side for sides in axis.jumps.values() for side in sides if low <= side <= high]
+    return np.union1d(np.linspace(low, high, 40), sides)
+
+
+def _band(probe: Probe, axis: Axis, grid: Array, means: Functions) -> EffectCurve | None:
+    """Without the points that the fit knows less well than it would one more row."""
+    evidence, known = probe.evidence, means.estimable
+    if not axis.has_levels:
+        fit = evidence.regression.fit
+        known &= row_squares(np.nan_to_num(means.t)) * fit.weight / fit.n <= 1
+    if known.sum() < 2:
+        return None
+    at, means = np.flatnonzero(known), means[known]
+    margin = critical_value(evidence.level, evidence.shown.degrees(means.t))
+    margin = margin * root(evidence.shown.variances(means.t))
+    labels = [axis.labels[i] for i in at] if axis.has_levels else []
+    is_date = not labels and probe.inputs.item(axis.name).kind == "date"
+    values, mean = at if labels else grid[at], means.values
+    return EffectCurve(axis.name, values, labels, is_date, mean, mean - margin, mean + margin)
+
+
+def _narrowed(probe: Probe, axis: Axis, spread: float) -> EffectCurve | None:
+    """An added-variable plot: each row at the part of its value that the others leave open."""
+    fit, rows = probe.evidence.regression.fit, _plotted(probe)
+    centre = probe.inputs.sample.numbers(axis.name).mean()
+    grid = centre + _REACH * spread * np.linspace(-1, 1, 40)
+    if not (curve := _band(probe, axis, grid, probe.means({axis.name: grid}))):
+        return None
+    step = probe.changes({axis.name: np.array([centre, centre + spread])})[[1]]
+    u = Functions.of(fit, probe.sample.x[rows], is_mean=True).t
+    shifts = u @ step.t[0] / row_squares(step.t)
+    middle = probe.means({axis.name: np.array([centre])}).values
+    y = middle + shifts * step.values + probe.residuals[rows]
+    return replace(curve, points_x=centre + spread * shifts, points_y=y, narrowed=True)
+
+
+def _curve(probe: Probe, axis: Axis) -> EffectCurve | None:
+    """Each row is drawn at its own value, at the curve's height plus its residual."""
+    inputs, rows = probe.inputs, _plotted(probe)
+    if axis.form == "linear":
+        spread = probe.free_spread(axis)
+        if spread < inputs.sample.numbers(axis.name).std() / _REACH:
+            return _narrowed(probe, axis, spread)
+    axis = probe.commonest(axis, _LEVELS)
+    grid = axis.values if axis.has_levels else _grid(probe, axis, np.arange(inputs.sample.size))
+    if not (curve := _band(probe, axis, grid, probe.means({axis.name: grid}))):
+        return None
+    x = (level_of_rows(inputs, axis) if axis.has_levels else inputs.sample.numbers(axis.name))[rows]
+    inside = (curve.values[0] <= x) & (x <= curve.values[-1])
+    if axis.has_levels:
+        inside = np.isin(x, curve.values)
+    y = np.interp(x, curve.values, curve.mean) + probe.residuals[rows]
+    return replace(curve, points_x=x[inside], points_y=y[inside])
+
+
+def _lines(probe: Probe, axis: Axis, partner: Axis) -> Iterator[EffectCurve]:
+    """A line for each value of the partner. A number goes along the bottom, if there is one."""
+    if axis.has_levels and (not partner.has_levels or len(partner.values) > len(axis.values)):
+        axis, partner = partner, axis
+    inputs, axis = probe.inputs, probe.commonest(axis, _LEVELS)
+    partner = as_partner(inputs, probe.commonest(partner, _LINES))
+    level = level_of_rows(inputs, partner) if partner.has_levels else None
+    for i, label in enumerate(partner.labels):
+        rows = np.arange(inputs.sample.size) if level is None else np.flatnonzero(level == i)
+        if not len(rows):
+            continue
+        grid = axis.values if axis.has_levels else _grid(probe, axis, rows)
+        means = probe.means({partner.name: partner.values[[i]], axis.name: grid})
+        if curve := _band(probe, axis, grid, means):
+            yield replace(curve, by=partner.name, by_value=label)
+
+
+def _leading(findings: Sequence[Finding]) -> list[str]:
+    """With a focus, its predictors alone."""
+    stated = [f for f in findings if f.kind in ("difference", "interaction") and f.df]
+    stated = [f for f in stated if f.focus] or stated
+    return list(dict.fromkeys(name for f in stated for name in f.variables))[:_CHARTS]
+
+
+def _pairs(findings: Sequence[Finding]) -> list[list[str]]:
+    """The interactions of two predictors that are clear, or of interest."""
+    shown = (f for f in findings if f.kind == "interaction" and (f.focus or f.status == "found"))
+    pairs = dict.fromkeys(tuple(f.variables) for f in shown if len(f.variables) == 2)
+    return [list(pair) for pair in pairs][:_INTERACTIONS]
+
+
+def effect_curves(probe: Probe, findings: Sequence[Finding]) -> list[EffectCurve]:
+    lines = [line for pair in _pairs(findings) for line in _lines(probe, *map(probe.axis, pair))]
+    curves = (_curve(probe, probe.axis(name)) for name in _leading(findings))
+    return [*lines, *filter(None, curves)]
+
+
+def _values(probe: Probe, axis: Axis) -> list[str | float]:
+    """As a user would give them in `at`."""
+    inputs = probe.inputs
+    if inputs.is_categorical(axis.name) or inputs.item(axis.name).kind == "date":
+        return [inputs.show(axis.name, value) for value in axis.values]
+    return axis.values.tolist()
+
+
+def _is_tabulated(probe: Probe, axis: Axis, most: int) -> bool:
+    """Whether each of its levels is one value of the column, and they are few."""
+    inputs = probe.inputs
+    if not axis.has_levels or len(axis.values) > most:
+        return False
+    return bool(inputs.labelled(axis.name)) or (
+        inputs.item(axis.name).kind != "text"
+        and len(sampled_values(inputs, axis.name)) == len(axis.values)
+    )
+
+
+def answers(probe: Probe, findings: Sequence[Finding]) -> Iterator[Answer]:
+    """For the leading predictors; by its partner, for one whose interaction is drawn."""
+    evidence, inputs = probe.evidence, probe.inputs
+    regression = replace(evidence.regression, covariance=evidence.shown)
+    ask = Questions(regression, probe.averages, evidence.level, adds_offset=False)
+    pairs = _pairs(findings)
+    for name in _leading(findings):
+        axis, at, by = probe.axis(name), {}, ""
+        partners = (probe.axis(other) for pair in pairs if name in pair for other in pair)
+        for partner in (p for p in partners if p.name != name and not by):
+            if not partner.has_levels or _is_tabulated(probe, partner, _LINES):
+                by, at = partner.name, {partner.name: _values(probe, as_partner(inputs, partner))}
+        tables = {}
+        if _is_tabulated(probe, axis, 30):
+            at[name] = _values(probe, axis)
+            if not any(
+                name == second and _is_tabulated(probe, probe.axis(first), 30)
+                for first, second in pairs
+            ):
+                tables["means"] = ask.means(name, at=at)[0]
+            if len(axis.values) <= 6:
+                tables["contrasts"] = ask.contrasts(name, at=at)[0]
+        elif not axis.has_levels and any(has_slope(f.node, name) for f in inputs.factors[name]):
+            tables["slopes"] = ask.slopes(name, at=at)[0]
+        for kind, table in tables.items():
+            if table["estimate"].notna().any():
+                yield Answer(kind, name, by, len(axis.values), rows_of(Estimate, table))

@@ -1,0 +1,127 @@
+"""How sure a least-squares fit is of a contrast, or of several together, under each doubt."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from inferreg.arrays import Array, ratio, root, row_squares
+from inferreg.inference.covariance.base import Covariance
+from inferreg.inference.diagnostics.sensitivity import Sensitivity
+from inferreg.inference.effects.functions import Functions
+from inferreg.inference.hypotheses import wald
+from inferreg.inference.regression import Regression
+from inferreg.inference.tables import critical_value
+
+
+@dataclass(frozen=True)
+class Test:
+    """That some orthonormal contrasts are all zero."""
+
+    t: Array
+    values: Array
+    p_value: float  # under the chosen covariance
+
+    @property
+    def df(self) -> int:
+        return len(self.values)
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One contrast, and its interval."""
+
+    estimate: float
+    low: float
+    high: float
+    survives: bool  # its unadjusted interval leaves out zero under robust errors
+    inflation: float  # its robust error, over the chosen one
+
+    @property
+    def is_clear(self) -> bool:
+        return self.low * self.high > 0
+
+
+def _null_space(matrix: Array, tolerance: float) -> Array:
+    """As rows: the combinations of the matrix's rows that come to nothing."""
+    left, sizes, _ = np.linalg.svd(matrix)
+    return np.asarray(left[:, np.count_nonzero(sizes > tolerance) :].T)
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    regression: Regression
+    views: Sensitivity
+    level: float
+    is_unequal: bool  # the noise fails its check, and the chosen errors do not allow for that
+
+    @property
+    def shown(self) -> Covariance:
+        """That of the intervals which are stated."""
+        return self.views.robust if self.is_unequal else self.regression.covariance
+
+    @cached_property
+    def _effects(self) -> Array:
+        return self.regression.fit.effects
+
+    def p_value(self, values: Array, t: Array, covariance: Covariance) -> float:
+        return wald(replace(self.regression, covariance=covariance), values, t).p_value
+
+    def test(self, t: Array) -> Test:
+        """`t` has orthonormal rows."""
+        values = t @ self._effects
+        return Test(t, values, self.p_value(values, t, self.regression.covariance))
+
+    def test_of(self, contrasts: Functions, scale: float) -> Test:
+        """Of every estimable combination. One far shorter than `scale` is mere rounding."""
+        contrasts = contrasts[np.isfinite(contrasts.values)]
+        t = contrasts.t
+        if not contrasts.estimable.all():
+            breaches = np.nan_to_num(ratio(contrasts.breaches, contrasts.sizes.max(axis=0)))
+            t = _null_space(breaches, 1e-7) @ t
+        if not t.size:
+            return self.test(t)
+        _, sizes, directions = np.linalg.svd(t, full_matrices=False)
+        return self.test(directions[sizes > 1e-8 * scale])
+
+    def doubting_p(self, test: Test) -> float:
+        """Under the other covariance: robust for a classical fit, and classical for a robust one.
+
+        A robust test leaves out whatever rests on rows that have no residual.
+        """
+        if self.regression.choice.robust:
+            return self.p_value(test.values, test.t, self.views.classical)
+        robust, seen = self.views.robust, np.eye(test.df)
+        assert robust.meat is not None
+        if robust.blind is not None and robust.blind.size:
+            seen = _null_space(test.t @ robust.blind.T, 1e-7)
+        variances, directions = np.linalg.eigh(seen @ test.t @ robust.meat @ test.t.T @ seen.T)
+        seen = directions[:, variances > 1e-9 * variances.sum()].T @ seen
+        return self.p_value(seen @ test.values, seen @ test.t, robust)
+
+    def explained(self, test: Test) -> float:
+        """The root mean square of what the contrasts explain, beyond what chance would."""
+        fit = self.regression.fit
+        excess = test.values @ test.values - test.df * fit.rss / fit.df_resid
+        return math.sqrt(max(excess, 0) / fit.weight)
+
+    def errors(self, contrasts: Functions) -> Array:
+        """For choosing among contrasts: the larger of the shown and the robust error."""
+        variances = (c.variances(contrasts.t) for c in (self.shown, self.views.robust))
+        return np.where(contrasts.estimable, root(np.maximum(*variances)), np.nan)
+
+    def degrees(self, contrast: Functions) -> float:
+        return float(self.shown.degrees(contrast.t)[0])
+
+    def measure(self, contrast: Functions, critical: float) -> Measured:
+        t, estimate, robust = contrast.t, float(contrast.values[0]), self.views.robust
+        chosen, doubting = (root(c.variances(t))[0] for c in (self.regression.covariance, robust))
+        margin = critical * (doubting if self.is_unequal and np.isfinite(doubting) else chosen)
+        survives = abs(estimate) > critical_value(self.level, robust.degrees(t)[0]) * doubting
+        inflation = float(ratio(doubting, chosen))
+        return Measured(estimate, estimate - margin, estimate + margin, bool(survives), inflation)
+
+    def partial_spread(self, contrast: Functions) -> float:
+        """How far a predictor varies with the others fixed, in units of this contrast's step."""
+        return 1 / math.sqrt(row_squares(contrast.t)[0] * self.regression.fit.weight)

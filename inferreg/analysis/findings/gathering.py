@@ -1,0 +1,125 @@
+"""From the fits to a report's findings, in the order in which they are to be read."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from inferreg.analysis.findings import displays
+from inferreg.analysis.findings.claims import linear_points
+from inferreg.analysis.findings.codes import Code, code_notes, number_codes
+from inferreg.analysis.findings.evidence import Evidence
+from inferreg.analysis.findings.probing import Probe
+from inferreg.analysis.findings.rewritten import rewritten
+from inferreg.analysis.findings.subjects import Names, Subjects
+from inferreg.analysis.findings.wide import debiased_points
+from inferreg.analysis.focus import Focus
+from inferreg.formatting import quoted, row_list
+from inferreg.inference.diagnostics.verdicts import diagnose
+from inferreg.inference.effects.averaging import Averages
+from inferreg.inference.effects.columns import Inputs
+from inferreg.inference.effects.stored import stored_term_note
+from inferreg.models.linear import LeastSquaresModel
+from inferreg.notes import Note, remark
+from inferreg.results.records import AfterSelection
+from inferreg.results.statements import Answer, EffectCurve, Finding
+
+Point = list[Finding]  # a statement, and those that explain it
+_STATUSES = (
+    "found", "codes", "row", "covariance", "untestable", "averaged", "multiplicity", "unclear",
+    "control", "redundant",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Found:
+    points: list[Point] = field(default_factory=list)
+    errors: str = ""  # the covariance behind the intervals, if it is not the classical one
+    curves: list[EffectCurve] = field(default_factory=list)
+    answers: list[Answer] = field(default_factory=list)
+    codes: list[Code] = field(default_factory=list)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return in_order(self.points)
+
+
+def in_order(points: Iterable[Point]) -> list[Finding]:
+    """The focus first; then by verdict, and by how much of the response each explains."""
+
+    def rank(point: Point) -> tuple[bool, int, int, float, float]:
+        lead = point[0]
+        # Of a predictor of interest, its own effect comes before its interactions.
+        size = len(lead.variables) if lead.focus else 0
+        clarity = np.nan_to_num(lead.p_value, nan=1)
+        return not lead.focus, size, _STATUSES.index(lead.status), -lead.strength, clarity
+
+    ranked = enumerate(sorted(points, key=rank))
+    return [replace(finding, point=i) for i, point in ranked for finding in point]
+
+
+def _with_columns(points: Iterable[Point], behind: Mapping[str, Sequence[str]]) -> list[Point]:
+    def columns(finding: Finding) -> list[str]:
+        return [column for name in finding.variables for column in behind.get(name, [name])]
+
+    return [[replace(finding, columns=columns(finding)) for finding in point] for point in points]
+
+
+def _of_interest(focus: Focus, inputs: Inputs) -> list[Names]:
+    """The subjects that hold a term of interest, and each predictor that was named."""
+    subjects, columns = Subjects.of(inputs.encoding), set(focus.design_columns(inputs.encoding))
+    named = [frozenset([name]) for name in focus.columns if name in inputs.factors]
+    held = (names for names, own in subjects.columns.items() if not columns.isdisjoint(own))
+    return list(dict.fromkeys([*named, *held]))
+
+
+def from_least_squares(
+    fit: LeastSquaresModel, focus: Focus, level: float
+) -> tuple[Found, list[Note]]:
+    """`fit` has some residual."""
+    stored, resampling = fit.stored_terms, fit.resampling
+    inputs, behind = rewritten(resampling.inputs, stored)
+    checks = {item.code: item.verdict for item in diagnose(fit.regression, fit.residual_tests)}
+    is_unequal = checks["unequal_variance"] == "problem"
+    evidence = Evidence(fit.regression, fit.sensitivity, level, is_unequal)
+    of_interest = _of_interest(focus, inputs)
+    sample = fit.design.working_sample(resampling.seed)[0]
+    probe = Probe(Averages(inputs), evidence, sample, {n for names in of_interest for n in names})
+    codes = list(number_codes(probe))
+    false_slopes = [code.name for code in codes if not code.is_steady]
+    points = _with_columns(linear_points(probe, of_interest, false_slopes), behind)
+    findings = in_order(points)
+    notes = [*code_notes(resampling.inputs, codes), *_doubts(point[0] for point in points)]
+    if stored:
+        consequence = "The findings move such columns together; their coefficients do not."
+        notes.append(stored_term_note(resampling.inputs, stored, consequence))
+    errors = "" if evidence.shown.meat is None else evidence.shown.label
+    curves, answers = displays.effect_curves(probe, findings), displays.answers(probe, findings)
+    return Found(points, errors, curves, list(answers), codes), notes
+
+
+def from_debiased(inputs: Inputs, selection: AfterSelection, focus: Focus, level: float) -> Found:
+    of_interest: Collection[Names] = _of_interest(focus, inputs)
+    return Found(list(debiased_points(Averages(inputs), selection.terms, of_interest, level)))
+
+
+def _doubts(leads: Iterable[Finding]) -> list[Note]:
+    notes, leads = [], [lead for lead in leads if lead.kind != "together"]
+
+    def named(findings: Iterable[Finding]) -> str:
+        return quoted((":".join(finding.variables) for finding in findings), 4)
+
+    if resting := [lead for lead in leads if lead.status == "row"]:
+        rows = row_list(dict.fromkeys((lead.row or 0) - 1 for lead in resting))
+        message = (
+            f"The association with {named(resting)} rests on a single row (data {rows}): without "
+            "it, the association is no longer clear. Check the values there."
+        )
+        notes.append(remark("rests_on_one_row", message))
+    if fragile := [lead for lead in leads if lead.status == "covariance"]:
+        message = (
+            f"Classical and robust errors do not agree that the association with {named(fragile)} "
+            "is clear, once the number of tests is allowed for, so the summary does not claim it."
+        )
+        notes.append(remark("rests_on_covariance", message))
+    return notes

@@ -1,0 +1,166 @@
+"""A remedy for a failed check, found by trying it: the one offered is one that passes."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inferreg.analysis.findings.axes import sampled_values
+from inferreg.analysis.findings.codes import Code
+from inferreg.arrays import ratio, row_squares
+from inferreg.data.formula.parsing import quote_name
+from inferreg.data.formula.rewriting import with_added, with_replaced, with_response
+from inferreg.errors import InferregError
+from inferreg.inference.covariance.base import CovarianceChoice
+from inferreg.inference.covariance.sandwich import covariance
+from inferreg.inference.diagnostics.influence import variance_inflation
+from inferreg.inference.diagnostics.verdicts import Diagnostic, diagnose
+from inferreg.models.base import Resampling
+from inferreg.models.linear import LeastSquaresModel
+from inferreg.options.declared import Request, Settings
+from inferreg.options.remedies import Remedy
+from inferreg.registry import OLS
+
+_MOST_TRIES = 12
+_WORK = 1e9  # in all the tries, as rows times squared columns; reading counts as 100 columns
+
+
+def _of_response(fit: LeastSquaresModel) -> list[str]:
+    design, least = fit.design, fit.residual_tests.least_response
+    functions = [name for name, able in (("log", least > 0), ("sqrt", least >= 0)) if able]
+    plain = design.encoding.response.node.op == "column"
+    return [with_response(design.origin.formula, name) for name in functions if plain]
+
+
+def _bent(fit: LeastSquaresModel, name: str) -> list[str]:
+    inputs, quoted = fit.resampling.inputs, quote_name(name)
+    curves = [f"poly({quoted}, 2)", f"ns({quoted}, 3)"]
+    if len(sampled_values(inputs, name)) <= 5:
+        curves = [f"C({quoted})"]
+    return [with_replaced(fit.design.origin.formula, {name: curve}) for curve in curves]
+
+
+def _crossed(fit: LeastSquaresModel) -> list[str]:
+    """With the interaction of the two clearest terms, if there are ten rows for each column."""
+    encoding, least = fit.design.encoding, fit.regression.fit
+    clarity = np.nan_to_num(np.abs(ratio(least.coef, np.sqrt(row_squares(least.loadings)))))[1:]
+    pairs = zip(encoding.terms, encoding.spans, strict=True)
+    spans = {term.label: span for term, span in pairs if len(term.factors) == 1}
+    two = sorted(spans, key=lambda label: -clarity[list(spans[label])].max(initial=0))[:2]
+    if len(two) < 2 or math.prod(len(spans[label]) for label in two) > max(least.n / 10, 4):
+        return []
+    names = fit.resampling.inputs.factors
+    spelt = [quote_name(label) if label in names else label for label in two]
+    return [with_added(fit.design.origin.formula, ":".join(spelt))]
+
+
+def _straightened(fit: LeastSquaresModel) -> list[str]:
+    tests = fit.residual_tests
+    plain = [name for name in tests.most_curved if name in fit.resampling.inputs.factors]
+    bent = _bent(fit, plain[0]) if plain else []
+    response = _of_response(fit)
+    if tests.proportional:
+        return [*response[:1], *bent, *response[1:], *_crossed(fit)]
+    return [*bent, *_crossed(fit), *response]
+
+
+def _thinned(fit: LeastSquaresModel) -> list[str]:
+    """Without one of the two columns that the others come nearest to giving."""
+    inflation, formula = variance_inflation(fit.regression), fit.design.origin.formula
+    plain = inflation[inflation.index.isin(fit.resampling.inputs.factors)]
+    return [with_replaced(formula, {name: ""}) for name in plain.nlargest(2).index]
+
+
+@dataclass
+class Trials:
+    request: Request
+    settings: Settings
+    left: int
+
+    @classmethod
+    def of(cls, request: Request, settings: Settings, fit: LeastSquaresModel) -> "Trials":
+        work = fit.design.origin.rows_read * (fit.design.width + 100) ** 2
+        return cls(request, settings, min(int(_WORK / work), _MOST_TRIES))
+
+    def _each(
+        self, formulas: Sequence[str], code: str, rows: int
+    ) -> Iterator[tuple[Diagnostic, LeastSquaresModel]]:
+        """The check under each formula that can be fitted to the same rows."""
+        for formula in formulas[: self.left]:
+            self.left -= 1
+            try:
+                data = Resampling.of(replace(self.request, formula=formula), self.settings)
+                fit = LeastSquaresModel.fit(OLS, data, replace(self.settings, solver="direct"))
+                checks = diagnose(fit.regression, fit.residual_tests)
+            except InferregError:
+                continue
+            if fit.design.n_obs == rows:
+                yield next(check for check in checks if check.code == code), fit
+
+    def passing(
+        self,
+        fit: LeastSquaresModel,
+        failed: Diagnostic,
+        changes: Callable[[LeastSquaresModel], list[str]],
+        first: list[str],
+    ) -> str | None:
+        """Each round builds on the change that helped most, or on `first` if it is given."""
+        formulas = list(first) or changes(fit)
+        while tried := list(self._each(formulas, failed.code, fit.design.n_obs)):
+            if passed := [changed for check, changed in tried if check.verdict != "problem"]:
+                best = max(passed, key=lambda changed: changed.regression.adj_r_squared)
+                return best.design.origin.formula
+            check, fit = min(tried, key=lambda pair: pair[0].size)
+            if check.size >= failed.size and formulas != first:
+                break
+            failed, formulas = check, changes(fit)
+        return None
+
+
+def _for_curve(trials: Trials, fit: LeastSquaresModel, check: Diagnostic, codes: list[Code]) -> str:
+    spellings = {code.name: code.spelling for code in codes if code.spelling}
+    first = [with_replaced(fit.design.origin.formula, spellings)] if spellings else []
+    if not trials.left and (formulas := [*first, *_straightened(fit)]):
+        return f"Try {Remedy('formula', formulas[0])}."
+    if formula := trials.passing(fit, check, _straightened, first):
+        return f"Use {Remedy('formula', formula)}, which passes this check."
+    return "None of the simple changes to the formula that were tried removes it."
+
+
+def _for_series(fit: LeastSquaresModel, check: Diagnostic) -> str:
+    design, lags = fit.design, None
+    for _ in range(5):
+        errors = covariance(design, fit.regression.fit, CovarianceChoice("HAC", lags))
+        if not any(note.code == "too_few_lags" for note in errors.notes):
+            remedy = Remedy("cov", "HAC") if lags is None else Remedy("lags", lags)
+            return (
+                f"For a series, use {remedy}; for groups, name their column in {Remedy('cluster')}."
+            )
+        if (lags := 2 * (lags or 4)) > design.n_obs / 4:
+            break
+    return (
+        f"For groups, name their column in {Remedy('cluster')}. As a series, the link lasts too "
+        "long for Newey-West errors: fit the changes from row to row."
+    )
+
+
+def with_tried_remedies(
+    checks: Sequence[Diagnostic], fit: LeastSquaresModel, trials: Trials, codes: list[Code]
+) -> Iterator[Diagnostic]:
+    has_formula = fit.design.origin.has_formula
+    for check in checks:
+        remedy = check.remedy
+        if check.verdict != "problem":
+            pass
+        elif check.code == "nonlinearity" and has_formula:
+            remedy = _for_curve(trials, fit, check, codes)
+        elif check.code == "non_normality" and has_formula:
+            if formula := trials.passing(fit, check, _of_response, []):
+                remedy += f" Or change the scale: {Remedy('formula', formula)} passes this check."
+        elif check.code == "collinearity" and has_formula:
+            if formula := trials.passing(fit, check, _thinned, []):
+                remedy += f" For example, {Remedy('formula', formula)} passes this check."
+        elif check.code == "serial_correlation" and fit.regression.choice.kind == "classical":
+            remedy = _for_series(fit, check)
+        yield replace(check, remedy=remedy)

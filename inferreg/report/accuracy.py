@@ -1,0 +1,94 @@
+"""How well the models predict, and which to use, in words."""
+
+import math
+
+from inferreg.formatting import figure, listing, row_list
+from inferreg.registry import MEAN
+from inferreg.report import words
+from inferreg.results.records import ComparisonRecord, Results, Score
+
+
+def _median_misses(results: Results, own: Score, mean: Score) -> list[str]:
+    misses = [own.median_error, mean.median_error]
+    if not (logged := results.data.logged):
+        return [figure(miss, 3) for miss in misses]
+    factors = [words.unlogged(miss, logged.base) for miss in misses]
+    if max(factors) >= 2:  # nothing can be too low by 100% or more
+        return [f"a factor of {figure(factor, 3)}" for factor in factors]
+    return [f"{figure(100 * score.median_share, 2)}%" for score in (own, mean)]
+
+
+def accuracy_sentence(results: Results) -> str:
+    if not (comparison := results.comparison):
+        return "Prediction error could not be measured on held-out rows."
+    own, mean = comparison.score(comparison.quoted), comparison.score(MEAN)
+    model, outcome = words.model_phrase(own.model), words.outcome(results)
+    if own.rmse <= 1e-10 * mean.rmse:
+        return f"{words.capital(model)} predicts {outcome} exactly, even for rows it has not seen."
+    rmse = "weighted RMSE" if results.data.weights is not None else "RMSE"
+    scale = f" in {words.response(results)}" if results.data.logged else ""
+    errors = f"{figure(own.rmse, 3)}{scale}, against {figure(mean.rmse, 3)}"
+    unseen = "On rows it has not seen"
+    if results.data.clusters and comparison.nested:
+        unseen = "On whole clusters that it has not seen"
+    if math.isnan(own.median_error):
+        return f"{unseen}, {model} has an {rmse} of {errors} for guessing the mean."
+    miss, guess = _median_misses(results, own, mean)
+    return (
+        f"{unseen}, {model} typically misses {outcome} by {miss} (the median), "
+        f"against {guess} for guessing the mean. Its {rmse} is {errors}."
+    )
+
+
+def _phrases(scores: list[Score]) -> str:
+    named = (
+        "guessing the mean" if s.model == MEAN else words.model_phrase(s.model) for s in scores
+    )
+    return listing(named)
+
+
+def _blow_up(comparison: ComparisonRecord) -> str:
+    """Of the model that single rows hurt most."""
+    if not (blown := [score for score in comparison.scores if score.rows]):
+        return ""
+    worst = max(blown, key=lambda score: score.rmse)
+    rows = row_list(row - 1 for row in worst.rows)
+    where = f"data {rows}" if comparison.nested else f"held-out {rows}"
+    name = words.capital(words.model_phrase(worst.model))
+    return f"{name} has an RMSE of {figure(worst.rmse, 3)}, because it goes wild on {where}."
+
+
+def _advice(comparison: ComparisonRecord, units: str) -> list[str]:
+    choice, mean = comparison.score(comparison.recommended), comparison.score(MEAN)
+    others = [score for score in comparison.scores if score.model != choice.model]
+    best = comparison.score(comparison.best)
+    if choice is mean:
+        if all(score.verdict == "worse" for score in others):
+            return [
+                "Guessing the mean predicts better than every model. Do not use them to predict."
+            ]
+        if mean.verdict == "unsure":
+            return [f"There are too few {units} to tell whether any model beats guessing the mean."]
+        return ["No model predicts usefully better than guessing the mean."]
+    start = f"To predict, use {words.model_phrase(choice.model)}"
+    if all(score.verdict == "worse" for score in others):
+        return [f"{start}: it beats {'every other model' if others[1:] else 'guessing the mean'}."]
+    said = [f"{start}, which has the least error." if choice is best else f"{start}."]
+    # Verdicts are against the best, so they carry over only to a choice that is level with it.
+    same = [s for s in others if s.verdict in ("best", "same") and choice.verdict != "unsure"]
+    unsure = [s for s in others if s.verdict != "worse" and s not in same]
+    if same:
+        verb = "predict" if same[1:] else "predicts"
+        harder = "" if choice is best else f", and {'are' if same[1:] else 'is'} harder to explain"
+        said.append(f"{words.capital(_phrases(same))} {verb} about the same{harder}.")
+    if unsure:
+        simplest = "" if choice is best or same else "It is the simplest of those that come close. "
+        said.append(f"{simplest}There are too few {units} to tell it from {_phrases(unsure)}.")
+    return said
+
+
+def model_sentence(results: Results) -> str:
+    if not (comparison := results.comparison):
+        return "The models were not compared."
+    units = "clusters" if results.data.clusters and comparison.nested else "rows"
+    return " ".join([*_advice(comparison, units), _blow_up(comparison)]).strip()

@@ -1,0 +1,142 @@
+"""The fitted response along a predictor: alone, with its data, or for each value of a partner."""
+
+from itertools import groupby
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter
+
+from inferreg.arrays import Array
+from inferreg.formatting import level_text, short
+from inferreg.registry import OLS
+from inferreg.report import words
+from inferreg.report.charts import canvas
+from inferreg.report.charts.canvas import Chart
+from inferreg.results.records import Results
+from inferreg.results.statements import EffectCurve
+
+# Colour and marker together, so that lines stay apart in grey.
+_LINES = [("#0072b2", "o"), ("#d55e00", "s"), ("#009e73", "^"), ("#cc79a7", "D"), ("#e69f00", "v")]
+
+
+def _unlogged(results: Results, *values: Array) -> list[Array]:
+    logged = results.data.logged
+    return [np.exp(np.minimum(v * logged.base, 700)) if logged else v for v in values]
+
+
+def _along(axes: Axes, results: Results, curve: EffectCurve) -> None:
+    axes.locator_params(axis="x", integer=not np.any(curve.values % 1))
+    if curve.is_date:
+        axes.locator_params(axis="x", nbins=3)
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda days, _: words.date(days)))
+    canvas.label(axes, words.name(results, curve.variable), words.outcome(results))
+
+
+def _bulk(points: Array, *drawn: Array) -> tuple[float, float]:
+    """Limits that hold the fit and most points, so that a few far ones do not flatten it."""
+    values = np.concatenate(
+        [np.quantile(points, [0.02, 0.98]) if len(points) > 100 else points, *drawn]
+    )
+    low, high = np.nanmin(values), np.nanmax(values)
+    margin = 0.06 * (high - low or abs(high) or 1)
+    return low - margin, high + margin
+
+
+def _effect_chart(results: Results, curve: EffectCurve) -> Chart:
+    mean, low, high = _unlogged(results, curve.mean, curve.low, curve.high)
+    x = np.zeros(0) if curve.points_x is None else curve.points_x
+    (y,) = _unlogged(results, np.zeros(0) if curve.points_y is None else curve.points_y)
+    outcome, labels = words.outcome(results), [canvas.clipped(text, 16) for text in curve.labels]
+    name, tint = words.name(results, curve.variable), canvas.colour(OLS)
+    dots = {"s": 6, "c": words.GREY, "alpha": 0.4, "linewidths": 0, "rasterized": True}
+
+    def draw(axes: Axes) -> None:
+        if labels:
+            jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(x))
+            axes.scatter(y, np.searchsorted(curve.values, x) + jitter, **dots)  # type: ignore[arg-type]
+            axes.hlines(range(len(labels)), low, high, tint, linewidth=2)
+            axes.scatter(mean, range(len(labels)), 26, tint, zorder=3)
+            canvas.named_rows(axes, labels)
+            axes.set_xlim(_bulk(y, low, mean, high))
+            axes.locator_params(axis="x", nbins=4)
+            canvas.label(axes, outcome)
+            return
+        axes.scatter(x, y, **dots)  # type: ignore[arg-type]
+        axes.fill_between(curve.values, low, high, color=tint, alpha=0.22, linewidth=0)
+        axes.plot(curve.values, mean, color=tint)
+        axes.set_ylim(_bulk(y, low, mean, high))
+        _along(axes, results, curve)
+
+    how = f"The fitted {outcome}, with its {level_text(results.level)} interval."
+    if curve.narrowed:
+        how += " The other predictors all but fix this one, so only the part they leave is drawn."
+    if len(x):
+        how += " Dots are rows, adjusted for the other predictors."
+    return Chart(
+        f"effect:{curve.variable}",
+        name,
+        how,
+        f"Along {name}, the fitted {outcome} lies between {short(mean.min(), 3)} and "
+        f"{short(mean.max(), 3)}.",
+        draw,
+        height=2.2,
+        left=max(canvas.room_for(labels), 0.4) if labels else 0.78,
+        right=0.2,
+    )
+
+
+def _interaction_chart(results: Results, lines: list[EffectCurve]) -> Chart:
+    first, outcome = lines[0], words.outcome(results)
+    name, partner = words.name(results, first.variable), words.name(results, first.by)
+    ticks = {at: text for c in lines for at, text in zip(c.values, c.labels, strict=False)}
+    keys = [canvas.clipped(line.by_value, 16) for line in lines]
+
+    def draw(axes: Axes) -> None:
+        drawn = []
+        for i, (line, (tint, marker)) in enumerate(zip(lines, _LINES, strict=False)):
+            mean, low, high = _unlogged(results, line.mean, line.low, line.high)
+            x = line.values
+            if ticks:
+                x = x + 0.07 * (i - (len(lines) - 1) / 2)
+                axes.vlines(x, low, high, tint, linewidth=1.2)
+            else:
+                axes.fill_between(x, low, high, color=tint, alpha=0.16, linewidth=0)
+            every = None if ticks else [0, -1]
+            drawn += axes.plot(x, mean, color=tint, marker=marker, ms=4, markevery=every)
+        _along(axes, results, first)
+        if ticks:
+            room = max(40 // len(ticks), 5)
+            axes.set_xticks(list(ticks), [canvas.clipped(text, room) for text in ticks.values()])
+            axes.set_xlim(min(ticks) - 0.4, max(ticks) + 0.4)
+        title = canvas.clipped(partner, 16)
+        axes.legend(drawn, keys, title=title, loc="upper left", bbox_to_anchor=(1, 1))
+
+    spoken = (
+        f"where {partner} is {line.by_value}, from {short(ends[0], 3)} to {short(ends[-1], 3)}"
+        for line in lines
+        for ends in _unlogged(results, line.mean)
+    )
+    return Chart(
+        f"interaction:{first.variable}:{first.by}",
+        f"{name}, by {partner}",
+        f"The fitted {outcome}, with {level_text(results.level)} intervals."
+        + ("" if results.data.logged else " Lines that are not parallel show an interaction."),
+        f"Along {name}, the fitted {outcome} runs: {'; '.join(spoken)}.",
+        draw,
+        wide=True,
+        height=2.4,
+        left=0.78,
+        right=max(
+            0.55 + canvas.room_for(keys), 0.2 + canvas.room_for([canvas.clipped(partner, 16)])
+        ),
+    )
+
+
+def effect_charts(results: Results) -> list[Chart]:
+    charts = []
+    for (_, by), curves in groupby(results.curves, lambda curve: (curve.variable, curve.by)):
+        lines = list(curves)
+        charts.append(
+            _interaction_chart(results, lines) if by else _effect_chart(results, lines[0])
+        )
+    return charts

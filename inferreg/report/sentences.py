@@ -1,0 +1,244 @@
+"""A finding in words. Nothing is said here that the finding's record does not hold."""
+
+import math
+from dataclasses import dataclass
+
+from inferreg.formatting import count, figure, level_text, listing, short, to_precision
+from inferreg.registry import MEAN
+from inferreg.report import words
+from inferreg.report.blocks import minus
+from inferreg.results.records import Results
+from inferreg.results.statements import Change, Finding
+
+# Why a statement is not claimed: as a verdict in a table, and to end its sentence.
+WITHHELD = {
+    "unclear": ("Not clear", "That could be chance."),
+    "normal": ("Clear only under the normal approximation", "That could be chance."),
+    "multiplicity": (
+        "Could be chance, with so many tests",
+        "With so many tests, that could be chance.",
+    ),
+    "row": ("Rests on a single row", "That rests on a single row."),
+    "covariance": (
+        "Classical and robust errors disagree",
+        "Classical and robust errors disagree on whether that is clear.",
+    ),
+    "untestable": ("Cannot be tested", "These standard errors cannot test that."),
+    "codes": ("The numbers may be codes", "That means nothing if the numbers are codes."),
+    "averaged": ("An average of unlike effects", "That is an average of effects that differ."),
+    "control": ("A control: not tested", "It is a control, and is not tested."),
+    "redundant": ("Follows from other terms", ""),
+}
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """In three parts, so that the predictor's name can stand out."""
+
+    before: str
+    variable: str
+    after: str
+
+    def __str__(self) -> str:
+        return self.before + self.variable + self.after
+
+
+def _figures(estimate: float, low: float, high: float, parts: int = 4) -> list[str]:
+    """To two digits of so many `parts` of the interval.
+
+    The nearer end must not round to zero, nor the estimate to an end.
+    """
+    width, near = high - low, min(abs(low), abs(high))
+    gaps = width / parts, 10 * max(near, width / 1000), 10 * min(estimate - low, high - estimate)
+    precision = min((gap for gap in gaps if gap > 0), default=abs(estimate) / 10)
+    return [to_precision(value, precision) for value in (estimate, low, high)]
+
+
+def _interval(results: Results, text: str, low: float) -> str:
+    return f"({level_text(results.level)} CI {text})" if math.isfinite(low) else "(no interval)"
+
+
+def _relative(results: Results, value: float) -> float:
+    """A difference as a reader takes it: for a logged response, in percent."""
+    logged = results.data.logged
+    return 100 * (words.unlogged(value, logged.base) - 1) if logged else value
+
+
+def difference(results: Results, finding: Finding) -> str:
+    """'5.6 higher (95% CI 4.2 to 7.0)'. An interval that spans zero says which end is which."""
+    unit = "%" if results.data.logged else ""
+    values = (
+        _relative(results, finding.estimate),
+        _relative(results, finding.low),
+        _relative(results, finding.high),
+    )
+    size, low, high = (
+        text.lstrip("-") + unit for text in _figures(*values, parts=1 if unit else 4)
+    )
+    if values[1] < 0 < values[2]:
+        ends = f"{low} lower to {high} higher"
+    else:
+        ends = f"{low} to {high}" if values[0] >= 0 else f"{high} to {low}"
+    return f"{size} {'lower' if values[0] < 0 else 'higher'} {_interval(results, ends, values[1])}"
+
+
+def signed(results: Results, finding: Finding) -> str:
+    """On the scale of the formula's left side."""
+    size, low, high = map(minus, _figures(finding.estimate, finding.low, finding.high))
+    return f"{size} {_interval(results, f'{low} to {high}', finding.low)}"
+
+
+def _is_date(results: Results, name: str) -> bool:
+    return any(item.name == name and item.kind == "date" for item in results.encoding.inputs)
+
+
+def _amount(step: float) -> str:
+    return figure(step, 1) if step >= 1000 else short(step, 3)
+
+
+def _condition(results: Results, change: Change) -> Sentence:
+    """What follows 'where': the later value, against the earlier."""
+    name = words.name(results, change.variable)
+    if change.form == "test":
+        return Sentence("", change.end, "")
+    if change.form == "linear" and _is_date(results, change.variable):
+        days = "1 day" if change.step == 1 else f"{_amount(change.step)} days"
+        return Sentence("", name, f" is {days} later")
+    after = {
+        "linear": f" is higher by {_amount(change.step)}",
+        "log": " is 10% higher",
+        "coefficient": " is higher by 1",
+        "jump": f" is just past {change.end} rather than just short of it",
+    }
+    return Sentence(
+        "", name, after.get(change.form, f" is {change.end} rather than {change.start}")
+    )
+
+
+def _settings(results: Results, given: list[Change]) -> str:
+    return listing(
+        at.end if at.form == "test" else f"{words.name(results, at.variable)} at {at.end}"
+        for at in given
+    )
+
+
+def _rate(results: Results, finding: Finding, change: Change) -> str:
+    """The slope for a round step, where the comparison is over another."""
+    if change.form != "linear":
+        return ""
+    unit = 1 if 0.3 <= change.step < 100 else 10 ** math.floor(math.log10(change.step) + 1e-9)
+    if math.isclose(unit, change.step, rel_tol=1e-3):
+        return ""
+    per = f"per {_amount(unit)}"
+    if _is_date(results, change.variable):
+        per = "a day" if unit == 1 else f"{per} days"
+    elif unit == 1:
+        per = "per unit"
+    rate = figure(abs(_relative(results, finding.estimate * unit / change.step)), 2)
+    return f", or {rate}{'%' if results.data.logged else ''} {per}"
+
+
+def _difference(results: Results, finding: Finding, change: Change) -> Sentence:
+    outcome, condition = words.outcome(results), _condition(results, change)
+    before = f"With {_settings(results, finding.given)}, where " if finding.given else "Where "
+    usually = "typically" if results.data.logged else "on average"
+    after = f"{condition.after}, {outcome} is {usually} {difference(results, finding)}"
+    after += " than elsewhere." if change.form == "test" else f"{_rate(results, finding, change)}."
+    if finding.turn:
+        extreme = "peaks" if finding.turn == "peak" else "is lowest"
+        name = condition.variable
+        after = f" is near {change.end}. {before}{name}{after}"
+        before = f"The fitted {outcome} {extreme} where "
+    if finding.averaged_over and finding.status != "averaged":
+        after += f" That is averaged over {words.names(results, finding.averaged_over)}."
+    if finding.moves:
+        moving = words.names(results, finding.moves, 4)
+        after += f" This includes the part of {moving}, which must change with it."
+    return Sentence(before, condition.variable, after)
+
+
+def _interaction(results: Results, finding: Finding) -> Sentence:
+    first, *others = (words.name(results, name) for name in finding.variables)
+    outcome, partners = (
+        words.outcome(results),
+        listing(others) + (" together" if others[1:] else ""),
+    )
+    if finding.status == "found":
+        before, after = f"How {outcome} varies with ", f" depends on {partners}."
+    else:
+        before = f"It is not clear that the association of {outcome} with "
+        after = f" differs by {partners}."
+    if finding.change and finding.across:
+        size = signed(results, finding)
+        if results.data.logged:
+            share = minus(figure(_relative(results, finding.estimate), 2))
+            size += f" in {words.response(results)}, or {share}%"
+        own, theirs = (str(_condition(results, c)) for c in (finding.change, finding.across))
+        after += f" The difference in differences is {size}: where {own}, and {theirs}."
+    return Sentence(before, first, after)
+
+
+def _whole(results: Results, finding: Finding) -> Sentence:
+    """Of a test that no single comparison sums up."""
+    outcome, names = words.outcome(results), words.names(results, finding.variables)
+    is_claimed = finding.status == "found"
+    if finding.status == "redundant":
+        return Sentence("", names, " cannot be told apart from other terms, which give it exactly.")
+    if finding.kind == "together":
+        verb = "account" if is_claimed else "may account"
+        alone = ", though none is clear alone" if is_claimed else ""
+        part = "some"
+        if is_claimed and results.linear and results.linear.adj_r_squared > 0:
+            part = f"about {words.share(results.linear.adj_r_squared)}"
+        everything = f"the {count(len(finding.variables), 'predictor')}"
+        return Sentence(
+            "Together, ", everything, f" {verb} for {part} of the variation in {outcome}{alone}."
+        )
+    varies = f"{outcome} {'varies' if is_claimed else 'may vary'} with "
+    if finding.kind == "entangled":
+        return Sentence(
+            varies, names, " together. They follow from each other, so cannot be told apart."
+        )
+    if finding.kind == "nested":
+        inner, outer = (words.name(results, name) for name in finding.variables)
+        return Sentence(varies, inner, f" within {outer}.")
+    if finding.kind == "combination":
+        return Sentence(f"{varies}the combination of ", names, ".")
+    return Sentence(varies, names, ", though no one comparison is clear." if is_claimed else ".")
+
+
+def _prediction(results: Results, finding: Finding) -> Sentence:
+    assert results.comparison
+    model, baseline = results.comparison.quoted, results.comparison.score(MEAN).rmse
+    before = (
+        f"{words.capital(words.model_phrase(model))} cuts the error of guessing the mean (RMSE) by "
+        f"{words.share(finding.estimate / baseline)}, or {signed(results, finding)}"
+    )
+    if words.model_entry(model).selects:
+        terms = results.models[model].terms[results.encoding.intercept :]
+        kept = sum(term.estimate != 0 for term in terms)
+        before += f", with {kept:,} of the {count(len(terms), 'term')}"
+    certain = any(f.status == "found" and f.kind != "prediction" for f in results.findings)
+    after = "." if certain else ". No predictor is certain alone."
+    return Sentence(f"{before}. It leans most on ", words.names(results, finding.variables), after)
+
+
+def statement(results: Results, finding: Finding) -> Sentence:
+    """Without its verdict."""
+    if finding.kind == "prediction":
+        return _prediction(results, finding)
+    if finding.kind == "interaction":
+        return _interaction(results, finding)
+    if finding.change:
+        return _difference(results, finding, finding.change)
+    return _whole(results, finding)
+
+
+def sentence(results: Results, finding: Finding) -> Sentence:
+    """A statement that is not claimed says why."""
+    stated, why = statement(results, finding), WITHHELD.get(finding.status, ("", ""))[1]
+    if not why or (finding.kind == "interaction" and finding.status == "unclear"):
+        return stated
+    if finding.row and finding.status == "row":
+        why = f"That rests on a single row, data row {finding.row}."
+    return Sentence(stated.before, stated.variable, f"{stated.after} {why}")

@@ -1,0 +1,99 @@
+"""The records of what a report says of its predictors. Their fields may only be added to."""
+
+from dataclasses import dataclass, field
+from math import nan
+
+from inferreg.arrays import Array
+
+
+@dataclass(frozen=True)
+class Estimate:
+    term: str
+    estimate: float
+    std_error: float = nan
+    statistic: float = nan
+    df: float = nan  # also NaN for the normal distribution
+    p_value: float = nan
+    conf_low: float = nan
+    conf_high: float = nan
+
+
+@dataclass(frozen=True)
+class Change:
+    """From one value of a predictor to another."""
+
+    variable: str
+    form: str  # category, test, linear, log, curve, jump or coefficient
+    start: str
+    end: str
+    step: float = nan  # for linear
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A statement that was weighed. Its figures are on the scale of the formula's left side."""
+
+    kind: str  # difference, interaction, nested, combination, entangled, together or prediction
+    variables: list[str]  # the predictors that it is about; a lone I(a / b) is one
+    columns: list[str]  # the data's, behind those
+    status: str  # found; or why it is not claimed, as in docs/findings.md
+    point: int = 0  # shared with the statements that explain it; the first of them leads
+    change: Change | None = None  # None if it is a test with no one figure
+    across: Change | None = None  # for a difference in differences, the partner's change
+    given: list[Change] = field(default_factory=list)  # partners, each held at its `end`
+    averaged_over: list[str] = field(default_factory=list)  # partners in a clear interaction
+    moves: list[str] = field(default_factory=list)  # columns that must change with it
+    turn: str = ""  # peak or trough, if the change ends at one
+    estimate: float = nan
+    low: float = nan
+    high: float = nan
+    adjustment: str = ""  # Tukey or Scheffé, if the interval allows for a choice among contrasts
+    df: int = 0  # of the test of the term as a whole
+    p_value: float = nan
+    p_adjusted: float = nan
+    strength: float = 0.0  # for ranking
+    focus: bool = False
+    row: int | None = None  # the one that it rests on, counted from 1
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A finding in short: the difference in the fitted response between two values of a column."""
+
+    variable: str
+    form: str  # linear, log, curve or category
+    start: str
+    end: str  # for linear, the size of the step
+    given: dict[str, str]  # the columns that it interacts with, and where they are held
+    moves: list[str]  # aliased columns that cannot stay fixed while it changes
+    estimate: float
+    low: float
+    high: float
+    strength: float
+    status: str
+    row: int | None = None
+
+
+@dataclass(frozen=True)
+class EffectCurve:
+    variable: str
+    values: Array
+    labels: list[str]  # if it is categorical
+    is_date: bool
+    mean: Array
+    low: Array
+    high: Array
+    by: str = ""  # the partner, if this is one line of an interaction plot
+    by_value: str = ""
+    points_x: Array | None = None  # some rows
+    points_y: Array | None = None  # the curve's height there, plus each row's residual
+    narrowed: bool = False  # to the part of the predictor that the others do not determine
+
+
+@dataclass(frozen=True)
+class Answer:
+    kind: str  # means, contrasts or slopes
+    variable: str
+    by: str
+    levels: int
+    rows: list[Estimate]

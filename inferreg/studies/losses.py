@@ -1,0 +1,69 @@
+"""Each model's errors on held-out rows: their sums, their median, and the very largest."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from inferreg.arrays import Array
+from inferreg.data.design.blocks import Block
+from inferreg.data.design.folds import Folds
+from inferreg.moments.products import pieces_of
+
+_MOST_NAMED = 5
+
+
+def errors_of(coefs: Array, block: Block) -> Array:
+    """A column for each model."""
+    return np.asarray(block.y[:, None] - block.x @ coefs[:, 1:].T - coefs[:, 0])
+
+
+def fold_errors(folds: Folds, coefs: Array, block: Block) -> Array:
+    """NaN for a row that no fold holds out."""
+    split = pieces_of(folds, block) - folds.splits()[0][1]
+    errors = np.full((len(block), len(coefs)), np.nan)
+    for at in np.unique(split[split >= 0]):
+        errors[split == at] = errors_of(coefs[:, at], block.take(np.flatnonzero(split == at)))
+    return errors
+
+
+def weighted_losses(errors: Array, unit: float, block: Block) -> Array:
+    """Weighted squared errors, and last the weights themselves: 0 for a row with no errors."""
+    losses = np.column_stack([(errors / unit) ** 2, np.ones(len(block))]) * block.weights[:, None]
+    losses[np.isnan(errors[:, 0])] = 0
+    return losses
+
+
+def median_misses(errors: Array, log_base: float) -> dict[str, Array | float]:
+    """Every row counts once. For a logged response, also as a share of its own value."""
+    errors = errors[~np.isnan(errors[:, 0])]
+    shares = np.abs(np.expm1(np.minimum(-errors * log_base, 700)))
+    return {
+        "median_error": np.median(np.abs(errors), axis=0),
+        "median_share": np.median(shares, axis=0) if log_base else np.nan,
+    }
+
+
+@dataclass(frozen=True)
+class Largest:
+    """The rows on which some model has one of its largest losses; merges with `+`."""
+
+    rows: Array
+    losses: Array
+
+    @classmethod
+    def of(cls, rows: Array, losses: Array) -> "Largest":
+        beyond = max(len(rows) - _MOST_NAMED, 0)
+        kept = np.unique(np.argpartition(losses[:, :-1], beyond, axis=0)[beyond:])
+        return cls(rows[kept], losses[kept])
+
+    def __add__(self, other: "Largest") -> "Largest":
+        return self.of(np.r_[self.rows, other.rows], np.r_[self.losses, other.losses])
+
+    def blowing_up(self, model: int, best: int, totals: Array, scored: int) -> list[int]:
+        """The few rows, if any, that make most of a model's error and of its gap from the best."""
+        if totals[model] <= 1.25**2 * totals[best]:
+            return []
+        order = np.argsort(-self.losses[:, model], kind="stable")[: min(scored // 20, _MOST_NAMED)]
+        own, theirs = (np.cumsum(self.losses[order, at]) for at in (model, best))
+        enough = (own > totals[model] / 2) & (own - theirs > 0.8 * (totals[model] - totals[best]))
+        return self.rows[order[: enough.argmax() + 1]].tolist() if enough.any() else []

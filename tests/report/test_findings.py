@@ -1,0 +1,218 @@
+"""What a report claims, and what it withholds, against statsmodels and R."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from report_support import (
+    about,
+    claims,
+    figures,
+    first_screen,
+    interval,
+    quick,
+    section,
+    shops,
+    text_of,
+)
+from scipy import stats
+from support import codes, message
+
+import inferreg as ir
+from inferreg.data.readers import delimited, files
+
+EVERYDAY = Path(__file__).parents[1] / "cases" / "everyday"
+
+
+def test_the_table_of_findings_has_its_columns_even_when_empty():
+    for formula in ("sales ~ .", "sales ~ 1"):
+        table = quick(formula, shops()).findings
+        assert list(table) == [
+            "columns",
+            "estimate",
+            "conf_low",
+            "conf_high",
+            "claimed",
+            "sentence",
+        ]
+        assert table["claimed"].dtype == bool
+    assert table.empty
+
+
+def test_levels_are_compared_in_pairs_by_tukeys_method():
+    data = shops().eval("sales = sales - 8 * staff - 0.2 * area")
+    groups = [rows["sales"] for _, rows in data.groupby("town")]
+    tukey = stats.tukey_hsd(*groups)
+    ends = tukey.confidence_interval()
+    expected = np.c_[tukey.statistic.ravel(), ends.low.ravel(), ends.high.ravel()]
+    expected = expected[np.argsort(-expected[:, 0])[:3]]
+    found = about(quick("sales ~ town", data), "town")
+    assert_allclose(figures(found), expected, rtol=1e-6)
+    assert found["claimed"].tolist() == [True, True, False]
+
+
+def test_an_interaction_is_stated_though_each_predictor_alone_does_nothing():
+    analysis = quick("score ~ arm * visit", EVERYDAY / "interaction_denied.csv")
+    by_r = [6.900499999999994, 6.026802911254474, 7.774197088745514]
+    assert_allclose(figures(claims(analysis))[0], by_r, rtol=1e-9)
+    assert "depends on" in first_screen(analysis)
+    assert "No association" not in first_screen(analysis)
+
+
+def test_a_slope_is_stated_at_each_level_of_its_partner():
+    data = shops().query("town != 'north'").eval("sales = sales + 3 * staff * (town == 'west')")
+    analysis = quick("sales ~ staff * town + area", data, focus="staff")
+    fit = smf.ols("sales ~ staff * town + area", data).fit()
+    rows = about(analysis, "staff", "town")
+    for town, contrast in (("east", "staff"), ("west", "staff + staff:town[T.west]")):
+        stated = rows[rows["sentence"].str.startswith(f"With town at {town}, where staff")]
+        assert_allclose(figures(stated), [interval(fit, contrast)])
+
+
+def test_depends_on_is_said_only_of_a_clear_interaction():
+    analysis = quick("sales ~ area * staff + town", shops())
+    assert smf.ols("sales ~ area * staff + town", shops()).fit().pvalues["area:staff"] > 0.1
+    assert claims(analysis, "area", "staff").empty
+    assert len(claims(analysis, "area")) == len(claims(analysis, "staff")) == 1
+    assert "depends on" not in first_screen(analysis)
+
+
+def test_a_step_is_measured_wherever_it_falls():
+    analysis = quick("orders ~ I(day >= '2024-03-29')", EVERYDAY / "step_denied.csv")
+    by_r = [28.318181818181817, 25.94463099918922, 30.691732637174415]
+    assert_allclose(figures(claims(analysis, "day")), [by_r], rtol=1e-9)
+
+
+def test_a_jump_in_a_line_is_its_own_finding():
+    data = shops().eval("sales = sales + 12 * (area > 100)")
+    analysis = quick("sales ~ area + I(area > 100) + staff + town", data)
+    fit = smf.ols("sales ~ area + I(1 * (area > 100)) + staff + town", data).fit()
+    assert_allclose(figures(claims(analysis, "area"))[0], interval(fit, np.eye(6)[4]), rtol=1e-6)
+
+
+def test_a_curve_that_ends_where_it_began_is_found_with_its_turn():
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 11, 200)
+    data = pd.DataFrame({"x": x, "y": rng.normal(size=200) - 0.3 * (x - 5) ** 2})
+    found = claims(quick("y ~ poly(x, 2)", data), "x")
+    assert "peaks where x is near 5" in found["sentence"].iloc[0]
+    fit = smf.ols("y ~ x + I(x**2)", data).fit()
+    top, *sides = fit.predict({"x": np.array([5, 0, 10])})
+    assert_allclose(found["estimate"], top - np.array(sides))
+
+
+def test_a_stored_square_moves_with_its_source_and_draws_the_formula():
+    stored = quick("wage ~ age + age_sq", EVERYDAY / "stored_term.csv")
+    written = quick("wage ~ age + I(age^2)", EVERYDAY / "stored_term.csv")
+    assert_allclose(figures(stored.findings), figures(written.findings))
+    assert about(stored, "age_sq").empty
+    assert 'formula="wage ~ age + I(age^2)"' in message(stored, "stored_term")
+
+
+def test_a_stored_product_is_an_interaction():
+    data = shops().eval("both = staff * area").eval("sales = sales + 0.1 * both")
+    stored = quick("sales ~ staff + area + both + town", data)
+    written = quick("sales ~ staff * area + town", data)
+    assert_allclose(figures(claims(stored)), figures(claims(written)))
+    assert "stored_term" in codes(stored) - codes(written)
+
+
+def test_number_codes_are_not_claimed_as_a_slope():
+    analysis = quick("y ~ .", EVERYDAY / "number_codes.csv")
+    assert claims(analysis, "region_code").empty
+    assert "C(region_code)" in message(analysis, "number_codes")
+    assert "number_codes" not in codes(quick("sales ~ .", shops()))
+
+
+def test_an_identifier_is_not_claimed_as_a_slope():
+    data = shops().sort_values("area").assign(shop_id=range(1001, 1121))
+    analysis = quick("sales ~ . - area", data)
+    assert smf.ols("sales ~ staff + town + shop_id", data).fit().pvalues["shop_id"] < 1e-9
+    assert claims(analysis, "shop_id").empty
+    assert "- shop_id" in message(analysis, "number_codes")
+
+
+def test_columns_that_cannot_be_held_apart_are_moved_together():
+    analysis = quick("sales ~ .", shops().eval("total = staff + area"))
+    stated = claims(analysis, "staff", "area", "total")["sentence"]
+    assert "must change with it" in stated.iloc[0]
+    assert all(claims(analysis, name).empty for name in ("staff", "area", "total"))
+
+
+def test_twins_that_are_unclear_apart_are_clear_together():
+    rng = np.random.default_rng(0)
+    x, e, twin = rng.normal(size=(3, 80))
+    data = pd.DataFrame({"a": x, "b": x + 0.01 * twin, "y": x + e})
+    assert smf.ols("y ~ a + b", data).fit().pvalues[1:].min() > 0.05
+    analysis = quick("y ~ a + b", data)
+    assert claims(analysis)["columns"].tolist() == [("a", "b")]
+    assert "No association" not in first_screen(analysis)
+
+
+def test_a_slope_that_one_outlier_makes_is_a_caution_and_no_finding():
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"x": rng.normal(size=40), "y": rng.normal(size=40)})
+    data.loc[16] = [15, 15]
+    assert smf.ols("y ~ x", data).fit().pvalues["x"] < 1e-8
+    analysis = quick("y ~ x", data)
+    assert claims(analysis).empty
+    assert "row 17" in message(analysis, "rests_on_one_row")
+    assert "rests on a single row" in first_screen(analysis)
+
+
+def test_a_claim_that_needs_the_normal_approximation_is_withheld():
+    data = pd.DataFrame({"x": range(7), "y": [0.0, 2.0, 0.5, 1.0, 3.5, 1.5, 3.0]})
+    assert ir.mle("y ~ x", data).table().loc["x", "p_value"] < 0.05
+    assert smf.ols("y ~ x", data).fit().pvalues["x"] > 0.05
+    assert claims(quick("y ~ x", data, intervals="normal")).empty
+
+
+def test_a_claim_that_robust_errors_overturn_is_withheld():
+    rng = np.random.default_rng(0)
+    noisy = np.arange(400) < 30
+    noise = rng.normal(size=400) * np.where(noisy, 12, 1)
+    noise[noisy] -= noise[noisy].mean()
+    data = pd.DataFrame({"x": noisy * 1.0, "y": 3 * noisy + noise})
+    model = smf.ols("y ~ x", data)
+    assert model.fit().pvalues["x"] < 0.001 < 0.05 < model.fit(cov_type="HC3").pvalues["x"]
+    analysis = quick("y ~ x", data)
+    assert claims(analysis).empty
+    assert {"rests_on_covariance", "unequal_variance"} <= codes(analysis)
+
+
+def test_every_section_names_the_same_predictors_as_clear():
+    analysis = ir.analyze("body_mass_g ~ .", ir.datasets.penguins(), repeats=2)
+    claimed = {columns[0] for columns in claims(analysis)["columns"]}
+    page = analysis.to_html()
+    for name in ("estimates", "selection"):
+        lead = text_of(section(page, name)).split("clear association with ")[1].split(".")[0]
+        assert set(lead.replace(" and ", ", ").split(", ")) == claimed
+
+
+def test_on_wide_data_what_the_lasso_achieves_is_a_finding():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60, 1)) + 0.3 * rng.normal(size=(60, 90))
+    data = pd.DataFrame(x).add_prefix("x").assign(y=x.mean(axis=1) + 0.4 * rng.normal(size=60))
+    analysis = ir.analyze("y ~ .", data, models="lasso", sections="data")
+    scores = ir.compare("y ~ .", data, models="lasso").table()["rmse"]
+    (gain,) = claims(analysis)["estimate"]
+    assert gain == pytest.approx(scores["mean"] - scores["lasso"])
+    assert "No predictor is certain alone" in first_screen(analysis)
+
+
+def test_a_file_read_in_parts_has_the_same_findings(tmp_path, monkeypatch):
+    formula = "sales ~ staff * town + poly(area, 2)"
+    shops(400).eval("sales = sales + 3 * staff * (town == 'west')").to_csv(tmp_path / "s.csv")
+    whole = quick(formula, tmp_path / "s.csv").findings
+    monkeypatch.setattr(files, "LARGE_BYTES", 0)
+    monkeypatch.setattr(delimited, "PART_BYTES", 3000)
+    pd.testing.assert_frame_equal(quick(formula, tmp_path / "s.csv").findings, whole)
+
+
+def test_saved_results_have_the_same_findings(tmp_path):
+    analysis = quick("sales ~ staff * town + area", shops(), focus="staff")
+    analysis.to_json(tmp_path / "results.json")
+    pd.testing.assert_frame_equal(ir.load(tmp_path / "results.json").findings, analysis.findings)

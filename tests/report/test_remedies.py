@@ -1,0 +1,84 @@
+"""A caution's remedy can be pasted, and the caution then goes."""
+
+import json
+import re
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+from report_support import quick, run
+from scipy import signal
+from support import message
+
+KEYWORD = re.compile(r'\b(formula|cov|lags|intervals)=("[^"]*"|\d+)')
+FLAG = re.compile(r"--(formula|cov|lags|intervals) ('[^']*'|\w+)")
+
+
+def table(response, n=300):
+    rng = np.random.default_rng(0)
+    x, z, e = rng.normal(size=(3, n))
+    columns = {"x": x, "z": z, "k": rng.integers(1, 5, n), "g": np.arange(n) % 8, "e": e}
+    columns |= {"x2": x**2, "xz": x * z, "near": x + 1e-3 * z, "id": np.arange(n)}
+    columns |= {"drift": signal.lfilter([1], [1, -0.6], e), "who": np.arange(n) % 15}
+    return pd.DataFrame(columns).eval(f"y = {response}")
+
+
+# The caution, the response, the formula and any other options.
+CASES = [
+    ("nonlinearity", "x + x**2 + e", "y ~ x + z", {}),
+    ("nonlinearity", "x + z + x * z + e", "y ~ x + z", {}),
+    ("nonlinearity", "exp(0.6 * x + 0.4 * z + 0.2 * e)", "y ~ x + z", {}),
+    ("nonlinearity", "x * who / 5 + who + e", "y ~ x + C(who)", {}),
+    ("non_normality", "exp(0.1 * x + 0.7 * e)", "y ~ x", {}),
+    ("unequal_variance", "x + e * exp(x / 2)", "y ~ x", {}),
+    ("serial_correlation", "x + drift", "y ~ x", {}),
+    ("too_few_lags", "drift", "y ~ id", {"lags": 1}),
+    ("stored_term", "x + x2 + e", "y ~ x + x2", {}),
+    ("stored_term", "x + xz + e", "y ~ x + z + xz", {}),
+    ("number_codes", "x + 3 * (k == 2) + e", "y ~ x + k", {}),
+    ("number_codes", "x + e", "y ~ x + id", {}),
+    ("collinearity", "x + e", "y ~ x + near", {}),
+    ("few_clusters", "x + e", "y ~ x", {"cluster": "g"}),
+    ("few_effective_clusters", "x + e", "y ~ I(x * (who < 3))", {"cluster": "who"}),
+    ("normal_interval_short", "x + e", "y ~ x", {"cluster": "g", "intervals": "normal"}),
+]
+
+
+def cautions(notes):
+    return {note["code"]: note["message"] for note in notes if note["severity"] == "caution"}
+
+
+@pytest.mark.parametrize(("code", "response", "formula", "options"), CASES)
+def test_following_a_remedy_clears_its_caution(code, response, formula, options):
+    arguments = {"formula": formula, "data": table(response), **options}
+    before = quick(**arguments)
+    assert code in cautions(map(vars, before.notes))
+    name, value = KEYWORD.search(message(before, code)).groups()
+    after = quick(**arguments | {name: json.loads(value)})
+    assert code not in cautions(map(vars, after.notes))
+
+
+@pytest.mark.parametrize(("code", "response", "formula", "options"), CASES[::3])
+def test_on_the_command_line_too(code, response, formula, options, tmp_path, monkeypatch):
+    def report(remedies):
+        given = {"formula": formula, "models": "ols", "sections": "data", **options}
+        flags = {f"--{name}": value for name, value in given.items()} | remedies
+        words = [word for pair in flags.items() for word in pair]
+        assert run("report", "t.csv", *words, "--json", "r.json").exit_code == 0
+        return cautions(json.loads((tmp_path / "r.json").read_text())["notes"])
+
+    monkeypatch.chdir(tmp_path)
+    table(response).to_csv("t.csv", index=False)
+    flag, value = shlex.split(FLAG.search(report({})[code])[0])
+    assert code not in report({flag: value})
+
+
+def test_an_identifier_is_taken_out_of_the_formula_and_not_subtracted():
+    said = message(quick("y ~ x + id + z", table("x + e")), "number_codes")
+    assert 'formula="y ~ x + z"' in said
+
+
+def test_a_curve_that_no_simple_change_removes_gets_no_false_promise():
+    said = message(quick("y ~ x", table("exp(2 * x) + 5 * sin(6 * x) + e / 100")), "nonlinearity")
+    assert "None of the simple changes" in said
