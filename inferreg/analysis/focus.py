@@ -1,10 +1,12 @@
 """The columns and terms that the user came to learn about, and the names to show them by."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from inferreg.data.design.blocks import Design
 from inferreg.data.formula.encoding import Encoding
+from inferreg.data.formula.grammar import tokenize
 from inferreg.data.sources.names import Names
 from inferreg.errors import InferregError, suggestion
 from inferreg.formatting import quoted
@@ -33,35 +35,66 @@ def _parts(label: str) -> list[str]:
     return sorted("".join(label.replace("`", "").split()).casefold().split(":"))
 
 
-def focus_of(encoding: Encoding, asked: Sequence[str]) -> Focus:
-    if not asked:
-        return Focus()
+def _predictors(encoding: Encoding) -> list[str]:
+    used = (name for term in encoding.terms for name in sorted(encoding.columns_of(term)))
+    return list(dict.fromkeys(used))
+
+
+def _term_at(encoding: Encoding, text: str) -> int | None:
+    for i, (term, span) in enumerate(zip(encoding.terms, encoding.spans, strict=True)):
+        spellings = [term.label, ":".join(encoding.columns_of(term))]
+        if _parts(text) in map(_parts, [*spellings, *(encoding.names[j] for j in span)]):
+            return i
+    return None
+
+
+def _column_for(encoding: Encoding, text: str) -> str | None:
+    """The predictor of this name; or that of a term, like C(dose), which is its only one alone."""
+    if column := Names(_predictors(encoding)).get(text.strip("`")):
+        return column
+    if (at := _term_at(encoding, text)) is None:
+        return None
     uses = list(map(encoding.columns_of, encoding.terms))
-    predictors = list(dict.fromkeys(name for used in uses for name in sorted(used)))
+    return min(uses[at]) if len(uses[at]) == uses.count(uses[at]) == 1 else None
+
+
+def _listed(encoding: Encoding, text: str) -> list[str]:
+    """Commas part names, unless the whole is one."""
+    is_one = _column_for(encoding, text) or _term_at(encoding, text) is not None
+    return [text] if is_one else [part.strip() for part in re.split(r",(?![^(]*\))", text)]
+
+
+def focus_of(encoding: Encoding, asked: Sequence[str]) -> Focus:
     names, columns, terms = [], [], []
-    for text in asked:
-        if column := Names(predictors).get(text.strip("`")):
+    for text in (part for given in asked for part in _listed(encoding, given)):
+        if column := _column_for(encoding, text):
             names.append(column)
             columns.append(column)
-            terms += [i for i, used in enumerate(uses) if column in used]
-            continue
-        for i, (term, span) in enumerate(zip(encoding.terms, encoding.spans, strict=True)):
-            spellings = [term.label, ":".join(uses[i]), *(encoding.names[j] for j in span)]
-            if _parts(text) in map(_parts, spellings):
-                names.append(term.label)
-                terms.append(i)
-                break
+            terms += [i for i, t in enumerate(encoding.terms) if column in encoding.columns_of(t)]
+        elif (at := _term_at(encoding, text)) is not None:
+            names.append(encoding.terms[at].label)
+            terms.append(at)
         else:
-            known = [*predictors, *(term.label for term in encoding.terms)]
-            advice = suggestion(text, known) or f" The predictors are {quoted(predictors, 10)}."
+            known = [*_predictors(encoding), *(term.label for term in encoding.terms)]
+            listed = f" The predictors are {quoted(_predictors(encoding), 10)}."
+            advice = suggestion(text, known) or listed
             raise InferregError(f"focus names '{text}', which is not in the model.{advice}")
     return Focus(tuple(dict.fromkeys(names)), tuple(columns), tuple(sorted(set(terms))))
+
+
+def _relabelled(expression: str, labels: Mapping[str, str]) -> str:
+    for token in reversed(tokenize(expression)):
+        is_call = expression[token.end :].startswith("(")
+        if token.kind in ("name", "quoted") and token.name in labels and not is_call:
+            expression = expression[: token.start] + labels[token.name] + expression[token.end :]
+    return expression
 
 
 def display_names(design: Design, given: Mapping[str, str]) -> tuple[dict[str, str], list[Note]]:
     """The user's labels, over the file's own."""
     encoding = design.encoding
     used = [*encoding.response.node.columns(), *(item.name for item in encoding.inputs)]
+    used += [encoding.response.label, *(f.label for f in encoding.factors if f.node.columns()[1:])]
     used += [*filter(None, [design.weights]), *(way.name for way in design.clusters)]
     finder, labels, unknown = Names(list(dict.fromkeys(used))), dict(design.origin.titles), []
     for name, text in given.items():
@@ -69,10 +102,15 @@ def display_names(design: Design, given: Mapping[str, str]) -> tuple[dict[str, s
             labels[column] = text
         else:
             unknown.append(name)
+    response = encoding.response
+    if response.node.op != "column" and not labels.keys().isdisjoint(response.node.columns()):
+        labels.setdefault(response.label, _relabelled(response.label, labels))
     if not unknown:
         return labels, []
     hint = suggestion(unknown[0], [name for name in finder.all if name not in labels])
-    message = f"{Remedy('labels')} names {quoted(unknown, 4)}, which the model does not use.{hint}"
+    message = (
+        f"{Remedy('labels')} names {quoted(unknown, 4)}, but the model has no such column.{hint}"
+    )
     note = remark("option_unused", message)
     # A dictionary for the whole data set is no mistake.
     is_slip = hint or len(unknown) == len(given)

@@ -8,6 +8,7 @@ import numpy as np
 
 from inferreg.analysis.findings.axes import sampled_values
 from inferreg.analysis.findings.codes import Code
+from inferreg.analysis.focus import focus_of
 from inferreg.arrays import ratio, row_squares
 from inferreg.data.formula.parsing import quote_name
 from inferreg.data.formula.rewriting import with_added, with_replaced, with_response
@@ -29,7 +30,7 @@ _WORK = 1e9  # in all the tries, as rows times squared columns; reading counts a
 def _of_response(fit: LeastSquaresModel) -> list[str]:
     design, least = fit.design, fit.residual_tests.least_response
     functions = [name for name, able in (("log", least > 0), ("sqrt", least >= 0)) if able]
-    plain = design.encoding.response.node.op == "column"
+    plain = design.encoding.response.node.op == "column" and design.encoding.intercept
     return [with_response(design.origin.formula, name) for name in functions if plain]
 
 
@@ -86,11 +87,12 @@ class Trials:
     def _each(
         self, formulas: Sequence[str], code: str, rows: int
     ) -> Iterator[tuple[Diagnostic, LeastSquaresModel]]:
-        """The check under each formula that can be fitted to the same rows."""
+        """The check under each formula that can be fitted to the same rows, focus and all."""
         for formula in formulas[: self.left]:
             self.left -= 1
             try:
                 data = Resampling.of(replace(self.request, formula=formula), self.settings)
+                focus_of(data.design.encoding, self.settings.focus)
                 fit = LeastSquaresModel.fit(OLS, data, replace(self.settings, solver="direct"))
                 checks = diagnose(fit.regression, fit.residual_tests)
             except InferregError:
@@ -149,6 +151,7 @@ def with_tried_remedies(
     checks: Sequence[Diagnostic], fit: LeastSquaresModel, trials: Trials, codes: list[Code]
 ) -> Iterator[Diagnostic]:
     has_formula = fit.design.origin.has_formula
+    failed = {check.code for check in checks if check.verdict == "problem"}
     for check in checks:
         remedy = check.remedy
         if check.verdict != "problem":
@@ -158,9 +161,15 @@ def with_tried_remedies(
         elif check.code == "non_normality" and has_formula:
             if formula := trials.passing(fit, check, _of_response, []):
                 remedy += f" Or change the scale: {Remedy('formula', formula)} passes this check."
+        elif check.code == "unequal_variance":
+            remedy = (
+                f"The findings allow for that, but the table of coefficients does not. {remedy}"
+            )
         elif check.code == "collinearity" and has_formula:
             if formula := trials.passing(fit, check, _thinned, []):
                 remedy += f" For example, {Remedy('formula', formula)} passes this check."
         elif check.code == "serial_correlation" and fit.regression.choice.kind == "classical":
             remedy = _for_series(fit, check)
+            if "nonlinearity" in failed:
+                remedy = f"The missed curve may be the cause, so mend that first. {remedy}"
         yield replace(check, remedy=remedy)

@@ -336,6 +336,7 @@ def run_analysis(request: Request, asked: Settings) -> r.Results:
         finding_errors=associations.errors,
         answers=associations.answers,
         focus=list(focus.names),
+        controls=associations.controls,
         focus_terms=[design.encoding.names[j] for j in focus.design_columns(design.encoding)],
     )
     return as_saved(results)

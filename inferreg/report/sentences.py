@@ -20,8 +20,8 @@ WITHHELD = {
     ),
     "row": ("Rests on a single row", "That rests on a single row."),
     "covariance": (
-        "Classical and robust errors disagree",
-        "Classical and robust errors disagree on whether that is clear.",
+        "Depends on the choice of standard errors",
+        "Whether that is clear depends on the choice of standard errors.",
     ),
     "untestable": ("Cannot be tested", "These standard errors cannot test that."),
     "codes": ("The numbers may be codes", "That means nothing if the numbers are codes."),
@@ -64,9 +64,18 @@ def _relative(results: Results, value: float) -> float:
     return 100 * (words.unlogged(value, logged.base) - 1) if logged else value
 
 
+def _is_manifold(results: Results, value: float) -> bool:
+    """Whether it is better said as a factor than as a percentage."""
+    return bool(results.data.logged) and _relative(results, value) >= 200
+
+
 def difference(results: Results, finding: Finding) -> str:
     """'5.6 higher (95% CI 4.2 to 7.0)'. An interval that spans zero says which end is which."""
     unit = "%" if results.data.logged else ""
+    if _is_manifold(results, finding.estimate):
+        ends_and_all = finding.estimate, finding.low, finding.high
+        size, low, high = (figure(1 + _relative(results, v) / 100, 3) for v in ends_and_all)
+        return f"{size} times as high {_interval(results, f'{low} to {high}', finding.low)}"
     values = (
         _relative(results, finding.estimate),
         _relative(results, finding.low),
@@ -107,7 +116,6 @@ def _condition(results: Results, change: Change) -> Sentence:
     after = {
         "linear": f" is higher by {_amount(change.step)}",
         "log": " is 10% higher",
-        "coefficient": " is higher by 1",
         "jump": f" is just past {change.end} rather than just short of it",
     }
     return Sentence(
@@ -127,15 +135,28 @@ def _rate(results: Results, finding: Finding, change: Change) -> str:
     if change.form != "linear":
         return ""
     unit = 1 if 0.3 <= change.step < 100 else 10 ** math.floor(math.log10(change.step) + 1e-9)
-    if math.isclose(unit, change.step, rel_tol=1e-3):
+    slope = finding.estimate * unit / change.step
+    if math.isclose(unit, change.step, rel_tol=1e-3) or _is_manifold(results, slope):
         return ""
     per = f"per {_amount(unit)}"
     if _is_date(results, change.variable):
         per = "a day" if unit == 1 else f"{per} days"
     elif unit == 1:
         per = "per unit"
-    rate = figure(abs(_relative(results, finding.estimate * unit / change.step)), 2)
+    rate = figure(abs(_relative(results, slope)), 2)
     return f", or {rate}{'%' if results.data.logged else ''} {per}"
+
+
+def _pairs(finding: Finding) -> str:
+    if finding.clear_pairs == finding.pairs:
+        return f"All {finding.pairs} pairs of levels differ clearly."
+    clear = f"{finding.clear_pairs} differ" if finding.clear_pairs > 1 else "only this one differs"
+    return f"Of the {finding.pairs} pairs of levels, {clear} clearly."
+
+
+def _coefficient(results: Results, finding: Finding, term: str) -> Sentence:
+    scale = f" in {words.response(results)}" if results.data.logged else ""
+    return Sentence("The coefficient of ", term, f" is {signed(results, finding)}{scale}.")
 
 
 def _difference(results: Results, finding: Finding, change: Change) -> Sentence:
@@ -146,9 +167,11 @@ def _difference(results: Results, finding: Finding, change: Change) -> Sentence:
     after += " than elsewhere." if change.form == "test" else f"{_rate(results, finding, change)}."
     if finding.turn:
         extreme = "peaks" if finding.turn == "peak" else "is lowest"
-        name = condition.variable
-        after = f" is near {change.end}. {before}{name}{after}"
-        before = f"The fitted {outcome} {extreme} where "
+        after = f" is near {change.end}. Where {condition.variable}{after}"
+        start = f"With {_settings(results, finding.given)}, the" if finding.given else "The"
+        before = f"{start} fitted {outcome} {extreme} where "
+    if finding.status == "found" and finding.pairs and not finding.given:
+        after += f" {_pairs(finding)}"
     if finding.averaged_over and finding.status != "averaged":
         after += f" That is averaged over {words.names(results, finding.averaged_over)}."
     if finding.moves:
@@ -165,17 +188,30 @@ def _interaction(results: Results, finding: Finding) -> Sentence:
     )
     if finding.status == "found":
         before, after = f"How {outcome} varies with ", f" depends on {partners}."
-    else:
+    elif finding.status in ("unclear", "multiplicity"):
         before = f"It is not clear that the association of {outcome} with "
         after = f" differs by {partners}."
+    else:
+        before, after = f"The association of {outcome} with ", f" may differ by {partners}."
     if finding.change and finding.across:
         size = signed(results, finding)
         if results.data.logged:
             share = minus(figure(_relative(results, finding.estimate), 2))
-            size += f" in {words.response(results)}, or {share}%"
+            size += f" in {words.response(results)}"
+            size += "" if _is_manifold(results, finding.estimate) else f", or {share}%"
         own, theirs = (str(_condition(results, c)) for c in (finding.change, finding.across))
         after += f" The difference in differences is {size}: where {own}, and {theirs}."
     return Sentence(before, first, after)
+
+
+def _none_alone(results: Results) -> str:
+    """Not said where a predictor is withheld for a doubt other than chance."""
+    statuses = {f.status for f in words.leads(results) if f.kind not in words.OVERALL}
+    if statuses <= {"unclear", "redundant"}:
+        return ", though none is clear alone"
+    if statuses <= {"unclear", "redundant", "multiplicity"}:
+        return ", though with so many tests none is clear alone"
+    return ""
 
 
 def _whole(results: Results, finding: Finding) -> Sentence:
@@ -183,10 +219,12 @@ def _whole(results: Results, finding: Finding) -> Sentence:
     outcome, names = words.outcome(results), words.names(results, finding.variables)
     is_claimed = finding.status == "found"
     if finding.status == "redundant":
-        return Sentence("", names, " cannot be told apart from other terms, which give it exactly.")
+        before = "The interaction of " if finding.variables[1:] else ""
+        after = " cannot be told apart from other terms, which give it exactly."
+        return Sentence(before, names, after)
     if finding.kind == "together":
         verb = "account" if is_claimed else "may account"
-        alone = ", though none is clear alone" if is_claimed else ""
+        alone = _none_alone(results) if is_claimed else ""
         part = "some"
         if is_claimed and results.linear and results.linear.adj_r_squared > 0:
             part = f"about {words.share(results.linear.adj_r_squared)}"
@@ -204,7 +242,9 @@ def _whole(results: Results, finding: Finding) -> Sentence:
         return Sentence(varies, inner, f" within {outer}.")
     if finding.kind == "combination":
         return Sentence(f"{varies}the combination of ", names, ".")
-    return Sentence(varies, names, ", though no one comparison is clear." if is_claimed else ".")
+    shown = any(f.point == finding.point and f.given for f in results.findings)
+    unexplained = is_claimed and not shown
+    return Sentence(varies, names, ", though no one comparison is clear." if unexplained else ".")
 
 
 def _prediction(results: Results, finding: Finding) -> Sentence:
@@ -229,6 +269,8 @@ def statement(results: Results, finding: Finding) -> Sentence:
         return _prediction(results, finding)
     if finding.kind == "interaction":
         return _interaction(results, finding)
+    if finding.change and finding.change.form == "coefficient":
+        return _coefficient(results, finding, finding.change.variable)
     if finding.change:
         return _difference(results, finding, finding.change)
     return _whole(results, finding)

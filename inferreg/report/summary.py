@@ -6,20 +6,22 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from inferreg.catalogue import CATALOGUE, NARROW_INTERVALS, NOT_OF_LEAST_SQUARES, UNTESTABLE_TERMS
-from inferreg.formatting import count, listing
+from inferreg.formatting import count, level_text, listing, to_precision
+from inferreg.registry import OLS
 from inferreg.report import words
 from inferreg.report.accuracy import accuracy_sentence, model_sentence
-from inferreg.report.blocks import Paragraph
+from inferreg.report.blocks import Paragraph, minus
 from inferreg.report.sentences import Sentence, sentence
 from inferreg.results.records import Note, Results
 from inferreg.results.statements import Finding
 
-_MOST_FINDINGS, _MOST_DETAILS, _MOST_CAUTIONS = 5, 3, 3
+_MOST_FINDINGS, _MOST_CAUTIONS = 5, 3
+_MOST_DETAILS, _MOST_OF_INTEREST = 4, 6  # statements beneath a finding
 _CHANCE = ("unclear", "multiplicity")
 _DOUBTS = {
     "codes": "is not stated as a slope, since the numbers may be codes",
     "row": "rests on a single row, so it is not claimed",
-    "covariance": "is not claimed, since classical and robust errors disagree on it",
+    "covariance": "is not claimed, since it depends on the choice of standard errors",
     "untestable": "cannot be tested with these standard errors",
 }
 _CAUSES = {
@@ -75,9 +77,9 @@ def _question(results: Results) -> str:
     if not names:
         return f"What is the typical value of {outcome}?"
     if results.focus:
-        named = [name for f in results.findings if f.focus for name in f.columns]
+        named = [name for f in results.findings if f.focus for name in f.variables]
         own = list(dict.fromkeys(named)) or results.focus
-        controls, allowing = [name for name in names if name not in own], ""
+        controls, allowing = [name for name in results.controls if name not in own], ""
         if controls:
             few = words.names(results, controls)
             allowing = f", allowing for {count(len(controls), 'control') if controls[3:] else few}"
@@ -104,10 +106,12 @@ def _point(results: Results, point: list[Finding]) -> Point:
     if not lead.focus and not any(finding.given for finding in point):
         others = [f for f in rest if f.change and f.change.form != "category"]
         rest = others if lead.change else rest[:1]
-    if len(rest) > _MOST_DETAILS and rest[-1].given:  # they come by size, so keep both ends
-        rest = [*rest[: _MOST_DETAILS - 1], rest[-1]]
-    first, *details = (sentence(results, f) for f in (lead, *rest[:_MOST_DETAILS]))
-    return Point(first.before, first.variable, first.after, tuple(details))
+    most = _MOST_OF_INTEREST if lead.focus else _MOST_DETAILS
+    more = [Sentence(f"Estimates has {len(rest) - most} more.", "", "")] if rest[most:] else []
+    if more and rest[-1].given:  # they come by size, so keep both ends
+        rest = [*rest[: most - 1], rest[-1]]
+    first, *details = (sentence(results, f) for f in (lead, *rest[:most]))
+    return Point(first.before, first.variable, first.after, (*details, *more))
 
 
 def _stated(results: Results) -> list[list[Finding]]:
@@ -133,13 +137,27 @@ def _unclear_interactions(results: Results, leads: list[Finding]) -> list[str]:
     ]
 
 
+def _mean(results: Results) -> str:
+    if not (results.linear and results.encoding.intercept):
+        return ""
+    (term,) = results.models[OLS].terms
+    mean, low, high = (
+        minus(to_precision(v, term.std_error))
+        for v in (term.estimate, term.conf_low, term.conf_high)
+    )
+    interval = f"{level_text(results.level)} CI {low} to {high}"
+    return f" The mean of {words.response(results)} is {mean} ({interval})."
+
+
 def _not_claimed(results: Results, stated: int) -> str:
     """What a reader would otherwise take to be absent, or would look for."""
     codes = {note.code for note in results.notes if note.severity == "caution"}
     if codes & {"exact_fit", "constant_response"} and not stated:
         return "The fit is exact, so there is no uncertainty by which to judge associations."
     if not results.encoding.predictors:
-        return "The model has no predictor, so there is no association to report."
+        return f"The model has no predictor, so there is no association to report.{_mean(results)}"
+    if results.focus and results.findings and not stated:
+        return f"These rows cannot show how it varies with {words.names(results, results.focus)}."
     if not (results.linear or results.selection or stated):
         return "None of the fitted models gives the intervals by which associations are judged."
     leads, said = [f for f in words.leads(results) if not f.focus], []
@@ -168,9 +186,12 @@ def _about_findings(results: Results, stated: int) -> str:
             moves = any(f.moves for f in results.findings if f.status == "found")
             where = ", where that is possible" if moves else ""
             said.append(f"Each compares rows that are alike in the other predictors{where}.")
-        said.append(words.interval_kind(results))
+        leads = (
+            point[0] for point in _stated(results)[: None if results.focus else _MOST_FINDINGS]
+        )
+        said += [words.interval_kind(results), *words.widening(leads)]
         if any(n.code in NARROW_INTERVALS and n.severity == "caution" for n in results.notes):
-            said.append("They may be too narrow here.")
+            said.append("The intervals may be too narrow here.")
     if stated > _MOST_FINDINGS and not results.focus:
         said.append(f"Estimates has {stated - _MOST_FINDINGS:,} more.")
     if results.findings and not results.focus:

@@ -12,7 +12,7 @@ from inferreg.results.records import Results
 from inferreg.results.statements import Finding
 
 GREY = "#6b737a"
-_OVERALL = ("together", "prediction")
+OVERALL = ("together", "prediction")
 
 
 def capital(text: str) -> str:
@@ -43,10 +43,7 @@ def names(results: Results, columns: Iterable[str], most: int = 6) -> str:
 
 
 def response(results: Results) -> str:
-    label, logged = results.encoding.response.label, results.data.logged
-    if logged and logged.column in results.data.labels:
-        return f"{results.encoding.response.node.op}({name(results, logged.column)})"
-    return name(results, label)
+    return name(results, results.encoding.response.label)
 
 
 def outcome(results: Results) -> str:
@@ -65,7 +62,7 @@ def in_focus(results: Results, terms: Iterable[str]) -> list[bool]:
 
 def clear_terms(results: Results) -> str:
     """The one verdict on multiplicity, which every section repeats."""
-    found = [f for f in leads(results) if f.status == "found" and f.kind not in _OVERALL]
+    found = [f for f in leads(results) if f.status == "found" and f.kind not in OVERALL]
     clear = list(dict.fromkeys(column for f in found for column in f.variables))
     allowing = "Of the terms of interest," if results.focus else "Allowing for the number of tests,"
     if not clear:
@@ -82,6 +79,15 @@ def interval_kind(results: Results) -> str:
         errors = "HC3" if message_of(results, "unequal_variance") else results.linear.covariance
     robust = f", with robust errors: {errors}" if errors not in ("", "classical") else ""
     return f"Each CI is a t confidence interval{robust}."
+
+
+def widening(findings: Iterable[Finding]) -> list[str]:
+    """A sentence for each way in which these findings' intervals allow for a choice."""
+    picked = {"Tukey": "a pair of levels", "Scheffé": "a stretch or a cell"}
+    return [
+        f"Those for {picked[name]} among several are widened by {name}'s method."
+        for name in dict.fromkeys(f.adjustment for f in findings if f.adjustment)
+    ]
 
 
 def message_of(results: Results, *codes: str) -> str:

@@ -353,6 +353,7 @@ class Results:
     answers: list[Answer] = field(default_factory=list)
     focus: list[str] = field(default_factory=list)  # the columns and terms of interest
     focus_terms: list[str] = field(default_factory=list)  # their coefficients
+    controls: list[str] = field(default_factory=list)  # the other predictors, if there is a focus
 
     @property
     def normal_coverage(self) -> float:

@@ -23,7 +23,7 @@ class Change:
     """From one value of a predictor to another."""
 
     variable: str
-    form: str  # category, test, linear, log, curve, jump or coefficient
+    form: str  # category, test, linear, log, curve, jump; or coefficient, of the term in `variable`
     start: str
     end: str
     step: float = nan  # for linear
@@ -44,6 +44,8 @@ class Finding:
     averaged_over: list[str] = field(default_factory=list)  # partners in a clear interaction
     moves: list[str] = field(default_factory=list)  # columns that must change with it
     turn: str = ""  # peak or trough, if the change ends at one
+    pairs: int = 0  # of levels, if this one leads among several
+    clear_pairs: int = 0
     estimate: float = nan
     low: float = nan
     high: float = nan

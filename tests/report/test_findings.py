@@ -52,6 +52,68 @@ def test_levels_are_compared_in_pairs_by_tukeys_method():
     found = about(quick("sales ~ town", data), "town")
     assert_allclose(figures(found), expected, rtol=1e-6)
     assert found["claimed"].tolist() == [True, True, False]
+    assert "Of the 3 pairs of levels, 2 differ clearly" in found["sentence"].iloc[0]
+    assert "Tukey" in first_screen(quick("sales ~ town", data))
+
+
+@pytest.mark.parametrize("right", ["town + C(staff)", "C(staff) + town", "town * area"])
+def test_levels_that_stand_in_for_the_intercept_are_tested_against_each_other(right):
+    data = shops().eval("sales = sales + 15 * (town == 'west')")
+    coded = quick(f"sales ~ 0 + {right}", data)
+    assert claims(coded, "town").empty
+    pd.testing.assert_frame_equal(coded.findings, quick(f"sales ~ {right}", data).findings)
+
+
+def test_a_column_of_ones_is_an_intercept_and_no_finding():
+    data = shops()
+    analysis = quick("sales ~ 0 + ones + area", data.assign(ones=1))
+    assert_allclose(figures(analysis.findings), figures(quick("sales ~ area", data).findings))
+
+
+def test_a_model_of_the_mean_states_it():
+    low, high = stats.ttest_1samp(shops()["sales"], 0).confidence_interval()
+    assert f"(95% CI {low:.1f} to {high:.1f})" in first_screen(quick("sales ~ 1", shops()))
+
+
+def test_a_ratio_is_a_predictor_and_no_interaction():
+    formula = "sales ~ I(area / staff) + staff"
+    analysis = quick(formula, shops(), focus="I(area/staff)", cov="HC3")
+    fit = smf.ols(formula, shops()).fit(cov_type="HC3", use_t=True)
+    assert_allclose(figures(claims(analysis)), [interval(fit, [0, 1, 0])])
+    assert "allowing for staff?" in first_screen(analysis)
+
+
+def test_an_empty_cell_leaves_the_effects_within_the_other_levels():
+    data = shops().assign(big=lambda d: np.where(d["staff"] > 2, "yes", "no"))
+    data = data.query("town != 'west' or big == 'yes'")
+    means = data.groupby(["town", "big"])["sales"].mean().unstack()
+    analysis = quick("sales ~ town * big", data, focus="big")
+    expected = (means["yes"] - means["no"]).dropna()
+    assert_allclose(sorted(claims(analysis, "big", "town")["estimate"]), sorted(expected))
+    assert "no one comparison" not in first_screen(analysis)
+
+
+def test_levels_that_share_no_values_of_their_partner_are_not_compared():
+    data = shops().assign(size=lambda d: np.where(d["area"] > 100, "large", "small"))
+    data = data.eval("sales = sales + 2 * area * (size == 'large')")
+    analysis = quick("sales ~ area * size + staff + town", data)
+    assert "depends on size" in first_screen(analysis)
+    assert claims(analysis, "size").empty
+
+
+def test_a_surface_is_not_described_at_a_corner_that_has_no_rows():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 500)
+    data = pd.DataFrame({"x": x, "z": x + rng.normal(0, 0.1, 500)})
+    data["y"] = 100 * (data["x"] - data["z"]) ** 2 + rng.normal(0, 0.3, 500)
+    stated = claims(quick("y ~ poly(x, 2) * poly(z, 2)", data))["estimate"].dropna()
+    assert 0 < stated.abs().max() < 2 * np.ptp(data["y"])
+
+
+def test_a_large_ratio_is_a_factor_and_not_a_percentage():
+    data = shops().query("town != 'north'").eval("sales = sales * (1 + 29 * (town == 'east'))")
+    ratio = np.exp(-smf.ols("np.log(sales) ~ town", data).fit().params["town[T.west]"])
+    assert f"{ratio:.1f} times as high" in first_screen(quick("log(sales) ~ town", data))
 
 
 def test_an_interaction_is_stated_though_each_predictor_alone_does_nothing():
@@ -86,9 +148,11 @@ def test_a_step_is_measured_wherever_it_falls():
     assert_allclose(figures(claims(analysis, "day")), [by_r], rtol=1e-9)
 
 
-def test_a_jump_in_a_line_is_its_own_finding():
+@pytest.mark.parametrize("test", ["area > 100", "area - 100 > 0", "-100 > -area"])
+def test_a_jump_in_a_line_is_its_own_finding(test):
     data = shops().eval("sales = sales + 12 * (area > 100)")
-    analysis = quick("sales ~ area + I(area > 100) + staff + town", data)
+    analysis = quick(f"sales ~ area + I({test}) + staff + town", data)
+    assert "area is just past 100 " in analysis.findings["sentence"][0]
     fit = smf.ols("sales ~ area + I(1 * (area > 100)) + staff + town", data).fit()
     assert_allclose(figures(claims(analysis, "area"))[0], interval(fit, np.eye(6)[4]), rtol=1e-6)
 
@@ -124,7 +188,8 @@ def test_number_codes_are_not_claimed_as_a_slope():
     analysis = quick("y ~ .", EVERYDAY / "number_codes.csv")
     assert claims(analysis, "region_code").empty
     assert "C(region_code)" in message(analysis, "number_codes")
-    assert "number_codes" not in codes(quick("sales ~ .", shops()))
+    counts = shops().rename(columns={"staff": "staff_per_subject"})
+    assert "number_codes" not in codes(quick("sales ~ .", counts))
 
 
 def test_an_identifier_is_not_claimed_as_a_slope():
@@ -201,6 +266,14 @@ def test_on_wide_data_what_the_lasso_achieves_is_a_finding():
     (gain,) = claims(analysis)["estimate"]
     assert gain == pytest.approx(scores["mean"] - scores["lasso"])
     assert "No predictor is certain alone" in first_screen(analysis)
+
+
+def test_a_model_leans_on_the_columns_of_its_interactions_too():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(50, 70))).add_prefix("v")
+    data["y"] = 6 * data["v0"] * data["v1"] + rng.normal(size=50)
+    analysis = ir.analyze("y ~ . + v0:v1", data, models="lasso", sections="data")
+    assert set(analysis.findings["columns"][0][:2]) == {"v0", "v1"}
 
 
 def test_a_file_read_in_parts_has_the_same_findings(tmp_path, monkeypatch):

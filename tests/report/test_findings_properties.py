@@ -16,6 +16,7 @@ MODELS = {
     "two numbers": (["h", "x", "z", "x:z"], "x * z"),
     "parabola": (["g", "x", "I(x^2)"], "x ** 2"),
     "spline": (["h", "ns(x, 3)"], "sin(2 * x)"),
+    "a curve with slopes by level": (["ns(x, 3)", "h", "x:h"], "(h == 'u') * x"),
     "three ways": (["g", "h", "x", "g:h", "g:x", "h:x", "g:h:x"], "(g == 'a') * x * (h == 'u')"),
 }
 models, seeds = st.sampled_from(list(MODELS)), st.integers(0, 10_000)

@@ -96,6 +96,42 @@ def test_a_focus_can_be_one_term(term):
     assert claims(analysis).empty
 
 
+@pytest.mark.parametrize("term", ["I(area^2)", "I(area > 100)", "square"])
+def test_a_focus_on_part_of_a_curve_gets_its_own_figure_and_not_the_slopes(term):
+    data = shops().eval("square = area ** 2")
+    data["part"] = 1 * (data["area"] > 100) if ">" in term else data["square"]
+    analysis = quick(f"sales ~ area + {term} + staff + town", data, focus=term)
+    expected = interval(smf.ols("sales ~ area + part + staff + town", data).fit(), "part")
+    assert_allclose(figures(analysis.findings)[0], expected, atol=1e-6)
+    assert len(claims(analysis)) == (expected[1] * expected[2] > 0)
+    assert "allowing for staff and town?" in first_screen(analysis)
+
+
+def test_a_columns_only_term_names_the_column_and_commas_part_names():
+    formula = "sales ~ C(staff) * town + poly(area, 2)"
+    by_term = quick(formula, shops(), focus="C(staff),poly(area, 2)").findings
+    pd.testing.assert_frame_equal(
+        by_term, quick(formula, shops(), focus=["staff", "area"]).findings
+    )
+
+
+def test_a_controls_interaction_is_not_called_unclear():
+    data = shops().eval("sales = sales + area * (town == 'west')")
+    analysis = quick("sales ~ staff + area * town", data, focus="staff")
+    assert "not clear" not in about(analysis, "area", "town")["sentence"].item()
+
+
+def test_a_focus_that_another_column_repeats_is_stated_with_it():
+    analysis = quick("sales ~ .", shops().eval("feet = 10.76 * area"), focus="area")
+    assert "feet, which must change with it" in claims(analysis)["sentence"].item()
+
+
+def test_a_focus_that_does_not_vary_is_not_met_with_no_association():
+    screen = first_screen(quick("sales ~ area + chain", shops().assign(chain="A"), focus="chain"))
+    assert "cannot show how it varies with chain" in screen
+    assert "No association" not in screen
+
+
 def test_a_focus_that_is_not_in_the_model_is_an_error_with_a_suggestion():
     with pytest.raises(ir.InferregError, match=r"focus names 'staf'.*'staff'"):
         quick("sales ~ .", shops(), focus="staf")
@@ -110,6 +146,11 @@ def test_labels_are_shown_and_stay_text():
     assert "<h1>Regression of Sales ($k) &lt;b&gt;</h1>" in page
     assert analysis.figure("effect:area").axes[0].get_xlabel() == labels["area"]
     assert "area" in analysis.table().index
+
+
+def test_a_label_reaches_into_a_transformed_response():
+    screen = first_screen(quick("sqrt(sales) ~ area", shops(), labels={"sales": "Takings"}))
+    assert "How does sqrt(Takings) vary with area?" in screen
 
 
 def test_a_files_own_labels_are_the_default(tmp_path):

@@ -39,6 +39,8 @@ CASES = [
     ("number_codes", "x + 3 * (k == 2) + e", "y ~ x + k", {}),
     ("number_codes", "x + e", "y ~ x + id", {}),
     ("collinearity", "x + e", "y ~ x + near", {}),
+    ("collinearity", "x + e", "y ~ x + near", {"focus": "x"}),
+    ("collinearity", "x + e", "y ~ x + near", {"focus": "near"}),
     ("few_clusters", "x + e", "y ~ x", {"cluster": "g"}),
     ("few_effective_clusters", "x + e", "y ~ I(x * (who < 3))", {"cluster": "who"}),
     ("normal_interval_short", "x + e", "y ~ x", {"cluster": "g", "intervals": "normal"}),

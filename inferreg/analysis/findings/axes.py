@@ -6,14 +6,16 @@ They come from the data's own quantiles and levels, so they follow a change of u
 import math
 import re
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy import optimize
 
 from inferreg.arrays import Array
 from inferreg.data.formula.derivatives import has_slope
 from inferreg.data.formula.encoding import Factor
-from inferreg.data.formula.expression import Node
+from inferreg.data.formula.expression import Node, evaluate
 from inferreg.formatting import listing, short
 from inferreg.inference.effects.columns import FEW_VALUES, Inputs
 from inferreg.results.statements import Change
@@ -99,14 +101,24 @@ def _regimes(inputs: Inputs, name: str, factors: list[Factor]) -> Axis:
     return Axis(name, "category", values, list(map(label, members)), not is_text).only(order)
 
 
-def _jumps(inputs: Inputs, name: str, distinct: Array) -> dict[str, Array]:
-    jumps, nudge = {}, 1e-9 * np.ptp(distinct)
-    for node in (node for factor in inputs.factors[name] for node in factor.node.walk()):
-        if node.op in _ORDERS and {arg.op for arg in node.args} == {"column", "number"}:
-            (at,) = (arg.numbers[0] for arg in node.args if arg.op == "number")
-            if node.columns() == [name] and distinct[0] <= at <= distinct[-1]:
-                apart = max(nudge, 4 * np.spacing(abs(at)))
-                jumps[inputs.show(name, at)] = np.array([at - apart, at + apart])
+def _gap(inputs: Inputs, name: str, test: Node, value: float) -> float:
+    left, right = (evaluate(side, inputs.at({name: np.array([value])})) for side in test.args)
+    return float(np.ravel(left - right)[0])
+
+
+def jumps_of(inputs: Inputs, name: str, factors: list[Factor]) -> dict[str, Array]:
+    """Where a test such as `x - 2 > 0` flips: by label, a value on either side."""
+    jumps, distinct = {}, sampled_values(inputs, name)
+    nudge = 1e-9 * np.ptp(distinct)
+    for node in (node for factor in factors for node in factor.node.walk()):
+        if node.op not in _ORDERS or node.columns() != [name]:
+            continue
+        for i in np.flatnonzero(np.diff(evaluate(node, inputs.at({name: distinct}))))[:2]:
+            gap = partial(_gap, inputs, name, node)
+            at = optimize.brentq(gap, distinct[i], distinct[i + 1], xtol=nudge / 1e4)
+            apart = max(nudge, 16 * np.spacing(abs(at)))
+            shown = round(at, -math.floor(math.log10(apart)))
+            jumps[inputs.show(name, shown + 0.0)] = np.array([at - apart, at + apart])
     return jumps
 
 
@@ -119,7 +131,7 @@ def _curve(inputs: Inputs, name: str, distinct: Array) -> Axis:
             points = np.quantile(distinct, np.linspace(0, 0.95, 20), method="nearest")
     points = np.union1d(points, ends)
     low, high = np.searchsorted(points, ends).tolist()
-    labels, jumps = _shown(inputs, name, points), _jumps(inputs, name, distinct)
+    labels, jumps = _shown(inputs, name, points), jumps_of(inputs, name, inputs.factors[name])
     return Axis(name, "curve", points, labels, middle=(low, high), jumps=jumps)
 
 

@@ -14,7 +14,7 @@ from inferreg.analysis.findings.weighing import Weighed, all_together, weigh
 from inferreg.inference.tables import holm
 from inferreg.results.statements import Finding
 
-_MUCH_LARGER = 1.25  # a robust error this many times the classical one discredits that
+_MUCH_LARGER = 1.25  # a robust error this far above its usual size discredits the classical one
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def _cautious_p(evidence: Evidence, item: Weighed) -> float:
     if evidence.regression.choice.robust:
         doubted = test.df > 1
     else:
-        doubted = not (lead and lead.measured.inflation <= _MUCH_LARGER)
+        doubted = not (lead and lead.measured.inflation <= _MUCH_LARGER * evidence.usual_inflation)
     if doubted and test.p_value < 1 - evidence.level:
         return max(test.p_value, np.nan_to_num(evidence.doubting_p(test), nan=1))
     return test.p_value
@@ -87,6 +87,8 @@ def _stating(whole: Finding, comparison: Comparison, status: str) -> Finding:
         high=found.high,
         adjustment=comparison.adjustment,
         turn=comparison.turn,
+        pairs=comparison.pairs,
+        clear_pairs=comparison.clear_pairs,
     )
 
 
@@ -142,56 +144,79 @@ def _with_interactions(probe: Probe, points: list[list[Finding]]) -> Iterator[li
     """A clear interaction speaks for its predictors, in place of their averages."""
     clear = [p[0] for p in points if p[0].kind == "interaction" and p[0].status == "found"]
     clear = [a for a in clear if not any(set(a.variables) < set(b.variables) for b in clear)]
-    spoken_for: dict[Names, list[str]] = {}
+    partners: dict[Names, set[str]] = {}  # of the subjects within a clear interaction
+    replaced: set[Names] = set()  # those whose averages are not worth a claim
     for point in points:
         if not any(lead is point[0] for lead in clear):
             continue
         lead, names = point[0], frozenset(point[0].variables)
         strengths = {frozenset(p[0].variables): p[0].strength for p in points}
         strongest = max(strengths[part] for part in strengths if part <= names)
+        for part in (part for part in strengths if part < names):
+            partners.setdefault(part, set()).update(names - part)
+            replaced |= {part} if len(part) > 1 else set()
         for name in lead.variables:
             effects = _conditionals(probe, lead, name)
-            if any(effect.status == "found" for effect in effects):
-                spoken_for.setdefault(frozenset([name]), []).extend(names - {name})
+            # Where there are none, the levels share no rows that are alike in the partner.
+            if not effects or any(effect.status == "found" for effect in effects):
+                replaced.add(frozenset([name]))
             if name == lead.variables[0]:
                 yield [replace(f, strength=strongest) for f in (*point, *effects)]
             elif effects and not lead.focus:
                 strength = 0.999 * strengths.get(frozenset([name]), lead.strength)
                 effects.sort(key=lambda effect: effect.status != "found")
                 yield [replace(f, strength=strength) for f in effects]
-        spoken_for |= {
-            part: list(names - part) for part in strengths if len(part) > 1 and part < names
-        }
     for point in (p for p in points if not any(lead is p[0] for lead in clear)):
-        partners = sorted(set(spoken_for.get(frozenset(point[0].variables), ())))
-        point = [replace(finding, averaged_over=partners) for finding in point]
-        if partners and not point[0].focus:
+        names = frozenset(point[0].variables)
+        over = sorted(partners.get(names, ()))
+        point = [f if f.given else replace(f, averaged_over=over) for f in point]
+        if names in replaced and not point[0].focus:
             point = [replace(f, status="averaged") if f.status == "found" else f for f in point]
         yield point
 
 
+def _explaining(probe: Probe, subjects: Subjects, item: Weighed, lead: Finding) -> list[Finding]:
+    """Effects within levels: of a nested factor, or where an empty cell leaves no average."""
+    name = item.names[0]
+    if item.kind == "difference" and item.test.df and not item.comparisons:
+        pairs = [names for names in subjects.interactions if len(names) == 2 and name in names]
+        if len(pairs) == 1:
+            return _conditionals(probe, replace(lead, variables=list(pairs[0])), name)
+    return _conditionals(probe, lead, name) if item.kind == "nested" else []
+
+
+def _is_of_interest(item: Weighed, focus: Collection[Names]) -> bool:
+    if item.kind == "entangled":
+        return any(frozenset([name]) in focus for name in item.names)
+    return frozenset(item.names) in focus
+
+
 def linear_points(
-    probe: Probe, focus: Collection[Names], codes: Collection[str]
+    probe: Probe, focus: Collection[Names], parts: Sequence[Weighed], codes: Collection[str]
 ) -> list[list[Finding]]:
-    """Each point is a statement and those that explain it. `codes` have no slope worth claiming."""
-    evidence = probe.evidence
-    weighed = weigh(probe, Subjects.of(probe.inputs.encoding), focus)
-    family = [w for w in weighed if w.kind != "entangled" and frozenset(w.names) in focus]
-    controls = [w for w in weighed if not any(w is member for member in family)] if focus else []
-    if not focus:
+    """Each point is a statement and those that explain it.
+
+    The subjects in `focus` are of interest, and so are these `parts` of other subjects. `codes`
+    have no slope worth claiming.
+    """
+    evidence, subjects = probe.evidence, Subjects.of(probe.inputs.encoding)
+    weighed, has_focus = weigh(probe, subjects, focus), bool(focus or parts)
+    family = [*parts, *(item for item in weighed if _is_of_interest(item, focus))]
+    controls = [item for item in weighed if has_focus and not _is_of_interest(item, focus)]
+    if not has_focus:
         several = sum(item.test.df > 0 for item in weighed) > 1
         family = [*weighed, all_together(probe)] if several else weighed
     verdicts = [*_verdicts(evidence, family), *(Verdict("control") for _ in controls)]
     points = []
     for item, verdict in zip([*family, *controls], verdicts, strict=True):
-        is_focus = bool(focus) and verdict.status != "control"
+        is_focus = has_focus and verdict.status != "control"
         is_coded = item.kind in ("difference", "interaction") and set(item.names) & set(codes)
         if is_coded and verdict.status == "found":
             verdict = replace(verdict, status="codes")
         if item.is_described:
             points.append(point := _statements(evidence, item, verdict, is_focus))
-            if item.kind == "nested" and (is_focus or verdict.status == "found"):
-                point += _conditionals(probe, point[0], item.names[0])
+            if is_focus or verdict.status == "found":
+                point += _explaining(probe, subjects, item, point[0])
     claimed = {
         name
         for lead, *_ in points

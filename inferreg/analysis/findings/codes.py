@@ -49,6 +49,8 @@ class Code:
 def _by_name(inputs: Inputs, name: str, distinct: int) -> Code | None:
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     unique = distinct > 0.6 * inputs.sample.size
+    if "per" in words:  # visits_per_subject is a count
+        return None
     if words and (words[-1] in _LABEL_WORDS or (unique and " ".join(words) in _ROW_NAMES)):
         return Code(
             name, f"'{name}' is named like {'an identifier' if unique else 'a code'}", unique

@@ -10,6 +10,7 @@ from scipy import special
 
 from inferreg.analysis.findings.axes import Axis
 from inferreg.analysis.findings.evidence import Evidence, Measured
+from inferreg.analysis.findings.probing import length
 from inferreg.arrays import Array, ratio, row_squares
 from inferreg.inference.effects.functions import Functions
 from inferreg.inference.effects.tukey import tukey_critical
@@ -17,6 +18,7 @@ from inferreg.inference.tables import critical_value
 from inferreg.results.statements import Change
 
 _ALL_PAIRS = 5  # levels, up to which every pair is listed
+_COUNTED_PAIRS = 12  # and up to which the clear pairs are counted
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Comparison:
     adjustment: str
     is_sound: bool = True  # False if it rests on a level that one cluster holds
     turn: str = ""  # "peak" or "trough", if its change ends at one
+    pairs: int = 0  # of levels, if it leads among several
+    clear_pairs: int = 0
 
     @property
     def holds(self) -> bool:
@@ -66,14 +70,24 @@ def between(
     return replace(found, is_sound=axis.thin is None or not axis.thin[[start, end]].any())
 
 
-def best_first(evidence: Evidence, contrasts: Functions, allowance: Allowance) -> Array:
-    """Those that are clear, by the least size that their interval allows; then the clearest."""
+def _rounded(values: Array) -> Array:
+    """So that rounding error breaks no tie."""
+    return np.round(np.nan_to_num(ratio(values, np.nanmax(values, initial=0)), nan=-1), 8)
+
+
+def best_first(
+    evidence: Evidence, contrasts: Functions, allowance: Allowance, scale: float = 0
+) -> Array:
+    """Those that are clear, by the least size that their interval allows; then the clearest.
+
+    One that is far shorter than `scale` is mere rounding.
+    """
     size, errors = np.abs(contrasts.values), evidence.errors(contrasts)
+    lengths = np.sqrt(row_squares(contrasts.t))
+    real = np.flatnonzero(contrasts.estimable & (lengths > 1e-8 * scale))
     least = np.nan_to_num(size - allowance.critical(evidence.shown.df) * errors, nan=0)
-    plain = ratio(size, np.sqrt(row_squares(contrasts.t)))
-    clarity = np.nan_to_num(ratio(size, errors), nan=-1)
-    order = np.lexsort((-np.nan_to_num(plain), -clarity, -np.maximum(least, 0)))
-    return order[(contrasts.estimable & contrasts.t.any(axis=1))[order]]
+    keys = size, ratio(size, lengths), ratio(size, errors), np.maximum(least, 0)
+    return real[np.lexsort([-_rounded(key[real]) for key in keys])]
 
 
 def pairs_of(axis: Axis) -> tuple[Array, Array]:
@@ -91,12 +105,14 @@ def _levels(evidence: Evidence, axis: Axis, means: Functions, q: int) -> list[Co
     start, end = pairs_of(axis)
     order = best_first(evidence, means[end] - means[start], allowance)
     found = []
-    for i in order if len(axis.values) <= _ALL_PAIRS else order[:1]:
+    for i in order if len(axis.values) <= _COUNTED_PAIRS else order[:1]:
         ends = [int(start[i]), int(end[i])]
         if not axis.ordered:
             ends.sort(key=lambda level: means.values[level])
         found.append(between(evidence, axis, means, ends[0], ends[1], allowance))
-    return found
+    if len(found) > 1:
+        found[0] = replace(found[0], pairs=len(found), clear_pairs=sum(c.holds for c in found))
+    return found if len(axis.values) <= _ALL_PAIRS else found[:1]
 
 
 def _turn(evidence: Evidence, axis: Axis, means: Functions, any_: Allowance) -> list[Comparison]:
@@ -119,11 +135,11 @@ def _stretches(evidence: Evidence, axis: Axis, means: Functions, q: int) -> list
         return turn
     low, high = axis.middle
     middle = between(evidence, axis, means, low, high, Allowance.for_any(evidence.level, 1))
-    known = middle.contrast.estimable[0] and middle.contrast.t.any()
+    known = len(best_first(evidence, middle.contrast, allowance, length(means)))
     if known and (middle.holds or q == 1):
         return [middle]
     start, end = np.triu_indices(len(axis.values), 1)
-    order = best_first(evidence, means[end] - means[start], allowance)[:1]
+    order = best_first(evidence, means[end] - means[start], allowance, length(means))[:1]
     others = [between(evidence, axis, means, start[i], end[i], allowance) for i in order]
     return [middle] if known and not any(other.holds for other in others) else others
 

@@ -134,7 +134,7 @@ def _values(probe: Probe, axis: Axis) -> list[str | float]:
 def _is_tabulated(probe: Probe, axis: Axis, most: int) -> bool:
     """Whether each of its levels is one value of the column, and they are few."""
     inputs = probe.inputs
-    if not axis.has_levels or len(axis.values) > most:
+    if not axis.has_levels or not 2 <= len(axis.values) <= most:
         return False
     return bool(inputs.labelled(axis.name)) or (
         inputs.item(axis.name).kind != "text"

@@ -10,7 +10,7 @@ from inferreg.arrays import Array, ratio, root, row_squares
 from inferreg.inference.covariance.base import Covariance
 from inferreg.inference.diagnostics.sensitivity import Sensitivity
 from inferreg.inference.effects.functions import Functions
-from inferreg.inference.hypotheses import wald
+from inferreg.inference.hypotheses import overall_contrasts, wald
 from inferreg.inference.regression import Regression
 from inferreg.inference.tables import critical_value
 
@@ -64,6 +64,21 @@ class Evidence:
     @cached_property
     def _effects(self) -> Array:
         return self.regression.fit.effects
+
+    @cached_property
+    def overall(self) -> Array:
+        return overall_contrasts(self.regression)
+
+    def beyond_constant(self, t: Array) -> Array:
+        """In `0 + g` the levels stand in for an intercept, and that part is no association."""
+        if self.regression.design.encoding.intercept or not t.size:
+            return t
+        return _null_space(t - t @ self.overall.T @ self.overall, 1e-7) @ t
+
+    @property
+    def usual_inflation(self) -> float:
+        """About how far HC3 overstates an error where the noise is all of one size."""
+        return math.sqrt(self.regression.fit.n / self.regression.fit.df_resid)
 
     def p_value(self, values: Array, t: Array, covariance: Covariance) -> float:
         return wald(replace(self.regression, covariance=covariance), values, t).p_value

@@ -12,6 +12,7 @@ from inferreg.analysis.findings.evidence import Evidence
 from inferreg.analysis.findings.probing import Probe
 from inferreg.analysis.findings.rewritten import rewritten
 from inferreg.analysis.findings.subjects import Names, Subjects
+from inferreg.analysis.findings.weighing import one_term
 from inferreg.analysis.findings.wide import debiased_points
 from inferreg.analysis.focus import Focus
 from inferreg.formatting import quoted, row_list
@@ -38,6 +39,7 @@ class Found:
     curves: list[EffectCurve] = field(default_factory=list)
     answers: list[Answer] = field(default_factory=list)
     codes: list[Code] = field(default_factory=list)
+    controls: list[str] = field(default_factory=list)  # the predictors that are not of interest
 
     @property
     def findings(self) -> list[Finding]:
@@ -65,12 +67,29 @@ def _with_columns(points: Iterable[Point], behind: Mapping[str, Sequence[str]]) 
     return [[replace(finding, columns=columns(finding)) for finding in point] for point in points]
 
 
+def _parts(focus: Focus, inputs: Inputs) -> list[int]:
+    """The terms of interest, like I(x^2), whose predictor has other terms that are not."""
+    encoding, wanted = inputs.encoding, set(focus.design_columns(inputs.encoding))
+    subjects, parts = Subjects.of(encoding), []
+    for at in focus.terms:
+        names = encoding.columns_of(encoding.terms[at])
+        is_whole = wanted >= set(subjects.columns.get(names, ()))
+        if len(names) == len(encoding.spans[at]) == 1 and not is_whole:
+            parts.append(at)
+    return parts
+
+
 def _of_interest(focus: Focus, inputs: Inputs) -> list[Names]:
     """The subjects that hold a term of interest, and each predictor that was named."""
     subjects, columns = Subjects.of(inputs.encoding), set(focus.design_columns(inputs.encoding))
     named = [frozenset([name]) for name in focus.columns if name in inputs.factors]
     held = (names for names, own in subjects.columns.items() if not columns.isdisjoint(own))
     return list(dict.fromkeys([*named, *held]))
+
+
+def _controls(focus: Focus, inputs: Inputs) -> list[str]:
+    own = {name for names in _of_interest(focus, inputs) for name in names}
+    return [name for name in inputs.factors if own and name not in own]
 
 
 def from_least_squares(
@@ -82,12 +101,15 @@ def from_least_squares(
     checks = {item.code: item.verdict for item in diagnose(fit.regression, fit.residual_tests)}
     is_unequal = checks["unequal_variance"] == "problem"
     evidence = Evidence(fit.regression, fit.sensitivity, level, is_unequal)
-    of_interest = _of_interest(focus, inputs)
+    parts = _parts(focus, inputs)
+    whole = replace(focus, terms=tuple(at for at in focus.terms if at not in parts))
+    of_interest = _of_interest(whole, inputs)
     sample = fit.design.working_sample(resampling.seed)[0]
     probe = Probe(Averages(inputs), evidence, sample, {n for names in of_interest for n in names})
     codes = list(number_codes(probe))
     false_slopes = [code.name for code in codes if not code.is_steady]
-    points = _with_columns(linear_points(probe, of_interest, false_slopes), behind)
+    weighed = [one_term(probe, at) for at in parts]
+    points = _with_columns(linear_points(probe, of_interest, weighed, false_slopes), behind)
     findings = in_order(points)
     notes = [*code_notes(resampling.inputs, codes), *_doubts(point[0] for point in points)]
     if stored:
@@ -95,12 +117,13 @@ def from_least_squares(
         notes.append(stored_term_note(resampling.inputs, stored, consequence))
     errors = "" if evidence.shown.meat is None else evidence.shown.label
     curves, answers = displays.effect_curves(probe, findings), displays.answers(probe, findings)
-    return Found(points, errors, curves, list(answers), codes), notes
+    return Found(points, errors, curves, list(answers), codes, _controls(focus, inputs)), notes
 
 
 def from_debiased(inputs: Inputs, selection: AfterSelection, focus: Focus, level: float) -> Found:
     of_interest: Collection[Names] = _of_interest(focus, inputs)
-    return Found(list(debiased_points(Averages(inputs), selection.terms, of_interest, level)))
+    points = list(debiased_points(Averages(inputs), selection.terms, of_interest, level))
+    return Found(points, controls=_controls(focus, inputs))
 
 
 def _doubts(leads: Iterable[Finding]) -> list[Note]:
@@ -118,8 +141,8 @@ def _doubts(leads: Iterable[Finding]) -> list[Note]:
         notes.append(remark("rests_on_one_row", message))
     if fragile := [lead for lead in leads if lead.status == "covariance"]:
         message = (
-            f"Classical and robust errors do not agree that the association with {named(fragile)} "
-            "is clear, once the number of tests is allowed for, so the summary does not claim it."
+            f"Whether the association with {named(fragile)} is clear, once the number of tests is "
+            "allowed for, depends on the choice of standard errors. The summary does not claim it."
         )
         notes.append(remark("rests_on_covariance", message))
     return notes

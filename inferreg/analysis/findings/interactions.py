@@ -51,7 +51,11 @@ def difference_in_differences(
     a, b, c, d = np.array([[*one, *other] for one, other in product(own, theirs)]).T
     k = len(axis.values)
     gaps = (cells[d * k + b] - cells[d * k + a]) - (cells[c * k + b] - cells[c * k + a])
-    order = best_first(evidence, gaps, allowance)
+    order = best_first(evidence, gaps, allowance, length(cells))
+    if "curve" in (axis.form, probe.axis(partner.name).form):  # a slope is the same anywhere
+        within = probe.is_within({partner.name: partner.values, axis.name: axis.values})
+        corners = within[d * k + b] & within[d * k + a] & within[c * k + b] & within[c * k + a]
+        order = order[corners[order]]
     if not len(order):
         return None
     a, b, c, d = (int(at[order[0]]) for at in (a, b, c, d))
@@ -79,11 +83,14 @@ def _is_seen(probe: Probe, axis: Axis, change: Change, partner: Axis, at: int) -
 
 
 def _within(probe: Probe, axis: Axis, partner: Axis, at: int) -> Axis:
-    """A curve's axis, cut to the values that one level of its partner has."""
-    if axis.form != "curve" or not partner.has_levels:
+    """A curve's axis, cut to the values that go with one value of its partner."""
+    if axis.form != "curve":
         return axis
-    points = range(len(axis.values))
-    seen = [i for i in points if probe.overlap(partner, [at], axis.name, axis.values[[i]])]
+    if partner.has_levels:
+        inside = [probe.overlap(partner, [at], axis.name, value) for value in axis.values[:, None]]
+    else:
+        inside = list(probe.is_within({partner.name: partner.values[[at]], axis.name: axis.values}))
+    seen = np.flatnonzero(inside)
     if len(seen) < 2:
         return axis
     return replace(axis.only(seen), middle=(len(seen) // 4, len(seen) - 1 - len(seen) // 4))

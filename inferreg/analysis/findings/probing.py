@@ -52,6 +52,18 @@ class Probe:
         with np.errstate(invalid="ignore"):
             return Functions.of(self.evidence.regression.fit, rows - base, is_mean=False)
 
+    @cached_property
+    def _fitted(self) -> Functions:
+        return Functions.of(self.evidence.regression.fit, self.sample.x, is_mean=True)
+
+    def is_within(self, values: dict[str, Array]) -> Array:
+        """For each of `means`, whether its leverage and its height are among those of the rows."""
+        means, rows = self.means(values), self._fitted
+        slack = 1e-6 * np.ptp(rows.values)
+        is_near = row_squares(means.t) <= (1 + 1e-6) * row_squares(rows.t).max()
+        low, high = rows.values.min() - slack, rows.values.max() + slack
+        return np.asarray(is_near & (low <= means.values) & (means.values <= high))
+
     def axis(self, name: str) -> Axis:
         if name not in self._axes:
             axis = axis_of(self.inputs, name)

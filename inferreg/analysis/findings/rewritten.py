@@ -25,10 +25,10 @@ def _with_values(nodes: Mapping[str, Node], rows: InputRows) -> InputRows:
 
 
 def _stands_alone(inputs: Inputs, factor: Factor) -> bool:
-    """Whether it is one number made of several columns, which are in the model in no other way."""
+    """Whether it is one number made of several columns, of which one is in no other factor."""
     node, columns = factor.node, factor.node.columns()
     single = node.op not in ("C", "offset") and not basis_width(node.op, node.numbers)
-    return single and len(columns) > 1 and all(len(inputs.factors[n]) == 1 for n in columns)
+    return single and len(columns) > 1 and any(len(inputs.factors[n]) == 1 for n in columns)
 
 
 def rewritten(inputs: Inputs, stored: Sequence[StoredTerm]) -> tuple[Inputs, dict[str, list[str]]]:

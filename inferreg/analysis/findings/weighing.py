@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from inferreg.analysis.findings.axes import Axis, axis_of
+from inferreg.analysis.findings.axes import Axis, axis_of, jumps_of
 from inferreg.analysis.findings.comparing import (
     Allowance,
     Comparison,
@@ -19,8 +19,9 @@ from inferreg.analysis.findings.evidence import Test
 from inferreg.analysis.findings.interactions import difference_in_differences
 from inferreg.analysis.findings.probing import Probe, length
 from inferreg.analysis.findings.subjects import Names, Subjects
+from inferreg.data.formula.derivatives import has_slope
 from inferreg.inference.effects.functions import Functions
-from inferreg.inference.hypotheses import overall_contrasts, type_two_contrasts
+from inferreg.inference.hypotheses import type_two_contrasts
 from inferreg.results.statements import Change
 
 _MOST_DESCRIBED = 200
@@ -42,7 +43,7 @@ class Weighed:
 def _type_two(probe: Probe, subjects: Subjects, tested: Collection[Names]) -> Test:
     own = [j for names in tested for j in subjects.columns[names]]
     t = type_two_contrasts(probe.evidence.regression, own, subjects.above(tested))
-    return probe.evidence.test(t)
+    return probe.evidence.test(probe.evidence.beyond_constant(t))
 
 
 def _one_predictor(probe: Probe, name: str, whole: Test) -> Weighed:
@@ -101,6 +102,7 @@ def _entangled(probe: Probe, subjects: Subjects, tied: list[Names]) -> Weighed:
     columns = [j for subject in tied for j in subjects.columns[subject]]
     axes = [axis_of(probe.inputs, name) for name in names]
     lines = [axis for axis in axes if axis.form == "linear"]
+    lines = [axis for axis in lines if axis.name in probe.by_unit] or lines
     if not (test.df and lines and len(columns) == len(names) == len(tied)):
         return Weighed("entangled", names, test)
     rows = np.zeros((len(lines), probe.inputs.encoding.width))
@@ -151,13 +153,34 @@ def weigh(probe: Probe, subjects: Subjects, focus: Collection[Names]) -> list[We
         else:
             axes = _stated_first(probe, names, alone, leading)
             found[names] = _several(probe, axes, tests[names])
-    lost = [names for names, item in found.items() if subjects.columns[names] and not item.test.df]
+    for name in alone:  # a constant, such as a column of ones
+        if len(probe.axis(name).values) < 2 and (names := frozenset([name])) not in focus:
+            found.pop(names, None)
+    lost = [n for n, w in found.items() if len(n) == 1 and subjects.columns[n] and not w.test.df]
     listed = [item for names, item in found.items() if item.test.df or subjects.columns[names]]
     for tied in subjects.entangled(probe.evidence.regression, lost) if lost else ():
         listed.append(_entangled(probe, subjects, tied))
     return listed
 
 
+def one_term(probe: Probe, at: int) -> Weighed:
+    """A term of one column, apart from its predictor's others: a step, or else a coefficient."""
+    evidence, inputs, encoding = probe.evidence, probe.inputs, probe.inputs.encoding
+    term, (column,) = encoding.terms[at], encoding.spans[at]
+    (name,), factors = encoding.columns_of(term), [encoding.factors[i] for i in term.factors]
+    row = np.eye(1, encoding.width, column)
+    contrast = Functions.of(evidence.regression.fit, row, is_mean=False)
+    change = Change(term.label, "coefficient", "", "")
+    is_step = not any(has_slope(factor.node, name) for factor in factors)
+    if is_step and len(jumps := jumps_of(inputs, name, factors)) == 1:
+        ((label, sides),) = jumps.items()
+        contrast, change = probe.changes({name: sides})[[1]], Change(name, "jump", label, label)
+    test = evidence.test_of(contrast, length(contrast))
+    allowance = Allowance.for_any(evidence.level, 1)
+    stated = [compared(evidence, change, contrast, allowance)] if test.df else []
+    return Weighed("difference", [name], test, stated)
+
+
 def all_together(probe: Probe) -> Weighed:
-    t = overall_contrasts(probe.evidence.regression)
+    t = probe.evidence.overall
     return Weighed("together", list(probe.inputs.factors), probe.evidence.test(t))

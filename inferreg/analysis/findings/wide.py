@@ -78,12 +78,10 @@ def prediction_point(
     """How much of the mean's error a model removes, and the predictors that it leans on most."""
     encoding = fit.design.encoding
     sizes = np.abs(fit.coef[1:]) * deviations
-    weight = {
-        name: float(np.linalg.norm(sizes[columns]))
-        for names, columns in Subjects.of(encoding).columns.items()
-        for name in names
-        if len(names) == 1
-    }
+    weight: dict[str, float] = {}
+    for subject, columns in Subjects.of(encoding).columns.items():
+        for name in sorted(subject):
+            weight[name] = weight.get(name, 0) + float(sizes[columns] @ sizes[columns])
     names = sorted(filter(weight.get, weight), key=weight.__getitem__, reverse=True)[:_NAMED]
     gain = comparison.score(MEAN).rmse - comparison.score(fit.name).rmse
     gain_error = comparison.score(fit.name).gain_std_error

@@ -146,7 +146,7 @@ def _normality(regression: Regression, tests: ResidualTests) -> Diagnostic:
         lopsided or heavy,
         f"The noise does not follow a bell curve: {shape}.",
         f"The usual intervals for new rows are unreliable{also}.",
-        f"Check the most extreme rows. For new rows' intervals, use {Remedy('kind', 'conformal')}.",
+        f"Check the most extreme rows. When you predict, ask for {Remedy('kind', 'conformal')}.",
     )
 
 

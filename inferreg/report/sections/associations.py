@@ -25,16 +25,13 @@ def _statements(results: Results, findings: Sequence[Finding], caption: str) -> 
             tested = not at and not f.given
             tests = [p_value(p) if tested else "" for p in (f.p_value, f.p_adjusted)]
             rows.append([str(sentences.statement(results, f)), _verdict(f), *tests])
-    footnote = (
-        "The p-values test a term as a whole. Holm's allows for "
-        f"{'the terms of interest' if results.focus else 'every term'}, and decides the verdict. "
-        f"{words.interval_kind(results)}"
-    )
-    for name in dict.fromkeys(f.adjustment for f in findings if f.adjustment):
-        picked = "a pair of levels" if name == "Tukey" else "a stretch or a cell"
-        footnote += f" Those for {picked} among several are widened by {name}'s method."
+    said = [words.interval_kind(results), *words.widening(findings)]
+    if any(finding.p_adjusted >= 0 for finding in findings):
+        family = "the terms of interest" if results.focus else "every term"
+        holm = f"Holm's allows for {family}, and decides the verdict."
+        said.insert(0, f"The p-values test a term as a whole. {holm}")
     head = ["Statement", "Verdict", "p|alone", "p|Holm"]
-    return table(caption, head, rows, styles=("name", "text"), footnote=footnote)
+    return table(caption, head, rows, styles=("name", "text"), footnote=" ".join(said))
 
 
 def _findings(results: Results) -> list[Block]:
