@@ -101,20 +101,26 @@ def _is_date(results: Results, name: str) -> bool:
     return any(item.name == name and item.kind == "date" for item in results.encoding.inputs)
 
 
-def _amount(step: float) -> str:
-    return figure(step, 1) if step >= 1000 else short(step, 3)
+def _amount(step: float, digits: int = 3) -> str:
+    return figure(step, 1) if step >= 10**digits else short(step, digits)
 
 
-def _condition(results: Results, change: Change) -> Sentence:
+def _digits(finding: Finding) -> int:
+    """For a step: so many that rounding it moves the estimate by little of its interval."""
+    sharpness = abs(finding.estimate) / (finding.high - finding.low or math.inf)
+    return min(2 + math.ceil(math.log10(sharpness)), 12) if sharpness > 10 else 3
+
+
+def _condition(results: Results, change: Change, digits: int) -> Sentence:
     """What follows 'where': the later value, against the earlier."""
     name = words.name(results, change.variable)
     if change.form == "test":
         return Sentence("", change.end, "")
     if change.form == "linear" and _is_date(results, change.variable):
-        days = "1 day" if change.step == 1 else f"{_amount(change.step)} days"
+        days = "1 day" if change.step == 1 else f"{_amount(change.step, digits)} days"
         return Sentence("", name, f" is {days} later")
     after = {
-        "linear": f" is higher by {_amount(change.step)}",
+        "linear": f" is higher by {_amount(change.step, digits)}",
         "log": " is 10% higher",
         "jump": f" is just past {change.end} rather than just short of it",
     }
@@ -160,7 +166,7 @@ def _coefficient(results: Results, finding: Finding, term: str) -> Sentence:
 
 
 def _difference(results: Results, finding: Finding, change: Change) -> Sentence:
-    outcome, condition = words.outcome(results), _condition(results, change)
+    outcome, condition = words.outcome(results), _condition(results, change, _digits(finding))
     before = f"With {_settings(results, finding.given)}, where " if finding.given else "Where "
     usually = "typically" if results.data.logged else "on average"
     after = f"{condition.after}, {outcome} is {usually} {difference(results, finding)}"
@@ -199,7 +205,9 @@ def _interaction(results: Results, finding: Finding) -> Sentence:
             share = minus(figure(_relative(results, finding.estimate), 2))
             size += f" in {words.response(results)}"
             size += "" if _is_manifold(results, finding.estimate) else f", or {share}%"
-        own, theirs = (str(_condition(results, c)) for c in (finding.change, finding.across))
+        own, theirs = (
+            _condition(results, c, _digits(finding)) for c in (finding.change, finding.across)
+        )
         after += f" The difference in differences is {size}: where {own}, and {theirs}."
     return Sentence(before, first, after)
 
