@@ -60,7 +60,7 @@ class Analysis:
         found = self._results.findings
         with damage_in(self._loaded_from):
             said = [str(sentence(self._results, finding)) for finding in found]
-        figures = [(f.estimate, f.low, f.high) for f in found]
+        figures = [finding.figures for finding in found]
         table = pd.DataFrame(figures, columns=["estimate", "conf_low", "conf_high"], dtype=float)
         table.insert(0, "columns", pd.Series([tuple(f.columns) for f in found], dtype=object))
         claimed = np.array([f.status == "found" for f in found], dtype=bool)

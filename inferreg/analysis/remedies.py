@@ -16,7 +16,7 @@ from inferreg.errors import InferregError
 from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.covariance.sandwich import covariance
 from inferreg.inference.diagnostics.influence import variance_inflation
-from inferreg.inference.diagnostics.verdicts import Diagnostic, diagnose
+from inferreg.inference.diagnostics.verdicts import Diagnostic
 from inferreg.models.base import Resampling
 from inferreg.models.linear import LeastSquaresModel
 from inferreg.options.declared import Request, Settings
@@ -94,11 +94,11 @@ class Trials:
                 data = Resampling.of(replace(self.request, formula=formula), self.settings)
                 focus_of(data.design.encoding, self.settings.focus)
                 fit = LeastSquaresModel.fit(OLS, data, replace(self.settings, solver="direct"))
-                checks = diagnose(fit.regression, fit.residual_tests)
+                check = fit.diagnostics[code]
             except InferregError:
                 continue
             if fit.design.n_obs == rows:
-                yield next(check for check in checks if check.code == code), fit
+                yield check, fit
 
     def passing(
         self,
@@ -148,11 +148,10 @@ def _for_series(fit: LeastSquaresModel, check: Diagnostic) -> str:
 
 
 def with_tried_remedies(
-    checks: Sequence[Diagnostic], fit: LeastSquaresModel, trials: Trials, codes: list[Code]
+    fit: LeastSquaresModel, trials: Trials, codes: list[Code]
 ) -> Iterator[Diagnostic]:
     has_formula = fit.design.origin.has_formula
-    failed = {check.code for check in checks if check.verdict == "problem"}
-    for check in checks:
+    for check in fit.diagnostics.values():
         remedy = check.remedy
         if check.verdict != "problem":
             pass
@@ -170,6 +169,6 @@ def with_tried_remedies(
                 remedy += f" For example, {Remedy('formula', formula)} passes this check."
         elif check.code == "serial_correlation" and fit.regression.choice.kind == "classical":
             remedy = _for_series(fit, check)
-            if "nonlinearity" in failed:
+            if fit.diagnostics["nonlinearity"].verdict == "problem":
                 remedy = f"The missed curve may be the cause, so mend that first. {remedy}"
         yield replace(check, remedy=remedy)

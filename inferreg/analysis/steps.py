@@ -23,7 +23,7 @@ from inferreg.arrays import Array
 from inferreg.crosscheck.checks import statsmodels_quietly
 from inferreg.errors import InferregError
 from inferreg.formatting import count, listing
-from inferreg.inference.diagnostics.verdicts import Diagnostic, diagnose
+from inferreg.inference.diagnostics.verdicts import Diagnostic
 from inferreg.inference.selection.debiased import is_exact
 from inferreg.models.base import Fitted, Resampling
 from inferreg.models.fitting import default_models, fit_model, fit_together
@@ -142,8 +142,8 @@ def _diagnose(
     if not (ols and ols.sigma):
         return [], []
     announce("Examining the residuals")
-    checks, trials = diagnose(ols.regression, ols.residual_tests), Trials.of(request, settings, ols)
-    return list(with_tried_remedies(checks, ols, trials, associations.codes)), []
+    trials = Trials.of(request, settings, ols)
+    return list(with_tried_remedies(ols, trials, associations.codes)), []
 
 
 def _examine(

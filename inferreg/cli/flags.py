@@ -43,11 +43,8 @@ def parameters(group: str) -> list[Parameter]:
     for name, option in _FLAGS.items():
         if option.group != group:
             continue
-        word, text, default = (
-            flag_words(name)[0].removeprefix("--"),
-            option.help,
-            DEFAULTS.get(name),
-        )
+        word = flag_words(name)[0].removeprefix("--")
+        text, default = option.help, DEFAULTS.get(name)
         if option.metavar == "LIST":
             text += " Put commas between."
         if default not in (None, ()) and option.kind is not bool:

@@ -11,7 +11,6 @@ from inferreg.fits.base import Fit, model_of, trace_table
 from inferreg.formatting import listing
 from inferreg.inference import expressions, hypotheses
 from inferreg.inference.diagnostics.influence import influence, variance_inflation
-from inferreg.inference.diagnostics.verdicts import diagnose
 from inferreg.inference.regression import Regression
 from inferreg.inference.tables import explained
 from inferreg.models.linear import LeastSquaresModel
@@ -274,7 +273,7 @@ class LinearFit(Fit[LeastSquaresModel]):
 
     def diagnostics(self) -> pd.DataFrame:
         """A verdict on each assumption, with its consequence and a remedy."""
-        rows = map(vars, diagnose(self._regression, self._model.residual_tests))
+        rows = map(vars, self._model.diagnostics.values())
         return pd.DataFrame(rows).set_index("code").drop(columns="is_sorted")
 
     def sensitivity(self, level: float = 0.95) -> pd.DataFrame:

@@ -15,6 +15,7 @@ from inferreg.inference import expressions, hypotheses
 from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.diagnostics.residual_tests import ResidualTests, residual_tests
 from inferreg.inference.diagnostics.sensitivity import Sensitivity
+from inferreg.inference.diagnostics.verdicts import Diagnostic, diagnose
 from inferreg.inference.effects.averaging import Averages
 from inferreg.inference.effects.questions import Questions
 from inferreg.inference.effects.stored import StoredTerm, stored_terms
@@ -75,6 +76,10 @@ class LeastSquaresModel(Fitted):
         if not self.regression.fit.rss:
             raise InferregError("The fit is exact, so it has no residuals to examine.")
         return residual_tests(self.regression)
+
+    @cached_property
+    def diagnostics(self) -> dict[str, Diagnostic]:
+        return {check.code: check for check in diagnose(self.regression, self.residual_tests)}
 
     @cached_property
     def sensitivity(self) -> Sensitivity:

@@ -1,6 +1,7 @@
 """A finding in words. Nothing is said here that the finding's record does not hold."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from inferreg.formatting import count, figure, level_text, listing, short, to_precision
@@ -43,15 +44,16 @@ class Sentence:
         return self.before + self.variable + self.after
 
 
-def _figures(estimate: float, low: float, high: float, parts: int = 4) -> list[str]:
+def _figures(values: Sequence[float], parts: int = 4) -> list[str]:
     """To two digits of so many `parts` of the interval.
 
     The nearer end must not round to zero, nor the estimate to an end.
     """
+    estimate, low, high = values
     width, near = high - low, min(abs(low), abs(high))
     gaps = width / parts, 10 * max(near, width / 1000), 10 * min(estimate - low, high - estimate)
     precision = min((gap for gap in gaps if gap > 0), default=abs(estimate) / 10)
-    return [to_precision(value, precision) for value in (estimate, low, high)]
+    return [to_precision(value, precision) for value in values]
 
 
 def _interval(results: Results, text: str, low: float) -> str:
@@ -73,17 +75,10 @@ def difference(results: Results, finding: Finding) -> str:
     """'5.6 higher (95% CI 4.2 to 7.0)'. An interval that spans zero says which end is which."""
     unit = "%" if results.data.logged else ""
     if _is_manifold(results, finding.estimate):
-        ends_and_all = finding.estimate, finding.low, finding.high
-        size, low, high = (figure(1 + _relative(results, v) / 100, 3) for v in ends_and_all)
+        size, low, high = (figure(1 + _relative(results, v) / 100, 3) for v in finding.figures)
         return f"{size} times as high {_interval(results, f'{low} to {high}', finding.low)}"
-    values = (
-        _relative(results, finding.estimate),
-        _relative(results, finding.low),
-        _relative(results, finding.high),
-    )
-    size, low, high = (
-        text.lstrip("-") + unit for text in _figures(*values, parts=1 if unit else 4)
-    )
+    values = [_relative(results, value) for value in finding.figures]
+    size, low, high = (text.lstrip("-") + unit for text in _figures(values, 1 if unit else 4))
     if values[1] < 0 < values[2]:
         ends = f"{low} lower to {high} higher"
     else:
@@ -91,10 +86,10 @@ def difference(results: Results, finding: Finding) -> str:
     return f"{size} {'lower' if values[0] < 0 else 'higher'} {_interval(results, ends, values[1])}"
 
 
-def signed(results: Results, finding: Finding) -> str:
+def signed(results: Results, estimate: float, low: float, high: float) -> str:
     """On the scale of the formula's left side."""
-    size, low, high = map(minus, _figures(finding.estimate, finding.low, finding.high))
-    return f"{size} {_interval(results, f'{low} to {high}', finding.low)}"
+    size, *ends = map(minus, _figures([estimate, low, high]))
+    return f"{size} {_interval(results, ' to '.join(ends), low)}"
 
 
 def _is_date(results: Results, name: str) -> bool:
@@ -162,7 +157,7 @@ def _pairs(finding: Finding) -> str:
 
 def _coefficient(results: Results, finding: Finding, term: str) -> Sentence:
     scale = f" in {words.response(results)}" if results.data.logged else ""
-    return Sentence("The coefficient of ", term, f" is {signed(results, finding)}{scale}.")
+    return Sentence("The coefficient of ", term, f" is {signed(results, *finding.figures)}{scale}.")
 
 
 def _difference(results: Results, finding: Finding, change: Change) -> Sentence:
@@ -194,13 +189,13 @@ def _interaction(results: Results, finding: Finding) -> Sentence:
     )
     if finding.status == "found":
         before, after = f"How {outcome} varies with ", f" depends on {partners}."
-    elif finding.status in ("unclear", "multiplicity"):
+    elif finding.status in words.CHANCE:
         before = f"It is not clear that the association of {outcome} with "
         after = f" differs by {partners}."
     else:
         before, after = f"The association of {outcome} with ", f" may differ by {partners}."
     if finding.change and finding.across:
-        size = signed(results, finding)
+        size = signed(results, *finding.figures)
         if results.data.logged:
             share = minus(figure(_relative(results, finding.estimate), 2))
             size += f" in {words.response(results)}"
@@ -260,7 +255,7 @@ def _prediction(results: Results, finding: Finding) -> Sentence:
     model, baseline = results.comparison.quoted, results.comparison.score(MEAN).rmse
     before = (
         f"{words.capital(words.model_phrase(model))} cuts the error of guessing the mean (RMSE) by "
-        f"{words.share(finding.estimate / baseline)}, or {signed(results, finding)}"
+        f"{words.share(finding.estimate / baseline)}, or {signed(results, *finding.figures)}"
     )
     if words.model_entry(model).selects:
         terms = results.models[model].terms[results.encoding.intercept :]

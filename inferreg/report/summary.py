@@ -6,18 +6,17 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from inferreg.catalogue import CATALOGUE, NARROW_INTERVALS, NOT_OF_LEAST_SQUARES, UNTESTABLE_TERMS
-from inferreg.formatting import count, level_text, listing, to_precision
+from inferreg.formatting import count, listing
 from inferreg.registry import OLS
 from inferreg.report import words
 from inferreg.report.accuracy import accuracy_sentence, model_sentence
-from inferreg.report.blocks import Paragraph, minus
-from inferreg.report.sentences import Sentence, sentence
+from inferreg.report.blocks import Paragraph
+from inferreg.report.sentences import Sentence, sentence, signed
 from inferreg.results.records import Note, Results
 from inferreg.results.statements import Finding
 
 _MOST_FINDINGS, _MOST_CAUTIONS = 5, 3
 _MOST_DETAILS, _MOST_OF_INTEREST = 4, 6  # statements beneath a finding
-_CHANCE = ("unclear", "multiplicity")
 _DOUBTS = {
     "codes": "is not stated as a slope, since the numbers may be codes",
     "row": "rests on a single row, so it is not claimed",
@@ -114,12 +113,6 @@ def _point(results: Results, point: list[Finding]) -> Point:
     return Point(first.before, first.variable, first.after, (*details, *more))
 
 
-def _stated(results: Results) -> list[list[Finding]]:
-    """Every point of interest; or without a focus, those that are claimed."""
-    points = [list(point) for _, point in groupby(results.findings, lambda f: f.point)]
-    return [p for p in points if p[0].focus or p[0].status == "found"]
-
-
 def _subject(results: Results, finding: Finding) -> str:
     if finding.kind == "together":
         return "the predictors together"
@@ -127,7 +120,7 @@ def _subject(results: Results, finding: Finding) -> str:
 
 
 def _unclear_interactions(results: Results, leads: list[Finding]) -> list[str]:
-    unclear = [f for f in leads if f.kind == "interaction" and f.status in _CHANCE]
+    unclear = [f for f in leads if f.kind == "interaction" and f.status in words.CHANCE]
     if len(unclear) > 2:
         return [f"{len(unclear):,} of the model's interactions are not clear."]
     return [
@@ -141,12 +134,8 @@ def _mean(results: Results) -> str:
     if not (results.linear and results.encoding.intercept):
         return ""
     (term,) = results.models[OLS].terms
-    mean, low, high = (
-        minus(to_precision(v, term.std_error))
-        for v in (term.estimate, term.conf_low, term.conf_high)
-    )
-    interval = f"{level_text(results.level)} CI {low} to {high}"
-    return f" The mean of {words.response(results)} is {mean} ({interval})."
+    mean = signed(results, term.estimate, term.conf_low, term.conf_high)
+    return f" The mean of {words.response(results)} is {mean}."
 
 
 def _not_claimed(results: Results, stated: int) -> str:
@@ -169,7 +158,7 @@ def _not_claimed(results: Results, stated: int) -> str:
     if stated:
         said += _unclear_interactions(results, leads)
     elif said:
-        said += ["No other is clear."] if any(f.status in _CHANCE for f in leads) else []
+        said += ["No other is clear."] if any(f.status in words.CHANCE for f in leads) else []
     else:
         several = any(f.status == "multiplicity" for f in leads)
         allowing = ", once the number of tests is allowed for" if several else ""
@@ -177,23 +166,20 @@ def _not_claimed(results: Results, stated: int) -> str:
     return " ".join(said)
 
 
-def _about_findings(results: Results, stated: int) -> str:
+def _about_findings(results: Results, leads: list[Finding], more: int) -> str:
     said = []
-    if stated:
+    if leads:
         said.append("These are associations, not evidence of cause.")
         compares = any(f.change and (f.focus or f.status == "found") for f in results.findings)
         if compares and len(results.encoding.predictors) > 1:
             moves = any(f.moves for f in results.findings if f.status == "found")
             where = ", where that is possible" if moves else ""
             said.append(f"Each compares rows that are alike in the other predictors{where}.")
-        leads = (
-            point[0] for point in _stated(results)[: None if results.focus else _MOST_FINDINGS]
-        )
         said += [words.interval_kind(results), *words.widening(leads)]
         if any(n.code in NARROW_INTERVALS and n.severity == "caution" for n in results.notes):
             said.append("The intervals may be too narrow here.")
-    if stated > _MOST_FINDINGS and not results.focus:
-        said.append(f"Estimates has {stated - _MOST_FINDINGS:,} more.")
+    if more:
+        said.append(f"Estimates has {more:,} more.")
     if results.findings and not results.focus:
         said.append(
             "With no focus, this report is exploring, and allows for testing every term. If you "
@@ -220,10 +206,13 @@ def check_sentence(results: Results) -> str:
 
 
 def summarize(results: Results) -> Summary:
-    stated = _stated(results)
+    stated = [p for p in words.points(results.findings) if p[0].focus or p[0].status == "found"]
+    listed = stated if results.focus else stated[:_MOST_FINDINGS]
     cautions = worst_first(results)
     of_interest = [f for f in results.findings if f.focus]
-    spared = of_interest and all(f.status == "found" or f.status in _CHANCE for f in of_interest)
+    spared = of_interest and all(
+        f.status == "found" or f.status in words.CHANCE for f in of_interest
+    )
     harmful = (note for note in cautions if not (spared and note.code in UNTESTABLE_TERMS))
     shown = [next(same) for _, same in groupby(harmful, lambda note: note.code)][:_MOST_CAUTIONS]
     hidden = len(cautions) - len(shown)
@@ -234,8 +223,8 @@ def summarize(results: Results) -> Summary:
             Paragraph(accuracy_sentence(results), "Accuracy"),
             Paragraph(model_sentence(results), "Model"),
         ],
-        findings=[_point(results, p) for p in stated[: None if results.focus else _MOST_FINDINGS]],
-        about_findings=_about_findings(results, len(stated)),
+        findings=[_point(results, point) for point in listed],
+        about_findings=_about_findings(results, [p[0] for p in listed], len(stated) - len(listed)),
         not_claimed=_not_claimed(results, len(stated)),
         cautions=[note.message for note in shown],
         more_cautions=count(hidden, "lesser caution") if hidden > 0 else "",

@@ -13,6 +13,7 @@ from inferreg.results.statements import Finding
 
 GREY = "#6b737a"
 OVERALL = ("together", "prediction")
+CHANCE = ("unclear", "multiplicity")  # the statuses that chance alone explains
 
 
 def capital(text: str) -> str:
@@ -51,9 +52,14 @@ def outcome(results: Results) -> str:
     return name(results, results.data.logged.column) if results.data.logged else response(results)
 
 
+def points(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """Each is a statement, and those that explain it."""
+    return [list(point) for _, point in groupby(findings, lambda finding: finding.point)]
+
+
 def leads(results: Results) -> list[Finding]:
     """The first statement of each point, which carries its verdict."""
-    return [next(point) for _, point in groupby(results.findings, lambda finding: finding.point)]
+    return [point[0] for point in points(results.findings)]
 
 
 def in_focus(results: Results, terms: Iterable[str]) -> list[bool]:

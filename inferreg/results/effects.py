@@ -15,7 +15,7 @@ def effects_of(findings: Sequence[Finding]) -> list[Effect]:
         if f.kind == "difference" and (change := f.change) and change.form in _FORMS:
             end = short(change.step) if change.form == "linear" else change.end
             given = {partner.variable: partner.end for partner in f.given}
-            figures = f.estimate, f.low, f.high, f.strength
+            figures = *f.figures, f.strength
             effect = Effect(
                 change.variable, _FORMS[change.form], change.start, end, given, [], *figures,
                 f.status, f.row,

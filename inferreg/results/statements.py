@@ -57,6 +57,10 @@ class Finding:
     focus: bool = False
     row: int | None = None  # the one that it rests on, counted from 1
 
+    @property
+    def figures(self) -> tuple[float, float, float]:
+        return self.estimate, self.low, self.high
+
 
 @dataclass(frozen=True)
 class Effect:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -140,17 +141,20 @@ def _conditionals(probe: Probe, lead: Finding, name: str) -> list[Finding]:
     ]
 
 
+def _is_clear_interaction(lead: Finding) -> bool:
+    return lead.kind == "interaction" and lead.status == "found"
+
+
 def _with_interactions(probe: Probe, points: list[list[Finding]]) -> Iterator[list[Finding]]:
     """A clear interaction speaks for its predictors, in place of their averages."""
-    clear = [p[0] for p in points if p[0].kind == "interaction" and p[0].status == "found"]
-    clear = [a for a in clear if not any(set(a.variables) < set(b.variables) for b in clear)]
+    clear = [set(p[0].variables) for p in points if _is_clear_interaction(p[0])]
+    widest = [names for names in clear if not any(names < other for other in clear)]
+    speaks = [_is_clear_interaction(p[0]) and set(p[0].variables) in widest for p in points]
+    strengths = {frozenset(p[0].variables): p[0].strength for p in points}
     partners: dict[Names, set[str]] = {}  # of the subjects within a clear interaction
     replaced: set[Names] = set()  # those whose averages are not worth a claim
-    for point in points:
-        if not any(lead is point[0] for lead in clear):
-            continue
+    for point in compress(points, speaks):
         lead, names = point[0], frozenset(point[0].variables)
-        strengths = {frozenset(p[0].variables): p[0].strength for p in points}
         strongest = max(strengths[part] for part in strengths if part <= names)
         for part in (part for part in strengths if part < names):
             partners.setdefault(part, set()).update(names - part)
@@ -166,7 +170,7 @@ def _with_interactions(probe: Probe, points: list[list[Finding]]) -> Iterator[li
                 strength = 0.999 * strengths.get(frozenset([name]), lead.strength)
                 effects.sort(key=lambda effect: effect.status != "found")
                 yield [replace(f, strength=strength) for f in effects]
-    for point in (p for p in points if not any(lead is p[0] for lead in clear)):
+    for point in (p for p, has_spoken in zip(points, speaks, strict=True) if not has_spoken):
         names = frozenset(point[0].variables)
         over = sorted(partners.get(names, ()))
         point = [f if f.given else replace(f, averaged_over=over) for f in point]

@@ -16,7 +16,6 @@ from inferreg.analysis.findings.weighing import one_term
 from inferreg.analysis.findings.wide import debiased_points
 from inferreg.analysis.focus import Focus
 from inferreg.formatting import quoted, row_list
-from inferreg.inference.diagnostics.verdicts import diagnose
 from inferreg.inference.effects.averaging import Averages
 from inferreg.inference.effects.columns import Inputs
 from inferreg.inference.effects.stored import stored_term_note
@@ -98,8 +97,7 @@ def from_least_squares(
     """`fit` has some residual."""
     stored, resampling = fit.stored_terms, fit.resampling
     inputs, behind = rewritten(resampling.inputs, stored)
-    checks = {item.code: item.verdict for item in diagnose(fit.regression, fit.residual_tests)}
-    is_unequal = checks["unequal_variance"] == "problem"
+    is_unequal = fit.diagnostics["unequal_variance"].verdict == "problem"
     evidence = Evidence(fit.regression, fit.sensitivity, level, is_unequal)
     parts = _parts(focus, inputs)
     whole = replace(focus, terms=tuple(at for at in focus.terms if at not in parts))

@@ -53,15 +53,17 @@ class Probe:
             return Functions.of(self.evidence.regression.fit, rows - base, is_mean=False)
 
     @cached_property
-    def _fitted(self) -> Functions:
-        return Functions.of(self.evidence.regression.fit, self.sample.x, is_mean=True)
+    def _bounds(self) -> tuple[float, float, float]:
+        """The rows' greatest leverage, and least and greatest fit, with room for rounding."""
+        rows = Functions.of(self.evidence.regression.fit, self.sample.x, is_mean=True)
+        slack = 1e-6 * np.ptp(rows.values)
+        leverage = (1 + 1e-6) * row_squares(rows.t).max()
+        return leverage, rows.values.min() - slack, rows.values.max() + slack
 
     def is_within(self, values: dict[str, Array]) -> Array:
         """For each of `means`, whether its leverage and its height are among those of the rows."""
-        means, rows = self.means(values), self._fitted
-        slack = 1e-6 * np.ptp(rows.values)
-        is_near = row_squares(means.t) <= (1 + 1e-6) * row_squares(rows.t).max()
-        low, high = rows.values.min() - slack, rows.values.max() + slack
+        means, (leverage, low, high) = self.means(values), self._bounds
+        is_near = row_squares(means.t) <= leverage
         return np.asarray(is_near & (low <= means.values) & (means.values <= high))
 
     def axis(self, name: str) -> Axis:

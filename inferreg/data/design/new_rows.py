@@ -14,7 +14,7 @@ import pandas as pd
 
 from inferreg.arrays import Array
 from inferreg.data.cells.columns import Column
-from inferreg.data.cells.zones import UTC, is_local, moments_of
+from inferreg.data.cells.zones import is_local
 from inferreg.data.design.blocks import Block, Design, spans
 from inferreg.data.design.pairing import Pairing
 from inferreg.data.design.request import as_matrix
@@ -227,20 +227,6 @@ def _encode(
         block = NewBlock(x, usable[span], flags["outside"][span], weight, offset[span])
         blocks.append((block, Counter() if span.start else faults))
     return blocks
-
-
-def encode_frame(encoding: Encoding, frame: pd.DataFrame) -> Array:
-    """The matrix for rows that we built ourselves from the fit's inputs (dates are days)."""
-    if not encoding.inputs:
-        return np.empty((len(frame), 0))
-    columns = {}
-    for item in encoding.inputs:
-        if item.kind == "date":
-            columns[item.name] = moments_of(frame[item.name].to_numpy(float)).tz_localize(UTC)
-        elif item.kind == "boolean":
-            columns[item.name] = frame[item.name].astype(bool)
-    blocks = new_rows(encoding, frame.assign(**columns)).blocks()
-    return np.concatenate([np.where(b.usable[:, None], b.x, np.nan) for b in blocks])
 
 
 def scored_rows(design: Design, test: Any, read: Any) -> tuple[Block, list[Note]]:

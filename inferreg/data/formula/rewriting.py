@@ -1,5 +1,6 @@
 """The user's formula with one change made, as text that they can paste."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from inferreg.data.formula.grammar import Token, tokenize
@@ -19,6 +20,13 @@ def _between_terms(tokens: list[Token]) -> Iterator[Token]:
             yield tokens[at]
 
 
+def _without(formula: str, term: str) -> str:
+    """Struck out where it is simply added, and otherwise subtracted."""
+    added = rf" \+ {re.escape(term)}(?=$| [+-] )"
+    shorter = re.sub(added, "", formula)
+    return f"{formula} - {term}" if term in shorter else shorter
+
+
 def with_replaced(formula: str, spellings: Mapping[str, str]) -> str:
     """Each of these columns gives way to another term; or to none, if that is empty."""
     tokens = list(_between_terms(tokenize(formula)))
@@ -29,13 +37,10 @@ def with_replaced(formula: str, spellings: Mapping[str, str]) -> str:
                 formula = formula[: token.start] + spelling + formula[token.end :]
                 left.pop(name, None)
     for name, spelling in left.items():
-        last = f" + {quote_name(name)}"
-        if not (spelling or has_dot) and formula.count(name) == formula.count(last) == 1:
-            before, after = formula.split(last)
-            if not after or after.startswith((" + ", " - ")):
-                formula = before + after
-                continue
-        formula += f" - {quote_name(name)}" + (f" + {spelling}" if spelling else "")
+        if spelling or has_dot:
+            formula += f" - {quote_name(name)}" + (f" + {spelling}" if spelling else "")
+        else:
+            formula = _without(formula, quote_name(name))
     return formula
 
 

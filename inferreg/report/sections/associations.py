@@ -1,7 +1,6 @@
 """What each predictor goes with: the statements made and withheld, the plots and the contrasts."""
 
 from collections.abc import Sequence
-from itertools import groupby
 
 from inferreg.formatting import MISSING, count, level_text, p_value
 from inferreg.report import sentences, words
@@ -20,7 +19,7 @@ def _verdict(finding: Finding) -> str:
 
 def _statements(results: Results, findings: Sequence[Finding], caption: str) -> Table:
     rows = []
-    for _, point in groupby(findings, lambda finding: finding.point):
+    for point in words.points(findings):
         for at, f in enumerate(point):
             tested = not at and not f.given
             tests = [p_value(p) if tested else "" for p in (f.p_value, f.p_adjusted)]
