@@ -53,7 +53,10 @@ def test_levels_are_compared_in_pairs_by_tukeys_method():
     assert_allclose(figures(found), expected, rtol=1e-6)
     assert found["claimed"].tolist() == [True, True, False]
     assert "Of the 3 pairs of levels, 2 differ clearly" in found["sentence"].iloc[0]
-    assert "Tukey" in first_screen(quick("sales ~ town", data))
+    analysis = quick("sales ~ town", data, sections="estimates")
+    assert "Tukey" in first_screen(analysis)
+    row = text_of(analysis.to_html()).split("north - east")[1].split("west - east")[0]
+    assert row.split()[-1] == f"{tukey.pvalue[0, 1]:.3f}"
 
 
 @pytest.mark.parametrize("right", ["town + C(staff)", "C(staff) + town", "town * area"])

@@ -61,11 +61,13 @@ def _answer(results: Results, answer: Answer) -> Table:
     }[answer.kind]
     interval = f"{level_text(results.level)} interval"
     head = [first, "Estimate", "Std. error", f"{interval}|low", f"{interval}|high"]
+    tested = [] if answer.kind == "means" else ["p"]
     rows = [
         [
             row.term,
             *words.ends(row.estimate, row.std_error, row.std_error),
             *words.ends(row.conf_low, row.conf_high, row.std_error),
+            *([p_value(row.p_value)] if tested else []),
         ]
         for row in answer.rows
     ]
@@ -73,8 +75,8 @@ def _answer(results: Results, answer: Answer) -> Table:
         ["A dash is for what the data cannot estimate."] if any(MISSING in r for r in rows) else []
     )
     if answer.kind == "contrasts" and answer.levels > 2:
-        notes.append("The intervals allow for all the pairs, by Tukey's method.")
-    return table(f"{caption}{by}.", head, rows, footnote=" ".join(notes))
+        notes.append("The intervals and p-values allow for all the pairs, by Tukey's method.")
+    return table(f"{caption}{by}.", head + tested, rows, footnote=" ".join(notes))
 
 
 def associations(results: Results) -> list[Block]:
