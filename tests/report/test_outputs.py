@@ -25,6 +25,31 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
+STOPPED_ON_CLOSING = """
+import signal, tempfile
+from inferreg.cli import main
+
+def close(self, *error):
+    self.close()
+    signal.raise_signal(signal.SIGTERM)
+
+tempfile._TemporaryFileWrapper.__exit__ = close
+main()
+"""
+
+
+def test_a_stop_just_as_the_copy_is_complete_removes_it_too(folder):
+    (scratch := folder / "scratch").mkdir()
+    process = subprocess.run(
+        [sys.executable, "-c", STOPPED_ON_CLOSING, "fit", "-", "-y", "sales"],
+        input=Path("shops.csv").read_bytes(),
+        env=os.environ | {"TMPDIR": str(scratch)},
+        check=False,
+    )
+    assert process.returncode == 128 + signal.SIGTERM
+    assert not list(scratch.iterdir())
+
+
 @pytest.mark.parametrize("stop", ["SIGTERM", "SIGHUP"])
 def test_a_request_to_stop_removes_the_copy_of_the_data(stop, folder):
     (scratch := folder / "scratch").mkdir()

@@ -44,6 +44,8 @@ def as_utf8(stream: IO[bytes], where: str, options: ReadOptions, zipped: bool) -
     """A temporary copy of the stream as plain UTF-8, which can be read again and in parts."""
     encoding = "utf-8-sig" if options.encoding in (None, "utf-8") else options.encoding
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", newline="", delete=False) as copy:
+        # Owned before it holds any data, so that a signal at any later moment removes it.
+        snapshot = Snapshot(Path(copy.name), temporary=True)
         try:
             binary: Any = gzip.open(stream) if zipped else stream  # noqa: SIM115
             text = io.TextIOWrapper(binary, encoding, newline="")
@@ -57,7 +59,8 @@ def as_utf8(stream: IO[bytes], where: str, options: ReadOptions, zipped: bool) -
             if isinstance(error, EOFError | gzip.BadGzipFile | zlib.error):
                 raise InferregError(f"{where} is not a complete gzip file: {error}") from None
             raise
-    return Snapshot(Path(copy.name), temporary=True)
+    snapshot.mark_written()
+    return snapshot
 
 
 @dataclass(frozen=True)

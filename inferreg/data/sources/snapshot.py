@@ -24,6 +24,10 @@ class Snapshot:
         status = self.path.stat() if self.path.exists() else None
         return status and (status.st_size, status.st_mtime_ns)
 
+    def mark_written(self) -> None:
+        """What the file holds now is what must not change."""
+        self._state = self._current()
+
     def check(self) -> None:
         if self._current() != self._state:
             raise InferregError(
