@@ -11,6 +11,8 @@ from report_support import quick, run
 from scipy import signal
 from support import message
 
+import inferreg as ir
+
 KEYWORD = re.compile(r'\b(formula|cov|lags|intervals)=("[^"]*"|\d+)')
 FLAG = re.compile(r"--(formula|cov|lags|intervals) ('[^']*'|\w+)")
 
@@ -84,3 +86,20 @@ def test_an_identifier_is_taken_out_of_the_formula_and_not_subtracted():
 def test_a_curve_that_no_simple_change_removes_gets_no_false_promise():
     said = message(quick("y ~ x", table("exp(2 * x) + 5 * sin(6 * x) + e / 100")), "nonlinearity")
     assert "None of the simple changes" in said
+
+
+@pytest.mark.parametrize(
+    ("formula", "offered"),
+    [
+        ("y ~ z + copy + x", "y ~ z + x"),
+        ("y~z+copy", "y~z"),
+        ("y ~ z + copy + I(x + copy + k)", "y ~ z + I(x + copy + k)"),
+        ("y ~ z * (x + copy + k)", "y ~ z * (x + copy + k) - copy"),
+        ("y ~ z + copy + copy:x", "y ~ z + copy + copy:x - copy"),
+    ],
+)
+def test_dropping_a_redundant_column_leaves_the_other_terms_alone(formula, offered):
+    data = table("x + e").eval("copy = z")
+    fit = ir.ols(formula, data)
+    assert f'formula="{offered}"' in message(fit, "aliased")
+    assert np.asarray(ir.ols(offered, data).predict(data)) == pytest.approx(fit.predict(data))

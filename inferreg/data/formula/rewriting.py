@@ -1,6 +1,5 @@
 """The user's formula with one change made, as text that they can paste."""
 
-import re
 from collections.abc import Iterator, Mapping
 
 from inferreg.data.formula.grammar import Token, tokenize
@@ -20,11 +19,17 @@ def _between_terms(tokens: list[Token]) -> Iterator[Token]:
             yield tokens[at]
 
 
-def _without(formula: str, term: str) -> str:
-    """Struck out where it is simply added, and otherwise subtracted."""
-    added = rf" \+ {re.escape(term)}(?=$| [+-] )"
-    shorter = re.sub(added, "", formula)
-    return f"{formula} - {term}" if term in shorter else shorter
+def _without(formula: str, name: str) -> str:
+    """Struck out where its one use is as an added term, and otherwise subtracted."""
+    tokens = tokenize(formula)
+    uses = [token for token in _between_terms(tokens) if token.name == name]
+    if len(uses) == 1:
+        at = tokens.index(uses[0])
+        before, after = ([token.text for token in part] for part in (tokens[:at], tokens[at + 1 :]))
+        is_bracketed = before.count("(") > before.count(")")
+        if not is_bracketed and before[-1] == "+" and after[:1] in ([], ["+"], ["-"]):
+            return formula[: tokens[at - 1].start].rstrip() + formula[uses[0].end :]
+    return f"{formula} - {quote_name(name)}"
 
 
 def with_replaced(formula: str, spellings: Mapping[str, str]) -> str:
@@ -40,7 +45,7 @@ def with_replaced(formula: str, spellings: Mapping[str, str]) -> str:
         if spelling or has_dot:
             formula += f" - {quote_name(name)}" + (f" + {spelling}" if spelling else "")
         else:
-            formula = _without(formula, quote_name(name))
+            formula = _without(formula, name)
     return formula
 
 
