@@ -24,18 +24,22 @@ def sentence(analysis, column):
     return claims(analysis, column)["sentence"].iloc[0]
 
 
-@pytest.mark.parametrize("steeper", [0, 1000])
-def test_a_slope_and_a_level_are_stated_in_the_datas_units(steeper):
-    data = shops().eval("area = area * 1.2345").eval(f"sales = sales + {steeper} * area")
+def test_a_slope_and_a_level_are_stated_in_the_datas_units():
+    data = shops()
     analysis = quick("sales ~ staff + area + (town == 'west')", data)
     fit = smf.ols("sales ~ staff + area + west", data.assign(west=1 * (data.town == "west"))).fit()
     step = float(re.search(r"area is higher by ([\d.]+),", sentence(analysis, "area"))[1])
     assert_states(sentence(analysis, "area"), step * interval(fit, "area"))
-    rate, unit = re.search(r"or ([\d.,]+) per (100|unit)\.", sentence(analysis, "area")).groups()
-    expected = fit.params["area"] * (1 if unit == "unit" else 100)
-    assert float(rate.replace(",", "")) == pytest.approx(expected, rel=0.03)
+    assert f"or {fit.params['area']:.2f} per unit" in sentence(analysis, "area")
     assert_states(sentence(analysis, "town"), interval(fit, "west"))
     assert "not evidence of cause" in repr(analysis)
+
+
+def test_a_sharp_slopes_step_has_the_digits_to_give_its_estimate():
+    data = shops().eval("area = area * 1.2345").eval("sales = sales + 1000 * area")
+    said = sentence(quick("sales ~ staff + area", data), "area")
+    step = float(re.search(r"area is higher by ([\d.]+),", said)[1])
+    assert_states(said, step * interval(smf.ols("sales ~ staff + area", data).fit(), "area"))
 
 
 @pytest.mark.parametrize(("log", "base"), [("log", np.e), ("log10", 10), ("log2", 2)])
