@@ -37,6 +37,9 @@ _CAUTIONS = {
     "serial_correlation": "The residuals of neighbouring rows are correlated.",
     "few_clusters": "There are too few clusters for the clustered errors.",
     "few_effective_clusters": "A few clusters decide a term.",
+    "debiased_confounded": "Many columns predict a term, and its debiased interval may miss.",
+    "too_many_confounders": "More columns predict a term than double selection can adjust for.",
+    "audit_short": "In the coverage audit, an interval of the summary's kind fell well short.",
     "too_few_lags": "Serial correlation outlasts the Newey-West lags.",
     "too_many_lags": "The Newey-West lags are too many for the rows.",
     "clusters_ignored": "These errors treat clustered rows as independent.",
@@ -51,12 +54,14 @@ _CAUTIONS = {
     "leverage_one": "The fit passes exactly through a row, whatever its response.",
     "non_normality": "The noise is skewed or heavy-tailed.",
     "term_within_cluster": "A term is nonzero in one cluster only.",
-    "few_rows_for_robust": "A robust error rests on fewer than four rows.",
+    "few_rows_for_robust": "A few rows decide a term, so its robust interval can be too narrow.",
     "covariance_not_psd": "The two-way covariance gives some negative variances.",
     "variance_undefined": "A robust variance is not positive.",
     "folds_split_clusters": "The given folds split clusters.",
     "test_rows_independent": "Held-out rows count as independent, though the fit has clusters.",
     "folds_too_small": "A training fold has too few rows for least squares.",
+    "training_variation_left_out": "Held-out errors omit that part. With many rows, an info.",
+    "heavy_tailed_losses": "A few misses make much of the held-out error. In a report, an info.",
     "lambda_out_of_reach": "Even the smallest lambda tried is a heavy penalty.",
     "subset_not_proven": "The subsets are the best found, and not proven best.",
     "unpenalized_redundant": "The unpenalised terms repeat each other.",
@@ -73,6 +78,8 @@ _CAUTIONS = {
     "missing_in_new_rows": "A new row has a missing or undefined value.",
     "conformal_infinite": "There are too few rows for a finite conformal interval.",
     "interval_undefined": "A term or a new row has no interval.",
+    "bootstrap_unbounded": "The bootstrap rejects no value on one side, or on either.",
+    "bootstrap_few_units": "So few rows or clusters decide a term that its bootstrap is coarse.",
     "no_test": "The covariance is singular for this test.",
     "single_level": "A categorical has one level in the rows used.",
 }
@@ -121,13 +128,17 @@ _INFOS = {
 }
 
 # The summary says that its intervals may be too narrow.
-NARROW_INTERVALS = {"serial_correlation", "few_clusters", "few_effective_clusters", "too_few_lags"}
+NARROW_INTERVALS = {"serial_correlation", "too_few_lags", "audit_short"}
+# It says so of these too, unless its own intervals allow for the effective degrees of freedom.
+FEW_UNITS = {"few_clusters", "few_effective_clusters", "few_rows_for_robust"}
 # They do not touch findings that come from least squares, so a report then lists them last.
 NOT_OF_LEAST_SQUARES = {"not_optimal", "ridge_ill_conditioned"}
 # If every term of interest could be tested, they are about controls, and stay off the first screen.
 UNTESTABLE_TERMS = {"term_within_cluster", "leverage_one", "no_test"}
 # A comparison repeats them from its fits.
 DOUBTFUL_FIT = {"not_optimal", "lambda_out_of_reach", "subset_not_proven", "constant_response"}
+# The report shows them beside the comparison's table.
+ON_COMPARISON = {"rows_blow_up_model", "training_variation_left_out", "heavy_tailed_losses"}
 # The report shows them beside the tuning charts.
 ON_TUNING = {
     "no_penalty_best", "empty_model_best", "lambda_at_edge", "lambda_out_of_reach",

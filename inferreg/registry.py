@@ -27,10 +27,12 @@ class ModelEntry:
 _LINEAR_OPTIONS = ("cov", "lags", "solver")
 _LINEAR_TABLES = (
     "means", "contrasts", "slopes", "anova", "diagnostics", "vif", "influence", "sensitivity",
-    "sigma", "covariance", "trace",
+    "sigma", "covariance", "trace", "bootstrap",
 )  # fmt: skip
 _PATH_OPTIONS = ("lam", "lambdas", "folds", "rule", "standardize", "unpenalized")
-_PATH_TABLES = ("path", "cv", "debiased", "polyhedral", "split", "seeds", "translations")
+_PATH_TABLES = (
+    "path", "cv", "debiased", "double_selection", "polyhedral", "split", "seeds", "translations",
+)  # fmt: skip
 
 # The colours are Okabe and Ito's, which readers with any common colour blindness can tell apart.
 MODELS = {

@@ -127,7 +127,7 @@ def test_a_models_name_is_spelt_only_where_that_model_is_meant():
         if any(isinstance(node, ast.Constant) and node.value in MODELS for node in nodes(path))
     }
     public = {"__init__.py", "fits/functions.py", "sklearn.py"}
-    audit = {"studies/audit/coverage.py", "studies/audit/simulation.py", "report/sections/audit.py"}
+    audit = {"studies/audit/simulation.py", "report/sections/audit.py"}
     assert spelt == {"registry.py", "analysis/steps.py", *public, *audit}
 
 

@@ -16,7 +16,14 @@ from inferreg.inference.diagnostics.verdicts import Diagnostic
 from inferreg.inference.effects.columns import Inputs
 from inferreg.inference.likelihood import normal_coverage
 from inferreg.inference.prediction.predictor import Geometry
-from inferreg.inference.tables import with_adjusted_p
+from inferreg.inference.regression import Regression
+from inferreg.inference.selection.full_model import (
+    Asked,
+    debiased_table,
+    double_selection_table,
+    exact_table,
+)
+from inferreg.inference.selection.stating import Stated
 from inferreg.models.base import Fitted, Resampling
 from inferreg.models.linear import LeastSquaresModel
 from inferreg.notes import Note
@@ -112,6 +119,7 @@ def linear_record(
         diagnostics=rows_of(r.Diagnostic, pd.DataFrame(map(vars, verdicts)).set_index("code")),
         sensitivity=rows_of(r.SensitivityRow, view.table(level)),
         robust=view.robust.label,
+        small_sample="" if view.small_sample is view.robust else view.small_sample.label,
         trimmed_rows=(view.trimmed_rows + 1).tolist(),
         residuals=_residuals(fit),
     )
@@ -142,29 +150,41 @@ def _residuals(fit: LeastSquaresModel) -> r.Residuals:
     )
 
 
-def selection_record(fit: Fitted, ols: LeastSquaresModel | None, level: float) -> r.AfterSelection:
+def _after_selection(fit: Fitted, stated: Stated, robust: bool) -> r.AfterSelection:
+    assert fit.selection
+    (table, notes), exact = stated, fit.selection.full is not None
+    target, assumptions = table.attrs["target"], table.attrs["assumptions"]
+    terms = rows_of(r.Debiased, table.assign(frequency=np.nan, false_selection_bound=np.nan))
+    return r.AfterSelection(fit.name, target, assumptions, exact, terms, saved_notes(notes), robust)
+
+
+def selection_record(fit: Fitted, tested: Regression | None, asked: Asked) -> r.AfterSelection:
+    """Where the table is simply least squares, it takes the errors of the report's findings."""
     selection = fit.selection
     assert selection
-    (table, notes), exact = selection.debiased(level, None), selection.full is not None
-    target, assumptions = table.attrs["target"], table.attrs["assumptions"]
-    if exact and ols and ols.regression.choice.robust:
-        # These are the least-squares intervals, so they take the covariance that was chosen.
-        table = with_adjusted_p(ols.table(level).reindex(table.index))
-        notes = [note for note in ols.notes if note.severity == "caution"]
-        assumptions = (
-            "a linear mean. There are rows enough to remove the lasso's bias exactly, so these "
-            "are the least-squares estimates and intervals, with robust errors: "
-            f"{ols.regression.covariance.label}."
-        )
-    if selection.tuned.path.penalty.selects:
-        table = pd.DataFrame(table).join(pd.DataFrame(selection.stability()))
+    if selection.full and tested:
+        stated = exact_table(selection, tested, Asked(asked.level))
+        record = _after_selection(fit, stated, tested.covariance.meat is not None)
     else:
-        table = table.assign(frequency=np.nan, false_selection_bound=np.nan)
-    terms = rows_of(r.Debiased, table)
-    return r.AfterSelection(fit.name, target, assumptions, exact, terms, saved_notes(notes))
+        record = _after_selection(fit, debiased_table(selection, asked), not selection.full)
+    if not selection.tuned.path.penalty.selects:
+        return record
+    stability = selection.stability().reindex([term.term for term in record.terms])
+    terms = [
+        replace(term, frequency=frequency, false_selection_bound=bound)
+        for term, (frequency, bound) in zip(
+            record.terms, stability.to_numpy().tolist(), strict=True
+        )
+    ]
+    return replace(record, terms=terms)
 
 
-def audit_record(audit: Audit) -> r.AuditRecord:
+def double_selection_record(fit: Fitted, asked: Asked) -> r.AfterSelection:
+    assert fit.selection
+    return _after_selection(fit, double_selection_table(fit.selection, asked), robust=True)
+
+
+def audit_record(audit: Audit, own: str, tabled: str, simulates: list[str]) -> r.AuditRecord:
     efficiency = audit.efficiency
     return r.AuditRecord(
         audit.truth,
@@ -175,4 +195,8 @@ def audit_record(audit: Audit) -> r.AuditRecord:
         if len(efficiency)
         else np.zeros(0),
         audit.growth.to_numpy(float),
+        rows_of(r.AuditVerdict, audit.verdicts),
+        own,
+        tabled,
+        simulates,
     )

@@ -8,8 +8,8 @@ import numpy as np
 
 from inferreg.analysis.findings.axes import sampled_values
 from inferreg.analysis.findings.codes import Code
-from inferreg.analysis.focus import focus_of
 from inferreg.arrays import ratio, row_squares
+from inferreg.data.design.focus import focus_of
 from inferreg.data.formula.parsing import quote_name
 from inferreg.data.formula.rewriting import with_added, with_replaced, with_response
 from inferreg.errors import InferregError

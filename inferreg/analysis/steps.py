@@ -13,18 +13,27 @@ from inferreg import __version__
 from inferreg.analysis import recording
 from inferreg.analysis.command import rerun_command
 from inferreg.analysis.conversion import saved_conformal, saved_encoding
-from inferreg.analysis.findings.gathering import Found, from_debiased, from_least_squares, in_order
+from inferreg.analysis.findings.gathering import (
+    Found,
+    columns_of_interest,
+    from_least_squares,
+    from_selection,
+    in_order,
+)
 from inferreg.analysis.findings.wide import prediction_point
-from inferreg.analysis.focus import Focus, display_names, focus_of
 from inferreg.analysis.holdout import held_out_predictions
+from inferreg.analysis.labels import display_names
 from inferreg.analysis.remedies import Trials, with_tried_remedies
 from inferreg.analysis.unused import unused_options
 from inferreg.arrays import Array
 from inferreg.crosscheck.checks import statsmodels_quietly
+from inferreg.data.design.focus import Focus, focus_of
 from inferreg.errors import InferregError
 from inferreg.formatting import count, listing
+from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.diagnostics.verdicts import Diagnostic
 from inferreg.inference.selection.debiased import is_exact
+from inferreg.inference.selection.full_model import Asked
 from inferreg.models.base import Fitted, Resampling
 from inferreg.models.fitting import default_models, fit_model, fit_together
 from inferreg.models.linear import LeastSquaresModel
@@ -40,6 +49,9 @@ from inferreg.results.statements import Finding
 from inferreg.results.storage import as_saved
 from inferreg.solvers.problem import Scaling
 from inferreg.studies.audit.coverage import affordable_repeats, run_audit
+from inferreg.studies.audit.judging import shortfall_notes
+from inferreg.studies.audit.linear import method_of
+from inferreg.studies.audit.simulation import Study
 from inferreg.studies.comparison import compare_fits
 
 T = TypeVar("T")
@@ -162,53 +174,115 @@ def _examine(
 def _compare(
     resampling: Resampling, fits: Fits, request: Request, settings: Settings
 ) -> Noted[r.ComparisonRecord]:
-    return compare_fits(resampling, fits, settings.test, request.read)
+    """The checks on the noise already caution of heavy tails, so here they are only noted."""
+    record, notes = compare_fits(resampling, fits, settings.test, request.read)
+    said = [replace(n, severity="info") if n.code == "heavy_tailed_losses" else n for n in notes]
+    return record, said
 
 
-def _debias(fits: Fits, ols: Ols, settings: Settings) -> Noted[r.AfterSelection | None]:
-    """From the first model that selects terms, or else from one that only shrinks them."""
-    able = sorted(
-        (f for f in fits.values() if f.selection), key=lambda f: not MODELS[f.name].selects
-    )
-    if not able or (ols and not settings.shows("selection")):
+def _choose_penalized(fits: Fits) -> Noted[Fitted | None]:
+    """For intervals after selection: the first that selects terms, or else one that shrinks."""
+    able = (fit for fit in fits.values() if fit.selection)
+    return min(able, key=lambda fit: not MODELS[fit.name].selects, default=None), []
+
+
+def _choose_tested(resampling: Resampling, ols: Ols, penalized: Fitted | None) -> Noted[Ols]:
+    """Findings come from least squares wherever the rows support it, even unasked."""
+    if not ols and penalized and penalized.selection and penalized.selection.full:
+        return LeastSquaresModel.fit(OLS, resampling, Settings()), []
+    return ols, []
+
+
+def _summarise(tested: Ols, focus: Focus, settings: Settings) -> Noted[Found | None]:
+    if not (tested and tested.sigma):
+        return Found() if tested else None, []
+    announce("Summarising the associations")
+    return from_least_squares(tested, focus, settings.level)
+
+
+def _ask(resampling: Resampling, focus: Focus, settings: Settings) -> Noted[Asked]:
+    asked = Asked.about(focus, resampling.design.encoding, settings.level)
+    if not focus.names:
+        return asked, []
+    return replace(asked, focus=columns_of_interest(focus, resampling.inputs)), []
+
+
+def _select_twice(
+    penalized: Fitted | None, tested: Ols, question: Asked
+) -> Noted[r.AfterSelection | None]:
+    if tested or not (penalized and question.focus):
         return None, []
-    design = able[0].design
+    announce("Choosing controls for the focus")
+    record = recording.double_selection_record(penalized, question)
+    return record, live_notes(record.notes)
+
+
+def _debias(
+    penalized: Fitted | None,
+    ols: Ols,
+    tested: Ols,
+    by_least_squares: Found | None,
+    double_selection: r.AfterSelection | None,
+    question: Asked,
+    settings: Settings,
+) -> Noted[r.AfterSelection | None]:
+    """Its cautions are the report's only if the summary rests on it."""
+    is_needed = not (ols or double_selection)
+    if not penalized or not (is_needed or settings.shows("selection")):
+        return None, []
+    design = penalized.design
     if design.width > _MOST_DEBIASED and not is_exact(design.n_obs, design.width):
         alone = f"fit the lasso alone, and ask for {Remedy('method', 'debiased')}"
         raise InferregError(f"Past {_MOST_DEBIASED:,} columns, {alone}.")
     announce("Debiasing the lasso")
-    record = recording.selection_record(able[0], ols, settings.level)
-    return record, [] if ols else live_notes(record.notes)  # the summary then rests on these
+    shown = None
+    if tested and by_least_squares and by_least_squares.covariance:
+        shown = replace(tested.regression, covariance=by_least_squares.covariance)
+    question = replace(question, has_double=bool(double_selection))
+    record = recording.selection_record(penalized, shown, question)
+    return record, live_notes(record.notes) if is_needed else []
 
 
 def _audit(
-    resampling: Resampling, fits: Fits, selection: r.AfterSelection | None, settings: Settings
+    resampling: Resampling,
+    penalized: Fitted | None,
+    ols: Ols,
+    intervals: str,
+    associations: Found,
+    double_selection: r.AfterSelection | None,
+    question: Asked,
+    settings: Settings,
 ) -> Noted[r.AuditRecord | None]:
     design, n = resampling.design, settings.repeats
     if not (settings.shows("audit") and design.width):
         return None, []
-    debiased = fits[selection.model].selection if selection and not selection.exact else None
-    repeats = (n, n) if n else affordable_repeats(design)
-    audit = run_audit(design, repeats, settings, debiased.scores if debiased else None)
-    return recording.audit_record(audit), audit.notes
+    study = Study.declared(design, settings, question)
+    if penalized and penalized.selection:
+        study = replace(study, of_columns=penalized.selection.of_columns)
+    own = "double_selection" if double_selection else "debiased"
+    if errors := associations.covariance:
+        own = method_of(errors)
+        choice = study.choice if study.choice.robust else CovarianceChoice(errors.kind)
+        study = replace(study, choice=choice, is_small=errors.satterthwaite is not None)
+    audit = run_audit(design, (n, n) if n else affordable_repeats(design), settings, study)
+    tabled = method_of(ols.regression.covariance) if ols else ""
+    tabled = MLE if tabled == OLS and intervals == "normal" else tabled
+    record = recording.audit_record(audit, own, tabled, study.faults_kept(settings.noise == "wild"))
+    return record, [*audit.notes, *shortfall_notes(record, settings.level)]
 
 
 def _associate(
     resampling: Resampling,
-    ols: Ols,
+    by_least_squares: Found | None,
     selection: r.AfterSelection | None,
+    double_selection: r.AfterSelection | None,
     focus: Focus,
     settings: Settings,
 ) -> Noted[Found]:
-    """From least squares wherever the rows support it, even if it was not asked for."""
-    announce("Summarising the associations")
-    if not ols and selection and selection.exact:
-        ols = LeastSquaresModel.fit(OLS, resampling, Settings())
-    if ols:
-        return from_least_squares(ols, focus, settings.level) if ols.sigma else (Found(), [])
-    if not selection:
-        return Found(), []
-    return from_debiased(resampling.inputs, selection, focus, settings.level), []
+    tables = [table for table in (selection, double_selection) if table]
+    if by_least_squares or not tables:
+        return by_least_squares or Found(), []
+    return from_selection(resampling.inputs, tables, focus, settings.level), []
 
 
 def _weigh_prediction(
@@ -281,6 +355,11 @@ STEPS = (
     Step("deviations", _measure_columns),
     Step("checks", _cross_check),
     Step("comparison", _compare, "the comparison", demanded_by="test"),
+    Step("penalized", _choose_penalized),
+    Step("tested", _choose_tested),
+    Step("by_least_squares", _summarise),
+    Step("question", _ask),
+    Step("double_selection", _select_twice, "double selection"),
     Step("selection", _debias, "intervals after selection"),
     Step("associations", _associate),
     Step("findings", _weigh_prediction),
@@ -334,7 +413,9 @@ def run_analysis(request: Request, asked: Settings) -> r.Results:
         skipped=skipped,
         findings=found["findings"],
         finding_errors=associations.errors,
+        finding_df=associations.allows_for_df,
         answers=associations.answers,
+        double_selection=found["double_selection"],
         focus=list(focus.names),
         controls=associations.controls,
         focus_terms=[design.encoding.names[j] for j in focus.design_columns(design.encoding)],

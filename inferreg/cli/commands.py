@@ -125,6 +125,8 @@ def report(data: Data, output: Page = "report.html", json: Json = None, **option
 _MODEL = f"Any of {listing(MODELS, len(MODELS))}; several go side by side. Default: {MLE}."
 _SHOW = f"Another table, of {listing(TABLES, len(TABLES))}."
 _SIGMA = "The noise's deviation, if known, for intervals after selection."
+_FOCUS = "The terms of interest, for --show bootstrap, double_selection or debiased."
+_DRAWS = "The bootstrap's draws. Default: 999."
 
 
 @_command(*_FITTING, flags.EFFECTS, group.SEARCH, group.FILE)
@@ -134,13 +136,15 @@ def fit(
     format: Format = "text",
     show: Annotated[str | None, typer.Option(metavar="TABLE", help=_SHOW)] = None,
     sigma: Annotated[float | None, typer.Option(metavar="SD", help=_SIGMA)] = None,
+    focus: Annotated[list[str] | None, typer.Option(metavar="TERM", help=_FOCUS)] = None,
+    draws: Annotated[int | None, typer.Option(metavar="N", help=_DRAWS)] = None,
     **options: Any,
 ) -> None:
     """Fit a model and print its table."""
     with working(options.pop("scheduler", None)) as notes:
         from inferreg.cli.tables import fit_text
 
-        options |= {"data": data, "sigma": sigma}
+        options |= {"data": data, "sigma": sigma, "focus": focus, "draws": draws}
         text = fit_text(model or [MLE], format, show, options, notes)
     write(text)
 

@@ -10,10 +10,9 @@ import pandas as pd
 from inferreg.analysis.unused import unused_options
 from inferreg.cli import flags
 from inferreg.cli.questions import Question
-from inferreg.cli.views import AFTER_SELECTION, VIEWS
+from inferreg.cli.views import VIEWS, Intervals
 from inferreg.errors import InferregError
 from inferreg.fits.linear import LinearFit
-from inferreg.fits.penalized import PenalizedFit
 from inferreg.formatting import listing
 from inferreg.inference.tables import legend
 from inferreg.models.base import Fitted, Resampling
@@ -59,8 +58,6 @@ def _frame_text(table: pd.DataFrame, format: str) -> str:
 def _check_flags(names: tuple[str, ...], show: str | None, given: list[str]) -> None:
     """A flag that would do nothing is a mistake."""
     asked = [f"--{name}" for name in ("hypothesis", "derive", "against") if name in given]
-    if "sigma" in given and show not in AFTER_SELECTION:
-        raise InferregError("--sigma is for --show debiased, polyhedral or split.")
     if show and asked:
         raise InferregError(f"--show and {asked[0]} each print a table. Give one of them.")
     if show or asked:
@@ -74,9 +71,7 @@ def _check_flags(names: tuple[str, ...], show: str | None, given: list[str]) -> 
             raise InferregError(f"{problem} Choose one with --model.")
 
 
-def _view(show: str, model: Any, level: float, sigma: float | None) -> pd.DataFrame:
-    if show in AFTER_SELECTION:
-        return PenalizedFit(model).infer(show, level, sigma)
+def _view(show: str, model: Any, level: float) -> pd.DataFrame:
     if (table := VIEWS[show](model, level)) is None:
         need = "--solver gd or sgd" if show == "trace" else "a lambda that is not fixed"
         raise InferregError(f"--show {show} needs {need}.")
@@ -112,9 +107,8 @@ def fit_text(
 ) -> str:
     names, format = choices("A model", models, MODELS), choice("--format", format, _FORMATS)
     show = show and choice("--show", show, TABLES)
-    question = Question.take(show, options)
+    question, intervals = Question.take(show, options), Intervals.take(show, options)
     _check_flags(names, show, [name for name, value in options.items() if value is not None])
-    sigma = options.pop("sigma")
     request, settings = flags.split(options)
     if len(names) == 1:
         refuse_leave_one_out(settings, names)
@@ -125,8 +119,10 @@ def fit_text(
     notes += unused_options(settings, fits)
     if question:
         table = question.answer(cast(LeastSquaresModel, fits[names[0]]), settings.level)
+    elif intervals:
+        table = intervals.answer(fits[names[0]], settings.level)
     elif show:
-        table = _view(show, fits[names[0]], settings.level, sigma)
+        table = _view(show, fits[names[0]], settings.level)
     elif settings.hypothesis or settings.derive or settings.against is not None:
         table = _answers(fits[names[0]], request, settings, notes)
     else:

@@ -1,15 +1,51 @@
 """The tables of `inferreg fit --show`. A model's row in `MODELS` names those that it has."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
+from inferreg.errors import InferregError
 from inferreg.fits.base import trace_table
 from inferreg.fits.linear import LinearFit
 from inferreg.fits.penalized import PenalizedFit
+from inferreg.formatting import listing
 
-AFTER_SELECTION = ("debiased", "polyhedral", "split")  # the methods of `infer`
+_FLAGS = {
+    "debiased": ("sigma", "cov", "focus"),
+    "double_selection": ("sigma", "cov", "focus"),
+    "polyhedral": ("sigma",),
+    "split": ("sigma",),
+    "bootstrap": ("focus", "draws"),
+}
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """A table of intervals that takes flags of its own."""
+
+    table: str
+    flags: dict[str, Any]
+
+    @classmethod
+    def take(cls, show: str | None, options: dict[str, Any]) -> "Intervals | None":
+        """Removes its flags from `options`. For least squares, --cov is the model's own."""
+        own = _FLAGS.get(show or "", ())
+        flags = {name: value for name in own if (value := options.pop(name, None)) is not None}
+        for name in ("sigma", "focus", "draws"):
+            if options.pop(name, None) is not None:
+                tables = [table for table, taken in _FLAGS.items() if name in taken]
+                raise InferregError(f"--{name} is for --show {listing(tables)}.")
+        return cls(show, flags) if show and own else None
+
+    def answer(self, model: Any, level: float) -> pd.DataFrame:
+        if self.table != "bootstrap":
+            return PenalizedFit(model).infer(self.table, level, **self.flags)
+        flags, seed = dict(self.flags), model.resampling.seed
+        if "focus" not in flags:
+            raise InferregError("--show bootstrap needs --focus, the term to test.")
+        return LinearFit(model).bootstrap(flags.pop("focus"), **flags, seed=seed, level=level)
 
 
 def _sigma(model: Any, level: float) -> pd.DataFrame:

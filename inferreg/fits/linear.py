@@ -10,11 +10,13 @@ from inferreg.errors import InferregError
 from inferreg.fits.base import Fit, model_of, trace_table
 from inferreg.formatting import listing
 from inferreg.inference import expressions, hypotheses
+from inferreg.inference.bootstrap import wild_bootstrap
 from inferreg.inference.diagnostics.influence import influence, variance_inflation
 from inferreg.inference.regression import Regression
 from inferreg.inference.tables import explained
 from inferreg.models.linear import LeastSquaresModel
 from inferreg.notes import remark, warn
+from inferreg.options import checks
 
 
 def _texts(texts: str | Sequence[str]) -> list[str]:
@@ -127,6 +129,38 @@ class LinearFit(Fit[LeastSquaresModel]):
         the overall F test.
         """
         table, notes = self._model.test([] if hypothesis is None else _texts(hypothesis), level)
+        warn(notes)
+        return table
+
+    def bootstrap(
+        self, term: str | Sequence[str], draws: int = 999, seed: int = 0, *, level: float = 0.95
+    ) -> pd.DataFrame:
+        """A coefficient's p-value and interval by the restricted wild bootstrap.
+
+        It is for a term that few rows or clusters decide, where robust intervals are too narrow.
+        Signs are drawn for whole clusters if the fit has them. An end can be infinite.
+
+        Parameters
+        ----------
+        term
+            A coefficient; or a term or a column, for a row for each of its coefficients.
+        draws
+            The number of random sets of signs. If there are no more in all, each is used once.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> fit = ir.ols("progression ~ bmi + bp", ir.datasets.diabetes())
+        >>> fit.bootstrap("bmi")[["conf_low", "conf_high"]].round().to_numpy().tolist()
+        [[7.0, 10.0]]
+        """
+        table, notes = wild_bootstrap(
+            self._regression,
+            checks.texts("term", term),
+            checks.whole_number("draws", draws, 1),
+            checks.whole_number("seed", seed),
+            checks.confidence_level(level),
+        )
         warn(notes)
         return table
 
@@ -279,10 +313,15 @@ class LinearFit(Fit[LeastSquaresModel]):
     def sensitivity(self, level: float = 0.95) -> pd.DataFrame:
         """Each t interval under classical and robust errors, and without influential rows.
 
-        `changes` marks the terms for which the three do not agree on whether zero is excluded.
+        The `small_sample` columns give a fourth view: HC3, or CR2 for clusters, on each term's
+        effective degrees of freedom. `changes` marks the terms for which the views do not agree on
+        whether zero is excluded.
         """
         view = self._model.sensitivity
         rows = ", ".join(map(str, self._model.design.labels(view.trimmed_rows)))
         return explained(
-            view.table(level), robust=view.robust.label, trimmed=f"without the rows labelled {rows}"
+            view.table(level),
+            robust=view.robust.label,
+            trimmed=f"without the rows labelled {rows}",
+            small_sample=view.small_sample.label,
         )

@@ -1,18 +1,22 @@
 """The result of `ridge`, `lasso` and `elastic_net`."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from inferreg.data.design.focus import focus_of
 from inferreg.errors import InferregError
 from inferreg.fits.base import Fit, trace_table
+from inferreg.inference.selection.full_model import Asked, debiased_table, double_selection_table
 from inferreg.inference.selection.shrinkage import bias_and_variance, ridge_loadings
 from inferreg.inference.tables import explained
 from inferreg.models.penalized import PenalizedModel
 from inferreg.models.translation import Translated, translate
 from inferreg.notes import warn
-from inferreg.options.checks import choice, confidence_level, positive, whole_number
+from inferreg.options.checks import choice, confidence_level, positive, texts, whole_number
+from inferreg.options.remedies import Remedy
 
 
 class PenalizedFit(Fit[PenalizedModel]):
@@ -103,27 +107,56 @@ class PenalizedFit(Fit[PenalizedModel]):
         return self._model.table()
 
     def infer(
-        self, method: str = "debiased", level: float = 0.95, sigma: float | None = None
+        self,
+        method: str = "debiased",
+        level: float = 0.95,
+        sigma: float | None = None,
+        *,
+        cov: str | None = None,
+        focus: str | Sequence[str] | None = None,
     ) -> pd.DataFrame:
         """Intervals and p-values that allow for the penalty and the selection.
 
         Parameters
         ----------
         method
-            "debiased" gives every term's coefficient in the full model. "polyhedral" and "split"
-            give the selected terms' coefficients in the model of those terms alone.
+            "debiased" gives every term's coefficient in the full model. "double_selection" gives
+            the same for the `focus` alone, and is safer where other columns predict it.
+            "polyhedral" and "split" give the selected terms' coefficients in the model of those
+            terms alone.
         sigma
             The noise's standard deviation (in a row of weight 1), if it is known.
+        cov
+            "robust", by cluster if the fit has clusters, or "classical". The default is robust,
+            except for a debiased table that is simply least squares, which takes `ols`'s errors.
+        focus
+            The columns or terms of interest. The debiased table checks these for confounding.
 
         Returns
         -------
         DataFrame
             With `p_holm` and `p_bh` added. Its ``attrs`` give the `target` and the `assumptions`.
         """
-        after = self._model.selection
-        methods = {"debiased": after.debiased, "polyhedral": after.polyhedral, "split": after.split}
+        after, level = self._model.selection, confidence_level(level)
+        of_full = {"debiased": debiased_table, "double_selection": double_selection_table}
+        of_selected = {"polyhedral": after.polyhedral, "split": after.split}
+        method = choice("method", method, {**of_full, **of_selected})
         sigma = None if sigma is None else positive("sigma", sigma)
-        table, notes = methods[choice("method", method, methods)](confidence_level(level), sigma)
+        cov = None if cov is None else choice("cov", cov, ("robust", "classical"))
+        if cov == "robust" and sigma is not None:
+            raise InferregError(
+                f"{Remedy('sigma')} says that the noise is of one size, so it cannot go with "
+                f"{Remedy('cov', 'robust')}."
+            )
+        encoding = self._model.design.encoding
+        named = focus_of(encoding, () if focus is None else texts("focus", focus))
+        if method in of_full:
+            table, notes = of_full[method](after, Asked.about(named, encoding, level, cov, sigma))
+        elif named.names or cov == "robust":
+            option = Remedy("focus") if named.names else Remedy("cov", "robust")
+            raise InferregError(f"{option} is for debiased and double_selection, not {method}.")
+        else:
+            table, notes = of_selected[method](level, sigma)
         warn(notes)
         return table
 

@@ -66,7 +66,11 @@ def with_adjusted_p(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def legend(table: pd.DataFrame) -> list[str]:
-    return [f"{key.capitalize()}: {v}" for key, v in table.attrs.items() if isinstance(v, str)]
+    return [
+        f"{key.replace('_', ' ').capitalize()}: {text}"
+        for key, text in table.attrs.items()
+        if isinstance(text, str)
+    ]
 
 
 class Explained(pd.DataFrame):

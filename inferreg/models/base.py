@@ -94,6 +94,11 @@ class Fitted(ABC):
         """What intervals after selection start from, if this model has them."""
         return None
 
+    @property
+    def settled(self) -> Procedure:
+        """The procedure, with whatever it tunes held at this fit's choice."""
+        return self.procedure
+
     def summary_lines(self, level: float) -> list[str]:
         """What is printed between the title and the table."""
         return [self.rows_used]

@@ -85,6 +85,11 @@ class LeastSquaresModel(Fitted):
     def sensitivity(self) -> Sensitivity:
         return Sensitivity.of(self.regression, self.residual_tests.influential)
 
+    @property
+    def has_unequal_noise(self) -> bool:
+        """It fails its check, and the chosen errors do not allow for that."""
+        return self.diagnostics["unequal_variance"].verdict == "problem"
+
     @cached_property
     def notes(self) -> tuple[Note, ...]:
         notes = [*self.design.notes, *self.regression.notes()]

@@ -17,7 +17,7 @@ from inferreg.formatting import figure
 from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.regression import descend, descent_notes, regress
 from inferreg.inference.selection.intervals import Selection
-from inferreg.inference.selection.shrinkage import bias_and_variance
+from inferreg.inference.selection.shrinkage import bias_and_variance, squared_bias_error
 from inferreg.models.base import Resampling, selected_names
 from inferreg.models.penalized_notes import (
     collinearity_notes,
@@ -95,6 +95,12 @@ class PenalizedModel(TunedModel):
     @property
     def penalty(self) -> Penalty:
         return self.tuned.path.penalty
+
+    @property
+    def settled(self) -> LambdaSearch:
+        return LambdaSearch(
+            (self.penalty,), self.procedure.scaling, self.tuned.lam, relax=self.procedure.relax
+        )
 
     @cached_property
     def effective_df(self) -> float:
@@ -213,6 +219,7 @@ class PenalizedModel(TunedModel):
         except InferregError:  # the noise cannot be estimated, so neither can the variance
             return replace(tuning, notes=notes)
         columns = ("variance", "squared_bias", "condition_number")
+        tuning = replace(tuning, squared_bias_error=squared_bias_error(self.selection))
         return replace(tuning, notes=notes, **{name: table[name].to_numpy() for name in columns})
 
     def cross_check(self, level: float) -> list[r.Check]:

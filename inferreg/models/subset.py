@@ -45,6 +45,11 @@ class SubsetModel(TunedModel):
         return cls(name, resampling, coef, search, None, pieces, sized)
 
     @property
+    def settled(self) -> SubsetSearch:
+        """With no penalty on size, the largest subset is chosen."""
+        return replace(self.procedure, largest=self.sized.size, lam=0.0)
+
+    @property
     def effective_df(self) -> float:
         problem = self.sized.problem
         return int(np.count_nonzero(np.delete(self.coef[1:], problem.free))) + problem.free_df

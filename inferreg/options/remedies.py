@@ -45,6 +45,12 @@ class Remedy:
         return f"{self.option}={value}"
 
 
+def bootstrap_of(term: str) -> str:
+    if _audience.get() == "shell":
+        return f"inferreg fit --show bootstrap {Remedy('focus', str(term))}"
+    return f"the fit's bootstrap({json.dumps(str(term), ensure_ascii=False)})"
+
+
 @contextmanager
 def addressing(audience: Audience) -> Iterator[None]:
     token = _audience.set(audience)

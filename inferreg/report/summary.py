@@ -5,7 +5,13 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import groupby
 
-from inferreg.catalogue import CATALOGUE, NARROW_INTERVALS, NOT_OF_LEAST_SQUARES, UNTESTABLE_TERMS
+from inferreg.catalogue import (
+    CATALOGUE,
+    FEW_UNITS,
+    NARROW_INTERVALS,
+    NOT_OF_LEAST_SQUARES,
+    UNTESTABLE_TERMS,
+)
 from inferreg.formatting import count, listing
 from inferreg.registry import OLS
 from inferreg.report import words
@@ -166,6 +172,16 @@ def _not_claimed(results: Results, stated: int) -> str:
     return " ".join(said)
 
 
+def _narrowness(results: Results) -> list[str]:
+    codes = {note.code for note in results.notes if note.severity == "caution"}
+    if codes & NARROW_INTERVALS or (codes & FEW_UNITS and not results.finding_df):
+        return ["The intervals may be too narrow here."]
+    if codes & FEW_UNITS and results.linear and results.finding_errors != results.linear.covariance:
+        units = "clusters" if results.data.clusters else "rows"
+        return [f"Unlike the table of coefficients, they allow for how few {units} decide a term."]
+    return []
+
+
 def _about_findings(results: Results, leads: list[Finding], more: int) -> str:
     said = []
     if leads:
@@ -176,8 +192,7 @@ def _about_findings(results: Results, leads: list[Finding], more: int) -> str:
             where = ", where that is possible" if moves else ""
             said.append(f"Each compares rows that are alike in the other predictors{where}.")
         said += [words.interval_kind(results), *words.widening(leads)]
-        if any(n.code in NARROW_INTERVALS and n.severity == "caution" for n in results.notes):
-            said.append("The intervals may be too narrow here.")
+        said += _narrowness(results)
     if more:
         said.append(f"Estimates has {more:,} more.")
     if results.findings and not results.focus:

@@ -6,9 +6,9 @@ from itertools import groupby
 
 import numpy as np
 
-from inferreg.formatting import MISSING, listing, percent, to_precision
+from inferreg.formatting import MISSING, figure, listing, percent, to_precision
 from inferreg.registry import MEAN, MODELS, ModelEntry
-from inferreg.results.records import Results
+from inferreg.results.records import Results, Tuning
 from inferreg.results.statements import Finding
 
 GREY = "#6b737a"
@@ -79,6 +79,8 @@ def clear_terms(results: Results) -> str:
 def interval_kind(results: Results) -> str:
     """Of the findings."""
     if not (results.linear or (results.selection and results.selection.exact)):
+        if results.double_selection:
+            return "Each CI of interest is an approximate confidence interval, by double selection."
         return "Each CI is an approximate confidence interval."
     errors = results.finding_errors
     if not any(finding.df for finding in results.findings) and results.linear:  # the first files
@@ -105,6 +107,13 @@ def tuning_rules(results: Results) -> list[str]:
     tunings = [model.tuning for model in results.models.values() if model.tuning]
     named = {tuning.folds for tuning in tunings if tuning.chosen_by != tuning.folds}
     return list(dict.fromkeys(t.chosen_by for t in tunings if t.chosen_by not in named))
+
+
+def estimated_bias(tuning: Tuning) -> str:
+    """Ridge's squared bias at the chosen penalty."""
+    assert tuning.squared_bias is not None
+    bias, error = figure(tuning.squared_bias[tuning.chosen], 3), tuning.squared_bias_error
+    return f"{bias} (standard error {figure(error, 3)})" if math.isfinite(error) else bias
 
 
 def ends(low: float, high: float, error: float) -> list[str]:

@@ -43,6 +43,9 @@ def check_agreement(results: Results) -> None:
     if selection := results.selection:
         same = [term.term for term in selection.terms] == names
         require(same and selection.model in models, "its debiased terms are not the formula's")
+    if double := results.double_selection:
+        known = {term.term for term in double.terms} <= set(names)
+        require(known, "its terms by double selection are not the formula's")
 
 
 def _check_model(results: Results, name: str, model: Model) -> None:

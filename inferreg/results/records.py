@@ -127,6 +127,7 @@ class Tuning:
     variance: Array | None = None
     squared_bias: Array | None = None
     condition_number: Array | None = None
+    squared_bias_error: float = nan  # at the chosen lambda; only where least squares exists
     notes: list[Note] = field(default_factory=list)  # on the variance
     folds: str = ""  # that it was cross-validated on, if it was
 
@@ -171,6 +172,9 @@ class SensitivityRow:
     trimmed_low: float
     trimmed_high: float
     changes: bool
+    small_sample_low: float = nan
+    small_sample_high: float = nan
+    small_sample_df: float = nan
 
 
 @dataclass(frozen=True)
@@ -208,6 +212,7 @@ class Linear:
     robust: str = ""
     trimmed_rows: list[int] = field(default_factory=list)
     residuals: Residuals | None = None
+    small_sample: str = ""  # the covariance of that view, if it is not the robust one itself
 
 
 @dataclass(frozen=True)
@@ -234,6 +239,7 @@ class ComparisonRecord:
     nested: bool  # cross-validation, as opposed to held-out data
     recommended: str = ""  # may be the mean
     quoted: str = ""  # whose accuracy is stated: that model, or the next in line after the mean
+    with_training: bool = False  # the standard errors include the variation from the training rows
 
     def score(self, model: str) -> Score:
         return {score.model: score for score in self.scores}[model]
@@ -261,6 +267,7 @@ class AfterSelection:
     exact: bool
     terms: list[Debiased]
     notes: list[Note]
+    robust: bool = False  # whether the errors allow for unequal noise, and for any clusters
 
 
 @dataclass(frozen=True)
@@ -302,6 +309,17 @@ class AuditRow:
 
 
 @dataclass(frozen=True)
+class AuditVerdict:
+    method: str
+    scope: str  # average, worst or focus
+    term: str  # none for the average
+    coverage: float
+    high: float  # the most that it may be, given the simulation's error
+    repeats: int
+    short: bool
+
+
+@dataclass(frozen=True)
 class ErrorSplit:
     model: str
     squared_bias: float
@@ -316,6 +334,10 @@ class AuditRecord:
     quantiles: Array  # rows of the normal's, and the simulated
     variance_to_bound: Array
     growth: Array  # rows of n, the simulated error, and the theory's
+    verdicts: list[AuditVerdict] = field(default_factory=list)
+    own: str = ""  # the method behind the summary's intervals
+    tabled: str = ""  # and the one that leads in the table of coefficients
+    simulates: list[str] = field(default_factory=list)  # the checks whose faults its noise keeps
 
 
 @dataclass(frozen=True)
@@ -350,7 +372,9 @@ class Results:
     skipped: dict[str, str]  # the sections that the data did not support, and why
     findings: list[Finding] = field(default_factory=list)
     finding_errors: str = ""  # the covariance behind their intervals, if it is not the classical
+    finding_df: bool = False  # whether any that few rows or clusters decide allows for that
     answers: list[Answer] = field(default_factory=list)
+    double_selection: AfterSelection | None = None  # of the focus, without least squares
     focus: list[str] = field(default_factory=list)  # the columns and terms of interest
     focus_terms: list[str] = field(default_factory=list)  # their coefficients
     controls: list[str] = field(default_factory=list)  # the other predictors, if there is a focus

@@ -6,7 +6,7 @@ from typing import Any
 
 from inferreg.results.effects import findings_of
 from inferreg.results.records import Results
-from inferreg.results.verdicts import judged
+from inferreg.results.verdicts import average_verdict, judged
 
 _STEPS = {
     "comparison": "Skipped the comparison.",
@@ -35,4 +35,7 @@ def completed(results: Results) -> Results:
         worse = [score.model for score in record.scores if score.model not in record.tied]
         rows = results.data.rows_used if record.nested else 0
         results = replace(results, comparison=judged(record, worse, 1.96, rows))
+    if (audit := results.audit) and not audit.verdicts:
+        averages = [average_verdict(row, results.level) for row in audit.methods]
+        results = replace(results, audit=replace(audit, verdicts=averages))
     return replace(results, findings=results.findings or findings_of(results.effects))

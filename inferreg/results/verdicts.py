@@ -1,16 +1,23 @@
-"""What a comparison's figures say of each model, and which model to use."""
+"""What the studies' figures say: of each model, which to use, and whether an interval held."""
 
 from collections.abc import Collection
 from dataclasses import replace
 
 from inferreg.registry import MEAN, MODELS
-from inferreg.results.records import ComparisonRecord, Score
+from inferreg.results.records import AuditRow, AuditVerdict, ComparisonRecord, Score
 
 # Gaps from the best model, as shares of its error.
 TRIVIAL = 0.02  # not worth a harder model, however sure
 SMALL = 0.05  # not worth one, unless it is sure
 NOTABLE = 0.10  # for "about the same", the gap's interval must stop short of this
 _GROSS = 1.0  # worse, however unsure: so large a gap is unsure only where single rows explode
+SLIGHT = 0.01  # a shortfall in coverage that is not worth naming
+
+
+def average_verdict(row: AuditRow, level: float) -> AuditVerdict:
+    high = min(row.coverage + 2 * row.std_error, 1.0)
+    short = bool(high < level and row.coverage < level - SLIGHT)
+    return AuditVerdict(row.method, "average", "", row.coverage, high, row.repeats, short)
 
 
 def _unit(record: ComparisonRecord) -> float:

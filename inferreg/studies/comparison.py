@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inferreg.arrays import Array, power_of_two, ratio
+from inferreg.arrays import Array, power_of_two, ratio, row_squares
 from inferreg.catalogue import DOUBTFUL_FIT
 from inferreg.data.design.blocks import Block
 from inferreg.data.design.folds import Folds
@@ -30,7 +30,15 @@ from inferreg.registry import MEAN, MLE, MODELS, OLS
 from inferreg.results.building import rows_of
 from inferreg.results.records import ComparisonRecord, Score
 from inferreg.results.verdicts import judged, tied_models
-from inferreg.studies.losses import Largest, errors_of, fold_errors, median_misses, weighted_losses
+from inferreg.studies.losses import (
+    Largest,
+    errors_of,
+    fold_errors,
+    is_heavy_tailed,
+    median_misses,
+    weighted_losses,
+)
+from inferreg.studies.training import obstacle, training_loadings
 from inferreg.tuning.nested import MeanProcedure, outer_fits
 from inferreg.tuning.pieces import Pieces
 
@@ -117,6 +125,29 @@ def _starved_folds(pieces: Pieces, fits: Mapping[str, Fitted]) -> list[Note]:
     return []
 
 
+def _training_variation(pieces: Pieces, fits: Mapping[str, Fitted]) -> tuple[Array, list[Note]]:
+    """Its loadings; or none, and a note. It is small where rows far outnumber coefficients."""
+    if not (why := obstacle(pieces)):
+        announce("Measuring the variation from the training rows")
+        return training_loadings(pieces, [MeanProcedure(), *(f.settled for f in fits.values())]), []
+    message = (
+        "The standard errors of held-out error leave out the variation from the training rows, "
+        f"since {why}. So they are too small, most of all for the gaps between models."
+    )
+    note = remark("training_variation_left_out", message)
+    matters = any(fit.effective_df > pieces.design.n_obs / 10 for fit in fits.values())
+    return np.zeros((len(fits) + 1, 0)), [note if matters else replace(note, severity="info")]
+
+
+def _heavy_tail_notes(losses: Array, rows: int) -> list[Note]:
+    message = (
+        "A few large misses make much of the held-out error. Its standard error leaves out rarer "
+        "and larger ones that these rows may not hold, so the true RMSE can be well above the "
+        "interval."
+    )
+    return [remark("heavy_tailed_losses", message)] if is_heavy_tailed(losses, rows) else []
+
+
 def compare_fits(
     resampling: Resampling, fits: Mapping[str, Fitted], test: Any = None, read: Any = None
 ) -> tuple[ComparisonRecord, list[Note]]:
@@ -125,7 +156,7 @@ def compare_fits(
     full = np.array(
         [MeanProcedure().fit(pieces, pieces.everything), *(fit.coef for fit in fits.values())]
     )
-    moments, outer = pieces.response_moments(), []
+    moments, outer, loadings = pieces.response_moments(), [], np.zeros((len(full), 0))
     # Errors are taken in a unit near the response's spread, so that fourth powers stay in range.
     unit = power_of_two(np.sqrt(moments.products[-1, -1] / moments.weight))
     if test is None:
@@ -133,7 +164,8 @@ def compare_fits(
         for fit in fits.values():
             announce(f"Cross-validating {fit.title}")
             outer.append(fit.outer_coefs)
-        notes += _starved_folds(pieces, fits)
+        loadings, said = _training_variation(pieces, fits)
+        notes += [*_starved_folds(pieces, fits), *said]
     training, *sums = design.total(partial(_block_sums, pieces.folds, np.array(outer), full, unit))
     if test is None:
         sample = design.working_sample(resampling.seed)[0]
@@ -154,7 +186,12 @@ def compare_fits(
             design.clusters[0].size * len(totals),
         )
     critical = float(critical_value(0.95, units - 1))
-    table, best, clearly_worse = _paired([MEAN, *fits], totals, products, units, critical)
+    table, best, clearly_worse = _paired(
+        [MEAN, *fits], totals, products, loadings / unit**2, units, critical
+    )
+    losses = weighted_losses(errors, unit, sample)
+    if totals[best] > 1e-10 * totals[0]:  # below that, the misses are rounding
+        notes += _heavy_tail_notes(losses[losses[:, -1] > 0, best], scored)
     table["train_rmse"] = np.sqrt(training[:-1] / training[-1])
     blown: list[list[int]] = [[]]  # the mean cannot blow up
     blown += [largest.blowing_up(i, best, totals, scored) for i in range(1, len(table))]
@@ -164,7 +201,7 @@ def compare_fits(
     )
     record = ComparisonRecord(method, table.index[best], [], rows_of(Score, table), test is None)
     record = judged(record, clearly_worse, critical, scored)
-    record = replace(record, tied=tied_models(record))
+    record = replace(record, tied=tied_models(record), with_training=bool(loadings.size))
     return record, [*pieces.folds.notes, *notes, *_verdict_notes(record)]
 
 
@@ -182,11 +219,12 @@ def _verdict_notes(record: ComparisonRecord) -> Iterator[Note]:
 
 
 def _paired(
-    names: list[str], totals: Array, products: Array, units: int, critical: float
+    names: list[str], totals: Array, products: Array, loadings: Array, units: int, critical: float
 ) -> tuple[pd.DataFrame, int, list[str]]:
     """The scores, the best model's position, and the models whose gap from it is clear.
 
     Each error is a ratio of sums over rows or clusters; the delta method carries it to RMSE.
+    The `loadings` add the variation from the training rows.
     """
     mse = totals[:-1] / totals[-1]
     best, rmse = int(np.argmax(mse <= mse.min() * (1 + 1e-12))), np.sqrt(mse)
@@ -194,7 +232,8 @@ def _paired(
     def error(contrasts: Array) -> Array:
         v = np.column_stack([contrasts, -contrasts @ mse])
         variance = np.maximum(np.einsum("ij,jk,ik->i", v, products, v), 0)
-        return np.sqrt(variance * units / (units - 1 or math.nan)) / totals[-1]
+        variance *= units / (units - 1 or math.nan) / totals[-1] ** 2
+        return np.sqrt(variance + row_squares(contrasts @ loadings))
 
     gradients = np.diag(np.where(rmse > 0, ratio(0.5, rmse), 0))
     difference, paired = np.maximum(rmse - rmse[best], 0), error(gradients - gradients[best])

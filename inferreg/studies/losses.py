@@ -10,6 +10,8 @@ from inferreg.data.design.folds import Folds
 from inferreg.moments.products import pieces_of
 
 _MOST_NAMED = 5
+_KURTOSIS = 5  # of the errors: Gaussian ones pass this about once in a hundred
+_SKEWNESS = 0.35  # of the mean of their squares
 
 
 def errors_of(coefs: Array, block: Block) -> Array:
@@ -41,6 +43,15 @@ def median_misses(errors: Array, log_base: float) -> dict[str, Array | float]:
         "median_error": np.median(np.abs(errors), axis=0),
         "median_share": np.median(shares, axis=0) if log_base else np.nan,
     }
+
+
+def is_heavy_tailed(losses: Array, rows: int) -> bool:
+    """Whether the mean of so many `rows` of losses like these is far from normal."""
+    if not losses.std() > 0:
+        return False
+    losses = losses / losses.mean()
+    skewness = np.mean((losses - 1) ** 3) / losses.std() ** 3 / np.sqrt(rows)
+    return bool(np.mean(losses**2) > _KURTOSIS and skewness > _SKEWNESS)
 
 
 @dataclass(frozen=True)

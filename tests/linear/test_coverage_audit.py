@@ -5,8 +5,10 @@ from scipy import stats
 from support import ar_design, message
 
 import inferreg as ir
+from inferreg.inference.selection.full_model import Asked
 from inferreg.options.declared import checked
 from inferreg.studies.audit.coverage import affordable_repeats, run_audit
+from inferreg.studies.audit.simulation import Study
 
 
 def simulated(n, p, signals=2, seed=0):
@@ -19,8 +21,14 @@ def design_of(x, y, **options):
     return ir.ridge(X=x, y=y, lam=1, **options)._model.design
 
 
+def audit_of(design, repeats, focus=(), **options):
+    settings = checked(**options).for_models(["ols"])
+    study = Study.declared(design, settings, Asked(settings.level, focus=focus))
+    return run_audit(design, repeats, settings, study)
+
+
 def least_squares_audit(x, y, noise="gaussian", level=0.95, **options):
-    return run_audit(design_of(x, y, **options), (4000, 0), checked(level=level, noise=noise))
+    return audit_of(design_of(x, y, **options), (4000, 0), level=level, noise=noise)
 
 
 def covers(table, method, rate):
@@ -108,8 +116,10 @@ def test_wide_data_is_audited_without_least_squares_and_says_so():
 def test_the_fits_own_debiasing_scores_change_nothing():
     x, y = simulated(40, 60)
     fit = ir.lasso(X=x, y=y)
-    alone = run_audit(fit._model.design, (0, 3), checked()).table()
-    shared = run_audit(fit._model.design, (0, 3), checked(), fit._model.selection.scores).table()
+    fit.infer()
+    alone = audit_of(fit._model.design, (0, 3)).table()
+    study = Study(Asked(0.95), of_columns=fit._model.selection.of_columns)
+    shared = run_audit(fit._model.design, (0, 3), checked(), study).table()
     pd.testing.assert_frame_equal(alone, shared)
 
 
@@ -120,12 +130,12 @@ def test_the_seed_decides_the_result():
     assert not first.equals(other)
 
 
-def test_a_sample_of_rows_and_ignored_clusters_are_stated():
+def test_a_sample_of_rows_and_what_cannot_be_seen_are_stated():
     x, y = simulated(6000, 2)
-    design = design_of(x, y, cluster=np.arange(6000) // 50)
-    limits = message(run_audit(design, (20, 0), checked()), "audit_limits")
+    design = design_of(x, y)
+    limits = message(audit_of(design, (20, 0)), "audit_limits")
     assert "5,000 of the 6,000 rows" in limits
-    assert "clustering" in limits
+    assert "dependence between rows" in limits
     assert "lasso's methods are skipped" in limits
 
 
@@ -136,7 +146,7 @@ def test_default_repeats_fall_with_size():
     assert affordable_repeats(small) == (1000, 50)
     assert 10 <= affordable_repeats(large)[1] < 50
     with pytest.raises(ir.InferregError, match="too large"):
-        run_audit(huge, affordable_repeats(huge), checked())
+        audit_of(huge, affordable_repeats(huge))
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,28 @@ def nested_losses(model, x, y, w, labels):
     return losses
 
 
+def loss_changes(model, x, y, w, labels):
+    """[k, m]: what leaving out fold m too adds to fold k's loss, beyond its usual share."""
+    fit, folds = candidates(model, x, y, w), np.unique(labels)
+
+    def losses(k, m):
+        train = (labels != k) & (labels != m)
+        coefs = fit(x[train], y[train], w[train])
+        return np.array([(w * (y - predicted(c, x)) ** 2)[labels == k].sum() for c in coefs])
+
+    choice = np.argmin(sum(losses(k, k) for k in folds))
+    changes = np.array([[(losses(k, m) - losses(k, k))[choice] for m in folds] for k in folds])
+    for m in folds:
+        shares = np.array([w[labels == k].sum() * (k != m) for k in folds])
+        changes[:, m] -= changes[:, m].sum() * shares / shares.sum()
+    return changes / w.sum()
+
+
+def training_part(changes):
+    k = len(changes)
+    return np.linalg.norm(changes + changes.T) / 2 * np.sqrt((k - 1) / (k - 2))
+
+
 def mean_with_error(losses, w, groups=None):
     """A weighted mean and its standard error, as a robust regression on a constant."""
     robust = {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
@@ -87,10 +109,13 @@ def test_nested_cross_validation_equals_refitting_from_rows(clustered):
     rmse = {model: np.sqrt(np.average(loss, weights=w)) for model, loss in losses.items()}
     best = min(rmse, key=rmse.get)
     assert result.best == best
+    changes = {model: loss_changes(model, x, y, w, labels) for model in table.index}
     for model, loss in losses.items():
         # To first order, a row moves an RMSE by its loss over twice that RMSE.
         own, bests = loss / (2 * rmse[model]), losses[best] / (2 * rmse[best])
         error, paired = (mean_with_error(v, w, groups)[1] for v in (own, own - bests))
+        own, bests = (changes[m] / (2 * rmse[m]) for m in (model, best))
+        error, paired = np.hypot([error, paired], [training_part(own), training_part(own - bests)])
         expected = {
             "rmse": rmse[model],
             "std_error": error,
@@ -132,8 +157,8 @@ def test_a_large_gap_that_is_unsure_is_no_tie():
 
 def test_a_sure_but_trivial_gain_does_not_buy_a_harder_model():
     rng = np.random.default_rng(0)
-    x = rng.standard_normal((4000, 60))
-    result = ir.compare(X=x, y=x[:, 0] + rng.standard_normal(4000), models="ols,lasso", folds=5)
+    x = rng.standard_normal((12000, 200))
+    result = ir.compare(X=x, y=x[:, 0] + rng.standard_normal(12000), models="ols,lasso", folds=5)
     ols = result.table().loc["ols"]
     assert 2 * ols["difference_std_error"] < ols["difference"] < 0.02 * ols["rmse"]
     assert (result.best, result.verdicts["ols"], result.recommended) == ("lasso", "same", "ols")
@@ -248,3 +273,41 @@ def test_wide_data_is_compared_without_least_squares():
     result = ir.compare(X=x, y=y, folds=3)
     assert result.table().index.tolist() == ["mean", "ridge", "lasso", "elastic_net"]
     assert "mle_does_not_exist" in codes(result)
+
+
+def test_the_interval_of_held_out_error_holds_the_true_risk_when_columns_are_many():
+    rng, hits, errors, misses = np.random.default_rng(0), [], [], []
+    for _ in range(100):
+        x, y = rng.standard_normal((60, 30)), rng.standard_normal(60)
+        risk = np.sqrt(1 + np.sum(least_squares(x, y) ** 2))  # every true coefficient is zero
+        rmse, error = ir.compare(X=x, y=y, models="ols").table().loc["ols", ["rmse", "std_error"]]
+        hits.append(abs(rmse - risk) <= 1.96 * error)
+        errors.append(error)
+        misses.append(rmse - risk)
+    assert np.mean(hits) >= 0.92
+    assert np.median(errors) < 1.4 * np.sqrt(np.mean(np.square(misses)))
+
+
+@pytest.mark.parametrize(
+    ("n", "folds", "why", "severity"),
+    [(40, 3, "needs 4 folds", "caution"), (400, ir.forward_folds(4), "forward folds", "info")],
+)
+def test_where_the_training_rows_variation_is_left_out_that_is_said(n, folds, why, severity):
+    x, y = sample(n=n)
+    notes = {note.code: note for note in ir.compare(X=x, y=y, models="ols", folds=folds).notes}
+    assert why in notes["training_variation_left_out"].message
+    assert notes["training_variation_left_out"].severity == severity
+    assert "training_variation_left_out" not in codes(ir.compare(X=x, y=y, models="ols"))
+
+
+def test_heavy_tailed_losses_are_cautioned_and_gaussian_ones_are_not():
+    rng = np.random.default_rng(0)
+    x, noise = rng.standard_normal((150, 2)), rng.standard_normal(150)
+    for y, expected in [(x[:, 0] + np.exp(noise), True), (x[:, 0] + noise, False)]:
+        assert ("heavy_tailed_losses" in codes(ir.compare(X=x, y=y, models="ols"))) == expected
+
+
+def test_leaving_out_one_row_at_a_time_gives_about_the_error_of_ten_folds():
+    x, y = sample(n=50, p=12)
+    ten, fifty = (ir.compare(X=x, y=y, models="ols", folds=k).table() for k in (10, 50))
+    assert fifty.loc["ols", "std_error"] == pytest.approx(ten.loc["ols", "std_error"], rel=0.3)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import mpmath
 import numpy as np
 import pandas as pd
@@ -10,6 +12,8 @@ from support import ar_design
 
 import inferreg as ir
 from inferreg.inference.selection import debiased
+from inferreg.inference.selection.full_model import Asked, debiased_estimates
+from inferreg.inference.selection.intervals import OfColumns
 from inferreg.inference.selection.polyhedral import _log_odds
 from inferreg.inference.tables import COLUMNS
 
@@ -53,12 +57,12 @@ def test_with_rows_enough_debiasing_is_least_squares(model):
 def test_debiased_intervals_cover_on_wide_data():
     rng, hits, signal = np.random.default_rng(0), [], []
     for _ in range(3):
-        x, scores = ar_design(rng, 100, 300), None
+        x, known = ar_design(rng, 100, 300), OfColumns()
         for _ in range(25):
             beta = rng.permutation(np.r_[SIGNALS, np.zeros(295)])
             fit = ir.lasso(X=x, y=x @ beta + rng.standard_normal(100), folds=3)
-            scores = scores or debiased.node_scores(fit._model.tuned.path.problem)
-            hits.append(covered(fit._model.selection.debiased(0.95, None, scores)[0], beta))
+            selection = replace(fit._model.selection, of_columns=known)
+            hits.append(covered(debiased_estimates(selection, Asked(0.95)), beta))
             signal.append(beta != 0)
     hits, signal = np.array(hits), np.array(signal)
     assert hits[signal].mean() >= 0.90
@@ -225,7 +229,7 @@ def test_a_split_leaves_rows_to_estimate_with():
 @pytest.mark.parametrize(
     ("model", "p", "ask"),
     [
-        (ir.lasso, 90, lambda fit: fit.infer()),
+        (ir.lasso, 90, lambda fit: fit.infer(cov="classical")),
         (ir.lasso, 6, lambda fit: fit.infer(sigma=1)),
         (ir.lasso, 6, lambda fit: fit.infer("split")),
         (ir.lasso, 6, lambda fit: fit.infer("polyhedral")),

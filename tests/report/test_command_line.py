@@ -72,6 +72,7 @@ def test_each_further_table_prints(show):
     solver = ("--solver", "gd") * (show == "trace")
     columns = {"means": "town", "contrasts": "town", "slopes": "area"}
     column = ("--column", columns[show]) if show in columns else ()
+    column = ("--focus", "area") if show in ("bootstrap", "double_selection") else column
     words = ("fit", "shops.csv", "-y", "sales", "--model", model, "--show", show, *solver, *column)
     rows = json.loads(printed(*words, "--format", "json"))
     assert len(printed(*words).splitlines()) >= len(rows) > 0

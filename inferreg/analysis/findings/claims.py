@@ -11,7 +11,7 @@ from inferreg.analysis.findings.evidence import Evidence
 from inferreg.analysis.findings.interactions import conditional_effects
 from inferreg.analysis.findings.probing import Probe
 from inferreg.analysis.findings.subjects import Names, Subjects
-from inferreg.analysis.findings.weighing import Weighed, all_together, weigh
+from inferreg.analysis.findings.weighing import Weighed, all_together
 from inferreg.inference.tables import holm
 from inferreg.results.statements import Finding
 
@@ -30,21 +30,24 @@ def _lead(item: Weighed) -> Comparison | None:
 
 
 def _cautious_p(evidence: Evidence, item: Weighed) -> float:
-    """The larger p-value, wherever that of the chosen errors is known to be too small.
+    """The largest p-value, wherever that of the chosen errors is known to be too small.
 
-    Robust tests of several contrasts reject too often, and so do classical tests of a contrast
-    whose rows are the noisy ones.
+    Robust tests of several contrasts reject too often, and so do those of a contrast that few rows
+    or clusters decide, and classical tests of one whose rows are the noisy ones.
     """
     test, lead = item.test, _lead(item)
-    if not item.is_described:
+    if not (item.is_described and test.p_value < 1 - evidence.level):
         return test.p_value
     if evidence.regression.choice.robust:
         doubted = test.df > 1
     else:
         doubted = not (lead and lead.measured.inflation <= _MUCH_LARGER * evidence.usual_inflation)
-    if doubted and test.p_value < 1 - evidence.level:
-        return max(test.p_value, np.nan_to_num(evidence.doubting_p(test), nan=1))
-    return test.p_value
+    p_values = [test.p_value]
+    if doubted:
+        p_values.append(np.nan_to_num(evidence.doubting_p(test), nan=1))
+    if doubted or evidence.needs_robust:
+        p_values.append(evidence.small_sample_p(test, lead.measured if lead else None))
+    return max(p_values)
 
 
 def _verdict(evidence: Evidence, item: Weighed, plain: float, cautious: float) -> Verdict:
@@ -195,8 +198,24 @@ def _is_of_interest(item: Weighed, focus: Collection[Names]) -> bool:
     return frozenset(item.names) in focus
 
 
+def has_thin_statement(
+    evidence: Evidence,
+    weighed: Sequence[Weighed],
+    focus: Collection[Names],
+    parts: Sequence[Weighed],
+) -> bool:
+    """Among those of interest. Unlike the coefficients, they do not depend on the coding."""
+    judged = [item for item in weighed if _is_of_interest(item, focus) or not (focus or parts)]
+    comparisons = (c for item in (*parts, *judged) for c in item.comparisons)
+    return any(evidence.is_thin(c.contrast) for c in comparisons if c.is_sound)
+
+
 def linear_points(
-    probe: Probe, focus: Collection[Names], parts: Sequence[Weighed], codes: Collection[str]
+    probe: Probe,
+    weighed: list[Weighed],
+    focus: Collection[Names],
+    parts: Sequence[Weighed],
+    codes: Collection[str],
 ) -> list[list[Finding]]:
     """Each point is a statement and those that explain it.
 
@@ -204,7 +223,7 @@ def linear_points(
     have no slope worth claiming.
     """
     evidence, subjects = probe.evidence, Subjects.of(probe.inputs.encoding)
-    weighed, has_focus = weigh(probe, subjects, focus), bool(focus or parts)
+    has_focus = bool(focus or parts)
     family = [*parts, *(item for item in weighed if _is_of_interest(item, focus))]
     controls = [item for item in weighed if has_focus and not _is_of_interest(item, focus)]
     if not has_focus:

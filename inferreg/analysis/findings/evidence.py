@@ -8,11 +8,13 @@ import numpy as np
 
 from inferreg.arrays import Array, ratio, root, row_squares
 from inferreg.inference.covariance.base import Covariance
+from inferreg.inference.covariance.clustered import FEW_CLUSTERS
+from inferreg.inference.covariance.effective import falls_short
 from inferreg.inference.diagnostics.sensitivity import Sensitivity
 from inferreg.inference.effects.functions import Functions
 from inferreg.inference.hypotheses import overall_contrasts, wald
 from inferreg.inference.regression import Regression
-from inferreg.inference.tables import critical_value
+from inferreg.inference.tables import two_sided_p
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Measured:
     high: float
     survives: bool  # its unadjusted interval leaves out zero under robust errors
     inflation: float  # its robust error, over the chosen one
+    small_sample_p: float  # unadjusted
 
     @property
     def is_clear(self) -> bool:
@@ -55,11 +58,32 @@ class Evidence:
     views: Sensitivity
     level: float
     is_unequal: bool  # the noise fails its check, and the chosen errors do not allow for that
+    is_small: bool = False  # few rows or clusters decide some statement
+
+    @property
+    def _usual(self) -> Covariance:
+        return self.views.robust if self.is_unequal else self.regression.covariance
 
     @property
     def shown(self) -> Covariance:
         """That of the intervals which are stated."""
-        return self.views.robust if self.is_unequal else self.regression.covariance
+        return self.views.small_sample if self.is_small else self._usual
+
+    def is_thin(self, contrast: Functions) -> bool:
+        """Whether so few rows or clusters decide it that the usual robust interval falls short."""
+        usual = self._usual
+        if usual.meat is None or usual.satterthwaite or not self.views.small_sample.satterthwaite:
+            return False
+        if usual.kind == "CR1" and usual.df + 1 < FEW_CLUSTERS:
+            return True
+        return bool(
+            falls_short(usual.kind, self.views.small_sample.degrees(contrast.t), usual.df)[0]
+        )
+
+    @property
+    def needs_robust(self) -> bool:
+        """Then a claim must hold with the degrees of freedom that robust errors really have."""
+        return self.is_unequal or self.regression.choice.robust
 
     @cached_property
     def _effects(self) -> Array:
@@ -115,6 +139,20 @@ class Evidence:
         seen = directions[:, variances > 1e-9 * variances.sum()].T @ seen
         return self.p_value(seen @ test.values, seen @ test.t, robust)
 
+    def small_sample_p(self, test: Test, lead: Measured | None) -> float:
+        """That of the test or of its leading contrast, whichever is less.
+
+        Hotelling's test of many contrasts has little power, so for rows it is never the only way.
+        """
+        clustered = self.regression.choice.clustered
+        if lead and test.df == 1:
+            return float(np.nan_to_num(lead.small_sample_p, nan=clustered))
+        if not (lead or test.df == 1 or clustered):
+            return 0.0
+        whole = self.p_value(test.values, test.t, self.views.small_sample)
+        least = np.fmin(whole, lead.small_sample_p) if lead else whole
+        return float(np.nan_to_num(least, nan=clustered))
+
     def explained(self, test: Test) -> float:
         """The root mean square of what the contrasts explain, beyond what chance would."""
         fit = self.regression.fit
@@ -130,12 +168,21 @@ class Evidence:
         return float(self.shown.degrees(contrast.t)[0])
 
     def measure(self, contrast: Functions, critical: float) -> Measured:
-        t, estimate, robust = contrast.t, float(contrast.values[0]), self.views.robust
-        chosen, doubting = (root(c.variances(t))[0] for c in (self.regression.covariance, robust))
-        margin = critical * (doubting if self.is_unequal and np.isfinite(doubting) else chosen)
-        survives = abs(estimate) > critical_value(self.level, robust.degrees(t)[0]) * doubting
-        inflation = float(ratio(doubting, chosen))
-        return Measured(estimate, estimate - margin, estimate + margin, bool(survives), inflation)
+        t, estimate, views = contrast.t, float(contrast.values[0]), self.views
+
+        def error(covariance: Covariance) -> float:
+            return float(root(covariance.variances(t))[0])
+
+        def p_value(covariance: Covariance) -> float:
+            return float(two_sided_p(ratio(estimate, error(covariance)), covariance.degrees(t)[0]))
+
+        chosen, shown = error(self.regression.covariance), error(self.shown)
+        margin = critical * (shown if math.isfinite(shown) else chosen)
+        small_sample_p = p_value(views.small_sample)
+        survives = (small_sample_p if self.needs_robust else p_value(views.robust)) < 1 - self.level
+        inflation = float(ratio(error(views.robust), chosen))
+        low, high = estimate - margin, estimate + margin
+        return Measured(estimate, low, high, survives, inflation, small_sample_p)
 
     def partial_spread(self, contrast: Functions) -> float:
         """How far a predictor varies with the others fixed, in units of this contrast's step."""

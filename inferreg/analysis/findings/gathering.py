@@ -1,21 +1,22 @@
 """From the fits to a report's findings, in the order in which they are to be read."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from inferreg.analysis.findings import displays
-from inferreg.analysis.findings.claims import linear_points
+from inferreg.analysis.findings.claims import has_thin_statement, linear_points
 from inferreg.analysis.findings.codes import Code, code_notes, number_codes
 from inferreg.analysis.findings.evidence import Evidence
 from inferreg.analysis.findings.probing import Probe
 from inferreg.analysis.findings.rewritten import rewritten
 from inferreg.analysis.findings.subjects import Names, Subjects
-from inferreg.analysis.findings.weighing import one_term
+from inferreg.analysis.findings.weighing import one_term, weigh
 from inferreg.analysis.findings.wide import debiased_points
-from inferreg.analysis.focus import Focus
+from inferreg.data.design.focus import Focus
 from inferreg.formatting import quoted, row_list
+from inferreg.inference.covariance.base import Covariance
 from inferreg.inference.effects.averaging import Averages
 from inferreg.inference.effects.columns import Inputs
 from inferreg.inference.effects.stored import stored_term_note
@@ -34,11 +35,17 @@ _STATUSES = (
 @dataclass(frozen=True)
 class Found:
     points: list[Point] = field(default_factory=list)
-    errors: str = ""  # the covariance behind the intervals, if it is not the classical one
+    covariance: Covariance | None = None  # behind the intervals, if they are least squares'
     curves: list[EffectCurve] = field(default_factory=list)
     answers: list[Answer] = field(default_factory=list)
     codes: list[Code] = field(default_factory=list)
     controls: list[str] = field(default_factory=list)  # the predictors that are not of interest
+    allows_for_df: bool = False  # an interval that few rows or clusters decide is widened for that
+
+    @property
+    def errors(self) -> str:
+        """The covariance's name, if it is not the classical one."""
+        return self.covariance.label if self.covariance and self.covariance.meat is not None else ""
 
     @property
     def findings(self) -> list[Finding]:
@@ -97,8 +104,7 @@ def from_least_squares(
     """`fit` has some residual."""
     stored, resampling = fit.stored_terms, fit.resampling
     inputs, behind = rewritten(resampling.inputs, stored)
-    is_unequal = fit.diagnostics["unequal_variance"].verdict == "problem"
-    evidence = Evidence(fit.regression, fit.sensitivity, level, is_unequal)
+    evidence = Evidence(fit.regression, fit.sensitivity, level, fit.has_unequal_noise)
     parts = _parts(focus, inputs)
     whole = replace(focus, terms=tuple(at for at in focus.terms if at not in parts))
     of_interest = _of_interest(whole, inputs)
@@ -106,22 +112,39 @@ def from_least_squares(
     probe = Probe(Averages(inputs), evidence, sample, {n for names in of_interest for n in names})
     codes = list(number_codes(probe))
     false_slopes = [code.name for code in codes if not code.is_steady]
-    weighed = [one_term(probe, at) for at in parts]
-    points = _with_columns(linear_points(probe, of_interest, weighed, false_slopes), behind)
+    subjects = Subjects.of(inputs.encoding)
+    weighed, own = weigh(probe, subjects, of_interest), [one_term(probe, at) for at in parts]
+    if has_thin_statement(evidence, weighed, of_interest, own):
+        probe = replace(probe, evidence=replace(evidence, is_small=True))
+        weighed, own = weigh(probe, subjects, of_interest), [one_term(probe, at) for at in parts]
+    points = _with_columns(linear_points(probe, weighed, of_interest, own, false_slopes), behind)
     findings = in_order(points)
     notes = [*code_notes(resampling.inputs, codes), *_doubts(point[0] for point in points)]
     if stored:
         consequence = "The findings move such columns together; their coefficients do not."
         notes.append(stored_term_note(resampling.inputs, stored, consequence))
-    errors = "" if evidence.shown.meat is None else evidence.shown.label
     curves, answers = displays.effect_curves(probe, findings), displays.answers(probe, findings)
-    return Found(points, errors, curves, list(answers), codes, _controls(focus, inputs)), notes
+    found = Found(
+        points, probe.evidence.shown, curves, list(answers), codes, _controls(focus, inputs)
+    )
+    has_df = evidence.needs_robust and evidence.views.small_sample.satterthwaite is not None
+    return replace(found, allows_for_df=has_df), notes
 
 
-def from_debiased(inputs: Inputs, selection: AfterSelection, focus: Focus, level: float) -> Found:
-    of_interest: Collection[Names] = _of_interest(focus, inputs)
-    points = list(debiased_points(Averages(inputs), selection.terms, of_interest, level))
+def from_selection(
+    inputs: Inputs, tables: Iterable[AfterSelection], focus: Focus, level: float
+) -> Found:
+    """A term takes its figures from the last of the tables that has it."""
+    by_name = {term.term: term for table in tables for term in table.terms}
+    terms = {j: by_name[name] for j, name in enumerate(inputs.encoding.names) if name in by_name}
+    points = list(debiased_points(Averages(inputs), terms, _of_interest(focus, inputs), level))
     return Found(points, controls=_controls(focus, inputs))
+
+
+def columns_of_interest(focus: Focus, inputs: Inputs) -> list[int]:
+    """Those of the design that get a finding as part of the focus."""
+    columns = Subjects.of(inputs.encoding).columns
+    return sorted({j for names in _of_interest(focus, inputs) for j in columns.get(names, ())})
 
 
 def _doubts(leads: Iterable[Finding]) -> list[Note]:

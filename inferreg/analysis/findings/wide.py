@@ -1,6 +1,6 @@
 """Findings where least squares does not exist, or sees nothing that a penalised model does."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -38,24 +38,30 @@ def _change_in(
     return Change(term, "coefficient", "", ""), 1.0
 
 
+def _clarity(term: Debiased) -> float:
+    """The estimate over its interval's half-width, since terms differ in degrees of freedom."""
+    return float(np.nan_to_num(abs(ratio(2 * term.estimate, term.conf_high - term.conf_low))))
+
+
 def debiased_points(
     averages: Averages,
-    terms: list[Debiased],
+    terms: Mapping[int, Debiased],
     focus: Collection[Names],
     level: float,
 ) -> Iterator[list[Finding]]:
     """There is no covariance between debiased estimates, so each is a subject of its own."""
-    inputs, p_values = averages.inputs, np.array([term.p_value for term in terms])
-    owner = {j: n for n, columns in Subjects.of(inputs.encoding).columns.items() for j in columns}
+    inputs = averages.inputs
+    columns = Subjects.of(inputs.encoding).columns
+    owner = {j: names for names, own in columns.items() for j in own if j in terms}
     family = [j for j in owner if owner[j] in focus or not focus]
-    adjusted = dict(zip(family, holm(p_values[family]), strict=True))
-    clarity = np.abs(ratio([t.estimate for t in terms], [t.std_error for t in terms]))
-    clearest = [j for j in np.argsort(-np.nan_to_num(clarity), kind="stable") if j in owner]
+    adjusted = dict(zip(family, holm(np.array([terms[j].p_value for j in family])), strict=True))
+    clarity = {j: _clarity(terms[j]) for j in sorted(owner)}
+    clearest = sorted(clarity, key=lambda j: -clarity[j])
     most = min(max(_LEADING, sum(p < 1 - level for p in adjusted.values())), _MOST_DESCRIBED)
     for j in dict.fromkeys([*(family if focus else ()), *clearest[:most]]):
         change, size = _change_in(averages, owner[j], j, owner[j] in focus)
         low, high = sorted([terms[j].conf_low * size, terms[j].conf_high * size])
-        if j not in adjusted or np.isnan(p_values[j]):
+        if j not in adjusted or np.isnan(terms[j].p_value):
             status = "untestable" if j in adjusted else "control"
         elif adjusted[j] < 1 - level:
             status = "found"
@@ -66,7 +72,7 @@ def debiased_points(
             "difference", names, names, status, change=change, focus=owner[j] in focus
         )
         finding = replace(finding, estimate=terms[j].estimate * size, low=low, high=high)
-        p_value, strength = float(p_values[j]), float(np.nan_to_num(clarity[j]))
+        p_value, strength = terms[j].p_value, clarity[j]
         yield [
             replace(finding, p_value=p_value, p_adjusted=adjusted.get(j, np.nan), strength=strength)
         ]

@@ -59,6 +59,8 @@ class Covariance:
     blind: Array | None = None  # rows of leverage 1, along which the meat sees no noise
     satterthwaite: DegreesOfFreedom | None = None
     notes: tuple[Note, ...] = ()
+    is_rough: bool = False  # some term rests on so few rows or clusters that `df` flatters it
+    row_degrees: DegreesOfFreedom | None = None  # what HC errors really have; they use `df`
 
     def unseen(self, t: Array) -> Array:
         if self.blind is None or self.variance == 0:

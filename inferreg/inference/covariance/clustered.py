@@ -12,14 +12,16 @@ from inferreg.data.design.blocks import Block, Design, Grouping
 from inferreg.errors import InferregError
 from inferreg.formatting import quoted
 from inferreg.inference.covariance.base import Covariance
-from inferreg.inference.covariance.cr2 import bias_reduced
+from inferreg.inference.covariance.cr2 import Satterthwaite, bias_reduced
+from inferreg.inference.covariance.effective import falls_short
 from inferreg.inference.covariance.scores import Whitened, cluster_products, sum_by
 from inferreg.notes import Note, remark
 from inferreg.options.remedies import Remedy
 from inferreg.solvers.least_squares import LeastSquares
 
-_FEW_CLUSTERS = 30
-_FEWEST_EFFECTIVE = {"CR1": 4, "CR2": 2.5}  # clusters that one estimate may rest on
+FEW_CLUSTERS = 30
+_ONE_CLUSTER = 1.5  # effective clusters, below which a term is all but that of one
+_VERY_FEW = 2.5  # effective clusters, or degrees of freedom
 _POOLS = 1009  # more clusters than this are pooled, which still shows whether a few dominate
 
 
@@ -65,36 +67,59 @@ def _cluster_survey(fit: LeastSquares, ways: int, block: Block) -> tuple[_Reach,
         for way in range(ways):
             ids, totals = sum_by(block.groups[:, way] % _POOLS, values)
             sums[power, way, ids] = totals
-    return _Reach(np.array(low), np.array(high)), sums, rows.heavy()
+    return _Reach(np.array(low), np.array(high)), sums, rows.heavy(fit)
 
 
-def _thin_term_notes(
-    design: Design, fit: LeastSquares, kind: str, reach: _Reach, pulls: Array
-) -> list[Note]:
-    """A clustered error is read off the clusters that decide the term, so it needs several.
+def _confined_notes(names: Array) -> list[Note]:
+    message = (
+        f"Each of {quoted(names, 4)} is nonzero in one cluster only, so its clustered standard "
+        "error misses that cluster's noise and is far too small. Treat it as a control, and do not "
+        "test it."
+    )
+    return [remark("term_within_cluster", message)] if len(names) else []
 
-    The effective number of clusters is Carter, Schnepel and Steigerwald's (2017), for noise with
-    correlation 1/2 within a cluster.
-    """
-    names, notes = np.array(design.encoding.coefficient_names)[fit.kept], []
-    confined = np.r_[False, (reach.low == reach.high).any(axis=0)][fit.kept]
-    if confined.any():
-        message = (
-            f"Each of {quoted(names[confined], 4)} is nonzero in one cluster only, so its "
-            "clustered standard error misses that cluster's noise and is far too small. Treat it "
-            "as a control, and do not test it."
-        )
-        notes.append(remark("term_within_cluster", message))
+
+def _effective_clusters(pulls: Array) -> Array:
+    """Carter, Schnepel and Steigerwald's (2017), for noise correlated by 1/2 within a cluster."""
     variances = pulls[0] ** 2 + pulls[1]
-    effective = (variances.sum(axis=1) ** 2 / (variances**2).sum(axis=1)).min(axis=0)
-    thin = (effective < _FEWEST_EFFECTIVE[kind]) & ~confined
-    if thin.any() and min(way.size for way in design.clusters) > 4:
-        enough = kind == "CR1" and effective[thin].min() >= _FEWEST_EFFECTIVE["CR2"]
-        remedy = f"Use {Remedy('cov', 'CR2')}. " if enough else ""
+    return np.asarray((variances.sum(axis=1) ** 2 / (variances**2).sum(axis=1)).min(axis=0))
+
+
+def _too_small_notes(kind: str, names: Array, effective: Array, remedy: str) -> list[Note]:
+    if not len(names):
+        return []
+    if effective.min() < _ONE_CLUSTER:
+        remedy += " If one cluster alone holds a level or a treatment, no clustered test exists."
+    message = (
+        f"A few clusters decide the estimate of {quoted(names, 4)} (in effect, "
+        f"{effective.min():.1f}), so its {kind} standard error can be far too small.{remedy}"
+    )
+    return [remark("few_effective_clusters", message)]
+
+
+def _thin_under_cr1(design: Design, names: Array, effective: Array) -> list[Note]:
+    """A clustered error is read off the clusters that decide the term, so it needs several."""
+    clusters = min(way.size for way in design.clusters)
+    thin = falls_short("CR1", np.maximum(effective - 1, 0.1), clusters - 1)
+    if clusters < FEW_CLUSTERS:  # every term has that caution, so name only those far worse off
+        thin &= effective < clusters / 3
+    cr2 = f" Use {Remedy('cov', 'CR2')}{', clustering one way' if design.clusters[1:] else ''}."
+    helps = (effective[thin] >= _ONE_CLUSTER).any()
+    return _too_small_notes("CR1", names[thin], effective[thin], cr2 if helps else "")
+
+
+def _thin_under_cr2(degrees: Satterthwaite, t: Array, names: Array, effective: Array) -> list[Note]:
+    """CR2 answers a thin term with very few df, unless it cannot see the deciding cluster."""
+    thin = np.flatnonzero(effective < _VERY_FEW)
+    own = np.array([degrees.of(row[None]) for row in t[thin]])
+    blind = (effective[thin] < _ONE_CLUSTER) & ~(own < _VERY_FEW)
+    notes = _too_small_notes("CR2", names[thin[blind]], effective[thin[blind]], "")
+    if (wide := own < _VERY_FEW).any():
         message = (
-            f"A few clusters decide the estimate of {quoted(names[thin], 4)} (in effect, "
-            f"{effective[thin].min():.1f}), so its {kind} standard error can be far too small. "
-            f"{remedy}If one cluster alone holds a level or a treatment, no clustered test exists."
+            f"A few clusters decide the estimate of {quoted(names[thin[wide]], 4)} (in effect, "
+            f"{effective[thin[wide]].min():.1f}). CR2 allows for that with "
+            f"{own[wide].min():.1f} degrees of freedom, so its interval is very wide, and its test "
+            "can miss even a large effect. Only more such clusters would help."
         )
         notes.append(remark("few_effective_clusters", message))
     return notes
@@ -120,7 +145,7 @@ def clustered(design: Design, fit: LeastSquares, base: Covariance) -> tuple[Cova
                 "coefficients get a negative variance, shown as NaN. Cluster one way instead."
             )
             notes.append(remark("covariance_not_psd", message))
-    if fewest.size < (_FEW_CLUSTERS if base.kind == "CR1" else 5):
+    if are_few := fewest.size < (FEW_CLUSTERS if base.kind == "CR1" else 5):
         remedy = f"Use CR2 ({Remedy('cov', 'CR2')}), which" if len(ways) == 1 else "One-way CR2"
         message = f"There are only {fewest.size} clusters of '{fewest.name}', so " + (
             f"CR1 intervals tend to be too narrow. {remedy} is made for few clusters."
@@ -128,7 +153,16 @@ def clustered(design: Design, fit: LeastSquares, base: Covariance) -> tuple[Cova
             else "even CR2 intervals are rough. More clusters are the only remedy."
         )
         notes.append(remark("few_clusters", message))
-    notes += _thin_term_notes(design, fit, base.kind, reach, pulls)
+    names = np.array(design.encoding.coefficient_names)[fit.kept]
+    confined = np.r_[False, (reach.low == reach.high).any(axis=0)][fit.kept]
+    judged = ~confined & ((fit.kept > 0) | (fit.rank == 1))  # the intercept only if it is alone
+    terms, thin = (names[judged], _effective_clusters(pulls)[judged]), []
+    if degrees is None:
+        thin = _thin_under_cr1(design, *terms)
+    elif not are_few:
+        thin = _thin_under_cr2(degrees, fit.loadings[fit.kept[judged]], *terms)
+    notes += [*_confined_notes(names[confined]), *thin]
     label = f"{base.kind}, clustered by " + " and ".join(f"{w.name} ({w.size:,})" for w in ways)
     result = replace(base, label=label, df=fewest.size - 1, meat=meat, satterthwaite=degrees)
-    return replace(result, notes=tuple(notes)), heavy
+    is_rough = base.kind == "CR1" and (are_few or bool(thin))
+    return replace(result, notes=tuple(notes), is_rough=is_rough), heavy

@@ -30,15 +30,47 @@ def _compressed(rows: Array) -> Array:
     return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > rows.shape[1] else rows
 
 
-def _cluster_rows(fit: LeastSquares, mean_weight: float, block: Block) -> dict[int, Array]:
-    """[Z, residual] for each cluster, with the weights rescaled to average one."""
+def _working_rows(fit: LeastSquares, block: Block) -> tuple[Array, Array]:
+    """[Z, residual], with the weights rescaled to average one; and the roots of those weights."""
     whitened = Whitened.of(fit, block)
-    root = np.sqrt(block.weights / mean_weight)[:, None]
+    root = np.sqrt(block.weights / (fit.weight / fit.n))[:, None]
     parts = [whitened.u] if block.w is None else [whitened.u / root, whitened.u * root]
-    rows = np.hstack([*parts, whitened.residual[:, None] / root])
+    return np.hstack([*parts, whitened.residual[:, None] / root]), root
+
+
+def _members(block: Block) -> dict[int, Array]:
     order = np.argsort(block.groups[:, 0], kind="stable")
     ids, starts = np.unique(block.groups[order, 0], return_index=True)
-    return dict(zip(ids.tolist(), map(_compressed, np.split(rows[order], starts[1:])), strict=True))
+    return dict(zip(ids.tolist(), np.split(order, starts[1:]), strict=True))
+
+
+def _cluster_rows(fit: LeastSquares, block: Block) -> dict[int, Array]:
+    rows = _working_rows(fit, block)[0]
+    return {key: _compressed(rows[members]) for key, members in _members(block).items()}
+
+
+def _core(z: Array, k: int) -> Array:
+    if z.shape[1] == k:
+        return -np.eye(k)
+    return np.block([[z[:, k:].T @ z[:, k:], -np.eye(k)], [-np.eye(k), np.zeros((k, k))]])
+
+
+def _adjusted(z: Array, core: Array, k: int) -> tuple[Array, Array]:
+    """For one cluster: A W V, and the part of Z that the adjustment A sees."""
+    values, vectors = np.linalg.eigh(np.eye(len(z)) + z @ core @ z.T)
+    seen = values > 1e-10  # a generalised inverse, for terms that are nested in the clusters
+    vectors = vectors[:, seen]
+    return (vectors / np.sqrt(values[seen])) @ (vectors.T @ z[:, -k:]), vectors @ (vectors.T @ z)
+
+
+def adjusted_rows(fit: LeastSquares, block: Block) -> Array:
+    """What CR2 multiplies each row's whitened residual by. `block` has all the fit's rows."""
+    rows, root = _working_rows(fit, block)
+    core, adjusted = _core(rows[:, :-1], fit.rank), np.empty((len(block), fit.rank))
+    for members in _members(block).values():
+        rotation, triangle = np.linalg.qr(rows[members, :-1])
+        adjusted[members] = rotation @ _adjusted(triangle, core, fit.rank)[0]
+    return adjusted / root
 
 
 @dataclass(frozen=True)
@@ -102,32 +134,29 @@ def _trace_of_square(diagonal: Array, left: Array, right: Array) -> float:
     return float(mixed + np.sum(small * small.T))
 
 
+def is_affordable(design: Design, fit: LeastSquares) -> bool:
+    width = fit.rank * (1 if design.weights is None else 2) + 1
+    return min(fit.n, design.clusters[0].size * width) * width <= _MOST_VALUES
+
+
 def bias_reduced(design: Design, fit: LeastSquares) -> tuple[Array, Satterthwaite]:
-    k, weighted = fit.rank, design.weights is not None
-    width = k * (1 + weighted) + 1
-    if min(fit.n, design.clusters[0].size * width) * width > _MOST_VALUES:
+    k = fit.rank
+    if not is_affordable(design, fit):
         raise InferregError(
             f"CR2 with {design.clusters[0].size:,} clusters and {k:,} coefficients needs too much "
             f"memory. With this many clusters, use {Remedy('cov', 'CR1')}."
         )
     clusters: dict[int, Array] = {}
-    for part in design.map(partial(_cluster_rows, fit, fit.weight / fit.n)):
+    for part in design.map(partial(_cluster_rows, fit)):
         for key, rows in part.items():
             clusters[key] = _compressed(np.r_[clusters[key], rows]) if key in clusters else rows
     stacked = np.concatenate([clusters[key] for key in sorted(clusters)])
     starts = np.cumsum([0] + [len(clusters[key]) for key in sorted(clusters)])[:-1]
-    z, residuals, core = stacked[:, :-1], stacked[:, -1], -np.eye(k)
-    if weighted:
-        core = np.block([[z[:, k:].T @ z[:, k:], core], [core, np.zeros((k, k))]])
-    parts, seen_parts = [], []
-    for rows, cored in zip(np.split(z, starts[1:]), np.split(z @ core, starts[1:]), strict=True):
-        values, vectors = np.linalg.eigh(np.eye(len(rows)) + cored @ rows.T)
-        seen = values > 1e-10  # a generalised inverse, for terms that are nested in the clusters
-        vectors = vectors[:, seen]
-        parts.append((vectors / np.sqrt(values[seen])) @ (vectors.T @ rows[:, -k:]))
-        seen_parts.append(vectors @ (vectors.T @ rows))
+    z, residuals = stacked[:, :-1], stacked[:, -1]
+    core = _core(z, k)
+    parts = [_adjusted(rows, core, k) for rows in np.split(z, starts[1:])]
     # Only the part of Z that the adjustment sees ever meets it.
-    adjusted, z = np.concatenate(parts), np.concatenate(seen_parts)
+    adjusted, z = (np.concatenate(part) for part in zip(*parts, strict=True))
     scores = np.add.reduceat(adjusted * residuals[:, None], starts)
     directions, live = _row_space(adjusted), _row_space(z)
     z = z @ live

@@ -53,7 +53,7 @@ def _series(fit: LeastSquares, lags: int, block: Block) -> tuple:
         _Series(m, _bartlett(scores, m), scores[:m].copy(), scores[::-1][:m][::-1].copy())
         for m in (lags, 1)
     )
-    return chosen, one, scores.T @ scores, rows.heavy()
+    return chosen, one, scores.T @ scores, rows.heavy(fit)
 
 
 def _persistence_notes(
@@ -80,12 +80,16 @@ def _persistence_notes(
     return [remark("too_few_lags", message)]
 
 
+def usual_lags(n: int) -> int:
+    return math.floor(4 * (n / 100) ** (2 / 9))
+
+
 def newey_west(
     design: Design, fit: LeastSquares, base: Covariance, lags: int | None
 ) -> tuple[Covariance, Whitened]:
     how = ""
     if lags is None:
-        lags = math.floor(4 * (fit.n / 100) ** (2 / 9))
+        lags = usual_lags(fit.n)
         how = f" (by the rule 4 (n/100)^(2/9); set {Remedy('lags')} for another)"
     if lags >= fit.n:
         raise InferregError(f"lags is {lags:,}, but must be less than the {fit.n:,} rows.")

@@ -5,17 +5,21 @@ from functools import partial
 
 import numpy as np
 
-from inferreg.arrays import BLOCK_VALUES, Array, ratio, row_squares
+from inferreg.arrays import BLOCK_VALUES, Array
 from inferreg.data.design.blocks import Block, Design
 from inferreg.formatting import quoted, row_list
 from inferreg.inference.covariance.base import Covariance, CovarianceChoice
 from inferreg.inference.covariance.clustered import clustered
+from inferreg.inference.covariance.cr2 import is_affordable
+from inferreg.inference.covariance.effective import RowDegrees, falls_short
 from inferreg.inference.covariance.newey_west import newey_west
 from inferreg.inference.covariance.scores import Whitened
 from inferreg.notes import Note, remark
+from inferreg.options.remedies import bootstrap_of
 from inferreg.solvers.least_squares import LeastSquares
 
-_LEVERAGE_POWER = {"HC0": 0, "HC1": 0, "HC2": 0.5, "HC3": 1}
+LEVERAGE_POWER = {"HC0": 0, "HC1": 0, "HC2": 0.5, "HC3": 1}
+_MANY_CLUSTERS = 5_000  # past which CR2 is slow, and all but CR1 unless a few decide a term
 
 
 def covariance(design: Design, fit: LeastSquares, choice: CovarianceChoice) -> Covariance:
@@ -23,15 +27,43 @@ def covariance(design: Design, fit: LeastSquares, choice: CovarianceChoice) -> C
     base = Covariance(choice.kind, choice.kind, fit.rss / fit.df_resid, fit.df_resid)
     if choice.kind == "classical":
         return base
-    if choice.kind in _LEVERAGE_POWER:
-        meat, heavy = design.total(partial(_heteroscedastic, fit, _LEVERAGE_POWER[choice.kind]))
-        result = replace(base, meat=meat * (fit.n / fit.df_resid if choice.kind == "HC1" else 1))
+    if choice.kind in LEVERAGE_POWER:
+        meat, heavy = design.total(partial(_heteroscedastic, fit, LEVERAGE_POWER[choice.kind]))
+        meat *= fit.n / fit.df_resid if choice.kind == "HC1" else 1
+        result = replace(base, meat=meat, row_degrees=RowDegrees(fit, heavy))
     elif choice.kind == "HAC":
         result, heavy = newey_west(design, fit, base, choice.lags)
     else:
         result, heavy = clustered(design, fit, base)
     result = replace(result, blind=heavy.u[heavy.leverage == 1])
-    return replace(result, notes=(*result.notes, *_fragility_notes(design, fit, result, heavy)))
+    thin = [] if choice.clustered else _thin_term_notes(design, fit, result, heavy)
+    notes = (*result.notes, *thin, *_undefined_notes(design, fit, result, heavy))
+    return replace(result, notes=notes, is_rough=result.is_rough or bool(thin))
+
+
+def with_effective_df(robust: Covariance) -> Covariance:
+    """HC errors that give each contrast its own df, and so need no caution about them."""
+    return replace(
+        robust,
+        label=f"{robust.kind} with effective degrees of freedom",
+        satterthwaite=robust.row_degrees,
+        notes=tuple(note for note in robust.notes if note.code != "few_rows_for_robust"),
+        is_rough=False,
+    )
+
+
+def for_small_samples(design: Design, fit: LeastSquares, robust: Covariance) -> Covariance:
+    """The like of `robust` that corrects for leverage, and gives each contrast its own df.
+
+    That is HC3 for rows and CR2 for clusters. Where there is none, it is `robust` itself.
+    """
+    if robust.row_degrees:
+        hc3 = robust if robust.kind == "HC3" else covariance(design, fit, CovarianceChoice("HC3"))
+        return with_effective_df(hc3)
+    if robust.kind != "CR1" or len(design.clusters) > 1 or not is_affordable(design, fit):
+        return robust
+    matters = robust.is_rough or design.clusters[0].size <= _MANY_CLUSTERS
+    return covariance(design, fit, CovarianceChoice("CR2")) if matters else robust
 
 
 def _heteroscedastic(fit: LeastSquares, power: float, block: Block) -> tuple[Array, Whitened]:
@@ -41,16 +73,36 @@ def _heteroscedastic(fit: LeastSquares, power: float, block: Block) -> tuple[Arr
         first, second = (_heteroscedastic(fit, power, block.take(half)) for half in halves)
         return first[0] + second[0], first[1] + second[1]
     rows = Whitened.of(fit, block)
-    heavy = rows.heavy()
+    heavy = rows.heavy(fit)
     inflated = rows.residual / np.where(rows.leverage < 1, 1 - rows.leverage, 1) ** power
     scores = np.multiply(rows.u, inflated[:, None], out=rows.u)
     return scores.T @ scores, heavy
 
 
-def _fragility_notes(
+def _thin_term_notes(
     design: Design, fit: LeastSquares, result: Covariance, heavy: Whitened
 ) -> list[Note]:
-    """A robust error is read off a term's own residuals, so a term needs several rows."""
+    """A robust error is read off the rows that decide the term, so it needs several."""
+    terms = fit.kept[fit.kept > 0] if fit.kept.any() else fit.kept  # the intercept only if alone
+    t, names = fit.loadings[terms], np.array(design.encoding.coefficient_names)[terms]
+    degrees = RowDegrees(fit, heavy).if_few(t)
+    thin = np.flatnonzero(np.isfinite(degrees) & ~result.unseen(t))
+    thin = thin[falls_short(result.kind, degrees[thin], result.df)]
+    if not (fit.rss and len(thin)):
+        return []
+    thin = thin[np.argsort(degrees[thin].round(6), kind="stable")]
+    remedy = "" if result.kind == "HAC" else f" Check it with {bootstrap_of(names[thin[0]])}."
+    message = (
+        f"A few rows decide the estimate of {quoted(names[thin], 4)}. Its {result.kind} interval "
+        f"has in effect {'as few as ' if len(thin) > 1 else ''}{degrees[thin[0]]:.1f} degrees of "
+        f"freedom, not {result.df:,}, so it can be too narrow.{remedy}"
+    )
+    return [remark("few_rows_for_robust", message)]
+
+
+def _undefined_notes(
+    design: Design, fit: LeastSquares, result: Covariance, heavy: Whitened
+) -> list[Note]:
     t, names = fit.loadings[fit.kept], np.array(design.encoding.coefficient_names)[fit.kept]
     unseen, notes = result.unseen(t), []
     if unseen.any():
@@ -60,14 +112,6 @@ def _fragility_notes(
             f"exist for {quoted(names[unseen], 4)}. Merge rare levels, or use classical errors."
         )
         notes.append(remark("leverage_one", message))
-    shares = ratio((t @ heavy.u.T) ** 2, row_squares(t)[:, None])
-    if fit.rss and np.any(fragile := (row_squares(shares) > 1 / 4) & ~unseen):
-        message = (
-            f"The estimate of each of {quoted(names[fragile], 4)} rests on fewer than four rows, "
-            f"so its {result.kind} standard error can be far too small. Merge rare levels, or "
-            "compare with the classical error."
-        )
-        notes.append(remark("few_rows_for_robust", message))
     if np.any(null := np.isnan(result.variances(t)) & ~unseen):
         message = (
             f"The {result.kind} variance of {quoted(names[null], 4)} is not positive: shown as NaN."

@@ -10,7 +10,6 @@ from inferreg.data.design.blocks import Block
 from inferreg.solvers.least_squares import LeastSquares
 
 _PINNED = 1e-8  # a row whose leverage is this close to 1 is fitted exactly, whatever its response
-_HEAVY = 0.2
 
 
 @dataclass(frozen=True)
@@ -39,9 +38,12 @@ class Whitened:
     def take(self, which: Array) -> "Whitened":
         return Whitened(self.u[which], self.residual[which], self.leverage[which], self.rows[which])
 
-    def heavy(self) -> "Whitened":
-        """The few rows of high leverage, kept to see which terms rest on them."""
-        return self.take(self.leverage > _HEAVY)
+    def heavy(self, fit: LeastSquares) -> "Whitened":
+        """The rows of high leverage, kept to see which terms rest on them.
+
+        Leverages add up to the rank, so there are at most 10,000 for up to 2,000 coefficients.
+        """
+        return self.take(self.leverage > np.clip(fit.rank / 1e4, 0.002, 0.2))
 
     def __add__(self, other: "Whitened") -> "Whitened":
         return Whitened(

@@ -1,7 +1,7 @@
 """Whether conclusions survive a robust covariance, and the loss of the most influential rows."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from scipy import special
 from inferreg.arrays import Array, root, row_squares
 from inferreg.data.design.blocks import Block
 from inferreg.inference.covariance.base import Covariance, CovarianceChoice
-from inferreg.inference.covariance.sandwich import covariance
+from inferreg.inference.covariance.sandwich import covariance, for_small_samples
 from inferreg.inference.covariance.scores import Whitened
 from inferreg.inference.diagnostics.influence import Influential
 from inferreg.inference.regression import Regression
@@ -52,7 +52,7 @@ def without_rows(regression: Regression, rows: Array) -> tuple[Array, Array, flo
 
 @dataclass(frozen=True)
 class Sensitivity:
-    """Three views of one fit, all with t intervals."""
+    """Four views of one fit, all with t intervals."""
 
     regression: Regression
     classical: Covariance
@@ -70,23 +70,31 @@ class Sensitivity:
         rows = Whitened.of(fit, influential.block)
         return cls(regression, classical, robust, rows, min(max(fit.n // 100, 1), 5, len(rows.u)))
 
+    @cached_property
+    def small_sample(self) -> Covariance:
+        return for_small_samples(self.regression.design, self.regression.fit, self.robust)
+
     @property
     def trimmed_rows(self) -> Array:
         return self.influential.rows[: self.trimmed]
 
     def table(self, level: float) -> pd.DataFrame:
         fit, coef, t = self.regression.fit, self.regression.coef, self.regression.loadings
+        own_df = self.small_sample.degrees(t)
         views = {
             "classical": (coef, root(self.classical.variances(t)), fit.df_resid),
             "robust": (coef, root(self.robust.variances(t)), self.robust.degrees(t)),
             "trimmed": without_rows(self.regression, self.trimmed_rows),
+            "small_sample": (coef, root(self.small_sample.variances(t)), own_df),
         }
-        columns, signs = {"estimate": coef}, []
+        ends, signs = [], []
         for name, (centre, error, degrees) in views.items():
             margin = critical_value(level, degrees) * error
-            columns |= {f"{name}_low": centre - margin, f"{name}_high": centre + margin}
+            ends.append({f"{name}_low": centre - margin, f"{name}_high": centre + margin})
             signs.append(np.sign(centre) * (abs(centre) > margin))
-        columns["changes"] = np.ptp(np.nan_to_num(signs), axis=0) > 0
+        changes = np.ptp(np.nan_to_num(signs), axis=0) > 0
+        columns = {"estimate": coef, **ends[0], **ends[1], **ends[2], "changes": changes, **ends[3]}
+        columns["small_sample_df"] = np.where(np.isnan(ends[3]["small_sample_low"]), np.nan, own_df)
         return pd.DataFrame(columns, pd.Index(self.regression.names, name="term"))
 
     def decisive_row(self, values: Array, t: Array, level: float) -> int | None:

@@ -10,6 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from inferreg.arrays import Array, ratio, row_squares
+from inferreg.data.design.blocks import Block
+from inferreg.inference.selection.robust import robust_errors
 from inferreg.parallel import in_order
 from inferreg.solvers.active_set import ActiveSet
 from inferreg.solvers.lasso import working_set_path
@@ -134,22 +136,50 @@ def _by_rows(columns: list[Array], values: list[Array]) -> sparse.csr_array:
     return sparse.csr_array((np.concatenate(values), np.concatenate(columns), starts), (p, p))
 
 
-def debias(problem: Problem, scores: Scores, b: Array, variance: float) -> tuple[Array, Array]:
-    """Estimates and standard errors on the problem's scale, from the lasso's `b`.
+@dataclass(frozen=True)
+class Debiased:
+    """The lasso's `b`, corrected, on the problem's scale.
 
-    `variance` is the noise's, over the sum of the weights. The lasso absorbs whatever lies in the
-    span of its selected columns, so each correction is scaled by what is left outside that span.
+    The lasso absorbs whatever lies in the span of its selected columns, so each correction is
+    scaled by what is left outside that span.
     """
-    selected = np.flatnonzero(b)
-    cross = problem.gram_rows(selected)
-    gradient = problem.c - b[selected] @ cross
-    white = whitener(cross[:, selected])
-    x_part, z_part = (rows @ (cross.T @ white) for rows in (scores.apart, scores.theta))
-    # A selected column does not count against itself: take its own direction out of the span.
-    own = white / np.sqrt(row_squares(white))[:, None]
-    for part in (x_part, z_part):
-        part[selected] -= own * np.einsum("ij,ij->i", part[selected], own)[:, None]
-    slope = scores.own - np.einsum("ij,ij->i", x_part, z_part)
-    slope = np.where((np.abs(slope) > _NOTHING) & (scores.own != 0), slope, 0)
-    spread = np.sqrt(variance * np.maximum(scores.square - row_squares(z_part), 0))
-    return b + ratio(scores.theta @ gradient, slope), ratio(spread, np.abs(slope))
+
+    estimate: Array
+    scores: Scores
+    b: Array
+    white: Array  # makes the selected columns orthonormal
+    z_part: Array  # each score, along those orthonormal columns
+    slope: Array  # of what is left of each score, on its own column; zero if there is no estimate
+
+    @classmethod
+    def of(cls, problem: Problem, scores: Scores, b: Array) -> "Debiased":
+        selected = np.flatnonzero(b)
+        cross = problem.gram_rows(selected)
+        gradient = problem.c - b[selected] @ cross
+        white = whitener(cross[:, selected])
+        x_part, z_part = (rows @ (cross.T @ white) for rows in (scores.apart, scores.theta))
+        # A selected column does not count against itself: take its own direction out of the span.
+        own = white / np.sqrt(row_squares(white))[:, None]
+        for part in (x_part, z_part):
+            part[selected] -= own * np.einsum("ij,ij->i", part[selected], own)[:, None]
+        slope = scores.own - np.einsum("ij,ij->i", x_part, z_part)
+        slope = np.where((np.abs(slope) > _NOTHING) & (scores.own != 0), slope, 0)
+        return cls(b + ratio(scores.theta @ gradient, slope), scores, b, white, z_part, slope)
+
+    def classical_errors(self, variance: float) -> Array:
+        """`variance` is the noise's, over the sum of the weights."""
+        left = np.maximum(self.scores.square - row_squares(self.z_part), 0)
+        return ratio(np.sqrt(variance * left), np.abs(self.slope))
+
+    def robust_errors(self, problem: Problem, rows: Block, clusters: int) -> tuple[Array, Array]:
+        """With their degrees of freedom. `clusters` is the number of ways of clustering."""
+        root = np.sqrt(rows.weights / rows.weights.sum())
+        columns = np.subtract(rows.x.T, problem.centre[:-1, None], order="C")
+        columns *= problem.unscale[:, None]
+        columns *= root
+        residuals = (rows.y - problem.centre[-1]) * root - self.b @ columns
+        span = columns[np.flatnonzero(self.b)].T @ self.white
+        left = self.scores.theta @ columns - self.z_part @ span.T
+        basis = np.column_stack([root, span]) if problem.scaling.intercept else span
+        errors, df = robust_errors(basis, left, residuals, list(rows.groups.T[:clusters]))
+        return ratio(errors, np.abs(self.slope)), np.where(self.slope != 0, df, np.nan)

@@ -1,6 +1,6 @@
 """Intervals after a penalised fit, each with its target and assumptions; and stability."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,12 +10,14 @@ from inferreg.arrays import Array, ratio, row_squares
 from inferreg.data.design.blocks import Design
 from inferreg.data.design.folds import random_folds
 from inferreg.errors import InferregError
-from inferreg.formatting import count, quoted
+from inferreg.formatting import quoted
 from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.regression import NoMaximum, Regression, regress
-from inferreg.inference.selection.debiased import Scores, debias, is_exact, node_scores
+from inferreg.inference.selection.debiased import Scores, is_exact, node_scores
+from inferreg.inference.selection.double import Controls
 from inferreg.inference.selection.polyhedral import polyhedral
-from inferreg.inference.tables import estimates_table, explained, with_adjusted_p
+from inferreg.inference.selection.stating import EQUAL_NOISE, Stated, noiseless, stated, undefined
+from inferreg.inference.tables import estimates_table, explained
 from inferreg.notes import Note, remark
 from inferreg.options.remedies import Remedy
 from inferreg.parallel import in_order
@@ -25,13 +27,20 @@ from inferreg.tuning.paths import fit_path
 from inferreg.tuning.penalties import LASSO
 from inferreg.tuning.pieces import Pieces, divide
 
-_FULL = "each term's coefficient in the full model, with every term present."
 _SELECTED = "each selected term's coefficient in the model of the selected terms alone."
-_NOISE = "independent rows with Gaussian noise of equal variance"
+HALVED_FOLDS = 20
 _HALVINGS = 50
 _MOST_SELECTED = 0.6  # times the rows
 _ROUNDING = 1e-14  # of the response's variance
 _FEW_DF = 20  # below which a normal 95% interval, in place of a t interval, covers under 93.6%
+
+
+@dataclass
+class OfColumns:
+    """Work that depends on X alone, so that the audit can share it among responses."""
+
+    scores: Scores | None = None
+    controls: dict[tuple[int, tuple[int, ...]], Controls] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,7 @@ class Selection:
     weight: float  # the sum of the weights
     seed: int
     in_time_order: bool = False
+    of_columns: OfColumns = field(default_factory=OfColumns)
 
     @cached_property
     def full(self) -> Regression | None:
@@ -86,55 +96,30 @@ class Selection:
         problem = self.tuned.path.problem
         return bool(problem.mean_squares(self.refit[None])[0] <= _ROUNDING * problem.yy)
 
-    def dependence_ignored(self, what: str) -> list[Note]:
+    def dependence_ignored(self, what: str, robust: bool = False) -> list[Note]:
         """A caution if the user said that rows depend on each other, by clusters or by folds."""
         start = f"The {what} treat rows as independent, so"
         if self.design.clusters:
-            message = "with clusters they may be far too small. For clustered errors, use ols."
-            return [remark("clusters_ignored", f"{start} {message}")]
+            message = (
+                f"{start} with clusters they may be far too small. For clustered errors, use ols, "
+                f"or {Remedy('method', 'debiased')} with {Remedy('cov', 'robust')}."
+            )
+            return [] if robust else [remark("clusters_ignored", message)]
         remedy = Remedy("cov", "HAC")
         message = f"for a series in time they may be far too small. Use ols with {remedy}."
         return [remark("time_order_ignored", f"{start} {message}")] if self.in_time_order else []
 
-    def debiased(
-        self, level: float, sigma: float | None, scores: Scores | None = None
-    ) -> tuple[pd.DataFrame, list[Note]]:
-        names = self.design.encoding.names
-        if self.full:
-            full = self.full
-            if sigma is not None:
-                known = replace(full.covariance, variance=sigma**2, df=np.inf, meat=None)
-                full = replace(full, covariance=known)
-            table = full.table(level).reindex(pd.Index(names, name="term"))
-            noise = "independent clusters" if full.covariance.meat is not None else _NOISE
-            assumptions = (
-                f"a linear mean, and {noise}. There are rows enough to remove the lasso's bias "
-                "exactly, so these are the least-squares estimates and intervals."
-            )
-            notes = [note for note in full.notes(level) if note.severity == "caution"]
-            if full.covariance.meat is None:
-                notes += self.dependence_ignored("debiased errors")
-        else:
-            start = self.plain_lasso
-            problem, (variance, df) = start.tuned.path.problem, start.noise(sigma)
-            b = start.tuned.b if variance else start.refit
-            estimate, error = debias(problem, scores or self.scores, b, variance / self.weight)
-            table = estimates_table(
-                names, estimate * problem.unscale, error * problem.unscale, df, level
-            )
-            assumptions = (
-                f"a linear mean in which few terms matter, and {_NOISE}. Coverage is approximate, "
-                "and can be far lower for a term that is correlated with several that matter."
-            )
-            notes = self.dependence_ignored("debiased errors")
-            notes += _undefined(table, "is constant, or follows exactly from a few other terms")
-            notes += _noiseless(table)
-        return _stated(table, _FULL, assumptions, notes)
-
-    @cached_property
+    @property
     def scores(self) -> Scores:
-        """They depend on X alone, so a report's audit uses them again."""
-        return node_scores(self.plain_lasso.tuned.path.problem)
+        known = self.of_columns
+        known.scores = known.scores or node_scores(self.plain_lasso.tuned.path.problem)
+        return known.scores
+
+    def controls(self, column: int, kept: tuple[int, ...]) -> Controls:
+        known = self.of_columns.controls
+        if (column, kept) not in known:
+            known[column, kept] = Controls.of(self.design, column, kept, self.seed)
+        return known[column, kept]
 
     @cached_property
     def plain_lasso(self) -> "Selection":
@@ -151,7 +136,7 @@ class Selection:
         index = int(np.flatnonzero(sizes <= _MOST_SELECTED * self.design.n_obs)[-1])
         return replace(self, search=search, tuned=replace(tuned, index=index))
 
-    def polyhedral(self, level: float, sigma: float | None) -> tuple[pd.DataFrame, list[Note]]:
+    def polyhedral(self, level: float, sigma: float | None) -> Stated:
         if not self.tuned.is_lasso or not self.tuned.lam:
             raise InferregError(
                 f"{Remedy('method', 'polyhedral')} is for the plain lasso. Use debiased or split."
@@ -180,24 +165,24 @@ class Selection:
             )
             notes.append(remark("polyhedral_approximate", message))
         assumptions = (
-            f"{_NOISE}; a lambda fixed in advance (approximate if it was cross-validated); and a "
-            f"known sigma ({'given' if sigma else 'estimated here'}). Very long or infinite ends "
-            "are real: a term that was only just selected says little about its size."
+            f"{EQUAL_NOISE}; a lambda fixed in advance (approximate if it was cross-validated); "
+            f"and a known sigma ({'given' if sigma else 'estimated here'}). Very long or infinite "
+            "ends are real: a term that was only just selected says little about its size."
         )
-        return _stated(table, _SELECTED, assumptions, notes)
+        return stated(table, _SELECTED, assumptions, notes)
 
-    def split(self, level: float, sigma: float | None) -> tuple[pd.DataFrame, list[Note]]:
+    def split(self, level: float, sigma: float | None) -> Stated:
         pieces = halves(self.design, self.seed)
         table = split_intervals(pieces, self.search, level, sigma)[1]
         notes = self.dependence_ignored("split errors")
-        notes += _undefined(table, "is constant or redundant in the half that estimates")
-        notes += _noiseless(table)
+        notes += undefined(table, "is constant or redundant in the half that estimates")
+        notes += noiseless(table)
         assumptions = (
-            f"{_NOISE}. One half of the rows selects the terms, lambda included, and the other "
-            "half estimates them, so the terms may differ from the full fit's and change with the "
-            "seed."
+            f"{EQUAL_NOISE}. One half of the rows selects the terms, lambda included, and the "
+            "other half estimates them, so the terms may differ from the full fit's and change "
+            "with the seed."
         )
-        return _stated(table, _SELECTED, assumptions, notes)
+        return stated(table, _SELECTED, assumptions, notes)
 
     def stability(self) -> pd.DataFrame:
         """Meinshausen and Bühlmann (2010), over Shah and Samworth's (2013) complementary halves."""
@@ -232,36 +217,8 @@ class Selection:
         )
 
 
-def _stated(
-    table: pd.DataFrame, target: str, assumptions: str, notes: list[Note]
-) -> tuple[pd.DataFrame, list[Note]]:
-    attrs = {"target": target, "assumptions": assumptions, "notes": tuple(map(str, notes))}
-    if table.empty:
-        attrs["result"] = "no term was selected, so there is no interval."
-    return explained(with_adjusted_p(table), **attrs), notes
-
-
-def _undefined(table: pd.DataFrame, cause: str) -> list[Note]:
-    terms = table.index[table["estimate"].isna()].tolist()
-    if not terms:
-        return []
-    message = (
-        f"No interval (NaN) for {count(len(terms), 'term')} ({quoted(terms, 3)}): each {cause}. "
-        "Drop or merge such terms."
-    )
-    return [remark("interval_undefined", message)]
-
-
-def _noiseless(table: pd.DataFrame) -> list[Note]:
-    message = (
-        "The fit is exact: there is no noise, so there are no p-values. Check whether the "
-        "response is constant, or was calculated from the predictors."
-    )
-    return [remark("exact_fit", message)] if (table["std_error"] == 0).any() else []
-
-
 def halves(design: Design, seed: int) -> Pieces:
-    folds = random_folds(design, 20, seed)
+    folds = random_folds(design, HALVED_FOLDS, seed)
     if folds.size < 8:
         raise InferregError("There are too few rows or clusters to split.")
     return divide(design, folds)

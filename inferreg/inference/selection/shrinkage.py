@@ -27,6 +27,20 @@ def condition_numbers(problem: Problem, lambdas: Array) -> Array:
         return np.sqrt((values.max(initial=0) + lambdas) / (least + lambdas))
 
 
+def squared_bias_error(selection: Selection) -> float:
+    """The standard error of the estimated squared bias, at the chosen lambda.
+
+    It is large where columns overlap: there ridge shrinks most, and least squares is least sure.
+    """
+    if not selection.full:
+        return np.nan
+    problem, lam = selection.tuned.path.problem, selection.tuned.lam
+    values = problem.spectrum[0]
+    variances = selection.noise(None)[0] / selection.weight / values
+    squares = np.maximum((problem.effects / values) ** 2 - variances, 0)
+    return float(np.sqrt((lam / (values + lam)) ** 4 @ (variances * (4 * squares + 2 * variances))))
+
+
 def bias_and_variance(selection: Selection) -> pd.DataFrame:
     """Totals over the penalised coefficients, on their scaled columns, at each lambda.
 

@@ -99,7 +99,7 @@ def bias_variance_chart(name: str, tuning: Tuning, variance: Array, bias: Array)
     def draw(axes: Axes) -> None:
         x, tint = tuning.grid[at], canvas.colour(name)
         axes.plot(x, variance[at], color=tint, label="variance")
-        axes.plot(x, bias[at], color=tint, linestyle="--", label="squared bias")
+        axes.plot(x, bias[at], color=tint, linestyle="--", label="estimated bias²")
         axes.plot(x, (variance + bias)[at], color=INK, linewidth=0.8, label="their sum")
         _lambda_axis(axes, tuning, "Squared error of coefficients")
         axes.margins(y=0.05)
@@ -119,10 +119,10 @@ def bias_variance_chart(name: str, tuning: Tuning, variance: Array, bias: Array)
     return Chart(
         "bias_variance",
         f"{words.model_label(name)}: bias against variance",
-        "A stronger penalty steadies the coefficients but pulls them to zero. The bias is an "
-        "estimate.",
+        "A stronger penalty steadies the coefficients but pulls them to zero. The bias is "
+        "estimated from these rows, and only roughly.",
         f"At the chosen penalty the variance is {figure(variance[tuning.chosen], 3)} and the "
-        f"squared bias {figure(bias[tuning.chosen], 3)}.",
+        f"estimated squared bias {words.estimated_bias(tuning)}.",
         draw,
         left=0.78,
     )

@@ -17,7 +17,7 @@ from inferreg.report.blocks import (
     table,
 )
 from inferreg.report.charts.linear import residual_charts
-from inferreg.results.records import Diagnostic, Results
+from inferreg.results.records import Diagnostic, Results, SensitivityRow
 
 _VERDICTS = {"ok": "Passes", "minor": "Minor", "handled": "Allowed for", "problem": "Problem"}
 
@@ -25,6 +25,13 @@ _VERDICTS = {"ok": "Passes", "minor": "Minor", "handled": "Allowed for", "proble
 def _absent(results: Results) -> Section:
     why = "the fit is exact" if results.linear else "there is no least-squares fit"
     return Section(f"There are no residuals to examine here, because {why}.")
+
+
+def _differs_in_small_sample(term: SensitivityRow) -> bool:
+    """In its verdict, or by a twentieth of its width."""
+    low, high = term.small_sample_low, term.small_sample_high
+    is_wider = high - low > 1.05 * (term.robust_high - term.robust_low)
+    return is_wider or (low * high > 0) != (term.robust_low * term.robust_high > 0)
 
 
 def sensitivity(results: Results) -> Section:
@@ -39,6 +46,12 @@ def sensitivity(results: Results) -> Section:
     if any(t.changes for t in terms):
         footnote += "▸ marks a term that is clear of zero in some views only. "
     footnote += f"Robust: {linear.robust}. "
+    # Where every term has plenty of degrees of freedom, this view would repeat the robust one.
+    small = bool(linear.small_sample) and any(map(_differs_in_small_sample, terms))
+    head = ["Term", "Estimate", *(f"{view}|{end}" for view in views for end in ("low", "high"))]
+    if small:
+        head[6:6] = [f"Small sample|{part}" for part in ("low", "high", "df")]
+        footnote += f"Small sample: {linear.small_sample}; df are those that the term really has. "
     if linear.trimmed_rows:
         footnote += f"The last view leaves out the most influential data, {trimmed}. "
     if any(math.isnan(t.robust_low + t.trimmed_low) for t in terms):
@@ -48,11 +61,14 @@ def sensitivity(results: Results) -> Section:
         rows = []
         for t, error in ((terms[i], errors[i]) for i in at):
             values = [t.estimate, t.classical_low, t.classical_high]
-            values += [t.robust_low, t.robust_high, t.trimmed_low, t.trimmed_high]
-            rows.append([t.term, *(to_precision(value, error) for value in values)])
+            values += [t.robust_low, t.robust_high]
+            values += [t.small_sample_low, t.small_sample_high] if small else []
+            cells = [to_precision(v, error) for v in (*values, t.trimmed_low, t.trimmed_high)]
+            cells[-2:-2] = [figure(t.small_sample_df, 2)] if small else []
+            rows.append([t.term, *cells])
         return table(
-            f"{level_text(results.level)} t intervals, three ways.",
-            ["Term", "Estimate", *(f"{view}|{end}" for view in views for end in ("low", "high"))],
+            f"{level_text(results.level)} t intervals, {'four' if small else 'three'} ways.",
+            head,
             rows,
             marked=[k for k, i in enumerate(at) if terms[i].changes],
             footnote=footnote,

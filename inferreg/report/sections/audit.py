@@ -7,23 +7,130 @@ from inferreg.report import words
 from inferreg.report.blocks import Block, Charts, Heading, Paragraph, Section, table
 from inferreg.report.charts.canvas import Range, range_chart
 from inferreg.report.charts.studies import growth_chart, normality_chart
-from inferreg.results.records import AuditRecord, AuditRow, Results
+from inferreg.results.records import AuditRecord, AuditRow, AuditVerdict, Results
 
 _METHODS = {
     "mle": ("MLE, normal", "mle"),
     "ols": ("Least squares, t", "ols"),
     "HC3": ("Robust (HC3)", "ols"),
+    "HC0": ("Robust (HC0)", "ols"),
+    "HC1": ("Robust (HC1)", "ols"),
+    "HC2": ("Robust (HC2)", "ols"),
+    "HC3_effective": ("HC3, effective df", "ols"),
+    "CR1": ("Clustered (CR1)", "ols"),
+    "CR2": ("Clustered (CR2)", "ols"),
+    "HAC": ("Newey-West", "ols"),
     "lasso_refit": ("Refit after lasso (naive)", "lasso"),
     "debiased": ("Debiased lasso", "lasso"),
+    "double_selection": ("Double selection", "lasso"),
     "split": ("Split sample", "lasso"),
 }
+_FAULTS = {
+    "nonlinearity": "a missed curve",
+    "unequal_variance": "unequal noise",
+    "serial_correlation": "dependent rows",
+}
+_MOST_IN_FOCUS = 40  # rows of the table of terms of interest
 
 
-def _named(row: AuditRow) -> tuple[str, str]:
+def _named(row: AuditRow | AuditVerdict) -> tuple[str, str]:
     return _METHODS.get(row.method, (row.method, ""))
 
 
-def _estimator(record: AuditRecord) -> list[Block]:
+def _shortfall(verdicts: list[AuditVerdict]) -> str:
+    """'84% on average and 71% for x', of one method."""
+    short = [v for v in verdicts if v.short]
+    single = [v for v in short if v.scope == "focus"] or [v for v in short if v.scope == "worst"]
+    said = [f"{percent(v.coverage)} on average" for v in short if v.scope == "average"]
+    for v in sorted(single, key=lambda v: v.coverage)[:1]:
+        said.append(f"{percent(v.coverage)} for {v.term}")
+    return listing(said)
+
+
+def _blind_spots(results: Results, record: AuditRecord) -> list[str]:
+    found = results.linear.diagnostics if results.linear else []
+    failed = {item.code for item in found if item.verdict in ("problem", "handled")}
+    missed = [text for code, text in _FAULTS.items() if code in failed - set(record.simulates)]
+    if not missed:
+        return []
+    return [
+        f"The checks found {listing(missed)}, which the simulation lacks, so real coverage can be "
+        "lower."
+    ]
+
+
+def _judgement(verdicts: list[AuditVerdict]) -> str:
+    if shortfall := _shortfall(verdicts):
+        return f"fell short: it covered {shortfall}"
+    if (repeats := verdicts[0].repeats) < 100:
+        return f"showed no clear shortfall, though {repeats} repeats can reveal only a large one"
+    return "showed no clear shortfall, on average or for any single term"
+
+
+def _conclusion(results: Results, record: AuditRecord) -> str:
+    """The intervals that the report gives come first."""
+    start, level = "In simulations on this design,", level_text(results.level)
+    by_method: dict[str, list[AuditVerdict]] = {}
+    for verdict in record.verdicts:
+        by_method.setdefault(verdict.method, []).append(verdict)
+    said = []
+    if own := by_method.pop(record.own, []):
+        subject = f"the summary's kind of {level} interval, “{_named(own[0])[0]}”,"
+        said.append(f"{start} {subject} {_judgement(own)}.")
+        if tabled := by_method.pop(record.tabled, []):
+            subject = f"That of the table of coefficients, “{_named(tabled[0])[0]}”,"
+            said.append(f"{subject} {_judgement(tabled)}.")
+    short = listing(f"“{_named(v[0])[0]}”" for v in by_method.values() if _shortfall(v))
+    if short:
+        said.append(f"{'Of the others,' if own else start} {short} fell short.")
+    elif not own:
+        said.append(f"{start} no kind of {level} interval that was tried fell clearly short.")
+    return " ".join([*said, *_blind_spots(results, record)])
+
+
+def _by_term(record: AuditRecord) -> list[Block]:
+    """The naive refit and the split sample give a term an interval only when they select it."""
+    single = [v for v in record.verdicts if v.scope != "average"]
+    focus = sorted((v for v in single if v.scope == "focus"), key=lambda v: not v.short)
+    blocks: list[Block] = []
+    for caption, verdicts in (
+        ("Coverage for the terms of interest.", focus[:_MOST_IN_FOCUS]),
+        ("Coverage for each interval's worst term.", [v for v in single if v.scope == "worst"]),
+    ):
+        rows = [
+            (_named(v)[0], v.term, f"{v.repeats:,}", percent(v.coverage, 1), percent(v.high, 1))
+            for v in verdicts
+        ]
+        listed = table(
+            caption,
+            ["Interval", "Term", "Repeats", "Coverage|measured", "Coverage|at most"],
+            rows,
+            styles=("text", "name"),
+            marked=[i for i, v in enumerate(verdicts) if v.short],
+            footnote="Some term comes out low by chance, so judge by the upper limit, which allows "
+            "for the repeats and the number of terms. ▸ marks one that is clearly short.",
+        )
+        blocks += [listed] if rows else []
+    return blocks
+
+
+def _two_biases(results: Results, record: AuditRecord) -> str:
+    """Why the audit's figure for ridge is not that of the chart under Regularization."""
+    tunings = (
+        results.models[e.model].tuning for e in record.estimation if e.model in results.models
+    )
+    for tuning in tunings:
+        if tuning and tuning.squared_bias is not None and "regularization" in results.sections:
+            part = "" if np.isfinite(tuning.squared_bias_error) else ", and may see only part of it"
+            return (
+                " The chart under Regularization estimates ridge's squared bias for the real "
+                f"coefficients, as {words.estimated_bias(tuning)}{part}. The one here is for "
+                "the simulated coefficients, so the two can differ widely."
+            )
+    return ""
+
+
+def _estimator(results: Results, record: AuditRecord) -> list[Block]:
     blocks: list[Block] = []
     if len(ratios := record.variance_to_bound):
         text = (
@@ -31,7 +138,8 @@ def _estimator(record: AuditRecord) -> list[Block]:
             "times "
             f"the Cramér-Rao bound (from {ratios.min():.2f} to {ratios.max():.2f} across terms). "
             "The "
-            "bound is the least that an unbiased estimator can have under equal Gaussian noise."
+            "bound is the least that an unbiased estimator can have under independent Gaussian "
+            "noise of one size."
         )
         blocks.append(Paragraph(text))
     charts = [normality_chart(record.quantiles)] if len(record.quantiles) else []
@@ -50,9 +158,12 @@ def _estimator(record: AuditRecord) -> list[Block]:
             for e in record.estimation
         ]
         caption = "Error of the coefficients, on columns of unit deviation, summed over terms."
-        blocks.append(
-            table(caption, ["Model", "Squared bias", "Variance", "Total"], rows, styles=("text",))
-        )
+        head = [
+            "Model",
+            *(f"In simulation|{name}" for name in ("squared bias", "variance", "total")),
+        ]
+        footnote = f"Each repeat chooses its own penalty.{_two_biases(results, record)}"
+        blocks.append(table(caption, head, rows, styles=("text",), footnote=footnote))
     return [Heading("How the estimators behave"), *blocks] if blocks else []
 
 
@@ -60,22 +171,8 @@ def audit(results: Results) -> Section:
     record, level = results.audit, results.level
     if not record:
         return Section(results.skipped.get("audit", "There is no coefficient to audit."))
-    short = [
-        i for i, m in enumerate(record.methods) if m.coverage < level - max(2 * m.std_error, 0.01)
-    ]
-    conclusion = (
-        f"In simulations on this design, no kind of {level_text(level)} interval fell clearly "
-        "short of its promise."
-    )
-    if short:
-        failing = (
-            f"“{_named(m)[0]}” covered {percent(m.coverage)}"
-            for m in (record.methods[i] for i in short)
-        )
-        conclusion = (
-            f"In simulations on this design, not every {level_text(level)} interval kept its "
-            f"promise: {listing(failing)}."
-        )
+    averages = [verdict for verdict in record.verdicts if verdict.scope == "average"]
+    short = [i for i, verdict in enumerate(averages) if verdict.short]
     about = (
         "Each repeat draws new responses for these same predictors, and runs the whole procedure "
         f"again, the choice of penalty included. {record.truth} The audit tests the methods, "
@@ -127,6 +224,5 @@ def audit(results: Results) -> Section:
         "Intervals that covered the truth (%)",
         100 * level,
     )
-    return Section(
-        conclusion, [Paragraph(about.strip()), covered, Charts([chart]), *_estimator(record)]
-    )
+    blocks: list[Block] = [Paragraph(about.strip()), covered, Charts([chart]), *_by_term(record)]
+    return Section(_conclusion(results, record), [*blocks, *_estimator(results, record)])

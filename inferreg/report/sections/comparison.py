@@ -1,5 +1,6 @@
 """Which model predicts best."""
 
+from inferreg.catalogue import ON_COMPARISON
 from inferreg.formatting import MISSING, percent, to_precision
 from inferreg.report import words
 from inferreg.report.accuracy import model_sentence
@@ -50,7 +51,8 @@ def comparison(results: Results) -> Section:
         styles=("text", "text"),
         marked=[i for i, s in enumerate(scores) if s.model == record.recommended],
         footnote=f"▸ marks the model to use. Worse: the gap is over {percent(TRIVIAL)} of the best "
-        "error, and its 95% paired interval leaves out zero or a few rows blow the model up. About "
+        "error, and its 95% paired interval leaves out zero, or it more than doubles that error, "
+        "or a few rows blow the model up. About "
         f"the same: a sure gap smaller than that, or one under {percent(SMALL)} whose interval "
         f"stops short of {percent(NOTABLE)}.",
     )
@@ -75,6 +77,8 @@ def comparison(results: Results) -> Section:
         f"All models are scored on the same {unit}, so their differences are known better than "
         "their errors."
     )
-    wild = [Paragraph(note.message) for note in results.notes if note.code == "rows_blow_up_model"]
+    if record.with_training:
+        pairing += " The standard errors include the variation from the rows that trained each fit."
+    wild = [Paragraph(note.message) for note in results.notes if note.code in ON_COMPARISON]
     blocks: list[Block] = [Paragraph(f"{method} {pairing}"), scored, *wild, Charts([chart])]
     return Section(model_sentence(results), blocks)

@@ -15,7 +15,11 @@ def _testing(results: Results) -> list[str]:
         family = "the terms of interest"
         said.append(f"Our interest was in {words.names(results, results.focus, 12)}.")
     if not any(finding.df for finding in results.findings):
-        return [*said, f"Debiased estimates were tested with Holm's correction over {family}."]
+        tested, record = "Debiased estimates", results.double_selection or results.selection
+        if results.double_selection:
+            tested = "Estimates by double selection of controls"
+        errors = "robust errors and " if record and record.robust else ""
+        return [*said, f"{tested} were tested with {errors}Holm's correction over {family}."]
     errors = f" and robust errors ({results.finding_errors})" if results.finding_errors else ""
     return [
         *said,

@@ -10,6 +10,7 @@ from inferreg.report.blocks import (
     Block,
     Bullets,
     Charts,
+    Heading,
     Paragraph,
     Section,
     Table,
@@ -42,26 +43,58 @@ def _stability(record: AfterSelection) -> Paragraph:
 
 
 def _doubts(results: Results, record: AfterSelection) -> str:
-    """Only the exact intervals, those of least squares, take a robust covariance."""
-    verdicts = ("problem",) if record.exact else ("problem", "handled")
+    """A fault that the fit's own errors handle still counts, unless these errors do so too."""
+    handled = set(_ASSUMED) if record.exact else set()
+    if record.robust and results.data.clusters:
+        handled.add("serial_correlation")
     failed = [
         item.check.lower()
         for item in (results.linear.diagnostics if results.linear else ())
-        if item.code in _ASSUMED and item.verdict in verdicts
+        if item.code in _ASSUMED
+        and not (record.robust and item.code == "unequal_variance")
+        and (item.verdict == "problem" or (item.verdict == "handled" and item.code not in handled))
     ]
     text = f"These intervals rest on assumptions that fail their checks here: {listing(failed)}."
     said = [note.message for note in record.notes]
     return " ".join([text, *said] if failed else said)
 
 
+def _head(results: Results) -> list[str]:
+    interval = f"{level_text(results.level)} interval"
+    return ["Term", "Estimate", "Std. error", f"{interval}|low", f"{interval}|high"]
+
+
+def _cells(t: Debiased) -> list[str]:
+    values = (t.estimate, t.std_error, t.conf_low, t.conf_high)
+    return [t.term, *(to_precision(value, t.std_error) for value in values)]
+
+
+def _double_selection(results: Results, record: AfterSelection) -> list[Block]:
+    why = (
+        "A lasso can drop the columns that confound a term, and credit the term with their effect. "
+        "Double selection guards against that, at the price of a wider interval. The findings rest "
+        f"on it. It assumes {record.assumptions}"
+    )
+    cautions = [Paragraph(note.message, style="caution") for note in record.notes]
+    caption = "The terms of interest, by double selection."
+    return [Paragraph(why), *cautions, table(caption, _head(results), map(_cells, record.terms))]
+
+
 def selection(results: Results) -> Section:
-    record = results.selection
-    if not record:
-        return Section(results.skipped.get("selection", "No penalised model was fitted."))
+    skipped = results.skipped.get("selection", "No penalised model was fitted.")
+    debiased = _debiased(results, results.selection) if results.selection else Section(skipped)
+    if not results.double_selection:
+        return debiased
+    rest = debiased.blocks if results.selection else [Paragraph(skipped)]
+    first = _double_selection(results, results.double_selection)
+    return Section(words.clear_terms(results), [*first, Heading("Every term, debiased"), *rest])
+
+
+def _debiased(results: Results, record: AfterSelection) -> Section:
     terms, level = record.terms, level_text(results.level)
     order = clarity(results, terms)
     halves = any(math.isfinite(t.frequency) for t in terms)
-    head = ["Term", "Estimate", "Std. error", f"{level} interval|low", f"{level} interval|high"]
+    head = _head(results)
     # Where the findings rest on other tests, a second correction here would only contradict them.
     decides = not (results.linear or record.exact or results.focus)
     footnote = "These intervals do not allow for the number of terms; the findings do."
@@ -76,8 +109,7 @@ def selection(results: Results) -> Section:
         footnote += " Selected is the share of half-samples that keep the term."
 
     def row(t: Debiased) -> list[str]:
-        values = (t.estimate, t.std_error, t.conf_low, t.conf_high)
-        cells = [t.term, *(to_precision(value, t.std_error) for value in values)]
+        cells = _cells(t)
         cells += [p_value(t.p_holm), p_value(t.p_bh)] if decides else []
         return [*cells, percent(t.frequency)] if halves else cells
 
@@ -107,7 +139,8 @@ def selection(results: Results) -> Section:
     ]
     if doubts := _doubts(results, record):
         blocks.insert(2, Paragraph(doubts, style="caution"))
-    if not (record.exact and results.linear):  # else it would repeat the chart of estimates
+    # Else it would repeat the chart of estimates, or show the focus by the lesser method.
+    if not ((record.exact and results.linear) or results.double_selection):
         chosen = list(compress(terms, focus))[:20] or [terms[i] for i in leading(order)]
         ranges = comparable(results, chosen, record.model)
         how = "A hollow point's interval takes in zero."

@@ -1,17 +1,19 @@
 """How often each interval really covers, simulated on the user's own design."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from inferreg.arrays import Array, ratio
+from inferreg.arrays import Array
 from inferreg.data.design.blocks import Design
+from inferreg.data.design.focus import focus_of
 from inferreg.errors import InferregError
-from inferreg.formatting import count, level_text
-from inferreg.inference.selection.debiased import Scores
+from inferreg.formatting import count, level_text, percent
+from inferreg.inference.selection.full_model import Asked
+from inferreg.inference.selection.intervals import OfColumns
 from inferreg.models.base import Resampling
 from inferreg.models.display import Display, Printable
 from inferreg.notes import Note, remark, warn
@@ -20,17 +22,21 @@ from inferreg.options.declared import Request, Settings, checked
 from inferreg.options.docstrings import documented
 from inferreg.options.remedies import Remedy
 from inferreg.progress import announce
+from inferreg.registry import OLS
+from inferreg.results.building import rows_of
+from inferreg.results.records import AuditRow
+from inferreg.studies.audit.judging import summary, verdicts
+from inferreg.studies.audit.linear import Theory, run_least_squares
+from inferreg.studies.audit.noise import Noise
+from inferreg.studies.audit.rows import audited_rows, audited_size
 from inferreg.studies.audit.simulation import (
-    Intervals,
     Runs,
-    Theory,
+    Study,
     Truth,
     run_lasso,
-    run_least_squares,
 )
 
-_METHODS = ("mle", "ols", "HC3", "lasso_refit", "debiased", "split")
-_SAMPLE = 5_000  # rows, or four for each column if that is more
+_TUNED = ("lasso_refit", "debiased", "double_selection", "split")
 _FEWEST = 10  # repeats worth reporting
 
 
@@ -54,6 +60,10 @@ class Audit(Printable):
         The least-squares error on growing parts of the rows, beside the theory's.
     estimation : DataFrame
         The squared error of each model's standardised coefficients, as bias and variance.
+    verdicts : DataFrame
+        For each method, a row for each `scope`: the "average" over terms, the "worst" term, and
+        each term in "focus". `high` is the most that `coverage` may be, given the simulation's
+        error and the number of terms; `short` says whether that is under the level.
     """
 
     _table: pd.DataFrame
@@ -64,6 +74,7 @@ class Audit(Printable):
     efficiency: pd.DataFrame
     growth: pd.DataFrame
     estimation: pd.DataFrame
+    verdicts: pd.DataFrame
 
     def table(self) -> pd.DataFrame:
         """By method: `coverage` over terms and repeats, its `std_error`, and `median_width`.
@@ -75,27 +86,12 @@ class Audit(Printable):
 
     def _display(self) -> Display:
         title = f"Coverage of {level_text(self.level)} intervals"
-        return Display([title, self.truth], self._table, self.notes)
-
-
-def _summary(runs: list[Intervals], truth: Truth) -> dict[str, float]:
-    """Terms within a repeat are dependent, so the Monte Carlo error is taken between repeats."""
-    kept = [run.defined() for run in runs]
-    hits = np.array([run.covered.sum() for run in kept])
-    sizes = np.array([len(run.covered) for run in kept])
-    coverage = float(ratio(hits.sum(), sizes.sum()))
-    spread = np.sum((hits - coverage * sizes) ** 2) * len(kept) / (len(kept) - 1)
-    if not spread:  # no miss at all is no proof of perfection: allow for one
-        spread = 1.0
-    real = np.concatenate([run.covered[truth.coef[run.columns + 1] != 0] for run in kept])
-    widths = np.concatenate([run.width * truth.deviation[run.columns] for run in kept])
-    return {
-        "coverage": coverage,
-        "std_error": float(ratio(np.sqrt(spread), sizes.sum())),
-        "median_width": float(np.median(widths)) if len(widths) else np.nan,
-        "nonzero_coverage": float(ratio(real.sum(), len(real))),
-        "repeats": len(kept),
-    }
+        short = self.verdicts.loc[self.verdicts["short"], ["term", "coverage"]]
+        lines = dict.fromkeys(  # the worst term may also be one of interest
+            f"{method} falls short {f'for {term}' if term else 'on average'}: {percent(share, 1)}."
+            for method, term, share in short.itertuples()
+        )
+        return Display([title, self.truth, *lines], self._table, self.notes)
 
 
 def _estimation(estimates: Mapping[str, list[Array]], truth: Truth) -> pd.DataFrame:
@@ -109,13 +105,9 @@ def _estimation(estimates: Mapping[str, list[Array]], truth: Truth) -> pd.DataFr
     return pd.DataFrame(list(rows.values()), index, ["squared_bias", "variance", "mse"])
 
 
-def _rows(design: Design) -> int:
-    return min(design.n_obs, max(_SAMPLE, 4 * design.width))
-
-
 def affordable_repeats(design: Design) -> tuple[int, int]:
     """Repeats for least squares and for the lasso that add a few seconds: fixed by size alone."""
-    n, p = _rows(design), design.width
+    n, p = audited_size(design), design.width
     # Roughly the seconds that one repeat takes on one core, fitted to timings.
     cost = 0.03 + (3e-6 * n * p if p >= n else 4e-6 * p * p + 2e-10 * n * p * p + 2e-7 * n * p)
     lasso = int(np.clip(4 / cost, _FEWEST, 50)) if cost < 1 and p <= 5_000 else 0
@@ -123,32 +115,39 @@ def affordable_repeats(design: Design) -> tuple[int, int]:
     return linear, lasso
 
 
-def _limits(design: Design, truth: Truth, repeats: int, runs: Runs) -> list[Note]:
-    rows, limits = truth.design.n_obs, []
+def _unseen(noise: Noise) -> str:
+    """The faults that the noise does not have."""
+    faults = [] if noise.wild else [f"unequal noise (see {Remedy('noise', 'wild')})"]
+    if not (noise.ways or noise.is_series):
+        faults.append("dependence between rows")
+    elif noise.wild and noise.ways[1:]:
+        faults.append("the second way of clustering")
+    return f"{', '.join([*faults, 'skewed noise'])}, or anything that the model's mean lacks"
+
+
+def _limits(design: Design, truth: Truth, study: Study, repeats: int, runs: Runs) -> list[Note]:
+    rows, limits = truth.design.n_obs, [f"it cannot see {_unseen(truth.noise)}"]
+    if not truth.debiases_exactly:
+        limits.append("its truth is the lasso's, so it lacks any confounding that the lasso missed")
     if rows < design.n_obs:
         limits.append(
             f"it uses {rows:,} of the {design.n_obs:,} rows, so its intervals are wider than the "
             "fit's, and faults of small samples look larger"
         )
-    if design.clusters:
-        limits.append("its noise is independent from row to row, so it cannot see clustering")
     if not truth.full:
         limits.append("least squares is skipped, as it does not exist here")
     if not repeats:
         limits.append(f"the lasso's methods are skipped as too slow; {Remedy('repeats')} runs them")
-    for name in ("lasso_refit", "debiased", "split"):
+    has_double = study.question.focus and not truth.debiases_exactly
+    for name in (name for name in _TUNED if name != "double_selection" or has_double):
         if (lost := repeats - len(runs.intervals[name])) > 0:
-            limits.append(f"{name} is skipped in {count(lost, 'repeat')} for want of rows")
-    return [remark("audit_limits", f"Limits of the audit: {'; '.join(limits)}.")] if limits else []
+            units = "clusters" if design.clusters and name == "split" else "rows"
+            limits.append(f"{name} is skipped in {count(lost, 'repeat')} for want of {units}")
+    return [remark("audit_limits", f"Limits of the audit: {'; '.join(limits)}.")]
 
 
-def run_audit(
-    design: Design, repeats: tuple[int, int], settings: Settings, scores: Scores | None = None
-) -> Audit:
-    """`repeats` are for least squares, and for the methods that tune a lasso.
-
-    `scores` are the debiased lasso's for this design, if they are at hand.
-    """
+def run_audit(design: Design, repeats: tuple[int, int], settings: Settings, study: Study) -> Audit:
+    """`repeats` are for least squares, and for the methods that tune a lasso."""
     level, seed, wild = settings.level, settings.seed, settings.noise == "wild"
     if not design.width or design.n_obs < 8:
         raise InferregError("The audit needs at least one predictor and eight rows.")
@@ -157,28 +156,36 @@ def run_audit(
             f"The design is too large for a quick audit. {Remedy('repeats')} runs it."
         )
     announce("Auditing the intervals' coverage")
-    block = design.sample(_rows(design), seed)[0]
-    truth = Truth.of(replace(design.with_rows(block), clusters=(), folds=None), wild, seed)
+    truth = Truth.of(audited_rows(design, study.is_series, seed), study.is_series, wild, seed)
+    if truth.design.n_obs < design.n_obs:
+        study = replace(study, of_columns=OfColumns())
     runs, theory = Runs(), Theory()
     if truth.full:
-        theory = run_least_squares(runs, truth, max(repeats), level)
+        theory = run_least_squares(runs, truth, study, max(repeats))
     if repeats[1]:
-        run_lasso(runs, truth, repeats[1], level, scores if len(block) == design.n_obs else None)
-    done = [name for name in _METHODS if len(runs.intervals[name]) > 1]
+        run_lasso(runs, truth, study, repeats[1])
+    methods = [*(name for name in runs.intervals if name not in _TUNED), *_TUNED]
+    done = {name: runs.intervals[name] for name in methods if len(runs.intervals[name]) > 1}
     if not done:
         raise InferregError("There are too few rows for any interval, so there is none to audit.")
     table = pd.DataFrame(
-        [_summary(runs.intervals[name], truth) for name in done], pd.Index(done, name="method")
+        [summary(found, truth) for found in done.values()], pd.Index(list(done), name="method")
     )
+    judged = [
+        verdict
+        for row in rows_of(AuditRow, table)
+        for verdict in verdicts(row, done[row.method], truth, study.question.focus, level)
+    ]
     return Audit(
         table,
-        tuple(_limits(design, truth, repeats[1], runs)),
+        tuple(_limits(design, truth, study, repeats[1], runs)),
         level,
         truth.description,
         theory.normality,
         theory.efficiency,
         theory.growth,
         _estimation(runs.estimates, truth),
+        pd.DataFrame(map(vars, judged)).set_index("method"),
     )
 
 
@@ -191,6 +198,10 @@ def audit(
     y: Any = None,
     intercept: bool = True,
     weights: Any = None,
+    cluster: Any = None,
+    cov: str | None = None,
+    lags: int | None = None,
+    focus: str | Sequence[str] | None = None,
     repeats: int = 200,
     level: float = 0.95,
     noise: str = "gaussian",
@@ -200,7 +211,8 @@ def audit(
     """Simulate responses on this design, and count how often each kind of interval covers.
 
     The truth is least squares on the terms that the lasso selects. Every repeat runs the whole
-    procedure again, the choice of lambda included.
+    procedure again, the choice of lambda included. With clusters or HAC errors, the noise is as
+    dependent as the residuals are.
 
     Parameters
     ----------
@@ -212,11 +224,16 @@ def audit(
     >>> ir.audit("progression ~ .", ir.datasets.diabetes(), repeats=10).table().index.tolist()
     ['mle', 'ols', 'HC3', 'lasso_refit', 'debiased', 'split']
     """
-    request = Request(formula, data, X, y, intercept, weights, read=read)
+    request = Request(formula, data, X, y, intercept, weights, cluster, read)
     repeats = whole_number("repeats", repeats, 2)
-    settings = checked(level=level, noise=noise, seed=seed)
-    resampling = Resampling.of(request, settings)
-    result = run_audit(resampling.design, (repeats, repeats), settings)
-    result = replace(result, notes=(*resampling.design.notes, *result.notes))
+    settings = checked(level=level, noise=noise, seed=seed, cov=cov, lags=lags, focus=focus)
+    settings = settings.for_models([OLS])
+    design = Resampling.of(request, settings).design
+    question = Asked.about(
+        focus_of(design.encoding, settings.focus), design.encoding, settings.level
+    )
+    study = Study.declared(design, settings, question)
+    result = run_audit(design, (repeats, repeats), settings, study)
+    result = replace(result, notes=(*design.notes, *result.notes))
     warn(result.notes)
     return result

@@ -1,17 +1,13 @@
-"""The columns and terms that the user came to learn about, and the names to show them by."""
+"""The columns and terms that the user came to learn about."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from inferreg.data.design.blocks import Design
 from inferreg.data.formula.encoding import Encoding
-from inferreg.data.formula.grammar import tokenize
 from inferreg.data.sources.names import Names
 from inferreg.errors import InferregError, suggestion
 from inferreg.formatting import quoted
-from inferreg.notes import Note, remark
-from inferreg.options.remedies import Remedy
 
 
 @dataclass(frozen=True)
@@ -64,7 +60,7 @@ def _listed(encoding: Encoding, text: str) -> list[str]:
     return [text] if is_one else [part.strip() for part in re.split(r",(?![^(]*\))", text)]
 
 
-def focus_of(encoding: Encoding, asked: Sequence[str]) -> Focus:
+def focus_of(encoding: Encoding, asked: Sequence[str], option: str = "focus") -> Focus:
     names, columns, terms = [], [], []
     for text in (part for given in asked for part in _listed(encoding, given)):
         if column := _column_for(encoding, text):
@@ -78,40 +74,5 @@ def focus_of(encoding: Encoding, asked: Sequence[str]) -> Focus:
             known = [*_predictors(encoding), *(term.label for term in encoding.terms)]
             listed = f" The predictors are {quoted(_predictors(encoding), 10)}."
             advice = suggestion(text, known) or listed
-            raise InferregError(f"focus names '{text}', which is not in the model.{advice}")
+            raise InferregError(f"{option} names '{text}', which is not in the model.{advice}")
     return Focus(tuple(dict.fromkeys(names)), tuple(columns), tuple(sorted(set(terms))))
-
-
-def _relabelled(expression: str, labels: Mapping[str, str]) -> str:
-    for token in reversed(tokenize(expression)):
-        is_call = expression[token.end :].startswith("(")
-        if token.kind in ("name", "quoted") and token.name in labels and not is_call:
-            expression = expression[: token.start] + labels[token.name] + expression[token.end :]
-    return expression
-
-
-def display_names(design: Design, given: Mapping[str, str]) -> tuple[dict[str, str], list[Note]]:
-    """The user's labels, over the file's own."""
-    encoding = design.encoding
-    used = [*encoding.response.node.columns(), *(item.name for item in encoding.inputs)]
-    used += [encoding.response.label, *(f.label for f in encoding.factors if f.node.columns()[1:])]
-    used += [*filter(None, [design.weights]), *(way.name for way in design.clusters)]
-    finder, labels, unknown = Names(list(dict.fromkeys(used))), dict(design.origin.titles), []
-    for name, text in given.items():
-        if column := finder.get(name):
-            labels[column] = text
-        else:
-            unknown.append(name)
-    response = encoding.response
-    if response.node.op != "column" and not labels.keys().isdisjoint(response.node.columns()):
-        labels.setdefault(response.label, _relabelled(response.label, labels))
-    if not unknown:
-        return labels, []
-    hint = suggestion(unknown[0], [name for name in finder.all if name not in labels])
-    message = (
-        f"{Remedy('labels')} names {quoted(unknown, 4)}, but the model has no such column.{hint}"
-    )
-    note = remark("option_unused", message)
-    # A dictionary for the whole data set is no mistake.
-    is_slip = hint or len(unknown) == len(given)
-    return labels, [note if is_slip else replace(note, severity="info")]

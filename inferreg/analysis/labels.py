@@ -1,0 +1,47 @@
+"""The names that a report shows columns by."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from inferreg.data.design.blocks import Design
+from inferreg.data.formula.grammar import tokenize
+from inferreg.data.sources.names import Names
+from inferreg.errors import suggestion
+from inferreg.formatting import quoted
+from inferreg.notes import Note, remark
+from inferreg.options.remedies import Remedy
+
+
+def _relabelled(expression: str, labels: Mapping[str, str]) -> str:
+    for token in reversed(tokenize(expression)):
+        is_call = expression[token.end :].startswith("(")
+        if token.kind in ("name", "quoted") and token.name in labels and not is_call:
+            expression = expression[: token.start] + labels[token.name] + expression[token.end :]
+    return expression
+
+
+def display_names(design: Design, given: Mapping[str, str]) -> tuple[dict[str, str], list[Note]]:
+    """The user's labels, over the file's own."""
+    encoding = design.encoding
+    used = [*encoding.response.node.columns(), *(item.name for item in encoding.inputs)]
+    used += [encoding.response.label, *(f.label for f in encoding.factors if f.node.columns()[1:])]
+    used += [*filter(None, [design.weights]), *(way.name for way in design.clusters)]
+    finder, labels, unknown = Names(list(dict.fromkeys(used))), dict(design.origin.titles), []
+    for name, text in given.items():
+        if column := finder.get(name):
+            labels[column] = text
+        else:
+            unknown.append(name)
+    response = encoding.response
+    if response.node.op != "column" and not labels.keys().isdisjoint(response.node.columns()):
+        labels.setdefault(response.label, _relabelled(response.label, labels))
+    if not unknown:
+        return labels, []
+    hint = suggestion(unknown[0], [name for name in finder.all if name not in labels])
+    message = (
+        f"{Remedy('labels')} names {quoted(unknown, 4)}, but the model has no such column.{hint}"
+    )
+    note = remark("option_unused", message)
+    # A dictionary for the whole data set is no mistake.
+    is_slip = hint or len(unknown) == len(given)
+    return labels, [note if is_slip else replace(note, severity="info")]

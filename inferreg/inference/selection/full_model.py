@@ -1,0 +1,241 @@
+"""Tables of the full model's coefficients after a penalty: debiased, or by double selection."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from inferreg.arrays import Array
+from inferreg.data.design.focus import Focus
+from inferreg.data.formula.encoding import Encoding
+from inferreg.errors import InferregError
+from inferreg.formatting import count, figure, quoted
+from inferreg.inference.covariance.base import Covariance, CovarianceChoice
+from inferreg.inference.covariance.sandwich import covariance, for_small_samples, with_effective_df
+from inferreg.inference.regression import Regression
+from inferreg.inference.selection.debiased import Debiased
+from inferreg.inference.selection.double import Adjusted, response_controls
+from inferreg.inference.selection.intervals import Selection
+from inferreg.inference.selection.stating import EQUAL_NOISE, Stated, noiseless, stated, undefined
+from inferreg.inference.tables import estimates_table, holm
+from inferreg.notes import Note, remark
+from inferreg.options.remedies import Remedy
+
+_TARGET = "each term's coefficient in the full model, with every term present."
+_MOST_CHECKED = 5  # terms, since each needs a cross-validated lasso of its own
+# In standard errors of the gap between the methods. Overstating an effect is the worse fault.
+_OVERSTATED, _UNDERSTATED = 1.0, 2.5
+
+
+@dataclass(frozen=True)
+class Asked:
+    level: float
+    cov: str | None = None  # "robust" or "classical"
+    sigma: float | None = None
+    focus: Sequence[int] = ()  # columns of the design
+    kept: Sequence[int] = ()  # columns that give the focus its meaning, and so stay in
+    has_double: bool = False  # double selection is given too, so need not be suggested
+
+    @classmethod
+    def about(
+        cls,
+        focus: Focus,
+        encoding: Encoding,
+        level: float,
+        cov: str | None = None,
+        sigma: float | None = None,
+    ) -> "Asked":
+        return cls(level, cov, sigma, focus.design_columns(encoding), focus.unpenalized(encoding))
+
+    @property
+    def is_classical(self) -> bool:
+        return self.cov == "classical" or self.sigma is not None
+
+
+def _noise_assumed(selection: Selection, robust: bool) -> str:
+    if not robust:
+        return EQUAL_NOISE
+    units = "clusters" if selection.design.clusters else "rows, whose noise may differ in size"
+    return f"independent {units}"
+
+
+def _exact_covariance(full: Regression, asked: Asked) -> Covariance:
+    design, fit = full.design, full.fit
+    if asked.is_classical:
+        classical = covariance(design, fit, CovarianceChoice())
+        if asked.sigma is None:
+            return classical
+        return replace(classical, variance=asked.sigma**2, df=np.inf)
+    if asked.cov is None:
+        return full.covariance
+    if design.clusters:
+        return for_small_samples(design, fit, full.covariance)
+    return with_effective_df(covariance(design, fit, CovarianceChoice("HC2")))
+
+
+def exact_table(selection: Selection, full: Regression, asked: Asked) -> Stated:
+    """With rows enough, either method is least squares, here under `full`'s covariance."""
+    names = selection.design.encoding.names
+    rows = pd.Index([names[j] for j in asked.focus] or names, name="term")
+    robust = full.covariance.meat is not None
+    noise = _noise_assumed(selection, robust)
+    if full.covariance.kind == "HAC":
+        noise = "noise that is correlated over a few rows at most"
+    errors = f", with robust errors: {full.covariance.label}" if robust else ""
+    assumptions = (
+        f"a linear mean, and {noise}. There are rows enough to remove the lasso's bias exactly, so "
+        f"these are the least-squares estimates and intervals{errors}."
+    )
+    notes = [note for note in full.notes(asked.level) if note.severity == "caution"]
+    if full.covariance.kind != "HAC":
+        notes += selection.dependence_ignored("debiased errors", robust)
+    return stated(full.table(asked.level).reindex(rows), _TARGET, assumptions, notes)
+
+
+def _by_least_squares(selection: Selection, full: Regression, asked: Asked) -> Stated:
+    return exact_table(selection, replace(full, covariance=_exact_covariance(full, asked)), asked)
+
+
+def debiased_estimates(selection: Selection, asked: Asked) -> pd.DataFrame:
+    """Of every column, where the bias cannot be removed exactly."""
+    start, design = selection.plain_lasso, selection.design
+    problem, (variance, residual_df) = start.tuned.path.problem, start.noise(asked.sigma)
+    found = Debiased.of(problem, selection.scores, start.tuned.b if variance else start.refit)
+    if asked.is_classical or not variance:
+        error = found.classical_errors(variance / selection.weight)
+        df = np.full(len(error), residual_df)
+    else:
+        rows = design.sample(design.n_obs, 0)[0]
+        error, df = found.robust_errors(problem, rows, len(design.clusters))
+    estimate, error = found.estimate * problem.unscale, error * problem.unscale
+    return estimates_table(design.encoding.names, estimate, error, df, asked.level)
+
+
+def _worth_checking(selection: Selection, table: pd.DataFrame, asked: Asked) -> list[int]:
+    """The terms of interest; or else those that a reader would believe, and any unpenalised."""
+    if asked.focus:
+        return list(asked.focus)[:_MOST_CHECKED]
+    p_values = table["p_value"].to_numpy()
+    order = np.argsort(p_values, kind="stable").tolist()
+    clear = holm(p_values) < 1 - asked.level
+    clear[order[0]] |= p_values[order[0]] < 0.01
+    believed = [j for j in order if clear[j]]
+    return list(dict.fromkeys([*selection.search.scaling.free, *believed]))[:_MOST_CHECKED]
+
+
+def _confounding_notes(selection: Selection, table: pd.DataFrame, asked: Asked) -> list[Note]:
+    """Hausman's comparison with least squares on the columns that best predict the term."""
+    design, moved = selection.design, {}
+    for j in _worth_checking(selection, table, asked):
+        estimate, error = table.iloc[j][["estimate", "std_error"]]
+        if not (error > 0 and (controls := selection.controls(j, (j,))).predictors):
+            continue
+        by_response = response_controls(design, [j], [j], selection.seed)
+        if direct := Adjusted.of(design, j, controls.leading, by_response):
+            variance = replace(direct, searched=0).error(True, len(design.clusters))[0] ** 2
+            spread = np.sqrt(max(variance - error**2, variance / 10))
+            gap = np.sign(estimate) * (estimate - direct.estimate) / spread
+            if gap > _OVERSTATED or gap < -_UNDERSTATED:
+                moved[table.index[j]] = (estimate, direct.estimate)
+    if not moved:
+        return []
+    (first, (before, after)), *others = moved.items()
+    also = f" The like holds for {quoted(name for name, _ in others)}." if others else ""
+    remedy = (
+        f"Use double selection: {Remedy('method', 'double_selection')} with "
+        f"{Remedy('focus', first)}, or a report with that focus."
+    )
+    message = (
+        f"Many other columns together predict '{first}' well, and adjusting directly for the "
+        f"strongest of them moves its estimate from {figure(before, 3)} to {figure(after, 3)}. So "
+        f"its debiased interval may miss.{also} "
+        f"{'Rely on double selection.' if asked.has_double else remedy}"
+    )
+    return [remark("debiased_confounded", message)]
+
+
+def _missing_notes(table: pd.DataFrame, cause: str) -> list[Note]:
+    notes = undefined(table, cause)
+    if len(blind := table.index[table["std_error"].isna() & table["estimate"].notna()]):
+        message = (
+            f"No robust interval (NaN) for {quoted(blind, 3)}: the fit passes exactly through a "
+            "row or cluster that decides it. Merge rare levels, or use "
+            f"{Remedy('cov', 'classical')}."
+        )
+        notes.append(remark("interval_undefined", message))
+    return notes + noiseless(table)
+
+
+def debiased_table(selection: Selection, asked: Asked) -> Stated:
+    """Every term, whatever the focus, which only says where to look for confounding."""
+    if selection.full:
+        return _by_least_squares(selection, selection.full, replace(asked, focus=()))
+    table, robust = debiased_estimates(selection, asked), not asked.is_classical
+    assumptions = (
+        f"a linear mean in which few terms matter, and {_noise_assumed(selection, robust)}. "
+        "Coverage is approximate, and can be far lower for a term that is correlated with several "
+        "that matter."
+    )
+    notes = selection.dependence_ignored("debiased errors", robust)
+    notes += _confounding_notes(selection, table, asked)
+    notes += _missing_notes(table, "is constant, or follows exactly from a few other terms")
+    return stated(table, _TARGET, assumptions, notes)
+
+
+def _kept(selection: Selection, asked: Asked) -> tuple[int, ...]:
+    kept = tuple(sorted({*asked.focus, *asked.kept, *selection.search.scaling.free}))
+    if len(kept) > (n := selection.design.n_obs) / 3:
+        raise InferregError(
+            f"Double selection keeps every term of interest, and every unpenalised one. Here that "
+            f"is {count(len(kept), 'column')}, and {n:,} rows allow {n // 3:,}. Name fewer."
+        )
+    return kept
+
+
+def double_selection_estimates(selection: Selection, asked: Asked) -> tuple[pd.DataFrame, Array]:
+    """Of the focus, where the bias cannot be removed exactly; and each one's count of controls."""
+    design, kept = selection.design, _kept(selection, asked)
+    by_response = response_controls(design, asked.focus, kept, selection.seed)
+    found = np.full((len(asked.focus), 4), np.nan)
+    for row, j in zip(found, asked.focus, strict=True):
+        given = np.union1d(kept, selection.controls(j, kept).columns)
+        if fit := Adjusted.of(design, j, given, by_response):
+            error, df = fit.error(not asked.is_classical, len(design.clusters))
+            if asked.sigma is not None:
+                error, df = asked.sigma * float(np.linalg.norm(fit.weights)), np.inf
+            row[:] = fit.estimate, error, df, len(np.union1d(given, by_response)) - 1
+    names = [design.encoding.names[j] for j in asked.focus]
+    return estimates_table(names, found[:, 0], found[:, 1], found[:, 2], asked.level), found[:, 3]
+
+
+def _crowding_notes(selection: Selection, asked: Asked) -> list[Note]:
+    kept, names = _kept(selection, asked), selection.design.encoding.names
+    crowded = [names[j] for j in asked.focus if selection.controls(j, kept).is_crowded]
+    message = (
+        f"So many other columns help to predict {quoted(crowded, 3)} that the rows may be too few "
+        "to adjust for them all. If those columns also drive the response, even its interval by "
+        "double selection can miss."
+    )
+    return [remark("too_many_confounders", message)] if crowded else []
+
+
+def double_selection_table(selection: Selection, asked: Asked) -> Stated:
+    if not asked.focus:
+        raise InferregError(f"Double selection needs {Remedy('focus')}, the terms of interest.")
+    if selection.full:
+        return _by_least_squares(
+            selection, selection.full, replace(asked, cov=asked.cov or "robust")
+        )
+    (table, sizes), robust = double_selection_estimates(selection, asked), not asked.is_classical
+    most = f"{'up to ' if len(sizes) > 1 else ''}{np.nan_to_num(sizes).max():,.0f}"
+    assumptions = (
+        f"a linear mean, {_noise_assumed(selection, robust)}, and that the columns which drive "
+        "both a term and the response are few enough to be found. Each term is adjusted for the "
+        f"columns that two lassos choose, for it and for the response ({most} here). Coverage is "
+        "approximate."
+    )
+    notes = selection.dependence_ignored("double-selection errors", robust)
+    notes += _crowding_notes(selection, asked)
+    notes += _missing_notes(table, "is constant, or follows exactly from its controls")
+    return stated(table, _TARGET, assumptions, notes)

@@ -1,0 +1,67 @@
+"""HC2 and CR2 errors, with Bell and McCaffrey's (2002) df, for any weighted sums of the rows.
+
+M projects off the columns that were fitted, and w holds an estimate's weights. For each row or
+cluster g, column g of B is M_gg^(-1/2) w_g. The standard error is |B'e|, and with K = B'MB the
+degrees of freedom are tr(K)² / tr(K²). For least squares, that is HC2 or CR2 itself.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from inferreg.arrays import Array, ratio, row_squares
+
+_UNSEEN = 1e-8  # of a row's or a direction's variance, left in the residuals
+_BATCH = 4_000_000  # values
+
+
+def _by_row(basis: Array, weights: Array, residuals: Array) -> tuple[Array, Array, Array]:
+    """The variances; the part of |w|² that the residuals can speak for; and tr(K²)."""
+    m = np.eye(len(basis)) - basis @ basis.T
+    seen = m.diagonal() > _UNSEEN
+    d = weights[:, seen] ** 2 / m.diagonal()[seen]
+    squares = np.einsum("ij,ij->i", d @ m[np.ix_(seen, seen)] ** 2, d)
+    return d @ residuals[seen] ** 2, row_squares(weights[:, seen]), squares
+
+
+def _by_cluster(
+    basis: Array, weights: Array, residuals: Array, labels: Array
+) -> tuple[Array, Array, Array]:
+    members = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    b, seen = np.empty_like(weights), np.zeros(len(weights))
+    for rows in members:
+        values, vectors = np.linalg.eigh(np.eye(len(rows)) - basis[rows] @ basis[rows].T)
+        values, vectors = values[values > _UNSEEN], vectors[:, values > _UNSEEN]
+        parts = weights[:, rows] @ vectors
+        b[:, rows] = (parts / np.sqrt(values)) @ vectors.T
+        seen += row_squares(parts)
+    variances = np.sum([(b[:, rows] @ residuals[rows]) ** 2 for rows in members], axis=0)
+    squares, step = [], max(_BATCH // (len(members) * max(basis.shape[1], 1)), 1)
+    for some in np.split(b, range(step, len(b), step)):
+        # K is diag(own) - F F', where row g of F is that cluster's part of basis'B.
+        own = np.stack([row_squares(some[:, rows]) for rows in members], axis=1)
+        f = np.stack([some[:, rows] @ basis[rows] for rows in members], axis=1)
+        small = f @ f.swapaxes(1, 2) if f.shape[1] < f.shape[2] else f.swapaxes(1, 2) @ f
+        mixed = np.sum(own * (own - 2 * np.sum(f**2, axis=2)), axis=1)
+        squares.append(mixed + np.sum(small**2, axis=(1, 2)))
+    return variances, seen, np.concatenate(squares)
+
+
+def robust_errors(
+    basis: Array, weights: Array, residuals: Array, clusters: Sequence[Array] = ()
+) -> tuple[Array, Array]:
+    """A standard error and its df for each row of `weights`; `basis` has orthonormal columns.
+
+    They are NaN where an estimate rests on rows that were fitted exactly. With two ways of
+    clustering, the variance is the largest of the two-way one and each way's own, on the fewer df.
+    """
+    ways = list(clusters)
+    if len(ways) == 2:
+        ways.append(ways[0] * (ways[1].max() + 1) + ways[1])
+    found = [_by_cluster(basis, weights, residuals, labels) for labels in ways]
+    variances, seen, squares = np.stack(found or [_by_row(basis, weights, residuals)], axis=1)
+    if len(ways) == 3:
+        variances[2] = variances[0] + variances[1] - variances[2]
+    is_seen = seen.min(axis=0) > (1 - 1e-6) * row_squares(weights)
+    errors, df = np.sqrt(variances.max(axis=0)), ratio(seen**2, squares)[:2].min(axis=0)
+    return np.where(is_seen, errors, np.nan), np.where(is_seen, df, np.nan)

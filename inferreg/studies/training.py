@@ -1,0 +1,61 @@
+"""The part of a held-out error's uncertainty that comes from the training rows.
+
+Each fold is scored by a fit that the other folds trained, so the folds' losses are not independent
+(Bates, Hastie and Tibshirani, 2024). Let D[k, l] be the change in fold k's loss when fold l is also
+left out of its training. Once D is centred, the covariance of the two folds' losses is the mean of
+D[k, l] D[l, k]. We sum the squares of D's symmetric part instead, which is never negative, and on
+average no smaller.
+"""
+
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from inferreg.arrays import Array
+from inferreg.parallel import in_order
+from inferreg.tuning.nested import Procedure
+from inferreg.tuning.pieces import Pieces
+
+_FEWEST_FOLDS, _MOST_FOLDS = 4, 10  # more are merged into so many
+_MOST_WORK = 1e9  # operations in one fit
+
+
+def obstacle(pieces: Pieces) -> str:
+    """Why that variation cannot be measured here, if it cannot."""
+    n, p = pieces.design.n_obs, pieces.design.width
+    if pieces.folds.forward:
+        return "forward folds cannot measure it"
+    if pieces.folds.size < _FEWEST_FOLDS:
+        return f"measuring it needs {_FEWEST_FOLDS} folds"
+    return "measuring it is too slow at this size" if min(n, p) ** 2 * p > _MOST_WORK else ""
+
+
+def _changes(pieces: Pieces, procedure: Procedure, folds: Sequence[tuple[int, ...]]) -> Array:
+    def losses(pair: tuple[int, int]) -> list[float]:
+        held_out = {piece for k in pair for piece in folds[k]}
+        training = tuple(piece for piece in pieces.everything if piece not in held_out)
+        coef = procedure.fit(pieces, training)[None]
+        return [sum(pieces.squared_errors(piece, coef)[0] for piece in folds[k]) for k in pair]
+
+    pairs = list(combinations_with_replacement(range(len(folds)), 2))
+    table = np.empty((len(folds), len(folds)))
+    for (k, other), found in zip(pairs, in_order(losses, pairs, pieces.worth_threads), strict=True):
+        table[k, other], table[other, k] = found
+    return table - table.diagonal()[:, None]
+
+
+def training_loadings(pieces: Pieces, procedures: Sequence[Procedure]) -> Array:
+    """L, with a row for each model, such that LL' adds to the covariance of their mean squares."""
+    size = min(pieces.folds.size, _MOST_FOLDS)
+    folds = [pieces.everything[k::size] for k in range(size)]
+    weights = np.array([pieces.weights[list(fold)].sum() for fold in folds])
+    shares = weights[:, None] * (1 - np.eye(size))
+    shares /= shares.sum(axis=0)
+    loadings = []
+    for procedure in procedures:
+        changes = _changes(pieces, procedure, folds) / weights.sum()
+        # Less training raises every fold's loss. That part is no covariance.
+        changes -= shares * changes.sum(axis=0)
+        loadings.append((changes + changes.T).ravel() / 2)
+    return np.array(loadings) * np.sqrt((size - 1) / (size - 2))
