@@ -1,27 +1,34 @@
 """How often each kind of 95% interval covers its target, by simulation.
 
-    python benchmarks/interval_coverage.py [--designs 50] [--repeats 20] [--shapes tall wide ...]
+    python benchmarks/interval_coverage.py [--studies average wide thin held_out] [--share 1]
 
-A cell is one shape of design and one kind of noise. It has `designs` matrices X, with `repeats`
-responses drawn on each, and every repeat chooses lambda again, except for the conformal intervals
-and the first polyhedral one, which fix it at sqrt(log(p) / n). Prints Markdown tables, and
-exits with status 1 if a method is more than three standard errors short under Gaussian noise.
+`average` takes coverage over terms. A cell is one shape of design and one kind of noise. It has
+50 matrices X, with 20 responses drawn on each, and every repeat chooses lambda again, except for
+the conformal intervals and the first polyhedral one, which fix it at sqrt(log(p) / n). The exit
+status is 1 if a method is more than three standard errors short there under Gaussian noise.
+
+The other studies follow one figure: see one_term.py. A cell misses if it covers under 92% without
+a caution in most of its repeats. Their real columns need INFERREG_REFERENCE_DATA.
 """
 
 import argparse
 import sys
 import warnings
 from collections import defaultdict
-from dataclasses import dataclass
-from functools import cached_property
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
+import one_term
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import inferreg as ir
-from inferreg.inference.selection.debiased import is_exact, node_scores
+from inferreg.inference.selection.full_model import Asked, debiased_estimates
+from inferreg.inference.selection.intervals import OfColumns
 
+DESIGNS, RESPONSES = 50, one_term.RESPONSES
 NEW_ROWS = 100
 SIGNALS = (1.0, -0.8, 0.6, 0.5, -0.4)
 
@@ -86,7 +93,7 @@ def ends(table):
     return table["conf_low"].to_numpy(), table["conf_high"].to_numpy()
 
 
-def intervals(shape, x, y, beta, new_x, new_y, scores, seed):
+def intervals(shape, x, y, beta, new_x, new_y, known, seed):
     """For each method: its name, the intervals' two ends, and their targets."""
     (n, p), mean, signal = x.shape, x @ beta, beta != 0
     if p < n:
@@ -100,10 +107,9 @@ def intervals(shape, x, y, beta, new_x, new_y, scores, seed):
         refit = ir.ols(X=x[:, chosen], y=y).table()[1:]
         yield "naive refit", *ends(refit), projection(x, mean, chosen)
 
-    # This is infer("debiased"), but for the node-wise fits, which depend on X alone.
-    if not scores and not is_exact(n, p + 1):
-        scores.append(node_scores(fit._model.tuned.path.problem))
-    low, high = ends(fit._model.selection.debiased(0.95, None, *scores)[0])
+    # This is infer("debiased"), sharing the work that depends on X alone.
+    selection = replace(fit._model.selection, of_columns=known)
+    low, high = ends(fit.infer() if selection.full else debiased_estimates(selection, Asked(0.95)))
     for name, terms in [("signals", signal), ("nulls", ~signal)]:
         yield f"debiased, {name}", low[terms], high[terms], beta[terms]
     largest = [np.argmax(beta)]
@@ -132,25 +138,23 @@ def intervals(shape, x, y, beta, new_x, new_y, scores, seed):
     yield "oracle for a new row", centre - reach, centre + reach, new_y
 
 
-def study(name, designs, repeats):
-    """Records of (noise, method): for each repeat, its design, hits, count and median width."""
-    shape, records = SHAPES[name], defaultdict(list)
-    for design in range(designs):
-        rng = np.random.default_rng([list(SHAPES).index(name), design])
-        x, beta, scores = shape.draw(rng, shape.n), np.zeros(shape.p), []
-        where = rng.choice(shape.p, len(SIGNALS), replace=False)
-        beta[where] = SIGNALS
-        for seed in range(repeats):
-            new_x = shape.draw(rng, NEW_ROWS)
-            for noise, draw in NOISES.items():
-                y, new_y = (rows @ beta + draw(rng, rows[:, where[0]]) for rows in (x, new_x))
-                found = intervals(shape, x, y, beta, new_x, new_y, scores, seed)
-                for method, low, high, target in found:
-                    if len(target):
-                        hits = np.sum((low <= target) & (target <= high))
-                        record = (design, hits, len(target), np.median(high - low))
-                        records[noise, method].append(record)
-        print(f"{name}: design {design + 1} of {designs}", file=sys.stderr, flush=True)
+def on_one_design(name, design):
+    """For each repeat, noise and method: the design, hits, count and median width."""
+    shape, rng = SHAPES[name], np.random.default_rng([list(SHAPES).index(name), design])
+    x, beta, known, records = shape.draw(rng, shape.n), np.zeros(shape.p), OfColumns(), []
+    where = rng.choice(shape.p, len(SIGNALS), replace=False)
+    beta[where] = SIGNALS
+    for seed in range(RESPONSES):
+        new_x = shape.draw(rng, NEW_ROWS)
+        for noise, draw in NOISES.items():
+            y, new_y = (rows @ beta + draw(rng, rows[:, where[0]]) for rows in (x, new_x))
+            found = intervals(shape, x, y, beta, new_x, new_y, known, seed)
+            for method, low, high, target in found:
+                if len(target):
+                    hits = np.sum((low <= target) & (target <= high))
+                    records.append(
+                        (noise, method, design, hits, len(target), np.median(high - low))
+                    )
     return records
 
 
@@ -181,19 +185,70 @@ def shortfalls(records):
             yield f"{method} covers {coverage:.1%}"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--designs", type=int, default=50)
-    parser.add_argument("--repeats", type=int, default=20, help="on each design")
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
-    options = parser.parse_args()
+def average_study(pool, name, designs):
+    records = defaultdict(list)
+    for found in pool.map(partial(on_one_design, name), range(designs)):
+        for noise, method, *record in found:
+            records[noise, method].append(record)
+    show(name, records, designs * RESPONSES)
+    return [f"{name}: {line}" for line in shortfalls(records)]
+
+
+def one_batch(setting, batch):
+    return list(setting.run(np.random.default_rng([batch, *str(setting).encode()])))
+
+
+def one_term_study(pool, name, share):
+    """A row for each setting; and for each method its coverage, width and share of cautions."""
+    repeats, settings = one_term.STUDIES[name]
+    batches, rows, misses = range(max(round(share * repeats / RESPONSES), 1)), {}, []
+    for setting in settings:
+        found = [row for rows in pool.map(partial(one_batch, setting), batches) for row in rows]
+        table = pd.DataFrame(found, columns=["method", "low", "high", "target", "cautioned"])
+        table = table.eval("covered = low <= target <= high").eval("width = high - low")
+        for method, cell in table.groupby("method", sort=False):
+            covered, width, cautioned = (
+                cell.covered.mean(),
+                cell.width.median(),
+                cell.cautioned.mean(),
+            )
+            text = f"{100 * covered:.1f}, {width:.2f}, {100 * cautioned:.0f}"
+            if covered < 0.92 and cautioned <= 0.5:
+                text = f"**{text}**"
+                misses.append(f"{setting} ({method})")
+            rows.setdefault(str(setting), {})["table" if method in ("CR1", "HC3") else method] = (
+                text
+            )
+        print(setting, rows[str(setting)], file=sys.stderr, flush=True)
+    table = pd.DataFrame(rows).T.fillna("")
+    print(
+        f"\n{name}: coverage (%), width and cautions (%), over {len(batches) * RESPONSES} repeats\n"
+    )
+    print(f"| setting | {' | '.join(table)} |\n|---|{'---:|' * table.shape[1]}")
+    for setting, cells in table.iterrows():
+        print(f"| {setting} | {' | '.join(cells)} |")
+    print(f"\nMisses: {'; '.join(misses) or 'none'}", flush=True)
+
+
+def quietly():
     warnings.simplefilter("ignore", ir.InferregWarning)
-    short = []
-    with threadpool_limits(1):
-        for name in options.shapes:
-            records = study(name, options.designs, options.repeats)
-            show(name, records, options.designs * options.repeats)
-            short += [f"{name}: {line}" for line in shortfalls(records)]
+    threadpool_limits(1)
+
+
+def main():
+    studies = ["average", *one_term.STUDIES]
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--studies", nargs="+", choices=studies, default=studies)
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--share", type=float, default=1, help="of the usual repeats")
+    options, short = parser.parse_args(), []
+    with ProcessPoolExecutor(initializer=quietly) as pool:
+        for name in options.studies:
+            if name != "average":
+                one_term_study(pool, name, options.share)
+                continue
+            for shape in options.shapes:
+                short += average_study(pool, shape, max(round(options.share * DESIGNS), 2))
     sys.exit("\n".join(short) or 0)
 
 
