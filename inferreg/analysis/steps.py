@@ -2,26 +2,24 @@
 
 import inspect
 import platform
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib.metadata import version
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
 from inferreg import __version__
-from inferreg.analysis import recording
+from inferreg.analysis import inferring, recording
 from inferreg.analysis.command import rerun_command
 from inferreg.analysis.conversion import saved_conformal, saved_encoding
 from inferreg.analysis.findings.gathering import (
     Found,
-    columns_of_interest,
-    from_least_squares,
-    from_selection,
     in_order,
 )
 from inferreg.analysis.findings.wide import prediction_point
 from inferreg.analysis.holdout import held_out_predictions
+from inferreg.analysis.kinds import Fits, Noted, Ols
 from inferreg.analysis.labels import display_names
 from inferreg.analysis.remedies import Trials, with_tried_remedies
 from inferreg.analysis.unused import unused_options
@@ -30,11 +28,8 @@ from inferreg.crosscheck.checks import statsmodels_quietly
 from inferreg.data.design.focus import Focus, focus_of
 from inferreg.errors import InferregError
 from inferreg.formatting import count, listing
-from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.diagnostics.verdicts import Diagnostic
-from inferreg.inference.selection.debiased import is_exact
-from inferreg.inference.selection.full_model import Asked
-from inferreg.models.base import Fitted, Resampling
+from inferreg.models.base import Resampling
 from inferreg.models.fitting import default_models, fit_model, fit_together
 from inferreg.models.linear import LeastSquaresModel
 from inferreg.notes import Note, remark
@@ -43,24 +38,14 @@ from inferreg.options.remedies import Remedy
 from inferreg.progress import announce
 from inferreg.registry import MEAN, MLE, MODELS, OLS, SECTIONS, models_taking
 from inferreg.results import records as r
-from inferreg.results.building import live_notes, saved_notes
+from inferreg.results.building import saved_notes
 from inferreg.results.effects import effects_of
 from inferreg.results.statements import Finding
 from inferreg.results.storage import as_saved
 from inferreg.solvers.problem import Scaling
-from inferreg.studies.audit.coverage import affordable_repeats, run_audit
-from inferreg.studies.audit.judging import shortfall_notes
-from inferreg.studies.audit.linear import method_of
-from inferreg.studies.audit.simulation import Study
 from inferreg.studies.comparison import compare_fits
 
-T = TypeVar("T")
-Noted = tuple[T, Sequence[Note]]
-Fits = dict[str, Fitted]
-Ols = LeastSquaresModel | None
-
 _FEWEST_ROWS = 5
-_MOST_DEBIASED = 5_000  # columns, where each needs a lasso of its own
 
 
 def _read(request: Request, asked: Settings) -> Noted[Resampling]:
@@ -180,111 +165,6 @@ def _compare(
     return record, said
 
 
-def _choose_penalized(fits: Fits) -> Noted[Fitted | None]:
-    """For intervals after selection: the first that selects terms, or else one that shrinks."""
-    able = (fit for fit in fits.values() if fit.selection)
-    return min(able, key=lambda fit: not MODELS[fit.name].selects, default=None), []
-
-
-def _choose_tested(resampling: Resampling, ols: Ols, penalized: Fitted | None) -> Noted[Ols]:
-    """Findings come from least squares wherever the rows support it, even unasked."""
-    if not ols and penalized and penalized.selection and penalized.selection.full:
-        return LeastSquaresModel.fit(OLS, resampling, Settings()), []
-    return ols, []
-
-
-def _summarise(tested: Ols, focus: Focus, settings: Settings) -> Noted[Found | None]:
-    if not (tested and tested.sigma):
-        return Found() if tested else None, []
-    announce("Summarising the associations")
-    return from_least_squares(tested, focus, settings.level)
-
-
-def _ask(resampling: Resampling, focus: Focus, settings: Settings) -> Noted[Asked]:
-    asked = Asked.about(focus, resampling.design.encoding, settings.level)
-    if not focus.names:
-        return asked, []
-    return replace(asked, focus=columns_of_interest(focus, resampling.inputs)), []
-
-
-def _select_twice(
-    penalized: Fitted | None, tested: Ols, question: Asked
-) -> Noted[r.AfterSelection | None]:
-    if tested or not (penalized and question.focus):
-        return None, []
-    announce("Choosing controls for the focus")
-    record = recording.double_selection_record(penalized, question)
-    return record, live_notes(record.notes)
-
-
-def _debias(
-    penalized: Fitted | None,
-    ols: Ols,
-    tested: Ols,
-    by_least_squares: Found | None,
-    double_selection: r.AfterSelection | None,
-    question: Asked,
-    settings: Settings,
-) -> Noted[r.AfterSelection | None]:
-    """Its cautions are the report's only if the summary rests on it."""
-    is_needed = not (ols or double_selection)
-    if not penalized or not (is_needed or settings.shows("selection")):
-        return None, []
-    design = penalized.design
-    if design.width > _MOST_DEBIASED and not is_exact(design.n_obs, design.width):
-        alone = f"fit the lasso alone, and ask for {Remedy('method', 'debiased')}"
-        raise InferregError(f"Past {_MOST_DEBIASED:,} columns, {alone}.")
-    announce("Debiasing the lasso")
-    shown = None
-    if tested and by_least_squares and by_least_squares.covariance:
-        shown = replace(tested.regression, covariance=by_least_squares.covariance)
-    question = replace(question, has_double=bool(double_selection))
-    record = recording.selection_record(penalized, shown, question)
-    return record, live_notes(record.notes) if is_needed else []
-
-
-def _audit(
-    resampling: Resampling,
-    penalized: Fitted | None,
-    ols: Ols,
-    intervals: str,
-    associations: Found,
-    double_selection: r.AfterSelection | None,
-    question: Asked,
-    settings: Settings,
-) -> Noted[r.AuditRecord | None]:
-    design, n = resampling.design, settings.repeats
-    if not (settings.shows("audit") and design.width):
-        return None, []
-    study = Study.declared(design, settings, question)
-    if penalized and penalized.selection:
-        study = replace(study, of_columns=penalized.selection.of_columns)
-    own = "double_selection" if double_selection else "debiased"
-    if errors := associations.covariance:
-        own = method_of(errors)
-        choice = study.choice if study.choice.robust else CovarianceChoice(errors.kind)
-        study = replace(study, choice=choice, is_small=errors.satterthwaite is not None)
-    audit = run_audit(design, (n, n) if n else affordable_repeats(design), settings, study)
-    tabled = method_of(ols.regression.covariance) if ols else ""
-    tabled = MLE if tabled == OLS and intervals == "normal" else tabled
-    record = recording.audit_record(audit, own, tabled, study.faults_kept(settings.noise == "wild"))
-    return record, [*audit.notes, *shortfall_notes(record, settings.level)]
-
-
-def _associate(
-    resampling: Resampling,
-    by_least_squares: Found | None,
-    selection: r.AfterSelection | None,
-    double_selection: r.AfterSelection | None,
-    focus: Focus,
-    settings: Settings,
-) -> Noted[Found]:
-    tables = [table for table in (selection, double_selection) if table]
-    if by_least_squares or not tables:
-        return by_least_squares or Found(), []
-    return from_selection(resampling.inputs, tables, focus, settings.level), []
-
-
 def _weigh_prediction(
     associations: Found,
     fits: Fits,
@@ -355,17 +235,17 @@ STEPS = (
     Step("deviations", _measure_columns),
     Step("checks", _cross_check),
     Step("comparison", _compare, "the comparison", demanded_by="test"),
-    Step("penalized", _choose_penalized),
-    Step("tested", _choose_tested),
-    Step("by_least_squares", _summarise),
-    Step("question", _ask),
-    Step("double_selection", _select_twice, "double selection"),
-    Step("selection", _debias, "intervals after selection"),
-    Step("associations", _associate),
+    Step("penalized", inferring.choose_penalized),
+    Step("tested", inferring.choose_tested),
+    Step("by_least_squares", inferring.summarise),
+    Step("question", inferring.ask),
+    Step("double_selection", inferring.select_twice, "double selection"),
+    Step("selection", inferring.debias, "intervals after selection"),
+    Step("associations", inferring.associate),
     Step("findings", _weigh_prediction),
     Step("diagnostics", _diagnose),
     Step("linear", _examine),
-    Step("audit", _audit, "the coverage audit"),
+    Step("audit", inferring.audit, "the coverage audit"),
     Step("models", _record_models),
     Step("predictions", _predict_held_out),
 )

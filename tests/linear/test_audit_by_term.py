@@ -126,7 +126,7 @@ def test_on_grunfeld_the_audit_agrees_with_the_cautions():
 
 def test_a_shortfall_in_the_summarys_own_interval_is_a_caution():
     x, y = signal.lfilter([1], [1, -0.9], np.random.default_rng(0).standard_normal((2, 80)))
-    options = {"models": "ols", "sections": "audit", "repeats": 100}
+    options = {"models": "ols", "sections": "audit", "repeats": 100, "focus": "x1"}
     assert "audit_short" in codes(ir.analyze(X=x[:, None], y=y, cov="HAC", **options))
     assert "audit_short" not in codes(ir.analyze(X=x[:, None], y=y, **options))
 

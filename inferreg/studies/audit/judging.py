@@ -1,6 +1,6 @@
 """Whether an interval fell short: on average, for its worst term, and for each term of interest."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from scipy import special
@@ -66,10 +66,11 @@ def verdicts(
     return [average_verdict(average, level), *worst, *judged("focus", np.array(focus, dtype=int))]
 
 
-def shortfall_notes(record: AuditRecord, level: float) -> list[Note]:
-    """Of the summary's kind of interval, for the terms of interest if there are any."""
-    own = [verdict for verdict in record.verdicts if verdict.method == record.own]
-    own = [verdict for verdict in own if verdict.scope == "focus"] or own
+def shortfall_notes(record: AuditRecord, stated: Collection[str], level: float) -> list[Note]:
+    """Of the summary's kind of interval, where that bears on the `stated` coefficients."""
+    own = [verdict for verdict in record.verdicts if verdict.method == record.own and stated]
+    in_focus = [verdict for verdict in own if verdict.scope == "focus"]
+    own = in_focus or [v for v in own if v.scope == "average" or v.term in stated]
     if not (short := [verdict for verdict in own if verdict.high < level - _SERIOUS]):
         return []
     worst = min(short, key=lambda verdict: verdict.coverage)

@@ -1,0 +1,154 @@
+"""The steps that decide which intervals a report rests on, and then audit them."""
+
+from dataclasses import replace
+
+from inferreg.analysis import recording
+from inferreg.analysis.findings.gathering import (
+    Found,
+    columns_of_interest,
+    from_least_squares,
+    from_selection,
+)
+from inferreg.analysis.kinds import Fits, Noted, Ols
+from inferreg.data.design.focus import Focus
+from inferreg.data.formula.encoding import Encoding
+from inferreg.errors import InferregError
+from inferreg.inference.covariance.base import CovarianceChoice
+from inferreg.inference.selection.debiased import is_exact
+from inferreg.inference.selection.full_model import Asked
+from inferreg.models.base import Fitted, Resampling
+from inferreg.models.linear import LeastSquaresModel
+from inferreg.options.declared import Settings
+from inferreg.options.remedies import Remedy
+from inferreg.progress import announce
+from inferreg.registry import MLE, MODELS, OLS
+from inferreg.results import records as r
+from inferreg.results.building import live_notes
+from inferreg.studies.audit.coverage import affordable_repeats, run_audit
+from inferreg.studies.audit.judging import shortfall_notes
+from inferreg.studies.audit.linear import method_of
+from inferreg.studies.audit.simulation import Study
+
+_MOST_DEBIASED = 5_000  # columns, where each needs a lasso of its own
+
+
+def choose_penalized(fits: Fits) -> Noted[Fitted | None]:
+    """For intervals after selection: the first that selects terms, or else one that shrinks."""
+    able = (fit for fit in fits.values() if fit.selection)
+    return min(able, key=lambda fit: not MODELS[fit.name].selects, default=None), []
+
+
+def choose_tested(resampling: Resampling, ols: Ols, penalized: Fitted | None) -> Noted[Ols]:
+    """Findings come from least squares wherever the rows support it, even unasked."""
+    if not ols and penalized and penalized.selection and penalized.selection.full:
+        return LeastSquaresModel.fit(OLS, resampling, Settings()), []
+    return ols, []
+
+
+def summarise(tested: Ols, focus: Focus, settings: Settings) -> Noted[Found | None]:
+    if not (tested and tested.sigma):
+        return Found() if tested else None, []
+    announce("Summarising the associations")
+    return from_least_squares(tested, focus, settings.level)
+
+
+def ask(resampling: Resampling, focus: Focus, settings: Settings) -> Noted[Asked]:
+    asked = Asked.about(focus, resampling.design.encoding, settings.level)
+    if not focus.names:
+        return asked, []
+    return replace(asked, focus=columns_of_interest(focus, resampling.inputs)), []
+
+
+def select_twice(
+    penalized: Fitted | None, tested: Ols, question: Asked
+) -> Noted[r.AfterSelection | None]:
+    if tested or not (penalized and question.focus):
+        return None, []
+    announce("Choosing controls for the focus")
+    record = recording.double_selection_record(penalized, question)
+    return record, live_notes(record.notes)
+
+
+def debias(
+    penalized: Fitted | None,
+    ols: Ols,
+    tested: Ols,
+    by_least_squares: Found | None,
+    double_selection: r.AfterSelection | None,
+    question: Asked,
+    settings: Settings,
+) -> Noted[r.AfterSelection | None]:
+    """Its cautions are the report's only if the summary rests on it."""
+    is_needed = not (ols or double_selection)
+    if not penalized or not (is_needed or settings.shows("selection")):
+        return None, []
+    design = penalized.design
+    if design.width > _MOST_DEBIASED and not is_exact(design.n_obs, design.width):
+        alone = f"fit the lasso alone, and ask for {Remedy('method', 'debiased')}"
+        raise InferregError(f"Past {_MOST_DEBIASED:,} columns, {alone}.")
+    announce("Debiasing the lasso")
+    shown = None
+    if tested and by_least_squares and by_least_squares.covariance:
+        shown = replace(tested.regression, covariance=by_least_squares.covariance)
+    question = replace(question, has_double=bool(double_selection))
+    record = recording.selection_record(penalized, shown, question)
+    notes = live_notes(record.notes) if is_needed else []
+    if not (question.focus or any(term.p_holm < 1 - settings.level for term in record.terms)):
+        # The summary then states no term, so a doubt about one stays with the table.
+        notes = [note for note in notes if note.code != "debiased_confounded"]
+    return record, notes
+
+
+def _stated(encoding: Encoding, associations: Found) -> list[str]:
+    """The coefficients behind the statements that the summary makes."""
+    made = (f for f in associations.findings if f.change and (f.focus or f.status == "found"))
+    columns = {column for finding in made for column in finding.columns}
+    pairs = zip(encoding.terms, encoding.spans, strict=True)
+    return [
+        encoding.names[j] for t, span in pairs if columns & encoding.columns_of(t) for j in span
+    ]
+
+
+def audit(
+    resampling: Resampling,
+    penalized: Fitted | None,
+    ols: Ols,
+    intervals: str,
+    associations: Found,
+    double_selection: r.AfterSelection | None,
+    question: Asked,
+    settings: Settings,
+) -> Noted[r.AuditRecord | None]:
+    design, n = resampling.design, settings.repeats
+    if not (settings.shows("audit") and design.width):
+        return None, []
+    study = Study.declared(design, settings, question)
+    if penalized and penalized.selection:
+        study = replace(study, of_columns=penalized.selection.of_columns)
+    own = "double_selection" if double_selection else "debiased"
+    if errors := associations.covariance:
+        own = method_of(errors)
+        choice = study.choice if study.choice.robust else CovarianceChoice(errors.kind)
+        study = replace(study, choice=choice, is_small=errors.satterthwaite is not None)
+    audit = run_audit(design, (n, n) if n else affordable_repeats(design), settings, study)
+    tabled = method_of(ols.regression.covariance) if ols else ""
+    tabled = MLE if tabled == OLS and intervals == "normal" else tabled
+    record = recording.audit_record(audit, own, tabled, study.faults_kept(settings.noise == "wild"))
+    return record, [
+        *audit.notes,
+        *shortfall_notes(record, _stated(design.encoding, associations), settings.level),
+    ]
+
+
+def associate(
+    resampling: Resampling,
+    by_least_squares: Found | None,
+    selection: r.AfterSelection | None,
+    double_selection: r.AfterSelection | None,
+    focus: Focus,
+    settings: Settings,
+) -> Noted[Found]:
+    tables = [table for table in (selection, double_selection) if table]
+    if by_least_squares or not tables:
+        return by_least_squares or Found(), []
+    return from_selection(resampling.inputs, tables, focus, settings.level), []
