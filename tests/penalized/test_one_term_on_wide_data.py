@@ -24,13 +24,19 @@ def annihilator(columns):
 
 
 def dense_error(m, w, e, groups):
-    """Bell and McCaffrey's error and df, with n-by-n matrices."""
+    """Bell and McCaffrey's error and df, with n-by-n matrices; and the bias under shared noise."""
     b = np.zeros((len(w), groups.max() + 1))
     for g in range(b.shape[1]):
         own = groups == g
         b[own, g] = np.linalg.solve(linalg.sqrtm(m[np.ix_(own, own)]), w[own])
-    k = b.T @ m @ b
-    return np.linalg.norm(b.T @ e), np.trace(k) ** 2 / np.trace(k @ k)
+    k, bias = b.T @ m @ b, 1
+    if b.shape[1] < len(w):
+        parts = [np.eye(len(w)), groups[:, None] == groups]
+        expected = [[np.trace(one @ m @ other @ m) for other in parts] for one in parts]
+        sizes = np.maximum(np.linalg.solve(expected, [e @ part @ e for part in parts]), 0)
+        noise = sizes[0] * parts[0] + sizes[1] * parts[1]
+        bias = min(np.trace(b.T @ m @ noise @ m @ b) / (w @ noise @ w), 1)
+    return np.linalg.norm(b.T @ e) / np.sqrt(bias), np.trace(k) ** 2 / np.trace(k @ k)
 
 
 @pytest.mark.parametrize("p", [70, 300])
@@ -38,6 +44,7 @@ def dense_error(m, w, e, groups):
 def test_debiased_errors_are_those_of_the_dense_formula(p, clustered):
     x, y = sample(p=p)
     w, groups = np.linspace(1, 4, 60), np.arange(60) % (20 if clustered else 60)
+    y = y + clustered * np.cos(groups)
     fit = ir.lasso(X=x, y=y, weights=w, cluster=groups if clustered else None)
     table, selection = fit.infer(), fit._model.selection
     coef, root = selection.plain_lasso.tuned.coef, np.sqrt(w)

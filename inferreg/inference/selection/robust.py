@@ -3,6 +3,9 @@
 M projects off the columns that were fitted, and w holds an estimate's weights. For each row or
 cluster g, column g of B is M_gg^(-1/2) w_g. The standard error is |B'e|, and with K = B'MB the
 degrees of freedom are tr(K)² / tr(K²). For least squares, that is HC2 or CR2 itself.
+
+CR2 is unbiased for independent noise. Once many columns are fitted, it understates noise that a
+cluster's rows share, so its variance is raised by the shortfall that the residuals imply.
 """
 
 from collections.abc import Sequence
@@ -24,6 +27,18 @@ def _by_row(basis: Array, weights: Array, residuals: Array) -> tuple[Array, Arra
     return d @ residuals[seen] ** 2, row_squares(weights[:, seen]), squares
 
 
+def _noise_parts(basis: Array, sums: Array, residuals: Array, totals: Array, sizes: Array) -> Array:
+    """The variances of a row's own noise and of a cluster's shared noise, by their moments.
+
+    `sums` and `totals` are each cluster's, of `basis` and of `residuals`.
+    """
+    own = row_squares(sums)
+    cross, squares = np.sum(sizes - own), sizes @ (sizes - 2 * own) + np.sum((sums.T @ sums) ** 2)
+    expected = np.array([[len(basis) - basis.shape[1], cross], [cross, squares]])
+    found = np.linalg.lstsq(expected, [residuals @ residuals, totals @ totals], 1e-10)[0]
+    return np.asarray(np.maximum(found, 0))
+
+
 def _by_cluster(
     basis: Array, weights: Array, residuals: Array, labels: Array
 ) -> tuple[Array, Array, Array]:
@@ -36,7 +51,11 @@ def _by_cluster(
         b[:, rows] = (parts / np.sqrt(values)) @ vectors.T
         seen += row_squares(parts)
     variances = np.sum([(b[:, rows] @ residuals[rows]) ** 2 for rows in members], axis=0)
-    squares, step = [], max(_BATCH // (len(members) * max(basis.shape[1], 1)), 1)
+    sums, totals, pulls, adjusted = (
+        np.array([values[rows].sum(axis=0) for rows in members])
+        for values in (basis, residuals, weights.T, b.T)
+    )
+    squares, leaks, step = [], [], max(_BATCH // (len(members) * max(basis.shape[1], 1)), 1)
     for some in np.split(b, range(step, len(b), step)):
         # K is diag(own) - F F', where row g of F is that cluster's part of basis'B.
         own = np.stack([row_squares(some[:, rows]) for rows in members], axis=1)
@@ -44,7 +63,14 @@ def _by_cluster(
         small = f @ f.swapaxes(1, 2) if f.shape[1] < f.shape[2] else f.swapaxes(1, 2) @ f
         mixed = np.sum(own * (own - 2 * np.sum(f**2, axis=2)), axis=1)
         squares.append(mixed + np.sum(small**2, axis=(1, 2)))
-    return variances, seen, np.concatenate(squares)
+        # With D for the clusters' dummies, B'MD is diag(adjusted) - F sums'.
+        leaks.append([np.einsum("tgk,gk->tg", f, sums), np.sum(f @ (sums.T @ sums) * f, axis=2)])
+    along, across = (np.concatenate(part) for part in zip(*leaks, strict=True))
+    heard = np.sum(adjusted.T * (adjusted.T - 2 * along) + across, axis=1)
+    sizes = np.array([len(rows) for rows in members])
+    alone, shared = _noise_parts(basis, sums, residuals, totals, sizes)
+    shortfall = ratio(alone * seen + shared * row_squares(pulls.T), alone * seen + shared * heard)
+    return variances * np.fmax(shortfall, 1), seen, np.concatenate(squares)
 
 
 def robust_errors(
