@@ -126,17 +126,22 @@ def _starved_folds(pieces: Pieces, fits: Mapping[str, Fitted]) -> list[Note]:
 
 
 def _training_variation(pieces: Pieces, fits: Mapping[str, Fitted]) -> tuple[Array, list[Note]]:
-    """Its loadings; or none, and a note. It is small where rows far outnumber coefficients."""
+    """Its loadings, and a note on any that are missing. It is small where rows are plentiful."""
+    loadings, whose = np.zeros((len(fits) + 1, 0)), ""
     if not (why := obstacle(pieces)):
         announce("Measuring the variation from the training rows")
-        return training_loadings(pieces, [MeanProcedure(), *(f.settled for f in fits.values())]), []
+        loadings = training_loadings(pieces, [MeanProcedure(), *(f.settled for f in fits.values())])
+        lost = list(compress(["the mean", *fits], np.isnan(loadings[:, 0])))
+        if not lost:
+            return loadings, []
+        whose, why = f" for {listing(lost)}", "the rows are too few to leave out a second fold"
     message = (
-        "The standard errors of held-out error leave out the variation from the training rows, "
-        f"since {why}. So they are too small, most of all for the gaps between models."
+        f"The standard errors of held-out error{whose} leave out the variation from the training "
+        f"rows, since {why}. So they are too small, most of all for the gaps between models."
     )
     note = remark("training_variation_left_out", message)
     matters = any(fit.effective_df > pieces.design.n_obs / 10 for fit in fits.values())
-    return np.zeros((len(fits) + 1, 0)), [note if matters else replace(note, severity="info")]
+    return np.nan_to_num(loadings), [note if matters else replace(note, severity="info")]
 
 
 def _heavy_tail_notes(losses: Array, rows: int) -> list[Note]:
@@ -157,6 +162,7 @@ def compare_fits(
         [MeanProcedure().fit(pieces, pieces.everything), *(fit.coef for fit in fits.values())]
     )
     moments, outer, loadings = pieces.response_moments(), [], np.zeros((len(full), 0))
+    with_training = False
     # Errors are taken in a unit near the response's spread, so that fourth powers stay in range.
     unit = power_of_two(np.sqrt(moments.products[-1, -1] / moments.weight))
     if test is None:
@@ -165,6 +171,7 @@ def compare_fits(
             announce(f"Cross-validating {fit.title}")
             outer.append(fit.outer_coefs)
         loadings, said = _training_variation(pieces, fits)
+        with_training = not said
         notes += [*_starved_folds(pieces, fits), *said]
     training, *sums = design.total(partial(_block_sums, pieces.folds, np.array(outer), full, unit))
     if test is None:
@@ -201,7 +208,7 @@ def compare_fits(
     )
     record = ComparisonRecord(method, table.index[best], [], rows_of(Score, table), test is None)
     record = judged(record, clearly_worse, critical, scored)
-    record = replace(record, tied=tied_models(record), with_training=bool(loadings.size))
+    record = replace(record, tied=tied_models(record), with_training=with_training)
     return record, [*pieces.folds.notes, *notes, *_verdict_notes(record)]
 
 

@@ -19,6 +19,8 @@ from inferreg.tuning.pieces import Pieces
 
 _FEWEST_FOLDS, _MOST_FOLDS = 4, 10  # more are merged into so many
 _MOST_WORK = 1e9  # operations in one fit
+_COLLAPSE = 2  # times the loss, when a second fold is left out
+_ROUNDING = 1e-10  # of the response's sum of squares
 
 
 def obstacle(pieces: Pieces) -> str:
@@ -31,7 +33,9 @@ def obstacle(pieces: Pieces) -> str:
     return "measuring it is too slow at this size" if min(n, p) ** 2 * p > _MOST_WORK else ""
 
 
-def _changes(pieces: Pieces, procedure: Procedure, folds: Sequence[tuple[int, ...]]) -> Array:
+def _losses(pieces: Pieces, procedure: Procedure, folds: Sequence[tuple[int, ...]]) -> Array:
+    """In row k and column l, the loss on fold k of a fit without k and l."""
+
     def losses(pair: tuple[int, int]) -> list[float]:
         held_out = {piece for k in pair for piece in folds[k]}
         training = tuple(piece for piece in pieces.everything if piece not in held_out)
@@ -42,11 +46,21 @@ def _changes(pieces: Pieces, procedure: Procedure, folds: Sequence[tuple[int, ..
     table = np.empty((len(folds), len(folds)))
     for (k, other), found in zip(pairs, in_order(losses, pairs, pieces.worth_threads), strict=True):
         table[k, other], table[other, k] = found
-    return table - table.diagonal()[:, None]
+    return table
+
+
+def _collapses(pieces: Pieces, losses: Array) -> bool:
+    """As least squares does when the rows run out. Its changes then say nothing of the real fit."""
+    one_out, total = np.trace(losses), pieces.response_moments().products[-1, -1]
+    two_out = (losses.sum() - one_out) / (len(losses) - 1)
+    return bool(two_out > _COLLAPSE * one_out + _ROUNDING * total)
 
 
 def training_loadings(pieces: Pieces, procedures: Sequence[Procedure]) -> Array:
-    """L, with a row for each model, such that LL' adds to the covariance of their mean squares."""
+    """L, with a row for each model, such that LL' adds to the covariance of their mean squares.
+
+    A model's row is NaN if it has too few rows to spare a second fold.
+    """
     size = min(pieces.folds.size, _MOST_FOLDS)
     folds = [pieces.everything[k::size] for k in range(size)]
     weights = np.array([pieces.weights[list(fold)].sum() for fold in folds])
@@ -54,8 +68,10 @@ def training_loadings(pieces: Pieces, procedures: Sequence[Procedure]) -> Array:
     shares /= shares.sum(axis=0)
     loadings = []
     for procedure in procedures:
-        changes = _changes(pieces, procedure, folds) / weights.sum()
+        losses = _losses(pieces, procedure, folds)
+        changes = (losses - losses.diagonal()[:, None]) / weights.sum()
         # Less training raises every fold's loss. That part is no covariance.
         changes -= shares * changes.sum(axis=0)
-        loadings.append((changes + changes.T).ravel() / 2)
+        row = (changes + changes.T).ravel() / 2
+        loadings.append(np.full_like(row, np.nan) if _collapses(pieces, losses) else row)
     return np.array(loadings) * np.sqrt((size - 1) / (size - 2))

@@ -311,3 +311,15 @@ def test_leaving_out_one_row_at_a_time_gives_about_the_error_of_ten_folds():
     x, y = sample(n=50, p=12)
     ten, fifty = (ir.compare(X=x, y=y, models="ols", folds=k).table() for k in (10, 50))
     assert fifty.loc["ols", "std_error"] == pytest.approx(ten.loc["ols", "std_error"], rel=0.3)
+
+
+def test_a_model_that_cannot_spare_a_second_fold_keeps_a_sane_error_and_is_named():
+    rng = np.random.default_rng(1)
+    x = rng.standard_normal((60, 47))
+    result = ir.compare(X=x, y=x.sum(axis=1) + rng.standard_normal(60), models=["ols", "lasso"])
+    assert result.table().loc["ols", "std_error"] < result.table().loc["ols", "rmse"] / 2
+    (note,) = (note for note in result.notes if note.code == "training_variation_left_out")
+    assert note.severity == "caution"
+    assert "error for ols" in note.message
+    exact = ir.compare(X=x[:, :3], y=x[:, :3].sum(axis=1), models="ols")
+    assert "training_variation_left_out" not in codes(exact)
