@@ -10,6 +10,7 @@ from inferreg.analysis.findings.gathering import (
     from_selection,
 )
 from inferreg.analysis.kinds import Fits, Noted, Ols
+from inferreg.catalogue import FEW_UNITS
 from inferreg.data.design.focus import Focus
 from inferreg.data.formula.encoding import Encoding
 from inferreg.errors import InferregError
@@ -95,7 +96,7 @@ def debias(
     notes = live_notes(record.notes) if is_needed else []
     if not (question.focus or any(term.p_holm < 1 - settings.level for term in record.terms)):
         # The summary then states no term, so a doubt about one stays with the table.
-        notes = [note for note in notes if note.code != "debiased_confounded"]
+        notes = [note for note in notes if note.code not in {"debiased_confounded", *FEW_UNITS}]
     return record, notes
 
 

@@ -213,3 +213,26 @@ def test_where_the_table_is_least_squares_the_report_follows_its_check_of_the_no
         saved = json.loads(ir.analyze(X=x, y=y, models="lasso", sections="selection").to_json())
         errors = [term["std_error"] for term in saved["selection"]["terms"]]
         assert_allclose(errors, sm.OLS(y, sm.add_constant(x)).fit(cov_type=kind).bse[1:])
+
+
+@pytest.mark.parametrize("method", ["debiased", "double_selection"])
+@pytest.mark.parametrize(("units", "treated"), [(12, 2), (12, 6), (60, 3), (60, 15)])
+def test_few_treated_rows_or_clusters_draw_a_caution(method, units, treated):
+    (x, y), groups = sample(p=100), np.arange(60) % units
+    x[:, -1] = groups < treated
+    fit = ir.lasso(X=x, y=y, cluster=groups if units < 60 else None)
+    said = " ".join(fit.infer(method, focus="x100").attrs["notes"])
+    others = units - treated
+    effective = units**2 * treated * others / (treated**3 + others**3)
+    kind = "clusters" if units < 60 else "rows"
+    words = f"{kind} hold most of the variation in 'x100' (in effect, {effective:.1f})"
+    assert (words in said) == ("hold most" in said) == (treated <= 3)
+
+
+@pytest.mark.parametrize("method", ["debiased", "double_selection"])
+def test_classical_errors_with_clusters_point_to_the_same_methods_robust_ones(method):
+    x, y = sample(p=100)
+    table = ir.lasso(X=x, y=y, cluster=np.arange(60) % 20).infer(
+        method, cov="classical", focus="x1"
+    )
+    assert 'For clustered errors, use cov="robust"' in " ".join(table.attrs["notes"])

@@ -17,6 +17,7 @@ from inferreg.inference.regression import Regression
 from inferreg.inference.selection.debiased import Debiased
 from inferreg.inference.selection.double import Adjusted, response_controls
 from inferreg.inference.selection.intervals import Selection
+from inferreg.inference.selection.robust import effective_units
 from inferreg.inference.selection.stating import EQUAL_NOISE, Stated, noiseless, stated, undefined
 from inferreg.inference.tables import estimates_table, holm
 from inferreg.notes import Note, remark
@@ -26,6 +27,7 @@ _TARGET = "each term's coefficient in the full model, with every term present."
 _MOST_CHECKED = 5  # terms, since each needs a cross-validated lasso of its own
 # In standard errors of the gap between the methods. Overstating an effect is the worse fault.
 _OVERSTATED, _UNDERSTATED = 1.0, 2.5
+_FEW_UNITS = 5  # effective rows or clusters
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ def exact_table(selection: Selection, full: Regression, asked: Asked) -> Stated:
     )
     notes = [note for note in full.notes(asked.level) if note.severity == "caution"]
     if full.covariance.kind != "HAC":
-        notes += selection.dependence_ignored("debiased errors", robust)
+        notes += selection.dependence_ignored("errors", robust)
     return stated(full.table(asked.level).reindex(rows), _TARGET, assumptions, notes)
 
 
@@ -155,13 +157,31 @@ def _confounding_notes(selection: Selection, table: pd.DataFrame, asked: Asked) 
     return [remark("debiased_confounded", message)]
 
 
+def _few_unit_notes(
+    selection: Selection, table: pd.DataFrame, columns: Sequence[int]
+) -> list[Note]:
+    design, names = selection.design, selection.design.encoding.names
+    rows = design.sample(design.n_obs, 0)[0]
+    ways = list(rows.groups.T[: len(design.clusters)])
+    given = (j for j in columns if table.loc[names[j], "std_error"] > 0)
+    counts = {names[j]: effective_units(rows.x[:, j], rows.weights, ways) for j in given}
+    if not (thin := {name: size for name, size in counts.items() if size < _FEW_UNITS}):
+        return []
+    units = "clusters" if ways else "rows"
+    message = (
+        f"A few {units} hold most of the variation in {quoted(thin, 4)} (in effect, "
+        f"{min(thin.values()):.1f}). If they are noisier than the rest, its interval is too "
+        f"narrow. Only more such {units} would help."
+    )
+    return [remark("few_effective_clusters" if ways else "few_rows_for_robust", message)]
+
+
 def _missing_notes(table: pd.DataFrame, cause: str) -> list[Note]:
     notes = undefined(table, cause)
     if len(blind := table.index[table["std_error"].isna() & table["estimate"].notna()]):
         message = (
             f"No robust interval (NaN) for {quoted(blind, 3)}: the fit passes exactly through a "
-            "row or cluster that decides it. Merge rare levels, or use "
-            f"{Remedy('cov', 'classical')}."
+            "row or cluster that decides it. Merge rare levels, if that is the cause."
         )
         notes.append(remark("interval_undefined", message))
     return notes + noiseless(table)
@@ -179,6 +199,9 @@ def debiased_table(selection: Selection, asked: Asked) -> Stated:
     )
     notes = selection.dependence_ignored("debiased errors", robust)
     notes += _confounding_notes(selection, table, asked)
+    notes += _few_unit_notes(
+        selection, table, asked.focus or _worth_checking(selection, table, asked)
+    )
     notes += _missing_notes(table, "is constant, or follows exactly from a few other terms")
     return stated(table, _TARGET, assumptions, notes)
 
@@ -236,6 +259,6 @@ def double_selection_table(selection: Selection, asked: Asked) -> Stated:
         "approximate."
     )
     notes = selection.dependence_ignored("double-selection errors", robust)
-    notes += _crowding_notes(selection, asked)
+    notes += _crowding_notes(selection, asked) + _few_unit_notes(selection, table, asked.focus)
     notes += _missing_notes(table, "is constant, or follows exactly from its controls")
     return stated(table, _TARGET, assumptions, notes)

@@ -96,13 +96,19 @@ class Selection:
         problem = self.tuned.path.problem
         return bool(problem.mean_squares(self.refit[None])[0] <= _ROUNDING * problem.yy)
 
-    def dependence_ignored(self, what: str, robust: bool = False) -> list[Note]:
-        """A caution if the user said that rows depend on each other, by clusters or by folds."""
+    def dependence_ignored(self, what: str, robust: bool | None = None) -> list[Note]:
+        """A caution if the user said that rows depend on each other, by clusters or by folds.
+
+        `robust` is None for a method that has no robust form.
+        """
         start = f"The {what} treat rows as independent, so"
         if self.design.clusters:
+            cure = f"{Remedy('cov', 'robust')}, without {Remedy('sigma')}"
+            if robust is None:
+                cure = f"ols, or {Remedy('method', 'debiased')}"
             message = (
-                f"{start} with clusters they may be far too small. For clustered errors, use ols, "
-                f"or {Remedy('method', 'debiased')} with {Remedy('cov', 'robust')}."
+                f"{start} with clusters they may be far too small. For clustered errors, use "
+                f"{cure}."
             )
             return [] if robust else [remark("clusters_ignored", message)]
         remedy = Remedy("cov", "HAC")

@@ -73,6 +73,16 @@ def _by_cluster(
     return variances * np.fmax(shortfall, 1), seen, np.concatenate(squares)
 
 
+def effective_units(values: Array, weights: Array, clusters: Sequence[Array]) -> float:
+    """How many like rows or clusters would share a column's variation as evenly as these do.
+
+    The df above count the rows that the controls bring in too, and so can be far more.
+    """
+    parts = weights * (values - np.average(values, weights=weights)) ** 2
+    ways = [np.bincount(labels, parts) for labels in clusters] or [parts]
+    return min(float(ratio(1, np.sum(ratio(way, way.sum()) ** 2))) for way in ways)
+
+
 def robust_errors(
     basis: Array, weights: Array, residuals: Array, clusters: Sequence[Array] = ()
 ) -> tuple[Array, Array]:
