@@ -1,6 +1,7 @@
 """The audit under dependent noise, and its verdicts on single terms."""
 
 import html
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -146,3 +147,20 @@ def test_the_error_of_ridges_squared_bias_matches_its_spread():
         found.append((tuning.squared_bias[tuning.chosen], tuning.squared_bias_error))
     estimates, errors = np.transpose(found)
     assert errors.mean() == pytest.approx(estimates.std(), rel=0.2)
+
+
+def audit_conclusion(formula, data, **options):
+    page = ir.analyze(formula, data, models="ols", sections="audit", repeats=100, **options)
+    return re.search("In simulations on this design, the summary[^<]*", page.to_html())[0]
+
+
+def test_a_sound_focus_is_not_blamed_for_its_controls():
+    rng, g = np.random.default_rng(0), np.arange(400) // 10
+    x, y = rng.standard_normal((2, 400))
+    data = pd.DataFrame({"x": x, "y": y, "g": g, "rare": g < 2, "solo": g == 5})
+    said = audit_conclusion("y ~ x + rare", data, cluster="g", focus="x")
+    assert "no clear shortfall for the terms of interest, but fell short for some controls" in said
+    said = audit_conclusion("y ~ x + C(g)", data, cluster="g")
+    assert "no clear shortfall, on average or for any single term" in said
+    said = audit_conclusion("y ~ x + solo", data, cluster="g", focus="solo")
+    assert "could not be audited" in said

@@ -59,12 +59,21 @@ def _blind_spots(results: Results, record: AuditRecord) -> list[str]:
     ]
 
 
-def _judgement(verdicts: list[AuditVerdict]) -> str:
-    if shortfall := _shortfall(verdicts):
+def _judgement(verdicts: list[AuditVerdict], has_focus: bool) -> str:
+    """Where there are terms of interest, they decide it."""
+    judged = [v for v in verdicts if v.scope == "focus" or not has_focus]
+    if not any(np.isfinite(v.coverage) for v in judged):
+        terms = "the terms of interest" if has_focus else "any term"
+        return f"could not be audited, since there is no valid one for {terms}"
+    if shortfall := _shortfall(judged):
         return f"fell short: it covered {shortfall}"
-    if (repeats := verdicts[0].repeats) < 100:
-        return f"showed no clear shortfall, though {repeats} repeats can reveal only a large one"
-    return "showed no clear shortfall, on average or for any single term"
+    where = " for the terms of interest" if has_focus else ", on average or for any single term"
+    said = [f"showed no clear shortfall{where}"]
+    if (repeats := judged[0].repeats) < 100:
+        said.append(f"though {repeats} repeats can reveal only a large one")
+    if _shortfall(verdicts):
+        said.append("but fell short for some controls")
+    return ", ".join(said)
 
 
 def _conclusion(results: Results, record: AuditRecord) -> str:
@@ -73,13 +82,13 @@ def _conclusion(results: Results, record: AuditRecord) -> str:
     by_method: dict[str, list[AuditVerdict]] = {}
     for verdict in record.verdicts:
         by_method.setdefault(verdict.method, []).append(verdict)
-    said = []
+    said, has_focus = [], bool(results.focus_terms)
     if own := by_method.pop(record.own, []):
         subject = f"the summary's kind of {level} interval, “{_named(own[0])[0]}”,"
-        said.append(f"{start} {subject} {_judgement(own)}.")
+        said.append(f"{start} {subject} {_judgement(own, has_focus)}.")
         if tabled := by_method.pop(record.tabled, []):
             subject = f"That of the table of coefficients, “{_named(tabled[0])[0]}”,"
-            said.append(f"{subject} {_judgement(tabled)}.")
+            said.append(f"{subject} {_judgement(tabled, has_focus)}.")
     short = listing(f"“{_named(v[0])[0]}”" for v in by_method.values() if _shortfall(v))
     if short:
         said.append(f"{'Of the others,' if own else start} {short} fell short.")

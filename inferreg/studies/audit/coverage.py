@@ -136,6 +136,10 @@ def _limits(design: Design, truth: Truth, study: Study, repeats: int, runs: Runs
         )
     if not truth.full:
         limits.append("least squares is skipped, as it does not exist here")
+    elif confined := int(truth.confined.sum()):
+        limits.append(
+            f"clustered errors are not judged for {count(confined, 'term')} that one cluster holds"
+        )
     if not repeats:
         limits.append(f"the lasso's methods are skipped as too slow; {Remedy('repeats')} runs them")
     has_double = study.question.focus and not truth.debiases_exactly

@@ -55,10 +55,13 @@ class Repeats:
     t: Array
     residuals: Array
     lags: int | None
+    confined: Array  # the terms that have no clustered test
 
     def margins(self, errors: Covariance, level: float) -> Array:
         error = root(self._variances(errors.kind))
         error[:, errors.unseen(self.t)] = np.nan
+        if errors.kind in ("CR1", "CR2"):
+            error[:, self.confined] = np.nan
         return np.asarray(critical_value(level, errors.degrees(self.t)) * error)
 
     def _variances(self, kind: str) -> Array:
@@ -101,7 +104,7 @@ def run_least_squares(runs: Runs, truth: Truth, study: Study, repeats: int) -> T
     if choice.clustered or chosen.is_rough or study.is_small:
         kinds.append(for_small_samples(design, fit, chosen))
     mle_errors = np.sqrt(np.outer(row_squares(residuals), row_squares(t)) / fit.n)
-    simulated = Repeats(truth, rows, t, residuals, choice.lags)
+    simulated = Repeats(truth, rows, t, residuals, choice.lags, truth.confined[columns])
     margins = {MLE: critical_value(level, np.inf) * mle_errors}
     for name, kind in {method_of(kind): kind for kind in kinds}.items():
         margins[name] = simulated.margins(kind, level)
