@@ -118,8 +118,10 @@ def _one_term(
     }
 
 
-def _positions(regression: Regression, terms: Sequence[str]) -> list[int]:
+def _coefficients(regression: Regression, terms: Sequence[str]) -> list[str]:
     """A name is that of a coefficient; or of a term or a column, for all its coefficients."""
+    if not terms:
+        raise InferregError("The bootstrap needs the name of a term to test.")
     encoding, names = regression.design.encoding, []
     for text in terms:
         if text in (*regression.names, *regression.aliased):
@@ -127,10 +129,7 @@ def _positions(regression: Regression, terms: Sequence[str]) -> list[int]:
         else:
             columns = focus_of(encoding, [text], "bootstrap").design_columns(encoding)
             names += [encoding.names[j] for j in columns]
-    estimated = [name for name in dict.fromkeys(names) if name in regression.names]
-    if not estimated:
-        raise InferregError(f"{quoted(names)} follows from other columns, so it has no estimate.")
-    return [regression.names.index(name) for name in estimated]
+    return list(dict.fromkeys(names))
 
 
 def _checked_units(regression: Regression, draws: int, level: float) -> int:
@@ -177,8 +176,13 @@ def _notes(rows: pd.DataFrame, unit: str) -> list[Note]:
 def wild_bootstrap(
     regression: Regression, terms: Sequence[str], draws: int, seed: int, level: float
 ) -> tuple[pd.DataFrame, list[Note]]:
-    units, positions = _checked_units(regression, draws, level), _positions(regression, terms)
-    names = [regression.names[at] for at in positions]
+    units, asked = _checked_units(regression, draws, level), _coefficients(regression, terms)
+    names = [name for name in asked if name in regression.names]
+    lost = [name for name in asked if name not in names]
+    no_estimate = f"{quoted(lost)} follows from other columns, so it has no estimate."
+    if not names:
+        raise InferregError(no_estimate)
+    positions = map(regression.names.index, names)
     rows = pd.DataFrame([_one_term(regression, at, draws, seed, level) for at in positions], names)
     table = estimates_table(names, rows["estimate"], rows["std_error"])
     table = table.assign(**{c: rows[c].to_numpy() for c in ("p_value", "conf_low", "conf_high")})
@@ -188,5 +192,5 @@ def wild_bootstrap(
         f"the restricted wild bootstrap of the {kind} t statistic, with {signs} sets of signs for "
         f"{count(units, unit)}. The interval holds the values that the test does not reject."
     )
-    notes = _notes(rows, unit)
+    notes = _notes(rows, unit) + ([remark("aliased", no_estimate)] if lost else [])
     return explained(table, method=method, notes=tuple(map(str, notes))), notes

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
-from itertools import groupby
 
 from inferreg.catalogue import (
     CATALOGUE,
@@ -172,11 +171,16 @@ def _not_claimed(results: Results, stated: int) -> str:
     return " ".join(said)
 
 
+def _is_mended(results: Results) -> bool:
+    """The findings allow for few rows or clusters, though the table of coefficients does not."""
+    return results.finding_df and words.has_other_errors(results)
+
+
 def _narrowness(results: Results) -> list[str]:
     codes = {note.code for note in results.notes if note.severity == "caution"}
     if codes & NARROW_INTERVALS or (codes & FEW_UNITS and not results.finding_df):
         return ["The intervals may be too narrow here."]
-    if codes & FEW_UNITS and results.linear and results.finding_errors != results.linear.covariance:
+    if codes & FEW_UNITS and _is_mended(results):
         units = "clusters" if results.data.clusters else "rows"
         return [f"Unlike the table of coefficients, they allow for how few {units} decide a term."]
     return []
@@ -220,16 +224,26 @@ def check_sentence(results: Results) -> str:
     return f"The cross-check against statsmodels agrees in all {count(total, 'comparison')}."
 
 
-def summarize(results: Results) -> Summary:
-    stated = [p for p in words.points(results.findings) if p[0].focus or p[0].status == "found"]
-    listed = stated if results.focus else stated[:_MOST_FINDINGS]
-    cautions = worst_first(results)
+def _leading_cautions(results: Results, cautions: list[Note]) -> list[str]:
+    """One of each kind."""
     of_interest = [f for f in results.findings if f.focus]
     spared = of_interest and all(
         f.status == "found" or f.status in words.CHANCE for f in of_interest
     )
-    harmful = (note for note in cautions if not (spared and note.code in UNTESTABLE_TERMS))
-    shown = [next(same) for _, same in groupby(harmful, lambda note: note.code)][:_MOST_CAUTIONS]
+    by_kind: dict[str, str] = {}
+    for note in cautions:
+        if note.code in FEW_UNITS and _is_mended(results):
+            by_kind.setdefault("mended", f"{note.message} The findings already allow for this.")
+        elif not (spared and note.code in UNTESTABLE_TERMS):
+            by_kind.setdefault(note.code, note.message)
+    return list(by_kind.values())[:_MOST_CAUTIONS]
+
+
+def summarize(results: Results) -> Summary:
+    stated = [p for p in words.points(results.findings) if p[0].focus or p[0].status == "found"]
+    listed = stated if results.focus else stated[:_MOST_FINDINGS]
+    cautions = worst_first(results)
+    shown = _leading_cautions(results, cautions)
     hidden = len(cautions) - len(shown)
     return Summary(
         question=_question(results),
@@ -241,7 +255,7 @@ def summarize(results: Results) -> Summary:
         findings=[_point(results, point) for point in listed],
         about_findings=_about_findings(results, [p[0] for p in listed], len(stated) - len(listed)),
         not_claimed=_not_claimed(results, len(stated)),
-        cautions=[note.message for note in shown],
+        cautions=shown,
         more_cautions=count(hidden, "lesser caution") if hidden > 0 else "",
         agrees=all(check.status != "disagrees" for check in results.checks),
         verdict=check_sentence(results),

@@ -89,6 +89,11 @@ def interval_kind(results: Results) -> str:
     return f"Each CI is a t confidence interval{robust}."
 
 
+def has_other_errors(results: Results) -> bool:
+    """Whether the findings' intervals use other errors than the table of coefficients does."""
+    return bool(results.linear and results.finding_errors not in ("", results.linear.covariance))
+
+
 def widening(findings: Iterable[Finding]) -> list[str]:
     """A sentence for each way in which these findings' intervals allow for a choice."""
     picked = {"Tukey": "a pair of levels", "Scheffé": "a stretch or a cell"}

@@ -103,3 +103,12 @@ def test_units_change_nothing(unit):
 def test_what_cannot_be_bootstrapped_is_refused(formula, options, call, words):
     with pytest.raises(ir.InferregError, match=words):
         ir.ols(formula, sample(), **options).bootstrap("a", **call)
+
+
+def test_no_name_is_passed_over_in_silence():
+    fit = ir.ols("y ~ I(2 * a) + a + b", sample())
+    table = fit.bootstrap(["a", "b"])
+    assert table.index.tolist() == ["b"]
+    assert "'a' follows from other columns" in table.attrs["notes"][0]
+    with pytest.raises(ir.InferregError, match="needs the name of a term"):
+        fit.bootstrap([])

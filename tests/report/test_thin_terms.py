@@ -70,6 +70,9 @@ def test_four_treated_clusters_are_summarised_by_cr2_while_the_table_keeps_cr1()
     screen = first_screen(analysis)
     assert "robust errors: CR2" in screen
     assert "may be too narrow" not in screen
+    assert screen.count("The findings already allow for this") == 1
+    estimates = text_of(analysis.to_html(sections="estimates"))
+    assert "The p-value alone keeps the fit's own errors (CR1" in estimates
     assert "Small sample: CR2" in text_of(
         section(analysis.to_html(sections="sensitivity"), "sensitivity")
     )

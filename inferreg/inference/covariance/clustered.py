@@ -16,7 +16,7 @@ from inferreg.inference.covariance.cr2 import Satterthwaite, bias_reduced
 from inferreg.inference.covariance.effective import falls_short
 from inferreg.inference.covariance.scores import Whitened, cluster_products, sum_by
 from inferreg.notes import Note, remark
-from inferreg.options.remedies import Remedy
+from inferreg.options.remedies import Remedy, bootstrap_of
 from inferreg.solvers.least_squares import LeastSquares
 
 FEW_CLUSTERS = 30
@@ -72,9 +72,9 @@ def _cluster_survey(fit: LeastSquares, ways: int, block: Block) -> tuple[_Reach,
 
 def _confined_notes(names: Array) -> list[Note]:
     message = (
-        f"Each of {quoted(names, 4)} is nonzero in one cluster only, so its clustered standard "
-        "error misses that cluster's noise and is far too small. Treat it as a control, and do not "
-        "test it."
+        f"{'Each of' if len(names) > 1 else 'The term'} {quoted(names, 4)} is nonzero in one "
+        "cluster only, so its clustered standard error misses that cluster's noise and is far too "
+        "small. Treat it as a control, and do not test it."
     )
     return [remark("term_within_cluster", message)] if len(names) else []
 
@@ -103,9 +103,11 @@ def _thin_under_cr1(design: Design, names: Array, effective: Array) -> list[Note
     thin = falls_short("CR1", np.maximum(effective - 1, 0.1), clusters - 1)
     if clusters < FEW_CLUSTERS:  # every term has that caution, so name only those far worse off
         thin &= effective < clusters / 3
-    cr2 = f" Use {Remedy('cov', 'CR2')}{', clustering one way' if design.clusters[1:] else ''}."
-    helps = (effective[thin] >= _ONE_CLUSTER).any()
-    return _too_small_notes("CR1", names[thin], effective[thin], cr2 if helps else "")
+    remedy = ""
+    if len(helped := names[thin & (effective >= _ONE_CLUSTER)]):
+        also = "clustering one way" if design.clusters[1:] else f"or {bootstrap_of(helped[0])}"
+        remedy = f" Use {Remedy('cov', 'CR2')}, {also}."
+    return _too_small_notes("CR1", names[thin], effective[thin], remedy)
 
 
 def _thin_under_cr2(degrees: Satterthwaite, t: Array, names: Array, effective: Array) -> list[Note]:

@@ -29,6 +29,11 @@ def _statements(results: Results, findings: Sequence[Finding], caption: str) -> 
         family = "the terms of interest" if results.focus else "every term"
         holm = f"Holm's allows for {family}, and decides the verdict."
         said.insert(0, f"The p-values test a term as a whole. {holm}")
+        if results.linear and words.has_other_errors(results):
+            said.append(
+                f"The p-value alone keeps the fit's own errors ({results.linear.covariance}), so "
+                "it can disagree with the CI."
+            )
     head = ["Statement", "Verdict", "p|alone", "p|Holm"]
     return table(caption, head, rows, styles=("name", "text"), footnote=" ".join(said))
 
