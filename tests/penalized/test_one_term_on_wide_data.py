@@ -23,19 +23,31 @@ def annihilator(columns):
     return np.eye(len(columns)) - columns @ np.linalg.pinv(columns)
 
 
+def dense_row_error(m, w, e):
+    """HC2, less the bias that it would have if each row's variance were the one HC2 gives it."""
+
+    def hc2_and_corrected(squares):
+        variances = squares / np.diag(m)
+        bias = np.diag(m @ np.diag(variances) @ m) / np.diag(m) - variances
+        return w**2 @ variances, w**2 @ (variances - bias)
+
+    k = np.diag([hc2_and_corrected(row)[1] for row in np.eye(len(w))]) @ m
+    return np.sqrt(max(hc2_and_corrected(e**2))), np.trace(k) ** 2 / np.trace(k @ k)
+
+
 def dense_error(m, w, e, groups):
     """Bell and McCaffrey's error and df, with n-by-n matrices; and the bias under shared noise."""
+    if groups.max() + 1 == len(w):
+        return dense_row_error(m, w, e)
     b = np.zeros((len(w), groups.max() + 1))
     for g in range(b.shape[1]):
         own = groups == g
         b[own, g] = np.linalg.solve(linalg.sqrtm(m[np.ix_(own, own)]), w[own])
-    k, bias = b.T @ m @ b, 1
-    if b.shape[1] < len(w):
-        parts = [np.eye(len(w)), groups[:, None] == groups]
-        expected = [[np.trace(one @ m @ other @ m) for other in parts] for one in parts]
-        sizes = np.maximum(np.linalg.solve(expected, [e @ part @ e for part in parts]), 0)
-        noise = sizes[0] * parts[0] + sizes[1] * parts[1]
-        bias = min(np.trace(b.T @ m @ noise @ m @ b) / (w @ noise @ w), 1)
+    k, parts = b.T @ m @ b, [np.eye(len(w)), groups[:, None] == groups]
+    expected = [[np.trace(one @ m @ other @ m) for other in parts] for one in parts]
+    sizes = np.maximum(np.linalg.solve(expected, [e @ part @ e for part in parts]), 0)
+    noise = sizes[0] * parts[0] + sizes[1] * parts[1]
+    bias = min(np.trace(b.T @ m @ noise @ m @ b) / (w @ noise @ w), 1)
     return np.linalg.norm(b.T @ e) / np.sqrt(bias), np.trace(k) ** 2 / np.trace(k @ k)
 
 
@@ -133,9 +145,10 @@ def test_double_selection_is_least_squares_on_the_chosen_controls():
     columns = np.union1d(given, double.response_controls(fit._model.design, [0, 19], [0, 19], 0))
     hc2 = sm.OLS(y * w**0.5, sm.add_constant(x[:, columns]) * w[:, None] ** 0.5).fit(cov_type="HC2")
     charge = np.sqrt(1 + (len(columns) - len(given)) / hc2.df_resid)
-    assert_allclose(
-        table.loc["x1", ["estimate", "std_error"]], [hc2.params[1], hc2.bse[1] * charge]
-    )
+    error, df = dense_row_error(annihilator(hc2.model.exog), hc2.model.pinv_wexog[1], hc2.resid)
+    assert error == pytest.approx(hc2.bse[1], rel=0.05)  # the noise is about equal
+    expected = [hc2.params[1], error * charge, df]
+    assert_allclose(table.loc["x1", ["estimate", "std_error", "df"]], expected)
 
 
 def test_double_selection_does_not_depend_on_units_or_offsets():

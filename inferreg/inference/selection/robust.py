@@ -4,8 +4,11 @@ M projects off the columns that were fitted, and w holds an estimate's weights. 
 cluster g, column g of B is M_gg^(-1/2) w_g. The standard error is |B'e|, and with K = B'MB the
 degrees of freedom are tr(K)² / tr(K²). For least squares, that is HC2 or CR2 itself.
 
-CR2 is unbiased for independent noise. Once many columns are fitted, it understates noise that a
-cluster's rows share, so its variance is raised by the shortfall that the residuals imply.
+Both are unbiased for equal, independent noise, and understate other noise once many columns are
+fitted. Each residual then mixes in other rows' noise, so HC2 misses part of a noisy row's. That
+bias is estimated from HC2's own variances and removed, if that raises the error; the df are those
+of the corrected form. CR2 misses part of the noise that a cluster's rows share, so its variance is
+raised by the shortfall that the residuals imply.
 """
 
 from collections.abc import Sequence
@@ -22,9 +25,11 @@ def _by_row(basis: Array, weights: Array, residuals: Array) -> tuple[Array, Arra
     """The variances; the part of |w|² that the residuals can speak for; and tr(K²)."""
     m = np.eye(len(basis)) - basis @ basis.T
     seen = m.diagonal() > _UNSEEN
-    d = weights[:, seen] ** 2 / m.diagonal()[seen]
-    squares = np.einsum("ij,ij->i", d @ m[np.ix_(seen, seen)] ** 2, d)
-    return d @ residuals[seen] ** 2, row_squares(weights[:, seen]), squares
+    room, mixing = m.diagonal()[seen], m[np.ix_(seen, seen)] ** 2
+    plain = weights[:, seen] ** 2 / room
+    d = 2 * plain - plain @ mixing / room  # what each squared residual counts for, once corrected
+    variances = np.maximum(plain @ residuals[seen] ** 2, d @ residuals[seen] ** 2)
+    return variances, row_squares(weights[:, seen]), np.einsum("ij,ij->i", d @ mixing, d)
 
 
 def _noise_parts(basis: Array, sums: Array, residuals: Array, totals: Array, sizes: Array) -> Array:
