@@ -164,3 +164,11 @@ def test_a_sound_focus_is_not_blamed_for_its_controls():
     assert "no clear shortfall, on average or for any single term" in said
     said = audit_conclusion("y ~ x + solo", data, cluster="g", focus="solo")
     assert "could not be audited" in said
+
+
+def test_the_audit_counts_the_terms_that_it_cannot_judge():
+    rng, g = np.random.default_rng(0), np.arange(120) // 10
+    x, y = rng.standard_normal((2, 120))
+    data = pd.DataFrame({"x": x, "y": y, "g": g, "third": g == 2, "fifth": g == 4})
+    audit = ir.audit("y ~ third + x + fifth", data, cluster="g", repeats=10)
+    assert "not judged for 2 terms that one cluster holds" in audit.notes[0].message

@@ -61,6 +61,7 @@ class Covariance:
     notes: tuple[Note, ...] = ()
     is_rough: bool = False  # some term rests on so few rows or clusters that `df` flatters it
     row_degrees: DegreesOfFreedom | None = None  # what HC errors really have; they use `df`
+    confined: tuple[int, ...] = ()  # coefficients that one cluster holds, so they have no test
 
     def unseen(self, t: Array) -> Array:
         if self.blind is None or self.variance == 0:

@@ -167,4 +167,5 @@ def clustered(design: Design, fit: LeastSquares, base: Covariance) -> tuple[Cova
     label = f"{base.kind}, clustered by " + " and ".join(f"{w.name} ({w.size:,})" for w in ways)
     result = replace(base, label=label, df=fewest.size - 1, meat=meat, satterthwaite=degrees)
     is_rough = base.kind == "CR1" and (are_few or bool(thin))
-    return replace(result, notes=tuple(notes), is_rough=is_rough), heavy
+    untestable = tuple(fit.kept[confined].tolist())
+    return replace(result, notes=tuple(notes), is_rough=is_rough, confined=untestable), heavy

@@ -125,7 +125,9 @@ def _unseen(noise: Noise) -> str:
     return f"{', '.join([*faults, 'skewed noise'])}, or anything that the model's mean lacks"
 
 
-def _limits(design: Design, truth: Truth, study: Study, repeats: int, runs: Runs) -> list[Note]:
+def _limits(
+    design: Design, truth: Truth, study: Study, repeats: int, runs: Runs, confined: int
+) -> list[Note]:
     rows, limits = truth.design.n_obs, [f"it cannot see {_unseen(truth.noise)}"]
     if not truth.debiases_exactly:
         limits.append("its truth is the lasso's, so it lacks any confounding that the lasso missed")
@@ -136,7 +138,7 @@ def _limits(design: Design, truth: Truth, study: Study, repeats: int, runs: Runs
         )
     if not truth.full:
         limits.append("least squares is skipped, as it does not exist here")
-    elif confined := int(truth.confined.sum()):
+    elif confined:
         limits.append(
             f"clustered errors are not judged for {count(confined, 'term')} that one cluster holds"
         )
@@ -182,7 +184,7 @@ def run_audit(design: Design, repeats: tuple[int, int], settings: Settings, stud
     ]
     return Audit(
         table,
-        tuple(_limits(design, truth, study, repeats[1], runs)),
+        tuple(_limits(design, truth, study, repeats[1], runs, theory.confined)),
         level,
         truth.description,
         theory.normality,

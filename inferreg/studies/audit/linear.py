@@ -27,6 +27,7 @@ class Theory:
     normality: pd.DataFrame = field(default_factory=pd.DataFrame)
     efficiency: pd.DataFrame = field(default_factory=pd.DataFrame)
     growth: pd.DataFrame = field(default_factory=pd.DataFrame)
+    confined: int = 0  # terms that have no clustered test
 
 
 def method_of(errors: Covariance) -> str:
@@ -55,13 +56,11 @@ class Repeats:
     t: Array
     residuals: Array
     lags: int | None
-    confined: Array  # the terms that have no clustered test
+    positions: Array  # of the terms, among the coefficients
 
     def margins(self, errors: Covariance, level: float) -> Array:
         error = root(self._variances(errors.kind))
-        error[:, errors.unseen(self.t)] = np.nan
-        if errors.kind in ("CR1", "CR2"):
-            error[:, self.confined] = np.nan
+        error[:, errors.unseen(self.t) | np.isin(self.positions, errors.confined)] = np.nan
         return np.asarray(critical_value(level, errors.degrees(self.t)) * error)
 
     def _variances(self, kind: str) -> Array:
@@ -104,7 +103,7 @@ def run_least_squares(runs: Runs, truth: Truth, study: Study, repeats: int) -> T
     if choice.clustered or chosen.is_rough or study.is_small:
         kinds.append(for_small_samples(design, fit, chosen))
     mle_errors = np.sqrt(np.outer(row_squares(residuals), row_squares(t)) / fit.n)
-    simulated = Repeats(truth, rows, t, residuals, choice.lags, truth.confined[columns])
+    simulated = Repeats(truth, rows, t, residuals, choice.lags, columns + 1)
     margins = {MLE: critical_value(level, np.inf) * mle_errors}
     for name, kind in {method_of(kind): kind for kind in kinds}.items():
         margins[name] = simulated.margins(kind, level)
@@ -122,6 +121,7 @@ def run_least_squares(runs: Runs, truth: Truth, study: Study, repeats: int) -> T
         pd.DataFrame({"normal": special.ndtri(_QUANTILES), "simulated": standardised}, _QUANTILES),
         pd.DataFrame({"variance": errors.var(axis=0, ddof=1), "bound": bound}, names),
         _growth(truth, rows.u, t * truth.deviation[columns, None], noise),
+        len(chosen.confined),
     )
 
 

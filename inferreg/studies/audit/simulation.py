@@ -126,14 +126,6 @@ class Truth:
         return self.full is not None and is_exact(self.design.n_obs, self.full.fit.rank)
 
     @property
-    def confined(self) -> Array:
-        """For each column, whether it is nonzero in just one cluster, and so cannot be tested."""
-        present = self.block.x.T != 0
-        return np.array(
-            [any(len(set(labels[rows])) == 1 for labels in self.noise.ways) for rows in present]
-        )
-
-    @property
     def description(self) -> str:
         return (
             f"The truth is least squares on the {np.count_nonzero(self.coef[1:]):,} of "
