@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from inferreg import datasets
     from inferreg.analysis.api import Analysis, analyze, export_table, load
     from inferreg.data.readers.frames import read_table
-    from inferreg.fits.functions import best_subset, elastic_net, lasso, mle, ols, ridge
+    from inferreg.fits.functions import best_subset, elastic_net, lasso, mixed, mle, ols, ridge
     from inferreg.fits.linear import LinearFit
+    from inferreg.fits.mixed import MixedFit
     from inferreg.fits.one_sample import gaussian_mean, proportion
     from inferreg.fits.penalized import PenalizedFit
     from inferreg.fits.subset import SubsetFit
@@ -28,10 +29,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "Analysis", "InferregError", "InferregWarning", "LinearFit", "Note", "PenalizedFit",
-    "SubsetFit", "analyze", "audit", "best_subset", "compare", "datasets", "elastic_net",
-    "export_table", "forward_folds", "gaussian_mean", "lasso", "load", "mle", "ols", "proportion",
-    "read_table", "ridge",
+    "Analysis", "InferregError", "InferregWarning", "LinearFit", "MixedFit", "Note",
+    "PenalizedFit", "SubsetFit", "analyze", "audit", "best_subset", "compare", "datasets",
+    "elastic_net", "export_table", "forward_folds", "gaussian_mean", "lasso", "load", "mixed",
+    "mle", "ols", "proportion", "read_table", "ridge",
 ]  # fmt: skip
 
 # Loaded on first use, so that `import inferreg` and `inferreg --help` do not wait for pandas.
@@ -39,8 +40,9 @@ _HOMES = {
     "analysis.api": ("Analysis", "analyze", "export_table", "load"),
     "data.readers.frames": ("read_table",),
     "options.declared": ("forward_folds",),
-    "fits.functions": ("best_subset", "elastic_net", "lasso", "mle", "ols", "ridge"),
+    "fits.functions": ("best_subset", "elastic_net", "lasso", "mixed", "mle", "ols", "ridge"),
     "fits.linear": ("LinearFit",),
+    "fits.mixed": ("MixedFit",),
     "fits.one_sample": ("gaussian_mean", "proportion"),
     "fits.penalized": ("PenalizedFit",),
     "fits.subset": ("SubsetFit",),

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 _CAUTIONS = {
     "cross_check_disagrees": "A figure fails the cross-check, and nothing explains why.",
     "not_optimal": "A penalised fit does not meet its optimality conditions.",
+    "not_absorbed": "Absorbing the effects left group means that are not zero.",
+    "mixed_not_converged": "The search for a mixed model's variances stopped short.",
     "not_converged": "Gradient descent stopped short of the optimum.",
     "ridge_ill_conditioned": "Ridge's coefficients have lost digits to collinear columns.",
     "mle_does_not_exist": "There are too few rows for least squares.",
@@ -34,8 +36,12 @@ _CAUTIONS = {
     "undefined_transform": "Rows are left out where a transform has no finite value.",
     "similar_labels": "Labels that differ only in form are fitted as different levels.",
     "dates_out_of_order": "Rows are taken as a series, but their dates are out of order.",
+    "uneven_times": "Times that are not evenly spaced each count as one period.",
+    "grouped_residuals": "The residuals follow a column that the model does not use.",
+    "slope_varies": "A slope differs between groups, and the mixed model lacks that.",
     "serial_correlation": "The residuals of neighbouring rows are correlated.",
     "few_clusters": "There are too few clusters for the clustered errors.",
+    "few_periods": "A panel has too few times for HAC errors.",
     "few_effective_clusters": "A few clusters decide a term.",
     "debiased_confounded": "Many columns predict a term, and its debiased interval may miss.",
     "too_many_confounders": "More columns predict a term than double selection can adjust for.",
@@ -49,6 +55,10 @@ _CAUTIONS = {
     "unequal_variance": "The noise is larger for some rows than for others.",
     "collinearity": "Terms overlap so much that they cannot be told apart.",
     "empty_cell": "No row has some combination of an interaction's levels.",
+    "absorbed_predictor": "The absorbed effects give a predictor exactly, so it has no estimate.",
+    "variance_unidentified": "The data cannot tell a mixed model's variances apart.",
+    "few_groups": "A variance rests on fewer than five groups.",
+    "nested_dummies": "CR1 counts dummies that are nested in the clusters. If slight, an info.",
     "aliased": "A redundant column is left out of the fit.",
     "totals_row": "A row that summarises other rows is left out.",
     "leverage_one": "The fit passes exactly through a row, whatever its response.",
@@ -74,6 +84,8 @@ _CAUTIONS = {
     "extrapolation": "A new row lies outside the fitted data.",
     "not_estimable": "A new row, mean or contrast needs a combination that the data lacks.",
     "slope_ignores_steps": "An average slope leaves out the jumps that its column also makes.",
+    "mean_level_unseen": "Clustered errors cannot see the noise in the level of adjusted means.",
+    "new_group": "A new row is predicted as one of a group that the mixed model never saw.",
     "unseen_level": "A new row has a level that the fit never saw.",
     "missing_in_new_rows": "A new row has a missing or undefined value.",
     "conformal_infinite": "There are too few rows for a finite conformal interval.",
@@ -101,6 +113,13 @@ _INFOS = {
     "na_label": "A label such as NA is kept as text.",
     "column_set_aside": "A column is of no use as a predictor, so the dot leaves it out.",
     "missing_rows": "Some rows are left out for missing values.",
+    "no_earlier_row": "Rows with no earlier value for a lag or a difference are left out.",
+    "singletons": "Rows that are alone in an absorbed group are left out.",
+    "time_order": "What orders the rows, and the length of a period.",
+    "time_gaps": "Some periods have no row.",
+    "effects_not_connected": "Some absorbed effects follow from the others.",
+    "variance_zero": "A mixed model's variance is estimated as zero, or a correlation as 1.",
+    "effects_taken_apart": "Prediction intervals take the groupings' errors as independent.",
     "zero_weights": "Rows with a weight of zero are left out.",
     "whole_number_weights": "Weights that may be counts are taken as inverse variances.",
     "offset": "The offset is taken from the response, and added back to predictions.",
@@ -128,7 +147,10 @@ _INFOS = {
 }
 
 # The summary says that its intervals may be too narrow.
-NARROW_INTERVALS = {"serial_correlation", "too_few_lags", "audit_short"}
+NARROW_INTERVALS = {
+    "serial_correlation", "too_few_lags", "audit_short", "grouped_residuals", "slope_varies",
+    "few_periods",
+}  # fmt: skip
 # It says so of these too, unless its own intervals allow for the effective degrees of freedom.
 FEW_UNITS = {"few_clusters", "few_effective_clusters", "few_rows_for_robust"}
 # They do not touch findings that come from least squares, so a report then lists them last.

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 MEAN = "mean"  # the baseline of every comparison
 MLE, OLS = "mle", "ols"  # the pair whose intervals and diagnostics a report is built around
+MIXED = "mixed"  # the one model of a formula with random effects
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,11 @@ class ModelEntry:
 _LINEAR_OPTIONS = ("cov", "lags", "solver")
 _LINEAR_TABLES = (
     "means", "contrasts", "slopes", "anova", "diagnostics", "vif", "influence", "sensitivity",
-    "sigma", "covariance", "trace", "bootstrap",
+    "sigma", "covariance", "trace", "bootstrap", "group_effects",
+)  # fmt: skip
+_MIXED_TABLES = (
+    "means", "contrasts", "slopes", "anova", "diagnostics", "covariance", "variance_components",
+    "correlations", "group_effects",
 )  # fmt: skip
 _PATH_OPTIONS = ("lam", "lambdas", "folds", "rule", "standardize", "unpenalized")
 _PATH_TABLES = (
@@ -43,6 +48,10 @@ MODELS = {
     OLS: ModelEntry(
         "inferreg.models.linear:LeastSquaresModel", "least squares", "#0072b2",
         _LINEAR_OPTIONS, _LINEAR_TABLES, effort=1, by_default=lambda width: True,
+    ),
+    MIXED: ModelEntry(
+        "inferreg.models.mixed:MixedModel", "mixed model", "#0072b2", ("method",), _MIXED_TABLES,
+        article="the ", by_default=lambda width: False,
     ),
     "ridge": ModelEntry(
         "inferreg.models.penalized:RidgeModel", "ridge", "#009e73",

@@ -128,7 +128,9 @@ def test_a_models_name_is_spelt_only_where_that_model_is_meant():
     }
     public = {"__init__.py", "fits/functions.py", "sklearn.py"}
     audit = {"studies/audit/simulation.py", "report/sections/audit.py"}
-    assert spelt == {"registry.py", "analysis/steps.py", *public, *audit}
+    other_senses = {"data/cells/raw.py", "data/design/time_order.py"}  # of "mixed"
+    other_senses.add("inference/diagnostics/verdicts.py")
+    assert spelt == {"registry.py", "analysis/steps.py", *public, *audit, *other_senses}
 
 
 def test_the_saved_format_is_made_of_its_own_records():
@@ -145,7 +147,8 @@ def test_the_saved_format_is_made_of_its_own_records():
     found = set()
     records(Results)
     homes = {kind.__module__ for kind in found}
-    assert homes == {f"inferreg.results.{name}" for name in ("records", "predictive", "statements")}
+    own = ("records", "predictive", "statements", "grouped")
+    assert homes == {f"inferreg.results.{name}" for name in own}
 
 
 def test_a_step_takes_only_what_earlier_steps_gave():

@@ -65,6 +65,6 @@ def test_the_readme_lists_every_page():
 
 def test_the_api_page_has_every_public_name():
     words = set(re.findall(r"`(\w+)", text_of(ROOT / "docs" / "api.md")))
-    classes = (ir.Analysis, ir.LinearFit, ir.PenalizedFit, ir.SubsetFit)
+    classes = (ir.Analysis, ir.LinearFit, ir.MixedFit, ir.PenalizedFit, ir.SubsetFit)
     members = {name for cls in classes for name in dir(cls) if not name.startswith("_")}
     assert {*ir.__all__, *members} <= words

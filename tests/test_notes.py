@@ -26,7 +26,8 @@ def codes_in_the_source():
 
 def test_the_catalogue_has_just_the_codes_that_are_raised():
     checked = ir.ols("progression ~ bmi", ir.datasets.diabetes()).diagnostics().index
-    raised = {*codes_in_the_source(), *checked}
+    grouped = ir.mixed("bill_length_mm ~ sex + (1 | year)", ir.datasets.penguins()).diagnostics()
+    raised = {*codes_in_the_source(), *checked, *grouped.index}
     assert raised == set(catalogue.CATALOGUE)
     assert raised >= catalogue.NARROW_INTERVALS | catalogue.DOUBTFUL_FIT | catalogue.ON_TUNING
 

@@ -45,7 +45,8 @@ def test_every_keyword_reaches_its_check(call):
     takes_anything = ("formula", "data", "intercept", "title")
     for name in (name for name in parameters(call) if name not in takes_anything):
         with pytest.raises(ir.InferregError):
-            getattr(ir, call)(FORMULA, DATA, **{name: 2.5j})
+            formula = f"{FORMULA} + (1 | sex)" if call == "mixed" or name == "method" else FORMULA
+            getattr(ir, call)(formula, DATA, **{name: 2.5j})
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from inferreg.errors import InferregError
 from inferreg.fits.base import Fit, interval_table, model_of
 from inferreg.notes import Note, warn
 from inferreg.options.checks import choice
-from inferreg.options.declared import Request, checked
+from inferreg.options.declared import USUAL_FOLDS, Request, checked
 from inferreg.options.docstrings import documented
 from inferreg.registry import MLE
 from inferreg.report.exports import export
@@ -169,14 +169,16 @@ def analyze(
     intercept: bool = True,
     weights: Any = None,
     cluster: Any = None,
+    time: Any = None,
     cov: str | None = None,
     lags: int | None = None,
+    method: str = "reml",
     solver: str = "direct",
     models: Sequence[str] | None = None,
     lam: float | None = None,
     lambdas: Any = None,
     l1_ratio: Any = None,
-    folds: Any = 10,
+    folds: Any = USUAL_FOLDS,
     rule: str = "min",
     standardize: bool = True,
     unpenalized: str | Sequence[str] | None = None,
@@ -197,8 +199,9 @@ def analyze(
 ) -> Analysis:
     """Fit, check and compare the models, and gather all that a report needs.
 
-    mle and ols always come together, and best_subset is a default for up to 15 columns. An option
-    that none of the fitted models uses draws a caution.
+    mle and ols always come together, and best_subset is a default for up to 15 columns. A formula
+    with random effects gets a mixed model alone. An option that none of the fitted models uses
+    draws a caution.
 
     Parameters
     ----------
@@ -214,7 +217,7 @@ def analyze(
     """
     from inferreg.analysis.steps import run_analysis
 
-    request = Request(formula, data, X, y, intercept, weights, cluster, read)
+    request = Request(formula, data, X, y, intercept, weights, cluster, read, time=time)
     if focus is not None and isinstance(unpenalized, list | tuple) and not unpenalized:
         unpenalized = INTERCEPT  # which says that the focus is to be penalised too
     settings = checked(
@@ -222,7 +225,7 @@ def analyze(
         l1_ratio=l1_ratio, folds=folds, rule=rule, standardize=standardize, unpenalized=unpenalized,
         relax=relax, max_size=max_size, test=test, hypothesis=hypothesis, derive=derive,
         against=against, repeats=repeats, noise=noise, level=level, intervals=intervals,
-        title=title, sections=sections, seed=seed, focus=focus, labels=labels,
+        title=title, sections=sections, seed=seed, focus=focus, labels=labels, method=method,
     )  # fmt: skip
     results = run_analysis(request, settings)
     warn(live_notes(results.notes))

@@ -3,8 +3,10 @@
 Either side may change, so long as a file still means what it did.
 """
 
+from inferreg.data.design.group_effects import GroupEffects, GroupTable
 from inferreg.data.formula.encoding import Encoding, Factor, Input, Product, Term
 from inferreg.data.formula.expression import Node
+from inferreg.data.formula.shifts import Clock, Shift
 from inferreg.inference.prediction.conformal import Conformal, Member, NoiseScale
 from inferreg.inference.prediction.predictor import Geometry
 from inferreg.results import predictive as saved
@@ -21,7 +23,20 @@ def _live_node(node: saved.Node) -> Node:
     return Node(node.op, tuple(map(_live_node, node.args)), node.text, node.numbers, node.learned)
 
 
-def saved_encoding(live: Encoding) -> saved.Encoding:
+def _saved_inputs(live: tuple[Input, ...]) -> tuple[saved.Input, ...]:
+    return tuple(
+        saved.Input(i.name, i.kind, i.low, i.high, i.zone, i.seconds, i.codes, i.names)
+        for i in live
+    )
+
+
+def _live_inputs(kept: tuple[saved.Input, ...]) -> tuple[Input, ...]:
+    return tuple(
+        Input(i.name, i.kind, i.low, i.high, i.zone, i.seconds, i.codes, i.names) for i in kept
+    )
+
+
+def saved_encoding(live: Encoding, names: tuple[str, ...]) -> saved.Encoding:
     response, *factors = (
         saved.Factor(f.label, _saved_node(f.node), f.levels) for f in (live.response, *live.factors)
     )
@@ -31,11 +46,15 @@ def saved_encoding(live: Encoding) -> saved.Encoding:
         )
         for t in live.terms
     )
-    inputs = tuple(
-        saved.Input(i.name, i.kind, i.low, i.high, i.zone, i.seconds, i.codes, i.names)
-        for i in live.inputs
+    shifts = tuple(
+        saved.Shift(s.name, _saved_node(s.value), s.steps, s.by, s.is_difference)
+        for s in live.shifts
     )
-    return saved.Encoding(response, live.intercept, tuple(factors), terms, inputs, live.names)
+    clock = saved.Clock(c.column, c.unit, c.step, c.kind, c.order) if (c := live.clock) else None
+    inputs = _saved_inputs(live.inputs)
+    return saved.Encoding(
+        response, live.intercept, tuple(factors), terms, inputs, names, shifts, clock
+    )
 
 
 def live_encoding(kept: saved.Encoding) -> Encoding:
@@ -46,11 +65,30 @@ def live_encoding(kept: saved.Encoding) -> Encoding:
         Term(t.label, t.factors, tuple(Product(p.factors, p.reduced) for p in t.products))
         for t in kept.terms
     )
-    inputs = tuple(
-        Input(i.name, i.kind, i.low, i.high, i.zone, i.seconds, i.codes, i.names)
-        for i in kept.inputs
+    shifts = tuple(
+        Shift(s.name, _live_node(s.value), s.steps, s.by, s.is_difference) for s in kept.shifts
     )
-    return Encoding(response, kept.intercept, tuple(factors), terms, inputs)
+    clock = Clock(c.column, c.unit, c.step, c.kind, c.order) if (c := kept.clock) else None
+    inputs = _live_inputs(kept.inputs)
+    return Encoding(response, kept.intercept, tuple(factors), terms, inputs, shifts, clock)
+
+
+def saved_groups(live: GroupEffects) -> saved.GroupEffects:
+    tables = []
+    for t in live.tables:
+        names = t.name, _saved_inputs(t.inputs), t.labels, t.effects, t.columns
+        tables.append(saved.GroupTable(*names, t.taken, t.own, t.shared, t.prior, t.null))
+    slopes = saved_encoding(live.slopes, ()) if live.slopes else None
+    return saved.GroupEffects(tuple(tables), live.centre, slopes, live.is_exact, live.noise_df)
+
+
+def live_groups(kept: saved.GroupEffects) -> GroupEffects:
+    tables = []
+    for t in kept.tables:
+        names = t.name, _live_inputs(t.inputs), t.labels, t.effects, t.columns
+        tables.append(GroupTable(*names, t.taken, t.own, t.shared, t.prior, t.null))
+    slopes = live_encoding(kept.slopes) if kept.slopes else None
+    return GroupEffects(tuple(tables), kept.centre, slopes, kept.is_exact, kept.noise_df)
 
 
 def saved_geometry(g: Geometry) -> saved.Geometry:

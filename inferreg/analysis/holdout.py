@@ -44,7 +44,7 @@ def _coverage(kind: str, model: str, held: HeldOut, margins: Array) -> list[Cove
     if not np.isfinite(margins).all():
         return []
     covered = np.abs(held.block.y - held.prediction) <= margins
-    fifths = np.array_split(covered[np.argsort(held.prediction, kind="stable")], 5)
+    fifths = np.array_split(covered[np.argsort(held.predicted, kind="stable")], 5)
     shares = np.array([part.mean() for part in fifths])
     return [Coverage(kind, model, covered.mean(), shares, 2 * float(np.median(margins)))]
 
@@ -53,12 +53,16 @@ def held_out_predictions(fit: Fitted, linear: Fitted | None, level: float) -> Pr
     name, held = fit.name, fit.held_out
     margins = {scaled: _conformal_margins(held, level, scaled) for scaled in (False, True)}
     coverage = []
-    if linear:
+    if linear and not linear.design.absorbed:  # whose effects are not kept for each fold
         classical = _classical_margins(linear, level)
         coverage += _coverage("observation", linear.name, linear.held_out, classical)
     coverage += _coverage("conformal", name, held, margins[False])
     coverage += _coverage("conformal_scaled", name, held, margins[True])
-    order, y, centre = np.argsort(held.prediction, kind="stable"), held.block.y, held.prediction
+    order, y, centre = (
+        np.argsort(held.predicted, kind="stable"),
+        held.block.response,
+        held.predicted,
+    )
     low, high = centre - margins[True], centre + margins[True]
     examples = [
         Example(held.block.rows[i] + 1, y[i], centre[i], low[i], high[i])

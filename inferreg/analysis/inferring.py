@@ -1,5 +1,6 @@
 """The steps that decide which intervals a report rests on, and then audit them."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from inferreg.analysis import recording
@@ -9,20 +10,22 @@ from inferreg.analysis.findings.gathering import (
     from_least_squares,
     from_selection,
 )
-from inferreg.analysis.kinds import Fits, Noted, Ols
+from inferreg.analysis.kinds import Fits, Noted, Ols, Tested
 from inferreg.catalogue import FEW_UNITS
 from inferreg.data.design.focus import Focus
 from inferreg.data.formula.encoding import Encoding
 from inferreg.errors import InferregError
 from inferreg.inference.covariance.base import CovarianceChoice
+from inferreg.inference.regression import NoMaximum
 from inferreg.inference.selection.debiased import is_exact
 from inferreg.inference.selection.full_model import Asked
 from inferreg.models.base import Fitted, Resampling
 from inferreg.models.linear import LeastSquaresModel
+from inferreg.models.wald import WaldModel
 from inferreg.options.declared import Settings
 from inferreg.options.remedies import Remedy
 from inferreg.progress import announce
-from inferreg.registry import MLE, MODELS, OLS
+from inferreg.registry import MIXED, MLE, MODELS, OLS
 from inferreg.results import records as r
 from inferreg.results.building import live_notes
 from inferreg.studies.audit.coverage import affordable_repeats, run_audit
@@ -39,18 +42,26 @@ def choose_penalized(fits: Fits) -> Noted[Fitted | None]:
     return min(able, key=lambda fit: not MODELS[fit.name].selects, default=None), []
 
 
-def choose_tested(resampling: Resampling, ols: Ols, penalized: Fitted | None) -> Noted[Ols]:
+def choose_tested(
+    resampling: Resampling, fits: Fits, ols: Ols, penalized: Fitted | None
+) -> Noted[Tested]:
     """Findings come from least squares wherever the rows support it, even unasked."""
-    if not ols and penalized and penalized.selection and penalized.selection.full:
-        return LeastSquaresModel.fit(OLS, resampling, Settings()), []
+    if isinstance(mixed := fits.get(MIXED), WaldModel):
+        return mixed, []
+    is_supported = penalized and penalized.selection and penalized.selection.full
+    if not ols and (is_supported or resampling.design.absorbed):
+        with suppress(NoMaximum):
+            return LeastSquaresModel.fit(OLS, resampling, Settings()), []
     return ols, []
 
 
-def summarise(tested: Ols, focus: Focus, settings: Settings) -> Noted[Found | None]:
+def summarise(
+    tested: Tested, focus: Focus, folded: Focus, settings: Settings
+) -> Noted[Found | None]:
     if not (tested and tested.sigma):
         return Found() if tested else None, []
     announce("Summarising the associations")
-    return from_least_squares(tested, focus, settings.level)
+    return from_least_squares(tested, focus, folded, settings.level)
 
 
 def ask(resampling: Resampling, focus: Focus, settings: Settings) -> Noted[Asked]:
@@ -61,7 +72,7 @@ def ask(resampling: Resampling, focus: Focus, settings: Settings) -> Noted[Asked
 
 
 def select_twice(
-    penalized: Fitted | None, tested: Ols, question: Asked
+    penalized: Fitted | None, tested: Tested, question: Asked
 ) -> Noted[r.AfterSelection | None]:
     if tested or not (penalized and question.focus):
         return None, []
@@ -73,7 +84,7 @@ def select_twice(
 def debias(
     penalized: Fitted | None,
     ols: Ols,
-    tested: Ols,
+    tested: Tested,
     by_least_squares: Found | None,
     double_selection: r.AfterSelection | None,
     question: Asked,
@@ -118,10 +129,11 @@ def audit(
     associations: Found,
     double_selection: r.AfterSelection | None,
     question: Asked,
+    inapplicable: dict[str, str],
     settings: Settings,
 ) -> Noted[r.AuditRecord | None]:
     design, n = resampling.design, settings.repeats
-    if not (settings.shows("audit") and design.width):
+    if not (settings.shows("audit") and design.width) or "audit" in inapplicable:
         return None, []
     study = Study.declared(design, settings, question)
     if penalized and penalized.selection:

@@ -26,6 +26,9 @@ def display_names(design: Design, given: Mapping[str, str]) -> tuple[dict[str, s
     used = [*encoding.response.node.columns(), *(item.name for item in encoding.inputs)]
     used += [encoding.response.label, *(f.label for f in encoding.factors if f.node.columns()[1:])]
     used += [*filter(None, [design.weights]), *(way.name for way in design.clusters)]
+    groupings = (*design.absorbed, *(term.grouping for term in design.random))
+    used += [name for g in groupings if g.coding for name in g.coding.columns]
+    used += [item.name for item in design.slopes.inputs] if design.slopes else []
     finder, labels, unknown = Names(list(dict.fromkeys(used))), dict(design.origin.titles), []
     for name, text in given.items():
         if column := finder.get(name):

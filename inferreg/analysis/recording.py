@@ -1,6 +1,7 @@
 """From fits and studies to their plain records."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from inferreg.analysis.conversion import saved_geometry
 from inferreg.arrays import Array
 from inferreg.data.cells.zones import on_the_clock
 from inferreg.data.design.blocks import Block
-from inferreg.inference import expressions, hypotheses
+from inferreg.inference import expressions
 from inferreg.inference.diagnostics.influence import row_table, variance_inflation
 from inferreg.inference.diagnostics.verdicts import Diagnostic
 from inferreg.inference.effects.columns import Inputs
@@ -26,6 +27,7 @@ from inferreg.inference.selection.full_model import (
 from inferreg.inference.selection.stating import Stated
 from inferreg.models.base import Fitted, Resampling
 from inferreg.models.linear import LeastSquaresModel
+from inferreg.models.wald import WaldModel
 from inferreg.notes import Note
 from inferreg.options.declared import Settings
 from inferreg.results import records as r
@@ -58,10 +60,11 @@ def data_record(resampling: Resampling, deviations: Array, labels: dict[str, str
     design, inputs = resampling.design, resampling.inputs
     origin, response = design.origin, design.encoding.response.node
     sample, listed = design.working_sample(resampling.seed)[0], list(inputs.factors)
+    rows = design.within.raw if design.within else design
     digest = (
         origin.digest()
         if origin.digest
-        else hashlib.sha256(b"".join(design.map(_block_digest))).hexdigest()
+        else hashlib.sha256(b"".join(rows.map(_block_digest))).hexdigest()
     )
     return r.Data(
         label=origin.label,
@@ -75,10 +78,11 @@ def data_record(resampling: Resampling, deviations: Array, labels: dict[str, str
         clusters=[way.name for way in design.clusters],
         variables=[_variable(inputs, name) for name in listed[:_LISTED_VARIABLES]],
         deviations=deviations,
-        response_median=float(np.median(sample.y)),
+        response_median=float(np.median(sample.response)),
         logged=r.Logged(response.args[0].text, response.log_base) if response.log_base else None,
         notes=saved_notes(design.notes),
         labels=labels,
+        time=design.time.grouping.name if design.time else "",
     )
 
 
@@ -97,12 +101,12 @@ def linear_record(
     notes = [*(note for _, said in asked for note in said), *untested]
     linear = r.Linear(
         covariance=regression.covariance.label,
-        rank=least.rank,
+        rank=len(regression.shown),
         df_resid=least.df_resid,
         r_squared=regression.r_squared,
         adj_r_squared=regression.adj_r_squared,
         centred=bool(least.spans_constant),
-        normal_coverage=normal_coverage(least.n, least.rank, level),
+        normal_coverage=normal_coverage(least.n, least.parameters, level),
         aliased=regression.aliased,
         overall=r.TermTest(
             "overall", overall.df_num, overall.statistic, overall.df_den, overall.p_value
@@ -116,19 +120,19 @@ def linear_record(
     view = fit.sensitivity
     linear = replace(
         linear,
-        diagnostics=rows_of(r.Diagnostic, pd.DataFrame(map(vars, verdicts)).set_index("code")),
+        diagnostics=diagnostic_records(verdicts),
         sensitivity=rows_of(r.SensitivityRow, view.table(level)),
         robust=view.robust.label,
         small_sample="" if view.small_sample is view.robust else view.small_sample.label,
         trimmed_rows=(view.trimmed_rows + 1).tolist(),
-        residuals=_residuals(fit),
+        residuals=residuals_record(fit, regression),
     )
     return linear, [*(note for verdict in verdicts for note in verdict.notes()), *notes]
 
 
-def likelihood_ratio_record(fit: LeastSquaresModel, smaller: LeastSquaresModel) -> r.TermTest:
+def likelihood_ratio_record(fit: LeastSquaresModel, smaller: Fitted) -> r.TermTest:
     """The statistic is the likelihood ratio's; the p-value is the exact F test's."""
-    row = hypotheses.likelihood_ratio(fit.regression, smaller.regression).iloc[0]
+    row = fit.likelihood_ratio(smaller).iloc[0]
     formula, df_resid = smaller.design.origin.formula, fit.regression.fit.df_resid
     return r.TermTest(formula, int(row["df"]), row["statistic"], df_resid, row["p_exact"])
 
@@ -138,12 +142,18 @@ def thinned(size: int, seed: int) -> Array:
     return np.sort(np.random.default_rng(seed).permutation(size)[:PLOTTED_ROWS])
 
 
-def _residuals(fit: LeastSquaresModel) -> r.Residuals:
+def diagnostic_records(checks: Iterable[Diagnostic]) -> list[r.Diagnostic]:
+    return rows_of(r.Diagnostic, pd.DataFrame(map(vars, checks)).set_index("code"))
+
+
+def residuals_record(fit: WaldModel, regression: Regression) -> r.Residuals:
+    """`regression` has the residuals that the model's checks are of."""
     seed = fit.resampling.seed
-    sample, influential = fit.design.working_sample(seed)[0], fit.residual_tests.influential.block
+    sample = regression.design.working_sample(seed)[0]
+    influential = fit.residual_tests.influential.block
     sample = sample.take(thinned(len(sample), seed))
     missed = influential.take(np.flatnonzero(~np.isin(influential.rows, sample.rows)))
-    table = row_table(fit.regression.fit, Block.join([sample, missed]))
+    table = row_table(regression.fit, Block.join([sample, missed]))
     columns = ("fitted", "residual", "standardized_residual", "leverage", "cooks_distance")
     return r.Residuals(
         len(sample), table.index.to_numpy() + 1, *(table[c].to_numpy() for c in columns)

@@ -14,6 +14,7 @@ from inferreg.data.formula.parsing import quote_name
 from inferreg.data.formula.rewriting import with_added, with_replaced, with_response
 from inferreg.errors import InferregError
 from inferreg.inference.covariance.base import CovarianceChoice
+from inferreg.inference.covariance.newey_west import periods_in
 from inferreg.inference.covariance.sandwich import covariance
 from inferreg.inference.diagnostics.influence import variance_inflation
 from inferreg.inference.diagnostics.verdicts import Diagnostic
@@ -132,6 +133,8 @@ def _for_curve(trials: Trials, fit: LeastSquaresModel, check: Diagnostic, codes:
 
 def _for_series(fit: LeastSquaresModel, check: Diagnostic) -> str:
     design, lags = fit.design, None
+    if design.time and design.time.repeats:
+        return f"Name the column of the panel's units in {Remedy('cluster')}."
     for _ in range(5):
         errors = covariance(design, fit.regression.fit, CovarianceChoice("HAC", lags))
         if not any(note.code == "too_few_lags" for note in errors.notes):
@@ -139,11 +142,11 @@ def _for_series(fit: LeastSquaresModel, check: Diagnostic) -> str:
             return (
                 f"For a series, use {remedy}; for groups, name their column in {Remedy('cluster')}."
             )
-        if (lags := 2 * (lags or 4)) > design.n_obs / 4:
+        if (lags := 2 * (lags or 4)) > periods_in(design) / 4:
             break
     return (
         f"For groups, name their column in {Remedy('cluster')}. As a series, the link lasts too "
-        "long for Newey-West errors: fit the changes from row to row."
+        "long for Newey-West errors: fit the changes from row to row, with diff()."
     )
 
 
@@ -151,6 +154,7 @@ def with_tried_remedies(
     fit: LeastSquaresModel, trials: Trials, codes: list[Code]
 ) -> Iterator[Diagnostic]:
     has_formula = fit.design.origin.has_formula
+    is_plain = fit.regression.choice.kind == "classical" and not fit.design.absorbed
     for check in fit.diagnostics.values():
         remedy = check.remedy
         if check.verdict != "problem":
@@ -167,7 +171,9 @@ def with_tried_remedies(
         elif check.code == "collinearity" and has_formula:
             if formula := trials.passing(fit, check, _thinned, []):
                 remedy += f" For example, {Remedy('formula', formula)} passes this check."
-        elif check.code == "serial_correlation" and fit.regression.choice.kind == "classical":
+        elif check.code == "serial_correlation" and "grouped_residuals" in fit.diagnostics:
+            remedy = fit.diagnostics["grouped_residuals"].remedy
+        elif check.code == "serial_correlation" and is_plain:
             remedy = _for_series(fit, check)
             if fit.diagnostics["nonlinearity"].verdict == "problem":
                 remedy = f"The missed curve may be the cause, so mend that first. {remedy}"

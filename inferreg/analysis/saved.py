@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from inferreg.analysis.conversion import live_conformal, live_encoding, live_geometry
+from inferreg.analysis.conversion import live_conformal, live_encoding, live_geometry, live_groups
 from inferreg.data.formula.expression import Node
 from inferreg.data.formula.transforms import TRANSFORMS
 from inferreg.errors import InferregError
 from inferreg.formatting import figure
 from inferreg.inference.prediction.conformal import Conformal
-from inferreg.inference.prediction.predictor import Predictor
+from inferreg.inference.prediction.predictor import NO_CONFORMAL, Predictor
 from inferreg.notes import Note, remark
 from inferreg.options.checks import choice
 from inferreg.options.remedies import Remedy
@@ -47,7 +47,9 @@ def load_results(path: PathLike) -> Results:
         used = (name for factor in encoding.factors for name in factor.node.columns())
         inputs = [item.name for item in encoding.inputs]
         require(list(dict.fromkeys(used)) == inputs, "its factors are not of its input columns")
-        for node in (node for factor in encoding.factors for node in factor.node.walk()):
+        slopes = results.groups.slopes if results.groups else None
+        factors = (*encoding.factors, *(live_encoding(slopes).factors if slopes else ()))
+        for node in (node for factor in factors for node in factor.node.walk()):
             require(_is_taught(node), f"what '{node.op}' learned is missing or impossible")
         results = replace(results, encoding=replace(results.encoding, names=encoding.names))
         check_agreement(results)
@@ -73,7 +75,8 @@ def _if_worse(results: Results, name: str) -> tuple[Note, ...]:
     own, better = (figure(record.score(model).rmse, 3) for model in (scored, record.recommended))
     message = f"These predictions are those of {name}, whose held-out error (RMSE) is {own}. "
     if record.recommended == MEAN:
-        message += f"Guessing the mean does better, with {better}."
+        baseline = "Guessing the mean does" if record.baseline == MEAN else "The effects alone do"
+        message += f"{baseline} better, with {better}."
     else:
         remedy = Remedy("model", record.recommended)
         message += f"That of {record.recommended} is {better}: to use it, pass {remedy}."
@@ -87,14 +90,19 @@ def saved_predictor(results: Results, model: str | None) -> Predictor:
     coef = np.array([estimates.get(term, 0.0) for term in encoding.coefficient_names])
 
     def conformal() -> Conformal:
+        if results.mixed:
+            raise InferregError(NO_CONFORMAL)
         if saved.conformal is None:
             raise InferregError("These results have no conformal scores, which need 3 folds.")
         return live_conformal(saved.conformal)
 
     notes = _if_worse(results, name) if model is None else ()
-    predictor = Predictor(encoding, results.data.weights, coef, conformal, notes=notes)
-    if not results.linear or name not in (MLE, OLS):
+    groups = live_groups(results.groups) if results.groups else None
+    predictor = Predictor(
+        encoding, results.data.weights, coef, conformal, notes=notes, groups=groups
+    )
+    if not (record := results.linear if name in (MLE, OLS) else results.mixed):
         return predictor
-    geometry = live_geometry(results.linear.geometry)
+    geometry = live_geometry(record.geometry)
     df = np.inf if name == MLE else saved.prediction_df
     return replace(predictor, geometry=geometry, variance=saved.sigma**2, df=df)

@@ -10,9 +10,9 @@ from typing import Any, cast
 import numpy as np
 
 from inferreg import __version__
-from inferreg.analysis import inferring, recording
+from inferreg.analysis import groups, inferring, recording
 from inferreg.analysis.command import rerun_command
-from inferreg.analysis.conversion import saved_conformal, saved_encoding
+from inferreg.analysis.conversion import saved_conformal, saved_encoding, saved_groups
 from inferreg.analysis.findings.gathering import (
     Found,
     in_order,
@@ -26,17 +26,18 @@ from inferreg.analysis.unused import unused_options
 from inferreg.arrays import Array
 from inferreg.crosscheck.checks import statsmodels_quietly
 from inferreg.data.design.focus import Focus, focus_of
+from inferreg.data.design.grouping import nested_columns
 from inferreg.errors import InferregError
 from inferreg.formatting import count, listing
 from inferreg.inference.diagnostics.verdicts import Diagnostic
-from inferreg.models.base import Resampling
-from inferreg.models.fitting import default_models, fit_model, fit_together
+from inferreg.models.base import Fitted, Resampling
+from inferreg.models.fitting import default_models, fit_smaller, fit_together
 from inferreg.models.linear import LeastSquaresModel
 from inferreg.notes import Note, remark
 from inferreg.options.declared import Request, Settings
 from inferreg.options.remedies import Remedy
 from inferreg.progress import announce
-from inferreg.registry import MEAN, MLE, MODELS, OLS, SECTIONS, models_taking
+from inferreg.registry import MEAN, MIXED, MLE, MODELS, OLS, SECTIONS, models_taking
 from inferreg.results import records as r
 from inferreg.results.building import saved_notes
 from inferreg.results.effects import effects_of
@@ -76,7 +77,13 @@ def _settle(asked: Settings, resampling: Resampling, focus: Focus) -> Noted[Sett
         raise InferregError("A report needs a model besides the mean.")
     width, free = resampling.design.width, focus.unpenalized(resampling.design.encoding)
     has_controls, is_chosen = len(free) < width, "unpenalized" in asked.given
-    usual = default_models(width if has_controls or is_chosen else 0)
+    nested = nested_columns(resampling.design)
+    if nested and has_controls and not is_chosen:
+        free = tuple(sorted({*free, *nested}))
+        has_controls = len(free) < width
+    can_tune = not (resampling.design.absorbed and resampling.pieces.obstacle)
+    usual = default_models(width if (has_controls or is_chosen) and can_tune else 0)
+    usual = [MIXED] if resampling.design.random else usual
     names = tuple(name for name in MODELS if name in (wanted or usual))
     settings = replace(asked.for_models(names), models=names)
     if not (free and set(names) & set(models_taking("unpenalized"))):
@@ -100,7 +107,7 @@ def _fit(resampling: Resampling, settings: Settings) -> Noted[Fits]:
     notes += unused_options(settings, fits)
     if OLS in fits:
         return {MLE: cast(LeastSquaresModel, fits[OLS]).as_mle(), **fits}, notes
-    if settings.hypothesis or settings.derive or settings.against:
+    if MIXED not in fits and (settings.hypothesis or settings.derive or settings.against):
         raise InferregError("hypothesis, derive and against need the least-squares fit.")
     return fits, notes
 
@@ -150,16 +157,17 @@ def _examine(
         return None, []
     linear, notes = recording.linear_record(ols, diagnostics, settings)
     if settings.against is not None:
-        rows = Resampling.of(replace(request, formula=settings.against), settings)
-        smaller = cast(LeastSquaresModel, fit_model(OLS, rows, settings))
+        smaller = fit_smaller(ols, request, settings)
         linear = replace(linear, against=recording.likelihood_ratio_record(ols, smaller))
     return linear, notes
 
 
 def _compare(
     resampling: Resampling, fits: Fits, request: Request, settings: Settings
-) -> Noted[r.ComparisonRecord]:
+) -> Noted[r.ComparisonRecord | None]:
     """The checks on the noise already caution of heavy tails, so here they are only noted."""
+    if MIXED in fits:
+        return None, []
     record, notes = compare_fits(resampling, fits, settings.test, request.read)
     said = [replace(n, severity="info") if n.code == "heavy_tailed_losses" else n for n in notes]
     return record, said
@@ -191,11 +199,17 @@ def _measure_columns(resampling: Resampling) -> Noted[Array]:
     return pieces.problem(pieces.everything, Scaling()).deviation, []
 
 
+def _is_calibrated(fit: Fitted) -> bool:
+    pieces = fit.resampling.pieces
+    has_folds = pieces.folds.forward or len(pieces.folds.tested) > 2
+    return has_folds and not (pieces.obstacle or fit.design.random)
+
+
 def _record_models(fits: Fits, deviations: Array, settings: Settings) -> Noted[dict[str, r.Model]]:
     announce("Calibrating prediction intervals")
     models = {name: fit.record(settings.level, deviations) for name, fit in fits.items()}
     for name, fit in fits.items():
-        if fit.resampling.pieces.folds.size > 2:
+        if _is_calibrated(fit):
             conformal = fits[OLS if name == MLE else name].conformal
             models[name] = replace(models[name], conformal=saved_conformal(conformal))
     return models, []
@@ -205,7 +219,7 @@ def _predict_held_out(
     fits: Fits, ols: Ols, comparison: r.ComparisonRecord | None, settings: Settings
 ) -> Noted[r.Predictions | None]:
     best = fits[comparison.quoted if comparison else next(iter(fits))]
-    if not settings.shows("predictions") or best.resampling.pieces.folds.size < 3:
+    if not settings.shows("predictions") or not _is_calibrated(best):
         return None, []
     if (len(ols.held_out.block) if ols else best.resampling.inputs.sample.size) < 20:
         return None, []
@@ -227,6 +241,8 @@ class Step:
 STEPS = (
     Step("resampling", _read),
     Step("focus", _find_focus),
+    Step("folded", groups.find_folded),
+    Step("inapplicable", groups.find_inapplicable),
     Step("labels", _name_columns),
     Step("settings", _settle),
     Step("fits", _fit),
@@ -245,6 +261,7 @@ STEPS = (
     Step("findings", _weigh_prediction),
     Step("diagnostics", _diagnose),
     Step("linear", _examine),
+    Step("mixed", groups.examine_mixed),
     Step("audit", inferring.audit, "the coverage audit"),
     Step("models", _record_models),
     Step("predictions", _predict_held_out),
@@ -269,7 +286,9 @@ def run_analysis(request: Request, asked: Settings) -> r.Results:
     design, folds = resampling.design, resampling.pieces.folds.description
     versions = {"inferreg": __version__, "Python": platform.python_version()}
     versions |= {name: version(name) for name in ("numpy", "scipy", "pandas", "statsmodels")}
-    response = design.encoding.response.label
+    response, folds = design.encoding.response.label, "none" if design.random else folds
+    encoding = saved_encoding(design.encoding, design.encoding.names)
+    effects = next(iter(found["fits"].values())).groups
     results = r.Results(
         format_version=r.FORMAT_VERSION,
         title=asked.title or f"Regression of {found['labels'].get(response, response)}",
@@ -289,7 +308,7 @@ def run_analysis(request: Request, asked: Settings) -> r.Results:
         predictions=found["predictions"],
         audit=found["audit"],
         provenance=r.Provenance(asked.seed, folds, versions, rerun_command(request, asked)),
-        encoding=saved_encoding(design.encoding),
+        encoding=replace(encoding, intercept=not design.first_shown),
         skipped=skipped,
         findings=found["findings"],
         finding_errors=associations.errors,
@@ -299,5 +318,10 @@ def run_analysis(request: Request, asked: Settings) -> r.Results:
         focus=list(focus.names),
         controls=associations.controls,
         focus_terms=[design.encoding.names[j] for j in focus.design_columns(design.encoding)],
+        folded_terms=[encoding.names[j] for j in found["folded"].design_columns(design.encoding)],
+        absorbed=groups.absorbed_record(design, found["ols"]),
+        mixed=found["mixed"],
+        groups=saved_groups(effects) if effects else None,
+        inapplicable=found["inapplicable"],
     )
     return as_saved(results)

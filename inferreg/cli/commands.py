@@ -14,7 +14,7 @@ from inferreg.cli.terminal import DISAGREEMENT, exit_status, say, working, write
 from inferreg.errors import InferregError
 from inferreg.formatting import listing
 from inferreg.options import declared as group
-from inferreg.registry import MLE, MODELS, TABLES
+from inferreg.registry import MIXED, MLE, MODELS, TABLES
 from inferreg.results.output import check_target, write_text, write_texts
 
 if TYPE_CHECKING:
@@ -122,7 +122,8 @@ def report(data: Data, output: Page = "report.html", json: Json = None, **option
     _report(data, output, json, **options)
 
 
-_MODEL = f"Any of {listing(MODELS, len(MODELS))}; several go side by side. Default: {MLE}."
+_MODEL = f"Any of {listing(MODELS, len(MODELS))}; several go side by side."
+_MODEL += f" Default: {MLE}, or {MIXED} for a formula with random effects."
 _SHOW = f"Another table, of {listing(TABLES, len(TABLES))}."
 _SIGMA = "The noise's deviation, if known, for intervals after selection."
 _FOCUS = "The terms of interest, for --show bootstrap, double_selection or debiased."
@@ -145,7 +146,7 @@ def fit(
         from inferreg.cli.tables import fit_text
 
         options |= {"data": data, "sigma": sigma, "focus": focus, "draws": draws}
-        text = fit_text(model or [MLE], format, show, options, notes)
+        text = fit_text(model, format, show, options, notes)
     write(text)
 
 

@@ -6,11 +6,11 @@ from typing import Any
 import pandas as pd
 
 from inferreg.errors import InferregError
-from inferreg.fits.linear import LinearFit
+from inferreg.fits.wald import WaldFit
 from inferreg.formatting import listing, quoted
 from inferreg.inference.effects.columns import Inputs
 from inferreg.inference.effects.grids import predictor_named
-from inferreg.models.linear import LeastSquaresModel
+from inferreg.models.wald import WaldModel
 
 _FLAGS = {
     "means": ("column", "by", "at", "average"),
@@ -51,7 +51,7 @@ class Question:
                 raise InferregError(f"--{name} is for --show {listing(tables)}.")
         return cls(show, flags) if show and own else None
 
-    def answer(self, model: LeastSquaresModel, level: float) -> pd.DataFrame:
+    def answer(self, model: WaldModel, level: float) -> pd.DataFrame:
         inputs, flags = model.resampling.inputs, dict(self.flags)
         if "column" not in flags and len(inputs.factors) != 1:
             raise InferregError(
@@ -60,5 +60,5 @@ class Question:
         column = predictor_named(inputs, flags.pop("column", None) or next(iter(inputs.factors)))
         if "at" in flags:
             flags["at"] = _at(inputs, column, flags["at"])
-        table: pd.DataFrame = getattr(LinearFit(model), self.table)(column, **flags, level=level)
+        table: pd.DataFrame = getattr(WaldFit(model), self.table)(column, **flags, level=level)
         return table

@@ -1,7 +1,6 @@
 """What `fit`, `compare` and `predict` print."""
 
 import json
-from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -11,19 +10,21 @@ from inferreg.analysis.unused import unused_options
 from inferreg.cli import flags
 from inferreg.cli.questions import Question
 from inferreg.cli.views import VIEWS, Intervals
+from inferreg.data.formula.groups import has_random_effects
 from inferreg.errors import InferregError
 from inferreg.fits.linear import LinearFit
+from inferreg.fits.wald import WaldFit
 from inferreg.formatting import listing
 from inferreg.inference.tables import legend
 from inferreg.models.base import Fitted, Resampling
 from inferreg.models.display import display_of
-from inferreg.models.fitting import fit_alone, fit_model, refuse_leave_one_out
-from inferreg.models.linear import LeastSquaresModel
+from inferreg.models.fitting import fit_model, fit_smaller, refuse_leave_one_out
+from inferreg.models.wald import WaldModel
 from inferreg.notes import Note, remark
 from inferreg.options.checks import choice, choices
 from inferreg.options.declared import Request, Settings
 from inferreg.options.remedies import Remedy
-from inferreg.registry import MLE, MODELS, OLS, TABLES, models_taking
+from inferreg.registry import MIXED, MLE, MODELS, OLS, TABLES, models_taking
 from inferreg.report.exports import FORMATS, export, export_frame, readable
 from inferreg.results.records import Results
 from inferreg.results.storage import plain
@@ -62,6 +63,7 @@ def _check_flags(names: tuple[str, ...], show: str | None, given: list[str]) -> 
         raise InferregError(f"--show and {asked[0]} each print a table. Give one of them.")
     if show or asked:
         able = [name for name in MODELS if show in MODELS[name].tables] if show else [MLE, OLS]
+        able += [] if show or "derive" in given else [MIXED]
         if len(names) > 1 or names[0] not in able:
             flag = f"--show {show}" if show else asked[0]
             raise InferregError(f"{flag} needs one --model, of: {', '.join(able)}.")
@@ -79,13 +81,13 @@ def _view(show: str, model: Any, level: float) -> pd.DataFrame:
 
 
 def _answers(model: Any, request: Request, settings: Settings, notes: list[Note]) -> pd.DataFrame:
-    fit = LinearFit(model)
-    tables = [fit.test(text, settings.level) for text in settings.hypothesis]
-    tables += [fit.derive(text, settings.level) for text in settings.derive]
+    tables = [WaldFit(model).test(text, settings.level) for text in settings.hypothesis]
+    tables += [LinearFit(model).derive(text, settings.level) for text in settings.derive]
     if settings.against is not None:
-        smaller: Any = fit_alone(model.name, replace(request, formula=settings.against), settings)
+        smaller = fit_smaller(model, request, settings)
         notes += [note for note in smaller.notes if note.severity == "caution"]
-        tables.append(fit.likelihood_ratio(LinearFit(smaller)))
+        tables.append(model.likelihood_ratio(smaller))
+        notes += [remark("table_legend", line) for line in legend(tables[-1])]
     return pd.concat(tables).rename_axis("term")
 
 
@@ -103,8 +105,13 @@ def _estimates_text(fits: dict[str, Fitted], format: str, level: float, notes: l
 
 
 def fit_text(
-    models: list[str], format: str, show: str | None, options: dict[str, Any], notes: list[Note]
+    models: list[str] | None,
+    format: str,
+    show: str | None,
+    options: dict[str, Any],
+    notes: list[Note],
 ) -> str:
+    models = models or [MIXED if has_random_effects(options["formula"]) else MLE]
     names, format = choices("A model", models, MODELS), choice("--format", format, _FORMATS)
     show = show and choice("--show", show, TABLES)
     question, intervals = Question.take(show, options), Intervals.take(show, options)
@@ -118,7 +125,7 @@ def fit_text(
     notes += [note for fit in fits.values() for note in fit.notes]
     notes += unused_options(settings, fits)
     if question:
-        table = question.answer(cast(LeastSquaresModel, fits[names[0]]), settings.level)
+        table = question.answer(cast(WaldModel, fits[names[0]]), settings.level)
     elif intervals:
         table = intervals.answer(fits[names[0]], settings.level)
     elif show:
@@ -148,7 +155,7 @@ def comparison_text(format: str, options: dict[str, Any], notes: list[Note]) -> 
 def prediction_text(results: Results, table: pd.DataFrame, intervals: bool) -> str:
     """A logged response is also given on its own scale, where the prediction is a median."""
     columns = ["prediction", "low", "high"] if intervals else ["prediction"]
-    shown = table[[*columns, "outside"]].reset_index(drop=True)
+    shown = table[[*columns, *table.columns[3:]]].reset_index(drop=True)
     if logged := results.data.logged:
         with np.errstate(over="ignore"):
             shown = shown.join(np.exp(shown[columns] * logged.base).add_suffix("_original"))

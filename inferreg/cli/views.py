@@ -9,7 +9,9 @@ import pandas as pd
 from inferreg.errors import InferregError
 from inferreg.fits.base import trace_table
 from inferreg.fits.linear import LinearFit
+from inferreg.fits.mixed import MixedFit
 from inferreg.fits.penalized import PenalizedFit
+from inferreg.fits.wald import WaldFit
 from inferreg.formatting import listing
 
 _FLAGS = {
@@ -65,13 +67,16 @@ def _influence(model: Any, level: float) -> pd.DataFrame:
 
 
 VIEWS: dict[str, Callable[[Any, float], pd.DataFrame | None]] = {
-    "anova": lambda model, _: LinearFit(model).anova(),
-    "diagnostics": lambda model, _: LinearFit(model).diagnostics(),
+    "anova": lambda model, _: WaldFit(model).anova(),
+    "diagnostics": lambda model, _: WaldFit(model).diagnostics(),
     "vif": lambda model, _: LinearFit(model).vif().to_frame("vif"),
     "influence": _influence,
     "sensitivity": lambda model, level: LinearFit(model).sensitivity(level),
     "sigma": _sigma,
-    "covariance": lambda model, _: LinearFit(model).covariance,
+    "covariance": lambda model, _: WaldFit(model).covariance,
+    "group_effects": lambda model, level: WaldFit(model).group_effects(level),
+    "variance_components": lambda model, level: MixedFit(model).variance_intervals(level),
+    "correlations": lambda model, _: MixedFit(model).correlations,
     "path": lambda model, _: PenalizedFit(model).path,
     "cv": lambda model, _: PenalizedFit(model).cv,
     "stability": lambda model, _: PenalizedFit(model).stability(),

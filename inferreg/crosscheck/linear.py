@@ -10,7 +10,9 @@ import numpy as np
 from inferreg.arrays import Array, row_squares
 from inferreg.crosscheck.checks import AGREEMENT, checked_rows, judged, relative
 from inferreg.data.design.blocks import Block, Design
+from inferreg.data.design.grouping import renumbered
 from inferreg.inference.covariance.base import CovarianceChoice
+from inferreg.inference.covariance.newey_west import periods_in, spaced_periods
 from inferreg.inference.covariance.scores import Whitened
 from inferreg.inference.regression import NoMaximum, Regression, regress
 from inferreg.results.records import Check
@@ -28,7 +30,7 @@ def _exact_product(a: Array, b: Array) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class _Reference:
+class Reference:
     """statsmodels on centred, scaled columns: its pseudo-inverse would truncate the raw ones."""
 
     block: Block
@@ -79,10 +81,26 @@ class _Reference:
             ]
             kind, options = "cluster", {"groups": np.column_stack(ways).squeeze()}
         elif kind == "HAC":
-            rule = math.floor(4 * (ours.fit.n / 100) ** (2 / 9))
+            rule = math.floor(4 * (periods_in(ours.design) / 100) ** (2 / 9))
             lags = rule if ours.choice.lags is None else ours.choice.lags
             options = {"maxlags": lags, "use_correction": False}
+            if time := ours.design.time:
+                periods = spaced_periods(time, lags)[self.block.groups[:, time.grouping.position]]
+                return self._by_period(periods, lags, ours)
         return self.model.fit(cov_type=kind, cov_kwds=options, use_t=use_t)
+
+    def _by_period(self, periods: Array, lags: int, ours: Regression) -> Any:
+        """Its own form for panels closes wide gaps, so it is given each period's scores."""
+        from statsmodels.regression.linear_model import RegressionResults
+        from statsmodels.stats.sandwich_covariance import S_hac_simple
+
+        sums = np.zeros((periods.max() + 1, len(self.kept)))
+        np.add.at(sums, periods, self.model.wexog * self.plain.wresid[:, None])
+        bread = self.plain.normalized_cov_params
+        result = RegressionResults(self.model, self.plain.params, bread, use_t=not ours.is_mle)
+        result.cov_params_default = bread @ S_hac_simple(sums, lags) @ bread
+        result.df_resid_inference = ours.covariance.df
+        return result
 
     def distance(self, coef: Array) -> float:
         """How far `coef` is from the optimum: one Newton step on an exactly summed gradient."""
@@ -104,13 +122,7 @@ class _Reference:
 
 
 def _refit(whole: Regression, block: Block, choice: CovarianceChoice) -> Regression:
-    design, groups = whole.design, block.groups.copy()
-    clusters = []
-    for way in design.clusters:
-        labels, groups[:, way.position] = np.unique(groups[:, way.position], return_inverse=True)
-        clusters.append(replace(way, size=len(labels)))
-    subset = replace(design.with_rows(replace(block, groups=groups)), clusters=tuple(clusters))
-    regression = regress(subset, choice)
+    regression = regress(renumbered(whole.design, block), choice)
     return regression.as_mle() if whole.is_mle else regression
 
 
@@ -142,7 +154,7 @@ def check_linear(name: str, ours: Regression, seed: int, level: float) -> list[C
         except NoMaximum:
             return checks
     table = ours.table(level)
-    reference, estimates = _Reference(block, ours.fit.kept), table["estimate"].to_numpy()
+    reference, estimates = Reference(block, ours.fit.kept), table["estimate"].to_numpy()
     differences = _differences(ours, reference, table, level)
     checks += [judged(name, quantity, gap, detail.strip()) for quantity, gap in differences.items()]
     if all(gap <= AGREEMENT for gap in differences.values()):
@@ -165,7 +177,7 @@ def check_linear(name: str, ours: Regression, seed: int, level: float) -> list[C
 
 
 def _differences(
-    ours: Regression, reference: _Reference, table: Any, level: float
+    ours: Regression, reference: Reference, table: Any, level: float
 ) -> dict[str, float]:
     unit = np.sqrt(row_squares(ours.loadings))  # a standard error, for each unit of noise
     if not ours.fit.rss:  # beyond the coefficients, statsmodels prints rounding noise
@@ -203,7 +215,7 @@ def check_selected(name: str, pieces: Pieces, coef: Array, seed: int) -> list[Ch
         return [
             judged(name, "optimality", math.hypot(*narrow[0]) / (narrow[1] ** 0.5 or 1), detail)
         ]
-    reference = _Reference(block, kept)
+    reference = Reference(block, kept)
     gap = (reference.x @ (coef[kept] - reference.coef)) * np.sqrt(block.weights)
     difference = float(np.linalg.norm(gap) / (np.linalg.norm(reference.model.wendog) or 1))
     return [judged(name, "fitted values", difference, "Least squares on the selected terms.")]

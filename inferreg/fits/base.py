@@ -100,7 +100,7 @@ def interval_table(
 ) -> pd.DataFrame:
     table, notes = predictor.table(new, kind or predictor.usual_kind, level, weights, read)
     warn(notes, stacklevel=4)
-    return table.drop(columns="outside")
+    return table[["prediction", "low", "high"]]
 
 
 def model_of(fit: Fit[Model]) -> Model:

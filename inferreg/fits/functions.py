@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from inferreg.fits.linear import LinearFit
+from inferreg.fits.mixed import MixedFit
 from inferreg.fits.penalized import PenalizedFit
 from inferreg.fits.subset import SubsetFit
 from inferreg.models.fitting import fit_alone
 from inferreg.notes import warn
-from inferreg.options.declared import Request, checked
+from inferreg.options.declared import USUAL_FOLDS, Request, checked
 from inferreg.options.docstrings import documented
 
 
@@ -28,6 +29,7 @@ def mle(
     intercept: bool = True,
     weights: Any = None,
     cluster: Any = None,
+    time: Any = None,
     cov: str | None = None,
     lags: int | None = None,
     solver: str = "direct",
@@ -46,7 +48,7 @@ def mle(
     >>> round(ir.mle("progression ~ .", ir.datasets.diabetes()).log_likelihood, 2)
     -2385.99
     """
-    request = Request(formula, data, X, y, intercept, weights, cluster, read)
+    request = Request(formula, data, X, y, intercept, weights, cluster, read, time=time)
     return LinearFit(_fit("mle", request, cov=cov, lags=lags, solver=solver, seed=seed))
 
 
@@ -60,6 +62,7 @@ def ols(
     intercept: bool = True,
     weights: Any = None,
     cluster: Any = None,
+    time: Any = None,
     cov: str | None = None,
     lags: int | None = None,
     solver: str = "direct",
@@ -81,8 +84,37 @@ def ols(
     >>> fit.coef.round().to_dict()
     {'Intercept': 3701.0, 'species[T.Chinstrap]': 32.0, 'species[T.Gentoo]': 1375.0}
     """
-    request = Request(formula, data, X, y, intercept, weights, cluster, read)
+    request = Request(formula, data, X, y, intercept, weights, cluster, read, time=time)
     return LinearFit(_fit("ols", request, cov=cov, lags=lags, solver=solver, seed=seed))
+
+
+@documented
+def mixed(
+    formula: str | None = None,
+    data: Any = None,
+    method: str = "reml",
+    *,
+    intercept: bool = True,
+    weights: Any = None,
+    time: Any = None,
+    seed: int = 0,
+    read: Mapping[str, Any] | None = None,
+) -> MixedFit:
+    """Fit a linear mixed model, written as in lme4: ``y ~ x + (1 + x | g)``.
+
+    Parameters
+    ----------
+    {options}
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> fit = ir.mixed("body_mass_g ~ sex + (1 | species:island)", ir.datasets.penguins())
+    >>> fit.table()["df"].round().tolist()
+    [4.0, 327.0]
+    """
+    request = Request(formula, data, None, None, intercept, weights, None, read, time=time)
+    return MixedFit(_fit("mixed", request, method=method, seed=seed))
 
 
 @documented
@@ -95,9 +127,10 @@ def lasso(
     intercept: bool = True,
     weights: Any = None,
     cluster: Any = None,
+    time: Any = None,
     lam: float | None = None,
     lambdas: Any = None,
-    folds: Any = 10,
+    folds: Any = USUAL_FOLDS,
     rule: str = "min",
     standardize: bool = True,
     unpenalized: str | Sequence[str] | None = None,
@@ -117,7 +150,7 @@ def lasso(
     >>> ir.lasso("progression ~ .", ir.datasets.diabetes(), lam=40).selected
     ['bmi', 'ltg']
     """
-    request = Request(formula, data, X, y, intercept, weights, cluster, read)
+    request = Request(formula, data, X, y, intercept, weights, cluster, read, time=time)
     model = _fit(
         "lasso", request, lam=lam, lambdas=lambdas, folds=folds, rule=rule, standardize=standardize,
         unpenalized=unpenalized, relax=relax, seed=seed,
@@ -135,9 +168,10 @@ def ridge(
     intercept: bool = True,
     weights: Any = None,
     cluster: Any = None,
+    time: Any = None,
     lam: float | None = None,
     lambdas: Any = None,
-    folds: Any = 10,
+    folds: Any = USUAL_FOLDS,
     rule: str = "min",
     standardize: bool = True,
     unpenalized: str | Sequence[str] | None = None,
@@ -158,7 +192,7 @@ def ridge(
     >>> float(fit.lam_for("sklearn"))
     221.0
     """
-    request = Request(formula, data, X, y, intercept, weights, cluster, read)
+    request = Request(formula, data, X, y, intercept, weights, cluster, read, time=time)
     model = _fit(
         "ridge", request, lam=lam, lambdas=lambdas, folds=folds, rule=rule, standardize=standardize,
         unpenalized=unpenalized, solver=solver, seed=seed,
@@ -176,10 +210,11 @@ def elastic_net(
     intercept: bool = True,
     weights: Any = None,
     cluster: Any = None,
+    time: Any = None,
     l1_ratio: Any = None,
     lam: float | None = None,
     lambdas: Any = None,
-    folds: Any = 10,
+    folds: Any = USUAL_FOLDS,
     rule: str = "min",
     standardize: bool = True,
     unpenalized: str | Sequence[str] | None = None,
@@ -203,7 +238,7 @@ def elastic_net(
     >>> ir.elastic_net("progression ~ .", ir.datasets.diabetes(), l1_ratio=0.5).optimality < 1e-6
     True
     """
-    request = Request(formula, data, X, y, intercept, weights, cluster, read)
+    request = Request(formula, data, X, y, intercept, weights, cluster, read, time=time)
     model = _fit(
         "elastic_net", request, l1_ratio=l1_ratio, lam=lam, lambdas=lambdas, folds=folds, rule=rule,
         standardize=standardize, unpenalized=unpenalized, relax=relax, seed=seed,
@@ -221,9 +256,10 @@ def best_subset(
     intercept: bool = True,
     weights: Any = None,
     cluster: Any = None,
+    time: Any = None,
     max_size: int | None = None,
     lam: float | None = None,
-    folds: Any = 10,
+    folds: Any = USUAL_FOLDS,
     rule: str = "min",
     unpenalized: str | Sequence[str] | None = None,
     time_limit: float = 60.0,
@@ -244,7 +280,7 @@ def best_subset(
     >>> ir.best_subset("progression ~ .", ir.datasets.diabetes(), lam=100).selected
     ['bmi', 'ltg']
     """
-    request = Request(formula, data, X, y, intercept, weights, cluster, read)
+    request = Request(formula, data, X, y, intercept, weights, cluster, read, time=time)
     model = _fit(
         "best_subset", request, max_size=max_size, lam=lam, folds=folds, rule=rule,
         unpenalized=unpenalized, time_limit=time_limit, seed=seed,

@@ -10,6 +10,7 @@ from inferreg.data.design.focus import focus_of
 from inferreg.errors import InferregError
 from inferreg.fits.base import Fit, trace_table
 from inferreg.inference.selection.full_model import Asked, debiased_table, double_selection_table
+from inferreg.inference.selection.intervals import Selection
 from inferreg.inference.selection.shrinkage import bias_and_variance, ridge_loadings
 from inferreg.inference.tables import explained
 from inferreg.models.penalized import PenalizedModel
@@ -77,7 +78,7 @@ class PenalizedFit(Fit[PenalizedModel]):
     @property
     def path(self) -> pd.DataFrame:
         """The coefficients at each lambda, from the largest down."""
-        path, skip = self._model.tuned.path, int(not self._model.design.encoding.intercept)
+        path, skip = self._model.tuned.path, self._model.design.first_shown
         return pd.DataFrame(
             path.coefs()[:, skip:], pd.Index(path.lambdas, name="lam"), self.coef.index
         )
@@ -105,6 +106,15 @@ class PenalizedFit(Fit[PenalizedModel]):
     def table(self) -> pd.DataFrame:
         """The estimates. They are biased on purpose, so the other columns are NaN: see `infer`."""
         return self._model.table()
+
+    @property
+    def _selection(self) -> Selection:
+        if self._model.selection is None:
+            raise InferregError(
+                "With absorbed effects, a penalised fit has no intervals, variances or stability. "
+                "Use ols for intervals, or write the effects as C(g), unpenalised."
+            )
+        return self._model.selection
 
     def infer(
         self,
@@ -137,7 +147,7 @@ class PenalizedFit(Fit[PenalizedModel]):
         DataFrame
             With `p_holm` and `p_bh` added. Its ``attrs`` give the `target` and the `assumptions`.
         """
-        after, level = self._model.selection, confidence_level(level)
+        after, level = self._selection, confidence_level(level)
         of_full = {"debiased": debiased_table, "double_selection": double_selection_table}
         of_selected = {"polyhedral": after.polyhedral, "split": after.split}
         method = choice("method", method, {**of_full, **of_selected})
@@ -162,7 +172,7 @@ class PenalizedFit(Fit[PenalizedModel]):
 
     def stability(self) -> pd.DataFrame:
         """How often each term is selected in half-samples, and the bound on false selections."""
-        return self._model.selection.stability()
+        return self._selection.stability()
 
     def _require_ridge(self, what: str) -> None:
         if self._model.penalty.selects:
@@ -171,9 +181,9 @@ class PenalizedFit(Fit[PenalizedModel]):
     def sampling_covariance(self) -> pd.DataFrame:
         """Ridge's covariance at a fixed lambda, about its shrunken mean and not the truth."""
         self._require_ridge("sampling_covariance()")
-        warn(self._model.selection.dependence_ignored("ridge variances"))
+        warn(self._selection.dependence_ignored("ridge variances"))
         terms = self.coef.index
-        loadings = ridge_loadings(self._model.selection)[-len(terms) :]
+        loadings = ridge_loadings(self._selection)[-len(terms) :]
         return explained(
             pd.DataFrame(loadings @ loadings.T, terms, terms),
             target="the spread of the ridge estimates about their own shrunken mean. It is not "
@@ -184,8 +194,8 @@ class PenalizedFit(Fit[PenalizedModel]):
     def bias_variance(self) -> pd.DataFrame:
         """Ridge's total variance, estimated squared bias and condition number at each lambda."""
         self._require_ridge("bias_variance()")
-        warn(self._model.selection.dependence_ignored("ridge variances"))
-        return bias_and_variance(self._model.selection)
+        warn(self._selection.dependence_ignored("ridge variances"))
+        return bias_and_variance(self._selection)
 
     def reseeded(self, repeats: int = 10) -> pd.DataFrame:
         """The chosen `lam` and the `selected` terms under this fold seed and the next ones."""

@@ -14,15 +14,18 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array, row_squares
-from inferreg.data.design.blocks import Block
+from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.focus import focus_of
 from inferreg.errors import InferregError
 from inferreg.formatting import count, level_text, quoted
+from inferreg.inference.absorbed.dummies import with_dummies
+from inferreg.inference.covariance.clustered import cr1_factor
 from inferreg.inference.covariance.scores import Whitened, sum_by
 from inferreg.inference.regression import Regression
 from inferreg.inference.tables import estimates_table, explained
 from inferreg.notes import Note, remark
 from inferreg.options.remedies import Remedy
+from inferreg.solvers.least_squares import LeastSquares
 
 _MOST_VALUES = 5e7  # units times coefficients
 _BATCH = 2_000_000  # signs at a time
@@ -31,11 +34,11 @@ _GAPS = np.r_[0, np.geomspace(0.05, 1e6, 500)]  # in standard errors; the last s
 _FEWEST_UNITS = 2.5  # effective ones; for one or two, see MacKinnon and Webb (2017)
 
 
-def _block_sums(regression: Regression, t: Array, block: Block) -> tuple[Array, Array]:
+def _block_sums(fit: LeastSquares, by_cluster: bool, t: Array, block: Block) -> tuple[Array, Array]:
     """Each unit's scores: of the residuals, and of the rows' weights in the estimate."""
-    rows = Whitened.of(regression.fit, block)
+    rows = Whitened.of(fit, block)
     scores = np.hstack([rows.u * rows.residual[:, None], rows.u * (rows.u @ t)[:, None]])
-    return sum_by(block.groups[:, 0] if regression.design.clusters else block.rows, scores)
+    return sum_by(block.groups[:, 0] if by_cluster else block.rows, scores)
 
 
 def _signs(units: int, draws: int, seed: int) -> Iterator[Array]:
@@ -92,12 +95,18 @@ class _Draws:
 
 
 def _one_term(
-    regression: Regression, at: int, draws: int, seed: int, level: float
+    regression: Regression,
+    whole: tuple[Design, LeastSquares],
+    at: int,
+    draws: int,
+    seed: int,
+    level: float,
 ) -> dict[str, float]:
+    """`whole` is the same fit, with any absorbed effects that refitting a draw would move."""
     fit, estimate = regression.fit, float(regression.coef[at])
     length = float(np.linalg.norm(regression.loadings[at]))
-    t = regression.loadings[at] / length
-    parts = regression.design.map(partial(_block_sums, regression, t))
+    t = np.pad(regression.loadings[at] / length, (0, whole[1].rank - fit.rank))
+    parts = whole[0].map(partial(_block_sums, whole[1], bool(regression.design.clusters), t))
     scores, pulls = np.hsplit(sum_by(*map(np.concatenate, zip(*parts, strict=True)))[1], 2)
     units, spread = len(scores), float(np.linalg.norm(scores @ t))
     if not spread > 1e-7 * np.sqrt(fit.rss / fit.n):
@@ -110,7 +119,7 @@ def _one_term(
     error, alpha = spread * length, round(1 - level, 12)
     return {
         "estimate": estimate,
-        "std_error": error * np.sqrt(units / (units - 1) * (fit.n - 1) / fit.df_resid),
+        "std_error": error * np.sqrt(cr1_factor(regression.design, fit, units)),
         "p_value": found.p_value(estimate / error),
         "conf_low": estimate - error * found.reach(1, alpha),
         "conf_high": estimate + error * found.reach(-1, alpha),
@@ -183,7 +192,10 @@ def wild_bootstrap(
     if not names:
         raise InferregError(no_estimate)
     positions = map(regression.names.index, names)
-    rows = pd.DataFrame([_one_term(regression, at, draws, seed, level) for at in positions], names)
+    remedy = f"Cluster by the largest of the effects, with {Remedy('cluster')}."
+    whole = with_dummies(regression.design, regression.fit, True, "The wild bootstrap", remedy)
+    found = [_one_term(regression, whole, at, draws, seed, level) for at in positions]
+    rows = pd.DataFrame(found, names)
     table = estimates_table(names, rows["estimate"], rows["std_error"])
     table = table.assign(**{c: rows[c].to_numpy() for c in ("p_value", "conf_low", "conf_high")})
     unit, kind = ("cluster", "CR1") if regression.design.clusters else ("row", "HC1")

@@ -1,4 +1,4 @@
-"""Joint tests of coefficients: Wald's, type II analysis of variance, and the likelihood ratio."""
+"""Joint tests of coefficients: Wald's, and type II analysis of variance."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,12 +6,9 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from inferreg.arrays import Array, row_squares
+from inferreg.arrays import Array
 from inferreg.data.design.blocks import Block
-from inferreg.errors import InferregError
-from inferreg.formatting import quoted
 from inferreg.inference.covariance.scores import Whitened
 from inferreg.inference.regression import Regression
 from inferreg.inference.tables import estimates_table, f_test_p
@@ -51,9 +48,10 @@ def wald(regression: Regression, values: Array, t: Array) -> Wald:
         return Wald(np.nan, q, df, np.nan)
     statistic = float(values @ np.linalg.solve(matrix, values)) / q
     if covariance.satterthwaite and not regression.is_mle:
-        hotelling = covariance.satterthwaite.of(t)
-        df = hotelling - q + 1 if hotelling > q - 1 else np.nan
-        statistic *= df / hotelling
+        df = found = covariance.satterthwaite.of(t)
+        if covariance.is_hotelling:
+            df = found - q + 1 if found > q - 1 else np.nan
+            statistic *= df / found
     return Wald(statistic, q, df, f_test_p(statistic, q, df))
 
 
@@ -159,48 +157,3 @@ def anova(regression: Regression) -> pd.DataFrame:
         pd.Index([term.label for term in terms], name="term"),
         ["sum_sq", "df", "statistic", "df_resid", "p_value"],
     )
-
-
-def _probe(fit: LeastSquares, block: Block) -> Array:
-    """Each row's response and weight, and its values of random combinations of the columns."""
-    mix = np.random.default_rng(0).standard_normal((fit.rank, 4))
-    return np.column_stack([block.y, block.weights, Whitened.of(fit, block).u @ mix])
-
-
-def _projected(fit: LeastSquares, columns: Array, block: Block) -> Array:
-    return columns[block.start : block.start + len(block)].T @ Whitened.of(fit, block).u
-
-
-def likelihood_ratio(larger: Regression, smaller: Regression) -> pd.DataFrame:
-    big, small = larger.fit, smaller.fit
-    outer, inner = (
-        np.concatenate(list(r.design.map(partial(_probe, r.fit)))) for r in (larger, smaller)
-    )
-    factors = (*larger.design.encoding.factors, *smaller.design.encoding.factors)
-    offsets = any(factor.node.op == "offset" for factor in factors)  # which move the response
-    alike = [1] if offsets else [0, 1]
-    if not np.array_equal(outer[:, alike], inner[:, alike]):
-        raise InferregError(
-            f"The two fits are on different rows, responses or weights ({big.n:,} and {small.n:,} "
-            "rows), so their likelihoods cannot be compared. Drop incomplete rows before fitting."
-        )
-    if {larger.choice.kind, smaller.choice.kind} != {"classical"}:
-        raise InferregError("A likelihood ratio assumes classical errors. Use test() or anova().")
-    if small.rank >= big.rank:
-        raise InferregError("Call likelihood_ratio on the larger fit, and pass the smaller one.")
-    mixtures = inner[:, 2:]  # they lie in the larger model's span only if all the columns do
-    # So must any difference between the two offsets.
-    mixtures = np.column_stack([mixtures, (outer[:, 0] - inner[:, 0]) * np.sqrt(inner[:, 1])])
-    inside = larger.design.total(partial(_projected, big, mixtures))
-    if np.any(row_squares(inside) < (1 - 1e-7) * row_squares(mixtures.T)):
-        extra = [name for name in smaller.names if name not in larger.names]
-        raise InferregError(
-            f"The fits are not nested: the larger one lacks {quoted(extra) or 'a term'}."
-        )
-    if not big.rss:
-        raise InferregError("The larger fit is exact, so its likelihood has no maximum.")
-    gain, df = max(small.rss - big.rss, 0) / big.rss, big.rank - small.rank
-    statistic = big.n * np.log1p(gain)
-    row = {"statistic": statistic, "df": df, "p_value": special.chdtrc(df, statistic)}
-    row["p_exact"] = f_test_p(gain * big.df_resid / df, df, big.df_resid)
-    return pd.DataFrame([row], pd.Index(["likelihood ratio"], name="term"))

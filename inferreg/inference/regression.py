@@ -10,11 +10,13 @@ import pandas as pd
 
 from inferreg.arrays import Array, root
 from inferreg.data.design.blocks import Block, Design
+from inferreg.data.design.within import Within
 from inferreg.data.formula.rewriting import with_replaced
 from inferreg.errors import InferregError
 from inferreg.formatting import count, level_text, listing, percent, quoted
 from inferreg.inference.covariance.base import Covariance, CovarianceChoice
 from inferreg.inference.covariance.sandwich import covariance
+from inferreg.inference.covariance.scores import shown_terms
 from inferreg.inference.likelihood import log_likelihood, normal_coverage
 from inferreg.inference.tables import critical_value, estimates_table, two_sided_p
 from inferreg.moments.products import moments
@@ -46,8 +48,13 @@ class Regression:
         return replace(self, covariance=replace(self.covariance, variance=variance, df=math.inf))
 
     @property
+    def shown(self) -> Array:
+        """The coefficients that are estimated and reported."""
+        return shown_terms(self.design, self.fit)
+
+    @property
     def names(self) -> list[str]:
-        return [self.design.encoding.coefficient_names[j] for j in self.fit.kept]
+        return [self.design.encoding.coefficient_names[j] for j in self.shown]
 
     @property
     def aliased(self) -> list[str]:
@@ -55,11 +62,11 @@ class Regression:
 
     @property
     def coef(self) -> Array:
-        return self.fit.coef[self.fit.kept]
+        return self.fit.coef[self.shown]
 
     @property
     def loadings(self) -> Array:
-        return self.fit.loadings[self.fit.kept]
+        return self.fit.loadings[self.shown]
 
     @property
     def log_likelihood(self) -> float:
@@ -67,7 +74,13 @@ class Regression:
 
     @property
     def r_squared(self) -> float:
-        return 1 - self.fit.rss / self.fit.tss if self.fit.tss else math.nan
+        tss = self.design.within.tss if self.design.within else self.fit.tss
+        return 1 - self.fit.rss / tss if tss else math.nan
+
+    @property
+    def within_r_squared(self) -> float:
+        is_defined = self.design.within and self.fit.tss
+        return 1 - self.fit.rss / self.fit.tss if is_defined else math.nan
 
     @property
     def adj_r_squared(self) -> float:
@@ -94,7 +107,10 @@ class Regression:
     def notes(self, level: float = 0.95) -> list[Note]:
         fit, notes = self.fit, [*self.alias_notes(), *self.covariance.notes]
         if not fit.tss:
-            message = "The response is constant, so R², tests and the likelihood are undefined."
+            where = " once the effects are absorbed" if self.design.within else ""
+            message = (
+                f"The response is constant{where}, so R², tests and the likelihood are undefined."
+            )
             notes.append(remark("constant_response", message + " Check the response column."))
         elif not fit.rss:
             message = (
@@ -123,8 +139,9 @@ class Regression:
         fit = self.fit
         if not fit.rss:
             return ""
-        size = f"{count(fit.n, 'row')} and {count(fit.rank, 'coefficient')}"
-        coverage, verb = normal_coverage(fit.n, fit.rank, level), "they cover"
+        size = f"{count(fit.n, 'row')} and {count(fit.parameters, 'coefficient')}"
+        size += " and effects" if fit.absorbed else ""
+        coverage, verb = normal_coverage(fit.n, fit.parameters, level), "they cover"
         if self.choice.clustered:
             clusters = min(way.size for way in self.design.clusters)
             size, verb = count(clusters, "cluster"), "at best they cover about"
@@ -133,6 +150,10 @@ class Regression:
                 df = float(np.fmin.reduce(self.covariance.degrees(self.loadings), initial=df))
                 verb = "they can cover as little as"
             coverage = 1 - float(two_sided_p(critical_value(level, math.inf), df))
+        elif self.choice.kind == "HAC" and self.design.time and self.design.time.repeats:
+            times = int(np.count_nonzero(self.design.time.counts))
+            size, verb = count(times, "time"), "at best they cover about"
+            coverage = 1 - float(two_sided_p(critical_value(level, math.inf), times - 1))
         elif self.choice.robust:
             verb = "with classical errors they would cover"
         message = (
@@ -143,19 +164,22 @@ class Regression:
 
     def alias_notes(self) -> list[Note]:
         names, causes = self.design.encoding.coefficient_names, []
-        for j, others in self.partners().items():
+        absorbed = self.design.within.lost + 1 if self.design.within else ()  # they have a note
+        redundant = {j: others for j, others in self.partners().items() if j not in absorbed}
+        for j, others in redundant.items():
             cause = (
                 f"follows from {quoted((names[i] for i in others), 3)}"
                 if len(others)
                 else "is constant"
             )
-            causes.append(f"'{names[j]}' {cause}")
+            causes.append(f"'{names[j]}' {cause}{' within groups' if self.design.within else ''}")
         more = [f"and {len(causes) - 3} more"] if len(causes) > 3 else []
         subject = count(len(causes), "redundant column is", "redundant columns are")
         remedy, origin = "choose which to keep by editing the formula", self.design.origin
         columns = {item.name for item in self.design.encoding.inputs}
-        if origin.has_formula and 0 < len(causes) <= 10 and columns.issuperset(self.aliased):
-            formula = with_replaced(origin.formula, dict.fromkeys(self.aliased, ""))
+        dropped = {names[j]: "" for j in redundant}
+        if origin.has_formula and 0 < len(causes) <= 10 and columns.issuperset(dropped):
+            formula = with_replaced(origin.formula, dropped)
             remedy = f"drop others instead, or accept this with {Remedy('formula', formula)}"
         message = (
             f"{subject} aliased, and left out of the fit: {'; '.join(causes[:3] + more)}. The "
@@ -172,9 +196,13 @@ def regress(
     fit = None
     if columns <= max(2 * n, 500):
         fit = least_squares(partial(moments, design), intercept, n * columns**2)
-    if fit is None or not fit.df_resid:
+    if fit and design.within:
+        fit = _after_absorbing(fit, design.within)
+    if fit is None or fit.df_resid < 1:
+        effects = f" and {count(design.within.rank - 1, 'more effect')}" if design.within else ""
         raise NoMaximum(
-            f"There are too few rows: {n:,}, for {count(columns, 'coefficient')}. The model fits "
+            f"There are too few rows: {n:,}, for {count(columns, 'coefficient')}{effects}. "
+            "The model fits "
             "them exactly whatever the truth, so the MLE does not exist and no inference exists. "
             "Use fewer terms, or ridge or lasso."
         )
@@ -185,6 +213,15 @@ def regress(
     if solver != "direct":
         fit, descent = _iterated(design, fit, solver, seed)
     return Regression(design, fit, covariance(design, fit, choice), choice, descent)
+
+
+def _after_absorbing(fit: LeastSquares, within: Within) -> LeastSquares:
+    """The first coordinate becomes that of the average effect."""
+    scale = np.r_[within.mean_scale, np.ones(fit.rank - 1)]
+    basis, loadings = fit.basis * scale, fit.loadings * scale
+    spreads = fit.spreads.copy()  # a lost column keeps a size, against which rounding is judged
+    spreads[within.lost + 1] = within.spreads[within.lost]
+    return replace(fit, basis=basis, loadings=loadings, spreads=spreads, absorbed=within.rank - 1)
 
 
 def _check_range(design: Design, fit: LeastSquares) -> None:

@@ -9,9 +9,12 @@ import pandas as pd
 
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import Design
-from inferreg.data.design.folds import UNDIVIDED, make_folds
+from inferreg.data.design.folds import UNDIVIDED, make_folds, usual_folds
+from inferreg.data.design.group_effects import GroupEffects, absorbed_effects
 from inferreg.data.design.request import read_design
 from inferreg.errors import InferregError
+from inferreg.formatting import listing
+from inferreg.inference.absorbed.absorbing import absorb
 from inferreg.inference.effects.columns import Inputs
 from inferreg.inference.likelihood import information_criteria
 from inferreg.inference.prediction.conformal import Conformal, HeldOut, calibrate
@@ -20,14 +23,15 @@ from inferreg.inference.selection.intervals import Selection
 from inferreg.inference.tables import estimates_table
 from inferreg.models.display import Display
 from inferreg.notes import Note
-from inferreg.options.declared import ForwardFolds, GivenFolds, Request, Settings
+from inferreg.options.declared import ForwardFolds, GivenFolds, Request, Settings, UsualFolds
 from inferreg.registry import MODELS
 from inferreg.results import records as r
 from inferreg.results.building import rows_of
 from inferreg.results.statements import Estimate
 from inferreg.solvers.gradient import Descent
+from inferreg.tuning.absorbed import pieces_for
 from inferreg.tuning.nested import Procedure, outer_fits
-from inferreg.tuning.pieces import Pieces, divide
+from inferreg.tuning.pieces import Pieces
 
 
 @dataclass(frozen=True)
@@ -42,21 +46,28 @@ class Resampling:
     def of(cls, request: Request, settings: Settings) -> "Resampling":
         folds = settings.folds
         design = read_design(request, folds.labels if isinstance(folds, GivenFolds) else None)
+        if isinstance(folds, UsualFolds):
+            folds = usual_folds(design, settings.declares_series)
+        design = absorb(design) if design.absorbed else design
         return cls(design, 10 if folds == "loo" else folds, settings.seed)
 
     @cached_property
     def pieces(self) -> Pieces:
-        return divide(self.design, make_folds(self.design, self.folds, self.seed))
+        return pieces_for(self.design, make_folds(self.design, self.folds, self.seed))
 
     @cached_property
     def inputs(self) -> Inputs:
         return Inputs.of(self.design, self.seed)
 
+    @cached_property
+    def absorbed_effects(self) -> GroupEffects | None:
+        return absorbed_effects(self.design)
+
     def pieces_for(self, validated: bool) -> Pieces:
         """A fit that holds nothing out needs no folds."""
         if self.design.n_obs < 3:
             raise InferregError(f"There are too few rows to fit: {self.design.n_obs}.")
-        return self.pieces if validated else divide(self.design, UNDIVIDED)
+        return self.pieces if validated else pieces_for(self.design, UNDIVIDED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +119,7 @@ class Fitted(ABC):
         return {"log_likelihood": self.log_likelihood}
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
-        first = int(not self.design.encoding.intercept)
+        first = self.design.first_shown
         return estimates_table(self.design.encoding.coefficient_names[first:], self.coef[first:])
 
     def printed_table(self, level: float) -> pd.DataFrame:
@@ -127,7 +138,13 @@ class Fitted(ABC):
 
     def predictor(self) -> Predictor:
         design = self.design
-        return Predictor(design.encoding, design.weights, self.coef, lambda: self.conformal)
+        return Predictor(
+            design.encoding, design.weights, self.coef, lambda: self.conformal, groups=self.groups
+        )
+
+    @property
+    def groups(self) -> GroupEffects | None:
+        return self.resampling.absorbed_effects
 
     @property
     def design(self) -> Design:
@@ -139,7 +156,10 @@ class Fitted(ABC):
 
     @property
     def rows_used(self) -> str:
-        return f"{self.design.n_obs:,} of {self.design.origin.rows_read:,} rows used"
+        design = self.design
+        effects = listing(f"{g.name} ({g.size:,})" for g in design.absorbed)
+        used = f"{design.n_obs:,} of {design.origin.rows_read:,} rows used"
+        return f"{used}; absorbed effects: {effects}" if effects else used
 
     @property
     def selected(self) -> list[str]:
@@ -157,13 +177,13 @@ class Fitted(ABC):
 
     @cached_property
     def held_out(self) -> HeldOut:
-        folds, seed = self.resampling.pieces.folds, self.resampling.seed
-        return HeldOut.of(self.design, folds, self.outer_coefs, seed)
+        pieces, seed = self.resampling.pieces, self.resampling.seed
+        return HeldOut.of(pieces.tested, pieces.folds, self.outer_coefs, seed)
 
     @cached_property
     def conformal(self) -> Conformal:
         pieces, seed = self.resampling.pieces, self.resampling.seed
-        return calibrate(pieces, self.procedure, seed, lambda: self.held_out)
+        return calibrate(pieces, self.procedure, seed, lambda: self.held_out, self.coef)
 
 
 def selected_names(design: Design, coef: Array) -> list[str]:

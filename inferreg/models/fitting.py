@@ -12,10 +12,15 @@ from inferreg.notes import Note, remark
 from inferreg.options.declared import Request, Settings
 from inferreg.options.remedies import Remedy
 from inferreg.progress import announce
-from inferreg.registry import MODELS
+from inferreg.registry import MIXED, MODELS, OLS
 
 
 def fit_model(name: str, resampling: Resampling, settings: Settings) -> Fitted:
+    if resampling.design.random and name != MIXED:
+        raise InferregError(
+            f"The formula has random effects, which {name} cannot fit. Use {MIXED}, which a "
+            "report chooses by itself; or absorb the groups, as in y ~ x | g."
+        )
     announce(f"Fitting {MODELS[name].title}")
     model: type[Fitted] = resolve_name(MODELS[name].home)
     return model.fit(name, resampling, settings.seen_by(name))
@@ -33,6 +38,13 @@ def fit_alone(name: str, request: Request, settings: Settings) -> Fitted:
     refuse_leave_one_out(settings, [name])
     settings = settings.for_models([name])
     return fit_model(name, Resampling.of(request, settings), settings)
+
+
+def fit_smaller(larger: Fitted, request: Request, settings: Settings) -> Fitted:
+    """The formula of `against`. Without random effects, a mixed model is least squares."""
+    rows = Resampling.of(replace(request, formula=settings.against), settings)
+    name = OLS if larger.name == MIXED and not rows.design.random else larger.name
+    return fit_model(name, rows, settings)
 
 
 def default_models(width: int) -> list[str]:

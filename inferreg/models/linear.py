@@ -1,45 +1,36 @@
 """Least squares, and the maximum-likelihood fit that shares its coefficients."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pandas as pd
 
 from inferreg.arrays import Array
+from inferreg.crosscheck.absorbed import check_absorbed
 from inferreg.crosscheck.linear import check_linear
 from inferreg.errors import InferregError
 from inferreg.formatting import figure, level_text, p_value, short
-from inferreg.inference import expressions, hypotheses
+from inferreg.inference.absorbed.naming import effects_table
 from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.diagnostics.residual_tests import ResidualTests, residual_tests
 from inferreg.inference.diagnostics.sensitivity import Sensitivity
 from inferreg.inference.diagnostics.verdicts import Diagnostic, diagnose
-from inferreg.inference.effects.averaging import Averages
-from inferreg.inference.effects.questions import Questions
-from inferreg.inference.effects.stored import StoredTerm, stored_terms
 from inferreg.inference.likelihood import sigma_interval
-from inferreg.inference.prediction.predictor import Geometry, Predictor, prediction_df
-from inferreg.inference.regression import Regression, regress
+from inferreg.inference.nested_fits import likelihood_ratio
+from inferreg.inference.prediction.predictor import prediction_df
+from inferreg.inference.regression import regress
 from inferreg.models.base import Fitted, Resampling
+from inferreg.models.wald import NO_TEST, WaldModel
 from inferreg.notes import Note, remark
-from inferreg.options.checks import choice, confidence_level
 from inferreg.options.declared import Settings
 from inferreg.registry import MLE
 from inferreg.results import records as r
 from inferreg.tuning.nested import LeastSquaresProcedure
 
-_NO_TEST = (
-    "The {} does not exist: the covariance is singular for it, as when there are fewer clusters "
-    "than restrictions or a level has one row. Test fewer terms, or use classical errors."
-)
-
 
 @dataclass(frozen=True, eq=False)
-class LeastSquaresModel(Fitted):
-    regression: Regression
-
+class LeastSquaresModel(WaldModel):
     @classmethod
     def fit(cls, name: str, resampling: Resampling, settings: Settings) -> "LeastSquaresModel":
         design = resampling.design
@@ -56,20 +47,12 @@ class LeastSquaresModel(Fitted):
 
     @property
     def effective_df(self) -> float:
-        return self.regression.fit.rank
-
-    @property
-    def sigma(self) -> float:
-        return math.sqrt(self.regression.covariance.variance)
+        return self.regression.fit.parameters
 
     def sigma_interval(self, level: float) -> tuple[float, float]:
         fit = self.regression.fit
         df = math.inf if self.regression.is_mle else fit.df_resid
         return sigma_interval(fit.rss, fit.n, df, level)
-
-    @cached_property
-    def overall(self) -> hypotheses.Wald:
-        return hypotheses.overall_test(self.regression)
 
     @cached_property
     def residual_tests(self) -> ResidualTests:
@@ -79,7 +62,8 @@ class LeastSquaresModel(Fitted):
 
     @cached_property
     def diagnostics(self) -> dict[str, Diagnostic]:
-        return {check.code: check for check in diagnose(self.regression, self.residual_tests)}
+        checks = diagnose(self.regression, self.residual_tests, self.resampling.seed)
+        return {check.code: check for check in checks}
 
     @cached_property
     def sensitivity(self) -> Sensitivity:
@@ -95,61 +79,31 @@ class LeastSquaresModel(Fitted):
         notes = [*self.design.notes, *self.regression.notes()]
         robust = self.regression.choice.robust and self.regression.fit.rss
         if robust and self.overall.df_num and math.isnan(self.overall.p_value):
-            notes.append(remark("no_overall_test", _NO_TEST.format("overall F test")))
+            notes.append(remark("no_overall_test", NO_TEST.format("overall F test")))
         return tuple(notes)
 
-    def test(self, texts: Sequence[str], level: float) -> tuple[pd.DataFrame, list[Note]]:
-        """With no hypothesis, the overall F test."""
-        if texts:
-            table = expressions.linear_test(self.regression, texts, level)
-        elif self.overall.df_num:
-            table = hypotheses.joint_table("overall", self.overall)
-        else:
-            raise InferregError("The model has only a mean, so there is no overall test.")
-        return table, self._untestable(table, "test")
+    def likelihood_ratio(self, smaller: Fitted) -> pd.DataFrame:
+        if not isinstance(smaller, LeastSquaresModel):
+            raise InferregError("likelihood_ratio needs another fit from mle or ols.")
+        return likelihood_ratio(self.regression, smaller.regression)
 
-    def anova(self) -> tuple[pd.DataFrame, list[Note]]:
-        table = hypotheses.anova(self.regression)
-        return table, self._untestable(table[table["df"] > 0], "test of some terms")
-
-    def _untestable(self, table: pd.DataFrame, what: str) -> list[Note]:
-        lost = self.regression.fit.rss and table["p_value"].isna().any()
-        return [remark("no_test", _NO_TEST.format(what))] if lost else []
-
-    @cached_property
-    def _averages(self) -> dict[str, Averages]:
-        inputs = self.resampling.inputs
-        return {"rows": Averages(inputs), "balanced": Averages(inputs, balanced=True)}
-
-    @cached_property
-    def stored_terms(self) -> list[StoredTerm]:
-        return stored_terms(self.resampling.inputs)
-
-    def questions(self, level: float, average: str = "rows") -> Questions:
-        averages = self._averages[choice("average", average, self._averages)]
-        return Questions(self.regression, averages, confidence_level(level), self.stored_terms)
-
-    def table(self, level: float = 0.95) -> pd.DataFrame:
-        return self.regression.table(level)
-
-    def predictor(self) -> Predictor:
-        return replace(
-            super().predictor(),
-            geometry=Geometry.of(self.regression),
-            variance=self.regression.covariance.variance,
-            df=prediction_df(self.regression),
-        )
+    def group_effects(self, level: float) -> pd.DataFrame:
+        if not self.groups:
+            raise InferregError("The model has no absorbed effects. Write them as y ~ x | g.")
+        return effects_table(self.groups, self.coef, None, math.nan, level)
 
     def summary_lines(self, level: float) -> list[str]:
         regression, overall, (aic, bic) = self.regression, self.overall, self.criteria
         law, df = "t", f"{overall.df_num} and {short(overall.df_den)}"
         if regression.is_mle:
             law, df = "normal", str(overall.df_num)
+        within = f" ({figure(regression.within_r_squared)} within)" if self.design.within else ""
         lines = [
             f"{self.rows_used}; standard errors: {regression.covariance.label}; "
             f"{level_text(level)} {law} intervals",
-            f"sigma {figure(self.sigma)}, R² {figure(regression.r_squared)}, log-likelihood "
-            f"{figure(self.log_likelihood, 6)}, AIC {figure(aic, 6)}, BIC {figure(bic, 6)}",
+            f"sigma {figure(self.sigma)}, R² {figure(regression.r_squared)}{within}, "
+            f"log-likelihood {figure(self.log_likelihood, 6)}, AIC {figure(aic, 6)}, "
+            f"BIC {figure(bic, 6)}",
         ]
         if math.isfinite(overall.statistic):
             test = f"Overall F {figure(overall.statistic)} on {df} df"
@@ -159,6 +113,8 @@ class LeastSquaresModel(Fitted):
     def statistics(self) -> dict[str, float]:
         (aic, bic), r_squared = self.criteria, self.regression.r_squared
         own = {"aic": aic, "bic": bic, "sigma": self.sigma, "r_squared": r_squared}
+        if self.design.within:
+            own["within_r_squared"] = self.regression.within_r_squared
         return super().statistics() | own
 
     def record(self, level: float, deviations: Array) -> r.Model:
@@ -167,7 +123,8 @@ class LeastSquaresModel(Fitted):
         return replace(model, sigma=self.sigma, sigma_low=low, sigma_high=high, prediction_df=df)
 
     def cross_check(self, level: float) -> list[r.Check]:
-        return check_linear(self.name, self.regression, self.resampling.seed, level)
+        check = check_absorbed if self.design.within else check_linear
+        return check(self.name, self.regression, self.resampling.seed, level)
 
 
 class MaximumLikelihood(LeastSquaresModel):

@@ -65,6 +65,10 @@ class PenalizedModel(TunedModel):
             raise InferregError(
                 f"{Remedy('folds', 'loo')} would split the clusters. Give a number."
             )
+        if leave_one_out and design.absorbed:
+            raise InferregError(
+                f"{Remedy('folds', 'loo')} would not estimate the effects again. Give a number."
+            )
         lambdas = tuple(sorted(set(settings.lambdas or ()), reverse=True))
         search = LambdaSearch(
             penalties,
@@ -104,14 +108,16 @@ class PenalizedModel(TunedModel):
 
     @cached_property
     def effective_df(self) -> float:
-        return self.tuned.path.effective_df(self.tuned.index)
+        return self.tuned.path.effective_df(self.tuned.index) + self.absorbed_df
 
     @cached_property
     def optimality(self) -> float:
         return self.tuned.path.optimality()
 
     @cached_property
-    def selection(self) -> Selection:
+    def selection(self) -> Selection | None:
+        if self.design.absorbed:
+            return None
         weight, seed = float(self.pieces.weights.sum()), self.resampling.seed
         forward = isinstance(self.resampling.folds, ForwardFolds)
         return Selection(self.design, self.procedure, self.tuned, weight, seed, forward)
@@ -197,8 +203,8 @@ class PenalizedModel(TunedModel):
             translations={tool: value.call for tool, value in self.translations().items()},
             reseeding=self._reseeding(),
         )
-        if not self.penalty.selects:
-            tuning = self._with_shrinkage(tuning)
+        if not self.penalty.selects and self.selection:
+            tuning = _with_shrinkage(tuning, self.selection)
         model = super().record(level, deviations)
         return replace(model, lam=tuned.lam, l1_ratio=self.penalty.shares[0], tuning=tuning)
 
@@ -212,18 +218,19 @@ class PenalizedModel(TunedModel):
         always = len(times) - len(sometimes)
         return r.Reseeding(len(runs), runs["lam"].min(), runs["lam"].max(), always, sometimes)
 
-    def _with_shrinkage(self, tuning: r.Tuning) -> r.Tuning:
-        notes = saved_notes(self.selection.dependence_ignored("ridge variances"))
-        try:
-            table = bias_and_variance(self.selection)
-        except InferregError:  # the noise cannot be estimated, so neither can the variance
-            return replace(tuning, notes=notes)
-        columns = ("variance", "squared_bias", "condition_number")
-        tuning = replace(tuning, squared_bias_error=squared_bias_error(self.selection))
-        return replace(tuning, notes=notes, **{name: table[name].to_numpy() for name in columns})
-
     def cross_check(self, level: float) -> list[r.Check]:
         return check_penalized(self.name, self.design, self.tuned, self.coef, self.resampling.seed)
+
+
+def _with_shrinkage(tuning: r.Tuning, selection: Selection) -> r.Tuning:
+    notes = saved_notes(selection.dependence_ignored("ridge variances"))
+    try:
+        table = bias_and_variance(selection)
+    except InferregError:  # the noise cannot be estimated, so neither can the variance
+        return replace(tuning, notes=notes)
+    columns = ("variance", "squared_bias", "condition_number")
+    tuning = replace(tuning, squared_bias_error=squared_bias_error(selection))
+    return replace(tuning, notes=notes, **{name: table[name].to_numpy() for name in columns})
 
 
 class RidgeModel(PenalizedModel):

@@ -52,7 +52,8 @@ class SubsetModel(TunedModel):
     @property
     def effective_df(self) -> float:
         problem = self.sized.problem
-        return int(np.count_nonzero(np.delete(self.coef[1:], problem.free))) + problem.free_df
+        selected = int(np.count_nonzero(np.delete(self.coef[1:], problem.free)))
+        return selected + problem.free_df + self.absorbed_df
 
     @property
     def subsets(self) -> list[list[str]]:
@@ -62,7 +63,7 @@ class SubsetModel(TunedModel):
     def by_size(self) -> pd.DataFrame:
         sized, n, rows = self.sized, self.design.n_obs, []
         for terms, coef in zip(self.subsets, sized.problem.restore(sized.b), strict=True):
-            rss, df = self.residual_sum(coef), len(terms) + sized.problem.free_df
+            rss, df = self.residual_sum(coef), len(terms) + sized.problem.free_df + self.absorbed_df
             likelihood = log_likelihood(rss, n, self.pieces.log_weights)
             rows.append((terms, rss, information_criteria(likelihood, df, n)[1]))
         table = pd.DataFrame(rows, pd.RangeIndex(len(rows), name="size"), ["terms", "rss", "bic"])

@@ -23,6 +23,10 @@ from inferreg.tuning.validation import Curve
 class TunedModel(Fitted):
     pieces: Pieces  # that it was tuned on
 
+    @property
+    def absorbed_df(self) -> int:
+        return self.design.within.rank - 1 if self.design.within else 0
+
     def residual_sum(self, coef: Array) -> float:
         """From the moments, unless it is so small that they would give rounding."""
         pieces = self.pieces

@@ -31,6 +31,7 @@ class Moments:
     shift: Array
     products: Array
     remainder: Array | None = None
+    error: Array | None = None  # in each column's values, where they came from a calculation
 
     def __add__(self, other: "Moments") -> "Moments":
         if self.remainder is None:
@@ -48,13 +49,15 @@ class Moments:
         kept = np.r_[0, np.asarray(columns, dtype=int) + 1, len(self.shift) - 1]
         remainder = None if self.remainder is None else self.remainder[np.ix_(kept, kept)]
         products = self.products[np.ix_(kept, kept)]
-        return replace(self, shift=self.shift[kept], products=products, remainder=remainder)
+        error = None if self.error is None else self.error[kept]
+        return Moments(self.n, self.log_weights, self.shift[kept], products, remainder, error)
 
     def rounding(self) -> Array:
         """How far each column may be from its true values: a multiple of its uncentred norm."""
         products, shift = self.products, self.shift
         squares = products.diagonal() + shift * (2 * products[0] + shift * self.weight)
-        return _ROUNDING * np.r_[0, np.sqrt(np.abs(squares[1:]))]
+        error = 0 if self.error is None else self.error[1:] * np.sqrt(self.weight)
+        return np.r_[0, _ROUNDING * np.sqrt(np.abs(squares[1:])) + error]
 
     def root(self, order: Array) -> tuple[Array, Array]:
         """R with R'R = products, triangular in this order of columns; and each row's column.
@@ -127,7 +130,8 @@ def block_moments(block: Block, shift: Array, precise: bool, rows: Array | None 
 
 
 def moments(design: Design, precise: bool) -> Moments:
-    return design.total(partial(block_moments, shift=shift_of(design), precise=precise))
+    total = design.total(partial(block_moments, shift=shift_of(design), precise=precise))
+    return replace(total, error=np.r_[0, design.within.error]) if design.within else total
 
 
 def pieces_of(folds: Folds, block: Block) -> Array:

@@ -48,11 +48,19 @@ def _one_of(*allowed: str) -> Check:
 QUESTION, INFERENCE, PENALTY = "The model", "Least squares", "Penalties"
 COMPARISON, AUDIT, PAGE, FILE = "Comparison", "Coverage audit", "The page", "Reading the file"
 REPORT, SEARCH = "The report", "The subset search"
+METHODS = ("reml", "ml")  # of a mixed model
 
 
 @dataclass(frozen=True)
 class ForwardFolds:
     k: int
+
+
+class UsualFolds(int):
+    """The default, which a series replaces. A 10 that the user gave is random folds even there."""
+
+
+USUAL_FOLDS: int = UsualFolds(10)
 
 
 @dataclass(frozen=True)
@@ -134,6 +142,10 @@ class Request:
         flag=(QUESTION, "COLUMN", list[str]), in_python="Or arrays of labels.")
     read: Mapping[str, object] | None = _option(None, "Options of `read_table`, as a dictionary.")
     names: Iterable[str] | None = None  # of the columns of X
+    time: object = _option(
+        None, "The column that orders the rows, for lag and diff, HAC errors, forward folds and "
+        "the check of serial correlation.",
+        flag=(QUESTION, "COLUMN", str), in_python="Or a value for each row.")
 
 
 @dataclass(frozen=True)
@@ -152,6 +164,9 @@ class Settings:
         _one_of("classical", "HC0", "HC1", "HC2", "HC3", "CR1", "CR2", "HAC"),
         (INFERENCE, "KIND", str))
     lags: int | None = _option(None, "Lags for HAC errors.", whole_number, (INFERENCE, "N", int))
+    method: str = _option(
+        "reml", "For a mixed model, 'reml' (restricted maximum likelihood) or 'ml'.",
+        _one_of(*METHODS), (INFERENCE, "NAME", str))
     solver: str = _option(
         "direct", "'direct', 'gd' (gradient descent) or 'sgd', for least squares and ridge.",
         _one_of("direct", "gd", "sgd"), (INFERENCE, "NAME", str))
@@ -169,8 +184,8 @@ class Settings:
         None, "The elastic net's mix; a list to choose from; or 'cv', for our own list.",
         _mixes, (PENALTY, "LIST", list[str]))
     folds: int | ForwardFolds | GivenFolds | Literal["loo"] = _option(
-        10, "A number of random folds, a column of labels, 'loo' (leave-one-out, for ridge), or "
-        "'forward:K' for K folds of rows in time order.", _folds,
+        USUAL_FOLDS, "A number of random folds, a column of labels, 'loo' (leave-one-out, for "
+        "ridge), or 'forward:K' for K folds in time order, which a series has unless told.", _folds,
         (QUESTION, "FOLDS", str), "Or a label for each row, or `forward_folds`.")
     rule: str = _option(
         "min", "'min' for the least held-out error, or '1se' for the simplest fit within a "
@@ -238,6 +253,10 @@ class Settings:
         others = set(filter(is_for_models, self.given)) - set(MODELS[model].options)
         return replace(self, **{name: DEFAULTS[name] for name in others})
 
+    @property
+    def declares_series(self) -> bool:
+        return "lags" in self.given or str(self.given.get("cov")).upper() == "HAC"
+
     def shows(self, section: str) -> bool:
         return not self.sections or section in self.sections
 # fmt: on
@@ -256,6 +275,8 @@ def is_for_models(option: str) -> bool:
 
 def is_default(name: str, value: object) -> bool:
     default = DEFAULTS[name]
+    if name == "folds":
+        return isinstance(value, UsualFolds)
     if value is None:
         return default in (None, ())
     if default == () or name == "models":

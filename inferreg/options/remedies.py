@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from inferreg.options.declared import OPTIONS, READING, ForwardFolds
+from inferreg.options.declared import METHODS, OPTIONS, READING, ForwardFolds
 
 Audience = Literal["python", "read_table", "shell"]
 _audience: ContextVar[Audience] = ContextVar("audience", default="python")
@@ -38,7 +38,8 @@ class Remedy:
 
     def __str__(self) -> str:
         if _audience.get() == "shell":
-            return shlex.join(flag_words(_OTHER_FLAGS.get(self.option, self.option), self.value))
+            flag = self.option if self.value in METHODS else _OTHER_FLAGS.get(self.option)
+            return shlex.join(flag_words(flag or self.option, self.value))
         value = "" if self.value is None else json.dumps(self.value, ensure_ascii=False)
         if self.option in READING and _audience.get() == "python":
             return f'read={{"{self.option}": {value or "..."}}}'

@@ -7,6 +7,18 @@ from inferreg.registry import MEAN
 from inferreg.report import words
 from inferreg.results.records import ComparisonRecord, Results, Score
 
+_UNSEEN = {
+    "rows": "On rows it has not seen",
+    "clusters": "On whole clusters that it has not seen",
+    "later": "On rows later than any it has seen",
+}
+
+
+def _held_out(results: Results, comparison: ComparisonRecord) -> str:
+    """Older files do not say."""
+    usual = "clusters" if results.data.clusters and comparison.nested else "rows"
+    return comparison.held_out if comparison.held_out in _UNSEEN else usual
+
 
 def _median_misses(results: Results, own: Score, mean: Score) -> list[str]:
     misses = [own.median_error, mean.median_error]
@@ -28,23 +40,18 @@ def accuracy_sentence(results: Results) -> str:
     rmse = "weighted RMSE" if results.data.weights is not None else "RMSE"
     scale = f" in {words.response(results)}" if results.data.logged else ""
     errors = f"{figure(own.rmse, 3)}{scale}, against {figure(mean.rmse, 3)}"
-    unseen = "On rows it has not seen"
-    if results.data.clusters and comparison.nested:
-        unseen = "On whole clusters that it has not seen"
+    unseen, baseline = _UNSEEN[_held_out(results, comparison)], words.baseline(results)
     if math.isnan(own.median_error):
-        return f"{unseen}, {model} has an {rmse} of {errors} for guessing the mean."
+        return f"{unseen}, {model} has an {rmse} of {errors} for {baseline}."
     miss, guess = _median_misses(results, own, mean)
     return (
         f"{unseen}, {model} typically misses {outcome} by {miss} (the median), "
-        f"against {guess} for guessing the mean. Its {rmse} is {errors}."
+        f"against {guess} for {baseline}. Its {rmse} is {errors}."
     )
 
 
-def _phrases(scores: list[Score]) -> str:
-    named = (
-        "guessing the mean" if s.model == MEAN else words.model_phrase(s.model) for s in scores
-    )
-    return listing(named)
+def _phrases(scores: list[Score], baseline: str) -> str:
+    return listing(baseline if s.model == MEAN else words.model_phrase(s.model) for s in scores)
 
 
 def _blow_up(comparison: ComparisonRecord) -> str:
@@ -58,21 +65,20 @@ def _blow_up(comparison: ComparisonRecord) -> str:
     return f"{name} has an RMSE of {figure(worst.rmse, 3)}, because it goes wild on {where}."
 
 
-def _advice(comparison: ComparisonRecord, units: str) -> list[str]:
+def _advice(comparison: ComparisonRecord, units: str, baseline: str) -> list[str]:
     choice, mean = comparison.score(comparison.recommended), comparison.score(MEAN)
     others = [score for score in comparison.scores if score.model != choice.model]
     best = comparison.score(comparison.best)
     if choice is mean:
         if all(score.verdict == "worse" for score in others):
-            return [
-                "Guessing the mean predicts better than every model. Do not use them to predict."
-            ]
+            better = f"{words.capital(baseline)} predicts better than every model."
+            return [f"{better} Do not use them to predict."]
         if mean.verdict == "unsure":
-            return [f"There are too few {units} to tell whether any model beats guessing the mean."]
-        return ["No model predicts usefully better than guessing the mean."]
+            return [f"There are too few {units} to tell whether any model beats {baseline}."]
+        return [f"No model predicts usefully better than {baseline}."]
     start = f"To predict, use {words.model_phrase(choice.model)}"
     if all(score.verdict == "worse" for score in others):
-        return [f"{start}: it beats {'every other model' if others[1:] else 'guessing the mean'}."]
+        return [f"{start}: it beats {'every other model' if others[1:] else baseline}."]
     said = [f"{start}, which has the least error." if choice is best else f"{start}."]
     # Verdicts are against the best, so they carry over only to a choice that is level with it.
     same = [s for s in others if s.verdict in ("best", "same") and choice.verdict != "unsure"]
@@ -80,10 +86,11 @@ def _advice(comparison: ComparisonRecord, units: str) -> list[str]:
     if same:
         verb = "predict" if same[1:] else "predicts"
         harder = "" if choice is best else f", and {'are' if same[1:] else 'is'} harder to explain"
-        said.append(f"{words.capital(_phrases(same))} {verb} about the same{harder}.")
+        said.append(f"{words.capital(_phrases(same, baseline))} {verb} about the same{harder}.")
     if unsure:
         simplest = "" if choice is best or same else "It is the simplest of those that come close. "
-        said.append(f"{simplest}There are too few {units} to tell it from {_phrases(unsure)}.")
+        rivals = _phrases(unsure, baseline)
+        said.append(f"{simplest}There are too few {units} to tell it from {rivals}.")
     return said
 
 
@@ -91,4 +98,5 @@ def model_sentence(results: Results) -> str:
     if not (comparison := results.comparison):
         return "The models were not compared."
     units = "clusters" if results.data.clusters and comparison.nested else "rows"
-    return " ".join([*_advice(comparison, units), _blow_up(comparison)]).strip()
+    advice = _advice(comparison, units, words.baseline(results))
+    return " ".join([*advice, _blow_up(comparison)]).strip()

@@ -28,7 +28,8 @@ def chapters(results: Results, wanted: Sequence[str] = ()) -> dict[str, Chapter]
     found = {}
     shown = {name: SECTIONS[name] for name in SECTIONS if name in (wanted or results.sections)}
     for name, entry in (shown | LAST_SECTION).items():
-        section: Section = resolve_name(entry.home)(results)
+        why_not = results.inapplicable.get(name)
+        section = Section(why_not) if why_not else resolve_name(entry.home)(results)
         found[name] = Chapter(entry.title, section.conclusion, section.blocks)
     return found
 

@@ -224,12 +224,19 @@ def _whole(results: Results, finding: Finding) -> Sentence:
     if finding.status == "redundant":
         before = "The interaction of " if finding.variables[1:] else ""
         after = " cannot be told apart from other terms, which give it exactly."
+        if results.absorbed:
+            after = " has no estimate: it follows from the absorbed effects and the other terms."
         return Sentence(before, names, after)
     if finding.kind == "together":
         verb = "account" if is_claimed else "may account"
         alone = _none_alone(results) if is_claimed else ""
         part = "some"
-        if is_claimed and results.linear and results.linear.adj_r_squared > 0:
+        if (
+            is_claimed
+            and results.linear
+            and not results.absorbed
+            and results.linear.adj_r_squared > 0
+        ):
             part = f"about {words.share(results.linear.adj_r_squared)}"
         everything = f"the {count(len(finding.variables), 'predictor')}"
         return Sentence(
@@ -254,8 +261,9 @@ def _prediction(results: Results, finding: Finding) -> Sentence:
     assert results.comparison
     model, baseline = results.comparison.quoted, results.comparison.score(MEAN).rmse
     before = (
-        f"{words.capital(words.model_phrase(model))} cuts the error of guessing the mean (RMSE) by "
-        f"{words.share(finding.estimate / baseline)}, or {signed(results, *finding.figures)}"
+        f"{words.capital(words.model_phrase(model))} cuts the error of {words.baseline(results)} "
+        f"(RMSE) by {words.share(finding.estimate / baseline)}, or "
+        f"{signed(results, *finding.figures)}"
     )
     if words.model_entry(model).selects:
         terms = results.models[model].terms[results.encoding.intercept :]

@@ -12,10 +12,11 @@ from inferreg.catalogue import (
     UNTESTABLE_TERMS,
 )
 from inferreg.formatting import count, listing
-from inferreg.registry import OLS
+from inferreg.registry import MIXED, OLS
 from inferreg.report import words
 from inferreg.report.accuracy import accuracy_sentence, model_sentence
 from inferreg.report.blocks import Paragraph
+from inferreg.report.groups import absorbed_sentence, mixed_facts
 from inferreg.report.sentences import Sentence, sentence, signed
 from inferreg.results.records import Note, Results
 from inferreg.results.statements import Finding
@@ -31,7 +32,9 @@ _DOUBTS = {
 _CAUSES = {
     "missing": "missing values",
     "zero_weight": "a weight of zero",
+    "no_earlier": "having no earlier value",
     "undefined": "a transform that is undefined there",
+    "alone": "being alone in a group",
 }
 
 
@@ -80,16 +83,19 @@ def _question(results: Results) -> str:
     names, outcome = results.encoding.predictors, words.outcome(results)
     if not names:
         return f"What is the typical value of {outcome}?"
+    named = [name for f in results.findings if f.focus for name in f.variables]
+    own = list(dict.fromkeys(named)) or results.focus
+    controls = [words.name(results, name) for name in results.controls if name not in own]
+    controls = [count(len(controls), "control")] if controls[3:] else controls
+    controls += [
+        words.group_name(results, g) for g in (results.absorbed.levels if results.absorbed else ())
+    ]
+    allowing = f", allowing for {listing(controls)}" if controls else ""
     if results.focus:
-        named = [name for f in results.findings if f.focus for name in f.variables]
-        own = list(dict.fromkeys(named)) or results.focus
-        controls, allowing = [name for name in results.controls if name not in own], ""
-        if controls:
-            few = words.names(results, controls)
-            allowing = f", allowing for {count(len(controls), 'control') if controls[3:] else few}"
         return f"How does {outcome} vary with {words.names(results, own)}{allowing}?"
+    names = [name for name in names if name not in results.controls]
     listed = words.names(results, names) if len(names) <= 4 else f"{len(names):,} predictors"
-    return f"How does {outcome} vary with {listed}?"
+    return f"How does {outcome} vary with {listed}{allowing}?"
 
 
 def rows_sentence(results: Results) -> str:
@@ -99,6 +105,7 @@ def rows_sentence(results: Results) -> str:
         columns = [name for name, _ in Counter(dropped.by_column).most_common()]
         how = "most often in" if len(columns) > 1 else "in"
         where = f", {how} {words.name(results, columns[0])}" if columns else ""
+        where = "" if dropped.cause in ("no_earlier", "alone") else where
         verb = "was" if dropped.rows == 1 else "were"
         text += f" {dropped.rows:,} {verb} left out for {cause_phrase(dropped.cause)}{where}."
     return text
@@ -136,9 +143,9 @@ def _unclear_interactions(results: Results, leads: list[Finding]) -> list[str]:
 
 
 def _mean(results: Results) -> str:
-    if not (results.linear and results.encoding.intercept):
+    if not ((results.linear or results.mixed) and results.encoding.intercept):
         return ""
-    (term,) = results.models[OLS].terms
+    (term,) = results.models[MIXED if results.mixed else OLS].terms
     mean = signed(results, term.estimate, term.conf_low, term.conf_high)
     return f" The mean of {words.response(results)} is {mean}."
 
@@ -152,7 +159,7 @@ def _not_claimed(results: Results, stated: int) -> str:
         return f"The model has no predictor, so there is no association to report.{_mean(results)}"
     if results.focus and results.findings and not stated:
         return f"These rows cannot show how it varies with {words.names(results, results.focus)}."
-    if not (results.linear or results.selection or stated):
+    if not (results.linear or results.mixed or results.selection or stated):
         return "None of the fitted models gives the intervals by which associations are judged."
     leads, said = [f for f in words.leads(results) if not f.focus], []
     if any(f.status in _DOUBTS and f.kind != "together" for f in leads):
@@ -195,6 +202,8 @@ def _about_findings(results: Results, leads: list[Finding], more: int) -> str:
             moves = any(f.moves for f in results.findings if f.status == "found")
             where = ", where that is possible" if moves else ""
             said.append(f"Each compares rows that are alike in the other predictors{where}.")
+        if results.absorbed:
+            said.append("They come from variation within the groups, not between them.")
         said += [words.interval_kind(results), *words.widening(leads)]
         said += _narrowness(results)
     if more:
@@ -226,7 +235,10 @@ def check_sentence(results: Results) -> str:
 
 def _leading_cautions(results: Results, cautions: list[Note]) -> list[str]:
     """One of each kind."""
-    of_interest = [f for f in results.findings if f.focus]
+    tested = [f for f in results.findings if f.status != "control"]
+    of_interest = [f for f in tested if f.focus or results.folded_terms]
+    if any(note.code == "grouped_residuals" for note in cautions):  # which explains the other
+        cautions = [note for note in cautions if note.code != "serial_correlation"]
     spared = of_interest and all(
         f.status == "found" or f.status in words.CHANCE for f in of_interest
     )
@@ -239,6 +251,18 @@ def _leading_cautions(results: Results, cautions: list[Note]) -> list[str]:
     return list(by_kind.values())[:_MOST_CAUTIONS]
 
 
+def _facts(results: Results) -> list[Paragraph]:
+    if results.mixed:
+        return mixed_facts(results, results.mixed)
+    facts = [
+        Paragraph(accuracy_sentence(results), "Accuracy"),
+        Paragraph(model_sentence(results), "Model"),
+    ]
+    if results.absorbed:
+        facts.insert(0, Paragraph(absorbed_sentence(results, results.absorbed), "Groups"))
+    return facts
+
+
 def summarize(results: Results) -> Summary:
     stated = [p for p in words.points(results.findings) if p[0].focus or p[0].status == "found"]
     listed = stated if results.focus else stated[:_MOST_FINDINGS]
@@ -247,11 +271,7 @@ def summarize(results: Results) -> Summary:
     hidden = len(cautions) - len(shown)
     return Summary(
         question=_question(results),
-        facts=[
-            Paragraph(rows_sentence(results), "Data"),
-            Paragraph(accuracy_sentence(results), "Accuracy"),
-            Paragraph(model_sentence(results), "Model"),
-        ],
+        facts=[Paragraph(rows_sentence(results), "Data"), *_facts(results)],
         findings=[_point(results, point) for point in listed],
         about_findings=_about_findings(results, [p[0] for p in listed], len(stated) - len(listed)),
         not_claimed=_not_claimed(results, len(stated)),

@@ -27,6 +27,11 @@ def model_entry(model: str) -> ModelEntry:
     return MODELS.get(model) or ModelEntry("", model, GREY)
 
 
+def baseline(results: Results) -> str:
+    """What the models' predictions are compared with."""
+    return "using the groups' effects alone" if results.absorbed else "guessing the mean"
+
+
 def model_phrase(model: str) -> str:
     return model_entry(model).article + model_entry(model).title
 
@@ -41,6 +46,20 @@ def name(results: Results, column: str) -> str:
 
 def names(results: Results, columns: Iterable[str], most: int = 6) -> str:
     return listing((name(results, column) for column in columns), most)
+
+
+def group_name(results: Results, group: str) -> str:
+    labels = results.data.labels
+    return labels.get(group) or ":".join(labels.get(part, part) for part in group.split(":"))
+
+
+def effect_name(results: Results, term: str) -> str:
+    """Of a random effect."""
+    return (
+        f"level of {response(results)}"
+        if term == "Intercept"
+        else f"slope of {name(results, term)}"
+    )
 
 
 def response(results: Results) -> str:
@@ -63,7 +82,9 @@ def leads(results: Results) -> list[Finding]:
 
 
 def in_focus(results: Results, terms: Iterable[str]) -> list[bool]:
-    return [term in results.focus_terms for term in terms]
+    """Without a focus, every term that is not folded away, if some are."""
+    chosen, folded = set(results.focus_terms), set(results.folded_terms)
+    return [term not in folded if folded else term in chosen for term in terms]
 
 
 def clear_terms(results: Results) -> str:
@@ -78,6 +99,10 @@ def clear_terms(results: Results) -> str:
 
 def interval_kind(results: Results) -> str:
     """Of the findings."""
+    if results.mixed:
+        return (
+            "Each CI is a t confidence interval from the mixed model, which allows for the groups."
+        )
     if not (results.linear or (results.selection and results.selection.exact)):
         if results.double_selection:
             return "Each CI of interest is an approximate confidence interval, by double selection."

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from inferreg.arrays import Array
-from inferreg.registry import MEAN, MLE, OLS
+from inferreg.registry import MEAN, MIXED, MLE, OLS
+from inferreg.results.predictive import Geometry
 from inferreg.results.records import Linear, Model, Results
 
 
@@ -18,6 +19,10 @@ def _is_whole(values: Array, *shape: int) -> bool:
     """An empty array loses its shape in JSON."""
     fits = values.shape == shape or values.size == 0 == math.prod(shape)
     return fits and bool(np.isfinite(values).all())
+
+
+def _is_square(matrix: Array, size: int) -> bool:
+    return matrix.shape == (size, size) or matrix.size == size == 0
 
 
 def check_agreement(results: Results) -> None:
@@ -34,6 +39,7 @@ def check_agreement(results: Results) -> None:
         _check_model(results, name, model)
     if results.linear:
         _check_linear(results, results.linear)
+    _check_groups(results)
     if comparison := results.comparison:
         scored = {score.model for score in comparison.scores}
         named = {MEAN, comparison.best, comparison.recommended, comparison.quoted, *comparison.tied}
@@ -50,6 +56,7 @@ def check_agreement(results: Results) -> None:
 
 def _check_model(results: Results, name: str, model: Model) -> None:
     aliased = set(results.linear.aliased if results.linear and name in (MLE, OLS) else ())
+    aliased |= set(results.mixed.aliased if results.mixed else ())
     expected = [term for term in results.encoding.coefficient_names if term not in aliased]
     found = [term.term if math.isfinite(term.estimate) else None for term in model.terms]
     require(found == expected, f"the terms of '{name}' are not those of the formula, in order")
@@ -69,30 +76,72 @@ def _check_model(results: Results, name: str, model: Model) -> None:
 
 def _check_linear(results: Results, linear: Linear) -> None:
     mle, ols, n = results.models[MLE], results.models[OLS], results.data.rows_used
-    rank, width, geometry = len(ols.terms), results.encoding.width + 1, linear.geometry
-    require((linear.rank, linear.df_resid) == (rank, n - rank), "its rank is not that of its terms")
+    rank = len(ols.terms)
+    df = n - rank - (results.absorbed.rank if results.absorbed else 0)
+    require((linear.rank, linear.df_resid) == (rank, df), "its rank is not that of its terms")
     same = [term.estimate for term in mle.terms] == [term.estimate for term in ols.terms]
     require(same, "the estimates of 'mle' and 'ols' differ")
-    one_rss = math.isclose(mle.sigma * math.sqrt(n), ols.sigma * math.sqrt(n - rank), rel_tol=1e-6)
+    one_rss = math.isclose(mle.sigma * math.sqrt(n), ols.sigma * math.sqrt(df), rel_tol=1e-6)
     require(one_rss and ols.sigma >= 0, "a sigma is missing, or those of 'mle' and 'ols' disagree")
     require(ols.sigma or not any(t.std_error > 0 for t in ols.terms), "its sigma is zero")
     slopes = ols.terms[results.encoding.intercept :]
     within = not any(ols.prediction_df > term.df * (1 + 1e-6) for term in slopes)
-    exact_df = results.data.clusters or ols.prediction_df == n - rank
+    exact_df = results.data.clusters or results.data.time or ols.prediction_df == df
     require(within and exact_df, "its degrees of freedom are not those of its terms")
+    is_classical = linear.covariance == "classical"
+    _check_geometry(results, ols, linear.geometry, len(linear.aliased), is_classical)
+
+
+def _check_groups(results: Results) -> None:
+    record, groups, width = (
+        results.absorbed or results.mixed,
+        results.groups,
+        results.encoding.width,
+    )
+    is_whole = (record is None) == (groups is None) and (MIXED in results.models) == bool(
+        results.mixed
+    )
+    require(is_whole, "part of its group effects is missing")
+    if not (record and groups):
+        return
+    require({t.name for t in groups.tables} == set(record.levels), "its groups are not its model's")
+    require(_is_whole(groups.centre, width + 1), "its group effects are not those of its terms")
+    for table in groups.tables:
+        levels, q = record.levels[table.name], len(table.columns)
+        require(
+            all(len(labels) == levels for labels in table.labels)
+            and _is_whole(table.taken, levels, q, width + 2)
+            and _is_whole(table.own, levels, q, q)
+            and _is_whole(table.shared, levels, q, groups.tables[0].shared.shape[2])
+            and (table.null is None or _is_whole(table.null, levels))
+            and (table.prior is None) == (results.mixed is None),
+            f"the effects of '{table.name}' are incomplete",
+        )
+    if mixed := results.mixed:
+        model = results.models[MIXED]
+        require(math.isclose(model.sigma, mixed.variances[-1].sd), "its two sigmas disagree")
+        _check_geometry(results, model, mixed.geometry, len(mixed.aliased), True)
+
+
+def _check_geometry(
+    results: Results, model: Model, geometry: Geometry, aliased: int, is_classical: bool
+) -> None:
+    rank, width = len(model.terms), results.encoding.width + 1
     require(
         _is_whole(geometry.shift, width - 1)
         and math.isfinite(geometry.at_shift)
         and _is_whole(geometry.basis, width, rank)
-        and _is_whole(geometry.relations, len(linear.aliased), width)
+        and _is_whole(geometry.relations, aliased, width)
         and _is_whole(geometry.spreads, width)
-        and (geometry.meat is None or geometry.meat.shape == (rank, rank))
-        and (geometry.meat is None) == (linear.covariance == "classical"),
+        and (geometry.meat is None or _is_square(geometry.meat, rank))
+        and (geometry.meat is None) == is_classical,
         "its geometry is not that of its terms and covariance",
     )
-    estimates = {term.term: term.estimate for term in ols.terms}
+    if results.absorbed:  # its effects hold the intercept
+        return
+    estimates = {term.term: term.estimate for term in model.terms}
     coef = np.array([estimates.get(name, 0) for name in ("Intercept", *results.encoding.names)])
     row = np.r_[1, geometry.shift]
     size = np.abs(coef) @ (np.abs(row) + geometry.spreads) + abs(results.data.response_median)
-    centred = abs(coef @ row - geometry.at_shift) <= 1e-6 * (size + ols.sigma)
+    centred = abs(coef @ row - geometry.at_shift) <= 1e-6 * (size + model.sigma)
     require(centred, "its geometry is not that of its estimates")

@@ -54,6 +54,26 @@ class Input:
 
 
 @dataclass(frozen=True)
+class Shift:
+    """A lag or a difference, which makes the input of its `name`."""
+
+    name: str
+    value: Node
+    steps: int
+    by: tuple[str, ...]
+    is_difference: bool
+
+
+@dataclass(frozen=True)
+class Clock:
+    column: str
+    unit: str  # plain, months, weekdays or order
+    step: float
+    kind: str
+    order: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Encoding:
     response: Factor
     intercept: bool
@@ -61,6 +81,8 @@ class Encoding:
     terms: tuple[Term, ...]
     inputs: tuple[Input, ...]
     names: tuple[str, ...] = ()  # of the columns; the intercept is not one
+    shifts: tuple[Shift, ...] = ()
+    clock: Clock | None = None
 
     @property
     def width(self) -> int:
@@ -88,6 +110,31 @@ class Geometry:
     spreads: Array
     meat: Array | None  # None for classical errors
     blind: Array | None
+
+
+@dataclass(frozen=True)
+class GroupTable:
+    """docs/results-format.md says how these give a prediction."""
+
+    name: str
+    inputs: tuple[Input, ...]
+    labels: tuple[tuple[str, ...], ...]
+    effects: tuple[str, ...]
+    columns: tuple[int, ...]
+    taken: Array
+    own: Array
+    shared: Array
+    prior: Array | None
+    null: Array | None
+
+
+@dataclass(frozen=True)
+class GroupEffects:
+    tables: tuple[GroupTable, ...]
+    centre: Array
+    slopes: Encoding | None
+    is_exact: bool
+    noise_df: float
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from scipy import special
 
 from inferreg.arrays import Array
 from inferreg.registry import OLS
-from inferreg.results.predictive import Encoding, Geometry, Member
+from inferreg.results.grouped import Absorbed, Correlation, LevelEffects, Variance
+from inferreg.results.predictive import Encoding, Geometry, GroupEffects, Member
 from inferreg.results.statements import Answer, Effect, EffectCurve, Estimate, Finding
 
 FORMAT_VERSION = 1
@@ -34,7 +35,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Dropped:
-    cause: str  # missing, zero_weight or undefined
+    cause: str  # missing, zero_weight, no_earlier, undefined or alone
     rows: int
     by_column: dict[str, int]
 
@@ -97,6 +98,7 @@ class Data:
     logged: Logged | None
     notes: list[Note]  # those that came from reading and encoding
     labels: dict[str, str] = field(default_factory=dict)  # display names for the columns in use
+    time: str = ""  # the column that orders the rows
 
 
 @dataclass(frozen=True)
@@ -216,6 +218,28 @@ class Linear:
 
 
 @dataclass(frozen=True)
+class Mixed:
+    """What a mixed model has beyond its table, in place of `Linear`."""
+
+    method: str  # REML or ML
+    levels: dict[str, int]
+    variances: list[Variance]  # the noise's is last
+    correlations: list[Correlation]
+    icc: dict[str, float]
+    marginal_r_squared: float
+    conditional_r_squared: float
+    effects: list[LevelEffects]
+    aliased: list[str]
+    anova: list[TermTest]
+    requested: list[Estimate]
+    geometry: Geometry
+    diagnostics: list[Diagnostic]
+    residuals: Residuals
+    against: TermTest | None = None
+    against_method: str = ""
+
+
+@dataclass(frozen=True)
 class Score:
     model: str
     rmse: float
@@ -240,6 +264,8 @@ class ComparisonRecord:
     recommended: str = ""  # may be the mean
     quoted: str = ""  # whose accuracy is stated: that model, or the next in line after the mean
     with_training: bool = False  # the standard errors include the variation from the training rows
+    held_out: str = ""  # by the folds: rows, clusters or later
+    baseline: str = "mean"  # what the model of that name is: the mean, or absorbed effects
 
     def score(self, model: str) -> Score:
         return {score.model: score for score in self.scores}[model]
@@ -377,14 +403,19 @@ class Results:
     double_selection: AfterSelection | None = None  # of the focus, without least squares
     focus: list[str] = field(default_factory=list)  # the columns and terms of interest
     focus_terms: list[str] = field(default_factory=list)  # their coefficients
-    controls: list[str] = field(default_factory=list)  # the other predictors, if there is a focus
+    controls: list[str] = field(default_factory=list)  # the predictors that are not tested
+    folded_terms: list[str] = field(default_factory=list)  # their coefficients, without a focus
+    absorbed: Absorbed | None = None
+    mixed: Mixed | None = None
+    groups: GroupEffects | None = None  # for prediction
+    inapplicable: dict[str, str] = field(default_factory=dict)  # sections that the model lacks
 
     @property
     def normal_coverage(self) -> float:
         """Of the MLE's interval; with clusters, about that of the term with the fewest df."""
         assert self.linear
         degrees = [term.df for term in self.models[OLS].terms if term.df > 0]
-        if not (self.data.clusters and degrees):
+        if not degrees or not (self.data.clusters or min(degrees) < self.linear.df_resid):
             return self.linear.normal_coverage
         return float(1 - 2 * special.stdtr(min(degrees), special.ndtri((1 - self.level) / 2)))
 

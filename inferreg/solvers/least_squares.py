@@ -41,14 +41,19 @@ class LeastSquares:
     rss: float
     tss: float  # about the mean if the model spans a constant, and about zero if not
     spans_constant: bool
+    absorbed: int = 0  # free effects that were taken out beforehand, besides the intercept
 
     @property
     def rank(self) -> int:
         return len(self.kept)
 
     @property
+    def parameters(self) -> int:
+        return self.rank + self.absorbed
+
+    @property
     def df_resid(self) -> int:
-        return self.n - self.rank
+        return self.n - self.parameters
 
     @property
     def effects(self) -> Array:

@@ -14,7 +14,8 @@ from inferreg.arrays import Array, power_of_two, ratio, row_squares
 from inferreg.catalogue import DOUBTFUL_FIT
 from inferreg.data.design.blocks import Block
 from inferreg.data.design.folds import Folds
-from inferreg.data.design.new_rows import scored_rows
+from inferreg.data.design.grouping import nested_columns
+from inferreg.data.design.held_out import scored_rows
 from inferreg.errors import InferregError
 from inferreg.formatting import count, listing, row_list
 from inferreg.inference.covariance.scores import cluster_products, sum_by
@@ -23,7 +24,7 @@ from inferreg.models.base import Fitted, Resampling
 from inferreg.models.display import Display, Printable
 from inferreg.models.fitting import default_models, fit_together, refuse_leave_one_out
 from inferreg.notes import Note, remark, warn
-from inferreg.options.declared import Request, checked
+from inferreg.options.declared import USUAL_FOLDS, Request, checked
 from inferreg.options.docstrings import documented
 from inferreg.progress import announce
 from inferreg.registry import MEAN, MLE, MODELS, OLS
@@ -82,6 +83,8 @@ class Comparison(Printable):
             is_clear = set(self.verdicts.values()) <= {"best", "worse"}
             advice = f"Use {self.best}: it {'is clearly best' if is_clear else 'has least error'}."
         lines = [f"Prediction error, by {self._record.method}", advice]
+        if self._record.baseline != MEAN:
+            lines.append(f"Here '{MEAN}' is the absorbed effects alone.")
         for verdict, words in _VERDICTS.items():
             if names := [name for name, found in self.verdicts.items() if found == verdict]:
                 lines.append(f"{words}: {listing(names)}.")
@@ -93,14 +96,12 @@ def _row_sums(rows: Array, losses: Array) -> tuple[Array, Array, int, Largest]:
     return losses.sum(axis=0), losses.T @ losses, scored, Largest.of(rows, losses)
 
 
-def _block_sums(
-    folds: Folds, outer: Array, full: Array, unit: float, block: Block
-) -> tuple[Any, ...]:
-    training = weighted_losses(errors_of(full, block), unit, block).sum(axis=0)
-    if not outer.size:
-        return (training,)
-    losses = weighted_losses(fold_errors(folds, outer, block), unit, block)
-    return training, *_row_sums(block.rows, losses)
+def _training_sums(full: Array, unit: float, block: Block) -> Array:
+    return weighted_losses(errors_of(full, block), unit, block).sum(axis=0)
+
+
+def _held_out_sums(folds: Folds, outer: Array, unit: float, block: Block) -> tuple[Any, ...]:
+    return _row_sums(block.rows, weighted_losses(fold_errors(folds, outer, block), unit, block))
 
 
 def _cluster_sums(
@@ -173,21 +174,22 @@ def compare_fits(
         loadings, said = _training_variation(pieces, fits)
         with_training = not said
         notes += [*_starved_folds(pieces, fits), *said]
-    training, *sums = design.total(partial(_block_sums, pieces.folds, np.array(outer), full, unit))
+    training = design.total(partial(_training_sums, full, unit))
     if test is None:
-        sample = design.working_sample(resampling.seed)[0]
+        sums = pieces.tested.total(partial(_held_out_sums, pieces.folds, np.array(outer), unit))
+        sample = pieces.tested.working_sample(resampling.seed)[0]
         errors = fold_errors(pieces.folds, np.array(outer), sample)
     else:
         sample, notes = scored_rows(design, test, read)
         errors = errors_of(full, sample)
-        sums = list(_row_sums(sample.rows, weighted_losses(errors, unit, sample)))
+        sums = _row_sums(sample.rows, weighted_losses(errors, unit, sample))
     totals, products, scored, largest = sums
     units, method = scored, f"nested cross-validation on {pieces.folds.description}"
     if test is not None:
         method = f"{count(units, 'row')} of held-out data"
     elif design.clusters:
         products, units = cluster_products(
-            lambda *turn: design.map(
+            lambda *turn: pieces.tested.map(
                 partial(_cluster_sums, pieces.folds, np.array(outer), unit, *turn)
             ),
             design.clusters[0].size * len(totals),
@@ -209,7 +211,16 @@ def compare_fits(
     record = ComparisonRecord(method, table.index[best], [], rows_of(Score, table), test is None)
     record = judged(record, clearly_worse, critical, scored)
     record = replace(record, tied=tied_models(record), with_training=with_training)
+    record = replace(record, baseline="effects") if design.absorbed else record
+    if test is None:
+        record = replace(record, held_out=_what_is_held_out(pieces.folds))
     return record, [*pieces.folds.notes, *notes, *_verdict_notes(record)]
+
+
+def _what_is_held_out(folds: Folds) -> str:
+    if folds.forward:
+        return "later"
+    return "clusters" if folds.whole_clusters else "rows"
 
 
 def _verdict_notes(record: ComparisonRecord) -> Iterator[Note]:
@@ -265,10 +276,11 @@ def compare(
     y: Any = None,
     intercept: bool = True,
     models: Sequence[str] | None = None,
-    folds: Any = 10,
+    folds: Any = USUAL_FOLDS,
     test: Any = None,
     weights: Any = None,
     cluster: Any = None,
+    time: Any = None,
     seed: int = 0,
     read: Mapping[str, Any] | None = None,
 ) -> Comparison:
@@ -288,12 +300,14 @@ def compare(
     >>> sorted(result.tied), result.recommended
     (['lasso', 'ols'], 'ols')
     """
-    request = Request(formula, data, X, y, intercept, weights, cluster, read)
+    request = Request(formula, data, X, y, intercept, weights, cluster, read, time=time)
     settings = checked(models=models, folds=folds, test=test, seed=seed)
     if X is not None and isinstance(test, np.ndarray):
         raise InferregError("test needs the responses too: give it as a pair, (X, y).")
     refuse_leave_one_out(settings)
     resampling = Resampling.of(request, settings)
+    if free := nested_columns(resampling.design):
+        settings = replace(settings, unpenalized=free)
     names = default_models(resampling.design.width) if settings.models is None else settings.models
     fits, missing = fit_together([name for name in names if name != MEAN], resampling, settings)
     doubts = (note for fit in fits.values() for note in fit.notes if note.code in DOUBTFUL_FIT)

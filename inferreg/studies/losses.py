@@ -21,7 +21,7 @@ def errors_of(coefs: Array, block: Block) -> Array:
 
 def fold_errors(folds: Folds, coefs: Array, block: Block) -> Array:
     """NaN for a row that no fold holds out."""
-    split = pieces_of(folds, block) - folds.splits()[0][1]
+    split = pieces_of(folds, block) - folds.tested[0]
     errors = np.full((len(block), len(coefs)), np.nan)
     for at in np.unique(split[split >= 0]):
         errors[split == at] = errors_of(coefs[:, at], block.take(np.flatnonzero(split == at)))

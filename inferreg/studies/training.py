@@ -8,6 +8,7 @@ average no smaller.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -28,7 +29,7 @@ def obstacle(pieces: Pieces) -> str:
     n, p = pieces.design.n_obs, pieces.design.width
     if pieces.folds.forward:
         return "forward folds cannot measure it"
-    if pieces.folds.size < _FEWEST_FOLDS:
+    if len(pieces.folds.tested) < _FEWEST_FOLDS:
         return f"measuring it needs {_FEWEST_FOLDS} folds"
     return "measuring it is too slow at this size" if min(n, p) ** 2 * p > _MOST_WORK else ""
 
@@ -40,7 +41,8 @@ def _losses(pieces: Pieces, procedure: Procedure, folds: Sequence[tuple[int, ...
         held_out = {piece for k in pair for piece in folds[k]}
         training = tuple(piece for piece in pieces.everything if piece not in held_out)
         coef = procedure.fit(pieces, training)[None]
-        return [sum(pieces.squared_errors(piece, coef)[0] for piece in folds[k]) for k in pair]
+        errors = partial(pieces.held_out_errors, training, coefs=coef)
+        return [sum(errors(piece)[0] for piece in folds[k]) for k in pair]
 
     pairs = list(combinations_with_replacement(range(len(folds)), 2))
     table = np.empty((len(folds), len(folds)))
@@ -61,8 +63,8 @@ def training_loadings(pieces: Pieces, procedures: Sequence[Procedure]) -> Array:
 
     A model's row is NaN if it has too few rows to spare a second fold.
     """
-    size = min(pieces.folds.size, _MOST_FOLDS)
-    folds = [pieces.everything[k::size] for k in range(size)]
+    size = min(len(pieces.folds.tested), _MOST_FOLDS)
+    folds = [pieces.folds.tested[k::size] for k in range(size)]
     weights = np.array([pieces.weights[list(fold)].sum() for fold in folds])
     shares = weights[:, None] * (1 - np.eye(size))
     shares /= shares.sum(axis=0)

@@ -33,7 +33,7 @@ class MeanProcedure:
 
 def outer_fits(pieces: Pieces, procedure: Procedure) -> Array:
     """A row of coefficients for each split."""
-    if pieces.folds.size < 3:
+    if len(pieces.folds.tested) < 3 and not pieces.folds.forward:
         raise InferregError(
             "Comparisons and conformal intervals tune a model inside each fold, so they need at "
             f"least 3 folds{' and 3 clusters' if pieces.design.clusters else ''}."

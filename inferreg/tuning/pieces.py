@@ -36,6 +36,20 @@ class Pieces(ABC):
     def squared_errors(self, piece: int, coefs: Array) -> Array:
         """The piece's weighted residual sum of squares for each row of `coefs`."""
 
+    def held_out_errors(self, training: tuple[int, ...], piece: int, coefs: Array) -> Array:
+        """As `squared_errors`, for coefficients that were fitted to the `training` pieces."""
+        return self.squared_errors(piece, coefs)
+
+    @property
+    def tested(self) -> Design:
+        """The rows, as the fit that held each out sees it."""
+        return self.design
+
+    @property
+    def obstacle(self) -> str:
+        """Why no piece can be held out, if that is so."""
+        return ""
+
     def response_moments(self, pieces: Sequence[int] | None = None) -> Moments:
         return self.moments(pieces or self.everything, columns=np.zeros(0, dtype=int))
 

@@ -44,7 +44,7 @@ def cross_validate(
     """
 
     def held_out(split: Split) -> Array:
-        return pieces.squared_errors(split[1], candidates(split[0])) / pieces.weights[split[1]]
+        return pieces.held_out_errors(*split, candidates(split[0])) / pieces.weights[split[1]]
 
     errors = np.array(list(in_order(held_out, splits, threads or pieces.worth_threads)))
     share = pieces.weights[[piece for _, piece in splits]]

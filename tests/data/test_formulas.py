@@ -204,7 +204,7 @@ def test_any_column_name_works(name, table):
         ("y ~ x + z > 1", r"I\(x > 12\)"),
         ("y ~ I(1 < x < 2)", "two comparisons"),
         ("y ~ C(g, contr.helmert)", "codings are Treatment and Sum"),
-        ("y ~ x + (1 | g)", "cluster="),
+        ("y ~ x + (1 | g)", "Use mixed"),
         ("y + z ~ x", "one response"),
         ("y ~ y + x", "both the response and a predictor"),
         ("g ~ x", "'g' is text"),

@@ -139,7 +139,7 @@ def test_subtotals_that_span_parts(frame, streamed, monkeypatch):
 
 
 def test_sampled_knots_say_so_and_do_not_depend_on_the_parts(frame, streamed, monkeypatch):
-    for module in ("formula.transforms", "design.build"):
+    for module in ("formula.transforms", "design.learning"):
         monkeypatch.setattr(f"inferreg.data.{module}.KNOT_SAMPLE", 100)
     expected = ir.ols("y ~ ns(x, 4)", frame)
     assert_same_fit(ir.ols("y ~ ns(x, 4)", streamed(frame)), expected)

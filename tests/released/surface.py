@@ -30,6 +30,7 @@ def public_classes():
     data = ir.datasets.diabetes().head(40)
     return {
         **{n: getattr(ir, n) for n in ("Analysis", "LinearFit", "PenalizedFit", "SubsetFit")},
+        "MixedFit": ir.MixedFit,
         "Note": ir.Note,
         "compare()": type(ir.compare("progression ~ bmi", data, models=["ols"])),
         "audit()": type(ir.audit("progression ~ bmi", data, repeats=2)),

@@ -73,7 +73,9 @@ def test_each_further_table_prints(show):
     columns = {"means": "town", "contrasts": "town", "slopes": "area"}
     column = ("--column", columns[show]) if show in columns else ()
     column = ("--focus", "area") if show in ("bootstrap", "double_selection") else column
-    words = ("fit", "shops.csv", "-y", "sales", "--model", model, "--show", show, *solver, *column)
+    grouped = {"ols": "sales ~ area | town", "mixed": "sales ~ area + (area | town)"}
+    formula = grouped[model] if show == "group_effects" or model == "mixed" else "sales ~ ."
+    words = ("fit", "shops.csv", "-f", formula, "--model", model, "--show", show, *solver, *column)
     rows = json.loads(printed(*words, "--format", "json"))
     assert len(printed(*words).splitlines()) >= len(rows) > 0
 

@@ -216,19 +216,22 @@ def linear_points(
     focus: Collection[Names],
     parts: Sequence[Weighed],
     codes: Collection[str],
+    folded: Collection[str],
 ) -> list[list[Finding]]:
     """Each point is a statement and those that explain it.
 
     The subjects in `focus` are of interest, and so are these `parts` of other subjects. `codes`
-    have no slope worth claiming.
+    have no slope worth claiming. Without a focus, the `folded` predictors are the only controls.
     """
     evidence, subjects = probe.evidence, Subjects.of(probe.inputs.encoding)
     has_focus = bool(focus or parts)
     family = [*parts, *(item for item in weighed if _is_of_interest(item, focus))]
     controls = [item for item in weighed if has_focus and not _is_of_interest(item, focus)]
     if not has_focus:
-        several = sum(item.test.df > 0 for item in weighed) > 1
-        family = [*weighed, all_together(probe)] if several else weighed
+        controls = [item for item in weighed if set(item.names) <= set(folded)]
+        family = [item for item in weighed if not set(item.names) <= set(folded)]
+        if not controls and sum(item.test.df > 0 for item in weighed) > 1:
+            family.append(all_together(probe))
     verdicts = [*_verdicts(evidence, family), *(Verdict("control") for _ in controls)]
     points = []
     for item, verdict in zip([*family, *controls], verdicts, strict=True):

@@ -66,7 +66,9 @@ def _by_fit(probe: Probe, name: str, tests: int) -> Code | None:
     k, spare = len(values), len(x) - fit.rank - len(values) + 2
     if spare < k or k < 3 or (k > _FEW and np.mean(np.bincount(level) == 1) > 0.1):
         return None  # many values of which some occur once are a measurement's
-    for way in probe.inputs.design.clusters:  # then the differences may be those of the clusters
+    design = probe.inputs.design
+    for way in (*design.clusters, *(term.grouping for term in design.random)):
+        # If it is constant within groups, the differences may be those of the groups.
         cells = len(np.unique(np.c_[level, probe.sample.groups[:, way.position]], axis=0))
         if way.name != name and cells == len(np.unique(probe.sample.groups[:, way.position])):
             return None

@@ -40,7 +40,7 @@ def _band(probe: Probe, axis: Axis, grid: Array, means: Functions) -> EffectCurv
     evidence, known = probe.evidence, means.estimable
     if not axis.has_levels:
         fit = evidence.regression.fit
-        known &= row_squares(np.nan_to_num(means.t)) * fit.weight / fit.n <= 1
+        known &= row_squares(np.nan_to_num(evidence.over_rows(means))) * fit.weight / fit.n <= 1
     if known.sum() < 2:
         return None
     at, means = np.flatnonzero(known), means[known]
@@ -60,8 +60,9 @@ def _narrowed(probe: Probe, axis: Axis, spread: float) -> EffectCurve | None:
     if not (curve := _band(probe, axis, grid, probe.means({axis.name: grid}))):
         return None
     step = probe.changes({axis.name: np.array([centre, centre + spread])})[[1]]
-    u = Functions.of(fit, probe.sample.x[rows], is_mean=True).t
-    shifts = u @ step.t[0] / row_squares(step.t)
+    u = probe.evidence.over_rows(Functions.of(fit, probe.sample.x[rows], is_mean=True))
+    direction = probe.evidence.over_rows(step)
+    shifts = u @ direction[0] / row_squares(direction)
     middle = probe.means({axis.name: np.array([centre])}).values
     y = middle + shifts * step.values + probe.residuals[rows]
     return replace(curve, points_x=centre + spread * shifts, points_y=y, narrowed=True)
@@ -72,7 +73,8 @@ def _curve(probe: Probe, axis: Axis) -> EffectCurve | None:
     inputs, rows = probe.inputs, _plotted(probe)
     if axis.form == "linear":
         spread = probe.free_spread(axis)
-        if spread < inputs.sample.numbers(axis.name).std() / _REACH:
+        is_within = inputs.design.absorbed and np.isfinite(spread)
+        if is_within or spread < inputs.sample.numbers(axis.name).std() / _REACH:
             return _narrowed(probe, axis, spread)
     axis = probe.commonest(axis, _LEVELS)
     grid = axis.values if axis.has_levels else _grid(probe, axis, np.arange(inputs.sample.size))
@@ -106,7 +108,7 @@ def _lines(probe: Probe, axis: Axis, partner: Axis) -> Iterator[EffectCurve]:
 def _leading(findings: Sequence[Finding]) -> list[str]:
     """With a focus, its predictors alone."""
     stated = [f for f in findings if f.kind in ("difference", "interaction") and f.df]
-    stated = [f for f in stated if f.focus] or stated
+    stated = [f for f in stated if f.focus] or [f for f in stated if f.status != "control"]
     return list(dict.fromkeys(name for f in stated for name in f.variables))[:_CHARTS]
 
 
@@ -157,7 +159,7 @@ def answers(probe: Probe, findings: Sequence[Finding]) -> Iterator[Answer]:
         tables = {}
         if _is_tabulated(probe, axis, 30):
             at[name] = _values(probe, axis)
-            if not any(
+            if not inputs.design.level_is_unseen and not any(
                 name == second and _is_tabulated(probe, probe.axis(first), 30)
                 for first, second in pairs
             ):

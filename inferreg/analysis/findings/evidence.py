@@ -58,6 +58,7 @@ class Evidence:
     views: Sensitivity
     level: float
     is_unequal: bool  # the noise fails its check, and the chosen errors do not allow for that
+    to_rows: Array | None = None  # see `WaldModel`
     is_small: bool = False  # few rows or clusters decide some statement
 
     @property
@@ -184,6 +185,10 @@ class Evidence:
         low, high = estimate - margin, estimate + margin
         return Measured(estimate, low, high, survives, inflation, small_sample_p)
 
+    def over_rows(self, functions: Functions) -> Array:
+        """Their coordinates among the rows: lengths there measure how far the columns reach."""
+        return functions.t if self.to_rows is None else functions.t @ self.to_rows
+
     def partial_spread(self, contrast: Functions) -> float:
         """How far a predictor varies with the others fixed, in units of this contrast's step."""
-        return 1 / math.sqrt(row_squares(contrast.t)[0] * self.regression.fit.weight)
+        return 1 / math.sqrt(row_squares(self.over_rows(contrast))[0] * self.regression.fit.weight)

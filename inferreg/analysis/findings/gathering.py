@@ -20,7 +20,7 @@ from inferreg.inference.covariance.base import Covariance
 from inferreg.inference.effects.averaging import Averages
 from inferreg.inference.effects.columns import Inputs
 from inferreg.inference.effects.stored import stored_term_note
-from inferreg.models.linear import LeastSquaresModel
+from inferreg.models.wald import WaldModel
 from inferreg.notes import Note, remark
 from inferreg.results.records import AfterSelection
 from inferreg.results.statements import Answer, EffectCurve, Finding
@@ -99,12 +99,12 @@ def _controls(focus: Focus, inputs: Inputs) -> list[str]:
 
 
 def from_least_squares(
-    fit: LeastSquaresModel, focus: Focus, level: float
+    fit: WaldModel, focus: Focus, folded: Focus, level: float
 ) -> tuple[Found, list[Note]]:
-    """`fit` has some residual."""
+    """`fit` has some residual. The `folded` predictors are controls, though there is no focus."""
     stored, resampling = fit.stored_terms, fit.resampling
     inputs, behind = rewritten(resampling.inputs, stored)
-    evidence = Evidence(fit.regression, fit.sensitivity, level, fit.has_unequal_noise)
+    evidence = Evidence(fit.regression, fit.sensitivity, level, fit.has_unequal_noise, fit.to_rows)
     parts = _parts(focus, inputs)
     whole = replace(focus, terms=tuple(at for at in focus.terms if at not in parts))
     of_interest = _of_interest(whole, inputs)
@@ -114,19 +114,20 @@ def from_least_squares(
     false_slopes = [code.name for code in codes if not code.is_steady]
     subjects = Subjects.of(inputs.encoding)
     weighed, own = weigh(probe, subjects, of_interest), [one_term(probe, at) for at in parts]
-    if has_thin_statement(evidence, weighed, of_interest, own):
+    judged = [item for item in weighed if not set(item.names) & set(folded.columns)]
+    if has_thin_statement(evidence, judged, of_interest, own):
         probe = replace(probe, evidence=replace(evidence, is_small=True))
         weighed, own = weigh(probe, subjects, of_interest), [one_term(probe, at) for at in parts]
-    points = _with_columns(linear_points(probe, weighed, of_interest, own, false_slopes), behind)
+    points = linear_points(probe, weighed, of_interest, own, false_slopes, folded.columns)
+    points = _with_columns(points, behind)
     findings = in_order(points)
     notes = [*code_notes(resampling.inputs, codes), *_doubts(point[0] for point in points)]
     if stored:
         consequence = "The findings move such columns together; their coefficients do not."
         notes.append(stored_term_note(resampling.inputs, stored, consequence))
     curves, answers = displays.effect_curves(probe, findings), displays.answers(probe, findings)
-    found = Found(
-        points, probe.evidence.shown, curves, list(answers), codes, _controls(focus, inputs)
-    )
+    controls = _controls(focus, inputs) or list(folded.columns)
+    found = Found(points, probe.evidence.shown, curves, list(answers), codes, controls)
     has_df = evidence.needs_robust and evidence.views.small_sample.satterthwaite is not None
     return replace(found, allows_for_df=has_df), notes
 

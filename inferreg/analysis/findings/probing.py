@@ -57,13 +57,13 @@ class Probe:
         """The rows' greatest leverage, and least and greatest fit, with room for rounding."""
         rows = Functions.of(self.evidence.regression.fit, self.sample.x, is_mean=True)
         slack = 1e-6 * np.ptp(rows.values)
-        leverage = (1 + 1e-6) * row_squares(rows.t).max()
+        leverage = (1 + 1e-6) * row_squares(self.evidence.over_rows(rows)).max()
         return leverage, rows.values.min() - slack, rows.values.max() + slack
 
     def is_within(self, values: dict[str, Array]) -> Array:
         """For each of `means`, whether its leverage and its height are among those of the rows."""
         means, (leverage, low, high) = self.means(values), self._bounds
-        is_near = row_squares(means.t) <= leverage
+        is_near = row_squares(self.evidence.over_rows(means)) <= leverage
         return np.asarray(is_near & (low <= means.values) & (means.values <= high))
 
     def axis(self, name: str) -> Axis:

@@ -60,6 +60,7 @@ class Column:
     zone: str = ""  # of its dates
     seconds: float = 0  # in one unit, if it holds durations
     described: Described = _UNDESCRIBED
+    is_derived: bool = False  # calculated, so none of its values is a code for a missing one
     # For new rows, which must be brought to the fit's terms: a zone for their dates, and a unit.
     clock: str = ""
     rescale: float = 1

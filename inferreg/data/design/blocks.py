@@ -2,9 +2,9 @@
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,10 @@ from inferreg.data.formula.encoding import Encoding, Input
 from inferreg.errors import InferregError
 from inferreg.notes import Note
 from inferreg.parallel import in_order
+
+if TYPE_CHECKING:
+    from inferreg.data.design.levels import Coding
+    from inferreg.data.design.within import Within
 
 T = TypeVar("T")
 
@@ -32,6 +36,12 @@ class Block:
     rows: Array  # positions in the source
     groups: Array  # a column of codes for each of the design's groupings
     start: int = 0  # position among the rows used
+    z: Array | None = None  # the columns whose slopes are random
+    # With absorbed effects: what they took from y, their part of each row's leverage, and each
+    # row's share in their average, relative to its weight. See `Within`.
+    taken: Array | None = None
+    effect_leverage: Array | None = None
+    level_share: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -42,19 +52,25 @@ class Block:
 
     def take(self, rows: Array | slice) -> "Block":
         start = self.start + (rows.start or 0) if isinstance(rows, slice) else 0
-        w = None if self.w is None else self.w[rows]
-        return Block(self.x[rows], self.y[rows], w, self.rows[rows], self.groups[rows], start)
+        taken = {name: values[rows] for name, values in self._arrays().items()}
+        return replace(self, start=start, **taken)
+
+    def _arrays(self) -> dict[str, Any]:
+        return {name: part for name, part in vars(self).items() if isinstance(part, np.ndarray)}
+
+    @property
+    def response(self) -> Array:
+        """As it was before any effects were absorbed."""
+        return self.y if self.taken is None else self.y + self.taken
 
     def with_columns(self, columns: Array) -> "Block":
         return replace(self, x=self.x[:, columns])
 
     @staticmethod
     def join(blocks: Sequence["Block"]) -> "Block":
-        def joined(name: str) -> Any:
-            parts = [getattr(block, name) for block in blocks]
-            return parts[0] if parts[0] is None or len(parts) == 1 else np.concatenate(parts)
-
-        return Block(*(joined(f.name) for f in fields(Block) if f.name != "start"))
+        names = blocks[0]._arrays() if len(blocks) > 1 else ()
+        joined: Any = {name: np.concatenate([getattr(b, name) for b in blocks]) for name in names}
+        return replace(blocks[0], start=0, **joined)
 
 
 @dataclass(frozen=True)
@@ -64,13 +80,40 @@ class Grouping:
     name: str
     size: int  # distinct labels
     position: int  # in Block.groups
+    coding: "Coding | None" = None
+
+
+@dataclass(frozen=True)
+class RandomEffects:
+    """One term of a mixed model: effects that vary together over the levels of a grouping."""
+
+    grouping: Grouping
+    names: tuple[str, ...]
+    columns: tuple[int, ...]  # in Block.z; -1 for the intercept
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """The grouping's levels are the distinct times."""
+
+    grouping: Grouping
+    periods: Array  # of each level, from 0; a gap leaves some out
+    counts: Array  # of the rows used at each
+    units: tuple[Grouping, ...]  # groupings that may tell apart the rows of one time
+
+    @property
+    def repeats(self) -> bool:
+        return bool(self.counts.max() > 1)
+
+    def of(self, block: Block) -> Array:
+        return self.periods[block.groups[:, self.grouping.position]]
 
 
 @dataclass(frozen=True)
 class Dropped:
     """Rows left out for one cause. A row can be missing in several columns."""
 
-    cause: str  # missing, zero_weight or undefined
+    cause: str  # missing, zero_weight, no_earlier, undefined or alone
     rows: int
     by_column: dict[str, int]
 
@@ -92,6 +135,7 @@ class Origin:
     has_formula: bool = False  # that the user wrote, and so can change
     titles: Mapping[str, str] = field(default_factory=dict)  # the file's labels for its columns
     date_orders: Callable[[], Mapping[str, str]] = dict  # see `time_order`
+    other_groups: Callable[[Array], pd.DataFrame] | None = None  # see that module
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,11 +150,28 @@ class Design:
     folds: Grouping | None = None
     notes: tuple[Note, ...] = ()
     response_inputs: tuple[Input, ...] = (Input("y", "number"),)  # as held-out rows must have them
+    absorbed: tuple[Grouping, ...] = ()
+    within: "Within | None" = None  # once those effects have been taken out of the blocks
+    random: tuple[RandomEffects, ...] = ()
+    slopes: Encoding | None = None  # of Block.z
+    time: Timeline | None = None
+    # For each term that is a categorical nested in the first clusters, its position and levels.
+    nested_terms: Mapping[int, Grouping] = field(default_factory=dict)
     _samples: dict[tuple[int, int], tuple[Block, Array]] = field(default_factory=dict, init=False)
 
     @property
     def width(self) -> int:
         return self.encoding.width
+
+    @property
+    def first_shown(self) -> int:
+        """The first coefficient that is reported. Absorbed effects take the intercept's place."""
+        return int(bool(self.absorbed) or not self.encoding.intercept)
+
+    @property
+    def level_is_unseen(self) -> bool:
+        """Each cluster has effects of its own, so clustered errors see no noise in its level."""
+        return bool(self.nested_terms or (self.within and self.within.nested))
 
     def total(self, task: Callable[[Block], T]) -> T:
         """The sum of `task` over the blocks; a tuple is summed item by item."""
@@ -120,6 +181,8 @@ class Design:
         return self.map(_identity)
 
     def gather(self) -> Block:
+        if isinstance(self.map, partial) and self.map.func is map_held:
+            return self.map.args[0]
         return Block.join(list(self.blocks()))
 
     def sample(self, size: int, seed: int) -> tuple[Block, Array]:
@@ -142,9 +205,25 @@ class Design:
         """The same model on rows held in memory."""
         return replace(self, n_obs=len(block), map=partial(map_held, replace(block, start=0)))
 
+    def transformed(self, change: Callable[[Block], Block]) -> "Design":
+        """The same rows, changed as each block is read."""
+        return replace(self, map=partial(_map_changed, self.map, change))
+
     def labels(self, rows: Array) -> pd.Index:
         """The user's labels for rows: a DataFrame's index, or else positions from 0."""
         return pd.Index(rows) if self.origin.index is None else self.origin.index[rows]
+
+
+def _map_changed(
+    blocks: Callable[[Callable[[Block], Any]], Iterator[Any]],
+    change: Callable[[Block], Block],
+    task: Callable[[Block], Any],
+) -> Iterator[Any]:
+    return blocks(partial(_after, change, task))
+
+
+def _after(change: Callable[[Block], Block], task: Callable[[Block], T], block: Block) -> T:
+    return task(change(block))
 
 
 def _identity(block: Block) -> Block:

@@ -1,19 +1,22 @@
 """Cross-validation folds, as a function of a row's position so that blocks do not matter."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from inferreg.arrays import Array
+from inferreg.data.design.anchors import anchor_rows
 from inferreg.data.design.blocks import Design
+from inferreg.data.design.grouping import is_nested
 from inferreg.data.design.time_order import date_order_notes
 from inferreg.errors import InferregError
+from inferreg.formatting import listing
 from inferreg.notes import Note, remark
 from inferreg.options.checks import whole_number
-from inferreg.options.declared import ForwardFolds
+from inferreg.options.declared import USUAL_FOLDS, ForwardFolds
 
 MOST_FOLDS = 1000
 _PAGE = 1 << 14  # rows for each fold in one shuffled page
@@ -31,14 +34,22 @@ class Folds:
     forward: bool = False
     random: bool = False
     notes: tuple[Note, ...] = ()
+    anchored: bool = False  # piece 0 has a row of each group, and is never held out
+    whole_clusters: bool = False
+
+    @property
+    def tested(self) -> tuple[int, ...]:
+        """The first forward run is two pieces, so that it has an inner split too."""
+        return tuple(range(2 if self.forward else self.anchored, self.size))
 
     def splits(self, pieces: tuple[int, ...] | None = None) -> list[Split]:
         """The splits of all pieces, or the inner splits of an outer training set."""
-        if self.forward:  # the first run is two pieces, so that it has an inner split too
-            tested = range(2, self.size) if pieces is None else pieces[1:]
+        if self.forward:
+            tested = self.tested if pieces is None else pieces[1:]
             return [(tuple(range(piece)), piece) for piece in tested]
         pieces = tuple(range(self.size)) if pieces is None else pieces
-        return [(tuple(other for other in pieces if other != piece), piece) for piece in pieces]
+        tested = pieces[self.anchored :]
+        return [(tuple(other for other in pieces if other != piece), piece) for piece in tested]
 
 
 def _one_piece(positions: Array, groups: Array) -> Array:
@@ -90,12 +101,73 @@ def random_folds(design: Design, k: int, seed: int) -> Folds:
         )
         for other in others
     ]
-    return Folds(
-        k, pieces, f"{k} folds of whole '{first.name}' clusters", random=True, notes=tuple(notes)
-    )
+    description = f"{k} folds of whole '{first.name}' clusters"
+    return Folds(k, pieces, description, random=True, notes=tuple(notes), whole_clusters=True)
+
+
+def usual_folds(design: Design, is_series: bool) -> int | ForwardFolds:
+    """A series is validated forwards, unless it is too short, or each time has its own effect."""
+    time, most = design.time, design.n_obs // 4 - 1
+    if time:
+        most = min(most, int(np.count_nonzero(time.counts)) - 2)
+        if any(is_nested(design, grouping, time.grouping) for grouping in design.absorbed):
+            return USUAL_FOLDS
+    return ForwardFolds(min(most, 5)) if (time or is_series) and most >= 2 else USUAL_FOLDS
+
+
+def _forward_folds(design: Design, k: int) -> Folds:
+    n, time, description = design.n_obs, design.time, f"{k} forward-in-time folds"
+    if n < 4 * (k + 1):
+        raise InferregError(f"There are too few rows ({n}) for {k} forward folds.")
+    edges = np.arange(1, k + 1) * n // (k + 1)
+    edges = np.r_[edges[0] // 2, edges]
+    if not time:
+        notes = tuple(date_order_notes(design.origin.date_orders(), ["rising"], "Forward folds"))
+        return Folds(k + 2, partial(_forward_pieces, edges), description, True, notes=notes)
+    used, steps = np.flatnonzero(time.counts), np.arange(k + 1)
+    if len(used) < k + 2:
+        raise InferregError(f"There are too few times ({len(used)}) for {k} forward folds.")
+    # Rows of one time stay together, and each piece has at least one time.
+    cuts = np.asarray(np.searchsorted(np.cumsum(time.counts[used]), edges)) + 1
+    cuts = np.minimum(np.maximum.accumulate(cuts - steps), len(used) - k - 1) + steps
+    of_times = np.searchsorted(used[cuts], np.arange(len(time.counts)), side="right")
+    return Folds(k + 2, partial(_group_pieces, of_times, time.grouping.position), description, True)
+
+
+def _anchored_pieces(anchors: Array, folds: Folds, positions: Array, groups: Array) -> Array:
+    """Random folds are drawn among the other rows, which keeps them balanced."""
+    before = np.searchsorted(anchors, positions)
+    others = anchors[np.minimum(before, len(anchors) - 1)] != positions
+    places = positions - before if folds.random else positions
+    pieces = np.zeros(len(positions), dtype=np.int64)
+    pieces[others] = folds.piece_of(places[others], groups[others]) + (not folds.forward)
+    return pieces
 
 
 def make_folds(design: Design, folds: Any, seed: int) -> Folds:
+    """A group that has an effect of its own is never held out whole: it could not be predicted."""
+    plain = _plain_folds(design, folds, seed)
+    is_by_cluster = plain.random and plain.whole_clusters
+    kept = [*design.absorbed, *(design.nested_terms.values() if is_by_cluster else ())]
+    if not kept:
+        return plain
+    anchors = anchor_rows(design, kept, seed, plain.piece_of if plain.forward else None)
+    is_nested_in = design.clusters and any(is_nested(design, g, design.clusters[0]) for g in kept)
+    if plain.random and (is_nested_in or not design.clusters):
+        if (spare := design.n_obs - len(anchors)) < 3:
+            raise InferregError("Too few rows can be held out while each group keeps one.")
+        plain = random_folds(replace(design, n_obs=spare, clusters=()), int(folds), seed)
+    names = listing(f"'{grouping.name}'" for grouping in kept)
+    return replace(
+        plain,
+        size=plain.size + (not plain.forward),
+        piece_of=partial(_anchored_pieces, anchors, plain),
+        description=f"{plain.description} that keep each {names} in training",
+        anchored=True,
+    )
+
+
+def _plain_folds(design: Design, folds: Any, seed: int) -> Folds:
     n = design.n_obs
     if n < 4:
         raise InferregError(f"There are too few rows to cross-validate: {n}, where 4 are needed.")
@@ -106,14 +178,11 @@ def make_folds(design: Design, folds: Any, seed: int) -> Folds:
                 f"'{name}' gives {size:,} folds; from 2 to {MOST_FOLDS:,} are allowed."
             )
         pieces = partial(_group_pieces, np.arange(size), design.folds.position)
-        return Folds(size, pieces, f"{size} given folds", notes=_split_clusters(design))
+        notes = _split_clusters(design)
+        is_whole = bool(design.clusters and not notes)
+        return Folds(size, pieces, f"{size} given folds", notes=notes, whole_clusters=is_whole)
     if isinstance(folds, ForwardFolds):
-        if n < 4 * (folds.k + 1):
-            raise InferregError(f"There are too few rows ({n}) for {folds.k} forward folds.")
-        edges = np.arange(1, folds.k + 1) * n // (folds.k + 1)
-        pieces = partial(_forward_pieces, np.r_[edges[0] // 2, edges])
-        notes = tuple(date_order_notes(design.origin.date_orders(), ["rising"], "Forward folds"))
-        return Folds(folds.k + 2, pieces, f"{folds.k} forward-in-time folds", True, notes=notes)
+        return _forward_folds(design, folds.k)
     if whole_number("folds", folds, 2) > MOST_FOLDS:
         raise InferregError(f"folds is {folds:,}, and the limit is {MOST_FOLDS:,}.")
     return random_folds(design, int(folds), seed)

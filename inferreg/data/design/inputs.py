@@ -9,10 +9,20 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array
+from inferreg.data.cells.columns import Column
 from inferreg.data.cells.raw import label_of
 from inferreg.data.design.screening import Screen
 from inferreg.data.formula.encoding import Encoding, Input
 from inferreg.data.sources.source import Chunk, Labels, Source, date_label
+
+
+def input_of(column: Column, known: tuple[float, float] | None = None) -> Input:
+    """`known` is the range of the rows used, where that is not the whole column's."""
+    if column.kind == "text" or column.fault or column.spelled or column.value_names:
+        codes, names = tuple(map(float, column.value_names)), tuple(column.value_names.values())
+        return Input(column.name, "text", codes=codes, names=names)
+    low, high = known or (column.tally.low, column.tally.high)
+    return Input(column.name, column.kind, low, high, column.zone, column.seconds)
 
 
 def level_name(item: Input, value: Any) -> str:

@@ -15,11 +15,14 @@ import pandas as pd
 from inferreg.arrays import Array
 from inferreg.data.cells.columns import Column
 from inferreg.data.cells.zones import is_local
-from inferreg.data.design.blocks import Block, Design, spans
+from inferreg.data.design.blocks import spans
+from inferreg.data.design.group_effects import GroupEffects
+from inferreg.data.design.lags import with_shifts
 from inferreg.data.design.pairing import Pairing
 from inferreg.data.design.request import as_matrix
 from inferreg.data.design.screening import finite
-from inferreg.data.formula.encoding import Encoding, Input, Product, Term
+from inferreg.data.formula.encoding import Encoding, Input
+from inferreg.data.formula.shifts import Shift
 from inferreg.data.formula.terms import column_uses, require_numbers
 from inferreg.data.readers.files import open_source, without_totals
 from inferreg.data.sources.names import Names
@@ -40,6 +43,7 @@ class NewBlock:
     outside: Array
     w: Array | None
     offset: Array
+    levels: Array  # a column for each table of group effects
 
 
 @dataclass
@@ -50,6 +54,7 @@ class NewRows:
     source: Source
     found: dict[str, str]  # the fit's name for each column, and the new data's
     weights: str | None
+    groups: GroupEffects | None
     _faults: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     @property
@@ -58,7 +63,7 @@ class NewRows:
         return pd.RangeIndex(self.source.n_rows) if index is None else index
 
     def blocks(self) -> Iterator[NewBlock]:
-        task = partial(_encode, self.encoding, self.found, self.weights)
+        task = partial(_encode, self.encoding, self.found, self.weights, self.groups)
         for block, faults in chain.from_iterable(self.source.map(task)):
             self._faults += faults
             yield block
@@ -81,11 +86,25 @@ class NewRows:
             where = quoted(named("missing"))
             message = f"{rows('missing')} with a missing or undefined value in {where}."
             notes.append(remark("missing_in_new_rows", f"No prediction (NaN) for {message}"))
+        if named("early"):
+            message = (
+                f"No prediction (NaN) for {rows('early')} with no earlier value for "
+                f"{quoted(named('early'))}. Lags come from the new rows, so include the periods "
+                "before those that you want."
+            )
+            notes.append(remark("missing_in_new_rows", message))
         if named("unseen"):
             message = (
                 f"{rows('unseen')} with a level that the fit never saw: {listing(named('unseen'))}."
             )
             notes.append(remark("unseen_level", f"No prediction (NaN) for {message}"))
+        if named("new"):
+            message = (
+                f"{rows('new').capitalize()} with no known level of {quoted(named('new'))} "
+                f"{'is' if self._faults['new', ''] == 1 else 'are'} predicted as for a new group: "
+                "its effects are taken as zero, and an interval allows for how groups vary."
+            )
+            notes.append(remark("new_group", message))
         if named("outside"):
             message = (
                 f"In {rows('outside')}, {quoted(named('outside'))} lies outside the fitted data. "
@@ -95,7 +114,7 @@ class NewRows:
         return notes
 
 
-def _as_table(new: Any, encoding: Encoding) -> Any:
+def as_table(new: Any, encoding: Encoding) -> Any:
     """A matrix gets the names of the fit's columns, in order."""
     if isinstance(new, pd.Series) and len(encoding.inputs) == 1:
         name = encoding.inputs[0].name
@@ -139,21 +158,45 @@ def _as_in_the_fit(column: Column, item: Input) -> Column:
     return column
 
 
+def _needed(
+    encoding: Encoding, groups: GroupEffects | None, names: Names
+) -> tuple[dict[str, Input], list[Shift]]:
+    """The inputs, and the shifts that must be calculated since the new rows do not give them.
+
+    A mixed model can do without the columns of its groups.
+    """
+    inputs = {item.name: item for item in encoding.inputs}
+    for table in groups.tables if groups else ():
+        given = (item for item in table.inputs if table.prior is None or names.get(item.name))
+        inputs = {item.name: item for item in given} | inputs
+    wanted, shifts = set(inputs), list[Shift]()
+    for shift in reversed(encoding.shifts):
+        if shift.name in wanted and not names.get(shift.name):
+            wanted.update(shift.columns())
+            shifts.insert(0, shift)
+    return inputs, shifts
+
+
 def new_rows(
     encoding: Encoding,
     new: Any,
     read: Mapping[str, Any] | None = None,
     weights: Any = None,
     every_row: bool = True,
+    groups: GroupEffects | None = None,
 ) -> NewRows:
     """`weights` is a column's name, one number for every row, or a number for each.
 
     Unless `every_row`, blank rows and totals are left out, as they are from a fit.
     """
-    table = new if isinstance(new, str | PathLike) else _as_table(new, encoding)
+    table = new if isinstance(new, str | PathLike) else as_table(new, encoding)
     source = open_source(table, read_options(read, every_row))
     names = Names(source.names, source.other_names)
-    found = {item.name: names.find(item.name, " The fit needs it.") for item in encoding.inputs}
+    inputs, shifts = _needed(encoding, groups, names)
+    ordering = [encoding.clock.column] if shifts and encoding.clock else []
+    stored = [*inputs, *(name for shift in shifts for name in shift.columns()), *ordering]
+    made = {shift.name: shift.name for shift in shifts}
+    found = {n: names.find(n, " The fit needs it.") for n in stored if n not in made}
     if isinstance(weights, str):
         hint = f" An interval for a new observation needs its weight: see {Remedy('weights')}."
         found[weights] = names.find(weights, hint)
@@ -162,12 +205,18 @@ def new_rows(
     uses = {weights: False} if isinstance(weights, str) else {}
     for factor in encoding.factors:
         column_uses(factor.node, uses)
-    for item in encoding.inputs:
+    for item in (item for item in inputs.values() if item.name not in made):
         columns[found[item.name]] = _as_in_the_fit(columns[found[item.name]], item)
     for name, as_labels in uses.items():
-        if not as_labels:
+        if not (as_labels or name in made):
             require_numbers(columns[found[name]], "the fit")
-    source = replace(source, columns=columns)
+    found |= made
+    clock = (
+        replace(encoding.clock, column=found[ordering[0]]) if ordering and encoding.clock else None
+    )
+    source = with_shifts(
+        replace(source, columns=columns), [s.renamed(found) for s in shifts], clock
+    )
     if weights is not None and not isinstance(weights, str):
         pairing = Pairing(source.index, "the new rows")
         if isinstance(weights, pd.Series) and len(weights) > 1:
@@ -175,20 +224,26 @@ def new_rows(
         if np.ndim(weights) > 1 or np.size(weights) not in (1, source.n_rows):
             raise InferregError("weights must be one number, or one for each new row.")
         values = np.broadcast_to(np.asarray(weights, dtype=np.float64), source.n_rows)
-        source = replace(source, extras={"": values}, notes=(*source.notes, *pairing.notes))
+        extras, notes = {**source.extras, "": values}, (*source.notes, *pairing.notes)
+        source = replace(source, extras=extras, notes=notes)
         weights = ""
         found[""] = ""
-    return NewRows(encoding, source, found, weights)
+    return NewRows(encoding, source, found, weights, groups)
 
 
 def _encode(
-    encoding: Encoding, found: Mapping[str, str], weights: str | None, chunk: Chunk
+    encoding: Encoding,
+    found: Mapping[str, str],
+    weights: str | None,
+    groups: GroupEffects | None,
+    chunk: Chunk,
 ) -> list[tuple[NewBlock, Counter[tuple[str, str]]]]:
     cells = {name: chunk.cells[theirs] for name, theirs in found.items()}
     columns = {name: chunk.columns[theirs] for name, theirs in found.items() if theirs}
     chunk = replace(chunk, cells=cells, columns=columns)
     faults: Counter[tuple[str, str]] = Counter()
-    flags = {kind: np.zeros(chunk.size, dtype=bool) for kind in ("missing", "unseen", "outside")}
+    kinds = ("missing", "early", "unseen", "new", "outside")
+    flags = {kind: np.zeros(chunk.size, dtype=bool) for kind in kinds}
 
     def flag(kind: str, name: str, rows: Array) -> None:
         if rows.any():
@@ -198,14 +253,27 @@ def _encode(
     values = [factor.values(chunk) for factor in encoding.factors]
     for factor, value in zip(encoding.factors, values, strict=True):
         if not factor.categorical:
-            flag("missing", factor.label, ~finite(value))
+            is_shift = any(columns[name].is_derived for name in factor.node.columns())
+            flag("early" if is_shift else "missing", factor.label, ~finite(value))
         elif np.any(value < 0):
             labels = factor.labels(chunk)
             flag("missing", factor.label, labels.codes < 0)
             unseen = (value < 0) & (labels.codes >= 0)
             words = [labels.names[code] for code in pd.unique(labels.codes[unseen])]
             flag("unseen", f"{quoted(words)} in '{factor.label}'", unseen)
-    usable = ~(flags["missing"] | flags["unseen"])
+    tables = groups.tables if groups else ()
+    levels = np.array([table.levels(chunk) for table in tables], dtype=int)
+    levels = levels.reshape(len(tables), chunk.size).T
+    for table, level in zip(tables, levels.T, strict=True):
+        if table.prior is not None:
+            flag("new", table.name, level < 0)
+        elif np.any(level < 0):
+            texts = np.array([chunk.labels(item.name).text()[level < 0] for item in table.inputs]).T
+            words = list(dict.fromkeys(":".join(row) for row in texts if None not in row))
+            absent = np.any([chunk.missing(item.name, True) for item in table.inputs], axis=0)
+            flag("missing", table.name, absent)
+            flag("unseen", f"{quoted(words)} in '{table.name}'", (level < 0) & ~absent)
+    usable = ~(flags["missing"] | flags["early"] | flags["unseen"])
     for item in encoding.inputs:
         if item.kind != "text" and columns[item.name].kind != "text":
             margin, numbers = _MARGIN * (item.high - item.low), chunk.numbers(item.name)
@@ -224,61 +292,8 @@ def _encode(
         x = encoding.matrix(values, span, span.stop - span.start)
         x[~usable[span]] = 0
         weight = None if w is None else w[span]
-        block = NewBlock(x, usable[span], flags["outside"][span], weight, offset[span])
+        block = NewBlock(
+            x, usable[span], flags["outside"][span], weight, offset[span], levels[span]
+        )
         blocks.append((block, Counter() if span.start else faults))
     return blocks
-
-
-def scored_rows(design: Design, test: Any, read: Any) -> tuple[Block, list[Note]]:
-    """The held-out rows that can be predicted."""
-    encoding, response = design.encoding, design.encoding.response
-    pairing = Pairing(None, "the held-out X")
-    if isinstance(test, tuple) and len(test) == 2:
-        x = pd.DataFrame(_as_table(test[0], encoding)).rename(columns=str)
-        pairing.index = x.index if isinstance(test[0], pd.DataFrame | pd.Series) else None
-        if len(y := pairing.paired("the held-out y", test[1])) != len(x):
-            raise InferregError(f"The held-out X has {len(x):,} rows, but its y has {len(y):,}.")
-        left = response.node
-        for _ in (factor for factor in encoding.factors if factor.node.op == "offset"):
-            left = left.args[0]
-        if left.op != "column":
-            raise InferregError(
-                f"To score '{response.label}', give the held-out rows as one table."
-            )
-        test = x.assign(**{left.text: y})
-    at = len(encoding.factors)
-    known = {item.name for item in encoding.inputs}
-    extended = replace(  # the response rides along as one more column
-        encoding,
-        factors=(*encoding.factors, response),
-        terms=(*encoding.terms, Term("", (at,), (Product((at,), (False,)),))),
-        inputs=(
-            *encoding.inputs,
-            *(i for i in design.response_inputs if i.name not in known),
-        ),
-    )
-    rows = new_rows(extended, test, read, design.weights or None, every_row=False)
-    blocks = list(rows.blocks())
-    usable = (
-        np.concatenate([[], *(b.usable if b.w is None else b.usable & (b.w > 0) for b in blocks)])
-        > 0
-    )
-    if usable.sum() < 2:
-        raise InferregError(
-            " ".join(
-                ["Too few held-out rows can be predicted.", *(n.message for n in rows.notes())]
-            )
-        )
-    table = np.concatenate([b.x for b in blocks])[usable]
-    w = np.concatenate([np.ones(len(b.x)) if b.w is None else b.w for b in blocks])[usable]
-    notes = [
-        replace(note, message=f"In the held-out data: {note.message}") for note in rows.notes()
-    ]
-    notes += pairing.notes
-    if design.clusters:
-        message = (
-            "Held-out rows count as independent. If they are clustered, differences look too sure."
-        )
-        notes.append(remark("test_rows_independent", message))
-    no_groups = np.empty((len(w), 0), dtype=np.int64)
-    return Block(table[:, :-1], table[:, -1], w, np.flatnonzero(usable), no_groups), notes

@@ -10,8 +10,10 @@ import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import Block, map_held, spans, typical_row
+from inferreg.data.design.levels import Coding
 from inferreg.data.design.screening import Screen
 from inferreg.data.design.spool import Spool, has_room
+from inferreg.data.design.timeline import Times
 from inferreg.data.formula.encoding import Encoding
 from inferreg.data.sources.source import Chunk, Source
 from inferreg.parallel import in_order
@@ -23,16 +25,17 @@ Task = Callable[[Block], Any]
 class Encoder:
     encoding: Encoding
     screen: Screen
-    groupings: Sequence[tuple[str, Mapping[str, int]]]  # each with its labels' codes
+    codings: Sequence[Coding | Times]
     starts: Mapping[int, int]  # a part's offset in the source, and among the rows used
+    width: int  # of x; any further columns of the encoding are z
 
     def arrays(self, chunk: Chunk) -> list[Array]:
         """A part's usable rows: positions, groups, weights, response, and each factor's values."""
         kept = np.flatnonzero(self.screen.keep(chunk))
         rows = slice(None) if len(kept) == chunk.size else kept
-        groups = np.empty((len(kept), len(self.groupings)), dtype=np.int64)
-        for i, (name, known) in enumerate(self.groupings):
-            groups[:, i] = chunk.labels(name).recoded(known)[rows]
+        groups = np.empty((len(self.codings), len(kept)), dtype=np.int64).T
+        for i, coding in enumerate(self.codings):
+            groups[:, i] = coding.codes(chunk, rows)
         weights = self.screen.weights
         w = np.empty(0) if weights is None else chunk.numbers(weights)[rows]
         factors = (self.encoding.response, *self.encoding.factors)
@@ -42,13 +45,15 @@ class Encoder:
     def blocks(self, offset: int, arrays: Sequence[Array]) -> Iterator[Block]:
         rows, groups, w, *values = arrays
         for span in spans(len(rows), self.encoding.width):
+            columns = self.encoding.matrix(values[1:], span, span.stop - span.start)
             yield Block(
-                self.encoding.matrix(values[1:], span, span.stop - span.start),
+                columns[:, : self.width],
                 values[0][span],
                 w[span] if len(w) else None,
                 rows[span],
                 groups[span],
                 self.starts[offset] + span.start,
+                columns[:, self.width :] if columns.shape[1] > self.width else None,
             )
 
     def run(self, task: Task, spool: Spool | None, chunk: Chunk) -> list[Any]:
@@ -88,7 +93,7 @@ class _Passes:
 
     def _spooled_bytes(self) -> int:
         widths = (1 if f.categorical else f.width(False) for f in self.encoder.encoding.factors)
-        return 8 * self.source.n_rows * (sum(widths) + 3 + len(self.encoder.groupings))
+        return 8 * self.source.n_rows * (sum(widths) + 3 + len(self.encoder.codings))
 
 
 def design_passes(

@@ -8,7 +8,8 @@ import pandas as pd
 
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import Design
-from inferreg.data.design.build import Roles, build_design
+from inferreg.data.design.build import build_design
+from inferreg.data.design.grouping import Roles
 from inferreg.data.design.matrix import matrix_design
 from inferreg.data.design.pairing import Pairing, shape_of
 from inferreg.data.formula.expression import Node
@@ -53,7 +54,7 @@ def read_design(request: Request, fold_labels: object = None) -> Design:
 
 
 def _from_matrix(request: Request, x: Array, names: list[str], fold_labels: Any) -> Design | None:
-    if request.cluster is not None or request.read or not x.size:
+    if request.cluster is not None or request.time is not None or request.read or not x.size:
         return None
     given = [v for v in (request.y, request.weights, fold_labels) if v is not None]
     indexes = [v.index for v in (request.X, *given) if isinstance(v, pd.Series)]
@@ -83,7 +84,8 @@ def _with_roles(
     clusters = tuple(map(column, ("cluster", "cluster 2"), ways))
     if len(set(clusters)) < len(clusters):
         raise InferregError("The two cluster columns are the same.")
-    roles = Roles(column("weights", request.weights), clusters, column("folds", fold_labels))
+    weights, folds = column("weights", request.weights), column("folds", fold_labels)
+    roles = Roles(weights, clusters, folds, column("time", request.time))
     source = replace(source, extras=extras, notes=(*source.notes, *pairing.notes))
     return build_design(source, formula, roles, request.intercept)
 

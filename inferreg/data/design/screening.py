@@ -18,7 +18,9 @@ _MANY = 0.1  # losing this share of the rows is a caution
 _CAUSES = {
     "missing": "a missing value in",
     "zero_weight": "a weight of zero in",
+    "no_earlier": "no earlier value for",
     "undefined": "no finite value of",
+    "alone": "being alone in a group of",
 }
 
 
@@ -29,12 +31,16 @@ class Screen:
     incomplete: Mapping[str, bool]  # columns with missing cells; True if read as labels
     weights: str | None
     calls: Sequence[tuple[str, Node]]  # a label and its expression, which must be finite
+    shifts: Sequence[str] = ()  # columns of lags and differences
+    alone: tuple[str, Array] | None = None  # the absorbed groups, and the rows alone in one
 
     def keep(self, chunk: Chunk, losses: Counter[tuple[str, str]] | None = None) -> Array:
         """The rows that pass. `losses` counts the others by (cause, column) and (cause, "")."""
         keep = np.ones(chunk.size, dtype=bool)
 
         def drop(cause: str, failures: list[tuple[str, Array]]) -> None:
+            if not failures:
+                return
             before = keep.copy()
             for name, failed in failures:
                 keep[failed] = False
@@ -52,8 +58,17 @@ class Screen:
                     f"({weights[negative[0]]:g}). Weights are inverse variances: zero or more."
                 )
             drop("zero_weight", [(self.weights, weights == 0)])
+        drop("no_earlier", [(name, chunk.missing(name, False)) for name in self.shifts])
         drop("undefined", [(label, ~finite(evaluate(node, chunk))) for label, node in self.calls])
+        if self.alone:
+            name, rows = self.alone
+            here = rows[slice(*np.searchsorted(rows, [chunk.offset, chunk.offset + chunk.size]))]
+            drop("alone", [(name, np.bincount(here - chunk.offset, minlength=chunk.size) > 0)])
         return keep
+
+    @property
+    def can_drop(self) -> bool:
+        return bool(self.incomplete or self.weights or self.calls or self.shifts or self.alone)
 
 
 def finite(values: Array) -> Array:
@@ -109,6 +124,11 @@ def dropped_notes(dropped: Sequence[Dropped], rows_read: int) -> list[Note]:
             notes.append(remark("undefined_transform", message + remedy))
         elif item.cause == "zero_weight":
             notes.append(remark("zero_weights", message))
+        elif item.cause == "no_earlier":
+            notes.append(remark("no_earlier_row", message))
+        elif item.cause == "alone":
+            why = " The group's effect would fit such a row exactly, so it says nothing of a slope."
+            notes.append(remark("singletons", message + why))
         elif item.rows >= _MANY * rows_read:
             remedy = (
                 " The rest may not be typical: leave out the emptiest columns, or fill them in."

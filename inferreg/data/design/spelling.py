@@ -21,13 +21,16 @@ def with_spellings(source: Source, uses: Mapping[str, bool]) -> tuple[Source, li
     Elsewhere they are the numbers, so that 2.0 in a file and 2 in a new row are one level.
     """
     columns = {
-        name: replace(column, value_names={}) if column.value_names and not uses[name] else column
+        name: replace(column, value_names={})
+        if column.value_names and not uses.get(name)
+        else column
         for name, column in source.columns.items()
     }
     typed = {
         name: replace(column, plain=False, spelled=True)
         for name, column in columns.items()
-        if uses[name] and column.kind == "number" and column.from_text and not column.tally.inexact
+        if uses.get(name) and column.from_text
+        if column.kind == "number" and not column.tally.inexact
     }
     found: dict[str, set[str]] = {name: set() for name in typed}
     for part in replace(source, columns=typed).map(_spellings) if typed else ():

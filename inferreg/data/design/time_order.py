@@ -13,6 +13,7 @@ from inferreg.data.sources.source import Chunk, Source
 from inferreg.errors import InferregError
 from inferreg.formatting import listing
 from inferreg.notes import Note, remark
+from inferreg.options.remedies import Remedy
 
 _NAMED_AS_TIME = re.compile("year|yr|time|date|period|quarter|month|week|day|t", re.IGNORECASE)
 
@@ -69,7 +70,7 @@ def date_order_notes(orders: Mapping[str, str], allowed: Sequence[str], user: st
     """A caution unless some column of dates is in an `allowed` order."""
     message = (
         f"{user} take the rows as they come, but the dates in {listing(orders, 3)} are not in "
-        "increasing order. Sort the rows by date."
+        f"increasing order. Sort the rows by date, or name its column in {Remedy('time')}."
     )
     unordered = orders and not set(orders.values()) & set(allowed)
     return [remark("dates_out_of_order", message)] if unordered else []

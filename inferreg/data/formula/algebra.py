@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from inferreg.data.formula.grammar import Tree
+from inferreg.data.formula.groups import is_random
 from inferreg.errors import InferregError
 
 MOST_TERMS = 50_000
@@ -58,6 +59,8 @@ class Expansion:
     def _operand(self, tree: Tree, adding: bool) -> Terms:
         if tree in self.atoms:
             return {frozenset([self.atoms[tree]]): (self.atoms[tree],)}
+        if is_random(tree):
+            return {}
         if tree.op == "-":
             self.terms(tree.args[0], not adding)
             return {}

@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, product
 from typing import Protocol
@@ -13,6 +13,7 @@ import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.data.formula.expression import SUM_CODING, Node, evaluate
+from inferreg.data.formula.shifts import Clock, Shift
 from inferreg.data.formula.transforms import basis_width
 from inferreg.data.sources.source import Labels
 from inferreg.errors import InferregError
@@ -130,6 +131,30 @@ class Encoding:
     factors: tuple[Factor, ...]  # an offset is one that is in no term
     terms: tuple[Term, ...]
     inputs: tuple[Input, ...]
+    shifts: tuple[Shift, ...] = ()  # the inputs that lag and diff make
+    clock: Clock | None = None  # that they follow
+
+    def followed_by(self, other: "Encoding") -> "Encoding":
+        """With the other's columns after its own. Their names may repeat."""
+        at, known = len(self.factors), {item.name for item in self.inputs}
+
+        def moved(factors: tuple[int, ...]) -> tuple[int, ...]:
+            return tuple(i + at for i in factors)
+
+        terms = (
+            Term(
+                term.label,
+                moved(term.factors),
+                tuple(Product(moved(p.factors), p.reduced) for p in term.products),
+            )
+            for term in other.terms
+        )
+        return replace(
+            self,
+            factors=(*self.factors, *other.factors),
+            terms=(*self.terms, *terms),
+            inputs=(*self.inputs, *(item for item in other.inputs if item.name not in known)),
+        )
 
     def _parts(self, item: Product) -> list[tuple[Factor, bool]]:
         return [(self.factors[i], r) for i, r in zip(item.factors, item.reduced, strict=True)]

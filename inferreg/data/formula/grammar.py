@@ -15,11 +15,11 @@ _TOKEN = re.compile(
     r"""\s*(?:(?P<quoted>`[^`]+`)|(?P<text>"[^"]*"|'[^']*'|“[^”]*”|‘[^’]*’)"""
     r"|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
     rf"|(?P<name>{_LETTER}(?:{_LETTER}|[0-9.])*)"
-    r"|(?P<symbol>%in%|%/%|%%|\*\*|//|[<>=!]=|\S))"
+    r"|(?P<symbol>%in%|%/%|%%|\|\||\*\*|//|[<>=!]=|\S))"
 )
 # How tightly each operator binds. Python's % and // rank with *, as they do in Python.
-_BINARY = {"|": 1, "&": 2, **dict.fromkeys(COMPARISONS, 4), "+": 5, "-": 5, "*": 6, "/": 6}
-_BINARY |= {"%": 6, "//": 6, "%%": 7, "%/%": 7, "%in%": 7, ":": 8, "^": 10, "**": 10}
+_BINARY = {"|": 1, "||": 1, "&": 2, **dict.fromkeys(COMPARISONS, 4), "+": 5, "-": 5, "*": 6}
+_BINARY |= {"/": 6, "%": 6, "//": 6, "%%": 7, "%/%": 7, "%in%": 7, ":": 8, "^": 10, "**": 10}
 _UNARY = {"!": 3, "+": 9, "-": 9}
 _CLOSING = {"(": ")", "{": "}", "[": "]"}
 

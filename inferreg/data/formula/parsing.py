@@ -1,17 +1,27 @@
 """From a formula to its response, its terms and its offsets."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from inferreg.data.formula.algebra import Expansion, Slip, Terms
 from inferreg.data.formula.expression import Node
-from inferreg.data.formula.grammar import BACKTICKS, COMPARISONS, Tree, parse, tokenize
+from inferreg.data.formula.grammar import BACKTICKS, Tree, parse, tokenize
+from inferreg.data.formula.groups import (
+    BARS,
+    Group,
+    added_parts,
+    groups_of,
+    is_random,
+    is_test,
+    split_absorbed,
+)
+from inferreg.data.formula.shifts import Shift, lifted
 from inferreg.data.formula.syntax import expression_of
 from inferreg.data.sources.names import Names
 from inferreg.errors import InferregError
 from inferreg.notes import Note, remark
-from inferreg.options.remedies import Remedy
 
 MOST_CHARACTERS = 1_000_000
 _BETWEEN_TERMS = ("+", "-", "*", "/", ":", "^", "%in%", "(")
@@ -34,6 +44,15 @@ class Expanded:
 
 
 @dataclass(frozen=True)
+class RandomTerm:
+    """`(effects | group)`. With `||`, each of its terms varies on its own."""
+
+    group: Group
+    effects: "Formula"
+    is_correlated: bool
+
+
+@dataclass(frozen=True)
 class Formula:
     text: str
     response: Atom
@@ -41,10 +60,21 @@ class Formula:
     atoms: Mapping[Tree, Atom]
     has_dot: bool
     sets_aside: bool = True  # False for X=, where each column must get a coefficient
+    absorbed: tuple[Group, ...] = ()
+    random: tuple[RandomTerm, ...] = ()
+    shifts: tuple[Shift, ...] = ()
+
+    @property
+    def groups(self) -> list[Group]:
+        return list(dict.fromkeys([*self.absorbed, *(term.group for term in self.random)]))
 
     def columns(self) -> list[str]:
+        """All that it names, with those that its shifts make."""
         atoms = (self.response, *self.atoms.values())
-        return list(dict.fromkeys(name for atom in atoms for name in atom.node.columns()))
+        names = [name for atom in atoms for name in atom.node.columns()]
+        names += [name for term in self.random for name in term.effects.columns()]
+        names += [name for shift in self.shifts for name in shift.columns()]
+        return list(dict.fromkeys([*names, *(name for group in self.groups for name in group)]))
 
     def expand(self, dot: Sequence[str], numeric: set[str]) -> Expanded:
         """`dot` is what `.` stands for, and `numeric` names the columns of numbers."""
@@ -121,32 +151,51 @@ def parse_formula(text: Any, names: Names) -> Formula:
     left, right = parse(tokens[: tildes[0]], text), parse(tokens[tildes[0] + 1 :], text)
     if left.op in ("+", "|"):
         raise InferregError("A formula has one response. To add columns, write I(a + b) ~ ...")
-    response, atoms, has_dot = _atom(text, left, names), {}, False
+    shifts: dict[str, Shift] = {}
+    atom_of = partial(_atom, text, names, shifts)
+    groups = partial(groups_of, text=text, node_of=lambda tree: atom_of(tree).node)
+    right, after_bar = split_absorbed(right)
+    bars = [part for part in added_parts(right) if is_random(part)]
+    formula = _side(text, atom_of(left), right, atom_of, bars)
+    random = []
+    for bar in (part.args[0] for part in bars):
+        effects = _side(text, formula.response, bar.args[0], atom_of, [])
+        if effects.has_dot:
+            raise InferregError("Before '|', name each column whose slope varies: (1 + x | g).")
+        random += [RandomTerm(group, effects, bar.op == "|") for group in groups(bar.args[1])]
+    if random and after_bar:
+        raise InferregError(
+            "A formula has absorbed effects or random ones, and not both. In a mixed model, write "
+            "a fixed effect as C(g)."
+        )
+    absorbed = tuple(groups(after_bar)) if after_bar else ()
+    return replace(formula, absorbed=absorbed, random=tuple(random), shifts=tuple(shifts.values()))
+
+
+def _side(
+    text: str, response: Atom, right: Tree, atom_of: Callable[[Tree], Atom], bars: Sequence[Tree]
+) -> Formula:
+    """`bars` are the random effects that it may have."""
+    atoms, has_dot = {}, False
     for tree in _parts(right):
+        if is_random(tree) and tree not in bars:
+            raise InferregError(
+                f"{tree.text_in(text)[:80]} can only be added to a formula: y ~ x + (1 | g)."
+            )
         if _is_atom(tree):
-            atoms[tree] = _atom(text, tree.args[0] if tree.op == "(" else tree, names)
+            atoms[tree] = atom_of(tree.args[0] if tree.op == "(" else tree)
         else:
             _check_between_terms(tree, text)
             has_dot |= tree.op == "leaf" and tree.first.text == "."
     return Formula(text, response, right, atoms, has_dot)
 
 
-def _is_test(tree: Tree) -> bool:
-    if tree.op == "|":  # and not lme4's (1 | g)
-        return all(_is_test(arg.args[0] if arg.op == "(" else arg) for arg in tree.args)
-    if tree.op == "%in%":  # and not nesting
-        values = tree.args[1]
-        listed = values.op == "list" or (values.op == "call" and values.first.text == "c")
-        return listed or values.first.kind == "text"
-    return tree.op in (*COMPARISONS, "!", "&")
-
-
 def _is_atom(tree: Tree) -> bool:
     if tree.op == "leaf":
         return tree.first.kind in ("name", "quoted")
     if tree.op == "(":
-        return _is_test(tree.args[0])
-    return tree.op in ("call", "{") or (tree.op == "%in%" and _is_test(tree))
+        return is_test(tree.args[0])
+    return tree.op in ("call", "{") or (tree.op == "%in%" and is_test(tree))
 
 
 def _parts(right: Tree) -> Iterator[Tree]:
@@ -154,17 +203,17 @@ def _parts(right: Tree) -> Iterator[Tree]:
     waiting = [right]
     while waiting:
         yield (tree := waiting.pop())
-        if not _is_atom(tree):
+        if not (_is_atom(tree) or is_random(tree)):
             waiting += reversed(tree.args[:1] if tree.op == "^" else tree.args)
 
 
 def _check_between_terms(tree: Tree, text: str) -> None:
     if tree.op in _BETWEEN_TERMS or (tree.op == "leaf" and tree.first.text in (".", "0", "1")):
         return
-    if tree.op == "|":
+    if tree.op in BARS:
         raise InferregError(
-            "'|' cannot be used between terms. For fixed effects add C(g); for errors that are "
-            f"correlated within groups, pass {Remedy('cluster', 'g')}."
+            f"'{tree.op}' cannot be used here. Write y ~ x | g to absorb the effects of g, or "
+            f"y ~ x + (1 + x {tree.op} g) for a mixed model."
         )
     if tree.op == "leaf" and tree.first.kind == "number":
         raise InferregError(
@@ -179,7 +228,7 @@ def _check_between_terms(tree: Tree, text: str) -> None:
     )
 
 
-def _atom(text: str, tree: Tree, names: Names) -> Atom:
+def _atom(text: str, names: Names, shifts: dict[str, Shift], tree: Tree) -> Atom:
     def find(name: str, required: bool) -> str | None:
         spaced = any(
             name.casefold() in column.casefold().split()[:-1] for column in names.all[:500]
@@ -190,7 +239,7 @@ def _atom(text: str, tree: Tree, names: Names) -> Atom:
     if tree.op == "leaf" and token.kind in ("name", "quoted"):
         column = names.get(token.name) or find(token.name, True)
         return Atom(token.name.strip(), Node("column", text=str(column)))
-    node = expression_of(tree, label, find)
+    node = lifted(expression_of(tree, label, find), shifts)
     if not node.columns():
         raise InferregError(f"'{label}' uses no column.{BACKTICKS}")
     return Atom(node.text if token.text == "Q" and node.op == "column" else label, node)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from inferreg.data.formula.grammar import Token, tokenize
+from inferreg.data.formula.grammar import Token, parse, tokenize
+from inferreg.data.formula.groups import added_parts, is_random
 from inferreg.data.formula.parsing import quote_name
 
 
@@ -15,6 +16,8 @@ def _between_terms(tokens: list[Token]) -> Iterator[Token]:
             in_call.append(text == "{" or tokens[at - 1].kind == "name")
         elif text in (")", "}"):
             in_call.pop()
+        elif text in ("|", "||") and in_call:  # the groups of a random term follow
+            in_call[-1] = True
         elif not any(in_call) and following != ["("]:
             yield tokens[at]
 
@@ -32,8 +35,19 @@ def _without(formula: str, name: str) -> str:
     return f"{formula} - {quote_name(name)}"
 
 
+def _at_bar(formula: str) -> tuple[str, str]:
+    """What comes before any absorbed effects, and the rest, from its bar."""
+    depth = 0
+    for token in tokenize(formula):
+        depth += (token.text in ("(", "{", "[")) - (token.text in (")", "}", "]"))
+        if token.text == "|" and not depth:
+            return formula[: token.start].rstrip(), f" {formula[token.start :]}"
+    return formula, ""
+
+
 def with_replaced(formula: str, spellings: Mapping[str, str]) -> str:
     """Each of these columns gives way to another term; or to none, if that is empty."""
+    formula, absorbed = _at_bar(formula)
     tokens = list(_between_terms(tokenize(formula)))
     has_dot, left = any(token.text == "." for token in tokens), dict(spellings)
     for token in reversed(tokens) if not has_dot else ():
@@ -46,11 +60,42 @@ def with_replaced(formula: str, spellings: Mapping[str, str]) -> str:
             formula += f" - {quote_name(name)}" + (f" + {spelling}" if spelling else "")
         else:
             formula = _without(formula, name)
-    return formula
+    return formula + absorbed
 
 
 def with_added(formula: str, term: str) -> str:
-    return f"{formula} + {term}"
+    formula, absorbed = _at_bar(formula)
+    return f"{formula} + {term}{absorbed}"
+
+
+def with_absorbed(formula: str, columns: Mapping[str, str]) -> str | None:
+    """With these terms, by label, moved behind the bar; None unless each is simply added."""
+    formula, absorbed = _at_bar(formula)
+    tokens = tokenize(formula)
+    tilde = [token.text for token in tokens].index("~")
+    right = parse(tokens[tilde + 1 :], formula)
+    parts = [part.text_in(formula) for part in added_parts(right)]
+    kept = [part for part in parts if part.strip("`") not in columns]
+    has_dot, is_whole = (
+        "." in kept,
+        "".join(right.text_in(formula).split()) == "+".join(parts).replace(" ", ""),
+    )
+    if not is_whole or not (has_dot or len(kept) + len(columns) == len(parts)):
+        return None
+    names = " + ".join(map(quote_name, columns.values()))
+    bar = f"{absorbed} + {names}" if absorbed else f" | {names}"
+    return f"{formula[: right.first.start]}{' + '.join(kept) or '1'}{bar}"
+
+
+def with_slope(formula: str, group: str, term: str) -> str | None:
+    """With the term among that group's random effects; None if it is there, or they are shared."""
+    tokens = tokenize(formula)
+    right = parse(tokens[[token.text for token in tokens].index("~") + 1 :], formula)
+    bars = [part.args[0].args for part in added_parts(right) if is_random(part)]
+    own = [left for left, of in bars if of.text_in(formula).replace("`", "") == group]
+    if not own or any(p.text_in(formula) == term for left in own for p in added_parts(left)):
+        return None
+    return f"{formula[: own[0].last.end]} + {term}{formula[own[0].last.end :]}"
 
 
 def with_response(formula: str, function: str) -> str:

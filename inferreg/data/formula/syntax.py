@@ -11,7 +11,8 @@ from inferreg.data.cells.values import READERS
 from inferreg.data.cells.zones import zone_of
 from inferreg.data.formula.expression import CLOCK_DATE, FUNCTIONS, SUM_CODING, Node, arity
 from inferreg.data.formula.grammar import COMPARISONS, Token, Tree, parse
-from inferreg.data.formula.transforms import MOST_DEGREES, basis_width
+from inferreg.data.formula.shifts import SHIFTS
+from inferreg.data.formula.transforms import MOST_DEGREES, TRANSFORMS, basis_width
 from inferreg.errors import InferregError, suggestion
 
 MOST_TOKENS = 300  # in one call or expression
@@ -30,6 +31,10 @@ _INSTEAD = {
     "mean": "Use center(x) or scale(x).",
     "sd": "Use scale(x).",
     "cut": "Use comparisons, as in I(x > 2), or C(floor(x / 10)).",
+    "l": "Use lag(x, 1).",
+    "L": "Use lag(x, 1).",
+    "shift": "Use lag(x, 1).",
+    "d": "Use diff(x).",
     "s": "Use ns(x, df=4) for a smooth curve.",
 }
 _CONSTANTS = {"True": 1.0, "TRUE": 1.0, "False": 0.0, "FALSE": 0.0, "pi": math.pi, "np.pi": math.pi}
@@ -37,17 +42,17 @@ _CONSTANTS = {"True": 1.0, "TRUE": 1.0, "False": 0.0, "FALSE": 0.0, "pi": math.p
 _SETTINGS = {
     "I": (), "C": ("ref", "levels"), "scale": ("center", "scale"), "center": (),
     "poly": ("degree", "raw"), "bs": ("df", "knots", "degree"), "ns": ("df", "knots"),
-    "cr": ("df", "knots"), "log": ("base",), "offset": (),
+    "cr": ("df", "knots"), "log": ("base",), "offset": (), "lag": ("k", "by"), "diff": ("k", "by"),
 }  # fmt: skip
 _TRUTHS = ("True", "TRUE", "T", "False", "FALSE", "F")
-_KEYWORDS = {"reference": "ref", "contr": "ref", "contrast": "ref"}
+_KEYWORDS = {"reference": "ref", "contr": "ref", "contrast": "ref", "lag": "k", "n": "k"}
 Find = Callable[[str, bool], Any]  # the column that a name stands for; an error, if it is required
 
 
 def expression_of(tree: Tree, label: str, find: Find) -> Node:
     if tree.size > MOST_TOKENS:
         raise InferregError(f"'{label[:40]}...' is too long: the limit is {MOST_TOKENS} symbols.")
-    return _Reader(label, find).node(tree, outermost=True)
+    return _Reader(label, find, tree.first.start).node(tree, outermost=True)
 
 
 def parse_expression(tokens: Sequence[Token], label: str, find: Find) -> Node:
@@ -64,6 +69,7 @@ def _name(tree: Tree) -> str:
 class _Reader:
     label: str
     find: Find
+    start: int  # of the label, in the text that was parsed
 
     def fail(self, problem: str) -> InferregError:
         return InferregError(f"In '{self.label}': {problem}")
@@ -179,6 +185,8 @@ class _Reader:
             raise self.fail(f"{name}() needs a column.")
         if name == "C":
             return self.categorical(subject, given)
+        if name in SHIFTS:
+            return self.shift(tree, subject, given)
         return self.configured(name, subject, {k: self.literal(v) for k, v in given.items()})
 
     def configured(self, name: str, x: Node, settings: dict[str, Any]) -> Node:
@@ -206,6 +214,24 @@ class _Reader:
         knots = self.numbers(settings["knots"]) if "knots" in settings else []
         inner = len(knots) or self.size(settings.get("df", float(least)), least) - least
         return Node(name, (x,), numbers=(order, float(inner), *knots))
+
+    def shift(self, call: Tree, x: Node, given: dict[str, Tree]) -> Node:
+        """Its further arguments are the columns of `by`, and its text is the call as typed."""
+        name, steps = _name(call), self.literal(given["k"]) if "k" in given else 1.0
+        if not (isinstance(steps, float) and steps.is_integer() and 1 <= steps <= 1e6):
+            raise self.fail(f"k is one whole number, 1 or more: {name}(x, 1) + {name}(x, 2).")
+        if any(part.op in TRANSFORMS for part in x.walk()):
+            raise self.fail(f"put the transform outside, as in scale({name}(x)).")
+        by, waiting = [], [given["by"]] if "by" in given else []
+        while waiting:
+            if (tree := waiting.pop()).op in (":", "list") or tree.first.text == "c" and tree.args:
+                waiting += tree.args[::-1]
+            elif tree.op == "leaf":
+                by.append(Node("column", text=self.find(tree.first.name, True)))
+            else:
+                raise self.fail("by names a column, or several as in by=firm:product.")
+        typed = self.label[call.first.start - self.start : call.last.end - self.start]
+        return Node(name, (x, *by), typed, (steps,))
 
     def categorical(self, x: Node, given: dict[str, Tree]) -> Node:
         """`C`'s further arguments are the levels that come first, in order."""

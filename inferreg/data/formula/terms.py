@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from inferreg.data.cells.columns import Column
 from inferreg.data.cells.survey import MOST_LABELS, sorted_labels
@@ -41,7 +42,9 @@ def dot_columns(
     usable: list[str] = []
     aside: dict[str, list[str]] = {}
     mentioned = set(formula.columns())
-    excluded = {*formula.response.node.columns(), *reserved}
+    excluded = {*formula.response.node.columns(), *reserved, *chain(*formula.groups)}
+    for shift in reversed(formula.shifts):
+        excluded.update(shift.columns() if shift.name in excluded else shift.by)
     for name in source.names if formula.has_dot else ():
         if name in excluded:
             continue
@@ -114,8 +117,8 @@ def predictor_factor(atom: Atom, columns: Mapping[str, Column]) -> Factor:
 def check_levels(label: str, n_levels: int) -> None:
     if n_levels > MOST_LEVELS:
         raise InferregError(
-            f"'{label}' has more than {MOST_LEVELS:,} levels, which is the limit. Leave it out, "
-            f"merge its rare levels, or use it as {Remedy('cluster')} instead."
+            f"'{label}' has more than {MOST_LEVELS:,} levels, which is the limit. Absorb it after "
+            f"a bar, as in y ~ x | g; merge its rare levels; or use it as {Remedy('cluster')}."
         )
 
 

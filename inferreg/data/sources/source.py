@@ -64,7 +64,8 @@ class Chunk:
     _labels: dict[str, Labels] = field(default_factory=dict, init=False)
 
     def _raw(self, name: str) -> Raw:
-        return raw_column(_head(self.cells[name], self.size), self.na)
+        is_derived = name in self.columns and self.columns[name].is_derived
+        return raw_column(_head(self.cells[name], self.size), () if is_derived else self.na)
 
     def numbers(self, name: str) -> Array:
         if name not in self._numbers:
@@ -218,6 +219,14 @@ class Source:
             n: settle(n, survey, context, self.described.get(n)) for n, survey in surveys.items()
         }
         return replace(self, sizes=tuple(sizes), columns=columns, notes=notes)
+
+    def with_numbers(self, name: str, values: Array) -> "Source":
+        """A surveyed source, with one more column."""
+        tally = survey_part(raw_column(values), ()).tally(".")
+        column = Column(name, "number", tally.count, tally=tally, is_derived=True)
+        return replace(
+            self, extras={**self.extras, name: values}, columns={**self.columns, name: column}
+        )
 
     def _surveys(self, names: Sequence[str]) -> tuple[dict[str, Survey], list[int], Any]:
         merged: dict[str, Survey] = {}

@@ -61,6 +61,7 @@ class Covariance:
     notes: tuple[Note, ...] = ()
     is_rough: bool = False  # some term rests on so few rows or clusters that `df` flatters it
     row_degrees: DegreesOfFreedom | None = None  # what HC errors really have; they use `df`
+    is_hotelling: bool = True  # `satterthwaite` gives his df for a joint test, and not the F's
     confined: tuple[int, ...] = ()  # coefficients that one cluster holds, so they have no test
 
     def unseen(self, t: Array) -> Array:

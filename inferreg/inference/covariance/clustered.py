@@ -11,10 +11,11 @@ from inferreg.arrays import Array, row_squares
 from inferreg.data.design.blocks import Block, Design, Grouping
 from inferreg.errors import InferregError
 from inferreg.formatting import quoted
+from inferreg.inference.absorbed.naming import nesting_notes
 from inferreg.inference.covariance.base import Covariance
 from inferreg.inference.covariance.cr2 import Satterthwaite, bias_reduced
 from inferreg.inference.covariance.effective import falls_short
-from inferreg.inference.covariance.scores import Whitened, cluster_products, sum_by
+from inferreg.inference.covariance.scores import Whitened, cluster_products, judged_terms, sum_by
 from inferreg.notes import Note, remark
 from inferreg.options.remedies import Remedy, bootstrap_of
 from inferreg.solvers.least_squares import LeastSquares
@@ -34,13 +35,19 @@ def _cluster_sums(
     return sum_by(ids[mine], rows.u * rows.residual[:, None])
 
 
+def cr1_factor(design: Design, fit: LeastSquares, clusters: int) -> float:
+    """As in fixest, absorbed effects that are nested in the clusters count only as one."""
+    uncounted = max(design.within.nested_rank - 1, 0) if design.within else 0
+    return clusters / max(clusters - 1, 1) * (fit.n - 1) / (fit.df_resid + uncounted)
+
+
 def _cr1(design: Design, fit: LeastSquares, *ways: Grouping) -> Array:
     def parts(passes: int, turn: int) -> Iterator[tuple[Array, Array]]:
         return design.map(partial(_cluster_sums, fit, ways, passes, turn))
 
     most = min(fit.n, math.prod(way.size for way in ways)) * fit.rank
     meat, clusters = cluster_products(parts, most)
-    return meat * clusters / max(clusters - 1, 1) * (fit.n - 1) / fit.df_resid
+    return meat * cr1_factor(design, fit, clusters)
 
 
 @dataclass(frozen=True)
@@ -157,13 +164,14 @@ def clustered(design: Design, fit: LeastSquares, base: Covariance) -> tuple[Cova
         notes.append(remark("few_clusters", message))
     names = np.array(design.encoding.coefficient_names)[fit.kept]
     confined = np.r_[False, (reach.low == reach.high).any(axis=0)][fit.kept]
-    judged = ~confined & ((fit.kept > 0) | (fit.rank == 1))  # the intercept only if it is alone
+    judged = ~confined & np.isin(fit.kept, judged_terms(design, fit))
     terms, thin = (names[judged], _effective_clusters(pulls)[judged]), []
     if degrees is None:
         thin = _thin_under_cr1(design, *terms)
     elif not are_few:
         thin = _thin_under_cr2(degrees, fit.loadings[fit.kept[judged]], *terms)
     notes += [*_confined_notes(names[confined]), *thin]
+    notes += nesting_notes(design, fit) if base.kind == "CR1" else []
     label = f"{base.kind}, clustered by " + " and ".join(f"{w.name} ({w.size:,})" for w in ways)
     result = replace(base, label=label, df=fewest.size - 1, meat=meat, satterthwaite=degrees)
     is_rough = base.kind == "CR1" and (are_few or bool(thin))

@@ -18,6 +18,7 @@ from scipy import sparse
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import Block, Design
 from inferreg.errors import InferregError
+from inferreg.inference.absorbed.dummies import can_return, returning, with_dummies
 from inferreg.inference.covariance.scores import Whitened
 from inferreg.options.remedies import Remedy
 from inferreg.solvers.least_squares import LeastSquares
@@ -135,13 +136,21 @@ def _trace_of_square(diagonal: Array, left: Array, right: Array) -> float:
 
 
 def is_affordable(design: Design, fit: LeastSquares) -> bool:
-    width = fit.rank * (1 if design.weights is None else 2) + 1
-    return min(fit.n, design.clusters[0].size * width) * width <= _MOST_VALUES
+    nested_stay = design.weights is None
+    rank = fit.rank + sum(grouping.size for grouping in returning(design, nested_stay))
+    return can_return(design, nested_stay) and _fits_in_memory(design, rank)
+
+
+def _fits_in_memory(design: Design, rank: int) -> bool:
+    width = rank * (1 if design.weights is None else 2) + 1
+    return min(design.n_obs, design.clusters[0].size * width) * width <= _MOST_VALUES
 
 
 def bias_reduced(design: Design, fit: LeastSquares) -> tuple[Array, Satterthwaite]:
-    k = fit.rank
-    if not is_affordable(design, fit):
+    """With weights, even nested effects change the working covariance, so they are needed too."""
+    own, remedy = slice(fit.rank), f"Use {Remedy('cov', 'CR1')}."
+    design, fit = with_dummies(design, fit, design.weights is None, "CR2", remedy)
+    if not _fits_in_memory(design, k := fit.rank):
         raise InferregError(
             f"CR2 with {design.clusters[0].size:,} clusters and {k:,} coefficients needs too much "
             f"memory. With this many clusters, use {Remedy('cov', 'CR1')}."
@@ -161,9 +170,9 @@ def bias_reduced(design: Design, fit: LeastSquares) -> tuple[Array, Satterthwait
     directions, live = _row_space(adjusted), _row_space(z)
     z = z @ live
     degrees = Satterthwaite(
-        z, z @ (live.T @ core @ live), adjusted @ directions, directions, starts
+        z, z @ (live.T @ core @ live), adjusted @ directions, directions[own], starts
     )
-    return scores.T @ scores, degrees
+    return scores[:, own].T @ scores[:, own], degrees
 
 
 def _row_space(matrix: Array) -> Array:

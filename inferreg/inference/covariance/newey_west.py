@@ -7,15 +7,18 @@ from functools import partial
 import numpy as np
 
 from inferreg.arrays import Array, ratio
-from inferreg.data.design.blocks import Block, Design
+from inferreg.data.design.blocks import Block, Design, Timeline
 from inferreg.data.design.time_order import date_order_notes
 from inferreg.errors import InferregError
 from inferreg.formatting import count, quoted
 from inferreg.inference.covariance.base import Covariance
-from inferreg.inference.covariance.scores import Whitened
+from inferreg.inference.covariance.scores import Whitened, shown_terms, sum_by
 from inferreg.notes import Note, remark
 from inferreg.options.remedies import Remedy
 from inferreg.solvers.least_squares import LeastSquares
+
+_MOST_VALUES = 100_000_000
+_FEW_PERIODS = 30
 
 
 @dataclass(frozen=True)
@@ -45,33 +48,68 @@ def _bartlett(scores: Array, lags: int) -> Array:
     return windows.T @ windows / (lags + 1)
 
 
-def _series(fit: LeastSquares, lags: int, block: Block) -> tuple:
-    """The sums with `lags`, with one lag and with none; and the heavy rows."""
-    rows = Whitened.of(fit, block)
-    scores = rows.u * rows.residual[:, None]
+def _sums(scores: Array, lags: int) -> tuple[_Series, _Series, Array]:
+    """With `lags`, with one lag and with none."""
     chosen, one = (
         _Series(m, _bartlett(scores, m), scores[:m].copy(), scores[::-1][:m][::-1].copy())
         for m in (lags, 1)
     )
-    return chosen, one, scores.T @ scores, rows.heavy(fit)
+    return chosen, one, scores.T @ scores
+
+
+def _by_row(fit: LeastSquares, lags: int, block: Block) -> tuple:
+    rows = Whitened.of(fit, block)
+    return *_sums(rows.u * rows.residual[:, None], lags), rows.heavy(fit)
+
+
+def _scores_by_time(fit: LeastSquares, position: int, block: Block) -> tuple:
+    rows = Whitened.of(fit, block)
+    return *sum_by(block.groups[:, position], rows.u * rows.residual[:, None]), rows.heavy(fit)
+
+
+def spaced_periods(time: Timeline, lags: int) -> Array:
+    """Each time's period, with any gap that no lag can span cut short."""
+    return np.r_[0, np.cumsum(np.minimum(np.diff(time.periods), max(lags, 1) + 1))]
+
+
+def _by_period(design: Design, time: Timeline, fit: LeastSquares, lags: int) -> tuple:
+    """Rows of one time are summed, as by Driscoll and Kraay (1998). A gap has scores of zero."""
+    periods = spaced_periods(time, lags)
+    if (periods[-1] + lags) * fit.rank > _MOST_VALUES:
+        raise InferregError(
+            f"Newey-West errors by time keep a score for each of {periods[-1]:,} periods and "
+            f"{fit.rank:,} coefficients, and the limit is {_MOST_VALUES:,} in all. Sort the rows "
+            f"by time, and leave out {Remedy('time')}."
+        )
+    scores, heavy = np.zeros((periods[-1] + 1, fit.rank)), []
+    for times, sums, rows in design.map(partial(_scores_by_time, fit, time.grouping.position)):
+        scores[periods[times]] += sums
+        heavy.append(rows)
+    return *_sums(scores, lags), sum(heavy[1:], heavy[0])
+
+
+def periods_in(design: Design) -> int:
+    return int(np.count_nonzero(design.time.counts)) if design.time else design.n_obs
 
 
 def _persistence_notes(
     design: Design, fit: LeastSquares, lags: int, one_lag: Array, no_lag: Array
 ) -> list[Note]:
     """Each coefficient's scores are taken as AR(1), as in Andrews's (1991) choice of lags."""
-    t = fit.loadings[fit.kept]
+    terms, n = shown_terms(design, fit), periods_in(design)
+    t = fit.loadings[terms]
     rho = np.nan_to_num(ratio(*(np.sum(t @ meat * t, axis=1) for meat in (one_lag, no_lag))) - 1)
-    rho = np.where(rho > 2.6 / np.sqrt(fit.n), np.minimum(rho, 1 - 1 / fit.n), 0)
+    rho = np.where(rho > 2.6 / np.sqrt(n), np.minimum(rho, 1 - 1 / n), 0)
     missed = 2 * rho * (1 - rho ** (lags + 1)) / ((lags + 1) * (1 - rho**2))  # of the variance
-    if missed.max() <= 0.4:
+    if missed.max(initial=0) <= 0.4:
         return []
-    names, worst = np.array(design.encoding.coefficient_names)[fit.kept], rho.max()
-    better = math.ceil(1.1447 * (fit.n * (2 * worst / (1 - worst**2)) ** 2) ** (1 / 3))
+    names, worst = np.array(design.encoding.coefficient_names)[terms], rho.max()
+    better = math.ceil(1.1447 * (n * (2 * worst / (1 - worst**2)) ** 2) ** (1 / 3))
     remedy = (
         f"Try {Remedy('lags', better)}."
-        if lags < better <= fit.n / 4
-        else "The series is too short for more lags: take differences, or add the lagged response."
+        if lags < better <= n / 4
+        else "The series is too short for more lags: take differences with diff(), or add the "
+        "lagged response with lag()."
     )
     message = (
         f"The serial correlation (up to {worst:.2f}) outlasts {count(lags, 'lag')}, so the "
@@ -87,27 +125,46 @@ def usual_lags(n: int) -> int:
 def newey_west(
     design: Design, fit: LeastSquares, base: Covariance, lags: int | None
 ) -> tuple[Covariance, Whitened]:
-    how = ""
+    how, time, n = "", design.time, periods_in(design)
+    units = "times" if time and time.repeats else "rows"
     if lags is None:
-        lags = usual_lags(fit.n)
+        lags = usual_lags(n)
         how = f" (by the rule 4 (n/100)^(2/9); set {Remedy('lags')} for another)"
-    if lags >= fit.n:
-        raise InferregError(f"lags is {lags:,}, but must be less than the {fit.n:,} rows.")
-    series, one_lag, no_lag, heavy = design.total(partial(_series, fit, lags))
-    gaps = ", closing the gaps that dropped rows leave" if design.origin.dropped else ""
+    if lags >= n or n < 2:
+        raise InferregError(f"lags is {lags:,}, but must be less than the {n:,} {units}.")
+    label, df, notes = f"Newey-West (HAC, {count(lags, 'lag')})", base.df, []
+    if time:
+        series, one_lag, no_lag, heavy = _by_period(design, time, fit, lags)
+        order = f"Lags are periods of '{time.grouping.name}'."
+    else:
+        series, one_lag, no_lag, heavy = design.total(partial(_by_row, fit, lags))
+        gaps = ", closing the gaps that dropped rows leave" if design.origin.dropped else ""
+        order = f"The rows are taken as one series in their given order{gaps}."
+        if lags:  # a series gives the same errors backwards
+            orders = design.origin.date_orders()
+            notes += date_order_notes(orders, ["rising", "falling"], "Newey-West errors")
+    if time and time.repeats:
+        label, df = f"Driscoll-Kraay (HAC, {count(lags, 'lag')})", min(n - 1, df)
+        order += (
+            " Times repeat, so the rows of each are summed, as by Driscoll and Kraay, and the "
+            f"tests have {df:,} degrees of freedom."
+        )
+        if n < _FEW_PERIODS:
+            message = (
+                f"There are only {n} times in '{time.grouping.name}', so these errors tend to be "
+                f"far too small. For a short panel, name its units in {Remedy('cluster')} instead."
+            )
+            notes.append(remark("few_periods", message))
     message = (
         f"Newey-West errors use {count(lags, 'lag')}{how}: Bartlett kernel, no prewhitening, no "
-        f"small-sample correction. The rows are taken as one series in their given order{gaps}."
+        f"small-sample correction. {order}"
     )
-    label = f"Newey-West (HAC, {count(lags, 'lag')})"
-    notes = [remark("hac", message), *_persistence_notes(design, fit, lags, one_lag.meat, no_lag)]
-    if lags:  # a series gives the same errors backwards
-        orders = design.origin.date_orders()
-        notes += date_order_notes(orders, ["rising", "falling"], "Newey-West errors")
-    if lags > fit.n / 4:
+    lasting = _persistence_notes(design, fit, lags, one_lag.meat, no_lag)
+    notes = [remark("hac", message), *lasting, *notes]
+    if lags > n / 4:
         message = (
-            f"With {count(lags, 'lag')} for only {fit.n:,} rows, Newey-West errors are too small. "
+            f"With {count(lags, 'lag')} for only {n:,} {units}, Newey-West errors are too small. "
             "Use fewer lags."
         )
         notes.append(remark("too_many_lags", message))
-    return replace(base, meat=series.meat, label=label, notes=tuple(notes)), heavy
+    return replace(base, meat=series.meat, label=label, df=df, notes=tuple(notes)), heavy

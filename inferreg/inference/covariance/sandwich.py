@@ -7,15 +7,16 @@ import numpy as np
 
 from inferreg.arrays import BLOCK_VALUES, Array
 from inferreg.data.design.blocks import Block, Design
+from inferreg.errors import InferregError
 from inferreg.formatting import quoted, row_list
 from inferreg.inference.covariance.base import Covariance, CovarianceChoice
 from inferreg.inference.covariance.clustered import clustered
 from inferreg.inference.covariance.cr2 import is_affordable
 from inferreg.inference.covariance.effective import RowDegrees, falls_short
 from inferreg.inference.covariance.newey_west import newey_west
-from inferreg.inference.covariance.scores import Whitened
+from inferreg.inference.covariance.scores import Whitened, judged_terms, shown_terms
 from inferreg.notes import Note, remark
-from inferreg.options.remedies import bootstrap_of
+from inferreg.options.remedies import Remedy, bootstrap_of
 from inferreg.solvers.least_squares import LeastSquares
 
 LEVERAGE_POWER = {"HC0": 0, "HC1": 0, "HC2": 0.5, "HC3": 1}
@@ -27,6 +28,11 @@ def covariance(design: Design, fit: LeastSquares, choice: CovarianceChoice) -> C
     base = Covariance(choice.kind, choice.kind, fit.rss / fit.df_resid, fit.df_resid)
     if choice.kind == "classical":
         return base
+    if LEVERAGE_POWER.get(choice.kind) and not _has_leverage(design):
+        raise InferregError(
+            f"{choice.kind} needs each row's leverage, which is too costly with so many levels in "
+            f"several absorbed groupings. Use {Remedy('cov', 'HC1')}, or {Remedy('cluster')}."
+        )
     if choice.kind in LEVERAGE_POWER:
         meat, heavy = design.total(partial(_heteroscedastic, fit, LEVERAGE_POWER[choice.kind]))
         meat *= fit.n / fit.df_resid if choice.kind == "HC1" else 1
@@ -39,6 +45,17 @@ def covariance(design: Design, fit: LeastSquares, choice: CovarianceChoice) -> C
     thin = [] if choice.clustered else _thin_term_notes(design, fit, result, heavy)
     notes = (*result.notes, *thin, *_undefined_notes(design, fit, result, heavy))
     return replace(result, notes=notes, is_rough=result.is_rough or bool(thin))
+
+
+def _has_leverage(design: Design) -> bool:
+    return not design.within or design.within.shared is not None
+
+
+def robust_kind(design: Design) -> str:
+    """HC3; but in small absorbed groups, where each row has much leverage, it is far too large."""
+    if not design.within:
+        return "HC3"
+    return "HC2" if _has_leverage(design) else "HC1"
 
 
 def with_effective_df(robust: Covariance) -> Covariance:
@@ -55,11 +72,13 @@ def with_effective_df(robust: Covariance) -> Covariance:
 def for_small_samples(design: Design, fit: LeastSquares, robust: Covariance) -> Covariance:
     """The like of `robust` that corrects for leverage, and gives each contrast its own df.
 
-    That is HC3 for rows and CR2 for clusters. Where there is none, it is `robust` itself.
+    That is `robust_kind` for rows, and CR2 for clusters; or, failing those, `robust` itself.
     """
     if robust.row_degrees:
-        hc3 = robust if robust.kind == "HC3" else covariance(design, fit, CovarianceChoice("HC3"))
-        return with_effective_df(hc3)
+        wanted = CovarianceChoice(robust_kind(design))
+        return with_effective_df(
+            robust if robust.kind == wanted.kind else covariance(design, fit, wanted)
+        )
     if robust.kind != "CR1" or len(design.clusters) > 1 or not is_affordable(design, fit):
         return robust
     matters = robust.is_rough or design.clusters[0].size <= _MANY_CLUSTERS
@@ -83,7 +102,7 @@ def _thin_term_notes(
     design: Design, fit: LeastSquares, result: Covariance, heavy: Whitened
 ) -> list[Note]:
     """A robust error is read off the rows that decide the term, so it needs several."""
-    terms = fit.kept[fit.kept > 0] if fit.kept.any() else fit.kept  # the intercept only if alone
+    terms = judged_terms(design, fit)
     t, names = fit.loadings[terms], np.array(design.encoding.coefficient_names)[terms]
     degrees = RowDegrees(fit, heavy).if_few(t)
     thin = np.flatnonzero(np.isfinite(degrees) & ~result.unseen(t))
@@ -103,7 +122,8 @@ def _thin_term_notes(
 def _undefined_notes(
     design: Design, fit: LeastSquares, result: Covariance, heavy: Whitened
 ) -> list[Note]:
-    t, names = fit.loadings[fit.kept], np.array(design.encoding.coefficient_names)[fit.kept]
+    terms = shown_terms(design, fit)
+    t, names = fit.loadings[terms], np.array(design.encoding.coefficient_names)[terms]
     unseen, notes = result.unseen(t), []
     if unseen.any():
         message = (

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from inferreg.arrays import Array, row_squares
-from inferreg.data.design.blocks import Block
+from inferreg.data.design.blocks import Block, Design
 from inferreg.solvers.least_squares import LeastSquares
 
 _PINNED = 1e-8  # a row whose leverage is this close to 1 is fitted exactly, whatever its response
@@ -30,7 +31,12 @@ class Whitened:
         if block.w is not None:
             u *= np.sqrt(block.w)[:, None]
             residual *= np.sqrt(block.w)
-        leverage = row_squares(u)
+        if block.level_share is not None:
+            u[:, 0] *= block.level_share
+        if block.effect_leverage is None:
+            leverage = row_squares(u)
+        else:  # the first coordinate, the constant, is among the effects
+            leverage = row_squares(u[:, 1:]) + block.effect_leverage
         leverage[leverage > 1 - _PINNED] = 1
         residual[(leverage == 1) | (fit.rss == 0)] = 0
         return cls(u, residual, leverage, block.rows)
@@ -43,7 +49,8 @@ class Whitened:
 
         Leverages add up to the rank, so there are at most 10,000 for up to 2,000 coefficients.
         """
-        return self.take(self.leverage > np.clip(fit.rank / 1e4, 0.002, 0.2))
+        own = row_squares(self.u) if fit.absorbed else self.leverage
+        return self.take((own > np.clip(fit.rank / 1e4, 0.002, 0.2)) | (self.leverage == 1))
 
     def __add__(self, other: "Whitened") -> "Whitened":
         return Whitened(
@@ -51,8 +58,22 @@ class Whitened:
         )
 
 
+def shown_terms(design: Design, fit: LeastSquares) -> Array:
+    return fit.kept[fit.kept >= design.first_shown]
+
+
+def judged_terms(design: Design, fit: LeastSquares) -> Array:
+    """Those that a caution on few rows or clusters is about: the intercept only if it is alone."""
+    return fit.kept[fit.kept > 0] if fit.kept.any() else shown_terms(design, fit)
+
+
 def sum_by(ids: Array, values: Array) -> tuple[Array, Array]:
     """The distinct ids, and the sum of the rows of `values` for each."""
+    if len(ids) and (span := np.ptp(ids) + 1) <= 8 * len(ids):  # they need no sorting
+        places, each = ids - ids.min(), np.arange(len(ids) + 1)
+        members = sparse.csc_array((np.ones(len(ids)), places, each), (span, len(ids)))
+        present = np.flatnonzero(np.bincount(places))
+        return present + ids.min(), (members @ values)[present]
     order = np.argsort(ids, kind="stable")
     starts = np.flatnonzero(np.diff(ids[order], prepend=-1))
     return ids[order][starts], np.add.reduceat(values[order], starts) if len(ids) else values

@@ -21,7 +21,7 @@ def standardized(fit: LeastSquares, rows: Whitened) -> Array:
 
 
 def cooks_distance(fit: LeastSquares, rows: Whitened) -> Array:
-    return standardized(fit, rows) ** 2 * ratio(rows.leverage, 1 - rows.leverage) / fit.rank
+    return standardized(fit, rows) ** 2 * ratio(rows.leverage, 1 - rows.leverage) / fit.parameters
 
 
 def row_table(fit: LeastSquares, block: Block) -> pd.DataFrame:
@@ -30,7 +30,7 @@ def row_table(fit: LeastSquares, block: Block) -> pd.DataFrame:
     residual, scaled = rows.residual / np.sqrt(block.weights), standardized(fit, rows)
     without = ratio(fit.df_resid - scaled**2, fit.df_resid - 1)
     columns = {
-        "fitted": block.y - residual,
+        "fitted": block.response - residual,
         "residual": residual,
         "leverage": rows.leverage,
         "standardized_residual": scaled,

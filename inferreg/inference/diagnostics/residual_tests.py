@@ -9,7 +9,10 @@ from scipy import special
 from inferreg.arrays import Array, ratio
 from inferreg.data.design.blocks import Block
 from inferreg.inference.covariance.scores import Whitened
+from inferreg.inference.diagnostics.curves import bends, bends_within, standardised_fit
+from inferreg.inference.diagnostics.in_time import lagged_products
 from inferreg.inference.diagnostics.influence import Influential, cooks_distance, standardized
+from inferreg.inference.diagnostics.ties import Ties
 from inferreg.inference.regression import Regression
 from inferreg.inference.tables import f_test_p, two_sided_p
 from inferreg.solvers.least_squares import LeastSquares
@@ -34,48 +37,52 @@ class _Neighbours:
     sums: Array
     first: Array
     last: Array
-    ways: int
+    ties: Ties
 
     @classmethod
-    def of(cls, rows: Array, ways: int) -> "_Neighbours":
-        """A row is a response, its fit, a scaled residual, `ways` cluster codes, and its `u`."""
+    def of(cls, rows: Array, ties: Ties) -> "_Neighbours":
+        """A row is a response, its fit, a scaled residual, its weight, its groups and its `u`."""
         before, after, steps = rows[:-1], rows[1:], np.diff(rows[:, :2], axis=0)
+        groups, u = rows[:, 4 : 4 + ties.width].astype(np.int64), rows[:, 4 + ties.width :]
         # Fitting alone correlates residuals: their covariance is minus the hat matrix's entry.
-        excess = before[:, 2] * after[:, 2]
-        excess += np.einsum("ij,ij->i", before[:, 3 + ways :], after[:, 3 + ways :])
-        apart = np.all(before[:, 3 : 3 + ways] != after[:, 3 : 3 + ways], axis=1)
+        excess = before[:, 2] * after[:, 2] + np.einsum("ij,ij->i", u[:-1], u[1:])
+        excess += ties.by_effects(groups[:-1], groups[1:], before[:, 3] * after[:, 3])
+        apart = ties.are_apart(groups[:-1], groups[1:])
         moves = np.sum(steps[:, 0] > 0), np.sum(steps[:, 0] < 0), steps[:, 1] @ steps[:, 1]
         sums = [excess.sum(), excess[apart].sum(), *moves]
-        return cls(np.array(sums), rows[:1].copy(), rows[-1:].copy(), ways)
+        return cls(np.array(sums), rows[:1].copy(), rows[-1:].copy(), ties)
 
     def __add__(self, other: "_Neighbours") -> "_Neighbours":
-        seam = self.of(np.r_[self.last, other.first], self.ways)
+        seam = self.of(np.r_[self.last, other.first], self.ties)
         first, last = np.r_[self.first, other.first][:1], np.r_[self.last, other.last][-1:]
-        return _Neighbours(self.sums + other.sums + seam.sums, first, last, self.ways)
+        return _Neighbours(self.sums + other.sums + seam.sums, first, last, self.ties)
 
 
-def _sums(fit: LeastSquares, squared: Array, centre: float, ways: int, block: Block) -> tuple:
+def _sums(fit: LeastSquares, squared: Array, centre: float, ties: Ties, block: Block) -> tuple:
     rows, root = Whitened.of(fit, block), np.sqrt(block.weights)
     e, free = rows.residual / np.sqrt(fit.rss / fit.df_resid), rows.leverage < 1
-    explained = fit.tss - fit.rss
-    spread = np.sqrt(explained / fit.weight) if explained > 1e-12 * fit.rss else np.inf
-    fitted = (block.y - centre - rows.residual / root) / spread
+    fitted = standardised_fit(fit, centre, block.x)
     log_weight = np.log(block.weights) - fit.log_weights / fit.n
     predictors = rows.u * (np.sqrt(fit.weight / fit.n) / root)[:, None]
-    z = np.column_stack([np.ones(len(e)), fitted, fitted**2, log_weight, predictors, e**2])
-    scaled = (block.x[:, squared - 1] - fit.shift[squared]) / fit.spreads[squared]
-    curves = np.column_stack([fitted**2, fitted**3, scaled**2])
-    curves *= (root / np.sqrt(fit.weight / fit.n))[:, None]
+    level, squares = fitted, e**2
+    if block.taken is not None:  # the noise may follow the groups' own levels
+        level = (block.response - centre - rows.residual / root) / np.sqrt(fit.tss / fit.weight)
+    if block.effect_leverage is not None:  # a small group's residuals are small
+        room = (1 - block.effect_leverage) * fit.n / (fit.n - fit.absorbed)
+        squares = np.where(free, squares / np.maximum(room, 1e-8), 1)
+    z = np.column_stack([np.ones(len(e)), level, level**2, log_weight, predictors, squares])
+    curves = bends(fit, squared, fitted, block.x) * (root / np.sqrt(fit.weight / fit.n))[:, None]
+    in_order = block.response, fitted, e, block.weights
     return (
         z.T @ z,
         rows.u.T @ curves,
         curves.T @ curves,
         e @ curves,
         np.vander(standardized(fit, rows)[free], 5, increasing=True).sum(axis=0),
-        _Neighbours.of(np.column_stack([block.y, fitted, e, block.groups[:, :ways], rows.u]), ways),
+        _Neighbours.of(np.column_stack([*in_order, block.groups[:, : ties.width], rows.u]), ties),
         Influential.of(block, cooks_distance(fit, rows)),
         rows.take(~free),
-        [block.y.min(initial=np.inf)],
+        [block.response.min(initial=np.inf)],
     )
 
 
@@ -107,11 +114,15 @@ def residual_tests(regression: Regression) -> ResidualTests:
     ]
     squared = np.intersect1d(plain, fit.kept).astype(int)[:_MOST_SQUARED]
     spread, cross, curves, pull, powers, neighbours, influential, pinned, lowest = design.total(
-        partial(_sums, fit, squared, design.pivot[-1], len(design.clusters))
+        partial(_sums, fit, squared, design.pivot[-1], Ties.of(design))
     )
     names = [encoding.coefficient_names[j] for j in squared]
-    products, products_apart, *steps = neighbours.sums
+    (products, products_apart, *steps), pairs = neighbours.sums, float(fit.df_resid)
+    if design.time:
+        products, products_apart, pairs = lagged_products(design, fit)
     left = curves - cross.T @ cross
+    if design.within:
+        left, curves, pull = bends_within(design, fit, squared)
     new = left.diagonal() > 1e-9 * curves.diagonal()
     gains = np.where(new, ratio(pull**2, left.diagonal()), 0)[2:]
     growth = _koenker(spread, np.r_[1], "the fitted value")
@@ -121,9 +132,9 @@ def residual_tests(regression: Regression) -> ResidualTests:
         _koenker(spread, np.r_[3], "the weights"),
         _curvature(fit, left, curves.diagonal(), pull, names),
         *_jarque_bera(powers),
-        _autocorrelation(products, fit.df_resid),
-        _autocorrelation(products_apart, fit.df_resid),
-        _is_sorted(fit, *steps),
+        _autocorrelation(products, pairs),
+        _autocorrelation(products_apart, pairs),
+        not design.time and _is_sorted(fit, *steps),
         bool(
             min(lowest) > 0
             and growth.p_value < 0.01
@@ -159,8 +170,10 @@ def _jarque_bera(powers: Array) -> tuple[Outcome, float]:
     return Outcome("Jarque-Bera", statistic, special.chdtrc(2, statistic), kurtosis), skewness
 
 
-def _autocorrelation(products: float, df: int) -> Outcome:
+def _autocorrelation(products: float, df: float) -> Outcome:
     """Durbin and Watson's statistic as a correlation, less the mean that the design gives it."""
+    if not df:
+        return Outcome("lag-1 autocorrelation", np.nan, np.nan, 0.0)
     z = products / np.sqrt(df)
     size = float(np.clip(products / df, -1, 1))
     return Outcome("lag-1 autocorrelation", z, float(two_sided_p(z, np.inf)), size)

@@ -1,6 +1,6 @@
 """Whether conclusions survive a robust covariance, and the loss of the most influential rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -9,14 +9,16 @@ from scipy import special
 
 from inferreg.arrays import Array, root, row_squares
 from inferreg.data.design.blocks import Block
+from inferreg.data.design.folds import Folds
 from inferreg.inference.covariance.base import Covariance, CovarianceChoice
-from inferreg.inference.covariance.sandwich import covariance, for_small_samples
+from inferreg.inference.covariance.sandwich import covariance, for_small_samples, robust_kind
 from inferreg.inference.covariance.scores import Whitened
 from inferreg.inference.diagnostics.influence import Influential
 from inferreg.inference.regression import Regression
 from inferreg.inference.tables import critical_value
 from inferreg.moments.products import Moments, block_moments
 from inferreg.solvers.least_squares import least_squares
+from inferreg.tuning.absorbed import AbsorbedPieces
 
 
 def _moments_without(rows: Array, shift: Array, precise: bool, block: Block) -> Moments:
@@ -24,6 +26,14 @@ def _moments_without(rows: Array, shift: Array, precise: bool, block: Block) -> 
     return block_moments(
         block, shift, precise, np.flatnonzero(~left_out) if left_out.any() else None
     )
+
+
+def _positions(rows: Array, block: Block) -> Array:
+    return block.start + np.flatnonzero(np.isin(block.rows, rows))
+
+
+def _is_among(chosen: Array, positions: Array, groups: Array) -> Array:
+    return np.isin(positions, chosen).astype(np.int64)
 
 
 def without_rows(regression: Regression, rows: Array) -> tuple[Array, Array, float]:
@@ -38,15 +48,25 @@ def without_rows(regression: Regression, rows: Array) -> tuple[Array, Array, flo
         task = partial(_moments_without, rows, regression.fit.shift, precise)
         return design.total(task).subset(columns)
 
-    fit = least_squares(remaining, design.encoding.intercept, design.n_obs * len(kept) ** 2)
+    if design.within:  # the effects are estimated again too
+        positions = np.concatenate(list(design.map(partial(_positions, rows))))
+        pieces = AbsorbedPieces(design, Folds(2, partial(_is_among, positions), ""))
+        if pieces.obstacle:
+            unknown = np.full(len(regression.shown), np.nan)
+            return unknown, unknown, np.nan
+        fit = replace(pieces.least_squares((0,), columns), absorbed=regression.fit.absorbed)
+    else:
+        fit = least_squares(remaining, design.encoding.intercept, design.n_obs * len(kept) ** 2)
     sizes = np.abs(fit.relations) * np.maximum(
         fit.spreads[:-1], regression.fit.spreads[np.r_[0, columns + 1]]
     )
     sizes[:, 0] = np.abs(fit.relations[:, 0] - fit.relations[:, 1:] @ fit.shift[1:-1])
     lost = np.any(sizes > 1e-7 * sizes.max(axis=1, keepdims=True), axis=0)
-    df = fit.df_resid or np.nan
+    df = fit.df_resid if fit.df_resid > 0 else np.nan
     errors = np.sqrt(fit.rss / df * row_squares(fit.loadings))
-    coef, errors = np.where(lost, np.nan, [fit.coef, errors])[:, -len(kept) :]
+    coef, errors = np.where(lost, np.nan, [fit.coef, errors])[
+        :, len(lost) - len(regression.shown) :
+    ]
     return coef, errors, df
 
 
@@ -64,11 +84,19 @@ class Sensitivity:
     def of(cls, regression: Regression, influential: Influential) -> "Sensitivity":
         design, fit, robust = regression.design, regression.fit, regression.covariance
         if robust.kind == "classical" or regression.is_mle:
-            chosen = CovarianceChoice("HC3") if robust.kind == "classical" else regression.choice
+            usual = CovarianceChoice(robust_kind(design))
+            chosen = usual if robust.kind == "classical" else regression.choice
             robust = covariance(design, fit, chosen)
         classical = covariance(design, fit, CovarianceChoice())
         rows = Whitened.of(fit, influential.block)
         return cls(regression, classical, robust, rows, min(max(fit.n // 100, 1), 5, len(rows.u)))
+
+    @classmethod
+    def of_one_view(cls, regression: Regression) -> "Sensitivity":
+        """For a model that has no robust errors, and whose rows cannot be judged one by one."""
+        own, rank, none = regression.covariance, regression.fit.rank, np.zeros(0)
+        same = replace(own, meat=own.variance * np.eye(rank))
+        return cls(regression, own, same, Whitened(np.zeros((0, rank)), none, none, none), 0)
 
     @cached_property
     def small_sample(self) -> Covariance:

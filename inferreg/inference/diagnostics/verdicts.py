@@ -10,8 +10,12 @@ import numpy as np
 from scipy import special
 
 from inferreg.arrays import row_squares
+from inferreg.data.formula.parsing import quote_name
+from inferreg.data.formula.rewriting import with_added
 from inferreg.formatting import figure, percent, quoted, row_list
+from inferreg.inference.covariance.sandwich import robust_kind
 from inferreg.inference.covariance.scores import Whitened
+from inferreg.inference.diagnostics.grouped import Grouped, grouped_residuals
 from inferreg.inference.diagnostics.influence import (
     condition_number,
     standardized,
@@ -77,7 +81,9 @@ def _passed(code: str, check: str, outcome: Outcome, finding: str) -> Diagnostic
     )
 
 
-def diagnose(regression: Regression, tests: ResidualTests) -> list[Diagnostic]:
+def diagnose(regression: Regression, tests: ResidualTests, seed: int) -> list[Diagnostic]:
+    """The check of groups is there only if it finds some."""
+    grouped = grouped_residuals(regression, seed)
     return [
         _linearity(regression, tests),
         _variance(regression, tests),
@@ -85,7 +91,32 @@ def diagnose(regression: Regression, tests: ResidualTests) -> list[Diagnostic]:
         _independence(regression, tests),
         _influence(regression, tests),
         _collinearity(regression),
+        *([_groups(regression, grouped)] if grouped else []),
     ]
+
+
+def _groups(regression: Regression, found: Grouped) -> Diagnostic:
+    origin, name = regression.design.origin, quote_name(found.column)
+    remedy = f"Use {Remedy('cluster', found.column)}."
+    if origin.has_formula:
+        formula = Remedy("formula", with_added(origin.formula, f"(1 | {name})"))
+        other = f"keep this one, with {Remedy('cluster', found.column)}"
+        remedy = f"Fit a mixed model, with {formula}; or {other}."
+        if regression.design.random:
+            remedy = f"Use {formula}."
+    return Diagnostic(
+        "grouped_residuals",
+        "Independent groups",
+        "analysis of variance",
+        found.statistic,
+        found.p_value,
+        found.correlation,
+        "problem",
+        f"Rows with the same '{found.column}' miss the fit in the same direction (correlation "
+        f"{found.correlation:.2f}).",
+        "The intervals take them as independent, so they can be far too narrow, or too wide.",
+        remedy,
+    )
 
 
 def _log_may_help(regression: Regression, tests: ResidualTests) -> bool:
@@ -108,7 +139,7 @@ def _linearity(regression: Regression, tests: ResidualTests) -> Diagnostic:
 def _variance(regression: Regression, tests: ResidualTests) -> Diagnostic:
     tried = [tests.by_predictors, tests.by_fitted]
     log = ", or the log of the response" if _log_may_help(regression, tests) else ""
-    remedy = f"Use robust errors ({Remedy('cov', 'HC3')}){log}."
+    remedy = f"Use robust errors ({Remedy('cov', robust_kind(regression.design))}){log}."
     if regression.design.weights is not None:
         tried.append(tests.by_weights)
         remedy = f"The weights do not act as inverse variances. {remedy}"
@@ -173,8 +204,14 @@ def _independence(regression: Regression, tests: ResidualTests) -> Diagnostic:
     finding = f"Neighbouring rows miss the fit in {way} (correlation {serial.size:.2f})."
     remedy = f"Use {Remedy('cov', 'HAC')} for a series, or {Remedy('cluster')} for groups."
     if regression.choice.kind == "HAC":
-        remedy = f"Use more lags ({Remedy('lags')}), or take differences."
+        remedy = f"Use more lags ({Remedy('lags')}), or take differences with diff()."
     consequence = "If the rows are in time order or in groups, the intervals are wrong."
+    if regression.design.time:
+        finding = finding.replace("Neighbouring rows", "Rows one period apart")
+        consequence = "The intervals take them as independent, so they are wrong."
+    if regression.design.absorbed and not (regression.choice.clustered or regression.choice.lags):
+        largest = max(regression.design.absorbed, key=lambda grouping: grouping.size)
+        remedy = f"Use {Remedy('cluster', largest.name if ':' not in largest.name else None)}."
     result = passed.judged(abs(serial.size) > _SERIAL, finding, consequence, remedy)
     across = tests.serial_across_clusters
     within = regression.choice.clustered and (
@@ -195,9 +232,10 @@ def _resting_terms(regression: Regression, tests: ResidualTests) -> tuple[list[s
         if not any(encoding.factors[i].categorical for i in term.factors)
         for j in at
     ]
-    t = regression.loadings[numeric]
+    numeric_terms = regression.fit.kept[numeric]
+    t = regression.fit.loadings[numeric_terms]
     decides = (t @ pinned.u.T) ** 2 > 0.9 * row_squares(t)[:, None]
-    names = np.array(regression.names)[numeric]
+    names = np.array(encoding.coefficient_names)[numeric_terms]
     return names[decides.any(axis=1)].tolist(), pinned.rows[decides.any(axis=0)].tolist()
 
 

@@ -93,7 +93,16 @@ class Questions:
     def means(self, column: str, by: Any = None, at: Any = None) -> Answer:
         grid = Grid.asked(self.averages.inputs, column, by, at)
         means = self._functions(self.averages.rows(grid.settings), is_mean=True)
-        return self._answer(self._table(grid.within_groups(grid.labels), means), grid, "mean for")
+        table = self._table(grid.within_groups(grid.labels), means)
+        table, notes = self._answer(table, grid, "mean for")
+        if self.regression.design.level_is_unseen:
+            message = (
+                "Each cluster has an effect of its own, so clustered errors cannot see the noise "
+                "in the overall level, and the intervals of these means are too narrow. That does "
+                "not affect their contrasts."
+            )
+            notes.append(remark("mean_level_unseen", message))
+        return table, notes
 
     def contrasts(
         self, column: str, by: Any = None, at: Any = None, against: Any = None, adjust: Any = None

@@ -6,7 +6,7 @@ jackknife+". With one fold it is split conformal, which is used for large data.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -138,10 +138,15 @@ class HeldOut:
     @classmethod
     def of(cls, design: Design, folds: Folds, coefs: Array, seed: int) -> "HeldOut":
         block, positions = design.working_sample(seed)
-        split = folds.piece_of(positions, block.groups) - folds.splits()[0][1]
+        split = folds.piece_of(positions, block.groups) - folds.tested[0]
         block, split = block.take(np.flatnonzero(split >= 0)), split[split >= 0]
         prediction = np.einsum("ij,ij->i", block.x, coefs[split, 1:]) + coefs[split, 0]
         return cls(block, split, prediction, coefs)
+
+    @property
+    def predicted(self) -> Array:
+        """With any absorbed effects."""
+        return self.prediction if self.block.taken is None else self.prediction + self.block.taken
 
     @property
     def sizes(self) -> Array:
@@ -166,17 +171,18 @@ def _one_split(pieces: Pieces, procedure: Procedure, seed: int) -> Member:
 
 
 def calibrate(
-    pieces: Pieces, procedure: Procedure, seed: int, held_out: Callable[[], HeldOut]
+    pieces: Pieces, procedure: Procedure, seed: int, held_out: Callable[[], HeldOut], coef: Array
 ) -> Conformal:
     """`held_out` refits the model without each fold, which large data does not need."""
     design, folds = pieces.design, pieces.folds
     # A few clusters, or one stretch of time, would not stand for the rest.
-    exchangeable = folds.random and not design.clusters
+    exchangeable = folds.random and not design.clusters and not folds.anchored
     if exchangeable and folds.size > 2 and len(design.working_sample(seed)[1]) > _SPLIT_ABOVE:
         return Conformal((_one_split(pieces, procedure, seed),), ())
     rows, notes = held_out(), []
-    if design.clusters or folds.forward:
-        how = "held out whole clusters" if design.clusters else "held out later rows"
+    if design.clusters or folds.forward or folds.anchored:
+        how = "held out whole clusters" if folds.whole_clusters else "held out rows of each group"
+        how = "held out later rows" if folds.forward else how
         message = (
             f"Calibration {how}, but the rows are not exchangeable, so the conformal guarantee "
             "does not hold and coverage is approximate."
@@ -185,4 +191,7 @@ def calibrate(
     elif not folds.random:
         message = "The conformal guarantee holds only if the given folds were drawn at random."
         notes.append(remark("conformal_given_folds", message))
-    return Conformal(tuple(map(rows.member, np.unique(rows.split))), tuple(notes))
+    members = tuple(map(rows.member, np.unique(rows.split)))
+    if design.within:  # a fold's own effects are not kept, so its scores go around the whole fit
+        members = tuple(replace(member, coef=coef) for member in members)
+    return Conformal(members, tuple(notes))

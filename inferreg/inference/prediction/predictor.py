@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inferreg.arrays import Array, root
+from inferreg.arrays import Array, ratio, root
+from inferreg.data.design.group_effects import Adjusted, GroupEffects
 from inferreg.data.design.new_rows import NewBlock, new_rows
 from inferreg.data.formula.encoding import Encoding
 from inferreg.errors import InferregError
@@ -21,6 +22,10 @@ from inferreg.options.checks import choice, confidence_level
 from inferreg.options.remedies import Remedy
 
 KINDS = ("mean", "observation", "conformal", "conformal_scaled")
+NO_CONFORMAL = (
+    "A mixed model has no conformal intervals, since its rows are not exchangeable. Its intervals "
+    "for the mean and for an observation allow for whether the group is known."
+)
 
 
 @dataclass(frozen=True)
@@ -37,29 +42,32 @@ class Geometry:
 
     @classmethod
     def of(cls, regression: Regression) -> "Geometry":
+        """Absorbed effects have their own variance, so the constant's coordinate is left out."""
         fit, covariance = regression.fit, regression.covariance
+        own = slice(bool(regression.design.within), None)
         return cls(
             fit.shift[1:-1],
             float(fit.shift[-1] + fit.shifted_coef[0]),
-            fit.basis,
+            fit.basis[:, own],
             fit.relations,
             fit.spreads[:-1],
-            covariance.meat,
-            covariance.blind,
+            None if covariance.meat is None else covariance.meat[own, own],
+            None if covariance.blind is None else covariance.blind[:, own],
         )
 
-    def estimable(self, x: Array) -> Array:
+    def estimable(self, one: Array, x: Array) -> Array:
         """False for a row that breaks a relation among the columns which held in the fit."""
         if not self.relations.size:
             return np.ones(len(x), dtype=bool)
-        z = np.column_stack([np.ones(len(x)), x - self.shift])
+        z = np.column_stack([one, x - self.shift])
         size = np.abs(z) + self.spreads + 1e-7 * np.abs(np.r_[0, self.shift])
         return np.all(
             np.abs(z @ self.relations.T) <= 1e-6 * size @ np.abs(self.relations.T), axis=1
         )
 
-    def variances(self, x: Array, noise: float) -> Array:
-        t = (x - self.shift) @ self.basis[1:] + self.basis[0]
+    def variances(self, one: Array, x: Array, noise: float) -> Array:
+        """`one` is the constant, less whatever group effects take of it."""
+        t = np.column_stack([one, x - self.shift]) @ self.basis.reshape(len(self.shift) + 1, -1)
         blind = self.blind if self.blind is not None and self.blind.size else None
         return Covariance("", "", noise, 0, self.meat, blind).variances(t)
 
@@ -70,9 +78,9 @@ def prediction_df(regression: Regression) -> float:
     The mean response stands in for the intercept, whose df depends on the columns' origins.
     """
     t = regression.loadings
-    if regression.design.encoding.intercept:
+    if not regression.design.first_shown:
         t = np.vstack([np.eye(1, len(t)), t[1:]])
-    return float(np.fmin.reduce(regression.covariance.degrees(t)))
+    return float(np.fmin.reduce(regression.covariance.degrees(t), initial=regression.covariance.df))
 
 
 @dataclass(frozen=True)
@@ -85,10 +93,15 @@ class Predictor:
     variance: float = np.nan
     df: float = np.nan
     notes: tuple[Note, ...] = ()  # that every prediction carries
+    groups: GroupEffects | None = None
 
     @property
     def usual_kind(self) -> str:
-        return "observation" if self.geometry else "conformal"
+        return "observation" if self.geometry and self._has_variances else "conformal"
+
+    @property
+    def _has_variances(self) -> bool:
+        return not self.groups or self.groups.is_exact or self.groups.are_random
 
     def table(
         self,
@@ -98,25 +111,41 @@ class Predictor:
         weights: Any = None,
         read: Mapping[str, Any] | None = None,
     ) -> tuple[pd.DataFrame, list[Note]]:
-        """The columns prediction, low, high and outside. With no `kind`, the ends are NaN."""
+        """The columns prediction, low, high and outside. With no `kind`, the ends are NaN.
+
+        A mixed model adds new_group.
+        """
         kind, level = kind and choice("kind", kind, KINDS), confidence_level(level)
         if kind in KINDS[:2] and self.geometry is None:
             raise InferregError(
                 f"{Remedy('kind', kind)} is for mle and ols. A penalised or selected model is "
                 f"biased, so use {Remedy('kind', KINDS[2])} or {Remedy('kind', KINDS[3])}."
             )
+        if kind in KINDS[:2] and not self._has_variances:
+            raise InferregError(
+                f"{Remedy('kind', kind)} needs the covariance of the absorbed effects, and with so "
+                f"many levels that is too large to keep. Use {Remedy('kind', KINDS[2])}."
+            )
         conformal = self.conformal() if kind in KINDS[2:] else None
-        rows = new_rows(self.encoding, new, read, self._weights(kind, weights))
-        parts, broken = [np.empty((0, 4))], 0
+        groups, slopes = self.groups, self.groups.slopes if self.groups else None
+        encoding = self.encoding.followed_by(slopes) if slopes else self.encoding
+        rows = new_rows(encoding, new, read, self._weights(kind, weights), groups=groups)
+        parts, broken, unconnected = [np.empty((0, 5))], 0, 0
         for block in rows.blocks():
-            estimable = self.geometry.estimable(block.x) if self.geometry else block.usable
-            values = self._values(block, kind, level, conformal) + block.offset[:, None]
+            within = self._adjusted(block)
+            estimable = within.estimable
+            unconnected += int(np.sum(block.usable & ~estimable))
+            if self.geometry:
+                follows = self.geometry.estimable(within.one, within.x)
+                broken += int(np.sum(block.usable & estimable & ~follows))
+                estimable = estimable & follows
+            values = self._values(block, within, kind, level, conformal)
+            values += (block.offset + within.taken)[:, None]
             values[~(block.usable & estimable)] = np.nan
-            broken += int(np.sum(block.usable & ~estimable))
-            parts.append(np.column_stack([values, block.outside]))
-        table = pd.DataFrame(
-            np.concatenate(parts), rows.index, ["prediction", "low", "high", "outside"]
-        )
+            parts.append(np.column_stack([values, block.outside, np.any(block.levels < 0, axis=1)]))
+        names = ["prediction", "low", "high", "outside", "new_group"]
+        table = pd.DataFrame(np.concatenate(parts), rows.index, names)
+        table = table.astype({"outside": bool, "new_group": bool})
         notes = [*self.notes, *rows.notes(), *(conformal.notes if conformal else ())]
         if broken:
             message = (
@@ -124,6 +153,24 @@ class Predictor:
                 "not follow from the others as it did in the fit. Ridge can predict such rows."
             )
             notes.append(remark("not_estimable", message))
+        if unconnected:
+            message = (
+                f"No prediction (NaN) for {count(unconnected, 'row')} whose groups are not "
+                "connected in the fit, so that the sum of their effects has no estimate."
+            )
+            notes.append(remark("not_estimable", message))
+        if kind and groups and groups.are_random and not groups.is_exact:
+            message = (
+                "With so many levels, the intervals take the errors of different groupings' "
+                "effects as independent. They tend to cancel, so the intervals are somewhat wide."
+            )
+            notes.append(remark("effects_taken_apart", message))
+        if kind == "mean" and groups and self.geometry and self.geometry.meat is not None:
+            message = (
+                "The groups' part of this interval assumes independent noise of one size. Only the "
+                "coefficients' part is robust."
+            )
+            notes.append(remark("observation_assumes_equal_noise", message))
         if kind == "observation" and self.geometry and self.geometry.meat is not None:
             message = (
                 "An interval for a new row assumes Gaussian noise of one size, whatever the "
@@ -138,7 +185,14 @@ class Predictor:
                 f"No interval (NaN) for {count(lost, 'row')}: no weight, or no robust variance."
             )
             notes.append(remark("interval_undefined", message))
-        return table.astype({"outside": bool}), notes
+        return table if groups and groups.are_random else table.drop(columns="new_group"), notes
+
+    def _adjusted(self, block: NewBlock) -> Adjusted:
+        x, z = np.hsplit(block.x, [self.encoding.width])
+        if self.groups:
+            return self.groups.adjusted(x, z, block.levels)
+        zeros = np.zeros(len(x))
+        return Adjusted(zeros + 1, x, zeros, zeros, zeros == 0)
 
     def _weights(self, kind: str | None, given: Any) -> Any:
         if kind in (None, "mean"):
@@ -150,21 +204,35 @@ class Predictor:
         return self.weights if given is None else given
 
     def _values(
-        self, block: NewBlock, kind: str | None, level: float, conformal: Conformal | None
+        self,
+        block: NewBlock,
+        rows: Adjusted,
+        kind: str | None,
+        level: float,
+        conformal: Conformal | None,
     ) -> Array:
-        if self.geometry:
-            prediction = (block.x - self.geometry.shift) @ self.coef[1:] + self.geometry.at_shift
+        x = rows.x
+        if self.groups:
+            prediction = (x - self.groups.centre[:-1]) @ self.coef[1:] + self.groups.centre[-1]
+        elif self.geometry:
+            prediction = (x - self.geometry.shift) @ self.coef[1:] + self.geometry.at_shift
         else:
-            prediction = block.x @ self.coef[1:] + self.coef[0]
+            prediction = x @ self.coef[1:] + self.coef[0]
         w = np.ones(len(prediction)) if block.w is None else np.where(block.w > 0, block.w, np.nan)
         if conformal:
             return np.column_stack(
-                [prediction, *conformal.interval(block.x, w, level, kind == "conformal_scaled")]
+                [prediction, *conformal.interval(x, w, level, kind == "conformal_scaled")]
             )
         margin = np.full(len(prediction), np.nan)
         if kind and self.geometry:
-            noise = self.variance / w if kind == "observation" else 0
-            margin = critical_value(level, self.df) * root(
-                self.geometry.variances(block.x, self.variance) + noise
-            )
+            noise = self.variance / w if kind == "observation" else np.zeros(len(w))
+            mean = self.geometry.variances(rows.one, x, self.variance)
+            mean += self.variance * rows.variance
+            margin = critical_value(level, self._degrees(mean, noise)) * root(mean + noise)
         return np.column_stack([prediction, prediction - margin, prediction + margin])
+
+    def _degrees(self, mean: Array, noise: Array) -> Array | float:
+        """A mixed model knows its noise from the rows, and the rest from its few groups."""
+        if not (self.groups and self.groups.are_random):
+            return self.df
+        return ratio((mean + noise) ** 2, mean**2 / self.df + noise**2 / self.groups.noise_df)

@@ -68,13 +68,20 @@ def _effect_chart(results: Results, curve: EffectCurve) -> Chart:
         _along(axes, results, curve)
 
     how = f"The fitted {outcome}, with its {level_text(results.level)} interval."
-    if curve.narrowed:
+    if curve.narrowed and results.absorbed:
+        how += " Only the variation that the groups and other predictors leave is drawn."
+    elif curve.narrowed:
         how += " The other predictors all but fix this one, so only the part they leave is drawn."
     if len(x):
-        how += " Dots are rows, adjusted for the other predictors."
+        others = (
+            "the groups and any other predictors" if results.absorbed else "the other predictors"
+        )
+        how += f" Dots are rows, adjusted for {others}."
+    if results.absorbed and results.absorbed.nested:
+        how += " The interval leaves out the uncertainty of the overall level."
     return Chart(
         f"effect:{curve.variable}",
-        name,
+        f"{name}, within groups" if results.absorbed else name,
         how,
         f"Along {name}, the fitted {outcome} lies between {short(mean.min(), 3)} and "
         f"{short(mean.max(), 3)}.",

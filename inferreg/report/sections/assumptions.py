@@ -77,6 +77,7 @@ def sensitivity(results: Results) -> Section:
     focus = words.in_focus(results, (t.term for t in terms))
     judged = list(compress(terms, focus)) or terms
     changed, which = [t.term for t in judged if t.changes], " of interest" if any(focus) else ""
+    which = " besides those of the controls" if results.folded_terms else which
     conclusion = (
         f"No conclusion{which} changes with robust errors, or without the most influential rows."
     )
@@ -94,7 +95,7 @@ def sensitivity(results: Results) -> Section:
 
 
 def checks(results: Results) -> Section:
-    linear = results.linear
+    linear = results.linear or results.mixed
     if not linear or not linear.residuals:
         return _absent(results)
     found, rows = linear.diagnostics, linear.residuals
@@ -130,4 +131,10 @@ def checks(results: Results) -> Section:
     if rows.sampled < results.data.rows_used:
         shown = f"The charts show a random {rows.sampled:,} rows, and the most influential ones."
         blocks.append(Paragraph(shown))
-    return Section(conclusion, [*blocks, Charts(residual_charts(results, rows, found))])
+    charts = residual_charts(results, rows, found)
+    if results.mixed:
+        blocks.append(
+            Paragraph("The residuals are those within groups: less each group's effects.")
+        )
+        charts = [chart for chart in charts if chart.name != "leverage"]
+    return Section(conclusion, [*blocks, Charts(charts)])

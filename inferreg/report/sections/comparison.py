@@ -2,6 +2,7 @@
 
 from inferreg.catalogue import ON_COMPARISON
 from inferreg.formatting import MISSING, percent, to_precision
+from inferreg.registry import MEAN
 from inferreg.report import words
 from inferreg.report.accuracy import model_sentence
 from inferreg.report.blocks import Block, Charts, Paragraph, Section, table
@@ -23,13 +24,19 @@ def comparison(results: Results) -> Section:
         return Section(results.skipped.get("comparison") or model_sentence(results))
     scores, rows = sorted(record.scores, key=lambda score: score.rmse), []
     error = next(score.std_error for score in scores if score.model == record.best)
+    labels = {score.model: words.model_label(score.model) for score in scores}
+    labels |= {MEAN: "Group effects alone"} if results.absorbed else {}
     for s in scores:
         best, paired = s.model == record.best, s.difference_std_error or error
         verdict = _VERDICTS[s.verdict]
         gap = [MISSING] * 2 if best else words.ends(s.difference, s.difference_std_error, paired)
         own = (to_precision(value, error) for value in (s.train_rmse, s.rmse, s.std_error))
-        rows.append([words.model_label(s.model), verdict, *own, *gap])
-    unit = "groups of rows" if results.data.clusters else "rows"
+        rows.append([labels[s.model], verdict, *own, *gap])
+    unit = (
+        "groups of rows"
+        if results.data.clusters and record.held_out in ("", "clusters")
+        else "rows"
+    )
     method = f"Held-out error is measured on {record.method}."
     if record.nested:
         method = (
@@ -62,7 +69,7 @@ def comparison(results: Results) -> Section:
         "Further left is better. Judge close calls by the table's paired gaps, not by overlap.",
         [
             Range(
-                words.model_label(s.model),
+                labels[s.model],
                 s.rmse,
                 s.rmse - s.std_error,
                 s.rmse + s.std_error,
@@ -77,6 +84,10 @@ def comparison(results: Results) -> Section:
         f"All models are scored on the same {unit}, so their differences are known better than "
         "their errors."
     )
+    if results.absorbed and record.nested:
+        pairing += (
+            " Each fit estimates the groups' effects from its own training rows, unpenalised."
+        )
     if record.with_training:
         pairing += " The standard errors include the variation from the rows that trained each fit."
     wild = [Paragraph(note.message) for note in results.notes if note.code in ON_COMPARISON]

@@ -13,6 +13,7 @@ _STATUSES = {
     "better solution.",
     "disagrees": "The figures differ, and nothing explains why.",
 }
+_WITH_GROUPS = "Within 1e-6 of statsmodels, or of the optimum; for a deviance, within 1e-4."
 
 
 def _status(status: str) -> str:
@@ -44,6 +45,7 @@ def crosscheck(results: Results) -> Section:
         footnote=" ".join(f"({i}) {detail}" for i, detail in enumerate(details, 1)),
     )
     seen = {check.status for check in checks}
-    meanings = [Paragraph(text, _status(name)) for name, text in _STATUSES.items() if name in seen]
+    statuses = _STATUSES | ({"agrees": _WITH_GROUPS} if results.groups else {})
+    meanings = [Paragraph(text, _status(name)) for name, text in statuses.items() if name in seen]
     about = "This checks the arithmetic. Whether the model suits the data is another matter."
     return Section(check_sentence(results), [Paragraph(about), compared, Bullets(meanings)])

@@ -3,6 +3,7 @@
 from inferreg.formatting import count, listing, short
 from inferreg.report import words
 from inferreg.report.blocks import Block, Bullets, Fold, Heading, Paragraph, Section, table
+from inferreg.report.groups import with_levels
 from inferreg.report.summary import cause_phrase, rows_sentence
 from inferreg.results.records import Results, Variable
 
@@ -53,6 +54,12 @@ def data(results: Results) -> Section:
         about += f" Each row is weighted by {record.weights}, taken as the inverse of its variance."
     if record.clusters:
         about += f" Rows are grouped by {listing(record.clusters)}."
+    if results.absorbed:
+        about += f" The effects of {with_levels(results, results.absorbed.levels)} are absorbed."
+    if results.mixed:
+        about += f" It has random effects for {with_levels(results, results.mixed.levels)}."
+    if record.time:
+        about += f" Rows are ordered by {record.time}."
     blocks: list[Block] = [Paragraph(about)]
     if record.dropped:
         rows = [

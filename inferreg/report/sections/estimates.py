@@ -30,35 +30,18 @@ from inferreg.report.blocks import (
 )
 from inferreg.report.charts.canvas import Chart, Range, range_chart
 from inferreg.report.charts.tuning import trace_charts
+from inferreg.report.groups import with_levels
 from inferreg.report.sections.associations import associations
-from inferreg.results.records import Debiased, Linear, Results, TermTest
-from inferreg.results.statements import Estimate
-
-PER_DEVIATION = "Change in the response per standard deviation"
-
-
-def comparable(results: Results, terms: Sequence[Estimate | Debiased], model: str) -> list[Range]:
-    """Estimates and intervals for a change of one standard deviation, largest first."""
-    scale = results.deviations
-    ranges = [
-        Range(t.term, t.estimate * k, t.conf_low * k, t.conf_high * k, model)
-        for t, k in ((term, scale[term.term]) for term in terms)
-    ]
-    return sorted(ranges, key=lambda item: -abs(item.centre))
-
-
-def fragile(results: Results) -> set[str]:
-    """The terms whose conclusion changes in the sensitivity table."""
-    return (
-        {row.term for row in results.linear.sensitivity if row.changes} if results.linear else set()
-    )
-
-
-def clarity(results: Results, terms: Sequence[Estimate | Debiased]) -> list[float]:
-    """How many standard errors each is from zero; a fragile term counts as barely clear."""
-    doubtful = fragile(results)
-    distances = [abs(term.estimate) / (term.std_error or 1) for term in terms]
-    return [min(z, 2) if t.term in doubtful else z for t, z in zip(terms, distances, strict=True)]
+from inferreg.report.sections.coefficients import (
+    PER_DEVIATION,
+    clarity,
+    coding_footnote,
+    comparable,
+    fragile,
+    requested_table,
+)
+from inferreg.report.sections.mixed import mixed_estimates
+from inferreg.results.records import Linear, Results, TermTest
 
 
 def _conclusion(results: Results, linear: Linear) -> str:
@@ -68,6 +51,13 @@ def _conclusion(results: Results, linear: Linear) -> str:
             "The model fits every row exactly, so there is no noise from which to judge "
             "uncertainty."
         )
+    if results.absorbed:
+        share = words.share(results.absorbed.within_r_squared)
+        within = f"Within the groups, the terms account for {share}"
+        said = (
+            f"{within} of the variation in {words.response(results)}. {words.clear_terms(results)}"
+        )
+        return said if slopes else "The model has no coefficient beyond its absorbed effects."
     if not slopes:
         return "The model has no predictor: it estimates the mean alone."
     return (
@@ -86,18 +76,12 @@ def _coefficients(results: Results, linear: Linear) -> list[Block]:
         "the MLE's, with normal tails" if lead is normal else "those of least squares, with t tails"
     )
     footnote = f"Covariance: {linear.covariance}. Standard errors and p-values are {source}. "
+    if results.absorbed and results.absorbed.nested and "CR1" in linear.covariance:
+        nested = listing(words.group_name(results, group) for group in results.absorbed.nested)
+        footnote += f"CR1 does not count the effects of {nested}, which lie within the clusters. "
     if doubtful:
         footnote += "▸ marks a conclusion that changes under Sensitivity. "
-    codings = {
-        results.encoding.factors[i].node.text
-        for product in (product for term in results.encoding.terms for product in term.products)
-        for i in compress(product.factors, product.reduced)
-        if len(results.encoding.factors[i].levels) > 1
-    }
-    if "sum" in codings:
-        footnote += "A term g[S.b] compares level b of g with the mean of its levels. "
-    if "" in codings:
-        footnote += "A term g[T.b] compares level b of g with the reference level."
+    footnote += coding_footnote(results)
 
     def make(at: Sequence[int]) -> Table:
         rows = [
@@ -130,8 +114,10 @@ def _coefficients(results: Results, linear: Linear) -> list[Block]:
 
 def _coverage(results: Results, linear: Linear) -> Paragraph:
     shortfall = results.normal_coverage < results.level - 0.01
+    size = count(results.data.rows_used - linear.df_resid, "coefficient")
+    size += " and effects" if results.absorbed else ""
     text = (
-        f"With {count(results.data.rows_used, 'row')} and {count(linear.rank, 'coefficient')}, a "
+        f"With {count(results.data.rows_used, 'row')} and {size}, a "
         f"classical {level_text(results.level)} normal interval truly covers "
         f"{percent(linear.normal_coverage, 1)} of the time if the model holds; the t interval is "
         "then exact."
@@ -158,9 +144,10 @@ def _fit(results: Results, linear: Linear) -> Table:
     interval = (
         f"{level_text(results.level)} interval {figure(ols.sigma_low)} to {figure(ols.sigma_high)}"
     )
+    counted = "and effects" if results.absorbed else "only"
     rows = [
         ("Log-likelihood", to_precision(mle.log_likelihood, 0.1), ""),
-        ("AIC", to_precision(mle.aic, 0.1), "counting coefficients only"),
+        ("AIC", to_precision(mle.aic, 0.1), f"counting coefficients {counted}"),
         ("BIC", to_precision(mle.bic, 0.1), ""),
         ("Noise σ, maximum likelihood", figure(mle.sigma), "√(RSS / n)"),
         ("Noise σ, least squares", figure(ols.sigma), interval if ols.sigma else ""),
@@ -171,6 +158,12 @@ def _fit(results: Results, linear: Linear) -> Table:
         ),
         ("Adjusted R²", to_precision(linear.adj_r_squared, 0.001), ""),
     ]
+    if absorbed := results.absorbed:
+        within = to_precision(absorbed.within_r_squared, 0.001)
+        rows += [
+            ("Within R²", within, "of what the effects leave; the two above include them"),
+            ("Absorbed effects", f"{absorbed.rank:,}", with_levels(results, absorbed.levels)),
+        ]
     if math.isfinite(linear.overall.statistic):
         rows.append(("Overall F", figure(linear.overall.statistic), _f_test(linear.overall)))
     if test := linear.against:
@@ -189,13 +182,13 @@ def _fit(results: Results, linear: Linear) -> Table:
 def _interval_chart(results: Results) -> Chart:
     name = MLE if results.intervals == "normal" else OLS
     terms = results.models[name].terms[results.encoding.intercept :]
-    of_interest = [term for term in terms if term.term in results.focus_terms]
+    of_interest = list(compress(terms, words.in_focus(results, (term.term for term in terms))))
     pool = of_interest or terms
     chosen = [pool[i] for i in leading(clarity(results, pool))]
     ranges, which = comparable(results, chosen, name), ""
     if len(chosen) < len(pool):
         which = f", for the {len(chosen)} clearest terms"
-    elif of_interest:
+    elif results.focus:
         which = ", for the terms of interest"
     title = f"Estimates and {level_text(results.level)} {results.intervals} intervals{which}"
     if len(of_interest) == 1:  # there is nothing to compare it with, so it keeps its units
@@ -207,7 +200,7 @@ def _interval_chart(results: Results) -> Chart:
         title,
         "Terms are scaled so that their sizes compare. A hollow point's interval takes in zero.",
         ranges,
-        PER_DEVIATION,
+        "Change per standard deviation within groups" if results.absorbed else PER_DEVIATION,
         0,
     )
 
@@ -227,37 +220,10 @@ def _anova(linear: Linear) -> Block:
     return Fold("Each term tested as a whole", [tests])
 
 
-def _requested(results: Results, linear: Linear) -> Table:
-    rows = [
-        [
-            t.term,
-            *words.ends(t.estimate, t.std_error, t.std_error),
-            *words.ends(t.conf_low, t.conf_high, t.std_error),
-            figure(t.statistic, 3),
-            p_value(t.p_value),
-        ]
-        for t in linear.requested
-    ]
-    interval = f"{level_text(results.level)} t interval"
-    return table(
-        "Hypotheses and derived quantities.",
-        [
-            "Quantity",
-            "Estimate",
-            "Std. error",
-            f"{interval}|low",
-            f"{interval}|high",
-            "Statistic",
-            "p",
-        ],
-        rows,
-        footnote="A hypothesis is shown as its left side less its right. A joint one has an F "
-        "statistic only.",
-    )
-
-
 def estimates(results: Results) -> Section:
     linear = results.linear
+    if results.mixed:
+        return mixed_estimates(results, results.mixed)
     if not linear:
         reason = words.message_of(results, "mle_does_not_exist")
         conclusion = (
@@ -270,11 +236,14 @@ def estimates(results: Results) -> Section:
             "after selection."
         )
         return Section(conclusion, [Paragraph(f"{reason} {rest}".strip()), *associations(results)])
-    blocks = _coefficients(results, linear)
+    blocks = _coefficients(results, linear) if linear.rank else []
     if results.models[OLS].sigma:
         blocks.append(_coverage(results, linear))
-    if linear.aliased:
-        names = listing(linear.aliased, len(linear.aliased))
+    if lost := results.absorbed.lost if results.absorbed else []:
+        text = "The effects give these exactly, so they have no coefficient"
+        blocks.append(Paragraph(f"{text}: {listing(lost, len(lost))}.", "Absorbed"))
+    if aliased := [name for name in linear.aliased if name not in lost]:
+        names = listing(aliased, len(aliased))
         blocks.append(
             Paragraph(
                 f"These are redundant with earlier columns, and have no coefficient: {names}.",
@@ -285,7 +254,7 @@ def estimates(results: Results) -> Section:
         blocks += [Charts([_interval_chart(results)]), _anova(linear)]
     blocks.append(_fit(results, linear))
     if linear.requested:
-        blocks.append(_requested(results, linear))
+        blocks.append(requested_table(results, linear.requested))
     if traces := trace_charts(OLS, results.models[OLS]):
         blocks.append(Charts(traces))
     if results.focus:

@@ -3,6 +3,7 @@
 from inferreg.formatting import count, level_text, listing
 from inferreg.report import words
 from inferreg.report.blocks import Block, Bullets, Heading, Paragraph, Section, table
+from inferreg.report.groups import mixed_methods, with_levels
 from inferreg.report.summary import cause_phrase, worst_first
 from inferreg.results.records import Results
 
@@ -10,7 +11,7 @@ from inferreg.results.records import Results
 def _testing(results: Results) -> list[str]:
     if not any(finding.p_adjusted >= 0 for finding in results.findings):
         return []
-    family, said = "all terms", []
+    family, said = "all terms but the controls" if results.controls else "all terms", []
     if results.focus:
         family = "the terms of interest"
         said.append(f"Our interest was in {words.names(results, results.focus, 12)}.")
@@ -42,7 +43,12 @@ def _paragraph(results: Results) -> str:
     ]
     if data.weights:
         sentences.append(f"Rows were weighted by {data.weights}, as inverse variances.")
-    if linear:
+    if results.absorbed:
+        effects = with_levels(results, results.absorbed.levels)
+        sentences.append(f"Fixed effects for {effects} were absorbed.")
+    if results.mixed:
+        sentences += mixed_methods(results, results.mixed)
+    elif linear:
         tails = "asymptotic-normal" if results.intervals == "normal" else "Student t"
         errors = "classical standard errors"
         if linear.geometry.meat is not None:
@@ -81,10 +87,24 @@ def _formulas(results: Results) -> list[Block]:
     variance, squares, weights = "σ²", "residual sum of squares", ""
     if results.data.weights:
         variance, squares, weights = "σ² / w", f"weighted {squares}", " + ½ Σ log w"
+    if results.mixed:
+        text = (
+            "The response is a linear function of the terms X, plus the effects b of each row's "
+            f"groups, plus independent Gaussian noise of variance {variance}. The effects are "
+            "Gaussian too, and independent between levels and groupings."
+        )
+        how = (
+            "G and σ maximise the likelihood; for REML, that of the residuals from the terms. The "
+            "coefficients are then those of generalised least squares."
+        )
+        formula = Paragraph("y = Xβ + Zb + ε,  b ~ N(0, G)", style="formula")
+        return [Paragraph(text), formula, Paragraph(how)]
+    effects = ", an effect for each of its groups," if results.absorbed else ""
     blocks: list[Block] = [
         Paragraph(
-            "The response is a linear function of the terms plus independent Gaussian noise of "
-            f"variance {variance}. With RSS the {squares} over n rows, the log-likelihood is"
+            f"The response is a linear function of the terms{effects} plus independent Gaussian "
+            f"noise of variance {variance}. With RSS the {squares} over n rows, the "
+            "log-likelihood is"
         ),
         Paragraph(f"ℓ(β, σ) = −(n / 2) log(2πσ²) − RSS(β) / (2σ²){weights}", style="formula"),
         Paragraph(

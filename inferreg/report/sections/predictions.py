@@ -72,7 +72,13 @@ def predictions(results: Results) -> Section:
         "hold "
         "on average for new rows like these; a new row outside the fitted data is flagged."
     )
-    if results.data.clusters:
+    if results.absorbed:
+        about = (
+            "Conformal intervals take their width from held-out errors, and the scaled kind lets "
+            "it follow the noise. These are for further rows of the known groups. A new group has no "
+            "prediction, since its effect is not known."
+        )
+    elif results.data.clusters:
         about += (
             " Rows in a group are related, so the guarantee fails: the coverage of any one new "
             "group can be far lower."

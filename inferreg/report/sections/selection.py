@@ -19,7 +19,7 @@ from inferreg.report.blocks import (
     table,
 )
 from inferreg.report.charts.canvas import range_chart
-from inferreg.report.sections.estimates import PER_DEVIATION, clarity, comparable
+from inferreg.report.sections.coefficients import PER_DEVIATION, clarity, comparable
 from inferreg.results.records import AfterSelection, Debiased, Results
 
 _ASSUMED = ("nonlinearity", "unequal_variance", "serial_correlation")

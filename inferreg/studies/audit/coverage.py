@@ -205,6 +205,7 @@ def audit(
     intercept: bool = True,
     weights: Any = None,
     cluster: Any = None,
+    time: Any = None,
     cov: str | None = None,
     lags: int | None = None,
     focus: str | Sequence[str] | None = None,
@@ -230,7 +231,7 @@ def audit(
     >>> ir.audit("progression ~ .", ir.datasets.diabetes(), repeats=10).table().index.tolist()
     ['mle', 'ols', 'HC3', 'lasso_refit', 'debiased', 'split']
     """
-    request = Request(formula, data, X, y, intercept, weights, cluster, read)
+    request = Request(formula, data, X, y, intercept, weights, cluster, read, time=time)
     repeats = whole_number("repeats", repeats, 2)
     settings = checked(level=level, noise=noise, seed=seed, cov=cov, lags=lags, focus=focus)
     settings = settings.for_models([OLS])

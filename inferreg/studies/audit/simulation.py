@@ -81,9 +81,9 @@ class Study:
     @classmethod
     def declared(cls, design: Design, settings: Settings, question: Asked) -> "Study":
         choice = CovarianceChoice.checked(settings.cov, settings.lags, len(design.clusters))
-        return cls(
-            question, choice, choice.kind == "HAC" or isinstance(settings.folds, ForwardFolds)
-        )
+        is_one_series = bool(design.time and not (design.time.repeats or design.clusters))
+        is_series = choice.kind == "HAC" or isinstance(settings.folds, ForwardFolds)
+        return cls(question, choice, is_series or is_one_series)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,23 @@
+# fixest or lme4 as a contender in groups.py. Prints the best time, then the figures to compare.
+given <- commandArgs(trailingOnly = TRUE)
+tool <- given[1]
+if (tool == "InstEval") {
+  write.csv(lme4::InstEval[c("y", "service", "s", "d")], given[2], row.names = FALSE)
+  quit()
+}
+data <- read.csv(given[2])
+formula <- as.formula(given[3])
+if (tool == "fixest") {
+  fixest::setFixest_nthreads(parallel::detectCores())
+  fit <- function(rows) fixest::feols(formula, rows, cluster = ~worker, notes = FALSE)
+  figures <- function(found) c(coef(found)[1], fixest::se(found)[1])
+} else {
+  fit <- function(rows) suppressMessages(lme4::lmer(formula, rows))
+  figures <- function(found) c(lme4::fixef(found)[2], sqrt(vcov(found)[2, 2]))
+}
+invisible(suppressWarnings(fit(head(data, 2000))))
+times <- c()
+while (sum(times) < 10 && length(times) < 5) {
+  times <- c(times, system.time(found <- fit(data))[["elapsed"]])
+}
+cat(sprintf("%.17g", c(min(times), figures(found))), "\n")

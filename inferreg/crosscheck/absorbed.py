@@ -1,0 +1,119 @@
+"""Absorbed effects against the rows as they were read, and against statsmodels with dummies."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy import linalg
+
+from inferreg.arrays import Array, row_squares
+from inferreg.crosscheck.checks import judged, relative
+from inferreg.crosscheck.linear import Reference, check_linear
+from inferreg.data.design.blocks import Block, Grouping
+from inferreg.data.design.within import levels_of
+from inferreg.inference.covariance.base import CovarianceChoice
+from inferreg.inference.regression import Regression, regress
+from inferreg.results.records import Check
+
+_MOST_WORK, _MOST_VALUES = 2e9, 5e6  # of the dummies: rows times columns squared, and not squared
+_CERTIFIED = 1e-7
+
+
+def _residuals(
+    groupings: Sequence[Grouping], pivot: Array, effects: Array, coef: Array, block: Block
+) -> tuple[Array, ...]:
+    levels, x = levels_of(groupings, block), block.x - pivot[:-1]
+    residual = block.y - pivot[-1] - x @ coef - effects[levels].sum(axis=1)
+    weighted = block.weights * residual
+    sums = np.sum([np.bincount(column, weighted, len(effects)) for column in levels.T], axis=0)
+    size = np.abs(block.y) + np.abs(block.x) @ np.abs(coef)
+    return sums, weighted @ x, block.weights @ x**2, weighted @ residual, block.weights @ size**2
+
+
+def _certificate(name: str, ours: Regression) -> Check:
+    """Least squares leaves residuals that average zero in every group, and along every column."""
+    design, coef = ours.design, ours.fit.coef[1:]
+    within = design.within
+    assert within
+    effects = within.effects @ np.r_[-coef, 1]
+    task = partial(_residuals, design.absorbed, design.pivot, effects, coef)
+    sums, pulls, squares, rss, size = within.raw.total(task)
+    lengths = np.sqrt(np.r_[within.weights, squares])
+    worst = np.max(np.abs(np.r_[sums, pulls]) / np.where(lengths > 0, lengths, 1))
+    detail = (
+        "The residuals of all rows average zero in every group, and are orthogonal to the columns."
+    )
+    return judged(name, "optimality", worst / np.sqrt(rss + 1e-14 * size or 1), detail, _CERTIFIED)
+
+
+def _with_dummies(ours: Regression) -> Block:
+    """Our estimated columns, and as many dummies as a pivoted QR finds to be independent."""
+    assert ours.design.within
+    block = ours.design.within.raw.gather()
+    dummies = np.zeros((len(block), len(ours.design.within.weights)))
+    np.put_along_axis(dummies, levels_of(ours.design.absorbed, block), 1, axis=1)
+    centred = dummies - dummies.mean(axis=0)
+    triangle, order = linalg.qr(centred.T @ centred, mode="r", pivoting=True)
+    kept = order[np.abs(triangle.diagonal()) > 1e-9 * abs(triangle[0, 0])]
+    return replace(block, x=np.hstack([block.x[:, ours.shown - 1], dummies[:, np.sort(kept)]]))
+
+
+def _against_dummies(name: str, ours: Regression) -> list[Check]:
+    detail, fit = "statsmodels with a dummy for each level.", ours.fit
+    if ours.choice.kind == "CR2":
+        again = regress(ours.design, CovarianceChoice("CR1"))
+        ours, detail = (
+            again.as_mle() if ours.is_mle else again,
+            f"{detail} It has no CR2, so this checks CR1.",
+        )
+    block = _with_dummies(ours)
+    reference, own = (
+        Reference(block, np.arange(block.x.shape[1] + 1)),
+        slice(1, len(ours.shown) + 1),
+    )
+    errors = np.sqrt(fit.rss / fit.df_resid * row_squares(ours.loadings))
+    differences = {
+        "degrees of freedom": relative(fit.df_resid, reference.plain.df_resid),
+        "coefficients": relative(ours.coef, reference.coef[own], errors),
+        "log-likelihood": relative(ours.log_likelihood, reference.plain.llf, 1.0),
+    }
+    checks = [judged(name, *item, detail, _CERTIFIED) for item in differences.items()]
+    variances = ours.covariance.variances(ours.loadings)
+    blind = ours.covariance.blind
+    is_pinned = ours.choice.kind in ("HC2", "HC3") and blind is not None and blind.size
+    if is_pinned or not (known := np.isfinite(variances)).any():
+        return checks
+    back = reference.back[own][known]
+    theirs = np.einsum("ij,jk,ik->i", back, reference.result(ours).cov_params(), back)
+    within = ours.design.within
+    assert within
+    if is_converted := ours.choice.clustered and within.nested_rank > 1:
+        theirs *= fit.df_resid / (fit.df_resid + within.nested_rank - 1)
+        detail += " It counts effects that are nested in the clusters, and we take those out."
+    gap = relative(np.sqrt(variances[known]), np.sqrt(theirs))
+    check = judged(name, "standard errors", gap, detail, _CERTIFIED)
+    is_converted &= check.status == "agrees"
+    return [*checks, replace(check, status="convention") if is_converted else check]
+
+
+def check_absorbed(name: str, ours: Regression, seed: int, level: float) -> list[Check]:
+    within = ours.design.within
+    assert within
+    checks, columns = [_certificate(name, ours)], len(within.weights) + ours.fit.rank
+    if not ours.fit.rss:
+        return checks
+    if ours.fit.n * columns**2 <= _MOST_WORK and ours.fit.n * columns <= _MOST_VALUES:
+        return checks + _against_dummies(name, ours)
+    design = replace(ours.design.transformed(_as_plain), within=None, absorbed=(), clusters=())
+    columns_alone = regress(design, CovarianceChoice())
+    why = "There are too many levels for dummies, so statsmodels has the columns within groups."
+    return checks + [
+        replace(check, detail=f"{why} {check.detail}".strip())
+        for check in check_linear(name, columns_alone, seed, level)
+        if check.quantity == "coefficients"
+    ]
+
+
+def _as_plain(block: Block) -> Block:
+    return replace(block, effect_leverage=None, level_share=None)

@@ -1,0 +1,135 @@
+"""From a column of times to periods that are counted evenly, so that a gap is seen as one."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from inferreg.arrays import Array
+from inferreg.data.cells.columns import Column
+from inferreg.data.cells.zones import on_the_clock
+from inferreg.data.formula.shifts import Clock
+from inferreg.data.sources.source import Chunk, date_label
+from inferreg.errors import InferregError
+from inferreg.formatting import count, quoted, short
+from inferreg.notes import Note, remark
+
+_SLACK = 0.06  # of a step: 1969.08 and 1969.17 are a month apart, and so are 1969.17 and 1969.25
+_PERIOD = re.compile(r"(\d{4})[-_ /.]?([QMHSW]?)(\d{1,2})", re.IGNORECASE)
+_IN_A_YEAR = {"Q": 4, "M": 12, "": 12, "H": 2, "S": 2}
+
+
+def _label_times(labels: Sequence[str], name: str, order: Sequence[str]) -> Array:
+    """2021Q3 and 2021-07 are counted by the calendar; other labels need a declared order."""
+    parts = [_PERIOD.fullmatch(label) for label in labels]
+    if all(part and int(part[3]) <= _IN_A_YEAR.get(part[2].upper(), -1) for part in parts):
+        return np.array([int(p[1]) * _IN_A_YEAR[p[2].upper()] + int(p[3]) for p in parts if p])
+    places = {label: i for i, label in enumerate(order)}
+    if unknown := [label for label in labels if label not in places]:
+        raise InferregError(
+            f"The times in '{name}' cannot be put in order: it has {quoted(unknown, 3)}. Give "
+            "numbers, dates, labels such as 2021Q3, or a categorical whose levels are in order."
+        )
+    return np.array([places[label] for label in labels])
+
+
+def times_in(chunk: Chunk, name: str, order: Sequence[str]) -> Array:
+    """As numbers, with NaN for a missing one."""
+    column = chunk.columns[name]
+    if column.fault:
+        raise InferregError(column.fault)
+    if column.kind != "text":
+        return chunk.numbers(name)
+    labels = chunk.labels(name)
+    return np.r_[_label_times(labels.names, name, order), np.nan][labels.codes]
+
+
+def _clock_days(times: Array, zone: str) -> Array:
+    return np.array([on_the_clock(days, zone) for days in times.tolist()]) if zone else times
+
+
+def _counted(times: Array, unit: str, column: Column) -> Array:
+    """Distinct times in a unit; NaN for one that it cannot count."""
+    if column.kind != "date" or (len(times) > 1 and np.diff(times).min() < 0.9):
+        return times  # within a day, a change of the clocks is no gap
+    days = _clock_days(times, column.zone)
+    dates = np.floor(days).astype("datetime64[D]")
+    if unit == "months":
+        return dates.astype("datetime64[M]").astype(float)
+    if unit == "weekdays":
+        return np.where(np.is_busday(dates), np.busday_count("1970-01-01", dates), np.nan)
+    return days
+
+
+def _step(counts: Array) -> float | None:
+    """The length of a period, if every move is a whole number of them, and most are one."""
+    moves = np.diff(counts)
+    if not np.all(moves > 0):
+        return None
+    single = moves < 1.5 * moves.min()
+    step = float(moves[single].mean())
+    steps = moves / step
+    is_even = np.all(np.abs(steps - np.round(steps)) <= 2 * _SLACK)
+    return step if is_even and single.mean() >= 0.5 else None
+
+
+def clock_of(times: Array, column: Column) -> Clock:
+    """`times` are distinct, and rise."""
+    units = ["plain"]
+    if column.kind == "date" and len(times) > 1:
+        least = np.diff(times).min()
+        if least > 26:
+            units = ["months", "plain"]
+        elif 0.9 < least < 1.1 and np.ptp(times) > 7:
+            units = ["weekdays", "plain"]
+    for unit in units if len(times) > 1 else ():
+        if step := _step(_counted(times, unit, column)):
+            return Clock(column.name, unit, step, column.kind, column.order)
+    return Clock(column.name, "order", 1, column.kind, column.order)
+
+
+def periods_of(times: Array, clock: Clock, column: Column) -> Array:
+    """The period of each of these distinct, rising times, counted from the first."""
+    if clock.unit == "order":
+        return np.arange(len(times))
+    steps = np.diff(_counted(times, clock.unit, column)) / clock.step
+    if not np.all((np.abs(steps - np.round(steps)) <= 2 * _SLACK) & (steps > 0.5)):
+        raise InferregError(
+            f"The times in '{column.name}' are not whole periods apart, as they were in the fit."
+        )
+    return np.r_[0, np.cumsum(np.round(steps))].astype(np.int64)[: len(times)]
+
+
+def _length(clock: Clock) -> str:
+    if clock.kind != "date":
+        return "one label" if clock.kind == "text" else short(clock.step, 3)
+    if clock.unit != "plain":
+        return count(round(clock.step), clock.unit.removesuffix("s"))
+    for name, days in (("day", 1), ("hour", 1 / 24), ("minute", 1 / 1440)):
+        if clock.step > 0.99 * days:
+            return f"{short(clock.step / days, 3)} {name}{'s' if clock.step > 1.01 * days else ''}"
+    return f"{short(clock.step * 86_400, 3)} seconds"
+
+
+def period_notes(times: Array, periods: Array, clock: Clock, column: Column) -> list[Note]:
+    if len(times) < 2:
+        return []
+    if clock.unit == "order":
+        message = (
+            f"The times in '{column.name}' are not evenly spaced, so each counts as one period "
+            "after the one before, however far apart they are. If lags should follow the "
+            "calendar, give a column that counts the periods."
+        )
+        return [remark("uneven_times", message)]
+    message = f"The rows are ordered by '{column.name}', in periods of {_length(clock)}."
+    if not len(gaps := np.flatnonzero(np.diff(periods) > 1)):
+        return [remark("time_order", message)]
+    last, where = times[gaps[0]], ""
+    if column.kind != "text":
+        label = date_label(last, column.zone) if column.kind == "date" else f"{last:.12g}"
+        where = f", first after {label}"
+    message += (
+        f" No row falls in {count(int(periods[-1]) + 1 - len(periods), 'period')}{where}. A gap "
+        "counts as time that passed, so the rows on its two sides are not neighbours."
+    )
+    return [remark("time_gaps", message)]

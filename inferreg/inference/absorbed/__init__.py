@@ -1,0 +1,1 @@
+"""Fixed effects that are taken out of the columns, and never made into dummies."""

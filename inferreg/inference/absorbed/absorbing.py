@@ -1,0 +1,219 @@
+"""From a design with absorbed groupings to the design within them. See `Within`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from inferreg.arrays import Array, ratio, row_squares
+from inferreg.data.design.blocks import Block, Design, Grouping, spans
+from inferreg.data.design.grouping import is_nested
+from inferreg.data.design.within import Within, level_starts, levels_of
+from inferreg.errors import InferregError
+from inferreg.inference.absorbed.naming import absorbed_notes, effect_names
+from inferreg.notes import Note, remark
+from inferreg.progress import announce
+from inferreg.solvers.effect_rank import Structure
+from inferreg.solvers.effects import EffectSystem
+from inferreg.solvers.levels import add_by_level, summed_effects, take_effects
+
+MOST_HELD = 200_000_000  # values, with several groupings; one needs no row to be kept
+_WORTH_HOLDING = 1 << 23
+_CERTIFIED = 1e-6
+# Relative to a column's spread: the most that absorbing one grouping, or several, can be off by.
+_EXACT, _ITERATED = 1e-12, 1e-8
+_MOST_OTHERS, _MOST_LOADINGS, _MOST_LEVERAGE_WORK = 1_000, 2e7, 2e8
+
+
+def _rows(
+    groupings: Sequence[Grouping], pivot: Array, with_inverse: bool, block: Block
+) -> tuple[Array, Array, Array]:
+    """Levels, [x, y] less the pivot, and weights. The effects of 1 / w give a mean over rows."""
+    values = np.empty((len(block), len(pivot) + with_inverse))
+    np.subtract(block.x, pivot[:-1], out=values[:, : len(pivot) - 1])
+    values[:, len(pivot) - 1] = block.y - pivot[-1]
+    if with_inverse:
+        values[:, -1] = 1 / block.weights
+    return levels_of(groupings, block), values, block.weights
+
+
+@dataclass(frozen=True)
+class _Totals:
+    """By level: the weighted sums of the values of `_rows`, and the rows. And each column's squares."""
+
+    sums: Array
+    counts: Array
+    weights: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, design: Design) -> "_Totals":
+        size = level_starts(design.absorbed)[-1]
+        width = design.width + 1 + (design.weights is not None)
+        sums, squares, weights = np.zeros((size, width)), np.zeros(width), np.zeros((size, 1))
+        task = partial(_rows, design.absorbed, design.pivot, design.weights is not None)
+        for levels, values, w in design.map(task):
+            add_by_level(sums, levels, values, w)
+            add_by_level(weights, levels, np.ones((len(w), 1)), w)
+            squares += np.einsum("ij,ij,i->j", values, values, w)
+        counts = weights[:, 0] if design.weights is None else sums[:, -1]
+        return cls(sums, counts, weights[:, 0], squares)
+
+
+@dataclass(frozen=True)
+class _Transform:
+    groupings: Sequence[Grouping]
+    effects: Array
+    weights: Array
+    own: Array
+    shared: Array | None
+    shares: Array | None
+    constants: dict[int, float]  # for the columns that are lost
+
+    def __call__(self, block: Block) -> Block:
+        levels, values = levels_of(self.groupings, block), np.empty((len(block), len(self)))
+        values[:, :-1], values[:, -1] = block.x, block.y
+        take_effects(values, levels, self.effects)
+        for column, constant in self.constants.items():
+            values[:, column] = constant
+        return replace(
+            block,
+            x=values[:, :-1],
+            y=values[:, -1],
+            taken=block.y - values[:, -1],
+            effect_leverage=self._leverage(levels, block.weights),
+            level_share=None if self.shares is None else self.shares[levels].sum(axis=1),
+        )
+
+    def __len__(self) -> int:
+        return self.effects.shape[1]
+
+    def _leverage(self, levels: Array, w: Array) -> Array:
+        if self.shared is None:  # as it would be if the groupings were evenly crossed
+            room = np.ones(len(w))
+            for column in levels.T:
+                room *= 1 - w / self.weights[column]
+            return 1 - room
+        leverage = self.own[levels].sum(axis=1)
+        for span in spans(len(levels), self.shared.shape[1]) if self.shared.size else ():
+            leverage[span] += row_squares(summed_effects(levels[span], self.shared))
+        return leverage * w
+
+
+def _certificate(design: Design, weights: Array) -> tuple[Array, Array]:
+    """Of the transformed rows: each column's spread, and its largest mean in any group."""
+    sums, squares = np.zeros((len(weights), design.width + 1)), np.zeros(design.width + 1)
+    for levels, values, w in design.map(partial(_rows, design.absorbed, design.pivot, False)):
+        add_by_level(sums, levels, values, w)
+        squares += np.einsum("ij,ij,i->j", values, values, w)
+    total = weights[: design.absorbed[0].size].sum()
+    return np.sqrt(squares / total), np.abs(sums / weights[:, None]).max(axis=0)
+
+
+def _structure(design: Design, totals: _Totals) -> Structure:
+    sizes = [grouping.size for grouping in design.absorbed]
+    if len(sizes) == 1:  # its levels stand in for its rows
+        levels, weights = np.arange(sizes[0])[:, None], totals.weights
+    else:
+        rows = design.gather()
+        levels, weights = levels_of(design.absorbed, rows), rows.weights
+    return Structure(levels, EffectSystem(levels, sizes, weights))
+
+
+def _loadings(system: EffectSystem, rows: int) -> Array | None:
+    others = len(system.others)
+    is_small = others * system.starts[-1] <= _MOST_LOADINGS and others * rows <= _MOST_LEVERAGE_WORK
+    return system.loadings() if others <= _MOST_OTHERS and is_small else None
+
+
+def _held(design: Design) -> Design:
+    values = design.n_obs * (design.width + 2 * len(design.absorbed) + 4)
+    if len(design.absorbed) > 1 and values > MOST_HELD:
+        raise InferregError(
+            f"Several absorbed effects need the rows in memory, here {values:,} values, and the "
+            f"limit is {MOST_HELD:,}. One absorbed effect has no limit: write the smaller ones as "
+            "C(g) before the bar."
+        )
+    is_held = len(design.absorbed) > 1 or values <= _WORTH_HOLDING
+    return design.with_rows(design.gather()) if is_held else design
+
+
+def absorb(design: Design) -> Design:
+    announce("Absorbing the effects")
+    raw, width = _held(design), design.width + 1
+    totals, first = _Totals.of(raw), slice(design.absorbed[0].size)
+    structure = _structure(raw, totals)
+    system, weight = structure.system, totals.weights[first].sum()
+    solution = structure.with_references(system.solve(totals.sums))
+    taken = totals.counts @ solution / design.n_obs
+    effects, centre = solution[:, :width].copy(), design.pivot + taken[:width]
+    effects[first] -= taken[:width]
+    shares, mean_scale = None, 1.0
+    if design.weights is not None:  # the variance of the average effect is taken[-1] / n
+        shares, mean_scale = solution[:, -1] / taken[-1], np.sqrt(taken[-1] * weight / design.n_obs)
+    own, shared = system.variances(), _loadings(system, design.n_obs)
+    transform = _Transform(design.absorbed, effects, totals.weights, own, shared, shares, {})
+    inside = replace(raw.transformed(transform), pivot=centre)
+    inside = inside if raw is design else inside.with_rows(inside.gather())
+    spreads, means = _certificate(inside, totals.weights)
+
+    squares = (totals.squares - totals.sums[first].sum(axis=0) ** 2 / weight)[:width]
+    before = np.sqrt(totals.squares[:width] / weight)
+    error = before * (_EXACT if len(design.absorbed) == 1 else _ITERATED)
+    rounding = error + 16 * np.finfo(float).eps * np.abs(centre)
+    if len(lost := np.flatnonzero(spreads <= rounding)):
+        constants = dict(zip(lost.tolist(), centre[lost].tolist(), strict=True))
+        inside = replace(raw.transformed(replace(transform, constants=constants)), pivot=centre)
+        inside = inside if raw is design else inside.with_rows(inside.gather())
+    nested = [
+        f
+        for f, grouping in enumerate(design.absorbed)
+        if any(is_nested(raw, grouping, way) for way in design.clusters)
+    ]
+    within = Within(
+        raw,
+        effects,
+        system.solve,
+        totals.weights,
+        own,
+        shared,
+        structure.null,
+        structure.rank[0],
+        tuple(design.absorbed[f] for f in nested),
+        _nested_rank(structure, nested),
+        lost,
+        before,
+        error,
+        float(max(squares[-1], 0)),
+        float(mean_scale),
+        float(np.nan_to_num(ratio(means, spreads))[means > rounding].max(initial=0)),
+    )
+    inside = replace(inside, within=within)
+    notes = (*design.notes, *_notes(design, within, structure.rank[1]), *absorbed_notes(inside))
+    return replace(inside, notes=notes)
+
+
+def _nested_rank(structure: Structure, nested: list[int]) -> int:
+    if len(nested) < 2:
+        return sum(structure.system.sizes[f] for f in nested)
+    return Structure.of_some(structure, nested).rank[0]
+
+
+def _notes(design: Design, within: Within, is_counted: bool) -> Iterator[Note]:
+    names, levels = effect_names(design), len(within.weights)
+    if within.shortfall > _CERTIFIED:
+        message = (
+            f"The effects of {names} are not fully absorbed: a group's mean is still "
+            f"{within.shortfall:.1e} of a column's spread, where it should be zero. The estimates "
+            "may be off by more than that. Drop weakly connected groups, or extreme weights."
+        )
+        yield remark("not_absorbed", message)
+    if (redundant := levels - within.rank) >= len(design.absorbed):
+        message = (
+            f"The groups of {names} are nested, or are not all connected by rows, so "
+            f"{'' if is_counted else 'at least '}{redundant:,} of their {levels:,} effects follow "
+            "from the others, and are not counted in the degrees of freedom. Effects can be "
+            "compared only within a connected set."
+        )
+        yield remark("effects_not_connected", message)

@@ -1,0 +1,1 @@
+"""Linear mixed models: their fit, their variances, and the tests of both."""

@@ -1,0 +1,123 @@
+"""Checks of a mixed model's assumptions, on its residuals within groups."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from inferreg.arrays import Array, row_squares
+from inferreg.data.design.blocks import Block, Grouping
+from inferreg.data.formula.rewriting import with_slope
+from inferreg.inference.covariance.base import CovarianceChoice
+from inferreg.inference.covariance.scores import Whitened, sum_by
+from inferreg.inference.diagnostics.residual_tests import ResidualTests
+from inferreg.inference.diagnostics.verdicts import Diagnostic, diagnose
+from inferreg.inference.mixed.estimation import Estimated
+from inferreg.inference.mixed.predicted import Predicted, less_effects
+from inferreg.inference.regression import Regression, regress
+from inferreg.options.remedies import Remedy
+from inferreg.solvers.least_squares import LeastSquares
+
+_ENOUGH_GROUPS = 8
+_CLEAR, _LARGE = 0.01, 1.5  # a p-value; and the robust variance over the model's
+# In place of those for least squares, which name options that a mixed model lacks.
+_REMEDIES = {
+    "unequal_variance": "Try the log of the response, or weights that are inverse variances.",
+    "non_normality": "Check the most extreme rows, or try the log of the response.",
+    "serial_correlation": "Add a random slope on time, or the lagged response with lag().",
+    "influential_rows": "Check those values for errors.",
+}
+
+
+def within_groups(predicted: Predicted) -> Regression:
+    """Least squares on the response less the effects, which count for the df that they use."""
+    fit = predicted.fit
+    design = fit.plain.design.transformed(partial(less_effects, fit.layout, predicted.effects))
+    found = regress(design, CovarianceChoice())
+    used = int(
+        np.clip(found.fit.df_resid - found.fit.rss / fit.variance, 0, found.fit.df_resid - 1)
+    )
+    return replace(found, fit=replace(found.fit, absorbed=used))
+
+
+def _scores(fit: LeastSquares, t: Array, grouping: Grouping, block: Block) -> tuple[Array, Array]:
+    rows = Whitened.of(fit, block)
+    pulls = rows.u @ t.T
+    return sum_by(
+        block.groups[:, grouping.position], np.hstack([pulls * rows.residual[:, None], pulls**2])
+    )
+
+
+def _by_grouping(fit: Estimated, within: Regression, grouping: Grouping) -> tuple[Array, Array]:
+    """For each coefficient: its clustered variance over the model's, and the p-value of that."""
+    general = fit.regression
+    t = general.loadings / np.sqrt(row_squares(general.loadings))[:, None]
+    sums = np.zeros((grouping.size, 2 * len(t)))
+    for ids, part in within.design.map(partial(_scores, general.fit, t, grouping)):
+        sums[ids] += part
+    scores, shares = np.hsplit(sums, 2)
+    groups = np.maximum(shares.sum(axis=0) ** 2 / np.sum(shares**2, axis=0), 1)
+    inflation = np.sum(scores**2, axis=0) / fit.variance
+    return inflation, special.chdtrc(groups, inflation * groups)
+
+
+def _slopes(fit: Estimated, within: Regression) -> Diagnostic:
+    """A slope that differs between groups shows as a clustered error well above the model's."""
+    passed = Diagnostic(
+        "slope_varies", "Slopes as modelled", "clustered errors", np.nan, np.nan, 0.0, "ok",
+        "There are too few groups or terms to tell.",
+    )  # fmt: skip
+    design, shown = fit.plain.design, fit.regression.shown
+    found = [
+        (p_value, -inflation, int(j), grouping)
+        for grouping in fit.layout.groupings
+        if grouping.size >= _ENOUGH_GROUPS
+        for inflation, p_value, j in zip(*_by_grouping(fit, within, grouping), shown, strict=True)
+        if j
+    ]
+    if not found:
+        return passed
+    p_value, inflation, j, grouping = min(found, key=lambda item: (-item[1] < _LARGE, *item[:3]))
+    pairs = zip(design.encoding.terms, design.encoding.spans, strict=True)
+    label, widening = next(t.label for t, span in pairs if j - 1 in span), np.sqrt(-inflation)
+    passed = replace(
+        passed,
+        statistic=widening,
+        p_value=min(p_value * len(found), 1),
+        size=widening,
+        finding="Errors clustered by group agree with the model's.",
+    )
+    formula = with_slope(design.origin.formula, grouping.name, label)
+    return passed.judged(
+        -inflation > _LARGE,
+        f"The association with '{label}' differs between levels of '{grouping.name}' more than the "
+        f"model allows: a clustered standard error is {widening:.1f} times the model's.",
+        "Its interval is too narrow.",
+        f"Let it vary, with {Remedy('formula', formula)}."
+        if formula
+        else f"If it varies within a level, add it as a random slope for '{grouping.name}'.",
+    )
+
+
+def mixed_diagnostics(
+    fit: Estimated, within: Regression, tests: ResidualTests, seed: int
+) -> Iterator[Diagnostic]:
+    for check in diagnose(within, tests, seed):
+        if check.code == "serial_correlation" and check.size < 0:  # the effects alone cause that
+            finding = "Neighbouring rows are no more alike than their groups make them."
+            check = Diagnostic(
+                check.code,
+                check.check,
+                check.test,
+                check.statistic,
+                np.nan,
+                check.size,
+                "ok",
+                finding,
+            )
+        elif check.verdict != "ok" and check.remedy != Diagnostic.remedy:
+            check = replace(check, remedy=_REMEDIES.get(check.code, check.remedy))
+        yield check
+    yield _slopes(fit, within)
