@@ -195,7 +195,9 @@ def regress(
     columns = design.width + intercept
     fit = None
     if columns <= max(2 * n, 500):
-        fit = least_squares(partial(moments, design), intercept, n * columns**2)
+        # Effects that were found by iteration leave no digits for the precise form to keep.
+        work = np.inf if design.absorbed[1:] else n * columns**2
+        fit = least_squares(partial(moments, design), intercept, work)
     if fit and design.within:
         fit = _after_absorbing(fit, design.within)
     if fit is None or fit.df_resid < 1:

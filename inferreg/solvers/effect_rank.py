@@ -2,21 +2,35 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import permutations
+from itertools import combinations
 
 import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.data.design.connections import Connections, connections
+from inferreg.parallel import in_order
 from inferreg.solvers.effects import EffectSystem
 
 _MOST_PROBES = 1024
+
+
+def _null_vectors(system: EffectSystem, count: int) -> Array:
+    nothing = np.zeros((system.starts[-1], 0))
+    return system.solve_and_probe(nothing, count)[1] if count else nothing
 
 
 @dataclass(frozen=True, eq=False)
 class Structure:
     levels: Array
     system: EffectSystem
+    probe: Array  # a random null vector, as a column
+
+    @classmethod
+    def solving(cls, levels: Array, system: EffectSystem, sums: Array) -> tuple["Structure", Array]:
+        """With the effects of these sums, in which each connected set has a reference level."""
+        effects, probe = system.solve_and_probe(sums, 1)
+        structure = cls(levels, system, probe)
+        return structure, structure.with_references(effects)
 
     @classmethod
     def of_some(cls, whole: "Structure", chosen: list[int]) -> "Structure":
@@ -25,13 +39,20 @@ class Structure:
             return whole
         sizes = [system.sizes[f] for f in chosen]
         levels = whole.levels[:, chosen] - system.starts[chosen] + np.cumsum([0, *sizes])[:-1]
-        return cls(levels, EffectSystem(levels, sizes, np.ones(len(levels))))
+        system = EffectSystem(levels, sizes, np.ones(len(levels)))
+        return cls(levels, system, _null_vectors(system, int(len(sizes) > 2)))
 
     @cached_property
     def _pairs(self) -> dict[tuple[int, int], Connections]:
-        sizes, codes, pairs = self.system.sizes, (self.levels - self.system.starts[:-1]).T, {}
-        for a, b in (pair for pair in permutations(range(len(sizes)), 2) if pair[0] < pair[1]):
-            found = pairs[a, b] = connections(codes[a], codes[b], (sizes[a], sizes[b]))
+        sizes, starts, pairs = self.system.sizes, self.system.starts, {}
+
+        def connected(pair: tuple[int, int]) -> Connections:
+            first, second = (self.levels[:, f] - starts[f] for f in pair)
+            return connections(first, second, (sizes[pair[0]], sizes[pair[1]]))
+
+        listed = list(combinations(range(len(sizes)), 2))
+        for (a, b), found in zip(listed, in_order(connected, listed), strict=True):
+            pairs[a, b] = found
             pairs[b, a] = Connections(found.size, found.second, found.first, found.joining)
         return pairs
 
@@ -50,17 +71,6 @@ class Structure:
         return effects
 
     @cached_property
-    def null(self) -> Array:
-        """One random null vector, which tells estimable sums of effects from the others."""
-        if len(self.system.sizes) == 1:
-            return np.zeros(self.system.starts[-1])
-        if len(self.system.sizes) > 2:
-            return self.system.null_vectors(1)[:, 0]
-        sets = self._pairs[0, 1]
-        values = np.random.default_rng(0).standard_normal(sets.size)
-        return np.r_[values[sets.first], -values[sets.second]]
-
-    @cached_property
     def rank(self) -> tuple[int, bool]:
         """The dummies' rank, and whether it is exact; if not, it is an upper bound.
 
@@ -75,11 +85,11 @@ class Structure:
             return Structure.of_some(self, kept).rank
         base = self.system.largest
         rank = sum(sizes) - sum(self._pairs[base, f].size for f in kept if f != base)
-        probes = self.null[:, None]
+        probes = self.probe
         while len(sizes) > 2:
             unexplained = self.with_references(probes, base)[self.system.others]
             more = int(np.sum(np.linalg.svd(unexplained, compute_uv=False) > 1e-4))
             if more < probes.shape[1] or more >= _MOST_PROBES:
                 return rank - more, more < probes.shape[1]
-            probes = self.system.null_vectors(4 * more)
+            probes = _null_vectors(self.system, 4 * more)
         return rank, True

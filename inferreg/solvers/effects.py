@@ -6,16 +6,17 @@ factorisation takes over, which is quick just because the groups are not.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from inferreg.arrays import Array, ratio
-from inferreg.compiled import kernel
-from inferreg.solvers.levels import cross_table, level_totals
+from inferreg.parallel import in_order
+from inferreg.solvers.levels import cross_table, level_totals, pair_table
 
+_WORTH_THREADS = 200_000
 _TOLERANCE = 1e-11
 _NULL = 1e-11  # of a level's weight: what is left of it, or an eigenvalue, that is only rounding
 _DENSE = 200  # other levels, up to which their matrix is simply inverted
@@ -23,24 +24,6 @@ _MOST_STEPS = 5_000
 _MOST_PAIRS = 1e9  # of levels that share a group, for their matrix to be formed
 _SLOW = 0.3  # the least gain in ten steps, if a factorisation could be afforded
 _CHEAP_FILL = 20_000  # other levels, past which a factorisation is the last resort
-
-
-@kernel
-def _less_group_means(
-    starts: Array, columns: Array, table: Array, totals: Array, v: Array, out: Array
-) -> None:
-    """out -= B' diag(1 / totals) B v, in one sweep over the rows of B."""
-    mean = np.empty(v.shape[1])
-    for group in range(len(totals)):
-        mean[:] = 0.0
-        for at in range(starts[group], starts[group + 1]):
-            share, other = table[at] / totals[group], columns[at]
-            for j in range(len(mean)):
-                mean[j] += share * v[other, j]
-        for at in range(starts[group], starts[group + 1]):
-            weight, other = table[at], columns[at]
-            for j in range(len(mean)):
-                out[other, j] -= weight * mean[j]
 
 
 def _dots(a: Array, b: Array) -> Array:
@@ -62,32 +45,33 @@ class EffectSystem:
         if not len(self.others):
             return
         rest = [f for f in range(len(sizes)) if f != self.largest]
-        others = levels.take(rest, axis=1)
+        own, others = levels[:, self.largest] - starts[self.largest], levels.take(rest, axis=1)
         others -= [(f > self.largest) * max(sizes) for f in rest]
-
-        def table(f: int) -> sparse.csr_array:
-            shape = sizes[f], len(self.others)
-            return cross_table(levels[:, f] - starts[f], others, weights, shape)
-
-        self._between = table(self.largest)
-        self._among = sparse.diags_array(self.weights[self.others], format="csr")
-        if len(rest) > 1:
-            self._among = sparse.vstack([table(f) for f in rest], format="csr")
+        tables = [
+            partial(cross_table, own, others, weights, (max(sizes), len(self.others))),
+            partial(pair_table, others, weights, [sizes[f] for f in rest]),
+        ]
+        threads = len(levels) > _WORTH_THREADS
+        self._between, pairs = in_order(lambda table: table(), tables, threads)
+        self._among = pairs + pairs.T + sparse.diags_array(self.weights[self.others], format="csr")
 
     def solve(self, sums: Array) -> Array:
         """Effects, from each level's weighted sums of some columns."""
-        effects = np.zeros_like(sums)
-        effects[self.main] = sums[self.main] / self._totals[:, None]
-        if len(self.others):
-            left = sums[self.others] - self._between.T @ effects[self.main]
-            effects += self._with_main(self._iterate(left, sums[self.others]))
-        return effects
+        return self.solve_and_probe(sums, 0)[0]
 
-    def null_vectors(self, count: int) -> Array:
-        """Random effects that add to zero on every row."""
-        start = np.random.default_rng(count).standard_normal((len(self.others), count))
-        size = start * self.weights[self.others, None]
-        return self._with_main(start - self._iterate(self._times(start), size))
+    def solve_and_probe(self, sums: Array, probes: int) -> tuple[Array, Array]:
+        """Also some random effects that add to zero on every row, for little more work."""
+        effects = np.zeros((len(sums), (width := sums.shape[1]) + probes))
+        effects[self.main, :width] = sums[self.main] / self._totals[:, None]
+        if len(self.others):
+            start = np.random.default_rng(probes).standard_normal((len(self.others), probes))
+            left = sums[self.others] - self._between.T @ effects[self.main, :width]
+            right = np.hstack([left, -self._times(start)]) if probes else left
+            size = np.hstack([sums[self.others], start * self.weights[self.others, None]])
+            found = self._iterate(right, size)
+            found[:, width:] += start
+            effects += self._with_main(found)
+        return effects[:, :width], effects[:, width:]
 
     def variances(self) -> Array:
         """Each level's own part of the variance of a sum of effects."""
@@ -106,11 +90,19 @@ class EffectSystem:
         effects[self.main] = self._between @ others / -self._totals[:, None]
         return effects
 
+    @cached_property
+    def _halves(self) -> list[tuple[sparse.csr_array, Array]]:
+        """Of the largest grouping, one for each thread."""
+        middle = len(self._totals) // 2
+        parts = slice(0, middle), slice(middle, None)
+        return [(self._between[part], self._totals[part, None]) for part in parts]
+
     def _times(self, v: Array) -> Array:
-        table, out = self._between, np.ascontiguousarray(self._among @ v)
-        v = np.ascontiguousarray(v)
-        _less_group_means(table.indptr, table.indices, table.data, self._totals, v, out)
-        return out
+        def through(half: tuple[sparse.csr_array, Array]) -> Array:
+            return half[0].T @ (half[0] @ v / half[1])
+
+        first, second = in_order(through, self._halves, self._between.nnz > _WORTH_THREADS)
+        return self._among @ v - first - second
 
     @cached_property
     def _matrix(self) -> sparse.csr_array:

@@ -1,5 +1,7 @@
 """Sums by level, and back from levels to rows. `levels` has a column for each grouping."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import sparse
 
@@ -8,21 +10,21 @@ from inferreg.compiled import kernel
 
 
 @kernel
-def _add_rows(totals: Array, levels: Array, values: Array, weights: Array) -> None:
+def _add_rows(totals: Array, levels: Array, columns: Array, weights: Array) -> None:
     for i in range(levels.shape[0]):
         for f in range(levels.shape[1]):
-            level = levels[i, f]
-            for j in range(values.shape[1]):
-                totals[level, j] += weights[i] * values[i, j]
+            level, weight = np.uint64(levels[i, f]), weights[i]
+            for j in range(len(columns)):
+                totals[level, j] += weight * columns[j, i]
 
 
 @kernel
-def _take_effects(values: Array, levels: Array, effects: Array) -> None:
+def _take_effects(columns: Array, levels: Array, effects: Array) -> None:
     for i in range(levels.shape[0]):
         for f in range(levels.shape[1]):
-            level = levels[i, f]
-            for j in range(values.shape[1]):
-                values[i, j] -= effects[level, j]
+            level = np.uint64(levels[i, f])
+            for j in range(len(columns)):
+                columns[j, i] -= effects[level, j]
 
 
 def _plain(array: Array) -> Array:
@@ -31,23 +33,23 @@ def _plain(array: Array) -> Array:
 
 
 def add_by_level(totals: Array, levels: Array, values: Array, weights: Array) -> Array:
-    _add_rows(totals, _plain(levels), _plain(values), _plain(weights))
+    """Like the others here, it is quickest if `values` is stored a column at a time."""
+    _add_rows(totals, _plain(levels), _plain(values.T), _plain(weights))
     return totals
 
 
 def level_totals(levels: Array, values: Array, size: int) -> Array:
-    ones = np.ones((len(levels), 1))
-    return add_by_level(np.zeros((size, 1)), levels, ones, values)[:, 0]
+    return sum((np.bincount(column, values, size) for column in levels.T), np.zeros(size))
 
 
-def take_effects(values: Array, levels: Array, effects: Array) -> Array:
-    """In place, each row less the effects of its levels."""
-    _take_effects(values, _plain(levels), _plain(effects))
-    return values
+def less_effects(values: Array, levels: Array, effects: Array) -> Array:
+    """Each row less the effects of its levels. `values` may be overwritten."""
+    _take_effects(columns := _plain(values.T), _plain(levels), _plain(effects))
+    return columns.T
 
 
 def summed_effects(levels: Array, effects: Array) -> Array:
-    return take_effects(np.zeros((len(levels), effects.shape[1])), levels, -effects)
+    return -less_effects(np.zeros((effects.shape[1], len(levels))).T, levels, effects)
 
 
 @kernel
@@ -81,3 +83,19 @@ def cross_table(
     columns, totals = np.empty(others.size, dtype=np.int64), np.empty(others.size)
     _cross(_plain(own), _plain(others), _plain(weights), starts, columns, totals)
     return sparse.csr_array((totals[: starts[-1]], columns[: starts[-1]], starts), shape)
+
+
+def pair_table(levels: Array, weights: Array, sizes: Sequence[int]) -> sparse.csr_array:
+    """As `cross_table`, for each grouping with each later one: the upper triangle."""
+    starts, rows = np.cumsum([0, *sizes]), []
+    for f, size in enumerate(sizes):
+        own, later, width = levels[:, f] - starts[f], levels[:, f + 1 :], starts[-1] - starts[f + 1]
+        if size * width > len(levels):
+            rows.append(cross_table(own, later, weights, (size, starts[-1])))
+            continue
+        cells = (own * width - starts[f + 1])[:, None] + later  # few enough to count directly
+        counted = level_totals(cells, weights, size * width).reshape(size, width)
+        rows.append(
+            sparse.hstack([sparse.csr_array((size, starts[f + 1])), sparse.csr_array(counted)])
+        )
+    return sparse.vstack(rows, format="csr")

@@ -18,7 +18,7 @@ from inferreg.data.design.within import levels_of
 from inferreg.errors import InferregError
 from inferreg.moments.products import Moments, moments, pieces_of
 from inferreg.solvers.effects import EffectSystem
-from inferreg.solvers.levels import add_by_level, summed_effects, take_effects
+from inferreg.solvers.levels import add_by_level, less_effects, summed_effects
 from inferreg.tuning.pieces import MomentPieces, Pieces, divide
 
 _MOST_VALUES = 100_000_000
@@ -39,14 +39,14 @@ def _rows(
     return pieces_of(folds, block), levels_of(groupings, block), block.weights, values
 
 
-def _less_effects(
+def _as_held_out(
     groupings: Sequence[Grouping], folds: Folds, effects: dict[int, Array], block: Block
 ) -> Block:
     pieces, levels = pieces_of(folds, block), levels_of(groupings, block)
     values = np.column_stack([block.x, block.y])
     for piece, own in effects.items():
         rows = np.flatnonzero(pieces == piece)
-        values[rows] = take_effects(values[rows], levels[rows], own)
+        values[rows] = less_effects(values[rows], levels[rows], own)
     return replace(block, x=values[:, :-1], y=values[:, -1], taken=block.response - values[:, -1])
 
 
@@ -129,7 +129,7 @@ class AbsorbedPieces(MomentPieces):
     def tested(self) -> Design:
         effects = {piece: self._effects(rest)[:, 1:] for rest, piece in self.folds.splits()}
         return self.design.transformed(
-            partial(_less_effects, self.design.absorbed, self.folds, effects)
+            partial(_as_held_out, self.design.absorbed, self.folds, effects)
         )
 
 

@@ -181,8 +181,6 @@ class Design:
         return self.map(_identity)
 
     def gather(self) -> Block:
-        if isinstance(self.map, partial) and self.map.func is map_held:
-            return self.map.args[0]
         return Block.join(list(self.blocks()))
 
     def sample(self, size: int, seed: int) -> tuple[Block, Array]:
@@ -204,6 +202,10 @@ class Design:
     def with_rows(self, block: Block) -> "Design":
         """The same model on rows held in memory."""
         return replace(self, n_obs=len(block), map=partial(map_held, replace(block, start=0)))
+
+    def held(self) -> "Design":
+        """The same blocks, read once and kept."""
+        return replace(self, map=partial(in_order, items=list(self.blocks())))
 
     def transformed(self, change: Callable[[Block], Block]) -> "Design":
         """The same rows, changed as each block is read."""

@@ -35,7 +35,7 @@ def _join(first: Array, second: Array, parent: Array, joins: Array) -> None:
 def connections(first: Array, second: Array, sizes: tuple[int, int]) -> Connections:
     """From each row's two levels. Every level must have a row."""
     parent, joins = np.arange(sum(sizes)), np.zeros(len(first), dtype=bool)
-    _join(np.array(first, dtype=np.int64), np.add(second, sizes[0], dtype=np.int64), parent, joins)
+    _join(np.require(first, np.int64, ["C", "W"]), np.int64(sizes[0]) + second, parent, joins)
     number = np.cumsum(parent == np.arange(len(parent))) - 1
     sets = number[parent]
     return Connections(int(number[-1]) + 1, sets[: sizes[0]], sets[sizes[0] :], joins)

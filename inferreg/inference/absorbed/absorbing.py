@@ -16,7 +16,7 @@ from inferreg.notes import Note, remark
 from inferreg.progress import announce
 from inferreg.solvers.effect_rank import Structure
 from inferreg.solvers.effects import EffectSystem
-from inferreg.solvers.levels import add_by_level, summed_effects, take_effects
+from inferreg.solvers.levels import add_by_level, less_effects, summed_effects
 
 MOST_HELD = 200_000_000  # values, with several groupings; one needs no row to be kept
 _WORTH_HOLDING = 1 << 23
@@ -26,39 +26,44 @@ _EXACT, _ITERATED = 1e-12, 1e-8
 _MOST_OTHERS, _MOST_LOADINGS, _MOST_LEVERAGE_WORK = 1_000, 2e7, 2e8
 
 
-def _rows(
-    groupings: Sequence[Grouping], pivot: Array, with_inverse: bool, block: Block
+def _block_sums(
+    groupings: Sequence[Grouping], pivot: Array, size: int, block: Block
 ) -> tuple[Array, Array, Array]:
-    """Levels, [x, y] less the pivot, and weights. The effects of 1 / w give a mean over rows."""
-    values = np.empty((len(block), len(pivot) + with_inverse))
-    np.subtract(block.x, pivot[:-1], out=values[:, : len(pivot) - 1])
-    values[:, len(pivot) - 1] = block.y - pivot[-1]
-    if with_inverse:
-        values[:, -1] = 1 / block.weights
-    return levels_of(groupings, block), values, block.weights
+    """The levels that the block has, their sums, and each column's squares."""
+    values = np.empty((len(pivot) + 1 + (block.w is not None), len(block))).T
+    values[:, 0], values[:, len(pivot)] = 1, block.y - pivot[-1]
+    np.subtract(block.x, pivot[:-1], out=values[:, 1 : len(pivot)])
+    if block.w is not None:
+        values[:, -1] = 1 / block.w
+    levels, present = levels_of(groupings, block), np.arange(size)
+    if size > levels.size:
+        present, places = np.unique(levels, return_inverse=True)
+        levels = places.reshape(levels.shape)
+    sums = add_by_level(np.zeros((len(present), values.shape[1])), levels, values, block.weights)
+    weighted = values if block.w is None else values * block.w[:, None]
+    return present, sums, np.diagonal(weighted.T @ values)
 
 
 @dataclass(frozen=True)
 class _Totals:
-    """By level: the weighted sums of the values of `_rows`, and the rows. And each column's squares."""
+    """Of [x, y] less the pivot; and with weights, of their inverse, whose effects average rows."""
 
-    sums: Array
-    counts: Array
-    weights: Array
-    squares: Array
+    weights: Array  # of each level
+    sums: Array  # by level, weighted
+    squares: Array  # weighted
+    counts: Array  # of each level's rows
 
     @classmethod
     def of(cls, design: Design) -> "_Totals":
-        size = level_starts(design.absorbed)[-1]
-        width = design.width + 1 + (design.weights is not None)
-        sums, squares, weights = np.zeros((size, width)), np.zeros(width), np.zeros((size, 1))
-        task = partial(_rows, design.absorbed, design.pivot, design.weights is not None)
-        for levels, values, w in design.map(task):
-            add_by_level(sums, levels, values, w)
-            add_by_level(weights, levels, np.ones((len(w), 1)), w)
-            squares += np.einsum("ij,ij,i->j", values, values, w)
-        counts = weights[:, 0] if design.weights is None else sums[:, -1]
-        return cls(sums, counts, weights[:, 0], squares)
+        size, is_weighted = level_starts(design.absorbed)[-1], design.weights is not None
+        sums = np.zeros((size, design.width + 2 + is_weighted))
+        squares = np.zeros(sums.shape[1])
+        for present, own, more in design.map(
+            partial(_block_sums, design.absorbed, design.pivot, size)
+        ):
+            sums[present if len(present) < size else slice(None)] += own
+            squares += more
+        return cls(sums[:, 0], sums[:, 1:], squares[1:], sums[:, -1 if is_weighted else 0])
 
 
 @dataclass(frozen=True)
@@ -72,9 +77,9 @@ class _Transform:
     constants: dict[int, float]  # for the columns that are lost
 
     def __call__(self, block: Block) -> Block:
-        levels, values = levels_of(self.groupings, block), np.empty((len(block), len(self)))
+        levels, values = levels_of(self.groupings, block), np.empty((len(self), len(block))).T
         values[:, :-1], values[:, -1] = block.x, block.y
-        take_effects(values, levels, self.effects)
+        values = less_effects(values, levels, self.effects)
         for column, constant in self.constants.items():
             values[:, column] = constant
         return replace(
@@ -101,24 +106,25 @@ class _Transform:
         return leverage * w
 
 
-def _certificate(design: Design, weights: Array) -> tuple[Array, Array]:
+def _certificate(inside: Design) -> tuple[Array, Array]:
     """Of the transformed rows: each column's spread, and its largest mean in any group."""
-    sums, squares = np.zeros((len(weights), design.width + 1)), np.zeros(design.width + 1)
-    for levels, values, w in design.map(partial(_rows, design.absorbed, design.pivot, False)):
-        add_by_level(sums, levels, values, w)
-        squares += np.einsum("ij,ij,i->j", values, values, w)
-    total = weights[: design.absorbed[0].size].sum()
-    return np.sqrt(squares / total), np.abs(sums / weights[:, None]).max(axis=0)
+    totals, own = _Totals.of(inside), slice(inside.width + 1)
+    spreads = np.sqrt(totals.squares[own] / totals.weights[: inside.absorbed[0].size].sum())
+    return spreads, np.abs(totals.sums[:, own] / totals.weights[:, None]).max(axis=0)
 
 
-def _structure(design: Design, totals: _Totals) -> Structure:
+def _levels_and_weights(groupings: Sequence[Grouping], block: Block) -> tuple[Array, Array]:
+    return levels_of(groupings, block), block.weights
+
+
+def _solved(design: Design, totals: _Totals) -> tuple[Structure, Array]:
     sizes = [grouping.size for grouping in design.absorbed]
     if len(sizes) == 1:  # its levels stand in for its rows
         levels, weights = np.arange(sizes[0])[:, None], totals.weights
     else:
-        rows = design.gather()
-        levels, weights = levels_of(design.absorbed, rows), rows.weights
-    return Structure(levels, EffectSystem(levels, sizes, weights))
+        parts = design.map(partial(_levels_and_weights, design.absorbed))
+        levels, weights = map(np.concatenate, zip(*parts, strict=True))
+    return Structure.solving(levels, EffectSystem(levels, sizes, weights), totals.sums)
 
 
 def _loadings(system: EffectSystem, rows: int) -> Array | None:
@@ -136,16 +142,15 @@ def _held(design: Design) -> Design:
             "C(g) before the bar."
         )
     is_held = len(design.absorbed) > 1 or values <= _WORTH_HOLDING
-    return design.with_rows(design.gather()) if is_held else design
+    return design.held() if is_held else design
 
 
 def absorb(design: Design) -> Design:
     announce("Absorbing the effects")
     raw, width = _held(design), design.width + 1
     totals, first = _Totals.of(raw), slice(design.absorbed[0].size)
-    structure = _structure(raw, totals)
+    structure, solution = _solved(raw, totals)
     system, weight = structure.system, totals.weights[first].sum()
-    solution = structure.with_references(system.solve(totals.sums))
     taken = totals.counts @ solution / design.n_obs
     effects, centre = solution[:, :width].copy(), design.pivot + taken[:width]
     effects[first] -= taken[:width]
@@ -155,8 +160,8 @@ def absorb(design: Design) -> Design:
     own, shared = system.variances(), _loadings(system, design.n_obs)
     transform = _Transform(design.absorbed, effects, totals.weights, own, shared, shares, {})
     inside = replace(raw.transformed(transform), pivot=centre)
-    inside = inside if raw is design else inside.with_rows(inside.gather())
-    spreads, means = _certificate(inside, totals.weights)
+    inside = inside if raw is design else inside.held()
+    spreads, means = _certificate(inside)
 
     squares = (totals.squares - totals.sums[first].sum(axis=0) ** 2 / weight)[:width]
     before = np.sqrt(totals.squares[:width] / weight)
@@ -165,7 +170,7 @@ def absorb(design: Design) -> Design:
     if len(lost := np.flatnonzero(spreads <= rounding)):
         constants = dict(zip(lost.tolist(), centre[lost].tolist(), strict=True))
         inside = replace(raw.transformed(replace(transform, constants=constants)), pivot=centre)
-        inside = inside if raw is design else inside.with_rows(inside.gather())
+        inside = inside if raw is design else inside.held()
     nested = [
         f
         for f, grouping in enumerate(design.absorbed)
@@ -178,7 +183,7 @@ def absorb(design: Design) -> Design:
         totals.weights,
         own,
         shared,
-        structure.null,
+        structure.probe[:, 0],
         structure.rank[0],
         tuple(design.absorbed[f] for f in nested),
         _nested_rank(structure, nested),

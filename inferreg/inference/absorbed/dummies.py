@@ -16,7 +16,7 @@ from inferreg.formatting import listing
 from inferreg.moments.products import moments
 from inferreg.solvers.effects import EffectSystem
 from inferreg.solvers.least_squares import LeastSquares, least_squares
-from inferreg.solvers.levels import add_by_level, take_effects
+from inferreg.solvers.levels import add_by_level, less_effects
 
 _MOST_LEVELS, _MOST_VALUES = 1_000, 10_000_000
 
@@ -51,7 +51,9 @@ def with_dummies(
     if staying := design.within.nested if nested_stay else ():
         levels, sums = levels_of(staying, rows), np.zeros((level_starts(staying)[-1], size))
         system = EffectSystem(levels, [grouping.size for grouping in staying], w)
-        take_effects(dummies, levels, system.solve(add_by_level(sums, levels, dummies, w)))
+        dummies = less_effects(
+            dummies, levels, system.solve(add_by_level(sums, levels, dummies, w))
+        )
     dummies = (dummies - w @ dummies / w.sum()) / lengths
     values, vectors = np.linalg.eigh((dummies.T * w) @ dummies)
     basis = dummies @ (vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10]))

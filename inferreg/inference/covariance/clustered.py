@@ -15,7 +15,13 @@ from inferreg.inference.absorbed.naming import nesting_notes
 from inferreg.inference.covariance.base import Covariance
 from inferreg.inference.covariance.cr2 import Satterthwaite, bias_reduced
 from inferreg.inference.covariance.effective import falls_short
-from inferreg.inference.covariance.scores import Whitened, cluster_products, judged_terms, sum_by
+from inferreg.inference.covariance.scores import (
+    Whitened,
+    cluster_products,
+    judged_terms,
+    membership,
+    sum_by,
+)
 from inferreg.notes import Note, remark
 from inferreg.options.remedies import Remedy, bootstrap_of
 from inferreg.solvers.least_squares import LeastSquares
@@ -57,24 +63,28 @@ class _Reach:
     low: Array
     high: Array
 
+    @classmethod
+    def of(cls, block: Block, ways: int) -> "_Reach":
+        ends = np.empty((2, ways, block.x.shape[1]), dtype=np.int64)
+        for way, codes in enumerate(block.groups.T[:ways]):
+            for j, column in enumerate(block.x.T):
+                present = codes if column.all() else codes[column != 0]
+                ends[:, way, j] = present.min(initial=2**62), present.max(initial=-1)
+        return cls(*ends)
+
     def __add__(self, other: "_Reach") -> "_Reach":
         return _Reach(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
 
 
 def _cluster_survey(fit: LeastSquares, ways: int, block: Block) -> tuple[_Reach, Array, Whitened]:
     """The array sums each row's pull on each estimate, and then its square, by way and cluster."""
-    present, rows = block.x != 0, Whitened.of(fit, block)
-    codes = [np.broadcast_to(block.groups[:, [way]], present.shape) for way in range(ways)]
-    low = [code.min(axis=0, where=present, initial=2**62) for code in codes]
-    high = [code.max(axis=0, where=present, initial=-1) for code in codes]
-    t = fit.loadings[fit.kept]
+    rows, t = Whitened.of(fit, block), fit.loadings[fit.kept]
     pulls = rows.u @ (t.T / np.sqrt(row_squares(t)))
     sums = np.zeros((2, ways, _POOLS, fit.rank))
-    for power, values in enumerate((pulls, pulls**2)):
-        for way in range(ways):
-            ids, totals = sum_by(block.groups[:, way] % _POOLS, values)
-            sums[power, way, ids] = totals
-    return _Reach(np.array(low), np.array(high)), sums, rows.heavy(fit)
+    for way in range(ways):
+        pools = membership(block.groups[:, way] % _POOLS, _POOLS)
+        sums[:, way] = pools @ pulls, pools @ pulls**2
+    return _Reach.of(block, ways), sums, rows.heavy(fit)
 
 
 def _confined_notes(names: Array) -> list[Note]:

@@ -10,6 +10,7 @@ from inferreg.arrays import Array, row_squares
 from inferreg.data.design.blocks import Block, Design
 from inferreg.solvers.least_squares import LeastSquares
 
+_NARROW = 16
 _PINNED = 1e-8  # a row whose leverage is this close to 1 is fitted exactly, whatever its response
 
 
@@ -25,7 +26,8 @@ class Whitened:
     @classmethod
     def of(cls, fit: LeastSquares, block: Block) -> "Whitened":
         z = block.x - fit.shift[1:-1]
-        u = z @ fit.basis[1:]
+        # With few columns, NumPy is several times quicker along them than along each row.
+        u = (fit.basis[1:].T @ z.T).T if z.shape[1] < _NARROW else z @ fit.basis[1:]
         u += fit.basis[0]
         residual = (block.y - fit.shift[-1]) - (z @ fit.shifted_coef[1:] + fit.shifted_coef[0])
         if block.w is not None:
@@ -67,13 +69,16 @@ def judged_terms(design: Design, fit: LeastSquares) -> Array:
     return fit.kept[fit.kept > 0] if fit.kept.any() else shown_terms(design, fit)
 
 
+def membership(ids: Array, size: int) -> sparse.csc_array:
+    """The matrix that sums rows by their ids, which are below `size`."""
+    return sparse.csc_array((np.ones(len(ids)), ids, np.arange(len(ids) + 1)), (size, len(ids)))
+
+
 def sum_by(ids: Array, values: Array) -> tuple[Array, Array]:
     """The distinct ids, and the sum of the rows of `values` for each."""
     if len(ids) and (span := np.ptp(ids) + 1) <= 8 * len(ids):  # they need no sorting
-        places, each = ids - ids.min(), np.arange(len(ids) + 1)
-        members = sparse.csc_array((np.ones(len(ids)), places, each), (span, len(ids)))
-        present = np.flatnonzero(np.bincount(places))
-        return present + ids.min(), (members @ values)[present]
+        present = np.flatnonzero(np.bincount(places := ids - ids.min()))
+        return present + ids.min(), (membership(places, span) @ values)[present]
     order = np.argsort(ids, kind="stable")
     starts = np.flatnonzero(np.diff(ids[order], prepend=-1))
     return ids[order][starts], np.add.reduceat(values[order], starts) if len(ids) else values

@@ -15,7 +15,7 @@ from inferreg.inference.covariance.scores import Whitened, sum_by
 from inferreg.inference.diagnostics.residual_tests import ResidualTests
 from inferreg.inference.diagnostics.verdicts import Diagnostic, diagnose
 from inferreg.inference.mixed.estimation import Estimated
-from inferreg.inference.mixed.predicted import Predicted, less_effects
+from inferreg.inference.mixed.predicted import Predicted, without_effects
 from inferreg.inference.regression import Regression, regress
 from inferreg.options.remedies import Remedy
 from inferreg.solvers.least_squares import LeastSquares
@@ -34,7 +34,7 @@ _REMEDIES = {
 def within_groups(predicted: Predicted) -> Regression:
     """Least squares on the response less the effects, which count for the df that they use."""
     fit = predicted.fit
-    design = fit.plain.design.transformed(partial(less_effects, fit.layout, predicted.effects))
+    design = fit.plain.design.transformed(partial(without_effects, fit.layout, predicted.effects))
     found = regress(design, CovarianceChoice())
     used = int(
         np.clip(found.fit.df_resid - found.fit.rss / fit.variance, 0, found.fit.df_resid - 1)

@@ -30,7 +30,7 @@ def _blocks(loadings: sparse.csr_array, inverse: Array | sparse.csr_array, q: in
     return blocks
 
 
-def less_effects(layout: Layout, effects: Array, block: Block) -> Block:
+def without_effects(layout: Layout, effects: Array, block: Block) -> Block:
     """The response less its groups' effects, whose least-squares fit is the mixed model's."""
     taken = layout.z(block) @ effects / np.sqrt(block.weights)
     return replace(block, y=block.y - taken, taken=taken)

@@ -75,8 +75,8 @@ def predictions(results: Results) -> Section:
     if results.absorbed:
         about = (
             "Conformal intervals take their width from held-out errors, and the scaled kind lets "
-            "it follow the noise. These are for further rows of the known groups. A new group has no "
-            "prediction, since its effect is not known."
+            "it follow the noise. These are for further rows of the known groups. A new group "
+            "has no prediction, since its effect is not known."
         )
     elif results.data.clusters:
         about += (
