@@ -15,6 +15,7 @@ import inferreg as ir
 from inferreg import arrays
 from inferreg.data.design import passes
 from inferreg.data.readers import delimited, files, parquet
+from inferreg.inference.absorbed import absorbing
 from inferreg.options.declared import ReadOptions
 
 FORMULA = "y ~ scale(x) * g + poly(z, 2) + ns(x, 3):h"
@@ -188,3 +189,25 @@ def test_no_temporary_file_outlives_its_fit(frame, streamed, tmp_path_factory, m
     del fit
     gc.collect()
     assert not list(scratch.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("fit", "formula", "options"),
+    [
+        (ir.ols, "y ~ x + g | firm", {"cluster": "firm"}),
+        (ir.ols, "y ~ x | firm + g:h", {"cov": "HC3"}),
+        (ir.ridge, "y ~ x + z | firm", {}),
+        (ir.mixed, "y ~ x + g + (x | firm)", {}),
+        (ir.ols, "diff(y) ~ lag(x)", {"time": "t", "lags": 2}),
+    ],
+)
+def test_groups_and_times_do_not_depend_on_the_parts(
+    fit, formula, options, frame, streamed, monkeypatch
+):
+    frame = frame.assign(t=np.random.default_rng(0).permutation(len(frame)))
+    frame.loc[3, "firm"] = frame["firm"].dropna().max() * 2  # alone in its group
+    expected = fit(formula, frame, weights="w", **options)
+    monkeypatch.setattr(absorbing, "_WORTH_HOLDING", 0)
+    found = fit(formula, path := streamed(frame), weights="w", **options)
+    assert_allclose(found.table(), expected.table(), 1e-5 if fit is ir.mixed else 1e-9)
+    assert_allclose(found.predict(path), expected.predict(frame), 1e-6)

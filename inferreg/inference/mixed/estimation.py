@@ -27,6 +27,7 @@ FEW_GROUPS = 5
 _STARTS = (1.0, 0.15, 5.0)  # each deviation, in units of the noise's
 _FEW_LEVELS = 50  # with no more, the likelihood can have several peaks
 _CHEAP = 1e7  # operations for one deviance, below which further starts cost little
+_FLAT = 5e-4  # curvature along some direction, relative to that along each parameter
 _NO_NOISE = 1e-12  # of the residual sum of least squares
 
 
@@ -139,9 +140,9 @@ class Estimated:
             free, owners = free + live.tolist(), owners + [term.grouping.name] * len(live)
         hessian = self.minimum.hessian[np.ix_(free, free)]
         rounding = 1e-6 + 100 * np.finfo(float).eps * self.criterion.df / STEP**2
-        scale = np.sqrt(np.maximum(hessian.diagonal(), 1e5 * rounding))
+        scale = np.sqrt(np.maximum(hessian.diagonal(), rounding / _FLAT))
         bends, directions = np.linalg.eigh(hessian / scale / scale[:, None])
-        involved = np.abs(directions[:, bends < 1e-5]).max(axis=1, initial=0) > 0.1
+        involved = np.abs(directions[:, bends < _FLAT]).max(axis=1, initial=0) > 0.1
         return list(dict.fromkeys(np.array(owners, dtype=object)[involved]))
 
 

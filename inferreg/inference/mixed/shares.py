@@ -60,4 +60,5 @@ def correlations(fit: Estimated) -> pd.DataFrame:
         for i, j in combinations(range(len(sizes)), 2):
             value = float(np.clip(ratio(covariance[i, j], sizes[i] * sizes[j]), -1, 1))
             rows.append((term.grouping.name, term.names[i], term.names[j], value))
-    return pd.DataFrame(rows, columns=["group", "term", "other", "correlation"])
+    table = pd.DataFrame(rows, columns=["group", "term", "other", "correlation"])
+    return table.astype({"correlation": float})
