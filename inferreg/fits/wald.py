@@ -214,8 +214,8 @@ class WaldFit(Fit[Model]):
     def group_effects(self, level: float = 0.95) -> pd.DataFrame:
         """Each level's effect, in the standard columns, with its `group`, `level` and `effect`.
 
-        Random effects are deviations from the coefficients, with intervals. Absorbed effects have
-        no intervals: those of the first grouping hold the intercept, and each other grouping's are
-        relative to its first level in the same connected set.
+        Random effects are deviations from the coefficients, with intervals unless their variance
+        is zero. Absorbed effects have none: those of the first grouping hold the intercept, and
+        each other grouping's are relative to its first level in the same connected set.
         """
         return self._model.group_effects(checks.confidence_level(level))

@@ -11,6 +11,7 @@ import inferreg as ir
 from inferreg.cli.terminal import working
 from inferreg.data.readers import delimited, files
 from inferreg.data.sources import on_dask as module
+from inferreg.inference.absorbed import absorbing
 
 dask = pytest.importorskip("dask")
 dd = pytest.importorskip("dask.dataframe")
@@ -129,3 +130,12 @@ def test_a_worker_lost_in_the_middle_of_a_fit(client, tmp_path):
     fit = ir.ols(FORMULA, parts.map_partitions(read, meta=parts._meta), cluster="firm")
     assert_same_fit(fit, ir.ols(FORMULA, FRAME, cluster="firm"))
     assert before - set(client.run(os.getpid).values())
+
+
+@pytest.mark.parametrize(
+    ("fit", "formula"), [(ir.ols, "y ~ x | firm"), (ir.mixed, "y ~ (1 | firm)")]
+)
+def test_grouped_models_are_fitted_on_a_cluster(fit, formula, client, monkeypatch):
+    monkeypatch.setattr(absorbing, "_WORTH_HOLDING", 0)
+    found, expected = (fit(formula, data) for data in (dd.from_pandas(FRAME, npartitions=2), FRAME))
+    assert_allclose(found.table(), expected.table(), 1e-5)

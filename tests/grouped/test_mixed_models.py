@@ -66,7 +66,7 @@ def test_dense_algebra(random, method, weights):
     table, effects = fit.group_effects(), np.eye(len(dense.effects))
     errors = np.sqrt(dense.error_variances(np.zeros((len(effects), 3)), effects))
     assert_allclose(np.sort(table["estimate"]), np.sort(dense.effects), atol=1e-9)
-    assert_allclose(np.sort(table["std_error"]), np.sort(errors), atol=1e-8)
+    assert_allclose(np.sort(table["std_error"].fillna(0)), np.sort(errors), atol=1e-8)
     rng = np.random.default_rng(0)
     for _ in range(6):  # no nearby variances fit better
         moves = [np.eye(len(c)) + 0.01 * rng.normal(size=c.shape) for c in covariances(fit)]
@@ -184,6 +184,7 @@ def test_at_each_end_of_an_interval_the_profile_has_fallen_by_its_quantile(sprea
             least = optimize.minimize_scalar(lambda v: fall(row, end, v), bounds=(1e-6, 9))  # noqa: B023
             assert least.fun == pytest.approx(stats.chi2.ppf(0.9, 1), abs=1e-3)
     assert (table["conf_low"][0] == table["sd"][0] == 0) == (spread == 0)
+    assert fit.group_effects()["conf_low"].isna().all() == (spread == 0)
     assert ("estimated as zero" in message(fit, "variance_zero")) == (spread == 0)
 
 

@@ -34,7 +34,11 @@ def level_effects(groups: GroupEffects, coef: Array) -> list[Array]:
 def effects_table(
     groups: GroupEffects, coef: Array, errors: list[Array] | None, df: float, level: float
 ) -> pd.DataFrame:
-    """The standard columns, and then the `group`, `level` and `effect` of each row."""
+    """The standard columns, and then the `group`, `level` and `effect` of each row.
+
+    A variance of zero gives errors of zero, which would claim a certainty that no data has.
+    """
+    errors = [np.where(part > 0, part, np.nan) for part in errors or ()]
     tables = []
     for i, (table, values) in enumerate(
         zip(groups.tables, level_effects(groups, coef), strict=True)
