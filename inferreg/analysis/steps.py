@@ -28,7 +28,7 @@ from inferreg.crosscheck.checks import statsmodels_quietly
 from inferreg.data.design.focus import Focus, focus_of
 from inferreg.data.design.grouping import nested_columns
 from inferreg.errors import InferregError
-from inferreg.formatting import count, listing
+from inferreg.formatting import count, listing, quoted
 from inferreg.inference.diagnostics.verdicts import Diagnostic
 from inferreg.models.base import Fitted, Resampling
 from inferreg.models.fitting import default_models, fit_smaller, fit_together
@@ -63,7 +63,14 @@ def _read(request: Request, asked: Settings) -> Noted[Resampling]:
 
 
 def _find_focus(asked: Settings, resampling: Resampling) -> Noted[Focus]:
-    return focus_of(resampling.design.encoding, asked.focus), []
+    design = resampling.design
+    groups = {g.name for g in (*design.absorbed, *(term.grouping for term in design.random))}
+    if named := groups.intersection(asked.focus) - {item.name for item in design.encoding.inputs}:
+        raise InferregError(
+            f"focus names {quoted(named)}, which makes the groups, and so has no coefficient. To "
+            "compare its levels, write it as a term."
+        )
+    return focus_of(design.encoding, asked.focus), []
 
 
 def _name_columns(asked: Settings, resampling: Resampling) -> Noted[dict[str, str]]:
@@ -104,7 +111,7 @@ def _fit(resampling: Resampling, settings: Settings) -> Noted[Fits]:
     )
     notes = [replace(note, message=message) for note in notes]
     notes += [note for fit in fits.values() for note in fit.notes]
-    notes += unused_options(settings, fits)
+    notes += unused_options(settings, fits, bool(design.absorbed or design.random))
     if OLS in fits:
         return {MLE: cast(LeastSquaresModel, fits[OLS]).as_mle(), **fits}, notes
     if MIXED not in fits and (settings.hypothesis or settings.derive or settings.against):

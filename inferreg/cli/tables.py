@@ -46,6 +46,8 @@ def _frame_text(table: pd.DataFrame, format: str) -> str:
         return _json(_records(table))
     if format != "text":
         return export_frame(table, format)
+    if not len(table):
+        return "The table has no rows.\n"
     shown = readable(pd.DataFrame(table).dropna(axis=1, how="all"))
     if "finding" in shown:  # sentences do not fit in columns
         lines = []
@@ -56,7 +58,9 @@ def _frame_text(table: pd.DataFrame, format: str) -> str:
     return shown.rename_axis(None).to_string(index=table.index.name is not None) + "\n"
 
 
-def _check_flags(names: tuple[str, ...], show: str | None, given: list[str]) -> None:
+def _check_flags(
+    names: tuple[str, ...], show: str | None, given: list[str], is_mixed: bool
+) -> None:
     """A flag that would do nothing is a mistake."""
     asked = [f"--{name}" for name in ("hypothesis", "derive", "against") if name in given]
     if show and asked:
@@ -64,8 +68,11 @@ def _check_flags(names: tuple[str, ...], show: str | None, given: list[str]) -> 
     if show or asked:
         able = [name for name in MODELS if show in MODELS[name].tables] if show else [MLE, OLS]
         able += [] if show or "derive" in given else [MIXED]
+        flag = f"--show {show}" if show else asked[0]
+        if not (able := [name for name in able if (name == MIXED) == is_mixed]):
+            having = "without" if is_mixed else "with"
+            raise InferregError(f"{flag} is for a formula {having} random effects.")
         if len(names) > 1 or names[0] not in able:
-            flag = f"--show {show}" if show else asked[0]
             raise InferregError(f"{flag} needs one --model, of: {', '.join(able)}.")
     for option in given:
         if (users := models_taking(option)) and not set(users) & set(names):
@@ -111,11 +118,14 @@ def fit_text(
     options: dict[str, Any],
     notes: list[Note],
 ) -> str:
-    models = models or [MIXED if has_random_effects(options["formula"]) else MLE]
+    is_mixed = has_random_effects(options["formula"])
+    models = models or [MIXED if is_mixed else MLE]
     names, format = choices("A model", models, MODELS), choice("--format", format, _FORMATS)
     show = show and choice("--show", show, TABLES)
     question, intervals = Question.take(show, options), Intervals.take(show, options)
-    _check_flags(names, show, [name for name, value in options.items() if value is not None])
+    _check_flags(
+        names, show, [name for name, value in options.items() if value is not None], is_mixed
+    )
     request, settings = flags.split(options)
     if len(names) == 1:
         refuse_leave_one_out(settings, names)

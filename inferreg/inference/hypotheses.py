@@ -61,8 +61,10 @@ def joint_table(label: str, joint: Wald) -> pd.DataFrame:
     )
 
 
-def _constant(fit: LeastSquares, block: Block) -> Array:
-    return np.sqrt(block.weights) @ Whitened.of(fit, block).u
+def _constant(fit: LeastSquares, block: Block) -> tuple[Array, Array]:
+    """Its normal equations: a mixed model's coordinates are not orthonormal over the rows."""
+    u = Whitened.of(fit, block).u
+    return u.T @ u, np.sqrt(block.weights) @ u
 
 
 def overall_contrasts(regression: Regression) -> Array:
@@ -72,7 +74,7 @@ def overall_contrasts(regression: Regression) -> Array:
     if regression.design.encoding.intercept:
         t = t[1:]
     elif fit.spans_constant:
-        constant = regression.design.total(partial(_constant, fit))
+        constant = np.linalg.solve(*regression.design.total(partial(_constant, fit)))
         t = np.linalg.qr(constant[:, None], mode="complete")[0][:, 1:].T
     return t
 

@@ -15,7 +15,10 @@ from inferreg.inference.regression import Regression
 from inferreg.inference.tables import f_test_p
 from inferreg.solvers.least_squares import LeastSquares
 
-WRONG_WAY = "Call likelihood_ratio on the larger fit, and pass the smaller one."
+WRONG_WAY = (
+    "The fit to test against must be the smaller. Call likelihood_ratio on the larger fit; in a "
+    "report or a command, give the larger one as the formula."
+)
 
 
 def _probe(fit: LeastSquares, block: Block) -> Array:

@@ -30,6 +30,8 @@ class Display:
         return table.apply(_as_text).rename_axis(None)
 
     def without_notes(self, most_rows: int | None = None) -> str:
+        if not len(self.table):
+            return "\n".join(self.heading)
         return "\n".join([*self.heading, "", self._shown().to_string(max_rows=most_rows)])
 
     def text(self) -> str:

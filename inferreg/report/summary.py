@@ -93,7 +93,8 @@ def _question(results: Results) -> str:
     allowing = f", allowing for {listing(controls)}" if controls else ""
     if results.focus:
         return f"How does {outcome} vary with {words.names(results, own)}{allowing}?"
-    names = [name for name in names if name not in results.controls]
+    groups = results.absorbed.levels if results.absorbed else {}
+    names = [name for name in names if name not in (*results.controls, *groups)] or names
     listed = words.names(results, names) if len(names) <= 4 else f"{len(names):,} predictors"
     return f"How does {outcome} vary with {listed}{allowing}?"
 
@@ -169,6 +170,11 @@ def _not_claimed(results: Results, stated: int) -> str:
             said.append(f"An association with {listing(subjects, 4)} {why}.")
     if stated:
         said += _unclear_interactions(results, leads)
+    elif results.folded_terms and (unclear := [f for f in leads if f.status in words.CHANCE]):
+        named = listing((_subject(results, finding) for finding in unclear), 4)
+        said.insert(
+            0, f"No association is clear for {named}. That is not proof that there is none."
+        )
     elif said:
         said += ["No other is clear."] if any(f.status in words.CHANCE for f in leads) else []
     else:
@@ -205,7 +211,10 @@ def _about_findings(results: Results, leads: list[Finding], more: int) -> str:
         if results.absorbed:
             said.append("They come from variation within the groups, not between them.")
         said += [words.interval_kind(results), *words.widening(leads)]
-        said += _narrowness(results)
+        said += [
+            *_narrowness(results),
+            *filter(None, [words.message_of(results, "lagged_response")]),
+        ]
     if more:
         said.append(f"Estimates has {more:,} more.")
     if results.findings and not results.focus:

@@ -306,6 +306,11 @@ def compare(
         raise InferregError("test needs the responses too: give it as a pair, (X, y).")
     refuse_leave_one_out(settings)
     resampling = Resampling.of(request, settings)
+    if resampling.design.random:
+        raise InferregError(
+            "A formula with random effects cannot be compared by held-out error. Absorb the groups "
+            "instead, as in y ~ x | g; or test two mixed models by their likelihood ratio."
+        )
     if free := nested_columns(resampling.design):
         settings = replace(settings, unpenalized=free)
     names = default_models(resampling.design.width) if settings.models is None else settings.models

@@ -110,6 +110,21 @@ def test_cr1_does_not_count_effects_within_the_clusters(cluster, uncounted):
     assert_allclose(absorbed.std_error, plain.std_error[SLOPES] * factor, 1e-9)
 
 
+def test_the_hidden_intercept_draws_no_caution_under_two_way_clusters():
+    fit = ir.ols("y ~ x | worker + year", DATA, cluster=["worker", "year"])
+    assert fit.std_error["x"] > 0 and not {"covariance_not_psd", "variance_undefined"} & codes(fit)
+
+
+def test_a_difference_in_differences_is_stated_without_its_absorbed_parts():
+    data = DATA.assign(treated=DATA["worker"] % 2, after=1 * (DATA["year"] > 2001))
+    data["y"] += 6 * data["treated"] * data["after"]
+    formula = "y ~ treated * after | worker + year"
+    analysis = ir.analyze(formula, data, models="ols", sections="data", focus="treated")
+    theirs = smf.ols("y ~ treated:after + C(worker) + C(year)", data).fit()
+    assert_allclose(analysis.findings["estimate"][0], theirs.params["treated:after"], 1e-9)
+    assert "has no estimate" not in repr(analysis) and "absorb 'treated'" not in repr(analysis)
+
+
 def test_dummies_within_the_clusters_point_to_the_bar():
     fit = ir.ols("y ~ x + C(worker) + z", DATA, cluster="worker")
     assert 'formula="y ~ x + z | worker"' in message(fit, "nested_dummies")
@@ -279,6 +294,11 @@ def test_a_curve_is_seen_within_groups_and_two_waves_are_not_serial():
     ("call", "words"),
     [
         (lambda: ir.ols("y ~ x | worker | firm", DATA), "one '|'"),
+        (lambda: ir.ols("y ~ x | worker[year]", DATA), "Slopes cannot be absorbed"),
+        (lambda: ir.compare("y ~ x | worker", DATA, folds="region"), "whole levels of 'worker'"),
+        (lambda: ir.compare("y ~ x | year", DATA, time="year", folds="forward:3"), "of 'year'"),
+        (lambda: ir.compare("y ~ x + (1 | worker)", DATA, models="mixed"), "cannot be compared"),
+        (lambda: ir.analyze("y ~ x | worker", DATA, focus="worker"), "makes the groups"),
         (lambda: ir.ols("y ~ x | log(worker)", DATA), "not a column of groups"),
         (lambda: ir.ols("y ~ x | wroker", DATA), "Did you mean 'worker'"),
         (lambda: ir.ols("y ~ x | worker:year", DATA), "alone in a group"),

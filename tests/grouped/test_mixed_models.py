@@ -12,6 +12,7 @@ from scipy import optimize, stats
 from support import codes, message
 
 import inferreg as ir
+from inferreg.data.formula.rewriting import with_replaced
 from inferreg.inference.mixed import predicted
 from inferreg.solvers import remainder
 
@@ -261,6 +262,28 @@ def test_a_missing_random_slope_is_found_and_its_formula_given():
     assert (
         ir.mixed("y ~ x + (1 + x | g)", data).diagnostics().loc["slope_varies", "verdict"] == "ok"
     )
+
+
+def test_where_the_model_holds_clustered_errors_agree_with_it_however_large_the_groups_effects():
+    rng = np.random.default_rng(0)
+    g, t = np.arange(600) // 12, np.arange(600) % 12
+    own = 10 * rng.normal(size=(2, 50))[:, g]
+    data = pd.DataFrame(
+        {"g": g, "t": t, "arm": g % 2, "y": own[0] + own[1] * t + rng.normal(size=600)}
+    )
+    check = ir.mixed("y ~ t * arm + (t | g)", data).diagnostics().loc["slope_varies"]
+    assert check["statistic"] == pytest.approx(np.sqrt(48 / 50), 1e-5)  # as for two samples of 25
+
+
+def test_cell_means_are_tested_as_with_an_intercept():
+    found = (ir.mixed(f"y ~ {zero} kind + (1 | worker)", DATA).test() for zero in ("0 +", ""))
+    assert_allclose(*found, 1e-5)
+
+
+def test_a_remedy_leaves_the_random_effects_as_they_are():
+    formula = with_replaced("y ~ t + z + (t | g)", {"t": "C(t)", "z": ""})
+    assert formula == "y ~ C(t) + (t | g)"
+    assert with_replaced("y ~ t + z | g", {"t": "ns(t, 3)", "z": ""}) == "y ~ ns(t, 3) | g"
 
 
 def test_a_redundant_column_is_left_out():

@@ -46,6 +46,9 @@ CLOCKS = {
     "hours over it": lambda t: pd.date_range("2024-03-30", periods=60, freq="h", tz="Europe/Paris")[
         t
     ],
+    "yyyymm": lambda t: 196901 + t // 12 * 100 + t % 12,
+    "yyyyq": lambda t: 19691 + t // 4 * 10 + t % 4,
+    "yyyymmdd": lambda t: pd.date_range("2023-12-10", periods=60).strftime("%Y%m%d").astype(int)[t],
     "labels": lambda t: pd.period_range("2001Q1", periods=60, freq="Q")[t].astype(str),
     "periods": lambda t: pd.period_range("2001-01", periods=60, freq="M")[t],
 }
@@ -75,6 +78,29 @@ def test_uneven_times_are_named():
     fit = ir.ols(FORMULA, DATA.assign(t=DATA["t"] ** 1.5)[::-1], time="t")
     assert "uneven_times" in codes(fit)
     assert_allclose(fit.coef, expected_lags(DATA).params, 1e-9)
+
+
+def test_times_that_leave_most_periods_empty_are_cautioned():
+    with pytest.warns(ir.InferregWarning, match="If the numbers are codes"):
+        ir.ols(
+            "y ~ lag(x)", DATA.assign(t=2001 + DATA["t"] // 4 + (DATA["t"] % 4 + 1) / 10), time="t"
+        )
+
+
+@pytest.mark.parametrize("groups", ["| worker", "+ (1 | worker)", "+ C(worker)"])
+def test_a_lagged_response_beside_a_units_effects_is_cautioned(groups):
+    fit = ir.mixed if "1 |" in groups else ir.ols
+    lagged = fit(f"y ~ x + lag(y, by=worker) {groups}", panel(), time="year")
+    assert {"dynamic_panel_bias", "lagged_response"} <= codes(lagged)
+    other = fit(f"y ~ x + lag(x, by=worker) {groups}", panel(), time="year")
+    assert not {"dynamic_panel_bias", "lagged_response"} & codes(other)
+
+
+def test_a_focus_takes_in_its_lags_and_a_lag_declares_a_series():
+    analysis = ir.analyze("y ~ x + lag(x) + lag(y)", DATA, focus="x", models="ols", sections="data")
+    assert analysis._results.focus == ["x", "lag(x)"]
+    assert "later than any it has seen" in repr(analysis) and "same period only" in repr(analysis)
+    assert "dynamic_panel_bias" not in codes(analysis)
 
 
 def test_a_row_that_is_not_used_still_gives_its_lag():
@@ -176,7 +202,7 @@ def test_forward_folds_keep_a_time_whole():
         ("y ~ lag(x, 1:2)", None, "one whole number"),
         ("y ~ lag(kind)", None, "needs numbers"),
         ("y ~ lag(scale(x))", None, "transform outside"),
-        ("y ~ lag(x, 500)", None, "no earlier value"),
+        ("y ~ lag(x, 500)", None, "lack of an earlier value"),
         ("y ~ x", "kind", "cannot be put in order"),
     ],
 )

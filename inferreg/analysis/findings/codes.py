@@ -94,11 +94,12 @@ def _by_fit(probe: Probe, name: str, tests: int) -> Code | None:
 
 
 def number_codes(probe: Probe) -> Iterator[Code]:
-    inputs = probe.inputs
+    inputs, time = probe.inputs, probe.inputs.design.time
     whole = [
         name
         for name, factors in inputs.factors.items()
         if inputs.item(name).kind == "number"
+        and not (time and time.grouping.name == name)
         and all(factor.node.op == "column" for factor in factors)
         and not np.any(inputs.sample.numbers(name) % 1)
     ]

@@ -121,12 +121,16 @@ def _entangled(probe: Probe, subjects: Subjects, tied: list[Names]) -> Weighed:
 def _stated_first(
     probe: Probe, names: Names, alone: Mapping[str, Weighed], focus: Collection[str]
 ) -> list[Axis]:
-    """The focus; a number before labels; fewer levels; and last, the one that explains less."""
+    """The focus; a number before labels; fewer levels; and last, the one that explains less.
 
-    def rank(axis: Axis) -> tuple[bool, int, float]:
+    Before all that: one that absorbed effects give has no effect of its own to state.
+    """
+
+    def rank(axis: Axis) -> tuple[bool, bool, int, float]:
         values = alone[axis.name].test.values if axis.name in alone else np.zeros(0)
         levels = len(axis.values) if axis.has_levels else 0
-        return axis.name not in focus, levels, float(values @ values)
+        is_absorbed = bool(probe.inputs.design.absorbed) and not len(values)
+        return is_absorbed, axis.name not in focus, levels, float(values @ values)
 
     return sorted(map(probe.axis, sorted(names)), key=rank)
 
@@ -158,6 +162,11 @@ def weigh(probe: Probe, subjects: Subjects, focus: Collection[Names]) -> list[We
             found.pop(names, None)
     lost = [n for n, w in found.items() if len(n) == 1 and subjects.columns[n] and not w.test.df]
     listed = [item for names, item in found.items() if item.test.df or subjects.columns[names]]
+    if probe.inputs.design.absorbed:  # a part of an interaction that they give is no news
+        crossed = {
+            name for item in listed if item.names[1:] and item.test.df for name in item.names
+        }
+        listed = [item for item in listed if item.test.df or not set(item.names) <= crossed]
     for tied in subjects.entangled(probe.evidence.regression, lost) if lost else ():
         listed.append(_entangled(probe, subjects, tied))
     return listed

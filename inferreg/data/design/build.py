@@ -17,6 +17,7 @@ from inferreg.data.design.blocks import (
     Timeline,
     check_size,
 )
+from inferreg.data.design.dynamics import lagged_response_notes
 from inferreg.data.design.grouping import (
     Roles,
     groupings_of,
@@ -137,6 +138,7 @@ def build_design(source: Source, formula: Formula, roles: Roles, intercept: bool
         slopes=slopes,
         time=time,
     )
+    design = replace(design, notes=(*design.notes, *lagged_response_notes(design)))
     return with_nested_terms(design, groupings)
 
 

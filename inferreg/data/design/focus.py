@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from inferreg.data.formula.encoding import Encoding
+from inferreg.data.formula.shifts import stored_columns
 from inferreg.data.sources.names import Names
 from inferreg.errors import InferregError, suggestion
 from inferreg.formatting import quoted
@@ -54,6 +55,16 @@ def _column_for(encoding: Encoding, text: str) -> str | None:
     return min(uses[at]) if len(uses[at]) == uses.count(uses[at]) == 1 else None
 
 
+def _shifts_of(encoding: Encoding, text: str) -> list[str]:
+    """The predictors that are lags or differences of the column of this name."""
+    made = (shift.name for shift in encoding.shifts if shift.name in _predictors(encoding))
+    return [
+        name
+        for name in made
+        if Names(sorted(stored_columns([name], encoding.shifts))).get(text.strip("`"))
+    ]
+
+
 def _listed(encoding: Encoding, text: str) -> list[str]:
     """Commas part names, unless the whole is one."""
     is_one = _column_for(encoding, text) or _term_at(encoding, text) is not None
@@ -63,10 +74,10 @@ def _listed(encoding: Encoding, text: str) -> list[str]:
 def focus_of(encoding: Encoding, asked: Sequence[str], option: str = "focus") -> Focus:
     names, columns, terms = [], [], []
     for text in (part for given in asked for part in _listed(encoding, given)):
-        if column := _column_for(encoding, text):
-            names.append(column)
-            columns.append(column)
-            terms += [i for i, t in enumerate(encoding.terms) if column in encoding.columns_of(t)]
+        if found := [*filter(None, [_column_for(encoding, text)]), *_shifts_of(encoding, text)]:
+            names += found
+            columns += found
+            terms += [i for i, t in enumerate(encoding.terms) if encoding.columns_of(t) & {*found}]
         elif (at := _term_at(encoding, text)) is not None:
             names.append(encoding.terms[at].label)
             terms.append(at)

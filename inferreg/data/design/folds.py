@@ -9,7 +9,7 @@ import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.data.design.anchors import anchor_rows
-from inferreg.data.design.blocks import Design
+from inferreg.data.design.blocks import Block, Design, Grouping
 from inferreg.data.design.grouping import is_nested
 from inferreg.data.design.time_order import date_order_notes
 from inferreg.errors import InferregError
@@ -106,13 +106,31 @@ def random_folds(design: Design, k: int, seed: int) -> Folds:
 
 
 def usual_folds(design: Design, is_series: bool) -> int | ForwardFolds:
-    """A series is validated forwards, unless it is too short, or each time has its own effect."""
-    time, most = design.time, design.n_obs // 4 - 1
+    """A series is validated forwards, unless it is too short, or its later groups are new."""
+    time, most = design.time, min(design.n_obs // 4 - 1, 5)
     if time:
         most = min(most, int(np.count_nonzero(time.counts)) - 2)
-        if any(is_nested(design, grouping, time.grouping) for grouping in design.absorbed):
-            return USUAL_FOLDS
-    return ForwardFolds(min(most, 5)) if (time or is_series) and most >= 2 else USUAL_FOLDS
+    is_series |= bool(time) or any(not shift.by for shift in design.encoding.shifts)
+    if not is_series or most < 2 or _held_out_whole(design, _forward_folds(design, most)):
+        return USUAL_FOLDS
+    return ForwardFolds(most)
+
+
+def _pieces_and_groups(folds: Folds, block: Block) -> tuple[Array, Array]:
+    positions = np.arange(block.start, block.start + len(block))
+    return folds.piece_of(positions, block.groups), block.groups
+
+
+def _held_out_whole(design: Design, folds: Folds) -> Grouping | None:
+    """An absorbed grouping of which these folds would leave many levels with no training row."""
+    for grouping in design.absorbed:
+        first, last = np.full(grouping.size, folds.size), np.full(grouping.size, -1)
+        for pieces, groups in design.map(partial(_pieces_and_groups, folds)):
+            np.minimum.at(first, groups[:, grouping.position], pieces)
+            np.maximum.at(last, groups[:, grouping.position], pieces)
+        if np.mean(first >= folds.tested[0] if folds.forward else first == last) >= 0.5:
+            return grouping
+    return None
 
 
 def _forward_folds(design: Design, k: int) -> Folds:
@@ -151,6 +169,11 @@ def make_folds(design: Design, folds: Any, seed: int) -> Folds:
     kept = [*design.absorbed, *(design.nested_terms.values() if is_by_cluster else ())]
     if not kept:
         return plain
+    if not plain.random and (whole := _held_out_whole(design, plain)):
+        raise InferregError(
+            f"These folds hold out whole levels of '{whole.name}', whose absorbed effects could "
+            "then not be estimated. Give a number of folds, or do not absorb it."
+        )
     anchors = anchor_rows(design, kept, seed, plain.piece_of if plain.forward else None)
     is_nested_in = design.clusters and any(is_nested(design, g, design.clusters[0]) for g in kept)
     if plain.random and (is_nested_in or not design.clusters):
@@ -162,7 +185,7 @@ def make_folds(design: Design, folds: Any, seed: int) -> Folds:
         plain,
         size=plain.size + (not plain.forward),
         piece_of=partial(_anchored_pieces, anchors, plain),
-        description=f"{plain.description} that keep each {names} in training",
+        description=f"{plain.description} that keep a row of each {names} in training",
         anchored=True,
     )
 

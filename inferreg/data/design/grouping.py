@@ -46,7 +46,7 @@ def without_singletons(
     """The screen, now without rows alone in an absorbed group; and the levels of what is left."""
     codings = codings_of(source, screen, groups)
     if absorbed and len(alone := rows_alone(source, screen, [codings[g] for g in absorbed])):
-        screen = replace(screen, alone=(" or ".join(map(name_of, absorbed)), alone))
+        screen = replace(screen, alone=("' or '".join(map(name_of, absorbed)), alone))
         codings = codings_of(source, screen, groups)
     return screen, codings
 

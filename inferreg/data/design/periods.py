@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from inferreg.arrays import Array
 from inferreg.data.cells.columns import Column
-from inferreg.data.cells.zones import on_the_clock
+from inferreg.data.cells.zones import days_of, on_the_clock
 from inferreg.data.formula.shifts import Clock
 from inferreg.data.sources.source import Chunk, date_label
 from inferreg.errors import InferregError
@@ -16,6 +17,7 @@ from inferreg.notes import Note, remark
 
 _SLACK = 0.06  # of a step: 1969.08 and 1969.17 are a month apart, and so are 1969.17 and 1969.25
 _PERIOD = re.compile(r"(\d{4})[-_ /.]?([QMHSW]?)(\d{1,2})", re.IGNORECASE)
+_CODED = ("yyyyq", "yyyymm", "yyyymmdd")
 _IN_A_YEAR = {"Q": 4, "M": 12, "": 12, "H": 2, "S": 2}
 
 
@@ -48,11 +50,35 @@ def _clock_days(times: Array, zone: str) -> Array:
     return np.array([on_the_clock(days, zone) for days in times.tolist()]) if zone else times
 
 
-def _counted(times: Array, unit: str, column: Column) -> Array:
+def _coded_days(times: Array, form: str) -> Array:
+    """Of numbers such as 20213, 202107 or 20210715; NaN for one that is no date of that form."""
+    years, rest = np.divmod(times, 10 ** (len(form) - 4))
+    months, days = np.divmod(rest, 100) if form == "yyyymmdd" else (rest, 1)
+    months = 3 * months - 2 if form == "yyyyq" else months
+    is_date = (times % 1 == 0) & (years >= 1700) & (years <= 2200) & (days >= 1)
+    parts = pd.DataFrame({"year": years, "month": months, "day": days})
+    if not np.all(is_date & (months >= 1) & (months <= 12)):
+        return np.full(len(times), np.nan)
+    return days_of(pd.to_datetime(parts, errors="coerce"))
+
+
+def _kind_of(times: Array, column: Column) -> str:
+    """Numbers are read as dates only if every one is such a date, and some step is over one."""
+    for form in _CODED if column.kind == "number" and np.any(np.diff(times) > 1) else ():
+        if np.isfinite(_coded_days(times, form)).all():
+            return form
+    return column.kind
+
+
+def _counted(times: Array, unit: str, kind: str, zone: str) -> Array:
     """Distinct times in a unit; NaN for one that it cannot count."""
-    if column.kind != "date" or (len(times) > 1 and np.diff(times).min() < 0.9):
+    if kind in _CODED:
+        times = _coded_days(times, kind)
+    elif kind != "date" or (len(times) > 1 and np.diff(times).min() < 0.9):
         return times  # within a day, a change of the clocks is no gap
-    days = _clock_days(times, column.zone)
+    if np.isnan(times).any():
+        return times
+    days = _clock_days(times, zone)
     dates = np.floor(days).astype("datetime64[D]")
     if unit == "months":
         return dates.astype("datetime64[M]").astype(float)
@@ -75,24 +101,25 @@ def _step(counts: Array) -> float | None:
 
 def clock_of(times: Array, column: Column) -> Clock:
     """`times` are distinct, and rise."""
-    units = ["plain"]
-    if column.kind == "date" and len(times) > 1:
-        least = np.diff(times).min()
+    units, kind = ["plain"], _kind_of(times, column)
+    if kind in ("date", *_CODED) and len(times) > 1:
+        days = _counted(times, "plain", kind, column.zone)
+        least = np.diff(days).min()
         if least > 26:
             units = ["months", "plain"]
-        elif 0.9 < least < 1.1 and np.ptp(times) > 7:
+        elif 0.9 < least < 1.1 and np.ptp(days) > 7:
             units = ["weekdays", "plain"]
     for unit in units if len(times) > 1 else ():
-        if step := _step(_counted(times, unit, column)):
-            return Clock(column.name, unit, step, column.kind, column.order)
-    return Clock(column.name, "order", 1, column.kind, column.order)
+        if step := _step(_counted(times, unit, kind, column.zone)):
+            return Clock(column.name, unit, step, kind, column.order)
+    return Clock(column.name, "order", 1, kind, column.order)
 
 
 def periods_of(times: Array, clock: Clock, column: Column) -> Array:
     """The period of each of these distinct, rising times, counted from the first."""
     if clock.unit == "order":
         return np.arange(len(times))
-    steps = np.diff(_counted(times, clock.unit, column)) / clock.step
+    steps = np.diff(_counted(times, clock.unit, clock.kind, column.zone)) / clock.step
     if not np.all((np.abs(steps - np.round(steps)) <= 2 * _SLACK) & (steps > 0.5)):
         raise InferregError(
             f"The times in '{column.name}' are not whole periods apart, as they were in the fit."
@@ -101,8 +128,8 @@ def periods_of(times: Array, clock: Clock, column: Column) -> Array:
 
 
 def _length(clock: Clock) -> str:
-    if clock.kind != "date":
-        return "one label" if clock.kind == "text" else short(clock.step, 3)
+    if clock.kind not in ("date", *_CODED):
+        return short(clock.step, 3)
     if clock.unit != "plain":
         return count(round(clock.step), clock.unit.removesuffix("s"))
     for name, days in (("day", 1), ("hour", 1 / 24), ("minute", 1 / 1440)):
@@ -121,7 +148,9 @@ def period_notes(times: Array, periods: Array, clock: Clock, column: Column) -> 
             "calendar, give a column that counts the periods."
         )
         return [remark("uneven_times", message)]
-    message = f"The rows are ordered by '{column.name}', in periods of {_length(clock)}."
+    form = f" (read as {clock.kind})" if clock.kind in _CODED else ""
+    length = "" if clock.kind == "text" else f", in periods of {_length(clock)}"
+    message = f"The rows are ordered by '{column.name}'{form}{length}."
     if not len(gaps := np.flatnonzero(np.diff(periods) > 1)):
         return [remark("time_order", message)]
     last, where = times[gaps[0]], ""
@@ -132,4 +161,7 @@ def period_notes(times: Array, periods: Array, clock: Clock, column: Column) -> 
         f" No row falls in {count(int(periods[-1]) + 1 - len(periods), 'period')}{where}. A gap "
         "counts as time that passed, so the rows on its two sides are not neighbours."
     )
-    return [remark("time_gaps", message)]
+    if 2 * len(periods) > periods[-1]:
+        return [remark("time_gaps", message)]
+    remedy = "If the numbers are codes, give dates, or a column that counts the periods."
+    return [Note("time_gaps", "caution", f"{message} {remedy}")]

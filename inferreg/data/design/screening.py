@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -18,7 +18,7 @@ _MANY = 0.1  # losing this share of the rows is a caution
 _CAUSES = {
     "missing": "a missing value in",
     "zero_weight": "a weight of zero in",
-    "no_earlier": "no earlier value for",
+    "no_earlier": "lack of an earlier value for",
     "undefined": "no finite value of",
     "alone": "being alone in a group of",
 }
@@ -128,7 +128,8 @@ def dropped_notes(dropped: Sequence[Dropped], rows_read: int) -> list[Note]:
             notes.append(remark("no_earlier_row", message))
         elif item.cause == "alone":
             why = " The group's effect would fit such a row exactly, so it says nothing of a slope."
-            notes.append(remark("singletons", message + why))
+            note = remark("singletons", message + why)
+            notes.append(replace(note, severity="caution") if 2 * item.rows > rows_read else note)
         elif item.rows >= _MANY * rows_read:
             remedy = (
                 " The rest may not be typical: leave out the emptiest columns, or fill them in."

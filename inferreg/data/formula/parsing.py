@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from inferreg.data.formula.algebra import Expansion, Slip, Terms
@@ -148,6 +149,11 @@ def parse_formula(text: Any, names: Names) -> Formula:
             f"The formula '{text[:80]}' needs one '~', with the response on its left and the "
             "predictors on its right, as in 'y ~ x + z'."
         )
+    pairs = list(pairwise(tokens))
+    if any(t.text == "|" for t in tokens) and any(
+        a.kind == "name" and b.text == "[" for a, b in pairs
+    ):
+        raise InferregError("Slopes cannot be absorbed. For g[x], add x:C(g) before the bar.")
     left, right = parse(tokens[: tildes[0]], text), parse(tokens[tildes[0] + 1 :], text)
     if left.op in ("+", "|"):
         raise InferregError("A formula has one response. To add columns, write I(a + b) ~ ...")

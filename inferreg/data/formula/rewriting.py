@@ -8,16 +8,16 @@ from inferreg.data.formula.parsing import quote_name
 
 
 def _between_terms(tokens: list[Token]) -> Iterator[Token]:
-    """Those on the right side that are not part of a call."""
+    """Those on the right side that are not part of a call, or of a random effect."""
     in_call: list[bool] = []
-    for at in range([token.text for token in tokens].index("~") + 1, len(tokens)):
+    start = [token.text for token in tokens].index("~") + 1
+    random = [part.first for part in added_parts(parse(tokens[start:], "")) if is_random(part)]
+    for at in range(start, len(tokens)):
         text, following = tokens[at].text, [token.text for token in tokens[at + 1 : at + 2]]
         if text in ("(", "{"):
-            in_call.append(text == "{" or tokens[at - 1].kind == "name")
+            in_call.append(text == "{" or tokens[at - 1].kind == "name" or tokens[at] in random)
         elif text in (")", "}"):
             in_call.pop()
-        elif text in ("|", "||") and in_call:  # the groups of a random term follow
-            in_call[-1] = True
         elif not any(in_call) and following != ["("]:
             yield tokens[at]
 

@@ -1,6 +1,6 @@
 """`lag` and `diff`. Each needs other rows, so it becomes a column of its own, named as typed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from inferreg.data.formula.expression import Node
@@ -34,7 +34,7 @@ class Clock:
     column: str
     unit: str  # plain, months or weekdays; or order, where only the sequence is known
     step: float = 1  # one period, in that unit
-    kind: str = "number"  # the column's
+    kind: str = "number"  # the column's; or the form of dates that are numbers, such as yyyymm
     order: tuple[str, ...] = ()  # of labels, if the data declares one
 
 
@@ -49,3 +49,12 @@ def lifted(node: Node, shifts: dict[str, Shift]) -> Node:
     name = next(same, shift.name)
     shifts.setdefault(name, shift)
     return Node("column", text=name)
+
+
+def stored_columns(names: Iterable[str], shifts: Sequence[Shift]) -> set[str]:
+    """The data's own columns, whose values these are or are made from."""
+    found = set(names)
+    for shift in (shift for shift in reversed(shifts) if shift.name in found):
+        found.remove(shift.name)
+        found.update(shift.value.columns())
+    return found

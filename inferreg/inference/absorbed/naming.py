@@ -1,6 +1,7 @@
 """What to tell the user of absorbed effects: their estimates, and what they leave no room for."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pandas as pd
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import Design
 from inferreg.data.design.group_effects import GroupEffects
+from inferreg.data.formula.encoding import Encoding
 from inferreg.data.formula.parsing import quote_name
 from inferreg.data.formula.rewriting import with_absorbed
 from inferreg.formatting import listing, percent, quoted
@@ -54,6 +56,14 @@ def effects_table(
     return pd.concat(tables)
 
 
+def _only_interact(encoding: Encoding, lost: Array) -> bool:
+    """As in a difference in differences, where the effects stand in for an interaction's parts."""
+    pairs = list(zip(encoding.terms, encoding.spans, strict=True))
+    kept = [set(term.factors) for term, span in pairs if not set(span) <= set(lost.tolist())]
+    gone = (set(term.factors) for term, span in pairs if set(span) & set(lost.tolist()))
+    return all(any(own < other for other in kept) for own in gone)
+
+
 def absorbed_notes(design: Design) -> Iterator[Note]:
     if design.within and len(lost := design.within.lost[design.within.lost < design.width]):
         names, several = [design.encoding.names[j] for j in lost], len(lost) > 1
@@ -63,7 +73,8 @@ def absorbed_notes(design: Design) -> Iterator[Note]:
             f"{'each' if several else 'it'} {why}, so it has no coefficient. The other estimates "
             "allow for it. To estimate it, absorb fewer effects, or fit a mixed model."
         )
-        yield remark("absorbed_predictor", message)
+        note = remark("absorbed_predictor", message)
+        yield replace(note, severity="info") if _only_interact(design.encoding, lost) else note
 
 
 def nesting_notes(design: Design, fit: LeastSquares) -> Iterator[Note]:
@@ -83,4 +94,4 @@ def nesting_notes(design: Design, fit: LeastSquares) -> Iterator[Note]:
         f"they need be. {remedy}"
     )
     note = remark("nested_dummies", message)
-    yield note if excess >= _NOTABLE else Note(note.code, "info", message)
+    yield note if excess >= _NOTABLE else replace(note, severity="info")

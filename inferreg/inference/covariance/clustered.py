@@ -157,8 +157,8 @@ def clustered(design: Design, fit: LeastSquares, base: Covariance) -> tuple[Cova
         meat = sum((_cr1(design, fit, way) for way in ways), np.zeros(()))
     if len(ways) == 2:
         meat = meat - _cr1(design, fit, *ways)
-        values = np.linalg.eigvalsh(meat)
-        if values[0] < -1e-10 * abs(values).max():
+        values = np.linalg.eigvalsh(meat[1:, 1:] if design.within else meat)
+        if len(values) and values[0] < -1e-10 * abs(values).max():
             message = (
                 "The two-way covariance is not positive semi-definite: some combinations of "
                 "coefficients get a negative variance, shown as NaN. Cluster one way instead."

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from inferreg.arrays import Array, row_squares
@@ -22,13 +23,6 @@ from inferreg.solvers.least_squares import LeastSquares
 
 _ENOUGH_GROUPS = 8
 _CLEAR, _LARGE = 0.01, 1.5  # a p-value; and the robust variance over the model's
-# In place of those for least squares, which name options that a mixed model lacks.
-_REMEDIES = {
-    "unequal_variance": "Try the log of the response, or weights that are inverse variances.",
-    "non_normality": "Check the most extreme rows, or try the log of the response.",
-    "serial_correlation": "Add a random slope on time, or the lagged response with lag().",
-    "influential_rows": "Check those values for errors.",
-}
 
 
 def within_groups(predicted: Predicted) -> Regression:
@@ -52,15 +46,21 @@ def _scores(fit: LeastSquares, t: Array, grouping: Grouping, block: Block) -> tu
 
 def _by_grouping(fit: Estimated, within: Regression, grouping: Grouping) -> tuple[Array, Array]:
     """For each coefficient: its clustered variance over the model's, and the p-value of that."""
-    general = fit.regression
-    t = general.loadings / np.sqrt(row_squares(general.loadings))[:, None]
+    t: Array = fit.regression.loadings / np.sqrt(row_squares(fit.regression.loadings))[:, None]
+    t = np.linalg.solve(fit.reduced.root[:-1, :-1].T, t.T).T  # weights on least squares' columns
     sums = np.zeros((grouping.size, 2 * len(t)))
-    for ids, part in within.design.map(partial(_scores, general.fit, t, grouping)):
+    for ids, part in within.design.map(partial(_scores, within.fit, t, grouping)):
         sums[ids] += part
     scores, shares = np.hsplit(sums, 2)
     groups = np.maximum(shares.sum(axis=0) ** 2 / np.sum(shares**2, axis=0), 1)
     inflation = np.sum(scores**2, axis=0) / fit.variance
     return inflation, special.chdtrc(groups, inflation * groups)
+
+
+def _varies_within(within: Regression, column: int, grouping: Grouping) -> bool:
+    sample = within.design.working_sample(0)[0]
+    distinct = pd.Series(sample.x[:, column]).groupby(sample.groups[:, grouping.position]).nunique()
+    return bool(distinct.max() > 1)
 
 
 def _slopes(fit: Estimated, within: Regression) -> Diagnostic:
@@ -81,7 +81,8 @@ def _slopes(fit: Estimated, within: Regression) -> Diagnostic:
         return passed
     p_value, inflation, j, grouping = min(found, key=lambda item: (-item[1] < _LARGE, *item[:3]))
     pairs = zip(design.encoding.terms, design.encoding.spans, strict=True)
-    label, widening = next(t.label for t, span in pairs if j - 1 in span), np.sqrt(-inflation)
+    term = next(term for term, span in pairs if j - 1 in span)
+    label, widening = term.label, np.sqrt(-inflation)
     passed = replace(
         passed,
         statistic=widening,
@@ -90,20 +91,32 @@ def _slopes(fit: Estimated, within: Regression) -> Diagnostic:
         finding="Errors clustered by group agree with the model's.",
     )
     formula = with_slope(design.origin.formula, grouping.name, label)
+    remedy = f"Check it by ols, with {Remedy('cluster')} in place of the random effects."
+    if formula and len(term.factors) == 1 and _varies_within(within, j - 1, grouping):
+        remedy = f"Let it vary, with {Remedy('formula', formula)}."
     return passed.judged(
         -inflation > _LARGE,
         f"The association with '{label}' differs between levels of '{grouping.name}' more than the "
         f"model allows: a clustered standard error is {widening:.1f} times the model's.",
         "Its interval is too narrow.",
-        f"Let it vary, with {Remedy('formula', formula)}."
-        if formula
-        else f"If it varies within a level, add it as a random slope for '{grouping.name}'.",
+        remedy,
     )
 
 
 def mixed_diagnostics(
     fit: Estimated, within: Regression, tests: ResidualTests, seed: int
 ) -> Iterator[Diagnostic]:
+    design = fit.plain.design
+    can_log = design.encoding.response.node.op == "column" and tests.least_response > 0
+    log = ", or try the log of the response" if can_log else ""
+    clustered = f"fit ols with {Remedy('cluster')} in place of the random effects"
+    # In place of those for least squares, which name options that a mixed model lacks.
+    remedies = {
+        "unequal_variance": f"For errors that allow for it, {clustered}{log}.",
+        "non_normality": f"Check the most extreme rows{log}.",
+        "serial_correlation": f"For errors that allow for any link within a group, {clustered}.",
+        "influential_rows": "Check those values for errors.",
+    }
     for check in diagnose(within, tests, seed):
         if check.code == "serial_correlation" and check.size < 0:  # the effects alone cause that
             finding = "Neighbouring rows are no more alike than their groups make them."
@@ -118,6 +131,6 @@ def mixed_diagnostics(
                 finding,
             )
         elif check.verdict != "ok" and check.remedy != Diagnostic.remedy:
-            check = replace(check, remedy=_REMEDIES.get(check.code, check.remedy))
+            check = replace(check, remedy=remedies.get(check.code, check.remedy))
         yield check
     yield _slopes(fit, within)

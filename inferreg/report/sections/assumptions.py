@@ -111,7 +111,9 @@ def checks(results: Results) -> Section:
             [
                 (
                     d.check,
-                    _VERDICTS.get(d.verdict, d.verdict),
+                    "Not tested"
+                    if math.isnan(d.statistic)
+                    else _VERDICTS.get(d.verdict, d.verdict),
                     words.capital(d.test),
                     figure(d.statistic, 3),
                     p_value(d.p_value),

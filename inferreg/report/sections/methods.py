@@ -99,7 +99,7 @@ def _formulas(results: Results) -> list[Block]:
         )
         formula = Paragraph("y = Xβ + Zb + ε,  b ~ N(0, G)", style="formula")
         return [Paragraph(text), formula, Paragraph(how)]
-    effects = ", an effect for each of its groups," if results.absorbed else ""
+    effects = ", plus an effect for each of its groups," if results.absorbed else ""
     blocks: list[Block] = [
         Paragraph(
             f"The response is a linear function of the terms{effects} plus independent Gaussian "

@@ -36,7 +36,8 @@ def _conclusion(results: Results, tuned: dict[str, Tuning]) -> str:
     ]
     text = f"Of {count(width, 'term')}, {listing(kept)}. " if kept else ""
     for name in (name for name in tuned if not words.model_entry(name).selects):
-        worth = figure(max(results.models[name].effective_df - results.encoding.intercept, 0), 3)
+        free = results.absorbed.rank if results.absorbed else results.encoding.intercept
+        worth = figure(max(results.models[name].effective_df - free, 0), 3)
         label = words.model_label(name)
         text += f"{label} drops none, and shrinks them to the worth of {worth} free terms. "
     return text.strip()
