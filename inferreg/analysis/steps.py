@@ -104,10 +104,12 @@ def _settle(asked: Settings, resampling: Resampling, focus: Focus) -> Noted[Sett
 def _fit(resampling: Resampling, settings: Settings) -> Noted[Fits]:
     design = resampling.design
     fits, notes = fit_together(settings.models or (), resampling, settings)
+    size = count(design.width + design.encoding.intercept, "coefficient")
+    if design.within:
+        size = f"{count(design.width, 'coefficient')} and {count(design.within.rank, 'effect')}"
     message = (
-        f"There are too few rows for least squares: {design.n_obs:,}, for "
-        f"{count(design.width + design.encoding.intercept, 'coefficient')}, so the MLE does not "
-        f"exist. This report gives {listing(MODELS[name].title for name in fits)}."
+        f"There are too few rows for least squares: {design.n_obs:,}, for {size}, so the MLE does "
+        f"not exist. This report gives {listing(MODELS[name].title for name in fits)}."
     )
     notes = [replace(note, message=message) for note in notes]
     notes += [note for fit in fits.values() for note in fit.notes]

@@ -36,6 +36,15 @@ def _deviation(results: Results, variance: Variance) -> str:
         words.effect_name(results, variance.term),
     )
     size = figure(variance.sd, 3)
+    if not variance.sd:
+        bound = ""
+        if variance.conf_high > 0:
+            bound = (
+                f", though its standard deviation could be as much as "
+                f"{figure(variance.conf_high, 3)} ({level_text(results.level)} CI)"
+            )
+        start = f"From one {group} to another, the {what}"
+        return f"{start} varies no more than noise would make it{bound}."
     if not math.isnan(variance.conf_low):
         size += f" ({level_text(results.level)} CI {' to '.join(interval_ends(variance))})"
     return f"From one {group} to another, the {what} has a standard deviation of {size}."
@@ -54,8 +63,11 @@ def mixed_facts(results: Results, mixed: Mixed) -> list[Paragraph]:
         f"{words.share(sum(mixed.icc.values()))} of the variation {left}.",
         *(_deviation(results, variance) for variance in stated),
     ]
+    if not any(mixed.icc.values()):
+        named = with_levels(results, mixed.levels)
+        groups[0] = f"The variance between levels of {named} is estimated as zero."
     if results.data.weights is None:
-        groups.append(f"That of the noise is {figure(noise.sd, 3)}.")
+        groups.append(f"The noise has a standard deviation of {figure(noise.sd, 3)}.")
     if words.message_of(results, "variance_unidentified"):
         groups = ["The data cannot determine how much the groups differ: see the cautions."]
     model = f"A linear mixed model, fitted by {mixed.method}."

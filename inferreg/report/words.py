@@ -103,7 +103,7 @@ def interval_kind(results: Results) -> str:
         return (
             "Each CI is a t confidence interval from the mixed model, which allows for the groups."
         )
-    if not (results.linear or (results.selection and results.selection.exact)):
+    if not (results.linear or results.absorbed or (results.selection and results.selection.exact)):
         if results.double_selection:
             return "Each CI of interest is an approximate confidence interval, by double selection."
         return "Each CI is an approximate confidence interval."

@@ -97,6 +97,13 @@ def test_a_finding_is_the_fits_own_interval():
     )
 
 
+def test_a_variance_of_zero_is_said_plainly():
+    data = DATA.assign(score=DATA["score"] - DATA.groupby("person")["score"].transform("mean"))
+    analysis = ir.analyze("score ~ 1 + (1 | person)", data, sections="data")
+    assert "is estimated as zero" in repr(analysis) and "could be as much as" in repr(analysis)
+    assert "Caution" not in repr(analysis)
+
+
 def test_many_dummies_are_a_control_and_are_not_held_out_whole():
     analysis = ir.analyze(
         "score ~ dose + C(person)", DATA, cluster="person", models="ols,lasso", sections="estimates"

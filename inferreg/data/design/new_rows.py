@@ -194,6 +194,11 @@ def new_rows(
     names = Names(source.names, source.other_names)
     inputs, shifts = _needed(encoding, groups, names)
     ordering = [encoding.clock.column] if shifts and encoding.clock else []
+    if ordering == ["(time)"]:
+        raise InferregError(
+            "The fit's times came as values, so new rows have none to take lags by. Fit again "
+            f"with a column's name in {Remedy('time')}, or give the lags as columns."
+        )
     stored = [*inputs, *(name for shift in shifts for name in shift.columns()), *ordering]
     made = {shift.name: shift.name for shift in shifts}
     found = {n: names.find(n, " The fit needs it.") for n in stored if n not in made}
