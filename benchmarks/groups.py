@@ -25,7 +25,7 @@ HERE = Path(__file__).parent
 WORKERS, FIRMS, YEARS = 100_000, 5_000, 10
 PANEL = "y ~ x1 + x2 + x3 + x4 + x5 | worker + firm + year"
 SLOPES = "y ~ x + (1 + x | g)"
-PATIENCE = 600  # seconds, after which a peer is stopped
+PATIENCE = 240  # seconds, after which a peer is stopped
 
 
 def panel(movers: float, path: Path) -> None:
