@@ -159,7 +159,7 @@ def test_a_split_plot_has_the_tests_of_its_analysis_of_variance():
     assert fit.icc == pytest.approx(outside**2 / (outside**2 + inside**2), 1e-6)
 
 
-def test_sleepstudys_profile_intervals_are_those_of_bates_and_others_2015(reference):
+def test_sleepstudys_profile_intervals_are_those_of_lme4s_confint(reference):
     case, data = reference_case(reference, "mixed_sleepstudy")
     table = ir.mixed(case["formula"], data, "ml").variance_components
     expected = [[14.382, 37.716], [3.801, 8.753], [22.898, 28.858]]

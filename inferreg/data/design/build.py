@@ -71,7 +71,8 @@ def build_design(source: Source, formula: Formula, roles: Roles, intercept: bool
     source, more = with_spellings(source, uses)
     measured = (name for name in source.columns if not uses.get(name))
     notes += more + mistakes.code_notes(source, measured)
-    source = with_shifts(source, formula.shifts, times.clock if times else None)
+    source = with_shifts(source, formula.shifts, clock := times.clock if times else None)
+
     asked, factors = factors, with_learning(source, factors, uses, roles)
     units = [*(shift.by for shift in formula.shifts if shift.by and times), *formula.groups]
     groups = [*roles.groups, *units, *(_label_columns(factors) if roles.clusters else ())]
@@ -79,21 +80,19 @@ def build_design(source: Source, formula: Formula, roles: Roles, intercept: bool
     screen, codings = without_singletons(source, screen, formula.absorbed, groups)
     census = census_of(source, screen, factors)
     n_obs, dropped = sum(census.kept), census.dropped()
-    for i in (i for i, factor in enumerate(factors) if factor.categorical):
-        factors[i], more = rules.with_levels(factors[i], census.labels[i], source.columns)
-        notes += more
-    for name, tested in comparisons.tested_labels([factor.node for factor in factors]).items():
-        notes += comparisons.absent_label_notes(name, tested, census.labels[name])
+    factors, more = _with_levels(source, factors, census)
+    notes += more
     weights = "" if roles.weights in source.extras else roles.weights
     if roles.weights:
         largest = census.ranges[roles.weights][1]
         notes += mistakes.weight_notes(weights or "", census.whole_weights, largest)
+
     sides[0] = replace(sides[0], intercept=sides[0].intercept and intercept)
     encoding, *varying = (_encoding(source, factors, side, census, n_obs) for side in sides)
     if not encoding.names and not encoding.intercept:
         raise InferregError("The model has no terms and no intercept.")
     if formula.shifts:
-        encoding = replace(encoding, shifts=formula.shifts, clock=times.clock if times else None)
+        encoding = replace(encoding, shifts=formula.shifts, clock=clock)
     notes += mistakes.empty_cell_notes(source, screen, encoding)
     notes += times.notes if times else row_order_notes(formula.shifts, table)
 
@@ -206,6 +205,18 @@ def _factors(
         notes += comparisons.date_notes(factor.label, factor.node, columns)
         factors[i] = replace(factor, node=comparisons.in_column_zones(factor.node, columns))
     return factors, sides, [*notes, *(n for side in (fixed, *varying) for n in side.notes), *said]
+
+
+def _with_levels(
+    source: Source, factors: Sequence[Factor], census: Census
+) -> tuple[list[Factor], list[Note]]:
+    found, notes = list(factors), []
+    for i in (i for i, factor in enumerate(factors) if factor.categorical):
+        found[i], more = rules.with_levels(factors[i], census.labels[i], source.columns)
+        notes += more
+    for name, tested in comparisons.tested_labels([factor.node for factor in factors]).items():
+        notes += comparisons.absent_label_notes(name, tested, census.labels[name])
+    return found, notes
 
 
 def _label_columns(factors: Sequence[Factor]) -> list[Group]:

@@ -193,7 +193,8 @@ def new_rows(
     source = open_source(table, read_options(read, every_row))
     names = Names(source.names, source.other_names)
     inputs, shifts = _needed(encoding, groups, names)
-    ordering = [encoding.clock.column] if shifts and encoding.clock else []
+    clock = encoding.clock if shifts else None
+    ordering = [clock.column] if clock else []
     if ordering == ["(time)"]:
         raise InferregError(
             "The fit's times came as values, so new rows have none to take lags by. Fit again "
@@ -216,12 +217,8 @@ def new_rows(
         if not (as_labels or name in made):
             require_numbers(columns[found[name]], "the fit")
     found |= made
-    clock = (
-        replace(encoding.clock, column=found[ordering[0]]) if ordering and encoding.clock else None
-    )
-    source = with_shifts(
-        replace(source, columns=columns), [s.renamed(found) for s in shifts], clock
-    )
+    source, renamed = replace(source, columns=columns), [shift.renamed(found) for shift in shifts]
+    source = with_shifts(source, renamed, clock and replace(clock, column=found[clock.column]))
     if weights is not None and not isinstance(weights, str):
         pairing = Pairing(source.index, "the new rows")
         if isinstance(weights, pd.Series) and len(weights) > 1:

@@ -159,40 +159,41 @@ def absorb(design: Design) -> Design:
         shares, mean_scale = solution[:, -1] / taken[-1], np.sqrt(taken[-1] * weight / design.n_obs)
     own, shared = system.variances(), _loadings(system, design.n_obs)
     transform = _Transform(design.absorbed, effects, totals.weights, own, shared, shares, {})
-    inside = replace(raw.transformed(transform), pivot=centre)
-    inside = inside if raw is design else inside.held()
-    spreads, means = _certificate(inside)
+
+    def transformed(constants: dict[int, float]) -> Design:
+        found = replace(raw.transformed(replace(transform, constants=constants)), pivot=centre)
+        return found if raw is design else found.held()
+
+    spreads, means = _certificate(inside := transformed({}))
 
     squares = (totals.squares - totals.sums[first].sum(axis=0) ** 2 / weight)[:width]
     before = np.sqrt(totals.squares[:width] / weight)
     error = before * (_EXACT if len(design.absorbed) == 1 else _ITERATED)
     rounding = error + 16 * np.finfo(float).eps * np.abs(centre)
     if len(lost := np.flatnonzero(spreads <= rounding)):
-        constants = dict(zip(lost.tolist(), centre[lost].tolist(), strict=True))
-        inside = replace(raw.transformed(replace(transform, constants=constants)), pivot=centre)
-        inside = inside if raw is design else inside.held()
+        inside = transformed(dict(zip(lost.tolist(), centre[lost].tolist(), strict=True)))
     nested = [
         f
         for f, grouping in enumerate(design.absorbed)
         if any(is_nested(raw, grouping, way) for way in design.clusters)
     ]
     within = Within(
-        raw,
-        effects,
-        system.solve,
-        totals.weights,
-        own,
-        shared,
-        structure.probe[:, 0],
-        structure.rank[0],
-        tuple(design.absorbed[f] for f in nested),
-        _nested_rank(structure, nested),
-        lost,
-        before,
-        error,
-        float(max(squares[-1], 0)),
-        float(mean_scale),
-        float(np.nan_to_num(ratio(means, spreads))[means > rounding].max(initial=0)),
+        raw=raw,
+        effects=effects,
+        solve=system.solve,
+        weights=totals.weights,
+        own=own,
+        shared=shared,
+        null=structure.probe[:, 0],
+        rank=structure.rank[0],
+        nested=tuple(design.absorbed[f] for f in nested),
+        nested_rank=_nested_rank(structure, nested),
+        lost=lost,
+        spreads=before,
+        error=error,
+        tss=float(max(squares[-1], 0)),
+        mean_scale=float(mean_scale),
+        shortfall=float(np.nan_to_num(ratio(means, spreads))[means > rounding].max(initial=0)),
     )
     inside = replace(inside, within=within)
     notes = (*design.notes, *_notes(design, within, structure.rank[1]), *absorbed_notes(inside))
