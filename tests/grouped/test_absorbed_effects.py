@@ -194,6 +194,20 @@ def test_a_predictor_that_the_effects_give_is_named(form):
     assert fit.slopes("age")["estimate"].isna().all()
 
 
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda data: ir.ols("y ~ x | firm", data),
+        lambda data: ir.ols("y ~ lag(x, by=firm)", data),
+        lambda data: ir.ols("y ~ x", data, cluster="firm"),
+        lambda data: ir.mixed("y ~ x + (1 | firm)", data),
+    ],
+)
+def test_a_slip_in_a_groups_label_is_cautioned(fit):
+    data = DATA.assign(firm=DATA["firm"].mask(DATA.index == 0, "F1."))
+    assert "'F1.' and 'f1'" in message(fit(data), "similar_labels")
+
+
 def test_a_large_offset_or_unit_costs_no_digits():
     data = DATA.assign(x=DATA["x"] * 1e-9, z=DATA["z"] + 1e6, y=DATA["y"] + 1e4 * DATA["worker"])
     found, expected = (ir.ols("y ~ x + z | worker + firm", d).table() for d in (data, DATA))

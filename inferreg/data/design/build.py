@@ -21,6 +21,7 @@ from inferreg.data.design.dynamics import lagged_response_notes
 from inferreg.data.design.grouping import (
     Roles,
     groupings_of,
+    label_notes,
     random_effects,
     with_nested_terms,
     without_singletons,
@@ -74,10 +75,11 @@ def build_design(source: Source, formula: Formula, roles: Roles, intercept: bool
     source = with_shifts(source, formula.shifts, clock := times.clock if times else None)
 
     asked, factors = factors, with_learning(source, factors, uses, roles)
-    units = [*(shift.by for shift in formula.shifts if shift.by and times), *formula.groups]
+    units = [*(shift.by for shift in formula.shifts if shift.by), *formula.groups]
     groups = [*roles.groups, *units, *(_label_columns(factors) if roles.clusters else ())]
     screen = screen_of(source, factors, uses, roles)
     screen, codings = without_singletons(source, screen, formula.absorbed, groups)
+    notes += label_notes(source, groups, _label_columns(factors))
     census = census_of(source, screen, factors)
     n_obs, dropped = sum(census.kept), census.dropped()
     factors, more = _with_levels(source, factors, census)

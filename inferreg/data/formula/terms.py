@@ -132,7 +132,7 @@ def with_levels(
             raise InferregError(f"'{factor.label}' has no level '{node.text}' in use.{advice}")
     declared = columns[subject.text].order if subject.op == "column" else ()
     levels = sorted_labels(labels, [*(n.text for n in first), *declared])
-    notes = _look_alikes(factor.label, levels)
+    notes = look_alike_notes(factor.label, levels)
     if totals := list(filter(TOTAL_LABEL.fullmatch, levels)):
         message = (
             f"'{factor.label}' has the level {quoted(totals)}, which is fitted as data. If those "
@@ -145,7 +145,7 @@ def with_levels(
     return replace(factor, levels=tuple(levels)), notes
 
 
-def _look_alikes(label: str, levels: Sequence[str]) -> list[Note]:
+def look_alike_notes(label: str, levels: Sequence[str]) -> list[Note]:
     groups: dict[str, list[str]] = {}
     for level in levels:
         key = " ".join(unicodedata.normalize("NFKC", level).casefold().rstrip(".").split())
