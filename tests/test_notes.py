@@ -25,7 +25,9 @@ def codes_in_the_source():
 
 
 def test_the_catalogue_has_just_the_codes_that_are_raised():
-    checked = ir.ols("progression ~ bmi", ir.datasets.diabetes()).diagnostics().index
+    rng, site = np.random.default_rng(0), np.arange(200) % 20
+    data = {"site": site, "x": rng.normal(size=200), "y": rng.normal(rng.normal(size=20)[site])}
+    checked = ir.ols("y ~ x", data).diagnostics().index
     grouped = ir.mixed("bill_length_mm ~ sex + (1 | year)", ir.datasets.penguins()).diagnostics()
     raised = {*codes_in_the_source(), *checked, *grouped.index}
     assert raised == set(catalogue.CATALOGUE)
