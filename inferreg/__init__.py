@@ -15,7 +15,16 @@ if TYPE_CHECKING:
     from inferreg import datasets
     from inferreg.analysis.api import Analysis, analyze, export_table, load
     from inferreg.data.readers.frames import read_table
-    from inferreg.fits.functions import best_subset, elastic_net, lasso, mixed, mle, ols, ridge
+    from inferreg.fits.functions import (
+        best_subset,
+        elastic_net,
+        group_lasso,
+        lasso,
+        mixed,
+        mle,
+        ols,
+        ridge,
+    )
     from inferreg.fits.linear import LinearFit
     from inferreg.fits.mixed import MixedFit
     from inferreg.fits.one_sample import gaussian_mean, proportion
@@ -24,15 +33,15 @@ if TYPE_CHECKING:
     from inferreg.notes import Note
     from inferreg.options.declared import forward_folds
     from inferreg.studies.audit.coverage import audit
-    from inferreg.studies.comparison import compare
+    from inferreg.studies.compare import compare
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Analysis", "InferregError", "InferregWarning", "LinearFit", "MixedFit", "Note",
     "PenalizedFit", "SubsetFit", "analyze", "audit", "best_subset", "compare", "datasets",
-    "elastic_net", "export_table", "forward_folds", "gaussian_mean", "lasso", "load", "mixed",
-    "mle", "ols", "proportion", "read_table", "ridge",
+    "elastic_net", "export_table", "forward_folds", "gaussian_mean", "group_lasso", "lasso",
+    "load", "mixed", "mle", "ols", "proportion", "read_table", "ridge",
 ]  # fmt: skip
 
 # Loaded on first use, so that `import inferreg` and `inferreg --help` do not wait for pandas.
@@ -40,7 +49,16 @@ _HOMES = {
     "analysis.api": ("Analysis", "analyze", "export_table", "load"),
     "data.readers.frames": ("read_table",),
     "options.declared": ("forward_folds",),
-    "fits.functions": ("best_subset", "elastic_net", "lasso", "mixed", "mle", "ols", "ridge"),
+    "fits.functions": (
+        "best_subset",
+        "elastic_net",
+        "group_lasso",
+        "lasso",
+        "mixed",
+        "mle",
+        "ols",
+        "ridge",
+    ),
     "fits.linear": ("LinearFit",),
     "fits.mixed": ("MixedFit",),
     "fits.one_sample": ("gaussian_mean", "proportion"),
@@ -48,7 +66,7 @@ _HOMES = {
     "fits.subset": ("SubsetFit",),
     "notes": ("Note",),
     "studies.audit.coverage": ("audit",),
-    "studies.comparison": ("compare",),
+    "studies.compare": ("compare",),
 }
 
 

@@ -34,6 +34,9 @@ _CAUTIONS = {
     "model_predicts_worse": "Saved results predict with a model that the comparison found worse.",
     "nonlinearity": "The model misses a curve.",
     "many_missing": "A tenth of the rows or more are left out for missing values.",
+    "filled_in": "Missing values are filled in and marked, which can bias coefficients.",
+    "dropped_rows_matter": "With the incomplete rows imputed, an estimate leaves its interval.",
+    "not_imputed": "A column follows exactly from others, so rows that lack it are left out.",
     "undefined_transform": "Rows are left out where a transform has no finite value.",
     "similar_labels": "Labels that differ only in form are fitted as different levels.",
     "dates_out_of_order": "Rows are taken as a series, but their dates are out of order.",
@@ -70,6 +73,8 @@ _CAUTIONS = {
     "variance_undefined": "A robust variance is not positive.",
     "folds_split_clusters": "The given folds split clusters.",
     "test_rows_independent": "Held-out rows count as independent, though the fit has clusters.",
+    "few_imputations": "There are so few imputations that the seed moves an estimate.",
+    "compared_on_fewer_rows": "Candidates are scored on the rows they share. If most, an info.",
     "folds_too_small": "A training fold has too few rows for least squares.",
     "training_variation_left_out": "Held-out errors omit that part. With many rows, an info.",
     "heavy_tailed_losses": "A few misses make much of the held-out error. In a report, an info.",
@@ -89,6 +94,9 @@ _CAUTIONS = {
     "new_group": "A new row is predicted as one of a group that the mixed model never saw.",
     "unseen_level": "A new row has a level that the fit never saw.",
     "missing_in_new_rows": "A new row has a missing or undefined value.",
+    "filled_in_new_rows": "A new row's missing value is filled in, as in the fit.",
+    "unseen_averaged": "A new row's unseen level gets the fitted rows' mix of levels.",
+    "interval_needs_more": "A conformal interval needs a value that the prediction does not.",
     "conformal_infinite": "There are too few rows for a finite conformal interval.",
     "interval_undefined": "A term or a new row has no interval.",
     "bootstrap_unbounded": "The bootstrap rejects no value on one side, or on either.",
@@ -114,6 +122,8 @@ _INFOS = {
     "na_label": "A label such as NA is kept as text.",
     "column_set_aside": "A column is of no use as a predictor, so the dot leaves it out.",
     "missing_rows": "Some rows are left out for missing values.",
+    "imputed": "Missing values are imputed, and the fits are pooled.",
+    "levels_pooled": "Rare levels are fitted as one.",
     "no_earlier_row": "Rows with no earlier value for a lag or a difference are left out.",
     "singletons": "Rows that are alone in an absorbed group are left out. If most, a caution.",
     "time_order": "What orders the rows, and the length of a period.",
@@ -139,6 +149,10 @@ _INFOS = {
     "size_at_edge": "The chosen subset has the largest size searched.",
     "selection_not_unique": "Other terms could stand in for those that the lasso kept.",
     "conformal_given_folds": "The conformal guarantee needs folds drawn at random.",
+    "even_mix": "The elastic net of a comparison has one mix, and does not choose among several.",
+    "group_depends_on_coding": "With an interaction, the group lasso depends on reference levels.",
+    "compared_unlogged": "A logged response is compared on the scale of its column.",
+    "compared_unweighted": "The candidates' weights differ, so their errors are not weighted.",
     "no_clear_winner": "No model is shown to predict better than all the others.",
     "rows_blow_up_model": "A few rows make most of a model's held-out error.",
     "focus_penalized": "A term of interest is shrunk with the rest.",
@@ -162,11 +176,14 @@ UNTESTABLE_TERMS = {"term_within_cluster", "leverage_one", "no_test"}
 # A comparison repeats them from its fits.
 DOUBTFUL_FIT = {"not_optimal", "lambda_out_of_reach", "subset_not_proven", "constant_response"}
 # The report shows them beside the comparison's table.
-ON_COMPARISON = {"rows_blow_up_model", "training_variation_left_out", "heavy_tailed_losses"}
+ON_COMPARISON = {
+    "rows_blow_up_model", "training_variation_left_out", "heavy_tailed_losses", "even_mix",
+}  # fmt: skip
 # The report shows them beside the tuning charts.
 ON_TUNING = {
     "no_penalty_best", "empty_model_best", "lambda_at_edge", "lambda_out_of_reach",
-    "selection_not_unique", "size_at_edge", "subset_not_proven",
+    "selection_not_unique", "size_at_edge", "subset_not_proven", "even_mix",
+    "group_depends_on_coding",
 }  # fmt: skip
 
 

@@ -1,5 +1,6 @@
 """Notes: what was decided on the user's behalf, and what to be careful about."""
 
+import inspect
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -70,10 +71,18 @@ def collected() -> Iterator[list[Note]]:
         _collector.reset(token)
 
 
-def warn(notes: Iterable[Note], stacklevel: int = 3) -> None:
-    """Issue each caution as a warning; by default at the line that called our caller."""
+def _levels_to_the_user() -> int:
+    """The `stacklevel`, for our caller, of the nearest code that is not the package's."""
+    frame, level = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").startswith("inferreg."):
+        frame, level = frame.f_back, level + 1
+    return level
+
+
+def warn(notes: Iterable[Note]) -> None:
+    """Issue each caution as a warning, at the user's line."""
     for note in (note for note in notes if note.severity == "caution"):
         if (collector := _collector.get()) is None:
-            warnings.warn(note.message, InferregWarning, stacklevel=stacklevel)
+            warnings.warn(note.message, InferregWarning, stacklevel=_levels_to_the_user())
         else:
             collector.append(note)

@@ -23,6 +23,7 @@ class ModelEntry:
     leaves_one_out: bool = False
     effort: int = 9  # to explain and defend; among tied models, the least is recommended
     by_default: Callable[[int], bool] = bool  # on a design with this many columns
+    needs_groups: bool = False  # to be a default: a penalised term of several columns
 
 
 _LINEAR_OPTIONS = ("cov", "lags", "solver")
@@ -34,10 +35,10 @@ _MIXED_TABLES = (
     "means", "contrasts", "slopes", "anova", "diagnostics", "covariance", "variance_components",
     "correlations", "group_effects",
 )  # fmt: skip
-_PATH_OPTIONS = ("lam", "lambdas", "folds", "rule", "standardize", "unpenalized")
-_PATH_TABLES = (
-    "path", "cv", "debiased", "double_selection", "polyhedral", "split", "seeds", "translations",
-)  # fmt: skip
+_PATH_OPTIONS = ("lam", "lambdas", "folds", "rule", "unpenalized", "penalty_factor")
+_SCALED_OPTIONS = (*_PATH_OPTIONS, "standardize")
+_PATH_TABLES = ("path", "cv", "debiased", "double_selection", "split", "seeds", "factors")
+_SCALED_TABLES = (*_PATH_TABLES, "polyhedral", "translations")
 
 # The colours are Okabe and Ito's, which readers with any common colour blindness can tell apart.
 MODELS = {
@@ -55,23 +56,28 @@ MODELS = {
     ),
     "ridge": ModelEntry(
         "inferreg.models.penalized:RidgeModel", "ridge", "#009e73",
-        (*_PATH_OPTIONS, "solver"), (*_PATH_TABLES, "bias_variance", "trace"), leaves_one_out=True,
-        effort=3,
+        (*_SCALED_OPTIONS, "solver"), (*_SCALED_TABLES, "bias_variance", "trace"),
+        leaves_one_out=True, effort=4,
     ),
     "lasso": ModelEntry(
         "inferreg.models.penalized:LassoModel", "lasso", "#d55e00",
-        (*_PATH_OPTIONS, "relax"), (*_PATH_TABLES, "stability"), selects=True, article="the ",
+        (*_SCALED_OPTIONS, "relax"), (*_SCALED_TABLES, "stability"), selects=True, article="the ",
         effort=2,
+    ),
+    "group_lasso": ModelEntry(
+        "inferreg.models.group_lasso:GroupLassoModel", "group lasso", "#56b4e9",
+        (*_PATH_OPTIONS, "relax", "groups"), (*_PATH_TABLES, "stability"), selects=True,
+        article="the ", effort=3, needs_groups=True,
     ),
     "elastic_net": ModelEntry(
         "inferreg.models.penalized:ElasticNetModel", "elastic net", "#cc79a7",
-        (*_PATH_OPTIONS, "relax", "l1_ratio"), (*_PATH_TABLES, "stability"),
-        selects=True, article="the ", effort=4,
+        (*_SCALED_OPTIONS, "relax", "l1_ratio"), (*_SCALED_TABLES, "stability"),
+        selects=True, article="the ", effort=5,
     ),
     "best_subset": ModelEntry(
         "inferreg.models.subset:SubsetModel", "best subset", "#e69f00",
         ("max_size", "lam", "folds", "rule", "unpenalized", "time_limit"), ("by_size",),
-        selects=True, effort=5, by_default=lambda width: 0 < width <= 15,
+        selects=True, effort=6, by_default=lambda width: 0 < width <= 15,
     ),
 }  # fmt: skip
 TABLES = list(dict.fromkeys(table for entry in MODELS.values() for table in entry.tables))

@@ -5,49 +5,91 @@ After `fit`, each has `coef_` and `intercept_`, and the whole inferreg fit as `f
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.model_selection import check_cv
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from inferreg.arrays import Array
+from inferreg.data.design.request import read_design
+from inferreg.data.design.splits import folds_of_splits
+from inferreg.errors import InferregError
 from inferreg.fits.linear import LinearFit
 from inferreg.fits.penalized import PenalizedFit
+from inferreg.inference.regression import NoMaximum
 from inferreg.models.fitting import fit_alone
-from inferreg.notes import warn
+from inferreg.moments.products import moments
+from inferreg.notes import remark, warn
 from inferreg.options.declared import Request, checked
+from inferreg.options.foreign import refuse_foreign
+from inferreg.solvers.least_squares import least_squares
 
-__all__ = ["ElasticNetCV", "GaussianMLE", "LassoCV", "RidgeCV"]
+__all__ = ["ElasticNetCV", "GaussianMLE", "GroupLassoCV", "LassoCV", "RidgeCV"]
+
+_MOST_UNIDENTIFIED = 500  # columns, for which an exact fit is given where there is no MLE
+
+
+def _weights(sample_weight: Any, n: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    given = np.full(n, sample_weight) if np.isscalar(sample_weight) else sample_weight
+    weights = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (n,):
+        raise InferregError(f"sample_weight has the shape {weights.shape}, but X has {n:,} rows.")
+    if not weights.any():
+        raise InferregError("Every sample weight is zero.")
+    return np.asarray(weights)
 
 
 class _Regressor(RegressorMixin, BaseEstimator):
-    # `fit` takes no sample_weight: scikit-learn's weights are frequencies, and ours are inverse
-    # variances, which give other standard errors and other folds.
     _model: str
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit the model; with a DataFrame, `fit_` names the terms after its columns."""
+    def __new__(cls, **options: Any) -> Self:
+        refuse_foreign(name for name in options if not hasattr(cls, name))
+        return super().__new__(cls)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the model; with a DataFrame, `fit_` names the terms after its columns.
+
+        `sample_weight` is each row's inverse variance. `groups` labels the rows that belong
+        together: it goes to the splitter if there is one, and is otherwise `cluster`.
+        """
         x, y = validate_data(
-            self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2, copy=True
-        )
-        options, names = self.get_params(), getattr(self, "feature_names_in_", None)
-        request = Request(X=x, y=y, intercept=options.pop("fit_intercept"), names=names)
+            self, X, y, accept_sparse="csr", dtype=np.float64, y_numeric=True, ensure_min_samples=2,
+            copy=True,
+        )  # fmt: skip
+        options, names = self.get_params(deep=False), getattr(self, "feature_names_in_", None)
+        intercept, weights = options.pop("fit_intercept"), _weights(sample_weight, len(y))
+        self._fit(Request(None, None, x, y, intercept, weights, groups, names=names), options)
+        return self
+
+    def _fit(self, request: Request, options: dict[str, Any]) -> Any:
         model = fit_alone(self._model, request, checked(**options))
         warn(model.notes)
         self.intercept_, self.coef_ = float(model.coef[0]), model.coef[1:].copy()
-        self._keep(model)
-        return self
+        return model
 
     def predict(self, X: Any) -> Array:
         """The fitted response for each row of X."""
         check_is_fitted(self)
-        return validate_data(self, X, dtype=np.float64, reset=False) @ self.coef_ + self.intercept_
+        x = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
+        return np.asarray(x @ self.coef_ + self.intercept_)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class GaussianMLE(_Regressor):
     """`inferreg.mle`. An aliased column has a coefficient of zero.
+
+    With too few rows there is no MLE. It then warns, gives one exact fit, and `fit_` is None.
 
     >>> GaussianMLE().fit([[i] for i in range(99)], [i + i % 2 for i in range(99)]).coef_.round(3)
     array([1.])
@@ -58,8 +100,17 @@ class GaussianMLE(_Regressor):
     fit_intercept: bool = True
     cov: str = "classical"
 
-    def _keep(self, model: Any) -> None:
-        self.fit_ = LinearFit(model)
+    def _fit(self, request: Request, options: dict[str, Any]) -> None:
+        if request.cluster is not None and self.cov == "classical":
+            options = options | {"cov": "CR1"}
+        try:
+            self.fit_: LinearFit | None = LinearFit(super()._fit(request, options))
+        except NoMaximum as error:
+            if (design := read_design(request)).width > _MOST_UNIDENTIFIED:
+                raise
+            coef = least_squares(partial(moments, design), request.intercept, 0).coef
+            self.intercept_, self.coef_, self.fit_ = float(coef[0]), coef[1:], None
+            warn([remark("mle_does_not_exist", f"{error} coef_ is one exact fit among many.")])
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -68,31 +119,53 @@ class _Penalized(_Regressor):
     lambdas: Iterable[float] | None = None
     folds: object = 10
     rule: str = "min"
-    standardize: bool = True
+    penalty_factor: object = None
     fit_intercept: bool = True
     seed: int = 0
+    cv: object = None  # scikit-learn's own tools set this, so here it stands for `folds`
 
-    def _keep(self, model: Any) -> None:
-        self.fit_ = PenalizedFit(model)
+    def _fit(self, request: Request, options: dict[str, Any]) -> None:
+        folds = options["folds"] if (cv := options.pop("cv")) is None else cv
+        if cv is not None and not (isinstance(self.folds, Integral) and self.folds == 10):
+            raise InferregError("cv is another name for folds. Give one of them.")
+        is_listed = isinstance(folds, list | tuple) and folds and isinstance(folds[0], tuple)
+        if is_listed or (hasattr(folds, "split") and not isinstance(folds, str)):
+            splits = check_cv(folds).split(request.X, request.y, request.cluster)
+            folds = folds_of_splits(splits, np.size(request.y))  # type: ignore[arg-type]
+        self.fit_ = PenalizedFit(super()._fit(request, options | {"folds": folds}))
         self.lam_ = self.fit_.lam
 
 
-class RidgeCV(_Penalized):
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Scaled(_Penalized):
+    standardize: bool = True
+
+
+class RidgeCV(_Scaled):
     """`inferreg.ridge`; the chosen lambda is `lam_`."""
 
     _model = "ridge"
 
 
-class LassoCV(_Penalized):
+class LassoCV(_Scaled):
     """`inferreg.lasso`; the chosen lambda is `lam_`."""
 
     _model = "lasso"
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class ElasticNetCV(_Penalized):
+class ElasticNetCV(_Scaled):
     """`inferreg.elastic_net`; the chosen lambda is `lam_`."""
 
     _model = "elastic_net"
 
     l1_ratio: float | Iterable[float] | str | None = None
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class GroupLassoCV(_Penalized):
+    """`inferreg.group_lasso`. Its own `groups` labels columns; that of `fit` labels rows."""
+
+    _model = "group_lasso"
+
+    groups: object = None

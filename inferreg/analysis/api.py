@@ -3,7 +3,7 @@
 import html
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,11 +13,13 @@ import pandas as pd
 from inferreg.analysis.saved import load_results, model_name, saved_predictor
 from inferreg.data.formula.encoding import INTERCEPT
 from inferreg.errors import InferregError
-from inferreg.fits.base import Fit, interval_table, model_of
+from inferreg.fits.base import Fit, interval_table, model_of, predictions
+from inferreg.fits.faces import face_of
+from inferreg.models.base import Fitted
 from inferreg.notes import Note, warn
 from inferreg.options.checks import choice
 from inferreg.options.declared import USUAL_FOLDS, Request, checked
-from inferreg.options.docstrings import documented
+from inferreg.options.public import public
 from inferreg.registry import MLE
 from inferreg.report.exports import export
 from inferreg.results.building import live_notes
@@ -31,11 +33,20 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Analysis:
-    """Everything that a report shows. It holds no data beyond a bounded sample for its plots."""
+    """Everything that a report shows. Saved or pickled, it holds only a sample of the data."""
 
     _results: Results
     _inputs: tuple[PathLike, ...] = ()
     _loaded_from: PathLike | None = None
+    _models: Mapping[str, Fitted] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Analysis, (self._results, self._inputs, self._loaded_from)
+
+    @property
+    def fits(self) -> dict[str, Fit[Any]]:
+        """The live fits by name, for further questions. There are none after `load`."""
+        return {name: face_of(model) for name, model in self._models.items()}
 
     @property
     def notes(self) -> tuple[Note, ...]:
@@ -76,6 +87,8 @@ class Analysis:
         """A model's table of estimates: by default the MLE's, or else the best model's."""
         name = model_name(self._results, model)
         table = pd.DataFrame(map(vars, self._results.models[name].terms)).set_index("term")
+        if self._results.linear and self._results.imputations:
+            return table.assign(fmi=self._results.linear.missing_information)
         return table.assign(df=np.inf) if name == MLE else table
 
     def to_html(
@@ -120,16 +133,20 @@ class Analysis:
         return charts[choice("The figure", name, list(charts))].figure()
 
     def predict(
-        self, new: Any, model: str | None = None, *, read: Mapping[str, Any] | None = None
+        self,
+        new: Any,
+        model: str | None = None,
+        *,
+        read: Mapping[str, Any] | None = None,
+        unseen: str | None = None,
     ) -> pd.Series:
         """Predict each row of `new`, by the MLE or, where there is none, by the best model.
 
-        If the comparison found that model worse than another, a caution says so.
+        If the comparison found that model worse than another, a caution says so. `unseen` is as for
+        `LinearFit.predict`.
         """
         with damage_in(self._loaded_from):
-            table, notes = saved_predictor(self._results, model).table(new, None, read=read)
-        warn(notes)
-        return table["prediction"]
+            return predictions(saved_predictor(self._results, model), new, read, unseen)
 
     def predict_interval(
         self,
@@ -140,11 +157,12 @@ class Analysis:
         *,
         weights: Any = None,
         read: Mapping[str, Any] | None = None,
+        unseen: str | None = None,
     ) -> pd.DataFrame:
         """Predictions with intervals, as from `LinearFit.predict_interval` with this `model`."""
         with damage_in(self._loaded_from):
             predictor = saved_predictor(self._results, model)
-            return interval_table(predictor, new, level, kind, weights, read)
+            return interval_table(predictor, new, level, kind, weights, read, unseen)
 
     def __repr__(self) -> str:
         from inferreg.report.summary import summarize
@@ -157,7 +175,7 @@ class Analysis:
         return f'<iframe sandbox srcdoc="{page}" title="Report" style="{style}"></iframe>'
 
 
-@documented
+@public
 def analyze(
     formula: str | None = None,
     data: Any = None,
@@ -170,8 +188,11 @@ def analyze(
     weights: Any = None,
     cluster: Any = None,
     time: Any = None,
+    missing: str = "drop",
+    min_count: int | None = None,
     cov: str | None = None,
     lags: int | None = None,
+    imputations: int = 20,
     method: str = "reml",
     solver: str = "direct",
     models: Sequence[str] | None = None,
@@ -182,9 +203,13 @@ def analyze(
     rule: str = "min",
     standardize: bool = True,
     unpenalized: str | Sequence[str] | None = None,
+    penalty_factor: Any = None,
+    groups: Any = None,
     relax: bool = False,
     max_size: int | None = None,
     test: Any = None,
+    unseen: str | None = None,
+    candidates: str | Sequence[str] | None = None,
     hypothesis: str | Sequence[str] | None = None,
     derive: str | Sequence[str] | None = None,
     against: str | None = None,
@@ -199,9 +224,10 @@ def analyze(
 ) -> Analysis:
     """Fit, check and compare the models, and gather all that a report needs.
 
-    mle and ols always come together, and best_subset is a default for up to 15 columns. A formula
-    with random effects gets a mixed model alone. An option that none of the fitted models uses
-    draws a caution.
+    mle and ols always come together. best_subset is a default for up to 15 columns, and group_lasso
+    where a term has several. The elastic net has one even mix, unless `l1_ratio` is given. A
+    formula with random effects gets a mixed model alone. An option that none of the fitted models
+    uses draws a caution.
 
     Parameters
     ----------
@@ -217,7 +243,9 @@ def analyze(
     """
     from inferreg.analysis.steps import run_analysis
 
-    request = Request(formula, data, X, y, intercept, weights, cluster, read, time=time)
+    request = Request(
+        formula, data, X, y, intercept, weights, cluster, read, None, time, missing, min_count
+    )
     if focus is not None and isinstance(unpenalized, list | tuple) and not unpenalized:
         unpenalized = INTERCEPT  # which says that the focus is to be penalised too
     settings = checked(
@@ -226,11 +254,13 @@ def analyze(
         relax=relax, max_size=max_size, test=test, hypothesis=hypothesis, derive=derive,
         against=against, repeats=repeats, noise=noise, level=level, intervals=intervals,
         title=title, sections=sections, seed=seed, focus=focus, labels=labels, method=method,
+        imputations=imputations, penalty_factor=penalty_factor, groups=groups, unseen=unseen,
+        candidates=candidates,
     )  # fmt: skip
-    results = run_analysis(request, settings)
+    results, fits = run_analysis(request, settings)
     warn(live_notes(results.notes))
     paths = (Path(item).resolve() for item in (data, test) if isinstance(item, str | os.PathLike))
-    return Analysis(results, tuple(paths))
+    return Analysis(results, tuple(paths), _models=fits)
 
 
 def load(path: PathLike) -> Analysis:

@@ -25,20 +25,48 @@ def _live_node(node: saved.Node) -> Node:
 
 def _saved_inputs(live: tuple[Input, ...]) -> tuple[saved.Input, ...]:
     return tuple(
-        saved.Input(i.name, i.kind, i.low, i.high, i.zone, i.seconds, i.codes, i.names)
+        saved.Input(
+            i.name,
+            i.kind,
+            i.low,
+            i.high,
+            i.zone,
+            i.seconds,
+            i.codes,
+            i.names,
+            i.is_filled,
+            i.fill,
+            i.marks,
+            i.stored,
+        )
         for i in live
     )
 
 
 def _live_inputs(kept: tuple[saved.Input, ...]) -> tuple[Input, ...]:
     return tuple(
-        Input(i.name, i.kind, i.low, i.high, i.zone, i.seconds, i.codes, i.names) for i in kept
+        Input(
+            i.name,
+            i.kind,
+            i.low,
+            i.high,
+            i.zone,
+            i.seconds,
+            i.codes,
+            i.names,
+            i.is_filled,
+            i.fill,
+            i.marks,
+            i.stored,
+        )
+        for i in kept
     )
 
 
 def saved_encoding(live: Encoding, names: tuple[str, ...]) -> saved.Encoding:
     response, *factors = (
-        saved.Factor(f.label, _saved_node(f.node), f.levels) for f in (live.response, *live.factors)
+        saved.Factor(f.label, _saved_node(f.node), f.levels, f.counts, f.pooled)
+        for f in (live.response, *live.factors)
     )
     terms = tuple(
         saved.Term(
@@ -59,7 +87,8 @@ def saved_encoding(live: Encoding, names: tuple[str, ...]) -> saved.Encoding:
 
 def live_encoding(kept: saved.Encoding) -> Encoding:
     response, *factors = (
-        Factor(f.label, _live_node(f.node), f.levels) for f in (kept.response, *kept.factors)
+        Factor(f.label, _live_node(f.node), f.levels, f.counts, f.pooled)
+        for f in (kept.response, *kept.factors)
     )
     terms = tuple(
         Term(t.label, t.factors, tuple(Product(p.factors, p.reduced) for p in t.products))

@@ -48,6 +48,15 @@ _OF_ABSORBED = {
     "audit": "The audit does not simulate absorbed effects. To audit this model, write them as "
     "C(g).",
 }
+_NOT_HELD_OUT = (
+    "The imputations used every response, so no row can be held out to judge a prediction. For "
+    'that, use missing="indicator" or --missing indicator.'
+)
+_OF_IMPUTED = {
+    **dict.fromkeys(("comparison", "regularization", "predictions"), _NOT_HELD_OUT),
+    "selection": _OF_MIXED["selection"],
+    "audit": "The audit does not simulate missing values, so it cannot judge pooled intervals.",
+}
 
 
 def find_inapplicable(resampling: Resampling, asked: Settings) -> Noted[dict[str, str]]:
@@ -55,6 +64,12 @@ def find_inapplicable(resampling: Resampling, asked: Settings) -> Noted[dict[str
     design = resampling.design
     if design.random and asked.test is not None:
         raise InferregError("Held-out data is for comparing models, and a mixed model has none.")
+    if resampling.imputations:
+        if asked.test is not None:
+            raise InferregError(
+                "Held-out data is for comparing models, and an imputed fit has none."
+            )
+        return _OF_IMPUTED, []
     if design.absorbed and (obstacle := resampling.pieces.obstacle):
         return _OF_ABSORBED | dict.fromkeys(("regularization", "predictions"), obstacle), []
     return _OF_MIXED if design.random else _OF_ABSORBED if design.absorbed else {}, []

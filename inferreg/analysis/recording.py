@@ -26,6 +26,7 @@ from inferreg.inference.selection.full_model import (
 )
 from inferreg.inference.selection.stating import Stated
 from inferreg.models.base import Fitted, Resampling
+from inferreg.models.imputed import ImputedModel
 from inferreg.models.linear import LeastSquaresModel
 from inferreg.models.wald import WaldModel
 from inferreg.notes import Note
@@ -37,6 +38,7 @@ from inferreg.studies.audit.coverage import Audit
 
 PLOTTED_ROWS = 2_000
 _LISTED_VARIABLES = 200
+_OTHER_ROWS = ("other_estimate", "other_low", "other_high")  # a later step may fill them in
 
 
 def _block_digest(block: Block) -> bytes:
@@ -56,7 +58,9 @@ def _variable(inputs: Inputs, name: str) -> r.Variable:
     return r.Variable(name, "categorical", typical, levels=len(levels), reference=reference)
 
 
-def data_record(resampling: Resampling, deviations: Array, labels: dict[str, str]) -> r.Data:
+def data_record(
+    resampling: Resampling, deviations: Array, labels: dict[str, str], balance: list[r.Balance]
+) -> r.Data:
     design, inputs = resampling.design, resampling.inputs
     origin, response = design.origin, design.encoding.response.node
     sample, listed = design.working_sample(resampling.seed)[0], list(inputs.factors)
@@ -83,6 +87,10 @@ def data_record(resampling: Resampling, deviations: Array, labels: dict[str, str
         notes=saved_notes(design.notes),
         labels=labels,
         time=design.time.grouping.name if design.time else "",
+        missing=origin.missing,
+        filled_rows=origin.filled.rows if origin.filled else 0,
+        filled_by_column=origin.filled.by_column if origin.filled else {},
+        balance=balance,
     )
 
 
@@ -111,21 +119,26 @@ def linear_record(
         overall=r.TermTest(
             "overall", overall.df_num, overall.statistic, overall.df_den, overall.p_value
         ),
-        anova=rows_of(r.TermTest, anova.assign(vif=variance_inflation(regression))),
+        anova=rows_of(r.TermTest, anova.assign(vif=variance_inflation(fit.examined))),
         requested=[row for table, _ in asked for row in rows_of(Estimate, table)],
         geometry=saved_geometry(Geometry.of(regression)),
     )
+    if isinstance(fit, ImputedModel):
+        shares = fit.missing_information.tolist()
+        linear = replace(linear, imputations=len(fit.pooled.fits), missing_information=shares)
     if not least.rss:
         return linear, notes
     view = fit.sensitivity
     linear = replace(
         linear,
         diagnostics=diagnostic_records(verdicts),
-        sensitivity=rows_of(r.SensitivityRow, view.table(level)),
+        sensitivity=rows_of(
+            r.SensitivityRow, view.table(level).assign(**dict.fromkeys(_OTHER_ROWS, np.nan))
+        ),
         robust=view.robust.label,
         small_sample="" if view.small_sample is view.robust else view.small_sample.label,
         trimmed_rows=(view.trimmed_rows + 1).tolist(),
-        residuals=residuals_record(fit, regression),
+        residuals=residuals_record(fit, fit.examined),
     )
     return linear, [*(note for verdict in verdicts for note in verdict.notes()), *notes]
 

@@ -82,6 +82,8 @@ class Trials:
 
     @classmethod
     def of(cls, request: Request, settings: Settings, fit: LeastSquaresModel) -> "Trials":
+        if fit.resampling.imputations:  # each try would impute again
+            return cls(request, settings, 0)
         work = fit.design.origin.rows_read * (fit.design.width + 100) ** 2
         return cls(request, settings, min(int(_WORK / work), _MOST_TRIES))
 

@@ -13,6 +13,7 @@ from inferreg.errors import InferregError
 from inferreg.formatting import figure
 from inferreg.inference.prediction.conformal import Conformal
 from inferreg.inference.prediction.predictor import NO_CONFORMAL, Predictor
+from inferreg.models.imputed import needs_one_data_set
 from inferreg.notes import Note, remark
 from inferreg.options.checks import choice
 from inferreg.options.remedies import Remedy
@@ -92,6 +93,8 @@ def saved_predictor(results: Results, model: str | None) -> Predictor:
     def conformal() -> Conformal:
         if results.mixed:
             raise InferregError(NO_CONFORMAL)
+        if results.imputations:
+            raise needs_one_data_set("conformal interval")
         if saved.conformal is None:
             raise InferregError("These results have no conformal scores, which need 3 folds.")
         return live_conformal(saved.conformal)
@@ -104,5 +107,7 @@ def saved_predictor(results: Results, model: str | None) -> Predictor:
     if not (record := results.linear if name in (MLE, OLS) else results.mixed):
         return predictor
     geometry = live_geometry(record.geometry)
+    if results.imputations:  # both have the pooled t intervals
+        name, saved = OLS, results.models[OLS]
     df = np.inf if name == MLE else saved.prediction_df
     return replace(predictor, geometry=geometry, variance=saved.sigma**2, df=df)

@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from inferreg import __version__
-from inferreg.analysis import groups, inferring, recording
+from inferreg.analysis import groups, incomplete, inferring, recording
 from inferreg.analysis.command import rerun_command
 from inferreg.analysis.conversion import saved_conformal, saved_encoding, saved_groups
 from inferreg.analysis.findings.gathering import (
@@ -34,7 +34,7 @@ from inferreg.models.base import Fitted, Resampling
 from inferreg.models.fitting import default_models, fit_smaller, fit_together
 from inferreg.models.linear import LeastSquaresModel
 from inferreg.notes import Note, remark
-from inferreg.options.declared import Request, Settings
+from inferreg.options.declared import USUAL_FOLDS, Request, Settings
 from inferreg.options.remedies import Remedy
 from inferreg.progress import announce
 from inferreg.registry import MEAN, MIXED, MLE, MODELS, OLS, SECTIONS, models_taking
@@ -44,6 +44,7 @@ from inferreg.results.effects import effects_of
 from inferreg.results.statements import Finding
 from inferreg.results.storage import as_saved
 from inferreg.solvers.problem import Scaling
+from inferreg.studies.candidates import compare_candidates, fitted_candidates
 from inferreg.studies.comparison import compare_fits
 
 _FEWEST_ROWS = 5
@@ -89,7 +90,9 @@ def _settle(asked: Settings, resampling: Resampling, focus: Focus) -> Noted[Sett
         free = tuple(sorted({*free, *nested}))
         has_controls = len(free) < width
     can_tune = not (resampling.design.absorbed and resampling.pieces.obstacle)
-    usual = default_models(width if (has_controls or is_chosen) and can_tune else 0)
+    can_tune &= (has_controls or is_chosen) and not resampling.imputations
+    usual = default_models(resampling.design, () if is_chosen else free, can_tune)
+    usual += models_taking("groups") if can_tune and "groups" in asked.given else []
     usual = [MIXED] if resampling.design.random else usual
     names = tuple(name for name in MODELS if name in (wanted or usual))
     settings = replace(asked.for_models(names), models=names)
@@ -123,6 +126,8 @@ def _fit(resampling: Resampling, settings: Settings) -> Noted[Fits]:
 
 def _choose_intervals(ols: Ols, settings: Settings) -> Noted[str]:
     """The MLE's lead, unless they fall short and the user has not asked for them."""
+    if ols and ols.resampling.imputations:
+        return "t", []
     shortfall = ols.regression.normal_shortfall(settings.level) if ols else ""
     if not shortfall:
         return settings.intervals or "normal", []
@@ -175,11 +180,28 @@ def _compare(
     resampling: Resampling, fits: Fits, request: Request, settings: Settings
 ) -> Noted[r.ComparisonRecord | None]:
     """The checks on the noise already caution of heavy tails, so here they are only noted."""
-    if MIXED in fits:
+    if MIXED in fits or resampling.imputations:
         return None, []
-    record, notes = compare_fits(resampling, fits, settings.test, request.read)
+    record, notes = compare_fits(resampling, fits, settings, request.read)
     said = [replace(n, severity="info") if n.code == "heavy_tailed_losses" else n for n in notes]
     return record, said
+
+
+def _compare_formulas(
+    fits: Fits, comparison: r.ComparisonRecord | None, request: Request, asked: Settings
+) -> Noted[r.Candidates | None]:
+    """By least squares; or where that is not fitted, by the model that the report quotes."""
+    if not asked.candidates:
+        return None, []
+    if request.formula is None or {request.formula} == set(asked.candidates):
+        raise InferregError("candidates are other formulas, to compare with the report's own.")
+    name = OLS if OLS in fits else comparison.quoted if comparison else next(iter(fits))
+    settings = replace(asked.for_models([name]), models=(name,), compared=True)
+    fitted = fitted_candidates([request.formula, *asked.candidates], request, settings)
+    record, notes = compare_candidates(fitted, replace(settings, folds=USUAL_FOLDS), request.read)
+    notes = [note for note in notes if note.code != "no_clear_winner"]
+    own = [note for note in notes if note.code == "compared_on_fewer_rows"]
+    return r.Candidates(name, record, saved_notes(notes)), own
 
 
 def _weigh_prediction(
@@ -211,7 +233,7 @@ def _measure_columns(resampling: Resampling) -> Noted[Array]:
 def _is_calibrated(fit: Fitted) -> bool:
     pieces = fit.resampling.pieces
     has_folds = pieces.folds.forward or len(pieces.folds.tested) > 2
-    return has_folds and not (pieces.obstacle or fit.design.random)
+    return has_folds and not (pieces.obstacle or fit.design.random or fit.resampling.imputations)
 
 
 def _record_models(fits: Fits, deviations: Array, settings: Settings) -> Noted[dict[str, r.Model]]:
@@ -260,6 +282,7 @@ STEPS = (
     Step("deviations", _measure_columns),
     Step("checks", _cross_check),
     Step("comparison", _compare, "the comparison", demanded_by="test"),
+    Step("candidates", _compare_formulas),
     Step("penalized", inferring.choose_penalized),
     Step("tested", inferring.choose_tested),
     Step("by_least_squares", inferring.summarise),
@@ -269,7 +292,9 @@ STEPS = (
     Step("associations", inferring.associate),
     Step("findings", _weigh_prediction),
     Step("diagnostics", _diagnose),
-    Step("linear", _examine),
+    Step("examined", _examine),
+    Step("linear", incomplete.with_other_rows),
+    Step("balance", incomplete.compare_dropped),
     Step("mixed", groups.examine_mixed),
     Step("audit", inferring.audit, "the coverage audit"),
     Step("models", _record_models),
@@ -277,8 +302,8 @@ STEPS = (
 )
 
 
-def run_analysis(request: Request, asked: Settings) -> r.Results:
-    """The results, exactly as a saved copy of them would load."""
+def run_analysis(request: Request, asked: Settings) -> tuple[r.Results, Fits]:
+    """The results, exactly as a saved copy of them would load; and the fits behind them."""
     found: dict[str, Any] = {"request": request, "asked": asked}
     notes: list[Note] = []
     skipped = {}
@@ -295,7 +320,8 @@ def run_analysis(request: Request, asked: Settings) -> r.Results:
     design, folds = resampling.design, resampling.pieces.folds.description
     versions = {"inferreg": __version__, "Python": platform.python_version()}
     versions |= {name: version(name) for name in ("numpy", "scipy", "pandas", "statsmodels")}
-    response, folds = design.encoding.response.label, "none" if design.random else folds
+    response = design.encoding.response.label
+    folds = "none" if design.random or resampling.imputations else folds
     encoding = saved_encoding(design.encoding, design.encoding.names)
     effects = next(iter(found["fits"].values())).groups
     results = r.Results(
@@ -305,7 +331,9 @@ def run_analysis(request: Request, asked: Settings) -> r.Results:
         level=asked.level,
         intervals=found["intervals"],
         sections=[name for name in SECTIONS if asked.shows(name)],
-        data=recording.data_record(resampling, found["deviations"], found["labels"]),
+        data=recording.data_record(
+            resampling, found["deviations"], found["labels"], found["balance"]
+        ),
         models=found["models"],
         checks=found["checks"],
         notes=saved_notes(notes),
@@ -332,5 +360,6 @@ def run_analysis(request: Request, asked: Settings) -> r.Results:
         mixed=found["mixed"],
         groups=saved_groups(effects) if effects else None,
         inapplicable=found["inapplicable"],
+        candidates=found["candidates"],
     )
-    return as_saved(results)
+    return as_saved(results), found["fits"]

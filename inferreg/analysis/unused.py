@@ -23,6 +23,8 @@ def unused_options(
             message = f"{option} is not used: it is for {listing(models)}, not fitted here."
             notes.append(remark("option_unused", message))
     idle = {} if OLS in fitted else {"intervals": "there is no least-squares fit"}
+    if settings.test is None:
+        idle["unseen"] = "there is no held-out data"
     if MIXED in fitted:
         idle["folds"] = "a mixed model is not cross-validated"
     if has_groups:

@@ -7,6 +7,7 @@ from importlib.resources import files
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+import typer.core
 
 from inferreg import __version__
 from inferreg.cli import flags
@@ -14,6 +15,8 @@ from inferreg.cli.terminal import DISAGREEMENT, exit_status, say, working, write
 from inferreg.errors import InferregError
 from inferreg.formatting import listing
 from inferreg.options import declared as group
+from inferreg.options.foreign import refuse_foreign
+from inferreg.options.remedies import addressing
 from inferreg.registry import MIXED, MLE, MODELS, TABLES
 from inferreg.results.output import check_target, write_text, write_texts
 
@@ -38,12 +41,22 @@ Format = Annotated[
 ]
 
 
+class _Command(typer.core.TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Another tool's name for an option is answered with ours."""
+        named = (word.partition("=")[0] for word in args if word.startswith("--"))
+        with exit_status(), addressing("shell"):
+            refuse_foreign(word[2:].replace("-", "_") for word in named)
+        return super().parse_args(ctx, args)
+
+
 def _command(*groups: str) -> Callable[[Callable[..., None]], None]:
     """Register a command, with the flags of `groups` standing in for its `**options`."""
 
     def register(function: Callable[..., None]) -> None:
         own = list(inspect.signature(function).parameters.values())[:-1]
-        parameters = own + [parameter for name in groups for parameter in flags.parameters(name)]
+        compares = group.COMPARISON in groups
+        parameters = own + [flag for name in groups for flag in flags.parameters(name, compares)]
 
         def run(**given: Any) -> None:
             with exit_status():
@@ -51,7 +64,7 @@ def _command(*groups: str) -> Callable[[Callable[..., None]], None]:
 
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        app.command(function.__name__, help=function.__doc__)(run)
+        app.command(function.__name__, cls=_Command, help=function.__doc__)(run)
 
     return register
 
@@ -94,7 +107,7 @@ def _report(data: str, output: str, json: str | None, command: str = "", **optio
         from inferreg.results.storage import to_json
 
         template(templates)  # a mistake in it shows before the work, not after
-        results = run_analysis(*flags.split({"data": data, **options}))
+        results, _ = run_analysis(*flags.split({"data": data, **options}))
         if command:
             results = replace(results, provenance=replace(results.provenance, command=command))
         page = render(results, None, (), templates)
@@ -127,6 +140,7 @@ _MODEL += f" Default: {MLE}, or {MIXED} for a formula with random effects."
 _SHOW = f"Another table, of {listing(TABLES, len(TABLES))}."
 _SIGMA = "The noise's deviation, if known, for intervals after selection."
 _FOCUS = "The terms of interest, for --show bootstrap, double_selection or debiased."
+_RULES = "'min' or '1se', for the --models. Repeat it to compare the two."
 _DRAWS = "The bootstrap's draws. Default: 999."
 
 
@@ -151,12 +165,17 @@ def fit(
 
 
 @_command(group.QUESTION, group.COMPARISON, group.FILE)
-def compare(data: Data, format: Format = "text", **options: Any) -> None:
-    """Print each model's held-out error, and whether the differences are real."""
+def compare(
+    data: Data,
+    format: Format = "text",
+    rule: Annotated[list[str] | None, typer.Option("--rule", metavar="RULE", help=_RULES)] = None,
+    **options: Any,
+) -> None:
+    """Print each model's or formula's held-out error, and whether the differences are real."""
     with working(options.pop("scheduler", None)) as notes:
         from inferreg.cli.tables import comparison_text
 
-        text = comparison_text(format, {"data": data, **options}, notes)
+        text = comparison_text(format, rule or [], {"data": data, **options}, notes)
     write(text)
 
 
@@ -176,6 +195,9 @@ def predict(
     weights: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The new rows' weights.")
     ] = None,
+    unseen: Annotated[
+        str | None, typer.Option(metavar="KIND", help=group.OPTIONS["unseen"].help)
+    ] = None,
     output: Annotated[
         str | None,
         typer.Option("-o", "--output", metavar="FILE", help="A CSV file, in place of stdout."),
@@ -193,7 +215,9 @@ def predict(
         saved = load_results(results)
         with damage_in(results):
             predictor = saved_predictor(saved, model)
-            table, said = predictor.table(new, interval, level, weights, options.get("read"))
+            table, said = predictor.table(
+                new, interval, level, weights, options.get("read"), unseen
+            )
         text = prediction_text(saved, table, interval is not None)
         notes += said
     if output is None:

@@ -8,6 +8,7 @@ import typer
 
 from inferreg.errors import InferregError
 from inferreg.options.declared import (
+    ADAPTIVE,
     DEFAULTS,
     OPTIONS,
     PAGE,
@@ -37,14 +38,20 @@ _FLAGS = {
 _SHORT = {"response": ["-y"], "formula": ["-f"]}
 
 
-def parameters(group: str) -> list[Parameter]:
-    """The flags under one heading. All default to None, leaving the defaults to the library."""
+def parameters(group: str, compares: bool) -> list[Parameter]:
+    """The flags under one heading. All default to None, leaving the defaults to the library.
+
+    A command that `compares` takes several formulas.
+    """
     found = []
     for name, option in _FLAGS.items():
         if option.group != group:
             continue
         word = flag_words(name)[0].removeprefix("--")
         text, default = option.help, DEFAULTS.get(name)
+        kind: Any = option.kind
+        if name == "formula" and compares:
+            text, kind = f"{text} Repeat it to compare several.", list[str]
         if option.metavar == "LIST":
             text += " Put commas between."
         if default not in (None, ()) and option.kind is not bool:
@@ -57,7 +64,6 @@ def parameters(group: str) -> list[Parameter]:
             rich_help_panel=group,
             show_default=False,
         )
-        kind: Any = option.kind
         hint: Any = Annotated[kind | None, flag]
         found.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=hint))
     return found
@@ -84,6 +90,24 @@ def _labels(texts: list[str]) -> dict[str, str]:
     return {column: label for column, _, label in pairs}
 
 
+def _by_term(name: str, texts: list[str]) -> dict[str, str] | list[str]:
+    """TERM=VALUE, once for each term; or a value for each column, with commas between."""
+    pairs = [text.rpartition("=") for text in texts]
+    if all(term for term, _, _ in pairs):
+        return {term.strip(): value.strip() for term, _, value in pairs}
+    if any(sign for _, sign, _ in pairs):
+        raise InferregError(f"{flag_words(name)[0]} takes TERM=VALUE, once for each term.")
+    return [word.strip() for text in texts for word in text.split(",")]
+
+
+def _penalty_factor(texts: list[str]) -> Any:
+    if texts == [ADAPTIVE]:
+        return ADAPTIVE
+    if isinstance(given := _by_term("penalty_factor", texts), list):
+        return _numbers("penalty_factor", given)
+    return {term: _numbers("penalty_factor", [text])[0] for term, text in given.items()}
+
+
 def keywords(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that were given, as the library takes them."""
     given = {name: value for name, value in flags.items() if value is not None and value != []}
@@ -100,6 +124,13 @@ def keywords(flags: dict[str, Any]) -> dict[str, Any]:
             given[name] = given[name][0]
     if "labels" in given:
         given["labels"] = _labels(given["labels"])
+    if "penalty_factor" in given:
+        given["penalty_factor"] = _penalty_factor(given["penalty_factor"])
+    if "groups" in given:
+        given["groups"] = _by_term("groups", given["groups"])
+    if isinstance(given.get("formula"), list):
+        given["formula"], *others = dict.fromkeys(given["formula"])
+        given |= {"candidates": others} if others else {}
     if "response" in flags:
         given["formula"] = _formula(given.pop("response", None), given.get("formula"))
     return given

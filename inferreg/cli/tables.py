@@ -1,6 +1,7 @@
 """What `fit`, `compare` and `predict` print."""
 
 import json
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -22,13 +23,14 @@ from inferreg.models.fitting import fit_model, fit_smaller, refuse_leave_one_out
 from inferreg.models.wald import WaldModel
 from inferreg.notes import Note, remark
 from inferreg.options.checks import choice, choices
-from inferreg.options.declared import Request, Settings
+from inferreg.options.declared import OPTIONS, USUAL_FOLDS, Request, Settings
 from inferreg.options.remedies import Remedy
 from inferreg.registry import MIXED, MLE, MODELS, OLS, TABLES, models_taking
 from inferreg.report.exports import FORMATS, export, export_frame, readable
 from inferreg.results.records import Results
 from inferreg.results.storage import plain
-from inferreg.studies.comparison import compare
+from inferreg.studies.candidates import compare_candidates, fitted_candidates
+from inferreg.studies.compare import Comparison, compare, comparison_of
 
 _FORMATS = ("text", "json", *FORMATS)
 
@@ -148,9 +150,25 @@ def fit_text(
     return _frame_text(table, format)
 
 
-def comparison_text(format: str, options: dict[str, Any], notes: list[Note]) -> str:
+def _compared(rules: list[str], options: dict[str, Any]) -> Comparison:
+    if not (rules or "candidates" in options):
+        return compare(**options)
+    request, settings = flags.split(options)
+    if rules and not set(settings.models or ()) & set(models_taking("rule")):
+        raise InferregError("--rule is for a model that is tuned. Name one, as in --models lasso.")
+    refuse_leave_one_out(settings)
+    rules = [OPTIONS["rule"].check("rule", rule) for rule in rules]
+    fits = fitted_candidates([options["formula"], *settings.candidates], request, settings, rules)
+    return comparison_of(
+        *compare_candidates(fits, replace(settings, folds=USUAL_FOLDS), request.read)
+    )
+
+
+def comparison_text(
+    format: str, rules: list[str], options: dict[str, Any], notes: list[Note]
+) -> str:
     format = choice("--format", format, _FORMATS)
-    result = compare(**options)
+    result = _compared(rules, options)
     notes += result.notes
     if format == "json":
         verdict = {

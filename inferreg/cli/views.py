@@ -80,6 +80,7 @@ VIEWS: dict[str, Callable[[Any, float], pd.DataFrame | None]] = {
     "path": lambda model, _: PenalizedFit(model).path,
     "cv": lambda model, _: PenalizedFit(model).cv,
     "stability": lambda model, _: PenalizedFit(model).stability(),
+    "factors": lambda model, _: PenalizedFit(model).penalty_factor.to_frame(),
     "seeds": lambda model, _: PenalizedFit(model).reseeded(),
     "translations": _translations,
     "bias_variance": lambda model, _: PenalizedFit(model).bias_variance(),

@@ -33,7 +33,7 @@ def _sums(pivot: Array, coef: Array, block: Block) -> tuple[Array, Array, Array]
 
 
 @dataclass(frozen=True)
-class _Objective:
+class RowObjective:
     """The problem as the rows state it, with nothing taken from the moments that solved it."""
 
     centre: Array  # of [x, y]
@@ -43,9 +43,10 @@ class _Objective:
     l2: Array
     gradient: Array  # of the loss, negated, on the scaled columns
     mean_residual: float
+    left_out: Array  # by an infinite penalty factor
 
     @classmethod
-    def of(cls, fit: Tuned, design: Design, coef: Array) -> "_Objective":
+    def of(cls, fit: Tuned, design: Design, coef: Array) -> "RowObjective":
         scaling, pivot = fit.path.problem.scaling, design.pivot
         first, second, pull = design.total(partial(_sums, pivot, coef))
         mean, square, pull = first[1:] / first[0], second[1:] / first[0], pull / first[0]
@@ -53,11 +54,14 @@ class _Objective:
         centre = (mean + pivot) * scaling.intercept
         fallback = np.where(pivot[:-1] * (not scaling.intercept), np.abs(pivot[:-1]), 1)
         scale = np.where(deviation[:-1] > 0, deviation[:-1], fallback) ** scaling.standardize
-        penalty = np.where(np.isin(np.arange(design.width), scaling.free), 0, fit.lam)
-        gradient = (pull[1:-1] + (pivot - centre)[:-1] * pull[0]) / scale
+        factors = np.array(scaling.factors or np.ones(design.width))
+        factors[list(scaling.free)] = 0
+        left_out = np.isinf(factors)
+        penalty = fit.lam * np.where(left_out, 1, factors)
+        gradient = (pull[1:-1] + (pivot - centre)[:-1] * pull[0]) / scale * ~left_out
         spread = deviation[-1] or abs(pivot[-1]) or 1.0
         l1, l2 = np.outer(fit.path.penalty.shares, penalty)
-        return cls(centre, scale, spread, l1, l2, gradient, pull[0] * scaling.intercept)
+        return cls(centre, scale, spread, l1, l2, gradient, pull[0] * scaling.intercept, left_out)
 
     def violations(self, b: Array) -> Array:
         smooth = self.gradient - self.l2 * b
@@ -66,16 +70,17 @@ class _Objective:
     def rows(self, block: Block) -> tuple[Array, Array]:
         """Centred, so that statsmodels has no intercept to penalise; weighted; and scaled."""
         root = np.sqrt(block.weights / block.weights.mean())
-        z = (block.x - self.centre[:-1]) / self.scale
+        z = (block.x - self.centre[:-1]) / self.scale * ~self.left_out
         return z * root[:, None], (block.y - self.centre[-1]) * root
 
     def value(self, z: Array, y: Array, b: Array) -> float:
         return float(np.mean((y - z @ b) ** 2) / 2 + self.l1 @ np.abs(b) + self.l2 @ b**2 / 2)
 
 
-def _optimality(name: str, fit: Tuned, objective: _Objective, b: Array) -> Check:
+def _optimality(name: str, fit: Tuned, objective: RowObjective, b: Array) -> Check:
     violations, yardstick = objective.violations(b), fit.lam * fit.path.penalty.shares[0]
     detail = "The KKT conditions, recomputed from all rows, relative to lambda."
+    violations = violations / fit.path.problem.strength**2
     if fit.path.relaxed:
         violations = np.abs(objective.gradient[b != 0])
     if fit.path.relaxed or not yardstick:
@@ -89,7 +94,7 @@ def _optimality(name: str, fit: Tuned, objective: _Objective, b: Array) -> Check
 
 
 def check_penalized(name: str, design: Design, fit: Tuned, coef: Array, seed: int) -> list[Check]:
-    objective = _Objective.of(fit, design, coef)
+    objective = RowObjective.of(fit, design, coef)
     checks = [_optimality(name, fit, objective, coef[1:] * objective.scale)]
     if fit.path.relaxed or not fit.lam:
         return checks
@@ -98,17 +103,18 @@ def check_penalized(name: str, design: Design, fit: Tuned, coef: Array, seed: in
         design = design.with_rows(block)
         problem = divide(design, UNDIVIDED).problem((0,), fit.path.problem.scaling)
         coef = fit_path(problem, np.array([fit.lam]), fit.path.penalty).coefs()[0]
-        objective = _Objective.of(fit, design, coef)
+        objective = RowObjective.of(fit, design, coef)
     compare = _against_descent if fit.path.penalty.selects else _against_ridge
     check = compare(name, fit, objective, block, coef[1:] * objective.scale)
     return [*checks, replace(check, detail=f"{detail} {check.detail}".strip())]
 
 
-def _against_ridge(name: str, fit: Tuned, objective: _Objective, block: Block, b: Array) -> Check:
+def _against_ridge(name: str, fit: Tuned, objective: RowObjective, block: Block, b: Array) -> Check:
     from statsmodels.regression.linear_model import OLS
 
     z, y = objective.rows(block)
-    alpha = objective.l2 if fit.path.problem.scaling.free else fit.lam
+    scaling = fit.path.problem.scaling
+    alpha = objective.l2 if scaling.free or scaling.factors else fit.lam
     theirs = OLS(y, z, hasconst=False).fit_regularized(alpha=alpha, L1_wt=0).params
     check = judged(
         name,
@@ -123,7 +129,9 @@ def _against_ridge(name: str, fit: Tuned, objective: _Objective, block: Block, b
     return check
 
 
-def _against_descent(name: str, fit: Tuned, objective: _Objective, block: Block, b: Array) -> Check:
+def _against_descent(
+    name: str, fit: Tuned, objective: RowObjective, block: Block, b: Array
+) -> Check:
     """The objective is convex, so if coordinate descent cannot improve on a point, nothing can."""
     from statsmodels.regression.linear_model import OLS
 

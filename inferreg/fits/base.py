@@ -6,6 +6,8 @@ from typing import Any, Generic, TypeVar
 
 import pandas as pd
 
+from inferreg.arrays import Array
+from inferreg.data.design.offsets import offsets
 from inferreg.inference.prediction.predictor import Predictor
 from inferreg.models.base import Fitted
 from inferreg.models.display import Display, Printable
@@ -46,11 +48,29 @@ class Fit(Printable, Generic[Model]):
         """What was decided on your behalf, and what to be careful about."""
         return self._model.notes
 
-    def predict(self, new: Any, *, read: Mapping[str, Any] | None = None) -> pd.Series:
-        """Predict each row of `new`, on the scale of the formula's left side.
+    def _by_row(self, rows: Array, values: Array, name: str) -> pd.Series:
+        return pd.Series(values, self._model.design.labels(rows), name=name)
 
-        Columns are matched by name. A row with a missing value or an unseen level gets NaN, and
-        a warning says why.
+    @property
+    def fitted(self) -> pd.Series:
+        """The fit at each row used, with any offset and any effects of its groups."""
+        rows, fitted, _ = self._model.residuals()
+        return self._by_row(rows, fitted + offsets(self._model.design), "fitted")
+
+    @property
+    def residuals(self) -> pd.Series:
+        """The formula's left side less `fitted`. They are not weighted."""
+        rows, _, residuals = self._model.residuals()
+        return self._by_row(rows, residuals, "residual")
+
+    def predict(
+        self, new: Any = None, *, read: Mapping[str, Any] | None = None, unseen: str | None = None
+    ) -> pd.Series:
+        """Predict each row of `new`, on the scale of the formula's left side; or give `fitted`.
+
+        Columns are matched by name, and only those that the model uses are needed. A row with a
+        missing value or an unseen level gets NaN, and a warning says why. With
+        ``unseen="average"``, such a level gets the mix of levels of the fitted rows.
 
         Examples
         --------
@@ -59,9 +79,9 @@ class Fit(Printable, Generic[Model]):
         >>> fit.predict({"bmi": [20, 30]}).round().tolist()
         [87.0, 189.0]
         """
-        table, notes = self._model.predictor().table(new, None, read=read)
-        warn(notes)
-        return table["prediction"]
+        return (
+            self.fitted if new is None else predictions(self._model.predictor(), new, read, unseen)
+        )
 
     def predict_interval(
         self,
@@ -71,8 +91,11 @@ class Fit(Printable, Generic[Model]):
         *,
         weights: Any = None,
         read: Mapping[str, Any] | None = None,
+        unseen: str | None = None,
     ) -> pd.DataFrame:
         """Predictions with intervals: the columns `prediction`, `low` and `high`.
+
+        If the fit fills in missing values, or `unseen` is given, `filled` marks the rows affected.
 
         Parameters
         ----------
@@ -92,15 +115,27 @@ class Fit(Printable, Generic[Model]):
            prediction    low   high
         0       189.0  182.0  197.0
         """
-        return interval_table(self._model.predictor(), new, level, kind, weights, read)
+        return interval_table(self._model.predictor(), new, level, kind, weights, read, unseen)
+
+
+def predictions(predictor: Predictor, new: Any, read: Any, unseen: str | None) -> pd.Series:
+    table, notes = predictor.table(new, None, read=read, unseen=unseen)
+    warn(notes)
+    return table["prediction"]
 
 
 def interval_table(
-    predictor: Predictor, new: Any, level: float, kind: str | None, weights: Any, read: Any
+    predictor: Predictor,
+    new: Any,
+    level: float,
+    kind: str | None,
+    weights: Any,
+    read: Any,
+    unseen: str | None,
 ) -> pd.DataFrame:
-    table, notes = predictor.table(new, kind or predictor.usual_kind, level, weights, read)
-    warn(notes, stacklevel=4)
-    return table[["prediction", "low", "high"]]
+    table, notes = predictor.table(new, kind or predictor.usual_kind, level, weights, read, unseen)
+    warn(notes)
+    return table.filter(["prediction", "low", "high", "filled"])
 
 
 def model_of(fit: Fit[Model]) -> Model:

@@ -10,16 +10,16 @@ from inferreg.fits.subset import SubsetFit
 from inferreg.models.fitting import fit_alone
 from inferreg.notes import warn
 from inferreg.options.declared import USUAL_FOLDS, Request, checked
-from inferreg.options.docstrings import documented
+from inferreg.options.public import public
 
 
 def _fit(name: str, request: Request, **options: object) -> Any:
     model = fit_alone(name, request, checked(**options))
-    warn(model.notes, stacklevel=4)
+    warn(model.notes)
     return model
 
 
-@documented
+@public
 def mle(
     formula: str | None = None,
     data: Any = None,
@@ -30,8 +30,11 @@ def mle(
     weights: Any = None,
     cluster: Any = None,
     time: Any = None,
+    missing: str = "drop",
+    min_count: int | None = None,
     cov: str | None = None,
     lags: int | None = None,
+    imputations: int = 20,
     solver: str = "direct",
     seed: int = 0,
     read: Mapping[str, Any] | None = None,
@@ -48,11 +51,16 @@ def mle(
     >>> round(ir.mle("progression ~ .", ir.datasets.diabetes()).log_likelihood, 2)
     -2385.99
     """
-    request = Request(formula, data, X, y, intercept, weights, cluster, read, time=time)
-    return LinearFit(_fit("mle", request, cov=cov, lags=lags, solver=solver, seed=seed))
+    request = Request(
+        formula, data, X, y, intercept, weights, cluster, read, None, time, missing, min_count
+    )
+    model = _fit(
+        "mle", request, cov=cov, lags=lags, imputations=imputations, solver=solver, seed=seed
+    )
+    return LinearFit(model)
 
 
-@documented
+@public
 def ols(
     formula: str | None = None,
     data: Any = None,
@@ -63,8 +71,11 @@ def ols(
     weights: Any = None,
     cluster: Any = None,
     time: Any = None,
+    missing: str = "drop",
+    min_count: int | None = None,
     cov: str | None = None,
     lags: int | None = None,
+    imputations: int = 20,
     solver: str = "direct",
     seed: int = 0,
     read: Mapping[str, Any] | None = None,
@@ -84,11 +95,16 @@ def ols(
     >>> fit.coef.round().to_dict()
     {'Intercept': 3701.0, 'species[T.Chinstrap]': 32.0, 'species[T.Gentoo]': 1375.0}
     """
-    request = Request(formula, data, X, y, intercept, weights, cluster, read, time=time)
-    return LinearFit(_fit("ols", request, cov=cov, lags=lags, solver=solver, seed=seed))
+    request = Request(
+        formula, data, X, y, intercept, weights, cluster, read, None, time, missing, min_count
+    )
+    model = _fit(
+        "ols", request, cov=cov, lags=lags, imputations=imputations, solver=solver, seed=seed
+    )
+    return LinearFit(model)
 
 
-@documented
+@public
 def mixed(
     formula: str | None = None,
     data: Any = None,
@@ -97,6 +113,8 @@ def mixed(
     intercept: bool = True,
     weights: Any = None,
     time: Any = None,
+    missing: str = "drop",
+    min_count: int | None = None,
     seed: int = 0,
     read: Mapping[str, Any] | None = None,
 ) -> MixedFit:
@@ -113,11 +131,13 @@ def mixed(
     >>> fit.table()["df"].round().tolist()
     [4.0, 327.0]
     """
-    request = Request(formula, data, None, None, intercept, weights, None, read, time=time)
+    request = Request(
+        formula, data, None, None, intercept, weights, None, read, None, time, missing, min_count
+    )
     return MixedFit(_fit("mixed", request, method=method, seed=seed))
 
 
-@documented
+@public
 def lasso(
     formula: str | None = None,
     data: Any = None,
@@ -128,12 +148,15 @@ def lasso(
     weights: Any = None,
     cluster: Any = None,
     time: Any = None,
+    missing: str = "drop",
+    min_count: int | None = None,
     lam: float | None = None,
     lambdas: Any = None,
     folds: Any = USUAL_FOLDS,
     rule: str = "min",
     standardize: bool = True,
     unpenalized: str | Sequence[str] | None = None,
+    penalty_factor: Any = None,
     relax: bool = False,
     seed: int = 0,
     read: Mapping[str, Any] | None = None,
@@ -150,15 +173,67 @@ def lasso(
     >>> ir.lasso("progression ~ .", ir.datasets.diabetes(), lam=40).selected
     ['bmi', 'ltg']
     """
-    request = Request(formula, data, X, y, intercept, weights, cluster, read, time=time)
+    request = Request(
+        formula, data, X, y, intercept, weights, cluster, read, None, time, missing, min_count
+    )
     model = _fit(
         "lasso", request, lam=lam, lambdas=lambdas, folds=folds, rule=rule, standardize=standardize,
-        unpenalized=unpenalized, relax=relax, seed=seed,
+        unpenalized=unpenalized, penalty_factor=penalty_factor, relax=relax, seed=seed,
     )  # fmt: skip
     return PenalizedFit(model)
 
 
-@documented
+@public
+def group_lasso(
+    formula: str | None = None,
+    data: Any = None,
+    *,
+    X: Any = None,
+    y: Any = None,
+    intercept: bool = True,
+    weights: Any = None,
+    cluster: Any = None,
+    time: Any = None,
+    missing: str = "drop",
+    min_count: int | None = None,
+    groups: Any = None,
+    lam: float | None = None,
+    lambdas: Any = None,
+    folds: Any = USUAL_FOLDS,
+    rule: str = "min",
+    unpenalized: str | Sequence[str] | None = None,
+    penalty_factor: Any = None,
+    relax: bool = False,
+    seed: int = 0,
+    read: Mapping[str, Any] | None = None,
+) -> PenalizedFit:
+    """The lasso for whole terms: a categorical or a spline stays or goes as one.
+
+    It minimises ``RSS/(2n) + lam * sum(sqrt(rank_g) * norm(X_g b_g) / sqrt(n))`` over centred
+    columns, so neither their units nor a categorical's reference level matter.
+
+    Parameters
+    ----------
+    {options}
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> formula = "body_mass_g ~ species + island + flipper_length_mm"
+    >>> ir.group_lasso(formula, ir.datasets.penguins(), lam=20).selected
+    ['species[T.Chinstrap]', 'species[T.Gentoo]', 'flipper_length_mm']
+    """
+    request = Request(
+        formula, data, X, y, intercept, weights, cluster, read, None, time, missing, min_count
+    )
+    model = _fit(
+        "group_lasso", request, groups=groups, lam=lam, lambdas=lambdas, folds=folds, rule=rule,
+        unpenalized=unpenalized, penalty_factor=penalty_factor, relax=relax, seed=seed,
+    )  # fmt: skip
+    return PenalizedFit(model)
+
+
+@public
 def ridge(
     formula: str | None = None,
     data: Any = None,
@@ -169,12 +244,15 @@ def ridge(
     weights: Any = None,
     cluster: Any = None,
     time: Any = None,
+    missing: str = "drop",
+    min_count: int | None = None,
     lam: float | None = None,
     lambdas: Any = None,
     folds: Any = USUAL_FOLDS,
     rule: str = "min",
     standardize: bool = True,
     unpenalized: str | Sequence[str] | None = None,
+    penalty_factor: Any = None,
     solver: str = "direct",
     seed: int = 0,
     read: Mapping[str, Any] | None = None,
@@ -192,15 +270,17 @@ def ridge(
     >>> float(fit.lam_for("sklearn"))
     221.0
     """
-    request = Request(formula, data, X, y, intercept, weights, cluster, read, time=time)
+    request = Request(
+        formula, data, X, y, intercept, weights, cluster, read, None, time, missing, min_count
+    )
     model = _fit(
         "ridge", request, lam=lam, lambdas=lambdas, folds=folds, rule=rule, standardize=standardize,
-        unpenalized=unpenalized, solver=solver, seed=seed,
+        unpenalized=unpenalized, penalty_factor=penalty_factor, solver=solver, seed=seed,
     )  # fmt: skip
     return PenalizedFit(model)
 
 
-@documented
+@public
 def elastic_net(
     formula: str | None = None,
     data: Any = None,
@@ -211,6 +291,8 @@ def elastic_net(
     weights: Any = None,
     cluster: Any = None,
     time: Any = None,
+    missing: str = "drop",
+    min_count: int | None = None,
     l1_ratio: Any = None,
     lam: float | None = None,
     lambdas: Any = None,
@@ -218,6 +300,7 @@ def elastic_net(
     rule: str = "min",
     standardize: bool = True,
     unpenalized: str | Sequence[str] | None = None,
+    penalty_factor: Any = None,
     relax: bool = False,
     seed: int = 0,
     read: Mapping[str, Any] | None = None,
@@ -238,15 +321,18 @@ def elastic_net(
     >>> ir.elastic_net("progression ~ .", ir.datasets.diabetes(), l1_ratio=0.5).optimality < 1e-6
     True
     """
-    request = Request(formula, data, X, y, intercept, weights, cluster, read, time=time)
+    request = Request(
+        formula, data, X, y, intercept, weights, cluster, read, None, time, missing, min_count
+    )
     model = _fit(
         "elastic_net", request, l1_ratio=l1_ratio, lam=lam, lambdas=lambdas, folds=folds, rule=rule,
-        standardize=standardize, unpenalized=unpenalized, relax=relax, seed=seed,
+        standardize=standardize, unpenalized=unpenalized, penalty_factor=penalty_factor,
+        relax=relax, seed=seed,
     )  # fmt: skip
     return PenalizedFit(model)
 
 
-@documented
+@public
 def best_subset(
     formula: str | None = None,
     data: Any = None,
@@ -257,6 +343,8 @@ def best_subset(
     weights: Any = None,
     cluster: Any = None,
     time: Any = None,
+    missing: str = "drop",
+    min_count: int | None = None,
     max_size: int | None = None,
     lam: float | None = None,
     folds: Any = USUAL_FOLDS,
@@ -280,7 +368,9 @@ def best_subset(
     >>> ir.best_subset("progression ~ .", ir.datasets.diabetes(), lam=100).selected
     ['bmi', 'ltg']
     """
-    request = Request(formula, data, X, y, intercept, weights, cluster, read, time=time)
+    request = Request(
+        formula, data, X, y, intercept, weights, cluster, read, None, time, missing, min_count
+    )
     model = _fit(
         "best_subset", request, max_size=max_size, lam=lam, folds=folds, rule=rule,
         unpenalized=unpenalized, time_limit=time_limit, seed=seed,

@@ -11,6 +11,7 @@ from inferreg.inference import expressions
 from inferreg.inference.bootstrap import wild_bootstrap
 from inferreg.inference.diagnostics.influence import influence, variance_inflation
 from inferreg.inference.tables import explained
+from inferreg.models.imputed import needs_one_data_set
 from inferreg.models.linear import LeastSquaresModel
 from inferreg.notes import remark, warn
 from inferreg.options import checks
@@ -86,6 +87,8 @@ class LinearFit(WaldFit[LeastSquaresModel]):
         >>> fit.bootstrap("bmi")[["conf_low", "conf_high"]].round().to_numpy().tolist()
         [[7.0, 10.0]]
         """
+        if self._model.resampling.imputations:
+            raise needs_one_data_set("bootstrap")
         table, notes = wild_bootstrap(
             self._regression,
             checks.texts("term", term),
@@ -112,7 +115,7 @@ class LinearFit(WaldFit[LeastSquaresModel]):
 
     def influence(self) -> pd.DataFrame:
         """For each row used: fitted value, residuals, leverage and Cook's distance."""
-        table = influence(self._regression)
+        table = influence(self._model.examined)
         if len(pinned := table.index[table["leverage"] == 1]):
             message = (
                 f"The fit passes exactly through the rows labelled {listing(pinned)} (leverage 1), "
@@ -123,7 +126,7 @@ class LinearFit(WaldFit[LeastSquaresModel]):
 
     def vif(self) -> pd.Series:
         """The generalised variance inflation factor of each term."""
-        return variance_inflation(self._regression)
+        return variance_inflation(self._model.examined)
 
     def sensitivity(self, level: float = 0.95) -> pd.DataFrame:
         """Each t interval under classical and robust errors, and without influential rows.
@@ -137,6 +140,6 @@ class LinearFit(WaldFit[LeastSquaresModel]):
         return explained(
             view.table(level),
             robust=view.robust.label,
-            trimmed=f"without the rows labelled {rows}",
+            trimmed=f"without the rows labelled {rows}" if rows else "none, after imputation",
             small_sample=view.small_sample.label,
         )

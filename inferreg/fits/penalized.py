@@ -1,7 +1,9 @@
-"""The result of `ridge`, `lasso` and `elastic_net`."""
+"""The result of `ridge`, `lasso`, `group_lasso` and `elastic_net`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,12 +18,12 @@ from inferreg.inference.tables import explained
 from inferreg.models.penalized import PenalizedModel
 from inferreg.models.translation import Translated, translate
 from inferreg.notes import warn
-from inferreg.options.checks import choice, confidence_level, positive, texts, whole_number
+from inferreg.options.checks import choice, confidence_level, number, positive, texts, whole_number
 from inferreg.options.remedies import Remedy
 
 
 class PenalizedFit(Fit[PenalizedModel]):
-    """A ridge, lasso or elastic-net fit, with its path and its cross-validation.
+    """A ridge, lasso, group-lasso or elastic-net fit, with its path and its cross-validation.
 
     Examples
     --------
@@ -59,6 +61,12 @@ class PenalizedFit(Fit[PenalizedModel]):
     def selected(self) -> list[str]:
         """The terms whose coefficient is not zero, the intercept aside."""
         return self._model.selected
+
+    @property
+    def penalty_factor(self) -> pd.Series:
+        """Each column's factor on the penalty, as given or as learnt. 0 is none; inf leaves out."""
+        names = pd.Index(self._model.design.encoding.names, name="term")
+        return pd.Series(self._model.factors, names, name="penalty_factor")
 
     @property
     def effective_df(self) -> float:
@@ -106,6 +114,28 @@ class PenalizedFit(Fit[PenalizedModel]):
     def table(self) -> pd.DataFrame:
         """The estimates. They are biased on purpose, so the other columns are NaN: see `infer`."""
         return self._model.table()
+
+    def predict(
+        self,
+        new: Any = None,
+        *,
+        lam: float | None = None,
+        read: Mapping[str, Any] | None = None,
+        unseen: str | None = None,
+    ) -> pd.Series:
+        """As for any fit. With `lam`, the model is solved at that penalty, not interpolated.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> fit = ir.lasso("progression ~ .", ir.datasets.diabetes())
+        >>> fit.predict({"bmi": [30], "ltg": [5]}, lam=40).round().tolist()
+        [156.0]
+        """
+        if lam is None:
+            return super().predict(new, read=read, unseen=unseen)
+        coef = self._model.coef_at(number("lam", lam))
+        return Fit(replace(self._model, coef=coef)).predict(new, read=read, unseen=unseen)
 
     @property
     def _selection(self) -> Selection:

@@ -69,8 +69,11 @@ class WaldFit(Fit[Model]):
         return self._model.criteria[1]
 
     def table(self, level: float = 0.95) -> pd.DataFrame:
-        """Each coefficient with its standard error, test and interval."""
-        return self._regression.table(level)
+        """Each coefficient with its standard error, test and interval.
+
+        After multiple imputation, `fmi` is each one's fraction of missing information.
+        """
+        return self._model.table(level)
 
     def conf_int(self, level: float = 0.95) -> pd.DataFrame:
         """The columns `conf_low` and `conf_high` of `table`."""

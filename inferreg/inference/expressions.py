@@ -122,6 +122,8 @@ class _Point:
             raise InferregError(
                 f"Sigma's error assumes equal, Gaussian noise: use {Remedy('cov', 'classical')}."
             )
+        if covariance.between is not None and gradients[:, -1].any():
+            raise InferregError("After imputation, sigma has an interval only by sigma_interval().")
         t = gradients[:, :-1] @ regression.loadings
         from_sigma = gradients[:, -1] ** 2 * self.sigma_variance
         return values, root(covariance.variances(t) + from_sigma), covariance.degrees(t)

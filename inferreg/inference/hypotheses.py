@@ -43,7 +43,7 @@ def wald(regression: Regression, values: Array, t: Array) -> Wald:
     if not 0 < q < min(clusters, default=np.inf):
         return Wald(np.nan, q, covariance.df, np.nan)
     values, t = _orthonormal(values, t)
-    matrix, df = covariance.matrix(t), covariance.df
+    matrix, df = covariance.for_joint_test(t), covariance.df
     if not _is_definite(matrix):
         return Wald(np.nan, q, df, np.nan)
     statistic = float(values @ np.linalg.solve(matrix, values)) / q

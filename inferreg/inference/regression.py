@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array, root
-from inferreg.data.design.blocks import Block, Design
+from inferreg.data.design.blocks import MOST_COLUMNS, Block, Design, check_size
 from inferreg.data.design.within import Within
 from inferreg.data.formula.rewriting import with_replaced
 from inferreg.errors import InferregError
@@ -176,7 +176,7 @@ class Regression:
         more = [f"and {len(causes) - 3} more"] if len(causes) > 3 else []
         subject = count(len(causes), "redundant column is", "redundant columns are")
         remedy, origin = "choose which to keep by editing the formula", self.design.origin
-        columns = {item.name for item in self.design.encoding.inputs}
+        columns = {item.name for item in self.design.encoding.inputs if not item.marks}
         dropped = {names[j]: "" for j in redundant}
         if origin.has_formula and 0 < len(causes) <= 10 and columns.issuperset(dropped):
             formula = with_replaced(origin.formula, dropped)
@@ -193,8 +193,10 @@ def regress(
 ) -> Regression:
     n, intercept = design.n_obs, design.encoding.intercept
     columns = design.width + intercept
+    if design.sparse and n > design.width:
+        check_size(n, design.width)
     fit = None
-    if columns <= max(2 * n, 500):
+    if columns <= (n if design.sparse and columns > MOST_COLUMNS else max(2 * n, 500)):
         # Effects that were found by iteration leave no digits for the precise form to keep.
         work = np.inf if design.absorbed[1:] else n * columns**2
         fit = least_squares(partial(moments, design), intercept, work)

@@ -1,29 +1,40 @@
 """What every model gives the layers above it."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array
-from inferreg.data.design.blocks import Design
+from inferreg.data.design.blocks import Block, Design
+from inferreg.data.design.filling import Handling
 from inferreg.data.design.folds import UNDIVIDED, make_folds, usual_folds
 from inferreg.data.design.group_effects import GroupEffects, absorbed_effects
 from inferreg.data.design.request import read_design
+from inferreg.data.formula.encoding import Encoding
 from inferreg.errors import InferregError
 from inferreg.formatting import listing
 from inferreg.inference.absorbed.absorbing import absorb
 from inferreg.inference.effects.columns import Inputs
+from inferreg.inference.imputation.completing import Imputations, impute, tied_columns, tied_note
 from inferreg.inference.likelihood import information_criteria
 from inferreg.inference.prediction.conformal import Conformal, HeldOut, calibrate
 from inferreg.inference.prediction.predictor import Predictor
 from inferreg.inference.selection.intervals import Selection
 from inferreg.inference.tables import estimates_table
 from inferreg.models.display import Display
-from inferreg.notes import Note
-from inferreg.options.declared import ForwardFolds, GivenFolds, Request, Settings, UsualFolds
+from inferreg.notes import Note, remark
+from inferreg.options.declared import (
+    MULTIPLE,
+    ForwardFolds,
+    GivenFolds,
+    Request,
+    Settings,
+    UsualFolds,
+)
+from inferreg.options.remedies import Remedy
 from inferreg.registry import MODELS
 from inferreg.results import records as r
 from inferreg.results.building import rows_of
@@ -34,6 +45,30 @@ from inferreg.tuning.nested import Procedure, outer_fits
 from inferreg.tuning.pieces import Pieces
 
 
+def _design_of(
+    request: Request, settings: Settings, like: Encoding | None
+) -> tuple[Design, Imputations | None]:
+    """A response would be imputed as independent noise, which robust errors do not assume."""
+    is_related = request.cluster is not None or request.time is not None or settings.declares_series
+    is_classical = str(settings.given.get("cov", "classical")).lower() == "classical"
+    handling = Handling(
+        request.missing, request.min_count, is_classical and not is_related, (), like
+    )
+    labels = settings.folds.labels if isinstance(settings.folds, GivenFolds) else None
+    design = read_design(request, labels, handling)
+    if request.missing != MULTIPLE:
+        message = f"{Remedy('imputations')} is not used without {Remedy('missing', MULTIPLE)}."
+        unused = [remark("option_unused", message)] if "imputations" in settings.given else []
+        return replace(design, notes=(*design.notes, *unused)), None
+    if design.origin.filled and (tied := tied_columns(design)):
+        design = read_design(request, labels, replace(handling, unfilled=tuple(tied)))
+        design = replace(design, notes=(*design.notes, tied_note(tied)))
+    if not design.origin.filled:
+        return design, None
+    imputations = impute(design, settings.imputations, settings.seed)
+    return imputations.completed(0), imputations
+
+
 @dataclass(frozen=True)
 class Resampling:
     """The user's `folds` and `seed`, and the pieces that they give, made when first needed."""
@@ -41,15 +76,17 @@ class Resampling:
     design: Design
     folds: int | ForwardFolds | GivenFolds
     seed: int
+    imputations: Imputations | None = None  # then `design` is the first completed data set
 
     @classmethod
-    def of(cls, request: Request, settings: Settings) -> "Resampling":
+    def of(cls, request: Request, settings: Settings, like: Encoding | None = None) -> "Resampling":
+        """With `like`, the terms have the knots, scales and reference levels of that encoding."""
         folds = settings.folds
-        design = read_design(request, folds.labels if isinstance(folds, GivenFolds) else None)
+        design, imputations = _design_of(request, settings, like)
         if isinstance(folds, UsualFolds):
             folds = usual_folds(design, settings.declares_series)
         design = absorb(design) if design.absorbed else design
-        return cls(design, 10 if folds == "loo" else folds, settings.seed)
+        return cls(design, 10 if folds == "loo" else folds, settings.seed, imputations)
 
     @cached_property
     def pieces(self) -> Pieces:
@@ -136,6 +173,10 @@ class Fitted(ABC):
         figures = (self.log_likelihood, *self.criteria, self.effective_df)
         return r.Model(terms, *figures, conformal=None, solver=solved[0], trace=solved[1])
 
+    def residuals(self) -> tuple[Array, Array, Array]:
+        """For the rows used: their positions in the source, fitted values, and residuals."""
+        return residuals_of(self.design, self.coef)
+
     def predictor(self) -> Predictor:
         design = self.design
         return Predictor(
@@ -184,6 +225,21 @@ class Fitted(ABC):
     def conformal(self) -> Conformal:
         pieces, seed = self.resampling.pieces, self.resampling.seed
         return calibrate(pieces, self.procedure, seed, lambda: self.held_out, self.coef)
+
+
+def _residuals(pivot: Array, coef: Array, block: Block) -> tuple[Array, Array, Array]:
+    level = pivot[-1] - pivot[:-1] @ coef[1:] - coef[0]
+    residuals = block.y - pivot[-1] - (block.x - pivot[:-1]) @ coef[1:] + level
+    return block.rows, block.response - residuals, residuals
+
+
+def residuals_of(design: Design, coef: Array) -> tuple[Array, Array, Array]:
+    if held := design.sparse:
+        fitted = held.x @ coef[1:] + coef[0]
+        return held.rest.rows, fitted, held.rest.y - fitted
+    parts = design.map(partial(_residuals, design.pivot, coef))
+    rows, fitted, residuals = map(np.concatenate, zip(*parts, strict=True))
+    return rows, fitted, residuals
 
 
 def selected_names(design: Design, coef: Array) -> list[str]:

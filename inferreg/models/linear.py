@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import pandas as pd
 
@@ -19,7 +20,7 @@ from inferreg.inference.diagnostics.verdicts import Diagnostic, diagnose
 from inferreg.inference.likelihood import sigma_interval
 from inferreg.inference.nested_fits import likelihood_ratio
 from inferreg.inference.prediction.predictor import prediction_df
-from inferreg.inference.regression import regress
+from inferreg.inference.regression import Regression, regress
 from inferreg.models.base import Fitted, Resampling
 from inferreg.models.wald import NO_TEST, WaldModel
 from inferreg.notes import Note, remark
@@ -54,15 +55,20 @@ class LeastSquaresModel(WaldModel):
         df = math.inf if self.regression.is_mle else fit.df_resid
         return sigma_interval(fit.rss, fit.n, df, level)
 
+    @property
+    def examined(self) -> Regression:
+        """The fit whose rows and residuals are checked."""
+        return self.regression
+
     @cached_property
     def residual_tests(self) -> ResidualTests:
         if not self.regression.fit.rss:
             raise InferregError("The fit is exact, so it has no residuals to examine.")
-        return residual_tests(self.regression)
+        return residual_tests(self.examined)
 
     @cached_property
     def diagnostics(self) -> dict[str, Diagnostic]:
-        checks = diagnose(self.regression, self.residual_tests, self.resampling.seed)
+        checks = diagnose(self.examined, self.residual_tests, self.resampling.seed)
         return {check.code: check for check in checks}
 
     @cached_property
@@ -83,6 +89,8 @@ class LeastSquaresModel(WaldModel):
         return tuple(notes)
 
     def likelihood_ratio(self, smaller: Fitted) -> pd.DataFrame:
+        if smaller.resampling.imputations:
+            return cast(LeastSquaresModel, smaller).likelihood_ratio(self)  # which says why not
         if not isinstance(smaller, LeastSquaresModel):
             raise InferregError("likelihood_ratio needs another fit from mle or ols.")
         return likelihood_ratio(self.regression, smaller.regression)

@@ -24,7 +24,7 @@ from inferreg.inference.mixed.testing import mixed_likelihood_ratio
 from inferreg.inference.prediction.conformal import Conformal
 from inferreg.inference.prediction.predictor import NO_CONFORMAL, prediction_df
 from inferreg.inference.regression import Regression
-from inferreg.models.base import Fitted, Resampling
+from inferreg.models.base import Fitted, Resampling, residuals_of
 from inferreg.models.wald import WaldModel
 from inferreg.notes import Note
 from inferreg.options.declared import Settings
@@ -107,6 +107,10 @@ class MixedModel(WaldModel):
     @cached_property
     def within_groups(self) -> Regression:
         return within_groups(self.predicted)
+
+    def residuals(self) -> tuple[Array, Array, Array]:
+        """With each group's predicted effects in the fit."""
+        return residuals_of(self.within_groups.design, self.coef)
 
     @cached_property
     def residual_tests(self) -> ResidualTests:

@@ -19,6 +19,7 @@ from inferreg.inference.regression import descend, descent_notes, regress
 from inferreg.inference.selection.intervals import Selection
 from inferreg.inference.selection.shrinkage import bias_and_variance, squared_bias_error
 from inferreg.models.base import Resampling, selected_names
+from inferreg.models.factors import scaling_of
 from inferreg.models.penalized_notes import (
     collinearity_notes,
     degenerate_notes,
@@ -26,19 +27,23 @@ from inferreg.models.penalized_notes import (
     rule_notes,
 )
 from inferreg.models.translation import TOOLS, Objective, Translated, translate
-from inferreg.models.tuned import TunedModel, scaling_of, tuning_record
+from inferreg.models.tuned import TunedModel, tuning_record
 from inferreg.notes import Note, remark
 from inferreg.options.declared import ForwardFolds, Settings
 from inferreg.options.remedies import Remedy
 from inferreg.registry import MODELS
 from inferreg.results import records as r
 from inferreg.results.building import saved_notes
+from inferreg.solvers.problem import Scaling
 from inferreg.tuning.lambdas import LambdaSearch, Tuned
+from inferreg.tuning.paths import fit_path
 from inferreg.tuning.penalties import LASSO, RIDGE, Penalty, mixture
+from inferreg.tuning.pieces import Pieces
 
 # A fold's fit only helps to choose among lambdas, which are several percent apart.
 _FOLD_OPTIMALITY = 1e-3
 _PLOTTED_PATHS = 40
+_MIXES, _EVEN = (0.1, 0.5, 0.9, 1.0), 0.5  # for a response of unit deviation
 _MOST_RESEEDED = 2e7  # values in the design; each seed costs a pass over them
 
 
@@ -50,16 +55,12 @@ class PenalizedModel(TunedModel):
 
     @staticmethod
     @abstractmethod
-    def penalties(settings: Settings) -> tuple[tuple[Penalty, ...], bool]:
-        """Those to choose among, and whether they are meant for a response of unit deviation."""
+    def penalised(scaling: Scaling, pieces: Pieces, settings: Settings) -> LambdaSearch:
+        """A search with this model's penalties, and the pilot that it would adapt them by."""
 
     @classmethod
     def fit(cls, name: str, resampling: Resampling, settings: Settings) -> "PenalizedModel":
-        design, lam, (penalties, unit_free) = (
-            resampling.design,
-            settings.lam,
-            cls.penalties(settings),
-        )
+        design, lam, is_adaptive = resampling.design, settings.lam, settings.is_adaptive
         leave_one_out = settings.folds == "loo" and MODELS[name].leaves_one_out
         if leave_one_out and design.clusters:
             raise InferregError(
@@ -69,24 +70,32 @@ class PenalizedModel(TunedModel):
             raise InferregError(
                 f"{Remedy('folds', 'loo')} would not estimate the effects again. Give a number."
             )
-        lambdas = tuple(sorted(set(settings.lambdas or ()), reverse=True))
-        search = LambdaSearch(
-            penalties,
-            scaling_of(design, settings),
-            lam,
-            lambdas or None,
-            settings.rule,
-            settings.relax,
-            leave_one_out,
-            unit_free and lam is None and not lambdas,
+        if leave_one_out and is_adaptive:
+            raise InferregError(
+                f"{Remedy('folds', 'loo')} would not learn the factors again. Give a number."
+            )
+        lambdas, scaling = sorted(set(settings.lambdas or ())), scaling_of(design, settings)
+        pieces = resampling.pieces_for(lam is None and not leave_one_out)
+        search = cls.penalised(scaling, pieces, settings)
+        search = replace(
+            search,
+            lam=lam,
+            lambdas=tuple(lambdas[::-1]) or None,
+            rule=settings.rule,
+            relax=settings.relax,
+            leave_one_out=leave_one_out,
+            unit_free=search.unit_free and lam is None and not lambdas,
+            pilot=search.pilot if is_adaptive else None,
         )
-        pieces = resampling.pieces_for((lam is None or len(penalties) > 1) and not leave_one_out)
+        pieces = resampling.pieces_for(True) if len(search.penalties) > 1 else pieces
         tuned = search.tune(pieces)
         coef, problem, descent, notes = tuned.coef, tuned.path.problem, None, []
         if settings.solver != "direct":
             columns = np.arange(design.width)
             descent = descend(design, problem, tuned.lam, settings.solver, resampling.seed, columns)
             coef = problem.restore(descent.b[None])[0]
+        elif np.inf in problem.scaling.factors:
+            pass  # least squares would bring back the columns that are left out
         elif lam == 0 or (tuned.lam == 0 and not problem.wide):
             plain = regress(design, CovarianceChoice())
             coef, notes = plain.fit.coef, plain.alias_notes()
@@ -94,7 +103,8 @@ class PenalizedModel(TunedModel):
 
     @property
     def title(self) -> str:
-        return f"relaxed {super().title}" if self.tuned.path.relaxed else super().title
+        title = f"adaptive {super().title}" if self.procedure.pilot else super().title
+        return f"relaxed {title}" if self.tuned.path.relaxed else title
 
     @property
     def penalty(self) -> Penalty:
@@ -102,9 +112,27 @@ class PenalizedModel(TunedModel):
 
     @property
     def settled(self) -> LambdaSearch:
+        search, lam = self.procedure, self.tuned.lam
         return LambdaSearch(
-            (self.penalty,), self.procedure.scaling, self.tuned.lam, relax=self.procedure.relax
+            (self.penalty,), search.scaling, lam, None, "min", search.relax, pilot=search.pilot
         )
+
+    @property
+    def factors(self) -> Array:
+        """On each column's penalty, in the fit to all rows."""
+        scaling = self.tuned.path.problem.scaling
+        factors = np.array(scaling.factors or np.ones(self.design.width))
+        factors[list(scaling.free)] = 0
+        return factors
+
+    def coef_at(self, lam: float) -> Array:
+        """Solved afresh, unless it is on the path."""
+        path = self.tuned.path
+        if lam == self.tuned.lam:
+            return self.coef
+        if lam not in path.lambdas:
+            path = fit_path(path.problem, np.array([lam]), path.penalty, path.relaxed)
+        return path.coefs([int(np.argmax(path.lambdas == lam))])[0]
 
     @cached_property
     def effective_df(self) -> float:
@@ -148,13 +176,13 @@ class PenalizedModel(TunedModel):
             rows[seed] = {"lam": tuned.lam, "n_selected": len(selected), "selected": selected}
         return pd.DataFrame(rows.values(), pd.Index(rows, name="seed"))
 
-    @cached_property
+    @property
     def objective(self) -> Objective:
         design, moments = self.design, self.pieces.response_moments()
         mean, square = moments.products[1] / moments.weight
         spread = math.sqrt(max(square - mean**2 * design.encoding.intercept, 0))
         sizes, weighted = (design.n_obs, design.width, spread), design.weights is not None
-        scaling = self.procedure.scaling
+        scaling = self.tuned.path.problem.scaling
         return Objective(self.tuned.lam, self.penalty.shares[0], *sizes, scaling, weighted)
 
     def translations(self) -> dict[str, Translated]:
@@ -184,9 +212,12 @@ class PenalizedModel(TunedModel):
             penalty += f", l1_ratio {self.penalty.shares[0]:.10g}"
         return [
             f"{self.rows_used}; {penalty} ({self._choice()[0]})",
-            f"{len(self.selected):,} of {self.design.width:,} terms are not zero; effective df "
-            f"{figure(self.effective_df, 3)}, log-likelihood {figure(self.log_likelihood, 6)}",
+            f"{self.kept()} are not zero; effective df {figure(self.effective_df, 3)}, "
+            f"log-likelihood {figure(self.log_likelihood, 6)}",
         ]
+
+    def kept(self) -> str:
+        return f"{len(self.selected):,} of {self.design.width:,} terms"
 
     def statistics(self) -> dict[str, float]:
         (aic, bic), mix = self.criteria, self.penalty.shares[0]
@@ -206,6 +237,11 @@ class PenalizedModel(TunedModel):
         if not self.penalty.selects and self.selection:
             tuning = _with_shrinkage(tuning, self.selection)
         model = super().record(level, deviations)
+        uneven = {names[j]: f for j, f in enumerate(self.factors.tolist()) if f not in (0, 1)}
+        is_adaptive = self.procedure.pilot is not None
+        finite = {name: factor for name, factor in uneven.items() if factor < math.inf}
+        tuning = replace(tuning, factors=finite, adaptive=is_adaptive)
+        tuning = replace(tuning, left_out=[name for name in uneven if name not in finite])
         return replace(model, lam=tuned.lam, l1_ratio=self.penalty.shares[0], tuning=tuning)
 
     def _reseeding(self) -> r.Reseeding | None:
@@ -235,21 +271,33 @@ def _with_shrinkage(tuning: r.Tuning, selection: Selection) -> r.Tuning:
 
 class RidgeModel(PenalizedModel):
     @staticmethod
-    def penalties(settings: Settings) -> tuple[tuple[Penalty, ...], bool]:
-        return (RIDGE,), False
+    def penalised(scaling: Scaling, pieces: Pieces, settings: Settings) -> LambdaSearch:
+        return LambdaSearch((RIDGE,), scaling, pilot=RIDGE)
 
 
 class LassoModel(PenalizedModel):
     @staticmethod
-    def penalties(settings: Settings) -> tuple[tuple[Penalty, ...], bool]:
-        return (LASSO,), False
+    def penalised(scaling: Scaling, pieces: Pieces, settings: Settings) -> LambdaSearch:
+        return LambdaSearch((LASSO,), scaling, pilot=LASSO)
 
 
 class ElasticNetModel(PenalizedModel):
     @staticmethod
-    def penalties(settings: Settings) -> tuple[tuple[Penalty, ...], bool]:
-        if isinstance(settings.l1_ratio, tuple):
-            return tuple(map(mixture, settings.l1_ratio)), False
-        if settings.l1_ratio is None and settings.compared:
-            return (mixture(0.5),), True  # ridge and the lasso already are the two ends
-        return tuple(map(mixture, (0.1, 0.5, 0.9, 1.0))), True
+    def penalised(scaling: Scaling, pieces: Pieces, settings: Settings) -> LambdaSearch:
+        given = settings.l1_ratio if isinstance(settings.l1_ratio, tuple) else None
+        mixes = given or ((_EVEN,) if _has_one_mix(settings) else _MIXES)
+        return LambdaSearch(tuple(map(mixture, mixes)), scaling, unit_free=not given, pilot=LASSO)
+
+    @classmethod
+    def fit(cls, name: str, resampling: Resampling, settings: Settings) -> PenalizedModel:
+        model = super().fit(name, resampling, settings)
+        message = (
+            "The elastic net here has one even mix of the two penalties, since ridge and the lasso "
+            f"are the ends. Fitted alone it chooses among {len(_MIXES)} mixes, so it can differ."
+        )
+        notes = [remark("even_mix", message)] if _has_one_mix(settings) else []
+        return replace(model, fitting_notes=(*model.fitting_notes, *notes))
+
+
+def _has_one_mix(settings: Settings) -> bool:
+    return settings.l1_ratio is None and settings.compared

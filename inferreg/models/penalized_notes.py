@@ -13,9 +13,9 @@ from inferreg.notes import Note, remark
 from inferreg.options.remedies import Remedy
 from inferreg.solvers.problem import Problem
 from inferreg.tuning.lambdas import LambdaSearch, Tuned
-from inferreg.tuning.penalties import LASSO
 
 _RIDGE_CONDITION = 1e10  # of the penalised columns; beyond it fewer than six digits are sure
+_MOST_DECOMPOSED = 5_000  # columns; only a sparse X has more, with rows to spare
 
 
 def degenerate_notes(problem: Problem, likelihood: float, names: Sequence[str]) -> list[Note]:
@@ -68,10 +68,10 @@ def _grid_falls_short(tuned: Tuned, search: LambdaSearch) -> bool:
     problem = path.problem
     if curve is None or search.lambdas or search.lam is not None or problem.wide:
         return False
-    if not path.penalty.selects:
+    if not path.penalty.selects or search.pilot or problem.width > _MOST_DECOMPOSED:
         return False
-    values, vectors = problem.spectrum
-    plain = vectors @ (problem.effects / values)
+    values = problem.eigenvalues
+    plain = problem.along_eigenvectors(problem.effects / values)
     last, least = problem.mean_squares(np.array([path.b[-1], plain]))
     unused = max(len(values) - int(np.count_nonzero(path.b[-1])), 1)
     spare = problem.n - problem.free_df - len(values)  # positive, since it is not wide
@@ -95,7 +95,7 @@ def edge_notes(tuned: Tuned, search: LambdaSearch, name: str) -> list[Note]:
         remedy = "The columns are nearly collinear: centre any powers, or use ols"
         if not search.scaling.standardize:
             remedy = "Standardise the columns"
-        elif tuned.path.penalty != LASSO and not search.unit_free:
+        elif tuned.path.penalty.shares[1] and not search.unit_free:
             remedy = f"Leave out {Remedy('l1_ratio')}; or if columns are nearly collinear, use ols"
         message = (
             f"Even the smallest lambda tried penalises the {name} heavily, so a better fit "

@@ -11,8 +11,9 @@ from inferreg.crosscheck.linear import check_selected
 from inferreg.formatting import figure
 from inferreg.inference.likelihood import information_criteria, log_likelihood
 from inferreg.models.base import Resampling
+from inferreg.models.factors import scaling_of
 from inferreg.models.penalized_notes import degenerate_notes, rule_notes
-from inferreg.models.tuned import TunedModel, scaling_of, tuning_record
+from inferreg.models.tuned import TunedModel, tuning_record
 from inferreg.notes import Note, remark
 from inferreg.options.declared import Settings
 from inferreg.options.remedies import Remedy

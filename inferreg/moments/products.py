@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+from scipy import sparse
 
 from inferreg.arrays import Array, row_squares
 from inferreg.data.design.blocks import Block, Design
@@ -129,7 +130,26 @@ def block_moments(block: Block, shift: Array, precise: bool, rows: Array | None 
     return Moments(n, log_weights, shift, *total)
 
 
+def shifted_columns(x: sparse.csr_array, shift: Array) -> sparse.csr_array:
+    """Only columns that are mostly filled have a shift, so it at most doubles their entries."""
+    if not shift.any():
+        return x
+    return x - sparse.csr_array(np.ones((x.shape[0], 1))) @ sparse.csr_array(shift[None])
+
+
+def sparse_moments(x: sparse.csr_array, rest: Block, shift: Array) -> Moments:
+    """`rest` has the same rows. The products are dense, but the rows never are."""
+    ends = (
+        sparse.csr_array(column[:, None]) for column in (np.ones(len(rest)), rest.y - shift[-1])
+    )
+    z = sparse.hstack([next(ends), shifted_columns(x, shift[1:-1]), next(ends)], format="csr")
+    z.data *= np.repeat(np.sqrt(rest.weights), np.diff(z.indptr))
+    return Moments(len(rest), float(np.log(rest.weights).sum()), shift, (z.T @ z).toarray())
+
+
 def moments(design: Design, precise: bool) -> Moments:
+    if design.sparse and not precise:
+        return sparse_moments(design.sparse.x, design.sparse.rest, shift_of(design))
     total = design.total(partial(block_moments, shift=shift_of(design), precise=precise))
     return replace(total, error=np.r_[0, design.within.error]) if design.within else total
 
@@ -147,4 +167,8 @@ def _by_piece(folds: Folds, shift: Array, precise: bool, block: Block) -> tuple[
 
 
 def fold_moments(design: Design, folds: Folds, precise: bool) -> tuple[Moments, ...]:
+    if (held := design.sparse) and not precise:
+        pieces, shift = pieces_of(folds, held.rest), shift_of(design)
+        members = (np.flatnonzero(pieces == piece) for piece in range(folds.size))
+        return tuple(sparse_moments(held.x[rows], held.rest.take(rows), shift) for rows in members)
     return design.total(partial(_by_piece, folds, shift_of(design), precise))

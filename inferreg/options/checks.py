@@ -2,7 +2,7 @@
 
 import codecs
 import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from numbers import Integral, Real
 from typing import Any
 
@@ -75,6 +75,29 @@ def numbers(name: str, value: Any, high: float = math.inf) -> tuple[float, ...]:
     if not (values := listed(name, value)):
         raise InferregError(f"{name} cannot be empty.")
     return tuple(number(f"A value of {name}", item, 0, high) for item in values)
+
+
+def factor(name: str, value: Any) -> float:
+    if isinstance(value, Real) and float(value) >= 0:
+        return float(value)
+    raise InferregError(f"A value of {name} is {value!r}, but must be a number, 0 or more.")
+
+
+def _label(name: str, value: Any) -> Any:
+    if not isinstance(value, Hashable):
+        raise InferregError(f"A value of {name} is {value!r}, but must be one label.")
+    return value
+
+
+def by_name_or_position(name: str, value: Any, check: Check = _label) -> Any:
+    """A dictionary, from a mapping or a pandas Series; or else a tuple."""
+    if hasattr(value, "items"):
+        return {key: check(name, item) for key, item in value.items()}
+    if not isinstance(value, Iterable) or isinstance(value, str):
+        raise InferregError(
+            f"{name} is {value!r}, but must be a mapping, or a value for each column."
+        )
+    return tuple(check(name, item) for item in listed(name, value))
 
 
 def positive(name: str, value: Any) -> float:

@@ -49,6 +49,8 @@ QUESTION, INFERENCE, PENALTY = "The model", "Least squares", "Penalties"
 COMPARISON, AUDIT, PAGE, FILE = "Comparison", "Coverage audit", "The page", "Reading the file"
 REPORT, SEARCH = "The report", "The subset search"
 METHODS = ("reml", "ml")  # of a mixed model
+DROP, INDICATOR, MULTIPLE = "drop", "indicator", "multiple"  # what to do about missing values
+ADAPTIVE = "adaptive"
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ USUAL_FOLDS: int = UsualFolds(10)
 @dataclass(frozen=True)
 class GivenFolds:
     labels: object  # a column's name, or a label for each row
+    forward: bool = False  # each label's rows are predicted from those of the labels before it
 
 
 def forward_folds(k: int = 5) -> ForwardFolds:
@@ -84,7 +87,9 @@ def forward_folds(k: int = 5) -> ForwardFolds:
 def _folds(name: str, value: Any) -> Any:
     if isinstance(value, str) and (forward := re.fullmatch("forward:([0-9]+)", value)):
         return forward_folds(int(forward[1]))
-    if isinstance(value, Integral | ForwardFolds) or (isinstance(value, str) and value == "loo"):
+    if isinstance(value, Integral | ForwardFolds | GivenFolds):
+        return value
+    if isinstance(value, str) and value == "loo":
         return value
     if value is None or isinstance(value, float):
         raise InferregError(f"folds is {value!r}, but must be a whole number, a column or labels.")
@@ -93,6 +98,12 @@ def _folds(name: str, value: Any) -> Any:
 
 def _mixes(name: str, value: Any) -> Any:
     return value if isinstance(value, str) and value == "cv" else numbers(name, value, high=1)
+
+
+def _factors(name: str, value: Any) -> Any:
+    if isinstance(value, str):
+        return choice(name, value, [ADAPTIVE])
+    return checks.by_name_or_position(name, value, checks.factor)
 
 
 # fmt: off
@@ -126,12 +137,14 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class Request:
-    """The data as the user gave it. Only reading it can check it."""
+    """The data as the user gave it. Only reading can check most of it."""
 
     formula: str | None = _option(
         None, "A formula, such as 'log(price) ~ area + town'.", flag=(QUESTION, "FORMULA", str))
     data: object = _option(None, "A table (pandas, Polars, Arrow or Dask), or the path of a file.")
-    X: object = _option(None, "A matrix, in place of formula and data. Its columns are x1, x2, ...")
+    X: object = _option(
+        None, "A matrix, dense or SciPy sparse, in place of formula and data. Its columns are "
+        "x1, x2, ...")
     y: object = _option(None, "The response that goes with X.")
     intercept: bool = _option(True, "Whether to fit an intercept.", flag=(QUESTION, None, bool))
     weights: object = _option(
@@ -146,6 +159,19 @@ class Request:
         None, "The column that orders the rows, for lag and diff, HAC errors, forward folds and "
         "the check of serial correlation.",
         flag=(QUESTION, "COLUMN", str), in_python="Or a value for each row.")
+    missing: str = _option(
+        DROP, "'drop' leaves out incomplete rows. 'indicator' fills in a number's median and adds "
+        "a 0/1 column, and gives a missing label a level: it suits prediction. 'multiple' imputes, "
+        "for inference with mle and ols.",
+        _one_of(DROP, INDICATOR, MULTIPLE), (QUESTION, "KIND", str))
+    min_count: int | None = _option(
+        None, "Levels with fewer rows than this are pooled, in every categorical term.",
+        partial(whole_number, least=1), (QUESTION, "N", int))
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "missing", OPTIONS["missing"].check("missing", self.missing))
+        if self.min_count is not None:
+            OPTIONS["min_count"].check("min_count", self.min_count)
 
 
 @dataclass(frozen=True)
@@ -164,6 +190,9 @@ class Settings:
         _one_of("classical", "HC0", "HC1", "HC2", "HC3", "CR1", "CR2", "HAC"),
         (INFERENCE, "KIND", str))
     lags: int | None = _option(None, "Lags for HAC errors.", whole_number, (INFERENCE, "N", int))
+    imputations: int = _option(
+        20, "How many completed data sets are pooled, where missing is 'multiple'.",
+        partial(whole_number, least=2), (INFERENCE, "N", int))
     method: str = _option(
         "reml", "For a mixed model, 'reml' (restricted maximum likelihood) or 'ml'.",
         _one_of(*METHODS), (INFERENCE, "NAME", str))
@@ -197,6 +226,14 @@ class Settings:
         (), "Terms to leave unpenalised; in a report, by default those of the focus.", listed,
         (PENALTY, "TERM", list[str]),
         "Give names, or the positions of columns from 0.")
+    penalty_factor: Mapping[str | int, float] | tuple[float, ...] | str | None = _option(
+        None, "A factor on a term's penalty, where others have 1; or 'adaptive', to learn them "
+        "from a first fit inside each fold.", _factors, (PENALTY, "TERM=FACTOR", list[str]),
+        "Give a mapping from terms, or a factor for each column.")
+    groups: Mapping[str | int, object] | tuple[object, ...] | None = _option(
+        None, "For the group lasso, a term's group. Those with one label stay or go together.",
+        checks.by_name_or_position, (PENALTY, "TERM=LABEL", list[str]),
+        "Give a label for each column, or a mapping from terms. By default each term is a group.")
     relax: bool = _option(
         False, "Whether to refit the selected terms without the penalty, in each fold too.",
         checks.true_or_false, (PENALTY, None, bool))
@@ -209,6 +246,11 @@ class Settings:
     test: object = _option(
         None, "Held-out data to score the models on, in place of folds.",
         flag=(COMPARISON, "FILE", str), in_python="With X and y, give a pair ``(X, y)``.")
+    unseen: str | None = _option(
+        None, "'average' gives a new row with an unseen level the fitted rows' mix of levels. By "
+        "default such a row has no prediction.", _one_of("average"), (COMPARISON, "KIND", str))
+    candidates: tuple[str, ...] = _option(
+        (), "Other formulas, whose held-out error is compared with this one's.", checks.texts)
     hypothesis: tuple[str, ...] = _option(
         (), "Linear hypotheses to test, such as 'a = 2*b'.", listed, (INFERENCE, "TEXT", list[str]))
     derive: tuple[str, ...] = _option(
@@ -256,6 +298,10 @@ class Settings:
     @property
     def declares_series(self) -> bool:
         return "lags" in self.given or str(self.given.get("cov")).upper() == "HAC"
+
+    @property
+    def is_adaptive(self) -> bool:
+        return self.penalty_factor == ADAPTIVE
 
     def shows(self, section: str) -> bool:
         return not self.sections or section in self.sections

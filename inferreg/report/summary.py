@@ -11,12 +11,14 @@ from inferreg.catalogue import (
     NOT_OF_LEAST_SQUARES,
     UNTESTABLE_TERMS,
 )
-from inferreg.formatting import count, listing
+from inferreg.formatting import count, listing, percent
 from inferreg.registry import MIXED, OLS
 from inferreg.report import words
 from inferreg.report.accuracy import accuracy_sentence, model_sentence
 from inferreg.report.blocks import Paragraph
+from inferreg.report.candidates import candidates_sentence
 from inferreg.report.groups import absorbed_sentence, mixed_facts
+from inferreg.report.left_out import balance_sentence
 from inferreg.report.sentences import Sentence, sentence, signed
 from inferreg.results.records import Note, Results
 from inferreg.results.statements import Finding
@@ -109,7 +111,11 @@ def rows_sentence(results: Results) -> str:
         where = "" if dropped.cause in ("no_earlier", "alone") else where
         verb = "was" if dropped.rows == 1 else "were"
         text += f" {dropped.rows:,} {verb} left out for {cause_phrase(dropped.cause)}{where}."
-    return text
+    filled = ""
+    if data.filled_rows:
+        how = f"imputed {results.imputations} times" if results.imputations else "filled in"
+        filled = f"In {count(data.filled_rows, 'row')} used, a missing value was {how}."
+    return " ".join(filter(None, [text, balance_sentence(results), filled]))
 
 
 def _point(results: Results, point: list[Finding]) -> Point:
@@ -260,15 +266,29 @@ def _leading_cautions(results: Results, cautions: list[Note]) -> list[str]:
     return list(by_kind.values())[:_MOST_CAUTIONS]
 
 
+def _imputation_sentence(results: Results) -> str:
+    assert results.linear
+    shares = results.linear.missing_information
+    most = max((s for s in shares[results.encoding.intercept :] or shares if s == s), default=0)
+    return (
+        "The intervals allow for the imputation, if what is missing depends only on the model's "
+        f"observed values. The gaps cost a coefficient up to {percent(most)} of its information."
+    )
+
+
 def _facts(results: Results) -> list[Paragraph]:
     if results.mixed:
         return mixed_facts(results, results.mixed)
+    if results.imputations:
+        return [Paragraph(_imputation_sentence(results), "Imputation")]
     facts = [
         Paragraph(accuracy_sentence(results), "Accuracy"),
         Paragraph(model_sentence(results), "Model"),
     ]
     if results.absorbed:
         facts.insert(0, Paragraph(absorbed_sentence(results, results.absorbed), "Groups"))
+    if results.candidates:
+        facts.append(Paragraph(candidates_sentence(results.candidates), "Formula"))
     return facts
 
 

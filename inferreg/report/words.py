@@ -139,6 +139,20 @@ def tuning_rules(results: Results) -> list[str]:
     return list(dict.fromkeys(t.chosen_by for t in tunings if t.chosen_by not in named))
 
 
+def factor_sentence(results: Results) -> str:
+    """On any factors that make one term's penalty differ from another's."""
+    tunings = [model.tuning for model in results.models.values() if model.tuning]
+    if any(tuning.adaptive for tuning in tunings):
+        return (
+            "The penalties are adaptive: each term's is in inverse proportion to its size in a "
+            "first fit, which is made again within each fold."
+        )
+    given = {term: f"{factor:g}" for t in tunings for term, factor in t.factors.items()}
+    given |= {term: "infinity" for tuning in tunings for term in tuning.left_out}
+    listed = listing(f"{factor} for {term}" for term, factor in given.items())
+    return f"The penalty is multiplied by {listed}." if given else ""
+
+
 def estimated_bias(tuning: Tuning) -> str:
     """Ridge's squared bias at the chosen penalty."""
     assert tuning.squared_bias is not None

@@ -45,6 +45,11 @@ def check_agreement(results: Results) -> None:
         named = {MEAN, comparison.best, comparison.recommended, comparison.quoted, *comparison.tied}
         known = named <= scored <= {MEAN, *models}
         require(known, "its comparison is not of its models")
+    for factor in results.encoding.factors:
+        has_counts = len(factor.counts) in (0, len(factor.levels)) and all(
+            n > 0 for n in factor.counts
+        )
+        require(has_counts, f"the counts of '{factor.label}' are not those of its levels")
     require(set(results.focus_terms) <= set(names), "its focus is not among its terms")
     if selection := results.selection:
         same = [term.term for term in selection.terms] == names
@@ -86,8 +91,11 @@ def _check_linear(results: Results, linear: Linear) -> None:
     require(ols.sigma or not any(t.std_error > 0 for t in ols.terms), "its sigma is zero")
     slopes = ols.terms[results.encoding.intercept :]
     within = not any(ols.prediction_df > term.df * (1 + 1e-6) for term in slopes)
-    exact_df = results.data.clusters or results.data.time or ols.prediction_df == df
+    has_own_df = results.data.clusters or results.data.time or linear.imputations
+    exact_df = has_own_df or ols.prediction_df == df
     require(within and exact_df, "its degrees of freedom are not those of its terms")
+    shares = len(linear.missing_information)
+    require(shares == rank * bool(linear.imputations), "its missing information is incomplete")
     is_classical = linear.covariance == "classical"
     _check_geometry(results, ols, linear.geometry, len(linear.aliased), is_classical)
 

@@ -26,6 +26,8 @@ class Factor:
     label: str
     node: Node
     levels: tuple[str, ...] = ()
+    counts: tuple[int, ...] = ()  # of the rows at each level
+    pooled: tuple[str, ...] = ()  # the labels that make up the level "(other)"
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,10 @@ class Input:
     seconds: float = 0  # in one unit, of durations
     codes: tuple[float, ...] = ()  # of labels that were stored as numbers, with these names
     names: tuple[str, ...] = ()
+    is_filled: bool = False  # a gap takes `fill`; or if that is NaN, the level "(missing)"
+    fill: float = nan
+    marks: str = ""  # the input whose gaps this one is 1 at
+    stored: str = ""  # the data's kind, where numbers have become text to admit a further level
 
 
 @dataclass(frozen=True)

@@ -82,6 +82,18 @@ class Logged:
 
 
 @dataclass(frozen=True)
+class Balance:
+    """A column's mean, or a level's share, in the rows kept and in those left out."""
+
+    column: str
+    level: str | None
+    kept: float
+    dropped: float
+    dropped_rows: int  # that have a value
+    gap: float  # in standard deviations
+
+
+@dataclass(frozen=True)
 class Data:
     label: str
     rows_read: int
@@ -99,6 +111,10 @@ class Data:
     notes: list[Note]  # those that came from reading and encoding
     labels: dict[str, str] = field(default_factory=dict)  # display names for the columns in use
     time: str = ""  # the column that orders the rows
+    missing: str = "drop"  # or indicator, or multiple
+    filled_rows: int = 0  # of those used
+    filled_by_column: dict[str, int] = field(default_factory=dict)
+    balance: list[Balance] = field(default_factory=list)  # if many rows are left out
 
 
 @dataclass(frozen=True)
@@ -132,6 +148,9 @@ class Tuning:
     squared_bias_error: float = nan  # at the chosen lambda; only where least squares exists
     notes: list[Note] = field(default_factory=list)  # on the variance
     folds: str = ""  # that it was cross-validated on, if it was
+    factors: dict[str, float] = field(default_factory=dict)  # on the penalty, where not 0 or 1
+    left_out: list[str] = field(default_factory=list)  # by an infinite factor
+    adaptive: bool = False  # whether a first fit gave the factors
 
 
 @dataclass(frozen=True)
@@ -177,6 +196,19 @@ class SensitivityRow:
     small_sample_low: float = nan
     small_sample_high: float = nan
     small_sample_df: float = nan
+    other_estimate: float = nan  # see `OtherRows`
+    other_low: float = nan
+    other_high: float = nan
+
+
+@dataclass(frozen=True)
+class OtherRows:
+    """The same model with the incomplete rows imputed; or, if they already are, without them."""
+
+    kind: str  # imputed or complete
+    rows: int = 0
+    imputations: int = 0
+    obstacle: str = ""  # why there is no such fit
 
 
 @dataclass(frozen=True)
@@ -215,6 +247,9 @@ class Linear:
     trimmed_rows: list[int] = field(default_factory=list)
     residuals: Residuals | None = None
     small_sample: str = ""  # the covariance of that view, if it is not the robust one itself
+    other_rows: OtherRows | None = None
+    imputations: int = 0  # that the fit is pooled over
+    missing_information: list[float] = field(default_factory=list)  # for each coefficient
 
 
 @dataclass(frozen=True)
@@ -269,6 +304,15 @@ class ComparisonRecord:
 
     def score(self, model: str) -> Score:
         return {score.model: score for score in self.scores}[model]
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Several formulas under one model. Each score is named by its formula, the report's first."""
+
+    model: str
+    comparison: ComparisonRecord
+    notes: list[Note]
 
 
 @dataclass(frozen=True)
@@ -409,6 +453,11 @@ class Results:
     mixed: Mixed | None = None
     groups: GroupEffects | None = None  # for prediction
     inapplicable: dict[str, str] = field(default_factory=dict)  # sections that the model lacks
+    candidates: Candidates | None = None
+
+    @property
+    def imputations(self) -> int:
+        return self.linear.imputations if self.linear else 0
 
     @property
     def normal_coverage(self) -> float:

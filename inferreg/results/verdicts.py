@@ -1,7 +1,8 @@
 """What the studies' figures say: of each model, which to use, and whether an interval held."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import partial
 
 from inferreg.registry import MEAN, MODELS
 from inferreg.results.records import AuditRow, AuditVerdict, ComparisonRecord, Score
@@ -33,9 +34,9 @@ def _verdict(score: Score, unit: float, is_clear: bool, critical: float, rows: i
     return "same" if is_clear or gap == 0 or (narrow and gap <= SMALL * unit) else "unsure"
 
 
-def _effort(name: str) -> float:
-    if name == MEAN:
-        return 0
+def _effort(given: Mapping[str, float], name: str) -> float:
+    if name == MEAN or name in given:
+        return given.get(name, 0)
     return MODELS[name].effort if name in MODELS else float("inf")
 
 
@@ -51,7 +52,11 @@ def tied_models(record: ComparisonRecord) -> list[str]:
 
 
 def judged(
-    record: ComparisonRecord, clearly_worse: Collection[str], critical: float, rows: int
+    record: ComparisonRecord,
+    clearly_worse: Collection[str],
+    critical: float,
+    rows: int,
+    efforts: Mapping[str, float] | None = None,
 ) -> ComparisonRecord:
     """With each model's verdict, and the easiest of the tied models recommended."""
     scores = []
@@ -63,7 +68,7 @@ def judged(
         )
     record = replace(record, scores=scores)
     baseline = record.score(MEAN).rmse
-    tied = sorted(tied_models(record), key=_effort)
+    tied = sorted(tied_models(record), key=partial(_effort, efforts or {}))
     recommended = next((name for name in tied if record.score(name).rmse <= baseline), MEAN)
     in_line = [recommended, *tied, *(s.model for s in sorted(scores, key=lambda s: s.rmse))]
     quoted = next((name for name in in_line if name != MEAN), MEAN)

@@ -1,6 +1,6 @@
 """The compiled lasso and elastic-net solver, on a Gram matrix.
 
-It minimises b'Gb/2 - c'b + l1*|b|_1 + l2/2*|b|^2 by the active-set method of Osborne, Presnell
+It minimises b'Gb/2 - c'b + l1*|s b|_1 + l2/2*|b|^2 by the active-set method of Osborne, Presnell
 and Turlach (2000), "A new approach to variable selection in least squares problems": solve
 exactly for the current signs, stop where a coefficient reaches zero, admit the columns that
 violate the optimality conditions, and repeat. The Cholesky factor is updated as columns come
@@ -127,8 +127,8 @@ def _solve_path(
     violation: Array,
 ) -> int:
     """Solve for each (l1, l2) in turn. `upper` holds the factor at l2 = `factored`."""
-    b, sign, gradient, excess, length, pull, v = (
-        work[0], work[1], work[2], work[3], work[4], work[5], work[6],
+    b, sign, gradient, excess, length, pull, v, s = (
+        work[0], work[1], work[2], work[3], work[4], work[5], work[6], work[7],
     )  # fmt: skip
     p, stale = len(c), True
     for at in range(len(penalties)):
@@ -150,11 +150,11 @@ def _solve_path(
                 noise += _ROUNDING * abs(b[active[i]]) * length[active[i]]
             for j in range(p):
                 if sign[j] != 0.0:
-                    off = abs(gradient[j] - l2 * b[j] - l1 * sign[j])
+                    off = abs(gradient[j] - l2 * b[j] - l1 * s[j] * sign[j])
                 else:
-                    off = abs(gradient[j]) - l1 if j != barred else 0.0
-                worst = off if off > worst else worst
-                broken = off > _TOLERANCE * l1 + noise * length[j]
+                    off = abs(gradient[j]) - l1 * s[j] if j != barred else 0.0
+                worst = off / s[j] if off > worst * s[j] else worst
+                broken = off > _TOLERANCE * l1 * s[j] + noise * length[j]
                 settled &= not (broken and sign[j] != 0.0)
                 excess[j] = off / length[j] if broken and sign[j] == 0.0 else 0.0
                 outside |= excess[j] > 0.0
@@ -176,7 +176,8 @@ def _solve_path(
                 if not independent:
                     break
             for i in range(k):
-                pull[i] = gradient[active[i]] - l2 * b[active[i]] - l1 * sign[active[i]]
+                j = active[i]
+                pull[i] = gradient[j] - l2 * b[j] - l1 * s[j] * sign[j]
             newest = active[before - 1] if before else -1
             k = _descend(upper, k, active, b, sign, pull, v)
             unchanged = k == before and (k == 0 or active[k - 1] == newest)
@@ -200,12 +201,18 @@ class ActiveSet:
         return cls(np.zeros(0, dtype=np.int64), np.zeros(0), np.zeros((0, 0)))
 
     def solve(
-        self, gram: Array, c: Array, penalties: Array, most: int, barred: int = -1
+        self,
+        gram: Array,
+        c: Array,
+        penalties: Array,
+        most: int,
+        barred: int = -1,
+        strength: Array | float = 1.0,
     ) -> tuple[Array, Array]:
         """A solution and its worst violation for each row (l1, l2) of `penalties`.
 
-        At most `most` columns are active at once, and `barred` never is. Moves this set to the
-        last solution.
+        At most `most` columns are active at once, and `barred` never is. `strength` multiplies each
+        column's l1. Moves this set to the last solution.
         """
         p, k = len(c), len(self.columns)
         most = max(min(most, p), k)
@@ -213,10 +220,10 @@ class ActiveSet:
             upper = np.zeros((most, most | 8))  # a power-of-two stride would thrash the cache
             upper[:k, :k] = self.upper[:k, :k]
             self.upper = upper
-        active, work = np.zeros(most, dtype=np.int64), np.zeros((7, p))
+        active, work = np.zeros(most, dtype=np.int64), np.zeros((8, p))
         active[:k] = self.columns
         work[0, self.columns], work[1, self.columns] = self.values, np.sign(self.values)
-        work[4] = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+        work[4], work[7] = np.sqrt(np.maximum(gram.diagonal(), 1e-300)), strength
         out, violation = np.zeros((len(penalties), p)), np.zeros(len(penalties))
         gram, c, penalties = map(np.ascontiguousarray, (gram, c, penalties))
         k = _solve_path(

@@ -50,7 +50,7 @@ def _descend(
 
 def gradient_descent(problem: Problem, l2: float) -> Descent:
     """Fixed steps of 1/L, where L is the largest curvature."""
-    step = 1 / (problem.spectrum[0].max(initial=0) + l2 or 1)
+    step = 1 / (problem.eigenvalues.max(initial=0) + l2 or 1)
     most = int(min(_MOST_STEPS, _MOST_PRODUCTS / max(problem.width, 1) ** 2))
     return _descend("gd", problem, l2, step, most, lambda b, gradient: b - step * gradient)
 
@@ -67,7 +67,7 @@ def stochastic_descent(
     """
     batch = max(_BATCH, problem.n // 1000)
     longest = max(row_squares(z).max() for z in blocks())
-    step = 1 / (problem.spectrum[0].max(initial=0) + longest / batch + l2 or 1)
+    step = 1 / (problem.eigenvalues.max(initial=0) + longest / batch + l2 or 1)
     per_epoch = -(-problem.n // batch)
     most = min(_MOST_STEPS / per_epoch, _MOST_PRODUCTS / (problem.n * max(problem.width, 1)))
     rng = np.random.default_rng(seed)

@@ -2,6 +2,9 @@
 
 Everything is divided by the sum of the weights, so the loss is b'Gb/2 - c'b + yy/2. Unpenalised
 and constant columns keep their places, as zeros, and so never enter a solution.
+
+A column with a penalty factor is also divided by that factor's root, its `strength`. A penalty on
+squares is then the same for every column, and one on absolute values is `strength` times lambda.
 """
 
 from abc import ABC, abstractmethod
@@ -24,6 +27,8 @@ class Scaling:
     intercept: bool = True
     standardize: bool = True
     free: tuple[int, ...] = ()  # the unpenalised columns
+    factors: tuple[float, ...] = ()  # on each column's penalty; an infinite one leaves it out
+    units: tuple[float, ...] = ()  # to scale the columns by, in place of the training rows' own
 
 
 def whitener(gram: Array) -> Array:
@@ -49,8 +54,12 @@ class Problem(ABC):
         self.centre = level * scaling.intercept
         # Without an intercept a constant column is a real predictor, scaled by its value.
         size = np.where(constant[:-1] & (not scaling.intercept), abs(level[:-1]), self.deviation)
+        size = np.array(scaling.units) if scaling.units else size
         scale = size if scaling.standardize else np.ones(self.width)
-        self.unscale = np.divide(1, scale, out=np.zeros(self.width), where=size > 0)
+        factors = np.array(scaling.factors) if scaling.factors else np.ones(self.width)
+        self.strength = np.sqrt(np.where((factors > 0) & (factors < np.inf), factors, 1))
+        is_live = (size > 0) & (factors < np.inf)
+        self.unscale = np.divide(1, scale * self.strength, out=np.zeros(self.width), where=is_live)
         self._factors = np.r_[self.unscale, not (constant[-1] and scaling.intercept)]
         self.free = np.array(scaling.free, dtype=int)
         # The unpenalised columns, made orthonormal; and their products with x and with y.
@@ -92,6 +101,19 @@ class Problem(ABC):
         return self._decomposed[:2]
 
     @property
+    def eigenvalues(self) -> Array:
+        return self._decomposed.values
+
+    def along_eigenvectors(self, weights: Array) -> Array:
+        """The combination of them that each row of `weights` gives."""
+        return np.asarray((self._decomposed.vectors @ weights.T).T)
+
+    def active_eigenvalues(self, b: Array) -> Array:
+        """Of the columns that `b` uses."""
+        values = np.linalg.eigvalsh(self.submatrix(np.flatnonzero(b)))
+        return values[values > 1e-14 * values.max(initial=0)]
+
+    @property
     def effects(self) -> Array:
         """c in the basis of those eigenvectors."""
         return self._decomposed.effects
@@ -103,6 +125,8 @@ class Problem(ABC):
 
     def directions(self, b: Array) -> Array:
         """How each row of `b` moves the coefficients, intercept first, in the data's units."""
+        if not len(self.free):
+            return self._unscaled(b)
         slopes = np.array(b)
         slopes[:, self.free] = -(b @ self.free_x.T) @ self.free_basis.T
         return self._unscaled(slopes)

@@ -7,8 +7,8 @@ from inferreg.solvers.problem import Problem
 
 
 def ridge_path(problem: Problem, lambdas: Array) -> Array:
-    values, vectors = problem.spectrum
-    return (problem.effects / (values + lambdas[:, None])) @ vectors.T
+    weights = problem.effects / (problem.eigenvalues + lambdas[:, None])
+    return np.ascontiguousarray(problem.along_eigenvectors(weights))
 
 
 def ridge_df(values: Array, lambdas: Array) -> Array:

@@ -19,9 +19,12 @@ def errors_of(coefs: Array, block: Block) -> Array:
     return np.asarray(block.y[:, None] - block.x @ coefs[:, 1:].T - coefs[:, 0])
 
 
-def fold_errors(folds: Folds, coefs: Array, block: Block) -> Array:
-    """NaN for a row that no fold holds out."""
-    split = pieces_of(folds, block) - folds.tested[0]
+def fold_errors(folds: Folds, coefs: Array, block: Block, positions: Array | None = None) -> Array:
+    """NaN for a row that no fold holds out. A sample's rows need their `positions` among all."""
+    pieces = (
+        pieces_of(folds, block) if positions is None else folds.piece_of(positions, block.groups)
+    )
+    split = pieces - folds.tested[0]
     errors = np.full((len(block), len(coefs)), np.nan)
     for at in np.unique(split[split >= 0]):
         errors[split == at] = errors_of(coefs[:, at], block.take(np.flatnonzero(split == at)))

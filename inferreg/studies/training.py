@@ -7,13 +7,17 @@ D[k, l] D[l, k]. We sum the squares of D's symmetric part instead, which is neve
 average no smaller.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, compress
 
 import numpy as np
 
 from inferreg.arrays import Array
+from inferreg.formatting import listing
+from inferreg.models.base import Fitted
+from inferreg.notes import Note, remark
 from inferreg.parallel import in_order
 from inferreg.tuning.nested import Procedure
 from inferreg.tuning.pieces import Pieces
@@ -77,3 +81,21 @@ def training_loadings(pieces: Pieces, procedures: Sequence[Procedure]) -> Array:
         row = (changes + changes.T).ravel() / 2
         loadings.append(np.full_like(row, np.nan) if _collapses(pieces, losses) else row)
     return np.array(loadings) * np.sqrt((size - 1) / (size - 2))
+
+
+def left_out_note(
+    names: Sequence[str], loadings: Array, why: str, fits: Iterable[Fitted], rows: int
+) -> list[Note]:
+    """On any `loadings` that are missing. It matters little where rows are plentiful."""
+    whose = ""
+    if not why:
+        if not (lost := list(compress(["the mean", *names], np.isnan(loadings[:, 0])))):
+            return []
+        whose, why = f" for {listing(lost)}", "the rows are too few to leave out a second fold"
+    message = (
+        f"The standard errors of held-out error{whose} leave out the variation from the training "
+        f"rows, since {why}. So they are too small, most of all for the gaps between models."
+    )
+    note = remark("training_variation_left_out", message)
+    matters = any(fit.effective_df > rows / 10 for fit in fits)
+    return [note if matters else replace(note, severity="info")]

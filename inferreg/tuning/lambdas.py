@@ -1,13 +1,15 @@
-"""Choosing lambda, and the mix of penalties, for ridge, the lasso and the elastic net."""
+"""Choosing lambda, and the mix of penalties."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.solvers.problem import Problem, Scaling
+from inferreg.tuning.adaptive import adaptive_factors
 from inferreg.tuning.leave_one_out import leave_one_out
-from inferreg.tuning.paths import Path, fit_path, further_grid
+from inferreg.tuning.paths import FOLD_TOLERANCE, Path, fit_path, further_grid
 from inferreg.tuning.penalties import LASSO, Penalty, mixture
 from inferreg.tuning.pieces import Pieces
 from inferreg.tuning.validation import Curve, cross_validate
@@ -22,7 +24,8 @@ class Tuned:
 
     @property
     def is_lasso(self) -> bool:
-        return self.path.penalty == LASSO and not self.path.relaxed
+        path = self.path
+        return path.penalty == LASSO and not (path.relaxed or path.problem.scaling.factors)
 
     @property
     def lam(self) -> float:
@@ -49,10 +52,18 @@ class LambdaSearch:
     relax: bool = False
     leave_one_out: bool = False
     unit_free: bool = False  # the mixes are those for a response of unit deviation
+    pilot: Penalty | None = None  # of a first fit, from which each training set learns its factors
+
+    def problem(self, pieces: Pieces, training: Sequence[int]) -> Problem:
+        problem = pieces.problem(training, self.scaling)
+        if self.pilot is None:
+            return problem
+        factors = adaptive_factors(problem, self.pilot)
+        return pieces.problem(training, replace(self.scaling, factors=factors))
 
     def tune(self, pieces: Pieces, within: tuple[int, ...] | None = None) -> Tuned:
         """Fit to all pieces; or to those `within` an outer training set, seeing no others."""
-        problem = pieces.problem(within or pieces.everything, self.scaling)
+        problem = self.problem(pieces, within or pieces.everything)
         if self.lam is not None and len(self.penalties) == 1:
             return self._fixed(problem, whole_path=within is None)
         penalties = self.penalties
@@ -88,9 +99,8 @@ class LambdaSearch:
                 return leave_one_out(pieces.design, problem, lambdas, pieces.weights.sum())
 
             def candidates(training: tuple[int, ...]) -> Array:
-                path = fit_path(
-                    pieces.problem(training, self.scaling), lambdas, penalty, self.relax
-                )
+                own = self.problem(pieces, training)
+                path = fit_path(own, lambdas, penalty, self.relax, FOLD_TOLERANCE)
                 violations.append(float(path.violation.max()))
                 return path.coefs()
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.solvers.problem import Problem
-from inferreg.solvers.ridge import ridge_df
 from inferreg.tuning.penalties import Penalty
 
 _FURTHER = 25  # lambdas added when the best is the last
+# Violations of optimality at which an iterative solver stops. A fold only helps to choose lambda.
+_TOLERANCE, FOLD_TOLERANCE = 1e-9, 5e-4
 
 
 @dataclass(frozen=True)
@@ -28,14 +29,18 @@ class Path:
         return self.penalty.optimality(self.problem, self.lambdas, self.b, self.violation)
 
     def effective_df(self, index: int) -> float:
-        """The trace of the smoother, given the selected columns (Tibshirani and Taylor, 2012)."""
-        l2 = 0.0 if self.relaxed else self.lambdas[index] * self.penalty.shares[1]
-        values = self.penalty.eigenvalues(self.problem, self.b[index])
-        return self.problem.free_df + float(ridge_df(values, np.array([l2]))[0])
+        lam = 0.0 if self.relaxed else float(self.lambdas[index])
+        return self.problem.free_df + self.penalty.degrees(self.problem, self.b[index], lam)
 
 
-def fit_path(problem: Problem, lambdas: Array, penalty: Penalty, relax: bool = False) -> Path:
-    b, violation = penalty.solve(problem, lambdas)
+def fit_path(
+    problem: Problem,
+    lambdas: Array,
+    penalty: Penalty,
+    relax: bool = False,
+    tolerance: float = _TOLERANCE,
+) -> Path:
+    b, violation = penalty.solve(problem, lambdas, tolerance)
     relax = relax and penalty.selects
     if relax:
         refits: dict[bytes, Array] = {}

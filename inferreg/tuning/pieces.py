@@ -3,18 +3,31 @@
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from inferreg.arrays import Array
-from inferreg.data.design.blocks import Design
+from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.folds import Folds
-from inferreg.moments.products import Moments, block_moments, fold_moments, pieces_of, shift_of
+from inferreg.data.design.sparse import runs_of
+from inferreg.moments.products import (
+    Moments,
+    block_moments,
+    fold_moments,
+    pieces_of,
+    shift_of,
+    shifted_columns,
+    sparse_moments,
+)
 from inferreg.solvers.least_squares import LeastSquares, least_squares
 from inferreg.solvers.problem import GramProblem, Problem, RowProblem, Scaling
+from inferreg.solvers.sparse import SparseProblem
 
 _MOST_MOMENT_VALUES = 3e7
+_MOST_SPARSE_GRAM = 1_000  # columns
 
 
 class Pieces(ABC):
@@ -132,7 +145,50 @@ class RowPieces(Pieces):
         return (coefs[:, 1:] @ rows.x.T + coefs[:, :1] - rows.y) ** 2 @ rows.weights
 
 
+class SparsePieces(Pieces):
+    """For a sparse X with too many columns to keep each piece's cross-products."""
+
+    def __init__(self, design: Design, folds: Folds) -> None:
+        super().__init__(design, folds)
+        assert design.sparse
+        self._x, self._rest, self._shift = design.sparse.x, design.sparse.rest, shift_of(design)
+        self._piece = pieces_of(folds, self._rest)
+        self.counts = np.bincount(self._piece, minlength=folds.size)
+        self.weights = np.bincount(self._piece, self._rest.weights, folds.size)
+        self.log_weights = float(np.log(self._rest.weights).sum())
+
+    def _rows(self, pieces: Sequence[int]) -> tuple[csr_array, Block]:
+        rows = np.flatnonzero(np.isin(self._piece, pieces))
+        return self._x[rows], self._rest.take(rows)
+
+    def moments(
+        self, pieces: Sequence[int], precise: bool = False, columns: Array | None = None
+    ) -> Moments:
+        (x, rest), shift = self._rows(pieces), self._shift
+        if columns is not None:
+            x, shift = x[:, columns], shift[np.r_[0, columns + 1, -1]]
+        if not precise:
+            return sparse_moments(x, rest, shift)
+        blocks = (replace(rest.take(run), x=x[run].toarray()) for run in runs_of(x))
+        return reduce(operator.add, (block_moments(block, shift, True) for block in blocks))
+
+    def problem(self, pieces: Sequence[int], scaling: Scaling) -> Problem:
+        (x, rest), shift = self._rows(pieces), self._shift[1:]
+        x = shifted_columns(x, shift[:-1])
+        return SparseProblem(x, rest.y - shift[-1], shift, rest.weights, scaling)
+
+    def squared_errors(self, piece: int, coefs: Array) -> Array:
+        x, rest = self._rows([piece])
+        used = np.flatnonzero(coefs[:, 1:].any(axis=0))
+        predictions = x[:, used] @ coefs[:, used + 1].T + coefs[:, 0]
+        return np.asarray(rest.weights @ (predictions - rest.y[:, None]) ** 2)
+
+
 def divide(design: Design, folds: Folds) -> Pieces:
     n, p = design.n_obs, design.width
+    if design.sparse:
+        return (SparsePieces if p > max(min(n, _MOST_SPARSE_GRAM), 250) else MomentPieces)(
+            design, folds
+        )
     rows_are_smaller = folds.size * p * p > _MOST_MOMENT_VALUES and n < folds.size * p
     return (RowPieces if p > max(n, 250) or rows_are_smaller else MomentPieces)(design, folds)

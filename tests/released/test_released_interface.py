@@ -15,7 +15,9 @@ def offered():
 
 
 def test_nothing_that_was_released_is_gone(offered):
-    assert sorted(LISTED - offered) == []
+    """A parameter may gain a default, and a flag may become one that can be repeated."""
+    narrower = {line.partition(" = ")[0].removesuffix(", repeated") for line in offered}
+    assert sorted(LISTED - offered - narrower) == []
 
 
 def test_nothing_becomes_public_by_accident(offered):

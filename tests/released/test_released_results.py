@@ -41,15 +41,20 @@ def test_nothing_is_lost_and_every_section_renders(path):
 
 @every("*.answers")
 def test_tables_predictions_and_intervals_are_the_releases(path):
-    frozen = json.loads(path.read_text())
-    found = answers(ir.load(path.with_suffix(".json")), path.with_name("new.csv"))
+    """Where the release gave no answer, for want of a value, any answer must not depend on it."""
+    frozen, analysis = json.loads(path.read_text()), ir.load(path.with_suffix(".json"))
+    found = answers(analysis, path.with_name("new.csv"))
+    mended = ir.read_table(path.with_name("new.csv")).fillna({"a": 7}).replace("other", "top")
     assert list(found) == list(frozen)
     for name, table in frozen.items():
         if table == "refused":
             assert found[name] == "refused", name
             continue
         assert (found[name]["index"], found[name]["columns"]) == (table["index"], table["columns"])
-        assert_allclose(found[name]["data"], table["data"], rtol=1e-10, err_msg=name)
+        now, then = np.array(found[name]["data"]), np.array(table["data"])
+        if np.any(is_new := np.isnan(then) & ~np.isnan(now)):
+            then[is_new] = np.array(answers(analysis, mended)[name]["data"])[is_new]
+        assert_allclose(now, then, rtol=1e-10, err_msg=name)
 
 
 def test_an_old_file_predicts_as_statsmodels_does():

@@ -61,6 +61,9 @@ class Column:
     seconds: float = 0  # in one unit, if it holds durations
     described: Described = _UNDESCRIBED
     is_derived: bool = False  # calculated, so none of its values is a code for a missing one
+    # Numbers or labels. A gap in row i takes the one at i, counting round and round.
+    fills: tuple[float | str, ...] = ()
+    marks: str = ""  # the column whose gaps this one is 1 at; it has no cells of its own
     # For new rows, which must be brought to the fit's terms: a zone for their dates, and a unit.
     clock: str = ""
     rescale: float = 1
@@ -70,10 +73,18 @@ class Column:
         return not self.fault and (self.kind == "text" or self.described.categorical)
 
     @property
+    def fills_labels(self) -> bool:
+        return bool(self.fills) and isinstance(self.fills[0], str)
+
+    @property
     def constant(self) -> bool:
         if self.kind == "text":
             return self.distinct == 1
         return self.tally.low == self.tally.high
+
+
+def marker_of(name: str) -> Column:
+    return Column(f"missing({name})", "boolean", 0, tally=Tally(low=0, high=1), marks=name)
 
 
 @dataclass(frozen=True)

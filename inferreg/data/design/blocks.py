@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -13,9 +14,13 @@ from inferreg.arrays import Array, block_rows
 from inferreg.data.formula.encoding import Encoding, Input
 from inferreg.errors import InferregError
 from inferreg.notes import Note
+from inferreg.options.declared import DROP
 from inferreg.parallel import in_order
 
 if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+    from inferreg.data.design.left_out import Balance
     from inferreg.data.design.levels import Coding
     from inferreg.data.design.within import Within
 
@@ -24,6 +29,7 @@ T = TypeVar("T")
 MOST_COLUMNS = 5_000  # when there are more rows than columns: cross-products grow as its square
 MOST_WIDE_COLUMNS = 100_000
 MOST_WIDE_VALUES = 250_000_000
+MOST_EXPANDED = 10_000_000  # values of a sparse X
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,9 @@ class Block:
         return replace(self, start=start, **taken)
 
     def _arrays(self) -> dict[str, Any]:
-        return {name: part for name, part in vars(self).items() if isinstance(part, np.ndarray)}
+        return {
+            name: part for name, part in vars(self).items() if hasattr(part, "shape") and part.shape
+        }
 
     @property
     def response(self) -> Array:
@@ -119,6 +127,20 @@ class Dropped:
 
 
 @dataclass(frozen=True)
+class Filled:
+    """Rows that are used although they lack a value."""
+
+    rows: int
+    by_column: dict[str, int]
+
+
+@dataclass(frozen=True)
+class SparseRows:
+    x: "csr_array"
+    rest: Block  # the same rows, with no column of x
+
+
+@dataclass(frozen=True)
 class Origin:
     """Where the rows came from."""
 
@@ -136,6 +158,10 @@ class Origin:
     titles: Mapping[str, str] = field(default_factory=dict)  # the file's labels for its columns
     date_orders: Callable[[], Mapping[str, str]] = dict  # see `time_order`
     other_groups: Callable[[Array], pd.DataFrame] | None = None  # see that module
+    missing: str = DROP
+    filled: Filled | None = None
+    gaps: Callable[[], dict[str, Array]] = dict  # for each of its columns, among the rows used
+    balance: "Callable[[], list[Balance]] | None" = None  # see `left_out`
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +183,7 @@ class Design:
     time: Timeline | None = None
     # For each term that is a categorical nested in the first clusters, its position and levels.
     nested_terms: Mapping[int, Grouping] = field(default_factory=dict)
+    sparse: SparseRows | None = None  # the rows, where `map` only expands them
     _samples: dict[tuple[int, int], tuple[Block, Array]] = field(default_factory=dict, init=False)
 
     @property
@@ -183,9 +210,19 @@ class Design:
     def gather(self) -> Block:
         return Block.join(list(self.blocks()))
 
+    def check_expandable(self, size: int) -> None:
+        """That so many rows can be held in dense form."""
+        if self.sparse and min(size, self.n_obs) * self.width > MOST_EXPANDED:
+            raise InferregError(
+                "A report, and intervals after selection, need the rows in dense form. A sparse X "
+                f"is expanded only up to {MOST_EXPANDED:,} values. The fit itself has its path, "
+                "predictions and conformal intervals, and compare takes it too."
+            )
+
     def sample(self, size: int, seed: int) -> tuple[Block, Array]:
         """At most `size` rows drawn at random, in order, and their positions among those used."""
         key = (self.n_obs, 0) if size >= self.n_obs else (size, seed)
+        self.check_expandable(size)
         if key not in self._samples:
             if size >= self.n_obs:
                 self._samples[key] = self.gather(), np.arange(self.n_obs)
@@ -196,12 +233,25 @@ class Design:
 
     def working_sample(self, seed: int) -> tuple[Block, Array]:
         """The rows for whatever needs rows but not all of them: plots, scores, simulation."""
+        return self.sample(self.working_size, seed)
+
+    @property
+    def working_size(self) -> int:
         size = min(max(4_000_000 // max(self.width, 1), 2_000), 20_000)
-        return self.sample(self.n_obs if self.width >= self.n_obs else size, seed)
+        return self.n_obs if self.width >= self.n_obs else min(size, self.n_obs)
 
     def with_rows(self, block: Block) -> "Design":
         """The same model on rows held in memory."""
-        return replace(self, n_obs=len(block), map=partial(map_held, replace(block, start=0)))
+        rows = partial(map_held, replace(block, start=0))
+        return replace(self, n_obs=len(block), map=rows, sparse=None)
+
+    def only(self, rows: Array) -> "Design":
+        """The same model on some of its rows, which are rising positions in the source."""
+        held = self.sparse
+        if held:
+            at = np.searchsorted(held.rest.rows, rows)
+            held = SparseRows(held.x[at], held.rest.take(at))
+        return replace(self, n_obs=len(rows), map=partial(_map_some, self.map, rows), sparse=held)
 
     def held(self) -> "Design":
         """The same blocks, read once and kept."""
@@ -209,7 +259,7 @@ class Design:
 
     def transformed(self, change: Callable[[Block], Block]) -> "Design":
         """The same rows, changed as each block is read."""
-        return replace(self, map=partial(_map_changed, self.map, change))
+        return replace(self, map=partial(_map_changed, self.map, change), sparse=None)
 
     def labels(self, rows: Array) -> pd.Index:
         """The user's labels for rows: a DataFrame's index, or else positions from 0."""
@@ -222,6 +272,20 @@ def _map_changed(
     task: Callable[[Block], Any],
 ) -> Iterator[Any]:
     return blocks(partial(_after, change, task))
+
+
+def _map_some(
+    blocks: Callable[[Callable[[Block], Any]], Iterator[Any]],
+    rows: Array,
+    task: Callable[[Block], Any],
+) -> Iterator[Any]:
+    return chain.from_iterable(blocks(partial(_on_some, rows, task)))
+
+
+def _on_some(rows: Array, task: Callable[[Block], T], block: Block) -> list[T]:
+    start, end = np.searchsorted(rows, [block.rows[0], block.rows[-1] + 1]).tolist()
+    some = replace(block.take(np.searchsorted(block.rows, rows[start:end])), start=start)
+    return [task(some)] if len(some) else []
 
 
 def _after(change: Callable[[Block], Block], task: Callable[[Block], T], block: Block) -> T:

@@ -1,7 +1,7 @@
 """From a source and a formula to a `Design`, settling everything over the whole of the data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import chain
 
@@ -11,13 +11,13 @@ from inferreg.data.cells.columns import Column, column_notes
 from inferreg.data.design import mistakes
 from inferreg.data.design.blocks import (
     Design,
-    Dropped,
     Grouping,
     Origin,
     Timeline,
     check_size,
 )
 from inferreg.data.design.dynamics import lagged_response_notes
+from inferreg.data.design.filling import Handling, filled_notes, gaps_in
 from inferreg.data.design.grouping import (
     Roles,
     groupings_of,
@@ -26,12 +26,14 @@ from inferreg.data.design.grouping import (
     with_nested_terms,
     without_singletons,
 )
-from inferreg.data.design.inputs import input_of, input_rows, map_inputs
+from inferreg.data.design.inputs import as_used, input_of, input_rows, map_inputs
 from inferreg.data.design.lags import row_order_notes, with_shifts
 from inferreg.data.design.learning import census_of, knot_notes, screen_of, with_learning
+from inferreg.data.design.left_out import balance
 from inferreg.data.design.other_groups import other_groups
 from inferreg.data.design.passes import Encoder, design_passes
 from inferreg.data.design.screening import Census, Screen, dropped_notes
+from inferreg.data.design.sides import Side, factors_of, fillable_columns, with_fills
 from inferreg.data.design.spelling import with_spellings
 from inferreg.data.design.time_order import date_orders
 from inferreg.data.design.timeline import Times
@@ -39,7 +41,7 @@ from inferreg.data.formula import comparisons
 from inferreg.data.formula import terms as rules
 from inferreg.data.formula.encoding import Encoding, Factor, Input, code_terms
 from inferreg.data.formula.groups import Group
-from inferreg.data.formula.parsing import Atom, Formula
+from inferreg.data.formula.parsing import Formula
 from inferreg.data.readers.files import without_totals
 from inferreg.data.sources.source import Source
 from inferreg.errors import InferregError
@@ -49,16 +51,9 @@ from inferreg.progress import announce
 _HELD_VALUES = 1 << 21  # a design this small is encoded once and kept
 
 
-@dataclass(frozen=True)
-class _Side:
-    """The predictors' side of the formula, or what stands before the bar of a random term."""
-
-    factors: slice  # among all the formula's, of which the response is the first
-    terms: list[tuple[int, ...]]
-    intercept: bool
-
-
-def build_design(source: Source, formula: Formula, roles: Roles, intercept: bool) -> Design:
+def build_design(
+    source: Source, formula: Formula, roles: Roles, intercept: bool, handling: Handling
+) -> Design:
     announce("Reading the data")
     if formula.absorbed and not intercept:
         raise InferregError("Absorbed effects hold the intercept, so it cannot be left out.")
@@ -67,23 +62,27 @@ def build_design(source: Source, formula: Formula, roles: Roles, intercept: bool
     # Until its values are calculated, a shift stands in the source as a column of numbers.
     pending = {s.name: Column(s.name, "number", 1, is_derived=True) for s in formula.shifts}
     source = replace(table, columns={**table.columns, **pending})
-    factors, sides, notes = _factors(source, formula, roles)
+    factors, sides, notes = factors_of(source, formula, roles, handling)
     source, uses = _narrowed(source, formula, factors, roles)
     source, more = with_spellings(source, uses)
     measured = (name for name in source.columns if not uses.get(name))
     notes += more + mistakes.code_notes(source, measured)
     source = with_shifts(source, formula.shifts, clock := times.clock if times else None)
 
-    asked, factors = factors, with_learning(source, factors, uses, roles)
     units = [*(shift.by for shift in formula.shifts if shift.by), *formula.groups]
-    groups = [*roles.groups, *units, *(_label_columns(factors) if roles.clusters else ())]
+    fillable = fillable_columns(
+        source, factors, sides[0], [*roles.names, *chain(*units), *handling.unfilled]
+    )
+    source, factors, sides = with_fills(source, factors, sides, uses, roles, fillable, handling)
+    asked, factors = factors, with_learning(source, factors, uses, roles)
+    groups = [*roles.groups, *units, *(_as_stored(source, factors) if roles.clusters else ())]
     screen = screen_of(source, factors, uses, roles)
     screen, codings = without_singletons(source, screen, formula.absorbed, groups)
     notes += label_notes(source, groups, _label_columns(factors))
     census = census_of(source, screen, factors)
     n_obs, dropped = sum(census.kept), census.dropped()
     factors, more = _with_levels(source, factors, census)
-    notes += more
+    notes += more + rules.pooling_notes(factors)
     weights = "" if roles.weights in source.extras else roles.weights
     if roles.weights:
         largest = census.ranges[roles.weights][1]
@@ -115,10 +114,11 @@ def build_design(source: Source, formula: Formula, roles: Roles, intercept: bool
     read = column_notes(list(source.columns.values()), set(filter(uses.get, uses)))
     small = source.in_memory and n_obs * encoding.width <= _HELD_VALUES
     blocks, pivot = design_passes(source, encoder, census.kept, small or encoding.width >= n_obs)
+    lacking = {name for item in dropped if item.cause == "missing" for name in item.by_column}
     design = Design(
         encoding,
         n_obs,
-        _origin(table, source, formula, encoding, screen, dropped),
+        _origin(table, source, formula, encoding, screen, census, handling),
         blocks,
         pivot,
         weights=weights,
@@ -131,7 +131,8 @@ def build_design(source: Source, formula: Formula, roles: Roles, intercept: bool
         notes=(
             *condensed([*source.notes, *read]),
             *condensed(list(dict.fromkeys(notes))),
-            *dropped_notes(dropped, source.n_rows),
+            *dropped_notes(dropped, source.n_rows, not lacking.isdisjoint(fillable)),
+            *filled_notes(census.fillings(), handling.missing, n_obs),
             *knot_notes(asked, factors, n_obs),
         ),
         absorbed=tuple(groupings[group] for group in formula.absorbed),
@@ -159,14 +160,19 @@ def _origin(
     formula: Formula,
     encoding: Encoding,
     screen: Screen,
-    dropped: tuple[Dropped, ...],
+    census: Census,
+    handling: Handling,
 ) -> Origin:
     """`table` has every column, and `source` those in use."""
+    filled, uses = census.fillings(), dict[str, bool]()
+    for factor in (encoding.response, *encoding.factors):
+        rules.column_uses(factor.node, uses)
+    uses = {name: labels for name, labels in uses.items() if not source.columns[name].marks}
     return Origin(
         source.label,
         formula.text,
         source.n_rows,
-        dropped,
+        census.dropped(),
         source.index,
         source.digest,
         partial(input_rows, source, encoding),
@@ -175,38 +181,11 @@ def _origin(
         titles={n: c.described.title for n, c in source.columns.items() if c.described.title},
         date_orders=partial(date_orders, table),
         other_groups=partial(other_groups, table, set(source.columns)),
+        missing=handling.missing,
+        filled=filled,
+        gaps=partial(gaps_in, source, screen, list(filled.by_column if filled else ())),
+        balance=partial(balance, source, screen, uses),
     )
-
-
-def _factors(
-    source: Source, formula: Formula, roles: Roles
-) -> tuple[list[Factor], list[_Side], list[Note]]:
-    """The response, and then the factors of each side in turn."""
-    columns, (dot, notes) = source.columns, rules.dot_columns(source, formula, roles.names)
-    numeric = {name for name, c in columns.items() if c.kind == "number" and not c.is_categorical}
-    fixed = formula.expand(dot, numeric)
-    if any(term[0].node == formula.response.node for term in fixed.terms if len(term) == 1):
-        raise InferregError(f"'{formula.response.label}' is both the response and a predictor.")
-    if formula.absorbed:  # they span a constant, whatever the formula says
-        fixed = replace(fixed, intercept=True)
-    varying = [term.effects.expand([], numeric) for term in formula.random]
-    if any(side.offsets for side in varying):
-        raise InferregError("An offset cannot vary by group. Add it outside the brackets.")
-    atoms: list[Atom] = []
-    sides = []
-    for side in (fixed, *varying):
-        own = {atom: i for i, atom in enumerate(dict.fromkeys(chain(*side.terms, side.offsets)))}
-        terms = [tuple(own[atom] for atom in term) for term in side.terms]
-        sides.append(_Side(slice(len(atoms) + 1, len(atoms) + 1 + len(own)), terms, side.intercept))
-        atoms += own
-    predictors = [rules.predictor_factor(atom, columns) for atom in atoms]
-    response = rules.response_factor(formula.response, columns)
-    response, said = rules.less_offsets(response, fixed.offsets)
-    factors = [response, *predictors]
-    for i, factor in ((i, factor) for i, factor in enumerate(factors) if factor.node.args):
-        notes += comparisons.date_notes(factor.label, factor.node, columns)
-        factors[i] = replace(factor, node=comparisons.in_column_zones(factor.node, columns))
-    return factors, sides, [*notes, *(n for side in (fixed, *varying) for n in side.notes), *said]
 
 
 def _with_levels(
@@ -224,6 +203,13 @@ def _with_levels(
 def _label_columns(factors: Sequence[Factor]) -> list[Group]:
     subjects = (factor.node.args[0] for factor in factors if factor.categorical)
     return [(subject.text,) for subject in subjects if subject.op == "column"]
+
+
+def _as_stored(source: Source, factors: Sequence[Factor]) -> list[Group]:
+    """The columns of labels whose levels are the data's own: none is pooled or filled in."""
+    plain = _label_columns([factor for factor in factors if not factor.node.numbers])
+    columns = (source.columns[name] for (name,) in plain)
+    return [(c.name,) for c in columns if not c.fills or c.present == source.n_rows]
 
 
 def _narrowed(
@@ -255,11 +241,16 @@ def _narrowed(
 
 
 def _encoding(
-    source: Source, factors: Sequence[Factor], side: _Side, census: Census, n_obs: int
+    source: Source, factors: Sequence[Factor], side: Side, census: Census, n_obs: int
 ) -> Encoding:
     predictors = factors[side.factors]
-    names = dict.fromkeys(name for factor in predictors for name in factor.node.columns())
-    inputs = [input_of(source.columns[name], census.ranges.get(name)) for name in names]
+    users: dict[str, list[Factor]] = {}
+    for name, factor in ((name, f) for f in predictors for name in f.node.columns()):
+        users.setdefault(name, []).append(factor)
+    inputs = [
+        as_used(input_of(source.columns[name], census.ranges.get(name)), source.columns[name], own)
+        for name, own in users.items()
+    ]
     coded = code_terms(side.terms, predictors, side.intercept)
     encoding = Encoding(factors[0], side.intercept, tuple(predictors), coded, tuple(inputs))
     check_size(n_obs, encoding.width)

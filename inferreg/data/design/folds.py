@@ -16,7 +16,7 @@ from inferreg.errors import InferregError
 from inferreg.formatting import listing
 from inferreg.notes import Note, remark
 from inferreg.options.checks import whole_number
-from inferreg.options.declared import USUAL_FOLDS, ForwardFolds
+from inferreg.options.declared import USUAL_FOLDS, ForwardFolds, GivenFolds
 
 MOST_FOLDS = 1000
 _PAGE = 1 << 14  # rows for each fold in one shuffled page
@@ -201,6 +201,8 @@ def _plain_folds(design: Design, folds: Any, seed: int) -> Folds:
                 f"'{name}' gives {size:,} folds; from 2 to {MOST_FOLDS:,} are allowed."
             )
         pieces = partial(_group_pieces, np.arange(size), design.folds.position)
+        if isinstance(folds, GivenFolds) and folds.forward:
+            return Folds(size, pieces, f"{size - 2} forward-in-time folds", True)
         notes = _split_clusters(design)
         is_whole = bool(design.clusters and not notes)
         return Folds(size, pieces, f"{size} given folds", notes=notes, whole_clusters=is_whole)

@@ -132,7 +132,7 @@ def label_terms(encoding: Encoding) -> dict[int, Group]:
 def with_nested_terms(design: Design, groupings: Mapping[Group, Grouping]) -> Design:
     if not design.clusters or design.clusters[0].size < 2:
         return design
-    terms = {i: groupings[group] for i, group in label_terms(design.encoding).items()}
+    terms = {i: groupings[g] for i, g in label_terms(design.encoding).items() if g in groupings}
     nested = {i: g for i, g in terms.items() if is_nested(design, g, design.clusters[0])}
     return replace(design, nested_terms=nested)
 

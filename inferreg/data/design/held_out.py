@@ -5,18 +5,35 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.group_effects import absorbed_effects
+from inferreg.data.design.new_blocks import Needs
 from inferreg.data.design.new_rows import as_table, new_rows
 from inferreg.data.design.pairing import Pairing
+from inferreg.data.design.sparse import checked_copy
 from inferreg.data.formula.encoding import Encoding, Product, Term
 from inferreg.errors import InferregError
 from inferreg.notes import Note, remark
 
 
-def scored_rows(design: Design, test: Any, read: Any) -> tuple[Block, list[Note]]:
-    """The held-out rows that can be predicted."""
+def _sparse_rows(design: Design, x: Any, y: Any) -> Block:
+    """Its `x` stays sparse, which serves for products with coefficients."""
+    x, y = checked_copy(x), np.asarray(Pairing(None).paired("the held-out y", y), dtype=float)
+    if x.shape != (len(y), design.width) or design.weights:
+        raise InferregError(
+            f"The held-out X is {x.shape[0]:,} by {x.shape[1]:,}, but must be {len(y):,} by "
+            f"{design.width:,}, for a fit to a matrix."
+        )
+    rows = np.flatnonzero(np.isfinite(y))
+    return Block(x[rows], y[rows], None, rows, np.empty((len(rows), 0), dtype=np.int64))
+
+
+def scored_rows(design: Design, test: Any, read: Any, averages: bool) -> tuple[Block, list[Note]]:
+    """The held-out rows that can be predicted. If `averages`, an unseen level is no obstacle."""
+    if isinstance(test, tuple) and len(test) == 2 and sparse.issparse(test[0]):
+        return _sparse_rows(design, *test), []
     encoding, response = design.encoding, design.encoding.response
     pairing = Pairing(None, "the held-out X")
     if isinstance(test, tuple) and len(test) == 2:
@@ -37,7 +54,8 @@ def scored_rows(design: Design, test: Any, read: Any) -> tuple[Block, list[Note]
         Encoding(response, False, (response,), (own,), design.response_inputs)
     )
     groups = absorbed_effects(design)
-    rows = new_rows(extended, test, read, design.weights or None, False, groups)
+    needs = Needs(frozenset(range(len(extended.factors))), averages=averages)
+    rows = new_rows(extended, test, needs, read, design.weights or None, False, groups)
     blocks = list(rows.blocks())
     usable = (
         np.concatenate([[], *(b.usable if b.w is None else b.usable & (b.w > 0) for b in blocks)])
@@ -60,10 +78,11 @@ def scored_rows(design: Design, test: Any, read: Any) -> tuple[Block, list[Note]
             "Held-out rows count as independent. If they are clustered, differences look too sure."
         )
         notes.append(remark("test_rows_independent", message))
-    x, y, kept = table[:, :-1], table[:, -1], np.ones(len(w), dtype=bool)
+    x, y, kept, taken = table[:, :-1], table[:, -1], np.ones(len(w), dtype=bool), None
     if groups:
         levels = np.concatenate([b.levels for b in blocks])[usable]
         within = groups.adjusted(x, x[:, :0], levels)
-        x, y, kept = within.x, y - within.taken, within.estimable
+        x, y, kept, taken = within.x, y - within.taken, within.estimable, within.taken
     no_groups = np.empty((len(w), 0), dtype=np.int64)
-    return Block(x, y, w, np.flatnonzero(usable), no_groups).take(np.flatnonzero(kept)), notes
+    block = Block(x, y, w, np.flatnonzero(usable), no_groups, taken=taken)
+    return block.take(np.flatnonzero(kept)), notes

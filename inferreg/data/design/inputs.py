@@ -1,5 +1,6 @@
 """The model's input columns before encoding, in a form that its factors can be evaluated on."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,17 +13,31 @@ from inferreg.arrays import Array
 from inferreg.data.cells.columns import Column
 from inferreg.data.cells.raw import label_of
 from inferreg.data.design.screening import Screen
-from inferreg.data.formula.encoding import Encoding, Input
+from inferreg.data.formula.encoding import MISSING_LEVEL, Encoding, Factor, Input
 from inferreg.data.sources.source import Chunk, Labels, Source, date_label
 
 
 def input_of(column: Column, known: tuple[float, float] | None = None) -> Input:
     """`known` is the range of the rows used, where that is not the whole column's."""
+    if column.marks:
+        return Input(column.name, column.kind, 0, 1, marks=column.marks)
     if column.kind == "text" or column.fault or column.spelled or column.value_names:
         codes, names = tuple(map(float, column.value_names)), tuple(column.value_names.values())
         return Input(column.name, "text", codes=codes, names=names)
     low, high = known or (column.tally.low, column.tally.high)
     return Input(column.name, column.kind, low, high, column.zone, column.seconds)
+
+
+def as_used(item: Input, column: Column, factors: Sequence[Factor]) -> Input:
+    """With its one fill, if it has one. `factors` are those that use the column."""
+    if len(column.fills) == 1:
+        fill = math.nan if column.fills_labels else float(column.fills[0])
+        item = replace(item, is_filled=True, fill=fill)
+    is_plain = all(f.categorical and f.node.args[0].op == "column" for f in factors)
+    has_further = any(f.pooled or MISSING_LEVEL in f.levels for f in factors)
+    if item.kind != "text" and is_plain and has_further:
+        return replace(item, kind="text", stored=item.kind)
+    return item
 
 
 def level_name(item: Input, value: Any) -> str:
@@ -50,6 +65,9 @@ class InputRows:
 
     def labels(self, name: str) -> Labels:
         return Labels.of(self.values[name], partial(level_name, self.items[name]))
+
+    def take(self, rows: Array) -> "InputRows":
+        return InputRows(self.items, {n: v[rows] for n, v in self.values.items()}, len(rows))
 
     def with_all(self, fixed: Mapping[str, Any]) -> "InputRows":
         """The same rows, with each of these columns set to one value."""

@@ -6,13 +6,12 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from inferreg.data.design.grouping import Roles
 from inferreg.data.design.screening import Census, Screen, describe
 from inferreg.data.formula import comparisons
 from inferreg.data.formula import terms as rules
-from inferreg.data.formula.encoding import Factor
+from inferreg.data.formula.encoding import Encoding, Factor
 from inferreg.data.formula.expression import Node, evaluate
 from inferreg.data.formula.transforms import KNOT_SAMPLE, SPLINES, TRANSFORMS, Summary
 from inferreg.data.sources.source import Chunk, Source
@@ -86,6 +85,16 @@ def _taught(node: Node, learned: Mapping[Node, tuple[float, ...]]) -> Node:
     return replace(node, args=tuple(_taught(arg, learned) for arg in node.args))
 
 
+def as_taught(factors: Sequence[Factor], like: Encoding) -> list[Factor]:
+    """With the knots and scales of another encoding of this formula, and its reference levels."""
+    nodes = {}
+    for factor in (like.response, *like.factors):
+        first = tuple(Node("text", text=level) for level in factor.levels[:1])
+        args = (factor.node.args[0], *first) if first and not factor.summed else factor.node.args
+        nodes[factor.label] = replace(factor.node, args=args)
+    return [replace(factor, node=nodes.get(factor.label, factor.node)) for factor in factors]
+
+
 def knot_notes(asked: Sequence[Factor], factors: Sequence[Factor], n_obs: int) -> Iterator[Note]:
     for before, factor in zip(asked, factors, strict=True):
         if factor.node.op not in SPLINES:
@@ -107,13 +116,18 @@ def _count(screen: Screen, labelled: Mapping[int | str, Factor], chunk: Chunk) -
     if screen.weights:
         census.whole_weights = not np.any(chunk.numbers(screen.weights)[keep] % 1)
     for key, factor in labelled.items():
-        labels = factor.labels(chunk)
-        census.labels[key] = {labels.names[code] for code in pd.unique(labels.codes[keep])}
+        census.labels[key] = factor.labels(chunk).counts(keep)
+    gaps = {
+        name: chunk.gaps(name) & keep for name in screen.incomplete if chunk.columns[name].fills
+    }
+    census.filled.update({name: int(rows.sum()) for name, rows in gaps.items()})
+    census.filled[""] = int(np.sum(np.any(list(gaps.values()), axis=0)))
     if keep.any() and screen.can_drop:
         for name, column in chunk.columns.items():
-            if column.kind != "text" and not column.fault:
+            if column.kind != "text" and not column.fault and not column.marks:
                 values = chunk.numbers(name)[keep]
-                census.ranges[name] = float(values.min()), float(values.max())
+                if len(values := values[~np.isnan(values)]):  # a label's gaps may be kept
+                    census.ranges[name] = float(values.min()), float(values.max())
     return census
 
 
@@ -128,7 +142,7 @@ def census_of(source: Source, screen: Screen, factors: Sequence[Factor]) -> Cens
     census = Census()
     for part in source.map(partial(_count, screen, labelled)):
         census.absorb(part)
-        for i in categoricals:
+        for i in (i for i, factor in categoricals.items() if not factor.node.numbers):
             rules.check_levels(labelled[i].label, len(census.labels[i]))
     if not sum(census.kept):
         causes = "; ".join(f"{item.rows:,} for {describe(item)}" for item in census.dropped())

@@ -92,6 +92,17 @@ def _fold_codes(labels: Any, n: int) -> Array | None:
     return np.searchsorted(np.unique(values), values)
 
 
+def plain_encoding(names: list[str], low: Array, high: Array, intercept: bool) -> Encoding:
+    """Each column is a term, as it stands."""
+    return Encoding(
+        Factor("y", Node("column", text="y")),
+        intercept,
+        tuple(Factor(name, Node("column", text=name)) for name in names),
+        tuple(Term(name, (j,), (Product((j,), (False,)),)) for j, name in enumerate(names)),
+        tuple(map(Input, names, ["number"] * len(names), low.tolist(), high.tolist())),
+    )
+
+
 def matrix_design(
     x: Array, y: Array, w: Array | None, intercept: bool, names: list[str], fold_labels: Any = None
 ) -> Design | None:
@@ -110,13 +121,7 @@ def matrix_design(
     low, high = np.min([s[1] for s in scans], axis=0), np.max([s[2] for s in scans], axis=0)
     if not (np.isfinite(low).all() and np.isfinite(high).all()):
         return None
-    encoding = Encoding(
-        Factor("y", Node("column", text="y")),
-        intercept,
-        tuple(Factor(name, Node("column", text=name)) for name in names),
-        tuple(Term(name, (j,), (Product((j,), (False,)),)) for j, name in enumerate(names)),
-        tuple(map(Input, names, ["number"] * width, low.tolist(), high.tolist())),
-    )
+    encoding = plain_encoding(names, low, high, intercept)
     checksums = {span.start: scan[0] for span, scan in zip(spans(n, width), scans, strict=True)}
     rows = _Rows(x, y, w, groups, checksums)
     origin = Origin(

@@ -1,56 +1,84 @@
 """The data arguments that every model takes, in all the forms that users give them."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import Design
 from inferreg.data.design.build import build_design
+from inferreg.data.design.filling import Handling
 from inferreg.data.design.grouping import Roles
 from inferreg.data.design.matrix import matrix_design
 from inferreg.data.design.pairing import Pairing, shape_of
+from inferreg.data.design.sparse import checked_copy, with_sparse_columns
 from inferreg.data.formula.expression import Node
 from inferreg.data.formula.parsing import Atom, Formula, parse_formula
 from inferreg.data.readers.files import open_source
 from inferreg.data.sources.names import Names
 from inferreg.data.sources.source import Source
 from inferreg.errors import InferregError
-from inferreg.options.declared import Request, read_options
+from inferreg.options.declared import DROP, Request, read_options
 
 
-def read_design(request: Request, fold_labels: object = None) -> Design:
+def read_design(
+    request: Request, fold_labels: object = None, handling: Handling | None = None
+) -> Design:
     """`fold_labels` is a column's name, or a label for each row."""
+    handling = handling or Handling(request.missing, request.min_count)
+    build = partial(_with_roles, request, fold_labels, handling)
     given = [value is not None for value in (request.formula, request.data, request.X, request.y)]
     if given == [True, True, False, False]:
         source = open_source(request.data, read_options(request.read))
         formula = parse_formula(request.formula, Names(source.names, source.other_names))
-        return _with_roles(request, source, formula, fold_labels, Pairing(source.index))
+        return build(source, formula, Pairing(source.index))
     if given != [False, False, True, True]:
         raise InferregError("Give either a formula and data, or X= and y=.")
     table = request.X
+    if sparse.issparse(table):
+        return _from_sparse(request, fold_labels)
     pairing = Pairing(table.index if isinstance(table, pd.DataFrame | pd.Series) else None, "X")
     if not hasattr(table, "columns"):
         x = as_matrix(table)
-        numbered = (f"x{j + 1}" for j in range(x.shape[1]))
-        names = list(numbered if request.names is None else request.names)
-        if design := _from_matrix(request, x, names, fold_labels):
+        names = _column_names(request, x.shape[1])
+        if request.missing == DROP and (design := _from_matrix(request, x, names, fold_labels)):
             return design
         table = pd.DataFrame(x, columns=names).infer_objects()
     source = open_source(table, read_options(request.read))
+    return build(*_beside_response(request, source, pairing, "."), pairing)
+
+
+def _column_names(request: Request, width: int) -> list[str]:
+    return [f"x{j + 1}" for j in range(width)] if request.names is None else list(request.names)
+
+
+def _beside_response(
+    request: Request, source: Source, pairing: Pairing, terms: str
+) -> tuple[Source, Formula]:
     label = given_name if isinstance(given_name := getattr(request.y, "name", None), str) else "y"
     name = f"({label})" if label in source.names else label
     source = replace(source, extras={name: pairing.paired("y", request.y)})
-    formula = parse_formula("y ~ .", Names(["y"]))
-    formula = replace(
-        formula,
-        response=Atom(label, Node("column", text=name)),
-        text=f"{label} ~ .",
-        sets_aside=False,
+    formula = parse_formula(f"y ~ {terms}", Names(["y"]))
+    response = Atom(label, Node("column", text=name))
+    return source, replace(formula, response=response, text=f"{label} ~ .", sets_aside=False)
+
+
+def _from_sparse(request: Request, fold_labels: object) -> Design:
+    """The response and the rows' roles take the usual route, beside a table of row numbers."""
+    x, pairing = checked_copy(request.X), Pairing(None, "X")
+    if not x.shape[1]:
+        raise InferregError("X has no columns.")
+    source = open_source({"(row)": np.arange(x.shape[0])}, read_options(request.read))
+    source, formula = _beside_response(request, replace(source, index=None), pairing, "1")
+    base = _with_roles(
+        replace(request, intercept=True), fold_labels, Handling(), source, formula, pairing
     )
-    return _with_roles(request, source, formula, fold_labels, pairing)
+    base = replace(base, encoding=replace(base.encoding, intercept=request.intercept))
+    return with_sparse_columns(base, x, _column_names(request, x.shape[1]))
 
 
 def _from_matrix(request: Request, x: Array, names: list[str], fold_labels: Any) -> Design | None:
@@ -70,7 +98,12 @@ def _from_matrix(request: Request, x: Array, names: list[str], fold_labels: Any)
 
 
 def _with_roles(
-    request: Request, source: Source, formula: Formula, fold_labels: Any, pairing: Pairing
+    request: Request,
+    fold_labels: Any,
+    handling: Handling,
+    source: Source,
+    formula: Formula,
+    pairing: Pairing,
 ) -> Design:
     names, extras = Names(source.names), dict(source.extras)
 
@@ -87,12 +120,10 @@ def _with_roles(
     weights, folds = column("weights", request.weights), column("folds", fold_labels)
     roles = Roles(weights, clusters, folds, column("time", request.time))
     source = replace(source, extras=extras, notes=(*source.notes, *pairing.notes))
-    return build_design(source, formula, roles, request.intercept)
+    return build_design(source, formula, roles, request.intercept, handling)
 
 
 def as_matrix(values: Any) -> Array:
-    if hasattr(values, "toarray"):
-        raise InferregError("X is a sparse matrix. Pass X.toarray().")
     if np.ma.is_masked(values):
         values = values.astype(np.float64).filled(np.nan)
     try:

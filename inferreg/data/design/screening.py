@@ -7,12 +7,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from inferreg.arrays import Array
-from inferreg.data.design.blocks import Dropped
+from inferreg.data.design.blocks import Dropped, Filled
 from inferreg.data.formula.expression import Node, evaluate
 from inferreg.data.sources.source import Chunk
 from inferreg.errors import InferregError
 from inferreg.formatting import count, listing, percent
 from inferreg.notes import Note, remark
+from inferreg.options.declared import INDICATOR, MULTIPLE
+from inferreg.options.remedies import Remedy
 
 _MANY = 0.1  # losing this share of the rows is a caution
 _CAUSES = {
@@ -81,19 +83,25 @@ class Census:
 
     kept: list[int] = field(default_factory=list)  # in each part
     losses: Counter[tuple[str, str]] = field(default_factory=Counter)
-    labels: dict[int | str, set[str]] = field(default_factory=dict)
+    labels: dict[int | str, Counter[str]] = field(default_factory=dict)
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     whole_weights: bool = True
+    filled: Counter[str] = field(default_factory=Counter)  # rows by column; "" for any
 
     def absorb(self, other: "Census") -> None:
         self.kept += other.kept
         self.losses += other.losses
+        self.filled += other.filled
         self.whole_weights &= other.whole_weights
         for key, labels in other.labels.items():
-            self.labels.setdefault(key, set()).update(labels)
+            self.labels.setdefault(key, Counter()).update(labels)
         for name, (low, high) in other.ranges.items():
             known = self.ranges.get(name, (low, high))
             self.ranges[name] = min(low, known[0]), max(high, known[1])
+
+    def fillings(self) -> Filled | None:
+        by_column = {name: n for name, n in self.filled.most_common() if name}
+        return Filled(self.filled[""], by_column) if by_column else None
 
     def dropped(self) -> tuple[Dropped, ...]:
         ordered = self.losses.most_common()
@@ -112,7 +120,8 @@ def describe(dropped: Dropped) -> str:
     return f"{_CAUSES[dropped.cause]} {listing(names)}"
 
 
-def dropped_notes(dropped: Sequence[Dropped], rows_read: int) -> list[Note]:
+def dropped_notes(dropped: Sequence[Dropped], rows_read: int, could_fill: bool) -> list[Note]:
+    """`could_fill` says that the gaps are in predictors, and that none was asked to be filled."""
     notes = []
     for item in dropped:
         message = (
@@ -132,9 +141,11 @@ def dropped_notes(dropped: Sequence[Dropped], rows_read: int) -> list[Note]:
             notes.append(replace(note, severity="caution") if 2 * item.rows > rows_read else note)
         elif item.rows >= _MANY * rows_read:
             remedy = (
-                " The rest may not be typical: leave out the emptiest columns, or fill them in."
+                f" To fill the predictors' gaps, use {Remedy('missing', MULTIPLE)} for inference, "
+                f"or {Remedy('missing', INDICATOR)} for prediction."
             )
-            notes.append(remark("many_missing", message + remedy))
+            message += f" The rest may not be typical.{remedy if could_fill else ''}"
+            notes.append(remark("many_missing", message))
         else:
             notes.append(remark("missing_rows", message))
     return notes

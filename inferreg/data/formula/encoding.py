@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, product
@@ -19,6 +19,8 @@ from inferreg.data.sources.source import Labels
 from inferreg.errors import InferregError
 
 INTERCEPT = "Intercept"
+MISSING_LEVEL, OTHER_LEVEL = "(missing)", "(other)"  # for gaps, and for rare levels
+MIX = -2  # as a categorical's value: each level, in the share of the rows that it had in the fit
 
 
 class Rows(Protocol):
@@ -43,6 +45,10 @@ class Input:
     seconds: float = 0  # in one unit, of durations
     codes: tuple[float, ...] = ()  # of labels that were stored as numbers, with these names
     names: tuple[str, ...] = ()
+    is_filled: bool = False  # a gap takes `fill`; or if that is NaN, a level of its own
+    fill: float = math.nan
+    marks: str = ""  # the input whose gaps this one is 1 at
+    stored: str = ""  # the data's kind, where numbers have become text to admit a further level
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,8 @@ class Factor:
     label: str
     node: Node
     levels: tuple[str, ...] = ()
+    counts: tuple[int, ...] = ()  # of the rows at each level
+    pooled: tuple[str, ...] = ()  # the labels that make up `OTHER_LEVEL`
 
     @property
     def categorical(self) -> bool:
@@ -76,7 +84,7 @@ class Factor:
         for level in (level for level in self.levels if re.fullmatch(r"-?\d{1,7}\.\d{9,}", level)):
             if float(np.float32(level)) == float(level):
                 positions.setdefault(str(np.float32(level)), positions[level])
-        return positions
+        return positions | dict.fromkeys(self.pooled, positions.get(OTHER_LEVEL, -1))
 
     def values(self, chunk: Rows) -> Array:
         """Numbers; or for a categorical, positions in `levels`, with -1 for any other label."""
@@ -86,6 +94,9 @@ class Factor:
 
     def coded(self, values: Array, reduced: bool) -> Array:
         """From its `values`, a row for each of its columns."""
+        if self.counts and np.any(values == MIX):
+            mix = self.coded(np.arange(len(self.levels)), reduced) @ self.counts / sum(self.counts)
+            return np.where(values == MIX, mix[:, None], self.coded(np.maximum(values, 0), reduced))
         if reduced and self.summed:
             last = len(self.levels) - 1
             return np.asarray(1.0 * (np.arange(last)[:, None] == values) - (values == last))
@@ -163,6 +174,19 @@ class Encoding:
         """The inputs that it uses."""
         return frozenset(name for i in term.factors for name in self.factors[i].node.columns())
 
+    def factors_behind(self, columns: Array) -> frozenset[int]:
+        """Those of the terms with any of these columns, which are a mask; and any offset."""
+        pairs = zip(self.terms, self.spans, strict=True)
+        before = np.r_[0, np.cumsum(columns)].tolist()
+        used = (i for t, span in pairs if before[span.stop] > before[span.start] for i in t.factors)
+        return frozenset([*used, *(i for i, f in enumerate(self.factors) if f.node.op == "offset")])
+
+    def inputs_of(self, factors: Iterable[int]) -> list[Input]:
+        """What these are calculated from. A mark of gaps brings the column that it marks."""
+        names = {name for i in factors for name in self.factors[i].node.columns()}
+        names |= {item.marks for item in self.inputs if item.name in names}
+        return [item for item in self.inputs if item.name in names]
+
     @cached_property
     def spans(self) -> list[range]:
         """Each term's columns. The intercept is not a column."""
@@ -195,7 +219,9 @@ class Encoding:
         """Coefficient arrays always start with the intercept, which is 0 if there is none."""
         return (INTERCEPT, *self.names)
 
-    def matrix(self, values: Sequence[Array], rows: slice | Array, size: int) -> Array:
+    def matrix(
+        self, values: Sequence[Array] | Mapping[int, Array], rows: slice | Array, size: int
+    ) -> Array:
         """The terms' columns for some rows, from each factor's `values`."""
         out, at = np.empty((self.width, size)), 0
         for item in (item for term in self.terms for item in term.products):

@@ -40,7 +40,7 @@ _INSTEAD = {
 _CONSTANTS = {"True": 1.0, "TRUE": 1.0, "False": 0.0, "FALSE": 0.0, "pi": math.pi, "np.pi": math.pi}
 # The settings of each function, in the order in which they may be given without names.
 _SETTINGS = {
-    "I": (), "C": ("ref", "levels"), "scale": ("center", "scale"), "center": (),
+    "I": (), "C": ("ref", "levels", "min_count"), "scale": ("center", "scale"), "center": (),
     "poly": ("degree", "raw"), "bs": ("df", "knots", "degree"), "ns": ("df", "knots"),
     "cr": ("df", "knots"), "log": ("base",), "offset": (), "lag": ("k", "by"), "diff": ("k", "by"),
 }  # fmt: skip
@@ -234,7 +234,7 @@ class _Reader:
         return Node(name, (x, *by), typed, (steps,))
 
     def categorical(self, x: Node, given: dict[str, Tree]) -> Node:
-        """`C`'s further arguments are the levels that come first, in order."""
+        """`C`'s further arguments are the levels that come first; its number is `min_count`."""
         if basis_width(x.op, x.numbers) or x.op == "offset":
             raise self.fail("a polynomial, spline or offset cannot be made categorical.")
         first, coding, ref = [], x.text if x.op == "C" else "", given.get("ref")
@@ -248,7 +248,12 @@ class _Reader:
         first += levels if isinstance(levels, list) else [levels]
         subject, *earlier = x.args if x.op == "C" else (x,)
         named = (Node("text", text=label_of(level)) for level in first)
-        return Node("C", (subject, *named, *earlier), coding)
+        least = x.numbers if x.op == "C" else ()
+        if "min_count" in given:
+            least = (self.literal(given["min_count"]),)
+            if not (isinstance(least[0], float) and least[0].is_integer() and least[0] >= 1):
+                raise self.fail("min_count must be a whole number, 1 or more.")
+        return Node("C", (subject, *named, *earlier), coding, least)
 
     def numbers(self, value: Any) -> list[float]:
         values = value if isinstance(value, list) else [value]

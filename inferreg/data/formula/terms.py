@@ -7,27 +7,27 @@ from itertools import chain
 
 from inferreg.data.cells.columns import Column
 from inferreg.data.cells.survey import MOST_LABELS, sorted_labels
-from inferreg.data.formula.encoding import Factor
+from inferreg.data.formula.encoding import MISSING_LEVEL, OTHER_LEVEL, Factor
 from inferreg.data.formula.expression import Node
 from inferreg.data.formula.parsing import Atom, Formula
 from inferreg.data.formula.transforms import basis_width
 from inferreg.data.readers.layout import TOTAL_LABEL
 from inferreg.data.sources.source import Source
 from inferreg.errors import InferregError, suggestion
-from inferreg.formatting import quoted
+from inferreg.formatting import listing, quoted
 from inferreg.notes import Note, remark
 from inferreg.options.remedies import Remedy
 
 MOST_LEVELS = 5_000
 
 
-def _unusable(column: Column) -> str:
-    """Why a column is of no use as a predictor under `.`, if it is not."""
+def _unusable(column: Column, gaps: int) -> str:
+    """Why a column is of no use as a predictor under `.`, if it is not. `gaps` will be marked."""
     if column.fault:
         return ""
-    if column.kind == "empty" or column.constant:
+    if column.kind == "empty" or (column.constant and not gaps):
         return "empty" if column.kind == "empty" else "constant"
-    mostly_distinct = column.distinct >= 5 and column.distinct > 0.6 * column.present
+    mostly_distinct = column.distinct >= 5 and column.distinct > 0.6 * (column.present + gaps)
     if column.kind == "text" and (mostly_distinct or column.distinct >= MOST_LABELS):
         return "identifier-like (most rows have a label of their own)"
     if column.kind == "number" and column.name in ("unnamed_1", "Unnamed: 0"):
@@ -36,7 +36,7 @@ def _unusable(column: Column) -> str:
 
 
 def dot_columns(
-    source: Source, formula: Formula, reserved: Collection[str]
+    source: Source, formula: Formula, reserved: Collection[str], marks_gaps: bool
 ) -> tuple[list[str], list[Note]]:
     """The columns that `.` stands for, and notes on those set aside."""
     usable: list[str] = []
@@ -50,7 +50,8 @@ def dot_columns(
             continue
         column = source.columns[name]
         reason = "the saved index" if column.described.is_index else ""
-        if not (reason := reason or (_unusable(column) if formula.sets_aside else "")):
+        gaps = source.n_rows - column.present if marks_gaps else 0
+        if not (reason := reason or (_unusable(column, gaps) if formula.sets_aside else "")):
             usable.append(name)
         elif name not in mentioned:
             aside.setdefault(reason, []).append(name)
@@ -96,20 +97,22 @@ def less_offsets(response: Factor, offsets: Sequence[Atom]) -> tuple[Factor, lis
         inside = f"({inside})" if value.op in ("+", "-") else inside
         response = Factor(f"{response.label} - {inside}", Node("-", (response.node, value)))
     message = (
-        f"The offset is taken from the response, so R², fitted values and plots are those of "
-        f"'{response.label}'. Predictions add it back."
+        f"The offset is taken from the response, so R² and plots are those of "
+        f"'{response.label}'. Fitted values and predictions add it back."
     )
     return response, [remark("offset", message)] if offsets else []
 
 
-def predictor_factor(atom: Atom, columns: Mapping[str, Column]) -> Factor:
+def predictor_factor(atom: Atom, columns: Mapping[str, Column], min_count: int | None) -> Factor:
     node = atom.node
     if node.op == "column" and columns[node.text].is_categorical:
         node = Node("C", (node,))
+    if node.op == "C" and min_count and not node.numbers:
+        node = replace(node, numbers=(float(min_count),))
     for name, as_labels in column_uses(node, {}).items():
         if not as_labels:
             require_numbers(columns[name], f"'{atom.label}'")
-        elif node.op == "C":
+        elif node.op == "C" and not node.numbers:
             check_levels(atom.label, columns[name].distinct)
     return Factor(atom.label, node)
 
@@ -118,31 +121,57 @@ def check_levels(label: str, n_levels: int) -> None:
     if n_levels > MOST_LEVELS:
         raise InferregError(
             f"'{label}' has more than {MOST_LEVELS:,} levels, which is the limit. Absorb it after "
-            f"a bar, as in y ~ x | g; merge its rare levels; or use it as {Remedy('cluster')}."
+            f"a bar, as in y ~ x | g; pool its rare levels, with {Remedy('min_count')}; or use it "
+            f"as {Remedy('cluster')}."
         )
 
 
+def _pooled(factor: Factor) -> Factor:
+    """A level that the formula names is kept; so is a lone rare one, having none to join."""
+    (least,), named = factor.node.numbers, {node.text for node in factor.node.args[1:]}
+    counts = dict(zip(factor.levels, factor.counts, strict=True))
+    rare = [level for level, n in counts.items() if n < least and level not in named]
+    if len(rare) < 2:
+        return factor
+    together = sum(counts.pop(level) for level in rare)
+    counts[OTHER_LEVEL] = counts.get(OTHER_LEVEL, 0) + together
+    return replace(factor, levels=tuple(counts), counts=tuple(counts.values()), pooled=tuple(rare))
+
+
 def with_levels(
-    factor: Factor, labels: Collection[str], columns: Mapping[str, Column]
+    factor: Factor, labels: Mapping[str, int], columns: Mapping[str, Column]
 ) -> tuple[Factor, list[Note]]:
+    """`labels` counts the rows of each."""
     subject, *first = factor.node.args
     for node in first[:1]:
         if node.text not in labels:
             advice = suggestion(node.text, labels) or f" Its levels are {quoted(sorted(labels))}."
             raise InferregError(f"'{factor.label}' has no level '{node.text}' in use.{advice}")
     declared = columns[subject.text].order if subject.op == "column" else ()
-    levels = sorted_labels(labels, [*(n.text for n in first), *declared])
+    order = [*(node.text for node in first), *declared]
+    last = [MISSING_LEVEL] if MISSING_LEVEL in labels and MISSING_LEVEL not in order else []
+    levels = [*sorted_labels(labels.keys() - last, order), *last]
     notes = look_alike_notes(factor.label, levels)
+    factor = replace(factor, levels=tuple(levels), counts=tuple(labels[name] for name in levels))
+    factor = _pooled(factor) if factor.node.numbers else factor
+    check_levels(factor.label, len(factor.levels))
     if totals := list(filter(TOTAL_LABEL.fullmatch, levels)):
         message = (
             f"'{factor.label}' has the level {quoted(totals)}, which is fitted as data. If those "
             "rows sum other rows, remove them."
         )
         notes.append(remark("total_level", message))
-    if len(levels) == 1:
-        message = f"'{factor.label}' is '{levels[0]}' in every row used, so it has no effect."
+    if len(factor.levels) == 1:
+        only = factor.levels[0]
+        message = f"'{factor.label}' is '{only}' in every row used, so it has no effect."
         notes.append(remark("single_level", message))
-    return replace(factor, levels=tuple(levels)), notes
+    return factor, notes
+
+
+def pooling_notes(factors: Sequence[Factor]) -> list[Note]:
+    pooled = [f"'{f.label}' ({len(f.pooled):,})" for f in factors if f.pooled]
+    message = f"Rare levels are pooled as '{OTHER_LEVEL}', so many in each: {listing(pooled, 12)}."
+    return [remark("levels_pooled", message)] if pooled else []
 
 
 def look_alike_notes(label: str, levels: Sequence[str]) -> list[Note]:

@@ -14,7 +14,7 @@ from inferreg.data.readers.files import open_source, without_totals
 from inferreg.data.sources.source import Chunk
 from inferreg.notes import remark, warn
 from inferreg.options.declared import read_options
-from inferreg.options.docstrings import documented
+from inferreg.options.public import public
 from inferreg.options.remedies import addressing
 
 
@@ -49,7 +49,7 @@ def _for_pandas(column: Column, values: Array) -> Any:
     return values.astype(np.int64) if whole else values
 
 
-@documented
+@public
 def read_table(
     path: str | os.PathLike[str],
     *,

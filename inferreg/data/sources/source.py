@@ -1,5 +1,6 @@
 """A table that can be read again, part by part, on threads or on a Dask cluster."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -46,6 +47,13 @@ class Labels:
     def text(self) -> Array:
         return np.array([*self.names, None], dtype=object)[self.codes]
 
+    def counts(self, rows: Array) -> Counter[str]:
+        """Of each label, among these rows."""
+        found, times = Counter[str](), np.bincount(self.codes[rows] + 1, minlength=1)[1:]
+        for code in np.flatnonzero(times).tolist():
+            found[self.names[code]] += int(times[code])
+        return found
+
     def recoded(self, positions: Mapping[str, int]) -> Array:
         """Codes under another numbering; -1 for a label that is missing or has none."""
         return np.array([positions.get(name, -1) for name in self.names] + [-1])[self.codes]
@@ -62,6 +70,7 @@ class Chunk:
     na: tuple[str, ...] = ()
     _numbers: dict[str, Array] = field(default_factory=dict, init=False)
     _labels: dict[str, Labels] = field(default_factory=dict, init=False)
+    _gaps: dict[str, Array] = field(default_factory=dict, init=False)
 
     def _raw(self, name: str) -> Raw:
         is_derived = name in self.columns and self.columns[name].is_derived
@@ -72,8 +81,20 @@ class Chunk:
             values, column = np.asarray(self._as_numbers(name), np.float64), self.columns[name]
             if column.clock:
                 values = from_the_clock(values, column.clock)
-            self._numbers[name] = values if column.rescale == 1 else values * column.rescale
+            values = values if column.rescale == 1 else values * column.rescale
+            if column.fills and not column.fills_labels:
+                gaps = self._gaps[name] = np.isnan(values)
+                values = np.where(gaps, np.array(column.fills)[self._turns(column)], values)
+            self._numbers[name] = values
         return self._numbers[name]
+
+    def _turns(self, column: Column) -> Array:
+        return np.arange(self.offset, self.offset + self.size) % len(column.fills)
+
+    def gaps(self, name: str) -> Array:
+        """The rows in which a column with `fills` takes one."""
+        (self.labels if self.columns[name].fills_labels else self.numbers)(name)
+        return self._gaps[name]
 
     def decimals(self, name: str) -> Array:
         """As `numbers`; but a float32 is the shortest decimal that it could have been typed as."""
@@ -84,10 +105,17 @@ class Chunk:
 
     def labels(self, name: str) -> Labels:
         if name not in self._labels:
-            self._labels[name] = self._as_labels(name)
+            labels, column = self._as_labels(name), self.columns[name]
+            if column.fills_labels:
+                gaps = self._gaps[name] = labels.codes < 0
+                codes = np.where(gaps, len(labels.names) + self._turns(column), labels.codes)
+                labels = Labels(codes, [*labels.names, *map(str, column.fills)])
+            self._labels[name] = labels
         return self._labels[name]
 
     def _as_numbers(self, name: str) -> Array:
+        if marked := self.columns[name].marks:
+            return self.gaps(marked)
         raw, form = self._raw(name), self.columns[name].form
         if isinstance(raw.values, np.ndarray):
             return raw.values
@@ -106,7 +134,10 @@ class Chunk:
         kind = column.kind if raw.kind == "text" else raw.kind
         if isinstance(raw.values, np.ndarray):
             if kind == "number":
-                return Labels.of(raw.values, lambda v: column.value_names.get(v) or label_of(v))
+                values = raw.values
+                if column.fills and not column.fills_labels:
+                    values = self.numbers(name).astype(values.dtype)
+                return Labels.of(values, lambda v: column.value_names.get(v) or label_of(v))
         elif column.kind == "text" or column.fault:
             return _text_labels(raw.values)
         elif kind == "number" and column.tally.inexact:
@@ -183,7 +214,8 @@ class Source:
     def map(self, task: Callable[[Chunk], T], only: Iterable[int] | None = None) -> Iterator[T]:
         """`task` of each part's surveyed columns, in order; or of the parts numbered in `only`."""
         offsets = np.cumsum([0, *self.sizes]).tolist()
-        stored = [name for name in self.columns if name not in self.extras] or self.names[:1]
+        made = {*self.extras, *(name for name, column in self.columns.items() if column.marks)}
+        stored = [name for name in self.columns if name not in made] or self.names[:1]
         plain = frozenset(n for n, c in self.columns.items() if c.plain and c.kind == "number")
         pairs = []
         for i in range(len(self.parts)) if only is None else only:

@@ -63,6 +63,7 @@ class Covariance:
     row_degrees: DegreesOfFreedom | None = None  # what HC errors really have; they use `df`
     is_hotelling: bool = True  # `satterthwaite` gives his df for a joint test, and not the F's
     confined: tuple[int, ...] = ()  # coefficients that one cluster holds, so they have no test
+    between: Array | None = None  # the part that is due to imputation
 
     def unseen(self, t: Array) -> Array:
         if self.blind is None or self.variance == 0:
@@ -83,6 +84,15 @@ class Covariance:
         matrix, undefined = t @ self.meat @ t.T, np.isnan(self.variances(t))
         matrix[undefined] = matrix[:, undefined] = np.nan
         return (matrix + matrix.T) / 2
+
+    def for_joint_test(self, t: Array) -> Array:
+        """A few imputations say little of their part in each direction, so it is spread evenly."""
+        matrix = self.matrix(t)
+        if self.between is None or np.isnan(matrix).any():
+            return matrix
+        between = t @ self.between @ t.T
+        increase = np.trace(np.linalg.lstsq(matrix - between, between)[0]) / len(t)
+        return np.asarray((1 + increase) * (matrix - between))
 
     def degrees(self, t: Array) -> Array:
         if self.satterthwaite is None or np.isinf(self.df):

@@ -7,6 +7,7 @@ jackknife+". With one fold it is split conformal, which is used for large data.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -98,6 +99,13 @@ class Conformal:
     members: tuple[Member, ...]
     notes: tuple[Note, ...]
 
+    @property
+    def columns_used(self) -> Array:
+        """A mask, of those that any member's fit or noise depends on."""
+        used = np.any([member.coef[1:] != 0 for member in self.members], axis=0)
+        used[[j for member in self.members for j in member.noise.columns if j >= 0]] = True
+        return np.asarray(used)
+
     def ranks(self, level: float) -> tuple[int, int]:
         """The number of scores, and the rank of the one that bounds the interval."""
         n = sum(len(member.scores) for member in self.members)
@@ -126,6 +134,22 @@ class Conformal:
         return ends[0], ends[1]
 
 
+def _as_predictions(coefs: Array, block: Block) -> Block:
+    return replace(block, x=block.x @ coefs[:, 1:].T + coefs[:, 0])
+
+
+def _sampled(design: Design, coefs: Array, seed: int) -> tuple[Block, Array, Array]:
+    """The working sample, its positions, and a column of predictions for each row of `coefs`.
+
+    Columns that are too many for a scale of the noise are dropped from a sparse design's rows.
+    """
+    if design.sparse and design.width > _MOST_FEATURES:
+        block, positions = design.transformed(partial(_as_predictions, coefs)).working_sample(seed)
+        return replace(block, x=block.x[:, :0]), positions, block.x
+    block, positions = design.working_sample(seed)
+    return block, positions, _as_predictions(coefs, block).x
+
+
 @dataclass(frozen=True)
 class HeldOut:
     """Rows of the working sample, each predicted by the model that did not see its fold."""
@@ -137,11 +161,10 @@ class HeldOut:
 
     @classmethod
     def of(cls, design: Design, folds: Folds, coefs: Array, seed: int) -> "HeldOut":
-        block, positions = design.working_sample(seed)
+        block, positions, predictions = _sampled(design, coefs, seed)
         split = folds.piece_of(positions, block.groups) - folds.tested[0]
-        block, split = block.take(np.flatnonzero(split >= 0)), split[split >= 0]
-        prediction = np.einsum("ij,ij->i", block.x, coefs[split, 1:]) + coefs[split, 0]
-        return cls(block, split, prediction, coefs)
+        rows = np.flatnonzero(split >= 0)
+        return cls(block.take(rows), split[rows], predictions[rows, split[rows]], coefs)
 
     @property
     def predicted(self) -> Array:
@@ -162,11 +185,11 @@ class HeldOut:
 
 def _one_split(pieces: Pieces, procedure: Procedure, seed: int) -> Member:
     """Two fifths of the folds calibrate: 4,000 scores fix the coverage to within a point."""
-    block, positions = pieces.design.working_sample(seed)
     training = pieces.everything[: -(2 * pieces.folds.size // 5)]
     coef = procedure.fit(pieces, training)
+    block, positions, predictions = _sampled(pieces.design, coef[None], seed)
     held = pieces.folds.piece_of(positions, block.groups) > training[-1]
-    rows = HeldOut(block, held.astype(int), block.x @ coef[1:] + coef[0], np.array([coef, coef]))
+    rows = HeldOut(block, held.astype(int), predictions[:, 0], np.array([coef, coef]))
     return rows.member(1)
 
 
@@ -177,7 +200,7 @@ def calibrate(
     design, folds = pieces.design, pieces.folds
     # A few clusters, or one stretch of time, would not stand for the rest.
     exchangeable = folds.random and not design.clusters and not folds.anchored
-    if exchangeable and folds.size > 2 and len(design.working_sample(seed)[1]) > _SPLIT_ABOVE:
+    if exchangeable and folds.size > 2 and design.working_size > _SPLIT_ABOVE:
         return Conformal((_one_split(pieces, procedure, seed),), ())
     rows, notes = held_out(), []
     if design.clusters or folds.forward or folds.anchored:

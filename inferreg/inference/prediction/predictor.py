@@ -1,15 +1,17 @@
 """Predictions and their intervals, from plain arrays that a saved result also holds."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from inferreg.arrays import Array, ratio, root
 from inferreg.data.design.group_effects import Adjusted, GroupEffects
-from inferreg.data.design.new_rows import NewBlock, new_rows
+from inferreg.data.design.new_blocks import Needs, NewBlock
+from inferreg.data.design.new_rows import NewRows, new_rows, sparse_rows
 from inferreg.data.formula.encoding import Encoding
 from inferreg.errors import InferregError
 from inferreg.formatting import count, level_text
@@ -19,6 +21,7 @@ from inferreg.inference.regression import Regression
 from inferreg.inference.tables import critical_value
 from inferreg.notes import Note, remark
 from inferreg.options.checks import choice, confidence_level
+from inferreg.options.declared import OPTIONS
 from inferreg.options.remedies import Remedy
 
 KINDS = ("mean", "observation", "conformal", "conformal_scaled")
@@ -110,10 +113,11 @@ class Predictor:
         level: float = 0.95,
         weights: Any = None,
         read: Mapping[str, Any] | None = None,
+        unseen: str | None = None,
     ) -> tuple[pd.DataFrame, list[Note]]:
         """The columns prediction, low, high and outside. With no `kind`, the ends are NaN.
 
-        A mixed model adds new_group.
+        A mixed model adds new_group, and a prediction that may fill in values adds filled.
         """
         kind, level = kind and choice("kind", kind, KINDS), confidence_level(level)
         if kind in KINDS[:2] and self.geometry is None:
@@ -127,10 +131,9 @@ class Predictor:
                 f"many levels that is too large to keep. Use {Remedy('kind', KINDS[2])}."
             )
         conformal = self.conformal() if kind in KINDS[2:] else None
-        groups, slopes = self.groups, self.groups.slopes if self.groups else None
-        encoding = self.encoding.followed_by(slopes) if slopes else self.encoding
-        rows = new_rows(encoding, new, read, self._weights(kind, weights), groups=groups)
-        parts, broken, unconnected = [np.empty((0, 5))], 0, 0
+        averages = unseen is not None and bool(OPTIONS["unseen"].check("unseen", unseen))
+        rows = self._rows(new, read, self._weights(kind, weights), conformal, averages)
+        groups, parts, broken, unconnected = self.groups, [np.empty((0, 6))], 0, 0
         for block in rows.blocks():
             within = self._adjusted(block)
             estimable = within.estimable
@@ -142,10 +145,18 @@ class Predictor:
             values = self._values(block, within, kind, level, conformal)
             values += (block.offset + within.taken)[:, None]
             values[~(block.usable & estimable)] = np.nan
-            parts.append(np.column_stack([values, block.outside, np.any(block.levels < 0, axis=1)]))
-        names = ["prediction", "low", "high", "outside", "new_group"]
-        table = pd.DataFrame(np.concatenate(parts), rows.index, names)
-        table = table.astype({"outside": bool, "new_group": bool})
+            values[~block.complete, 1:] = np.nan
+            is_new = np.any(block.levels < 0, axis=1)
+            parts.append(np.column_stack([values, block.outside, is_new, block.filled]))
+        flags = {
+            "outside": True,
+            "new_group": groups and groups.are_random,
+            "filled": averages or any(item.is_filled for item in self.encoding.inputs),
+        }
+        table = pd.DataFrame(
+            np.concatenate(parts), rows.index, ["prediction", "low", "high", *flags]
+        )
+        table = table.astype(dict.fromkeys(flags, bool))
         notes = [*self.notes, *rows.notes(), *(conformal.notes if conformal else ())]
         if broken:
             message = (
@@ -180,19 +191,34 @@ class Predictor:
         if conformal and np.isinf(table["low"]).any():
             message = f"There are too few rows for a finite {level_text(level)} conformal interval."
             notes.append(remark("conformal_infinite", f"{message} Lower the level."))
-        if kind and (lost := int((table["low"].isna() & table["prediction"].notna()).sum())):
+        lost = int((table["low"].isna() & table["prediction"].notna()).sum())
+        if kind and (lost := lost - rows.without_interval) > 0:
             message = (
                 f"No interval (NaN) for {count(lost, 'row')}: no weight, or no robust variance."
             )
             notes.append(remark("interval_undefined", message))
-        return table if groups and groups.are_random else table.drop(columns="new_group"), notes
+        return table.drop(columns=[name for name in flags if not flags[name]]), notes
+
+    def _rows(
+        self, new: Any, read: Any, weights: Any, conformal: Conformal | None, averages: bool
+    ) -> NewRows:
+        """Least squares needs every column, to tell whether a row can be estimated at all."""
+        slopes = self.groups.slopes if self.groups else None
+        encoding = self.encoding.followed_by(slopes) if slopes else self.encoding
+        used = np.ones(encoding.width, dtype=bool) if self.geometry else self.coef[1:] != 0
+        needs = Needs(encoding.factors_behind(used), averages=averages)
+        if conformal:
+            needs = replace(needs, interval=encoding.factors_behind(conformal.columns_used))
+        if sparse.issparse(new) and not self.groups:
+            return sparse_rows(encoding, new, needs, weights, bool(self.geometry or conformal))
+        return new_rows(encoding, new, needs, read, weights, groups=self.groups)
 
     def _adjusted(self, block: NewBlock) -> Adjusted:
-        x, z = np.hsplit(block.x, [self.encoding.width])
         if self.groups:
+            x, z = np.hsplit(block.x, [self.encoding.width])
             return self.groups.adjusted(x, z, block.levels)
-        zeros = np.zeros(len(x))
-        return Adjusted(zeros + 1, x, zeros, zeros, zeros == 0)
+        zeros = np.zeros(len(block.usable))
+        return Adjusted(zeros + 1, block.x, zeros, zeros, zeros == 0)
 
     def _weights(self, kind: str | None, given: Any) -> Any:
         if kind in (None, "mean"):

@@ -101,7 +101,9 @@ def _by_least_squares(selection: Selection, full: Regression, asked: Asked) -> S
 
 def debiased_estimates(selection: Selection, asked: Asked) -> pd.DataFrame:
     """Of every column, where the bias cannot be removed exactly."""
-    start, design = selection.plain_lasso, selection.design
+    design = selection.design
+    design.check_expandable(design.n_obs)
+    start = selection.plain_lasso
     problem, (variance, residual_df) = start.tuned.path.problem, start.noise(asked.sigma)
     found = Debiased.of(problem, selection.scores, start.tuned.b if variance else start.refit)
     if asked.is_classical or not variance:

@@ -77,7 +77,7 @@ class Selection:
         problem, n = path.problem, self.design.n_obs
         if not path.penalty.selects:
             # The trace of (I - H)², so that the estimate errs upwards even as ridge interpolates.
-            values, lam = problem.spectrum[0], self.tuned.lam
+            values, lam = problem.eigenvalues, self.tuned.lam
             df = n - problem.free_df - len(values) + float(np.sum((lam / (values + lam)) ** 2))
         else:
             df = n - path.effective_df(index)
@@ -202,7 +202,7 @@ class Selection:
         orders = [rng.permutation(folds.size).tolist() for _ in range(_HALVINGS)]
 
         def selected(training: list[int]) -> Array:
-            problem = pieces.problem(training, self.search.scaling)
+            problem = self.search.problem(pieces, training)
             return fit_path(problem, lam, path.penalty).b[0] != 0
 
         samples = [order[at : at + half] for order in orders for at in (0, half)]

@@ -20,7 +20,7 @@ def ridge_loadings(selection: Selection) -> Array:
 
 def condition_numbers(problem: Problem, lambdas: Array) -> Array:
     """Of the penalised columns stacked on sqrt(lam) I: the root of the ratio of eigenvalues."""
-    values = problem.spectrum[0]
+    values = problem.eigenvalues
     varying = np.count_nonzero(np.delete(problem.unscale, problem.free))
     least = values.min() if 0 < varying <= len(values) else 0
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -35,7 +35,7 @@ def squared_bias_error(selection: Selection) -> float:
     if not selection.full:
         return np.nan
     problem, lam = selection.tuned.path.problem, selection.tuned.lam
-    values = problem.spectrum[0]
+    values = problem.eigenvalues
     variances = selection.noise(None)[0] / selection.weight / values
     squares = np.maximum((problem.effects / values) ** 2 - variances, 0)
     return float(np.sqrt((lam / (values + lam)) ** 4 @ (variances * (4 * squares + 2 * variances))))

@@ -1,7 +1,7 @@
 """Whether the least-squares conclusions can be trusted: sensitivity, and the residual checks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 
 from inferreg.formatting import count, figure, level_text, listing, p_value, row_list, to_precision
@@ -17,9 +17,10 @@ from inferreg.report.blocks import (
     table,
 )
 from inferreg.report.charts.linear import residual_charts
-from inferreg.results.records import Diagnostic, Results, SensitivityRow
+from inferreg.results.records import Diagnostic, Linear, Results, SensitivityRow
 
 _VERDICTS = {"ok": "Passes", "minor": "Minor", "handled": "Allowed for", "problem": "Problem"}
+_NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five"}
 
 
 def _absent(results: Results) -> Section:
@@ -34,64 +35,101 @@ def _differs_in_small_sample(term: SensitivityRow) -> bool:
     return is_wider or (low * high > 0) != (term.robust_low * term.robust_high > 0)
 
 
+def _views(linear: Linear) -> dict[str, dict[str, str]]:
+    """For each view, the heading and the field of each of its columns."""
+
+    def ends(view: str) -> dict[str, str]:
+        return {"low": f"{view}_low", "high": f"{view}_high"}
+
+    views = {"Classical": ends("classical"), "Robust": ends("robust")}
+    # Where every term has plenty of degrees of freedom, this view would repeat the robust one.
+    if linear.small_sample and any(map(_differs_in_small_sample, linear.sensitivity)):
+        views["Small sample"] = ends("small_sample") | {"df": "small_sample_df"}
+    if not linear.imputations:
+        views[f"Without {count(len(linear.trimmed_rows), 'row')}"] = ends("trimmed")
+    if (other := linear.other_rows) and not other.obstacle:
+        views["Imputed" if other.imputations else "Complete rows"] = ends("other")
+    return views
+
+
+def _footnote(linear: Linear, views: Mapping[str, Mapping[str, str]]) -> str:
+    terms, other, said = linear.sensitivity, linear.other_rows, []
+    if any(t.changes for t in terms):
+        said.append("▸ marks a term that is clear of zero in some views only.")
+    said.append(f"Robust: {linear.robust}.")
+    if "Small sample" in views:
+        said.append(f"Small sample: {linear.small_sample}; df are those that the term really has.")
+    if linear.trimmed_rows:
+        trimmed = row_list(row - 1 for row in linear.trimmed_rows)
+        said.append(f"The most influential data, which one view leaves out, is {trimmed}.")
+    if other and other.obstacle:
+        view = "imputed view" if other.kind == "imputed" else "view of the complete rows"
+        said.append(f"There is no {view}. {other.obstacle}")
+    elif other and other.imputations:
+        said.append(
+            f"Imputed: {other.rows:,} rows, pooled over {other.imputations} imputations, with the "
+            "errors of the table of coefficients."
+        )
+    elif other:
+        said.append(f"Complete rows: the {other.rows:,} that need no imputation.")
+    if any(math.isnan(getattr(t, view["low"])) for t in terms for view in views.values()):
+        said.append("A dash means that the interval does not exist.")
+    return " ".join(said)
+
+
+def _conclusion(linear: Linear, changed: Sequence[str], judged: int, which: str) -> str:
+    ways = ["with robust errors"]
+    ways += [] if linear.imputations else ["without the most influential rows"]
+    if (other := linear.other_rows) and not other.obstacle:
+        ways.append(
+            "with the incomplete rows imputed"
+            if other.imputations
+            else "on the complete rows alone"
+        )
+    *first, last = ways
+    if not changed:
+        return (
+            f"No conclusion{which} changes {', '.join([*first, 'or ' + last if first else last])}."
+        )
+    how = " or ".join(filter(None, [", ".join(first), last]))
+    return (
+        f"For {len(changed):,} of {count(judged, 'coefficient')}{which}, the conclusion changes "
+        f"{how}: {listing(changed, 4)}."
+    )
+
+
 def sensitivity(results: Results) -> Section:
     linear = results.linear
     if not linear or not linear.sensitivity:
         return _absent(results)
-    terms, trimmed = linear.sensitivity, row_list(row - 1 for row in linear.trimmed_rows)
+    terms, views = linear.sensitivity, _views(linear)
     errors = [(t.classical_high - t.classical_low) / 4 for t in terms]
-    views = ("Classical", "Robust", f"Without {count(len(linear.trimmed_rows), 'row')}")
+    columns = {f"{view}|{end}": name for view, own in views.items() for end, name in own.items()}
 
-    footnote = ""
-    if any(t.changes for t in terms):
-        footnote += "▸ marks a term that is clear of zero in some views only. "
-    footnote += f"Robust: {linear.robust}. "
-    # Where every term has plenty of degrees of freedom, this view would repeat the robust one.
-    small = bool(linear.small_sample) and any(map(_differs_in_small_sample, terms))
-    head = ["Term", "Estimate", *(f"{view}|{end}" for view in views for end in ("low", "high"))]
-    if small:
-        head[6:6] = [f"Small sample|{part}" for part in ("low", "high", "df")]
-        footnote += f"Small sample: {linear.small_sample}; df are those that the term really has. "
-    if linear.trimmed_rows:
-        footnote += f"The last view leaves out the most influential data, {trimmed}. "
-    if any(math.isnan(t.robust_low + t.trimmed_low) for t in terms):
-        footnote += "A dash means that the interval does not exist."
+    def cell(term: SensitivityRow, name: str, error: float) -> str:
+        value = getattr(term, name)
+        return figure(value, 2) if name.endswith("_df") else to_precision(value, error)
 
     def make(at: Sequence[int]) -> Table:
-        rows = []
-        for t, error in ((terms[i], errors[i]) for i in at):
-            values = [t.estimate, t.classical_low, t.classical_high]
-            values += [t.robust_low, t.robust_high]
-            values += [t.small_sample_low, t.small_sample_high] if small else []
-            cells = [to_precision(v, error) for v in (*values, t.trimmed_low, t.trimmed_high)]
-            cells[-2:-2] = [figure(t.small_sample_df, 2)] if small else []
-            rows.append([t.term, *cells])
+        fields = ["estimate", *columns.values()]
         return table(
-            f"{level_text(results.level)} t intervals, {'four' if small else 'three'} ways.",
-            head,
-            rows,
+            f"{level_text(results.level)} t intervals, {_NUMBERS[len(views)]} ways.",
+            ["Term", "Estimate", *columns],
+            [[terms[i].term, *(cell(terms[i], name, errors[i]) for name in fields)] for i in at],
             marked=[k for k, i in enumerate(at) if terms[i].changes],
-            footnote=footnote,
+            footnote=_footnote(linear, views),
         )
 
     focus = words.in_focus(results, (t.term for t in terms))
     judged = list(compress(terms, focus)) or terms
     changed, which = [t.term for t in judged if t.changes], " of interest" if any(focus) else ""
     which = " besides those of the controls" if results.folded_terms else which
-    conclusion = (
-        f"No conclusion{which} changes with robust errors, or without the most influential rows."
-    )
-    if changed:
-        conclusion = (
-            f"For {len(changed):,} of {count(len(judged), 'coefficient')}{which}, the conclusion "
-            "changes with robust errors or without the most influential rows: "
-            f"{listing(changed, 4)}."
-        )
     priority = [
         1e9 * t.changes + min(abs(t.estimate) / (e or 1), 1e8)
         for t, e in zip(terms, errors, strict=True)
     ]
-    return Section(conclusion, long_table(make, priority, "those that change first", focus))
+    listed = long_table(make, priority, "those that change first", focus)
+    return Section(_conclusion(linear, changed, len(judged), which), listed)
 
 
 def checks(results: Results) -> Section:
@@ -130,7 +168,16 @@ def checks(results: Results) -> Section:
         remedy = "" if item.remedy == Diagnostic.remedy else f" {item.remedy}"  # the default: none
         advice.append(Paragraph(f"{item.finding} {item.consequence}{remedy}", item.check))
     blocks += [Bullets(advice)] if advice else []
-    if rows.sampled < results.data.rows_used:
+    examined = results.data.rows_used
+    if results.imputations:
+        responses = results.encoding.response.node.columns()
+        examined -= sum(results.data.filled_by_column.get(name, 0) for name in responses)
+        shown = (
+            f"The checks are of the first completed data set, in the {examined:,} rows whose "
+            "response was observed. Imputed values follow the model, so they weaken the checks."
+        )
+        blocks.append(Paragraph(shown))
+    if rows.sampled < examined:
         shown = f"The charts show a random {rows.sampled:,} rows, and the most influential ones."
         blocks.append(Paragraph(shown))
     charts = residual_charts(results, rows, found)

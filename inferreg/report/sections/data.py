@@ -1,7 +1,7 @@
 """The account of the data: what was read, what was left out, and what was decided."""
 
 from inferreg.formatting import count, listing, short
-from inferreg.report import words
+from inferreg.report import left_out, words
 from inferreg.report.blocks import Block, Bullets, Fold, Heading, Paragraph, Section, table
 from inferreg.report.groups import with_levels
 from inferreg.report.summary import cause_phrase, rows_sentence
@@ -79,7 +79,7 @@ def data(results: Results) -> Section:
                 footnote="One row can be incomplete in several columns.",
             )
         )
-    blocks += _variables(results)
+    blocks += [*left_out.filled(results), *_variables(results), *left_out.balance(results)]
     if said := [note for note in record.notes if note.code != "missing_rows"]:
         items = [Paragraph(n.message, "Caution" if n.severity == "caution" else "") for n in said]
         blocks += [Heading("Decisions made in reading"), Bullets(items)]

@@ -67,7 +67,55 @@ def _conclusion(results: Results, linear: Linear) -> str:
     )
 
 
+def _pooled_coefficients(results: Results, linear: Linear) -> list[Block]:
+    terms, shares, doubtful = (
+        results.models[OLS].terms,
+        linear.missing_information,
+        fragile(results),
+    )
+    interval = f"{level_text(results.level)} t interval"
+    footnote = (
+        f"Covariance: {linear.covariance}, pooled by Rubin's rules; df are Barnard and Rubin's. "
+        "Missing is the fraction of a coefficient's information that the gaps cost. "
+    )
+    footnote += "▸ marks a conclusion that changes under Sensitivity. " if doubtful else ""
+
+    def make(at: Sequence[int]) -> Table:
+        rows = [
+            [
+                t.term,
+                *words.ends(t.estimate, t.std_error, t.std_error),
+                p_value(t.p_value),
+                *words.ends(t.conf_low, t.conf_high, t.std_error),
+                figure(t.df, 2),
+                percent(share),
+            ]
+            for t, share in ((terms[i], shares[i]) for i in at)
+        ]
+        return table(
+            f"Estimates pooled over {linear.imputations} imputations, in the data's units.",
+            [
+                "Term",
+                "Estimate",
+                "Std. error",
+                "p",
+                f"{interval}|low",
+                f"{interval}|high",
+                "df",
+                "Missing",
+            ],
+            rows,
+            marked=[k for k, i in enumerate(at) if terms[i].term in doubtful],
+            footnote=footnote + coding_footnote(results),
+        )
+
+    focus = words.in_focus(results, (term.term for term in terms))
+    return long_table(make, clarity(results, terms), "clearest first", focus)
+
+
 def _coefficients(results: Results, linear: Linear) -> list[Block]:
+    if linear.imputations:
+        return _pooled_coefficients(results, linear)
     normal, exact = results.models[MLE].terms, results.models[OLS].terms
     lead, other = (normal, exact) if results.intervals == "normal" else (exact, normal)
     level, doubtful = level_text(results.level), fragile(results)
@@ -158,6 +206,8 @@ def _fit(results: Results, linear: Linear) -> Table:
         ),
         ("Adjusted R²", to_precision(linear.adj_r_squared, 0.001), ""),
     ]
+    if linear.imputations:  # a pooled fit has no one likelihood
+        rows = rows[4:]
     if absorbed := results.absorbed:
         within = to_precision(absorbed.within_r_squared, 0.001)
         rows += [
@@ -237,7 +287,7 @@ def estimates(results: Results) -> Section:
         )
         return Section(conclusion, [Paragraph(f"{reason} {rest}".strip()), *associations(results)])
     blocks = _coefficients(results, linear) if linear.rank else []
-    if results.models[OLS].sigma:
+    if results.models[OLS].sigma and not linear.imputations:
         blocks.append(_coverage(results, linear))
     if lost := results.absorbed.lost if results.absorbed else []:
         text = "The effects give these exactly, so they have no coefficient"

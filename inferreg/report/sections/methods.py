@@ -29,6 +29,24 @@ def _testing(results: Results) -> list[str]:
     ]
 
 
+def _incomplete(results: Results) -> list[str]:
+    said, rows = [], count(results.data.filled_rows, "row")
+    if results.imputations:
+        said.append(
+            f"Missing values in {rows} were imputed {results.imputations} times, by chained "
+            "equations compatible with this model, assuming that they are missing at random. The "
+            "fits were pooled by Rubin's rules, with Barnard and Rubin's degrees of freedom."
+        )
+    elif results.data.filled_rows:
+        said.append(
+            f"In {rows}, a missing number was replaced by its median and marked by an indicator, "
+            "or a missing label was given a level of its own."
+        )
+    if pooled := [factor.label for factor in results.encoding.factors if factor.pooled]:
+        said.append(f"Rare levels of {listing(pooled)} were pooled.")
+    return said
+
+
 def _paragraph(results: Results) -> str:
     data, linear, versions = results.data, results.linear, results.provenance.versions
     dropped = listing(f"{item.rows:,} for {cause_phrase(item.cause)}" for item in data.dropped)
@@ -43,6 +61,7 @@ def _paragraph(results: Results) -> str:
     ]
     if data.weights:
         sentences.append(f"Rows were weighted by {data.weights}, as inverse variances.")
+    sentences += _incomplete(results)
     if results.absorbed:
         effects = with_levels(results, results.absorbed.levels)
         sentences.append(f"Fixed effects for {effects} were absorbed.")
@@ -67,11 +86,15 @@ def _paragraph(results: Results) -> str:
             how = f"choosing the penalty by cross-validation ({rules})"
         verb = "also fitted" if linear else "fitted"
         sentences.append(f"We {verb} {listing(map(words.model_phrase, tuned))}, {how}.")
+        sentences += filter(None, [words.factor_sentence(results)])
     if results.comparison:
         method = results.comparison.method
         sentences.append(
             f"Models were compared by paired differences in squared error, using {method}."
         )
+    if found := results.candidates:
+        others = [score.model for score in found.comparison.scores[2:]]
+        sentences.append(f"The formula was compared in the same way with {listing(others, 12)}.")
     if results.selection:
         sentences.append("Intervals after selection came from the debiased lasso.")
     agreed = all(check.status != "disagrees" for check in results.checks)
@@ -112,13 +135,25 @@ def _formulas(results: Results) -> list[Block]:
             "covariance is the inverse of the Fisher information."
         ),
     ]
-    if any(model.lam is not None for model in results.models.values()):
+    penalized = [
+        words.model_entry(n) for n, model in results.models.items() if model.lam is not None
+    ]
+    if any(not entry.needs_groups for entry in penalized):
         blocks += [
             Paragraph("Ridge (α = 0), the lasso (α = 1) and the elastic net minimise"),
             Paragraph("RSS(β) / (2n) + λ [ α ‖β‖₁ + (1 − α) ‖β‖₂² / 2 ]", style="formula"),
             Paragraph(
                 "The intercept is not penalised. Unless scaling was turned off, β is on columns of "
                 "unit deviation, scaled again within each training fold."
+            ),
+        ]
+    if any(entry.needs_groups for entry in penalized):
+        blocks += [
+            Paragraph(
+                "The group lasso, with X a group's centred columns and r their rank, minimises"
+            ),
+            Paragraph(
+                "RSS(β) / (2n) + λ Σ √r ‖Xβ‖₂ / √n,  summed over the groups", style="formula"
             ),
         ]
     return blocks

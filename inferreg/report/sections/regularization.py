@@ -45,10 +45,12 @@ def _conclusion(results: Results, tuned: dict[str, Tuning]) -> str:
 
 def _with_mix(name: str, model: Model) -> str:
     """A mix has digits enough to tell it from the lasso's 1."""
+    label = words.model_label(name)
+    label = f"Adaptive {label.lower()}" if model.tuning and model.tuning.adaptive else label
     if "l1_ratio" not in words.model_entry(name).options:
-        return words.model_label(name)
+        return label
     mix = model.l1_ratio or 0
-    return f"{words.model_label(name)} (mix {to_precision(mix, min(mix, 1 - mix))})"
+    return f"{label} (mix {to_precision(mix, min(mix, 1 - mix))})"
 
 
 def _overview(results: Results) -> Table:
@@ -147,6 +149,7 @@ def _remarks(results: Results, tuned: dict[str, Tuning]) -> list[Paragraph]:
             proof = "proved" if tuning.proven else "stopped before it could prove"
             text = f"The search {proof} that each size's subset is the best."
         remarks += [Paragraph(text.strip(), words.model_label(name))] if text else []
+    remarks += [Paragraph(text)] if (text := words.factor_sentence(results)) else []
     return remarks + [Paragraph(note.message) for note in results.notes if note.code in ON_TUNING]
 
 
@@ -192,7 +195,8 @@ def regularization(results: Results) -> Section:
             calls,
             styles=("text", "text", "code"),
             footnote="X holds the model's columns. Z is X centred and, unless scaling was turned "
-            "off, divided by each column's standard deviation (divisor n).",
+            "off, divided by each column's standard deviation (divisor n)."
+            + (" f holds the fit's penalty_factor." if words.factor_sentence(results) else ""),
         )
         blocks.append(Fold("The same penalties in other tools", [translated]))
     return Section(_conclusion(results, tuned), blocks)

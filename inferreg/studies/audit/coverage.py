@@ -19,7 +19,7 @@ from inferreg.models.display import Display, Printable
 from inferreg.notes import Note, remark, warn
 from inferreg.options.checks import whole_number
 from inferreg.options.declared import Request, Settings, checked
-from inferreg.options.docstrings import documented
+from inferreg.options.public import public
 from inferreg.options.remedies import Remedy
 from inferreg.progress import announce
 from inferreg.registry import OLS
@@ -195,7 +195,7 @@ def run_audit(design: Design, repeats: tuple[int, int], settings: Settings, stud
     )
 
 
-@documented
+@public
 def audit(
     formula: str | None = None,
     data: Any = None,

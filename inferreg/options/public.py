@@ -1,20 +1,28 @@
-"""The Parameters section of a public function's docstring, from the options' own help."""
+"""What a public function takes from the options: their help, and their names in other tools."""
 
 import inspect
 import textwrap
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 from inferreg.options.declared import OPTIONS
+from inferreg.options.foreign import refuse_foreign
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def documented(function: F) -> F:
-    """Describe each option where the docstring says {options}."""
+def public(function: F) -> F:
+    """Describe each option where the docstring says {options}, and answer foreign keywords."""
     lines = []
     for name in (name for name in inspect.signature(function).parameters if name in OPTIONS):
         text = f"{OPTIONS[name].help} {OPTIONS[name].in_python}"
         lines += [name, *textwrap.wrap(text, 88, initial_indent="    ", subsequent_indent="    ")]
     function.__doc__ = (inspect.getdoc(function) or "").replace("{options}", "\n".join(lines))
-    return function
+
+    @wraps(function)
+    def guarded(*args: Any, **keywords: Any) -> Any:
+        refuse_foreign(keywords)
+        return function(*args, **keywords)
+
+    return cast(F, guarded)

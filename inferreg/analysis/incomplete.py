@@ -1,0 +1,106 @@
+"""The steps that ask what the incomplete rows would change."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from inferreg.analysis.kinds import Noted, Ols
+from inferreg.data.design.blocks import Design
+from inferreg.errors import InferregError
+from inferreg.formatting import figure, quoted
+from inferreg.models.base import Fitted, Resampling
+from inferreg.models.fitting import fit_model
+from inferreg.notes import Note, remark
+from inferreg.options.declared import DROP, MULTIPLE, Request, Settings
+from inferreg.options.remedies import Remedy
+from inferreg.registry import OLS
+from inferreg.results import records as r
+
+_NOTABLE = 0.05  # of the rows read
+_MOST_VALUES, _MOST_COLUMNS = 1_000_000, 300  # for an imputed view that nobody asked for
+_LISTED = 200
+
+
+def _share_dropped(design: Design, *causes: str) -> float:
+    origin = design.origin
+    return sum(item.rows for item in origin.dropped if item.cause in causes) / origin.rows_read
+
+
+def compare_dropped(resampling: Resampling) -> Noted[list[r.Balance]]:
+    """The response first, and then the predictors that differ most."""
+    design = resampling.design
+    if not design.origin.balance or _share_dropped(design, "missing", "undefined") <= _NOTABLE:
+        return [], []
+    found = []
+    for own in design.origin.balance():
+        gap = (own.dropped - own.kept) / own.spread if own.spread else 0 * own.dropped
+        found.append(r.Balance(own.column, own.level, own.kept, own.dropped, own.dropped_rows, gap))
+    responses = design.encoding.response.node.columns()
+    found.sort(key=lambda own: (own.column not in responses, -np.nan_to_num(abs(own.gap))))
+    return found[:_LISTED], []
+
+
+def _other_fit(fit: Fitted, request: Request, settings: Settings) -> Fitted:
+    """Imputed if `fit` is of complete rows, and the reverse; with its knots and references."""
+    design, missing = fit.design, DROP if fit.resampling.imputations else MULTIPLE
+    size = design.origin.rows_read * design.width
+    if missing == MULTIPLE and (size > _MOST_VALUES or design.width > _MOST_COLUMNS):
+        raise InferregError(
+            f"It is made for up to {_MOST_COLUMNS} terms, and {_MOST_VALUES:,} values in all. For "
+            f"a larger model, use {Remedy('missing', MULTIPLE)}."
+        )
+    rows = Resampling.of(replace(request, missing=missing), settings, design.encoding)
+    if missing == MULTIPLE and not rows.imputations:
+        raise InferregError("No predictor has a gap that could be imputed.")
+    pairs = zip(design.encoding.factors, rows.design.encoding.factors, strict=True)
+    for own, theirs in pairs:
+        if (own.summed and own.levels != theirs.levels) or own.pooled != theirs.pooled:
+            raise InferregError(f"The two sets of rows give '{own.label}' different levels.")
+    return fit_model(OLS, rows, replace(settings, solver="direct"))
+
+
+def _moved_notes(own: pd.DataFrame, imputed: pd.DataFrame, rows: int) -> list[Note]:
+    beyond = (imputed["estimate"] - own["estimate"]).abs() / (own["conf_high"] - own["estimate"])
+    if not len(moved := beyond[beyond > 1].drop("Intercept", errors="ignore").nlargest(4).index):
+        return []
+    before, after = (figure(table["estimate"][moved[0]], 3) for table in (own, imputed))
+    also = f" So do those of {quoted(moved[1:])}." if len(moved) > 1 else ""
+    message = (
+        f"The rows left out matter. With their gaps imputed, {rows:,} rows move the coefficient of "
+        f"'{moved[0]}' from {before} to {after}, outside its interval.{also} Use "
+        f"{Remedy('missing', MULTIPLE)}."
+    )
+    return [remark("dropped_rows_matter", message)]
+
+
+def with_other_rows(
+    examined: r.Linear | None, ols: Ols, request: Request, settings: Settings
+) -> Noted[r.Linear | None]:
+    """One more view in the table of sensitivity."""
+    if not (ols and examined and examined.sensitivity and settings.shows("sensitivity")):
+        return examined, []
+    is_imputed = bool(ols.resampling.imputations)
+    is_lossy = request.missing == DROP and _share_dropped(ols.design, "missing") > _NOTABLE
+    if not (is_imputed or is_lossy):
+        return examined, []
+    kind = "complete" if is_imputed else "imputed"
+    try:
+        other = _other_fit(ols, request, settings)
+    except InferregError as error:
+        return replace(examined, other_rows=r.OtherRows(kind, obstacle=str(error))), []
+    own = ols.table(settings.level)
+    theirs, rows = other.table(settings.level).reindex(own.index), []
+    ends = theirs[["estimate", "conf_low", "conf_high"]].to_numpy().tolist()
+    for row, (estimate, low, high), (_, usual) in zip(
+        examined.sensitivity, ends, own.iterrows(), strict=True
+    ):
+        signs = {
+            np.sign(a) * (a * b > 0) for a, b in ((low, high), usual[["conf_low", "conf_high"]])
+        }
+        changes = row.changes or (np.isfinite(low) and len(signs) > 1)
+        figures = {"other_estimate": estimate, "other_low": low, "other_high": high}
+        rows.append(replace(row, changes=bool(changes), **figures))
+    view = r.OtherRows(kind, other.design.n_obs, len(other.resampling.imputations or ()))
+    notes = [] if is_imputed else _moved_notes(own, theirs, other.design.n_obs)
+    return replace(examined, sensitivity=rows, other_rows=view), notes

@@ -1,0 +1,1 @@
+"""Multiple imputation: drawing the missing values, and pooling the fits to each completed set."""

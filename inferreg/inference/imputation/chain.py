@@ -1,0 +1,182 @@
+"""Chained equations that agree with the model being fitted.
+
+Bartlett, Seaman, White and Carpenter (2015), "Multiple imputation of covariates by fully
+conditional specification: accommodating the substantive model". A missing value is drawn in
+proportion to its probability given the other predictors, times the likelihood of the row's
+response under the formula. So a square or an interaction follows its columns, and also shapes them.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from inferreg.arrays import Array
+from inferreg.data.design.blocks import Block
+from inferreg.data.design.inputs import InputRows
+from inferreg.data.formula.encoding import Encoding
+from inferreg.data.formula.expression import Node
+from inferreg.inference.imputation.conditionals import Conditionals, Variable
+from inferreg.solvers.problem import whitener
+
+_CANDIDATES = 20  # for a value that the formula bends; random steps then refine the choice
+_STEPS = (0.3, 0.03, 0.003)  # in deviations
+_NEIGHBOURS = 10  # rows of like fitted value, one of which lends a response its residual's size
+
+
+class _Terms:
+    """The terms that use one predictor, in the rows that lack it."""
+
+    def __init__(self, encoding: Encoding, variable: Variable, rows: Array) -> None:
+        at = [
+            i for i, term in enumerate(encoding.terms) if variable.name in encoding.columns_of(term)
+        ]
+        self.encoding = replace(encoding, terms=tuple(encoding.terms[i] for i in at))
+        self.columns = np.array([j for i in at for j in encoding.spans[i]], dtype=int)
+        self.variable, self.rows = variable, rows
+        self.factors = {i: encoding.factors[i] for t in self.encoding.terms for i in t.factors}
+        self.inputs = [item.name for item in encoding.inputs_of(self.factors)]
+
+    @property
+    def is_linear(self) -> bool:
+        """In the variable's own scale, with the other predictors fixed."""
+        name, is_logged = self.variable.name, self.variable.is_logged
+        own = {i: f.node for i, f in self.factors.items() if name in f.node.columns()}
+
+        def is_straight(node: Node) -> bool:
+            node = node.args[0] if node.op == "scale" else node
+            return bool(node.log_base) if is_logged else node.op == "column"
+
+        once = all(len(own.keys() & set(term.factors)) == 1 for term in self.encoding.terms)
+        return once and all(map(is_straight, own.values()))
+
+    def at(self, inputs: InputRows, values: Array) -> Array:
+        """Their columns, with the predictor at these values; NaN where they do not exist."""
+        known = {name: inputs.values[name][self.rows] for name in self.inputs}
+        rows = InputRows(inputs.items, known | {self.variable.name: values}, len(values))
+        found = {i: factor.values(rows) for i, factor in self.factors.items()}
+        x = self.encoding.matrix(found, slice(None), rows.size)
+        for i in (i for i, factor in self.factors.items() if factor.categorical):
+            x[found[i] < 0] = np.nan
+        return x
+
+
+def _chosen(scores: Array, rng: np.random.Generator) -> Array:
+    """In each row, a column with probability in proportion to the exponential of its score."""
+    return np.asarray(np.argmax(scores + rng.gumbel(size=scores.shape), axis=1))
+
+
+class Chain:
+    """`block` and `inputs` start with any values in the `gaps`, and are changed in place."""
+
+    def __init__(
+        self,
+        encoding: Encoding,
+        block: Block,
+        inputs: InputRows,
+        gaps: Mapping[str, Array],
+        has_response: Array,
+        rng: np.random.Generator,
+    ) -> None:
+        variables = {name: Variable.of(name, inputs, encoding) for name in inputs.values}
+        self.block, self.inputs, self.has_response, self.rng = block, inputs, has_response, rng
+        self.conditionals = Conditionals(variables, inputs)
+        self.terms = [_Terms(encoding, variables[n], np.flatnonzero(v)) for n, v in gaps.items()]
+        self._intercept = encoding.intercept
+        self._shift = np.r_[block.x.mean(axis=0), block.y[has_response].mean()] * encoding.intercept
+        is_open = np.any([~has_response, *gaps.values()], axis=0)
+        self._open = np.flatnonzero(is_open & has_response)
+        self._settled = self._products(np.flatnonzero(~is_open))
+        self._draw_model()
+
+    def _table(self, rows: Array) -> Array:
+        """[1, x, y], less the shift."""
+        values = np.column_stack([self.block.x[rows], self.block.y[rows]]) - self._shift
+        return np.column_stack([np.full(len(rows), float(self._intercept)), values])
+
+    def _products(self, rows: Array) -> Array:
+        table = self._table(rows)
+        return np.asarray((table.T * self.block.weights[rows]) @ table)
+
+    def _draw_model(self) -> None:
+        """The coefficients and the noise, from the rows that have a response."""
+        products = self._settled + self._products(self._open)
+        white = whitener(products[:-1, :-1])
+        effects, n = products[-1, :-1] @ white, int(self.has_response.sum())
+        rss = max(products[-1, -1] - effects @ effects, 1e-14 * products[-1, -1], 1e-300)
+        self._sigma = np.sqrt(rss / self.rng.chisquare(n - len(effects)))
+        self._best = white @ effects
+        self._coef = white @ (effects + self._sigma * self.rng.standard_normal(len(effects)))
+
+    def _residuals(self, rows: Array, coef: Array) -> Array:
+        return self._table(rows) @ np.r_[-coef, 1]
+
+    def _redraw(self, terms: _Terms) -> Array:
+        rows, variable, rng = terms.rows, terms.variable, self.rng
+        coef = self._coef[terms.columns + 1]
+        # What these terms have to explain, and how closely, in each row.
+        target = (
+            self._residuals(rows, self._coef) + self.block.x[np.ix_(rows, terms.columns)] @ coef
+        )
+        precision = self.has_response[rows] * self.block.weights[rows] / self._sigma**2
+
+        def misses(values: Array) -> Array:
+            return np.asarray(target - terms.at(self.inputs, values) @ coef)
+
+        def likelihood(values: Array) -> Array:
+            return np.nan_to_num(-precision * misses(values) ** 2 / 2, nan=-np.inf, neginf=-np.inf)
+
+        if (levels := variable.levels) is not None:
+            scores = self.conditionals.log_shares(variable.name, rows, rng)
+            for k in range(len(levels)):
+                scores[:, k] += likelihood(levels[np.full(len(rows), k)])
+            return np.asarray(levels[_chosen(scores, rng)])
+        mean, deviation = self.conditionals.normal(variable.name, rows, rng)
+
+        def value(u: Array) -> Array:
+            return variable.restored(mean + deviation * u)
+
+        if terms.is_linear:
+            miss = misses(value(np.zeros(len(rows))))
+            slope = miss - misses(value(np.ones(len(rows))))
+            sharpness = 1 + precision * slope**2
+            noise = rng.standard_normal(len(rows)) / np.sqrt(sharpness)
+            return value(precision * slope * miss / sharpness + noise)
+        tried = rng.standard_normal((_CANDIDATES, len(rows)))
+        tried[0] = (self.conditionals.standard(variable.name, rows) - mean) / deviation
+        scores = np.array([likelihood(value(u)) for u in tried])
+        best = _chosen(scores.T, rng), np.arange(len(rows))
+        u, score = tried[best], scores[best] - tried[best] ** 2 / 2
+        for step in _STEPS:
+            moved = u + step * rng.standard_normal(len(rows))
+            moved_score = likelihood(value(moved)) - moved**2 / 2
+            is_taken = moved_score - score > np.log(rng.random(len(rows)))
+            u, score = np.where(is_taken, moved, u), np.where(is_taken, moved_score, score)
+        return value(u)
+
+    def cycle(self) -> None:
+        for terms in self.terms:
+            with np.errstate(over="ignore", invalid="ignore"):
+                values, name = self._redraw(terms), terms.variable.name
+                x, before = terms.at(self.inputs, values), self.inputs.values[name][terms.rows]
+            is_defined = np.isfinite(x).all(axis=1)
+            values = np.where(is_defined, values, before)
+            self.block.x[np.ix_(terms.rows[is_defined], terms.columns)] = x[is_defined]
+            self.inputs.values[name][terms.rows] = values
+            self.conditionals.update(name, terms.rows, values)
+        self._draw_model()
+
+    def responses(self) -> Array:
+        """For the rows without one. The noise is as large as that of rows with a like fit."""
+        seen, lacking = np.flatnonzero(self.has_response), np.flatnonzero(~self.has_response)
+        y, root = self.block.y, np.sqrt(self.block.weights)
+        if not len(lacking):
+            return y[:0]
+        residuals = self._residuals(seen, self._best)
+        fitted, sizes = y[seen] - residuals, residuals * root[seen]
+        order, expected = np.argsort(fitted), y[lacking] - self._residuals(lacking, self._coef)
+        span = min(_NEIGHBOURS, len(seen))
+        first = np.clip(np.searchsorted(fitted[order], expected) - span // 2, 0, len(seen) - span)
+        lent = sizes[order[first + self.rng.integers(span, size=len(lacking))]]
+        noise = lent * self.rng.choice([-1, 1], len(lacking)) / (np.sqrt(np.mean(sizes**2)) or 1)
+        return np.asarray(expected + self._sigma * noise / root[lacking])

@@ -1,0 +1,112 @@
+"""Each predictor given the others: a regression for a number, and discriminants for labels.
+
+Both work from one matrix of cross-products, which is kept up to date as values are drawn. Their
+parameters are drawn too, from their posteriors under flat priors.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from inferreg.arrays import Array, row_squares
+from inferreg.data.design.inputs import InputRows
+from inferreg.data.formula.encoding import Encoding
+from inferreg.data.formula.expression import LOGS
+
+_RIDGE = 1e-4  # in rows: it settles columns that follow from others, and changes no fit
+_WITHIN_RIDGE = 1e-2  # likewise, for a column that the labels give exactly
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A predictor, as columns of the other predictors' models."""
+
+    name: str
+    levels: Array | None  # None for a measurement
+    is_logged: bool = False  # as in the formula, which then also keeps its values positive
+    centre: float = 0
+    spread: float = 1
+
+    @classmethod
+    def of(cls, name: str, rows: InputRows, encoding: Encoding) -> "Variable":
+        values, nodes = rows.values[name], [f.node for f in encoding.factors]
+        calls = [part for node in nodes for part in node.walk() if part.args]
+        own = {
+            call.op for call in calls if (call.args[0].op, call.args[0].text) == ("column", name)
+        }
+        distinct = pd.unique(values)
+        if rows.items[name].kind == "text" or "C" in own or len(distinct) <= 2:
+            return cls(name, distinct)
+        is_logged = not own.isdisjoint(LOGS) and values.min() > 0
+        values = np.log(values) if is_logged else values
+        return cls(name, None, bool(is_logged), values.mean(), values.std())
+
+    def coded(self, values: Array) -> Array:
+        if self.levels is not None:
+            return np.asarray(values[:, None] == self.levels[1:], dtype=float)
+        return (((np.log(values) if self.is_logged else values) - self.centre) / self.spread)[
+            :, None
+        ]
+
+    def restored(self, standard: Array) -> Array:
+        """A measurement's values, from its column."""
+        values = self.centre + self.spread * standard
+        return np.exp(values) if self.is_logged else values
+
+
+class Conditionals:
+    def __init__(self, variables: Mapping[str, Variable], rows: InputRows) -> None:
+        blocks = {name: own.coded(rows.values[name]) for name, own in variables.items()}
+        ends = np.cumsum([1, *(block.shape[1] for block in blocks.values())])
+        self._columns = {name: np.arange(*ends[i : i + 2]) for i, name in enumerate(blocks)}
+        self._variables = variables
+        self.z = np.column_stack([np.ones(rows.size), *blocks.values()])
+        self._products = self.z.T @ self.z
+
+    def update(self, name: str, rows: Array, values: Array) -> None:
+        own, before = self._columns[name], self.z[rows]
+        self.z[np.ix_(rows, own)] = self._variables[name].coded(values)
+        after = self.z[rows]
+        self._products[own] += after[:, own].T @ after - before[:, own].T @ before
+        self._products[:, own] = self._products[own].T
+
+    def standard(self, name: str, rows: Array) -> Array:
+        return np.asarray(self.z[rows, self._columns[name][0]])
+
+    def _others(self, name: str) -> Array:
+        return np.delete(np.arange(self.z.shape[1]), self._columns[name])
+
+    def normal(self, name: str, rows: Array, rng: np.random.Generator) -> tuple[Array, float]:
+        """The mean in each of these rows, and the deviation, of a measurement's column."""
+        (own,), others, n = self._columns[name], self._others(name), len(self.z)
+        lower = np.linalg.cholesky(
+            self._products[np.ix_(others, others)] + _RIDGE * np.eye(len(others))
+        )
+        effects = linalg.solve_triangular(lower, self._products[others, own], lower=True)
+        rss = max(self._products[own, own] - effects @ effects, 1e-12 * n)
+        deviation = np.sqrt(rss / rng.chisquare(n - len(others)))
+        effects += deviation * rng.standard_normal(len(others))
+        return self.z[np.ix_(rows, others)] @ linalg.solve_triangular(lower.T, effects), deviation
+
+    def log_shares(self, name: str, rows: Array, rng: np.random.Generator) -> Array:
+        """A column for each level: the log of its probability in each row, up to a constant."""
+        own, others, n = self._columns[name], self._others(name), len(self.z)
+        sums = self._products[np.ix_(own, others)]
+        sums = np.vstack([self._products[0, others] - sums.sum(axis=0), sums])
+        counts, means, others = sums[:, 0], sums[:, 1:] / sums[:, :1], others[1:]
+        shares, q = np.log(rng.gamma(counts)), len(others)
+        if not q:
+            return np.tile(shares, (len(rows), 1))
+        within = self._products[np.ix_(others, others)] - (means.T * counts) @ means
+        lower = np.linalg.cholesky(within + _WITHIN_RIDGE * np.eye(q))
+        # Bartlett's factor of a Wishart draw of the precision within levels.
+        factor = np.tril(rng.standard_normal((q, q)), -1)
+        factor[np.diag_indices(q)] = np.sqrt(rng.chisquare(n - len(counts) - np.arange(q)))
+        white = linalg.solve_triangular(lower.T, factor)
+        centres = means @ white + rng.standard_normal(means.shape) / np.sqrt(counts)[:, None]
+        return (
+            shares + self.z[np.ix_(rows, others)] @ (white @ centres.T) - row_squares(centres) / 2
+        )

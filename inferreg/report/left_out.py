@@ -1,0 +1,87 @@
+"""The rows that lack a value: how those left out differ from the rest, and what was filled in."""
+
+import math
+from collections.abc import Sequence
+
+from inferreg.formatting import MISSING, figure, percent
+from inferreg.options.declared import INDICATOR
+from inferreg.report import words
+from inferreg.report.blocks import Block, Heading, Paragraph, Table, long_table, table
+from inferreg.results.records import Balance, Results
+
+_LARGE = 0.25  # standard deviations
+_CLEAR = 2.5  # standard errors
+
+
+def _named(results: Results, item: Balance) -> str:
+    name = words.name(results, item.column)
+    return name if item.level is None else f"{name} is {item.level}"
+
+
+def _value(results: Results, item: Balance, value: float) -> str:
+    if math.isnan(value):
+        return MISSING
+    if any(own.name == item.column and own.kind == "date" for own in results.encoding.inputs):
+        return words.date(value) if item.level is None else percent(value)
+    return figure(value) if item.level is None else percent(value)
+
+
+def _stands_out(results: Results, item: Balance) -> bool:
+    error = math.sqrt(1 / results.data.rows_used + 1 / (item.dropped_rows or math.nan))
+    return abs(item.gap) > max(_LARGE, _CLEAR * error)
+
+
+def balance_sentence(results: Results) -> str:
+    """Empty unless the rows left out are clearly unlike the others."""
+    unlike = [item for item in results.data.balance if _stands_out(results, item)]
+    unlike.sort(key=lambda item: -abs(item.gap))
+    names = words.names(results, (item.column for item in unlike), 3)
+    return f"Those left out differ from the rest in {names}." if unlike else ""
+
+
+def balance(results: Results) -> list[Block]:
+    if not (items := results.data.balance):
+        return []
+
+    def make(at: Sequence[int]) -> Table:
+        rows = [
+            (
+                _named(results, item),
+                *(_value(results, item, value) for value in (item.kept, item.dropped)),
+                f"{item.dropped_rows:,}",
+                f"{item.gap:.2f}" if math.isfinite(item.gap) else MISSING,
+            )
+            for item in (items[i] for i in at)
+        ]
+        return table(
+            "Means and shares, in the rows kept and in those left out.",
+            ["Column", "Kept", "Left out|value", "Left out|rows with one", "Gap"],
+            rows,
+            marked=[k for k, i in enumerate(at) if _stands_out(results, items[i])],
+            footnote=f"The gap is in standard deviations. ▸ marks one over {_LARGE}, and over "
+            f"{_CLEAR} standard errors. For labels, the level that differs most is shown.",
+        )
+
+    verdict = balance_sentence(results) or "No column shows a gap that is both large and clear."
+    meaning = (
+        "A gap in a predictor changes whom the results describe. The coefficients are biased if "
+        "being left out goes with the response, among rows that are alike in the predictors. "
+        "Values that are missing cannot be compared."
+    )
+    listed = long_table(make, range(len(items), 0, -1), "the response and the largest gaps")
+    return [Heading("Rows kept, and rows left out"), Paragraph(f"{verdict} {meaning}"), *listed]
+
+
+def filled(results: Results) -> list[Block]:
+    data = results.data
+    if not data.filled_rows:
+        return []
+    rows = [(words.name(results, name), f"{n:,}") for name, n in data.filled_by_column.items()]
+    if data.missing == INDICATOR:
+        footnote = (
+            "A number takes its median, and a term missing(x) marks the row. A label takes the "
+            "level (missing)."
+        )
+        return [table("Values filled in.", ["Column", "Rows"], rows, footnote=footnote)]
+    footnote = "The typical values and ranges below include the first set of imputed ones."
+    return [table("Values imputed.", ["Column", "Rows"], rows, footnote=footnote)]

@@ -1,0 +1,223 @@
+"""The compiled group-lasso solver, on a Gram matrix whose diagonal blocks are at most the identity.
+
+It minimises b'Gb/2 - c'b + lam * sum(weight * |b_g|). Sweeps of block coordinate descent decide
+which groups are in. Where columns are correlated they converge slowly, so Newton steps on those
+groups finish the work, from a Cholesky factor that is kept for as long as it serves.
+"""
+
+import numpy as np
+from numba.extending import register_jitable
+
+from inferreg.arrays import Array
+from inferreg.compiled import kernel
+
+_ROUNDING = 4.4e-16
+_SINGULAR = 1e-13  # the least squared pivot
+_MOST_SWEEPS = 3_000  # at one lambda
+_SWEEPS_PER_COLUMN = 1 / 40  # that a new factor costs as much as
+
+_inner = register_jitable(fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
+
+
+@_inner
+def _dot(a: Array, b: Array) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@_inner
+def _subtract(target: Array, multiple: float, source: Array) -> None:
+    if multiple != 0.0:
+        for i in range(len(target)):
+            target[i] -= multiple * source[i]
+
+
+@_inner
+def _violation(starts: Array, limits: Array, b: Array, gradient: Array, noise: float) -> float:
+    """The worst over the groups, relative to each one's penalty, beyond rounding `noise`."""
+    worst = 0.0
+    for g in range(len(limits)):
+        own, pull = b[starts[g] : starts[g + 1]], gradient[starts[g] : starts[g + 1]]
+        size, squares = _dot(own, own) ** 0.5, 0.0
+        scale = limits[g] / size if size > 0.0 else 0.0
+        for i in range(len(own)):
+            squares += (pull[i] - scale * own[i]) ** 2
+        off = (squares**0.5 - (0.0 if size > 0.0 else limits[g]) - noise) / limits[g]
+        worst = off if off > worst else worst
+    return worst
+
+
+@_inner
+def _sweep(gram: Array, starts: Array, limits: Array, b: Array, gradient: Array, v: Array) -> None:
+    for g in range(len(limits)):
+        squares = 0.0
+        for j in range(starts[g], starts[g + 1]):
+            v[j] = b[j] + gradient[j]
+            squares += v[j] * v[j]
+        kept = 1.0 - limits[g] / squares**0.5 if squares > limits[g] ** 2 else 0.0
+        for j in range(starts[g], starts[g + 1]):
+            _subtract(gradient, kept * v[j] - b[j], gram[j])
+            b[j] = kept * v[j]
+
+
+@_inner
+def _factor(
+    gram: Array, starts: Array, limits: Array, b: Array, members: Array, lower: Array
+) -> int:
+    """Of the objective's Hessian in the nonzero groups. Their columns go into `members`."""
+    k = 0
+    for g in range(len(limits)):
+        own, first = b[starts[g] : starts[g + 1]], k
+        squares = _dot(own, own)
+        if squares == 0.0:
+            continue
+        bend = limits[g] / squares**0.5 if len(own) > 1 else 0.0
+        for j in range(starts[g], starts[g + 1]):
+            members[k], row = j, lower[k]
+            for i in range(k + 1):
+                row[i] = gram[j, members[i]]
+            for i in range(first, k + 1):
+                row[i] += bend * ((i == k) - b[j] * b[members[i]] / squares)
+            for i in range(k):
+                row[i] = (row[i] - _dot(row[:i], lower[i, :i])) / lower[i, i]
+            pivot = row[k] - _dot(row[:k], row[:k])
+            row[k] = (pivot if pivot > _SINGULAR else _SINGULAR) ** 0.5
+            k += 1
+    return k
+
+
+@_inner
+def _direction(
+    starts: Array, limits: Array, members: Array, lower: Array, work: Array, step: Array
+) -> None:
+    """Newton's, in the groups that were factored and are still nonzero."""
+    b, gradient, v, k = work[0], work[1], work[2], len(members)
+    for g in range(len(limits)):
+        own = b[starts[g] : starts[g + 1]]
+        size = _dot(own, own) ** 0.5
+        for j in range(starts[g], starts[g + 1]):
+            step[j] = gradient[j] - limits[g] * b[j] / size if size > 0.0 else 0.0
+    for i in range(k):
+        v[i] = (step[members[i]] - _dot(lower[i, :i], v[:i])) / lower[i, i]
+    for j in range(len(step)):
+        step[j] = 0.0
+    for i in range(k - 1, -1, -1):
+        v[i] /= lower[i, i]
+        _subtract(v[:i], v[i], lower[i, :i])
+        step[members[i]] = v[i] if b[members[i]] != 0.0 else 0.0
+
+
+@_inner
+def _penalty_change(starts: Array, limits: Array, b: Array, step: Array, length: float) -> float:
+    total = 0.0
+    for g in range(len(limits)):
+        before, after, gap = 0.0, 0.0, 0.0
+        for j in range(starts[g], starts[g + 1]):
+            move = length * step[j]
+            before, after = before + b[j] ** 2, after + (b[j] + move) ** 2
+            gap += move * (2 * b[j] + move)
+        total += limits[g] * gap / (before**0.5 + after**0.5) if gap != 0.0 else 0.0
+    return total
+
+
+@_inner
+def _advance(gram: Array, starts: Array, limits: Array, work: Array, step: Array) -> bool:
+    """Along `step`, as far as lowers the objective. True if that took a group out.
+
+    The step stops where a group turns against its own direction. The group is then dropped,
+    unless that would raise the objective.
+    """
+    b, gradient, change = work[0], work[1], work[2]
+    length, gone = 1.0, -1
+    for g in range(len(limits)):
+        own = b[starts[g] : starts[g + 1]]
+        squares, slope = _dot(own, own), _dot(own, step[starts[g] : starts[g + 1]])
+        if squares + length * slope < 0.0:
+            length, gone = -squares / slope, g
+    for j in range(len(b)):
+        change[j] = 0.0
+    for j in range(len(b)):
+        _subtract(change, -step[j], gram[j])
+    gain, bend = _dot(gradient, step), _dot(change, step)
+    for _ in range(30):
+        if _penalty_change(starts, limits, b, step, length) <= length * (gain - length * bend / 2):
+            break
+        length, gone = length / 2, -1
+    _subtract(b, -length, step)
+    _subtract(gradient, length, change)
+    if gone < 0:
+        return False
+    own, pull = b[starts[gone] : starts[gone + 1]], gradient[starts[gone] : starts[gone + 1]]
+    squares = _dot(own, own)
+    if len(own) > 1 and _dot(pull, own) + squares / 2 > limits[gone] * squares**0.5:
+        return False
+    for j in range(starts[gone], starts[gone + 1]):
+        _subtract(gradient, -b[j], gram[j])
+        b[j] = 0.0
+    return True
+
+
+@kernel
+def _solve_path(
+    gram: Array,
+    c: Array,
+    starts: Array,
+    penalties: Array,
+    tolerance: float,
+    members: Array,
+    lower: Array,
+    work: Array,
+    out: Array,
+    violation: Array,
+) -> None:
+    """`work[0]` is the start. `penalties` has each group's, in a row for each lambda."""
+    b, gradient, step, k = work[0], work[1], work[3], 0
+    for at in range(len(penalties)):
+        limits, noise = penalties[at], 0.0
+        if at > 1:  # the path is nearly straight, from one lambda to the next
+            last, before = penalties[at - 1, 0], penalties[at - 2, 0]
+            reach = min((last - limits[0]) / (before - last), 1.0)
+            for j in range(len(b)):
+                b[j] += reach * (b[j] - out[at - 2, j]) if b[j] != 0.0 else 0.0
+        for j in range(len(b)):
+            gradient[j] = c[j]
+        for j in range(len(b)):
+            _subtract(gradient, b[j], gram[j])
+            noise += 4 * _ROUNDING * abs(b[j])
+        spent = 0
+        for _ in range(_MOST_SWEEPS):
+            _sweep(gram, starts, limits, b, gradient, work[2])
+            if _violation(starts, limits, b, gradient, noise) <= tolerance:
+                break
+            spent, size = spent + 1, 0
+            for j in range(len(b)):
+                size += b[j] != 0.0
+            is_fresh = spent > 2 + _SWEEPS_PER_COLUMN * size
+            while k or is_fresh:
+                if is_fresh:
+                    k, spent = _factor(gram, starts, limits, b, members, lower), 0
+                _direction(starts, limits, members[:k], lower, work, step)
+                if not (_advance(gram, starts, limits, work, step) and is_fresh):
+                    break
+        violation[at] = _violation(starts, limits, b, gradient, 0.0)
+        for j in range(len(b)):
+            out[at, j] = b[j]
+
+
+def descend_groups(
+    gram: Array, c: Array, starts: Array, penalties: Array, start: Array, tolerance: float
+) -> tuple[Array, Array]:
+    """A solution and its violation for each row of `penalties`, which has one for each group.
+
+    Group g has the columns from `starts[g]` up to `starts[g + 1]`.
+    """
+    p = len(c)
+    out, violation, work = np.zeros((len(penalties), p)), np.zeros(len(penalties)), np.zeros((4, p))
+    work[0] = start
+    members, lower = np.zeros(p, dtype=np.int64), np.empty((p, p | 8))
+    if p:
+        gram, c, penalties = map(np.ascontiguousarray, (gram, c, penalties))
+        _solve_path(gram, c, starts, penalties, tolerance, members, lower, work, out, violation)
+    return out, violation

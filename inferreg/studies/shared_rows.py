@@ -1,0 +1,170 @@
+"""Candidates that were fitted apart, brought to the same rows, the same folds and one scale."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.arrays import Array
+from inferreg.data.design.blocks import Block, Design, Grouping
+from inferreg.data.design.folds import Folds, make_folds
+from inferreg.data.design.grouping import renumbered
+from inferreg.data.design.pairing import Pairing
+from inferreg.errors import InferregError
+from inferreg.formatting import count, quoted
+from inferreg.models.base import Fitted
+from inferreg.moments.products import pieces_of
+from inferreg.options.declared import ForwardFolds, GivenFolds, Settings, UsualFolds
+
+_FEWEST_ROWS = 8
+
+
+def _without_columns(block: Block) -> Block:
+    return Block(block.x[:, :0], block.response, block.w, block.rows, block.groups, block.start)
+
+
+def rows_of_design(design: Design) -> Block:
+    """The response, the weights and the groups of every row."""
+    return design.sparse.rest if design.sparse else design.transformed(_without_columns).gather()
+
+
+@dataclass(frozen=True)
+class Shared:
+    """For each candidate, its shared rows in one order, and their positions among its own."""
+
+    rows: dict[str, Block]
+    positions: dict[str, Array]
+
+    @classmethod
+    def of(cls, own: Mapping[str, Block], labels: Mapping[str, pd.Index]) -> "Shared":
+        common = reduce(lambda a, b: a.intersection(b, sort=False), labels.values())
+        if len(common) < _FEWEST_ROWS:
+            raise InferregError(
+                f"The candidates share {count(len(common), 'row')}, too few to compare them on."
+            )
+        positions = {name: index.get_indexer(common) for name, index in labels.items()}
+        return cls({name: own[name].take(at) for name, at in positions.items()}, positions)
+
+
+def shared_rows(fits: Mapping[str, Fitted]) -> Shared:
+    """Rows are matched by a DataFrame's index if that tells them apart, and else by position."""
+    own = {name: rows_of_design(fit.design) for name, fit in fits.items()}
+    labels = {name: fit.design.labels(own[name].rows) for name, fit in fits.items()}
+    is_labelled = all(f.design.origin.index is not None for f in fits.values())
+    if not (is_labelled and all(index.is_unique for index in labels.values())):
+        if len({fit.design.origin.rows_read for fit in fits.values()}) > 1:
+            raise InferregError(
+                "The candidates were fitted to data of different lengths, whose rows cannot be "
+                "matched. Fit them all to one table."
+            )
+        labels = {name: pd.Index(block.rows) for name, block in own.items()}
+    return Shared.of(own, labels)
+
+
+def log_bases(fits: Mapping[str, Fitted], responses: Mapping[str, Array]) -> dict[str, float]:
+    """What takes each candidate's response to the scale of them all: a log's base, or 0."""
+
+    def agree(bases: Mapping[str, float]) -> bool:
+        values = [np.exp(y * bases[n]) if bases[n] else y for n, y in responses.items()]
+        slack = 1e-9 * np.ptp(values[0])
+        return all(np.allclose(values[0], other, rtol=1e-9, atol=slack) for other in values[1:])
+
+    logs = {name: fit.design.encoding.response.node.log_base for name, fit in fits.items()}
+    for bases in (dict.fromkeys(fits, 0.0), logs):
+        if agree(bases):
+            return bases
+    if len(labels := {fit.design.encoding.response.label for fit in fits.values()}) == 1:
+        raise InferregError(
+            f"The candidates' values of {quoted(labels)} differ in the same rows, so they were not "
+            "fitted to the same data. Fit them all to one table."
+        )
+    raise InferregError(
+        f"The candidates have different responses, {quoted(sorted(labels))}, so their errors are "
+        "not on one scale. A column can be compared with its log(), but with nothing else."
+    )
+
+
+def _leader(fits: Mapping[str, Fitted]) -> str:
+    """The candidate that says most of how rows may be held out."""
+
+    def says(name: str) -> tuple[int, bool, bool, int]:
+        design, is_forward = (
+            fits[name].design,
+            isinstance(fits[name].resampling.folds, ForwardFolds),
+        )
+        return len(design.absorbed), bool(design.folds), is_forward, len(design.clusters)
+
+    leader = max(fits, key=says)
+    known = {grouping.name for grouping in fits[leader].design.absorbed}
+    if any(g.name not in known for fit in fits.values() for g in fit.design.absorbed):
+        raise InferregError("The candidates absorb different groups, so no folds suit them all.")
+    return leader
+
+
+def _looked_up(pieces: Array, positions: Array, _groups: Array) -> Array:
+    return pieces[positions]
+
+
+def _fold_labels(design: Design, rows: Array, given: object) -> Any:
+    """A column of the candidate's data, or a label for each row of that."""
+    origin = design.origin
+    if not isinstance(given, str):
+        if len(labels := Pairing(origin.index).paired("folds", given)) != origin.rows_read:
+            raise InferregError(
+                f"folds has {len(labels):,} values, but the data has {origin.rows_read:,} rows."
+            )
+        return labels[rows]
+    for table in (read(rows) for read in (origin.other_groups, origin.inputs) if read):
+        if given in table:
+            return table[given]
+    raise InferregError(
+        f"folds names '{given}', which cannot be found. Give the labels themselves."
+    )
+
+
+def _with_given_folds(design: Design, block: Block, given: GivenFolds) -> tuple[Design, Block]:
+    if design.folds and isinstance(given.labels, str) and design.folds.name == given.labels:
+        return design, block
+    codes, distinct = pd.Series(_fold_labels(design, block.rows, given.labels)).factorize(True)
+    if np.any(codes < 0):
+        raise InferregError("folds has no label for some of the rows that the candidates share.")
+    folds = Grouping("(folds)", len(distinct), block.groups.shape[1])
+    block = replace(block, groups=np.column_stack([block.groups, codes]))
+    return replace(design.with_rows(block), folds=folds), block
+
+
+@dataclass(frozen=True)
+class SharedFolds:
+    folds: Folds
+    pieces: Array  # of each shared row
+    clusters: Array | None
+
+    @classmethod
+    def of(cls, fits: Mapping[str, Fitted], shared: Shared, settings: Settings) -> "SharedFolds":
+        """Those of the leading candidate, unless `settings` gives others."""
+        leader = _leader(fits)
+        resampling, order = fits[leader].resampling, np.argsort(shared.positions[leader])
+        design, block = resampling.design, shared.rows[leader].take(order)
+        if len(block) < design.n_obs:
+            design = renumbered(design, block)
+            block = design.gather()
+        asked, seed = settings.folds, settings.seed if "seed" in settings.given else resampling.seed
+        if isinstance(asked, GivenFolds):
+            design, block = _with_given_folds(design, block, asked)
+        elif not isinstance(asked, UsualFolds):
+            design = replace(design, folds=None)
+        folds = make_folds(
+            design, resampling.folds if isinstance(asked, UsualFolds) else asked, seed
+        )
+        pieces = pieces_of(folds, block)[np.argsort(order)]
+        if len(np.unique(pieces)) < folds.size:
+            raise InferregError("One of the folds has none of the rows that the candidates share.")
+        clustered = next((name for name in (leader, *fits) if fits[name].design.clusters), None)
+        return cls(folds, pieces, shared.rows[clustered].groups[:, 0] if clustered else None)
+
+    def at(self, positions: Array) -> Folds:
+        """For a design of the shared rows, which has them in the order of these positions."""
+        return replace(self.folds, piece_of=partial(_looked_up, self.pieces[np.argsort(positions)]))
