@@ -10,7 +10,7 @@ import re
 import sys
 import time
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +26,7 @@ class Data:
     y: np.ndarray
     folds: np.ndarray
     lambdas: np.ndarray
+    groups: np.ndarray  # a rising label for each column
 
     def frame(self):
         import pandas as pd
@@ -43,13 +44,21 @@ def inferreg(kind, data, table=None):
 
     given = {"X": data.x, "y": data.y} if table is None else {"formula": "y ~ .", "data": table}
 
+    if kind == "sparse":
+        from scipy import sparse
+
+        given["X"] = sparse.csc_array(data.x)
+    if kind == "group":
+        given["groups"] = data.groups
+
     def linear():
         fit = ir.ols(**given, cov="HC3" if kind == "hc3" else None)
         estimates = fit.table()["estimate"]
         return [0], [estimates.to_numpy()[1:]]
 
     def penalized():
-        model, folds = (ir.lasso, data.folds) if kind == "lasso" else (ir.ridge, "loo")
+        model = {"ridge": ir.ridge, "group": ir.group_lasso}.get(kind, ir.lasso)
+        folds = "loo" if kind == "ridge" else data.folds
         path = model(**given, lambdas=data.lambdas, folds=folds).path
         return path.index, path.to_numpy()[:, 1:]
 
@@ -136,7 +145,8 @@ def adelie(kind, data):
     def path(used):
         family = ad.glm.gaussian(data.y, weights=used / used.sum())
         options = {"early_exit": False, "progress_bar": False, "n_threads": threads}
-        return ad.grpnet(matrix, family, lmda_path=data.lambdas, **options)
+        starts = np.unique(data.groups, return_index=True)[1]
+        return ad.grpnet(matrix, family, groups=starts, lmda_path=data.lambdas, **options)
 
     def run():
         for fold in np.unique(data.folds):
@@ -154,14 +164,17 @@ def memory(field):
 
 
 def load(folder):
-    y, folds, lambdas = (np.fromfile(folder / name) for name in ("y", "folds", "lambdas"))
-    return Data(np.fromfile(folder / "x").reshape(len(y), -1), y, folds.astype(int), lambdas)
+    x, y, folds, lambdas, groups = (np.fromfile(folder / field.name) for field in fields(Data))
+    return Data(x.reshape(len(y), -1), y, folds.astype(int), lambdas, groups.astype(int))
 
 
 def main(name, kind, folder):
     warnings.simplefilter("ignore")
     contender, data = globals()[name], load(folder)
-    few = Data(data.x[:300, :30].copy(), data.y[:300], data.folds[:300], data.lambdas[:3])
+    p = 400 if kind == "sparse" else 30  # enough to reach the sparse solver
+    few = Data(
+        data.x[:300, :p].copy(), data.y[:300], data.folds[:300], data.lambdas[:3], data.groups[:p]
+    )
     try:
         contender(kind, few)()  # imports, and loads compiled code
     except ModuleNotFoundError:

@@ -1,6 +1,7 @@
 # cv.glmnet as a contender in speed.py: the same files in and out as contenders.py.
 if (!requireNamespace("glmnet", quietly = TRUE)) quit(status = 3)
-folder <- commandArgs(trailingOnly = TRUE)[1]
+kind <- commandArgs(trailingOnly = TRUE)[1]
+folder <- commandArgs(trailingOnly = TRUE)[2]
 
 numbers <- function(name) {
   path <- file.path(folder, name)
@@ -13,6 +14,7 @@ memory <- function(field) {
 
 y <- numbers("y")
 x <- matrix(numbers("x"), nrow = length(y), byrow = TRUE)
+if (kind == "sparse") x <- Matrix::Matrix(x, sparse = TRUE)
 folds <- numbers("folds") + 1
 lambdas <- numbers("lambdas")
 

@@ -4,7 +4,7 @@
 
 Each contender runs in its own process, at its default tolerance, and its best time is kept.
 Optimality is recomputed here from the rows. Needs Linux, for the account of memory. Prints
-Markdown tables.
+Markdown tables. group-ames reads data/ames.csv from the folder in INFERREG_REFERENCE_DATA.
 """
 
 import argparse
@@ -17,10 +17,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from contenders import MISSING, Data
 
 HERE = Path(__file__).parent
 SIGNALS, FOLDS, LAMBDAS = 20, 10, 100
+GROUP_SIZE, FILLED = 5, 0.005
 LASSO_PEERS = ("sklearn", "glmnet", "adelie")
 # Other ways to give us the data, and the most that each may cost beside the clean arrays.
 VARIANTS = {"formula": 1.5, "redundant": 5, "dummies": 5, "categorical": 5}
@@ -55,6 +57,9 @@ WORKS = {
     "lasso-correlated": Work("lasso", 5_000, 400, 0.95, LASSO_PEERS, 6),
     "lasso-small": Work("lasso", 442, 20, 0.8, LASSO_PEERS, 3),
     "lasso-wide": Work("lasso", 500, 10_000, 0.5, LASSO_PEERS, 2),
+    "lasso-sparse": Work("sparse", 5_000, 20_000, 0, ("glmnet",), 1),
+    "group-tall": Work("group", 20_000, 1_000, 0.5, ("adelie",), 1),
+    "group-ames": Work("group", 0, 0, 0, ("adelie",), 1),
     "ridge-loo": Work("ridge", 200_000, 200, 0.5, ("sklearn",), 15),
 }  # fmt: skip
 
@@ -67,36 +72,73 @@ class Answer:
     slopes: np.ndarray
 
 
-def simulate(work):
+def orthonormal(blocks):
+    """adelie penalises a group's coefficients, which is our objective on such columns."""
+    bases = []
+    for block in blocks:
+        left, sizes, _ = np.linalg.svd(block - block.mean(axis=0), full_matrices=False)
+        bases.append(left[:, sizes > 1e-7 * sizes[0]] * np.sqrt(len(block)))
+    return np.hstack(bases), np.repeat(np.arange(len(bases)), [basis.shape[1] for basis in bases])
+
+
+def ames():
+    """Each number with its median filled in, its mark of gaps, and each categorical's levels."""
+    data = pd.read_csv(Path(os.environ["INFERREG_REFERENCE_DATA"], "data", "ames.csv"))
+    y, blocks = np.log(data.pop("SalePrice").to_numpy()), []
+    for _, column in data.drop(columns=["Order", "PID"]).items():
+        if column.dtype.kind not in "if":
+            blocks.append(pd.get_dummies(column.fillna("none")))
+        else:
+            blocks += [column.fillna(column.median()), *([column.isna()] if column.hasnans else [])]
+    return *orthonormal(np.asarray(own, float).reshape(len(y), -1) for own in blocks), y
+
+
+def simulated(work, rng):
     """Standardised columns, so that a tool that does not scale them solves the same problem."""
-    rng = np.random.default_rng(0)
     columns = rng.standard_normal((work.p, work.n))
     for j in range(1, work.p):
         columns[j] = work.rho * columns[j - 1] + np.sqrt(1 - work.rho**2) * columns[j]
     for column in columns:
-        column[:] = (column - column.mean()) / column.std()
+        if work.kind == "sparse":
+            column *= rng.random(work.n) < FILLED
+        column[:] = (column - (0 if work.kind == "sparse" else column.mean())) / column.std()
     signal = rng.standard_normal(SIGNALS) @ columns[rng.choice(work.p, SIGNALS, replace=False)]
     y = signal + signal.std() / 2 * rng.standard_normal(work.n)
-    top = np.abs(columns @ y).max() / work.n
-    ends = (top, top * (1e-2 if work.p > work.n else 1e-4)) if work.kind == "lasso" else (1e2, 1e-6)
-    folds = rng.permutation(work.n) % FOLDS
-    return Data(np.ascontiguousarray(columns.T), y, folds, np.geomspace(*ends, LAMBDAS))
+    if work.kind == "group":
+        return *orthonormal(np.hsplit(columns.T, work.p // GROUP_SIZE)), y
+    return columns.T, np.arange(work.p), y
+
+
+def lengths(values, groups):
+    """Of each group, along the last axis."""
+    return np.sqrt(np.add.reduceat(values**2, np.unique(groups, return_index=True)[1], axis=-1))
+
+
+def simulate(work):
+    rng = np.random.default_rng(0)
+    x, groups, y = simulated(work, rng) if work.n else ames()
+    top = np.max(lengths((y - y.mean()) @ x, groups) / np.sqrt(np.bincount(groups))) / len(y)
+    ends = (1e2, 1e-6) if work.kind == "ridge" else (top, top * (1e-2 if work.p > work.n else 1e-4))
+    folds = rng.permutation(len(y)) % FOLDS
+    return Data(np.ascontiguousarray(x), y, folds, np.geomspace(*ends, LAMBDAS), groups)
 
 
 def optimality(kind, data, answer):
-    """The worst violation, over lambda for the lasso and otherwise over the gradient at zero."""
+    """The worst violation, over lambda for a lasso and otherwise over the gradient at zero."""
     centred, b, lam = data.y - data.y.mean(), answer.slopes, answer.lambdas[:, None]
-    gradient = (centred - b @ data.x.T) @ data.x / len(centred)
-    if kind != "lasso":
+    residuals = centred - b @ data.x.T
+    gradient = (residuals - residuals.mean(axis=1, keepdims=True)) @ data.x / len(centred)
+    if kind in ("ols", "hc3", "ridge"):
         return np.abs(gradient - lam * b).max() / np.abs(centred @ data.x / len(centred)).max()
-    breach = np.where(b != 0, np.abs(gradient - lam * np.sign(b)), np.abs(gradient) - lam)
-    return max((breach / lam).max(), 0)
+    sizes, limits = lengths(b, data.groups), lam * np.sqrt(np.bincount(data.groups))
+    pulls = (limits / np.where(sizes > 0, sizes, np.inf))[:, data.groups] * b
+    return max((lengths(gradient - pulls, data.groups) / limits - (sizes == 0)).max(), 0)
 
 
 def contend(name, kind, folder, adelie):
     """None if the contender is not installed."""
     command = [adelie if name == "adelie" else sys.executable, HERE / "contenders.py", name, kind]
-    command = ["Rscript", HERE / "glmnet.R"] if name == "glmnet" else command
+    command = ["Rscript", HERE / "glmnet.R", kind] if name == "glmnet" else command
     try:
         done = subprocess.run([*command, folder], stdout=subprocess.DEVNULL, check=False)
     except FileNotFoundError:

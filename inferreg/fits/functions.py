@@ -220,7 +220,7 @@ def group_lasso(
     --------
     >>> import inferreg as ir
     >>> formula = "body_mass_g ~ species + island + flipper_length_mm"
-    >>> ir.group_lasso(formula, ir.datasets.penguins(), lam=20).selected
+    >>> ir.group_lasso(formula, ir.datasets.penguins(), lam=60).selected
     ['species[T.Chinstrap]', 'species[T.Gentoo]', 'flipper_length_mm']
     """
     request = Request(

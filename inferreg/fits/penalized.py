@@ -130,7 +130,7 @@ class PenalizedFit(Fit[PenalizedModel]):
         >>> import inferreg as ir
         >>> fit = ir.lasso("progression ~ .", ir.datasets.diabetes())
         >>> fit.predict({"bmi": [30], "ltg": [5]}, lam=40).round().tolist()
-        [156.0]
+        [157.0]
         """
         if lam is None:
             return super().predict(new, read=read, unseen=unseen)

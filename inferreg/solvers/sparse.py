@@ -50,10 +50,6 @@ class SparseProblem(Problem):
     def _fitted(self, b: Array) -> Array:
         return np.asarray((self.z @ b.T).T - b @ self.cross.T @ self.known)
 
-    def correlate(self, residuals: Array) -> Array:
-        """Every column's product with a vector over the rows."""
-        return np.asarray(self.z.T @ (residuals - self.known @ residuals @ self.known))
-
     def submatrix(self, columns: Array) -> Array:
         z, cross = self.z[:, columns], self.cross[:, columns]
         return np.asarray((z.T @ z).toarray() - cross.T @ cross)

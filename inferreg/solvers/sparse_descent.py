@@ -8,6 +8,7 @@ stalls, as on collinear columns, a working set that is small enough goes to the 
 
 import numpy as np
 from numba.extending import register_jitable
+from scipy import sparse
 
 from inferreg.arrays import Array
 from inferreg.compiled import kernel
@@ -30,9 +31,28 @@ def _extrapolate(now: Array, before: Array, reach: float) -> None:
         now[i], before[i] = now[i] + reach * (now[i] - before[i]), now[i]
 
 
+@_inner
+def _move(values: Array, rows: Array, residuals: Array, step: float) -> None:
+    for i in range(len(values)):
+        residuals[rows[i]] -= step * values[i]
+
+
+@kernel
+def _correlate(starts: Array, columns: Array, values: Array, residuals: Array, out: Array) -> None:
+    """By rows, which are the longer runs when the columns are many."""
+    for i in range(len(residuals)):
+        _move(
+            values[starts[i] : starts[i + 1]],
+            columns[starts[i] : starts[i + 1]],
+            out,
+            -residuals[i],
+        )
+
+
 @kernel
 def _descend(
     starts: Array,
+    ends: Array,
     rows: Array,
     values: Array,
     cross: Array,
@@ -44,14 +64,23 @@ def _descend(
     state: Array,
     before: Array,
 ) -> bool:
-    """Whether it settled. `state` holds b, the residuals, and their products with `known`."""
+    """Whether it settled. `state` holds b, the residuals, and their products with `known`.
+
+    On entry, the last two are those of a b of zero.
+    """
     p, m = cross.shape
     b, residuals, known = state[:p], state[p : len(state) - m], state[len(state) - m :]
+    for j in range(p):
+        _move(values[starts[j] : ends[j]], rows[starts[j] : ends[j]], residuals, b[j])
+        for i in range(m):
+            known[i] -= b[j] * cross[j, i]
+    for i in range(len(state)):
+        before[i] = state[i]
     run = 0
     for sweep in range(sweeps):
         worst, onward = 0.0, 0.0
         for j in range(p):
-            own, at = values[starts[j] : starts[j + 1]], rows[starts[j] : starts[j + 1]]
+            own, at = values[starts[j] : ends[j]], rows[starts[j] : ends[j]]
             pull = squares[j] * b[j]
             for i in range(len(own)):
                 pull += own[i] * residuals[at[i]]
@@ -62,8 +91,7 @@ def _descend(
             new = size if pull > 0.0 else -size
             move = new - b[j]
             if move != 0.0:
-                for i in range(len(own)):
-                    residuals[at[i]] -= move * own[i]
+                _move(own, at, residuals, move)
                 for i in range(m):
                     known[i] -= move * cross[j, i]
                 onward += squares[j] * move * (new - before[j])
@@ -76,6 +104,11 @@ def _descend(
     return worst <= tolerance
 
 
+def _compressed(z: sparse.csc_array | sparse.csr_array) -> tuple[Array, Array, Array]:
+    """Unsigned indices spare the kernels a test for negative ones."""
+    return z.indptr.astype(np.int64), z.indices.astype(np.uint32), z.data
+
+
 class _Solver:
     """Solves one lambda after another on working sets, and checks each against every column."""
 
@@ -85,20 +118,24 @@ class _Solver:
         self.squares = raw - np.sum(problem.cross**2, axis=0)
         self.is_live = self.squares > _NULL * raw
         self.gradient = problem.c
+        self._by_column, self._by_row = _compressed(problem.z), _compressed(problem.z.tocsr())
+
+    def _take_gradient(self, residuals: Array) -> None:
+        known, self.gradient = self.problem.known, np.zeros(self.problem.width)
+        _correlate(*self._by_row, residuals - known @ residuals @ known, self.gradient)
 
     def _descended(self, own: Array, b: Array, l1: float, l2: float, aim: float) -> Array | None:
         """None if it stalls where the exact solver can take over."""
         problem, can_hand_over = self.problem, len(own) <= _MOST_EXACT
-        part, cross = problem.z[:, own], np.ascontiguousarray(problem.cross[:, own].T)
-        residuals = problem.y - part @ b
-        state = np.concatenate([b, residuals, problem.known @ residuals])
-        columns = part.indptr.astype(np.int64), part.indices.astype(np.uint32), part.data, cross
+        (starts, *entries), cross = self._by_column, np.ascontiguousarray(problem.cross[:, own].T)
+        state = np.concatenate([b, problem.y, np.zeros(len(problem.known))])
+        columns = starts[own], starts[own + 1], *entries, cross
         terms = self.squares[own], l1 * problem.strength[own], l2
         sweeps = _STALLED if can_hand_over else _MOST_SWEEPS
         self.has_stalled = not _descend(*columns, *terms, aim, sweeps, state, state.copy())
         if self.has_stalled and can_hand_over:
             return None
-        self.gradient = problem.correlate(problem.y - part @ state[: len(own)])
+        self._take_gradient(state[len(own) : len(own) + problem.n])
         return state[: len(own)]
 
     def _exact(self, own: Array, b: Array, l1: float, l2: float) -> Array:
@@ -120,7 +157,7 @@ class _Solver:
             found = None if is_hopeless else self._descended(own, b[own], l1, l2, aim)
             if found is None:
                 found = exact[own] = self._exact(own, exact[own], l1, l2)
-                self.gradient = problem.correlate(problem.y - problem.z[:, own] @ found)
+                self._take_gradient(problem.y - problem.z[:, own] @ found)
             else:
                 stalls += self.has_stalled
             b[own] = found
