@@ -10,6 +10,7 @@ _CAUTIONS = {
     "mixed_not_converged": "The search for a mixed model's variances stopped short.",
     "not_converged": "Gradient descent stopped short of the optimum.",
     "ridge_ill_conditioned": "Ridge's coefficients have lost digits to collinear columns.",
+    "group_ill_conditioned": "The group lasso has lost digits to a group's collinear columns.",
     "mle_does_not_exist": "There are too few rows for least squares.",
     "exact_fit": "The fit leaves no noise, so there are no tests or likelihood.",
     "constant_response": "The response has no variation to explain.",
@@ -170,7 +171,7 @@ NARROW_INTERVALS = {
 # It says so of these too, unless its own intervals allow for the effective degrees of freedom.
 FEW_UNITS = {"few_clusters", "few_effective_clusters", "few_rows_for_robust"}
 # They do not touch findings that come from least squares, so a report then lists them last.
-NOT_OF_LEAST_SQUARES = {"not_optimal", "ridge_ill_conditioned"}
+NOT_OF_LEAST_SQUARES = {"not_optimal", "ridge_ill_conditioned", "group_ill_conditioned"}
 # If every term of interest could be tested, they are about controls, and stay off the first screen.
 UNTESTABLE_TERMS = {"term_within_cluster", "leverage_one", "no_test"}
 # A comparison repeats them from its fits.

@@ -13,6 +13,7 @@ from inferreg.results.records import Check
 from inferreg.tuning.lambdas import Tuned
 
 _NULL = 1e-10  # an eigenvalue of a group's correlations
+_ROUNDING = 16 * np.finfo(float).eps
 
 
 def _products(
@@ -22,16 +23,18 @@ def _products(
     return block.weights.sum(), *(z[:, own].T @ z[:, own] for own in groups)
 
 
-def _violation(products: Array, gradient: Array, b: Array, lam: float) -> float:
+def _violation(products: Array, gradient: Array, b: Array, lam: float, spread: float) -> float:
+    """Less what rounding in the group's own cross-products can explain."""
     values, vectors = np.linalg.eigh(products)
     lengths, vectors = np.sqrt(values[values > _NULL]), vectors[:, values > _NULL]
     pull, theta = gradient @ vectors / lengths, b @ vectors * lengths
     limit = lam * np.sqrt(len(lengths))
     if not 0 < limit < np.inf:
         return 0.0
+    rounding = _ROUNDING * spread / lengths.min() ** 2
     if not theta.any():
-        return float(np.linalg.norm(pull) / limit - 1)
-    return float(np.linalg.norm(pull / limit - theta / np.linalg.norm(theta)))
+        return float((np.linalg.norm(pull) - rounding) / limit - 1)
+    return float((np.linalg.norm(pull - limit * theta / np.linalg.norm(theta)) - rounding) / limit)
 
 
 def check_group_lasso(
@@ -44,6 +47,7 @@ def check_group_lasso(
     b, violations = coef[1:] * rows.scale, [abs(rows.mean_residual) / rows.spread]
     violations += np.abs(rows.gradient[free] / fit.lam).tolist()
     for own, block in zip(map(list, groups), products, strict=True):
-        violations.append(_violation(block / weight, rows.gradient[own], b[own], rows.l1[own[0]]))
+        state = block / weight, rows.gradient[own], b[own]
+        violations.append(_violation(*state, rows.l1[own[0]], rows.spread))
     detail = "The KKT conditions of each group, recomputed from all rows, relative to its penalty."
-    return [judged(name, "optimality", max(violations), detail, OPTIMALITY)]
+    return [judged(name, "optimality", float(np.max(violations)), detail, OPTIMALITY)]

@@ -32,9 +32,13 @@ class GroupLassoModel(PenalizedModel):
         return LambdaSearch((penalty,), replace(scaling, units=tuple(units)), pilot=penalty)
 
     @property
-    def members(self) -> list[list[int]]:
+    def _groups(self) -> Groups:
         assert isinstance(self.penalty, GroupLasso)
-        return sorted(own.tolist() for own in self.penalty.groups)
+        return self.penalty.groups
+
+    @property
+    def members(self) -> list[list[int]]:
+        return sorted(own.tolist() for own in self._groups)
 
     @property
     def objective(self) -> Objective:
@@ -53,7 +57,14 @@ class GroupLassoModel(PenalizedModel):
             f"What the interaction {quoted(coded, 3)} spans depends on the reference levels, so "
             "here the group lasso does too. With C(g, Sum) it does not."
         )
-        return (*super().notes, *([remark("group_depends_on_coding", message)] if coded else []))
+        notes = [remark("group_depends_on_coding", message)] if coded else []
+        if doubtful := [encoding.names[j] for j in self._groups.doubtful]:
+            message = (
+                f"The columns in the group of {quoted(doubtful, 3)} are so nearly collinear that "
+                "the group lasso loses digits, or a dimension. Use poly(), or centre the column."
+            )
+            notes.append(remark("group_ill_conditioned", message))
+        return (*super().notes, *notes)
 
     def kept(self) -> str:
         chosen = sum(bool(self.coef[1:][own].any()) for own in self.members)

@@ -155,7 +155,7 @@ class PenalizedModel(TunedModel):
         tuned, names = self.tuned, self.design.encoding.names
         notes = [*self.design.notes, *self.pieces.folds.notes, *descent_notes(self.descent)]
         if not (self.optimality <= OPTIMALITY and tuned.fold_violation <= _FOLD_OPTIMALITY):
-            worst = max(self.optimality, tuned.fold_violation)
+            worst = np.maximum(self.optimality, tuned.fold_violation)
             message = (
                 f"The {self.title} optimality conditions are met only to {worst:.1e} of lambda. "
                 "Use a larger lambda, or drop nearly duplicate columns."

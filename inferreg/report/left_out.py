@@ -83,5 +83,5 @@ def filled(results: Results) -> list[Block]:
             "level (missing)."
         )
         return [table("Values filled in.", ["Column", "Rows"], rows, footnote=footnote)]
-    footnote = "The typical values and ranges below include the first set of imputed ones."
+    footnote = "Typical values, and the dots in charts, include the first set of imputed ones."
     return [table("Values imputed.", ["Column", "Rows"], rows, footnote=footnote)]

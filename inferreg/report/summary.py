@@ -113,8 +113,8 @@ def rows_sentence(results: Results) -> str:
         text += f" {dropped.rows:,} {verb} left out for {cause_phrase(dropped.cause)}{where}."
     filled = ""
     if data.filled_rows:
-        how = f"imputed {results.imputations} times" if results.imputations else "filled in"
-        filled = f"In {count(data.filled_rows, 'row')} used, a missing value was {how}."
+        how = f"imputed {results.imputations} times over" if results.imputations else "filled in"
+        filled = f"Gaps in {data.filled_rows:,} of the rows used were {how}."
     return " ".join(filter(None, [text, balance_sentence(results), filled]))
 
 

@@ -12,7 +12,7 @@ from inferreg.arrays import Array
 from inferreg.compiled import kernel
 
 _ROUNDING = 4.4e-16
-_SINGULAR = 1e-13  # the least squared pivot
+_DAMPING = 1e-11  # on the Hessian's diagonal: redundant columns would leave it singular
 _MOST_SWEEPS = 3_000  # at one lambda
 _SWEEPS_PER_COLUMN = 1 / 40  # that a new factor costs as much as
 
@@ -45,7 +45,7 @@ def _violation(starts: Array, limits: Array, b: Array, gradient: Array, noise: f
         for i in range(len(own)):
             squares += (pull[i] - scale * own[i]) ** 2
         off = (squares**0.5 - (0.0 if size > 0.0 else limits[g]) - noise) / limits[g]
-        worst = off if off > worst else worst
+        worst = off if off > worst or off != off else worst
     return worst
 
 
@@ -82,8 +82,9 @@ def _factor(
                 row[i] += bend * ((i == k) - b[j] * b[members[i]] / squares)
             for i in range(k):
                 row[i] = (row[i] - _dot(row[:i], lower[i, :i])) / lower[i, i]
+            least = _DAMPING * (1.0 + row[k])
             pivot = row[k] - _dot(row[:k], row[:k])
-            row[k] = (pivot if pivot > _SINGULAR else _SINGULAR) ** 0.5
+            row[k] = (least + (pivot if pivot > 0.0 else 0.0)) ** 0.5
             k += 1
     return k
 
@@ -145,6 +146,8 @@ def _advance(gram: Array, starts: Array, limits: Array, work: Array, step: Array
         if _penalty_change(starts, limits, b, step, length) <= length * (gain - length * bend / 2):
             break
         length, gone = length / 2, -1
+    else:
+        return False
     _subtract(b, -length, step)
     _subtract(gradient, length, change)
     if gone < 0:
@@ -175,7 +178,7 @@ def _solve_path(
     """`work[0]` is the start. `penalties` has each group's, in a row for each lambda."""
     b, gradient, step, k = work[0], work[1], work[3], 0
     for at in range(len(penalties)):
-        limits, noise = penalties[at], 0.0
+        limits = penalties[at]
         if at > 1:  # the path is nearly straight, from one lambda to the next
             last, before = penalties[at - 1, 0], penalties[at - 2, 0]
             reach = min((last - limits[0]) / (before - last), 1.0)
@@ -185,8 +188,7 @@ def _solve_path(
             gradient[j] = c[j]
         for j in range(len(b)):
             _subtract(gradient, b[j], gram[j])
-            noise += 4 * _ROUNDING * abs(b[j])
-        spent = 0
+        spent, noise = 0, _ROUNDING * _dot(b, b) ** 0.5
         for _ in range(_MOST_SWEEPS):
             _sweep(gram, starts, limits, b, gradient, work[2])
             if _violation(starts, limits, b, gradient, noise) <= tolerance:

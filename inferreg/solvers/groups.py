@@ -15,7 +15,8 @@ from inferreg.arrays import Array
 from inferreg.solvers.group_descent import descend_groups
 from inferreg.solvers.problem import GramProblem, Problem
 
-_NULL = 1e-10  # an eigenvalue, of a block whose diagonal is about 1
+# Eigenvalues of a block whose diagonal is about 1: exactly zero, taken as zero, and well known.
+_ROUNDING, _NULL, _SURE = 1e-13, 1e-10, 1e-7
 _AT_ONCE = 256  # columns whose products are taken together
 _RUN = 10  # lambdas whose optimality is checked by one matrix product
 _CANDIDATES = 400  # columns in a working set beyond those already active
@@ -45,17 +46,17 @@ class Groups:
 
     columns: tuple[Array, ...]
     bases: tuple[Array, ...]
+    doubtful: tuple[int, ...]  # the first column of each that is nearly, but not exactly, redundant
 
     @classmethod
     def of(cls, members: Sequence[Sequence[int]], problem: Problem) -> "Groups":
-        """`problem` is of all the rows."""
+        """`problem` is of all the rows, standardised, and has no factors."""
         sizes = sorted(set(map(len, members)))
         columns = tuple(np.array([own for own in members if len(own) == size]) for size in sizes)
-        bases = []
-        for batch in columns:
-            strength = problem.strength[batch[:, :1, None]]
-            bases.append(_whiteners(_blocks(problem, batch) * strength**2))
-        return cls(columns, tuple(bases))
+        blocks, doubtful = [_blocks(problem, batch) for batch in columns], []
+        for batch, values in zip(columns, map(np.linalg.eigvalsh, blocks), strict=True):
+            doubtful += batch[np.any((values > _ROUNDING) & (values < _SURE), axis=1), 0].tolist()
+        return cls(columns, tuple(map(_whiteners, blocks)), tuple(doubtful))
 
     def __iter__(self) -> Iterator[Array]:
         return (own for batch in self.columns for own in batch)

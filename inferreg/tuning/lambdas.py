@@ -111,4 +111,4 @@ class LambdaSearch:
             lambdas = further_grid(lambdas)
             curve = curve_over(lambdas)
         path = fit_path(problem, lambdas, penalty, self.relax)
-        return Tuned(path, curve.choose(self.rule), curve, max(violations))
+        return Tuned(path, curve.choose(self.rule), curve, float(np.max(violations)))

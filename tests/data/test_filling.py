@@ -151,7 +151,9 @@ def test_a_conformal_interval_says_when_it_needs_more():
     assert_allclose(fit.predict_interval(gaps)["low"], [np.nan, whole["low"][1]])
 
 
-def test_every_row_of_ames_is_fitted_and_scored_as_well_as_by_scikit_learn(reference, tmp_path):
+def test_every_row_of_ames_is_fitted_and_scored_within_a_percent_of_scikit_learn(
+    reference, tmp_path
+):
     data = pd.read_csv(reference / "data" / "ames.csv").drop(columns=["Order", "PID"])
     is_test = np.random.default_rng(0).permutation(len(data)) < len(data) // 5
     x, y = data.drop(columns="SalePrice"), np.log(data["SalePrice"])

@@ -125,3 +125,21 @@ def _too_small(*arguments):
 
     theta, worst = descend_groups(*arguments)
     return 0.999 * theta, worst
+
+
+@pytest.mark.parametrize("start", [10, 200, 2000])
+def test_raw_powers_draw_a_caution_and_no_false_alarm(start):
+    rng, x = np.random.default_rng(0), np.linspace(0, 30, 80)
+    data = {"x": start + x, "y": np.sin(x / 6) + rng.normal(0, 0.1, 80)}
+    analysis = ir.analyze("y ~ poly(x, 4, raw=True)", data, models="group_lasso", sections="data")
+    assert analysis.checks["status"].tolist() == ["agrees"]
+    assert ("group_ill_conditioned" in codes(analysis)) == (start > 10)
+
+
+def test_redundant_dummies_leave_every_fold_optimal(reference):
+    data = pd.read_csv(reference / "data" / "ames.csv").drop(columns=["Order", "PID"])
+    order = np.random.default_rng(5).permutation(len(data))
+    data, folds = data[order >= 586], order[order >= 586] % 10
+    fit = ir.group_lasso("log(SalePrice) ~ .", data, folds=folds, missing="indicator", min_count=10)
+    assert "not_optimal" not in codes(fit)
+    assert fit.cv["mse"].notna().all()
