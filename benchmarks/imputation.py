@@ -19,7 +19,7 @@ ROWS = 300
 # A formula, its true mean, and a term whose coefficient is 1.
 CASES = {
     "a number": ("y ~ x + z", "x + z", "x"),
-    "a number, and a fifth of the responses": ("y ~ x + z", "x + z", "x"),
+    "a number, and 30% of the responses": ("y ~ x + z", "x + z", "x"),
     "a number in an interaction": ("y ~ x * z", "x + x * z", "x:z"),
     "a number with its square": ("y ~ x + I(x^2) + z", "x**2 + z", "I(x^2)"),
     "a logged number": ("y ~ log(size) + z", "x + z", "log(size)"),
@@ -39,7 +39,7 @@ def repeat(rng, name):
     is_gap = rng.random(ROWS) < expit(2 * (y - y.mean()) / y.std() - 1)
     data.loc[is_gap, ["x", "size", "g"]] = np.nan
     if "responses" in name:
-        data.loc[rng.random(ROWS) < 0.2, "y"] = np.nan
+        data.loc[rng.random(ROWS) < expit(data["z"] - 1), "y"] = np.nan
     seed = int(rng.integers(1 << 30))
     fits = (ir.ols(formula, data, missing=missing, seed=seed) for missing in ("multiple", "drop"))
     rows = [fit.table().loc[term] for fit in fits]
@@ -50,7 +50,7 @@ def repeat(rng, name):
 
 def main():
     warnings.simplefilter("ignore", ir.InferregWarning)
-    repeats = int(sys.argv[1]) if sys.argv[1:] else 500
+    repeats = int(sys.argv[1]) if sys.argv[1:] else 400
     print("| what is missing | imputed: covers, % | bias | complete rows: covers, % | bias |")
     print("|---|--:|--:|--:|--:|")
     for seed, name in enumerate(CASES):

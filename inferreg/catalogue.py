@@ -37,6 +37,7 @@ _CAUTIONS = {
     "many_missing": "A tenth of the rows or more are left out for missing values.",
     "filled_in": "Missing values are filled in and marked, which can bias coefficients.",
     "dropped_rows_matter": "With the incomplete rows imputed, an estimate leaves its interval.",
+    "imputed_as_normal": "Many values of a very skewed column are imputed from a normal model.",
     "not_imputed": "A column follows exactly from others, so rows that lack it are left out.",
     "undefined_transform": "Rows are left out where a transform has no finite value.",
     "similar_labels": "Labels that differ only in form are fitted as different levels.",

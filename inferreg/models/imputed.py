@@ -111,7 +111,8 @@ class ImputedModel(LeastSquaresModel):
             f"Use {Remedy('imputations', max(enough, 20))}."
         )
         is_noisy = shares[worst] / m > _NOISY**2
-        return (*super().notes, *([remark("few_imputations", message)] if is_noisy else []))
+        noisy = [remark("few_imputations", message)] if is_noisy else []
+        return (*super().notes, *self.pooled.imputations.notes(), *noisy)
 
     def residuals(self) -> tuple[Array, Array, Array]:
         """Averaged over the imputations, where a predictor is missing."""

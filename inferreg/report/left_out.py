@@ -55,20 +55,22 @@ def balance(results: Results) -> list[Block]:
         ]
         return table(
             "Means and shares, in the rows kept and in those left out.",
-            ["Column", "Kept", "Left out|value", "Left out|rows with one", "Gap"],
+            ["Column", "Kept", "Left out|value", "Left out|rows with one", "Difference"],
             rows,
             marked=[k for k, i in enumerate(at) if _stands_out(results, items[i])],
-            footnote=f"The gap is in standard deviations. ▸ marks one over {_LARGE}, and over "
+            footnote=f"The difference is in standard deviations. ▸ marks one over {_LARGE}, and over "
             f"{_CLEAR} standard errors. For labels, the level that differs most is shown.",
         )
 
-    verdict = balance_sentence(results) or "No column shows a gap that is both large and clear."
+    verdict = (
+        balance_sentence(results) or "No column shows a difference that is both large and clear."
+    )
     meaning = (
-        "A gap in a predictor changes whom the results describe. The coefficients are biased if "
-        "being left out goes with the response, among rows that are alike in the predictors. "
+        "A difference in a predictor changes whom the results describe. Coefficients are biased "
+        "if being left out goes with the response, among rows that are alike in the predictors. "
         "Values that are missing cannot be compared."
     )
-    listed = long_table(make, range(len(items), 0, -1), "the response and the largest gaps")
+    listed = long_table(make, range(len(items), 0, -1), "the response and the largest differences")
     return [Heading("Rows kept, and rows left out"), Paragraph(f"{verdict} {meaning}"), *listed]
 
 

@@ -8,7 +8,6 @@ stalls, as on collinear columns, a working set that is small enough goes to the 
 
 import numpy as np
 from numba.extending import register_jitable
-from scipy import sparse
 
 from inferreg.arrays import Array
 from inferreg.compiled import kernel
@@ -35,18 +34,6 @@ def _extrapolate(now: Array, before: Array, reach: float) -> None:
 def _move(values: Array, rows: Array, residuals: Array, step: float) -> None:
     for i in range(len(values)):
         residuals[rows[i]] -= step * values[i]
-
-
-@kernel
-def _correlate(starts: Array, columns: Array, values: Array, residuals: Array, out: Array) -> None:
-    """By rows, which are the longer runs when the columns are many."""
-    for i in range(len(residuals)):
-        _move(
-            values[starts[i] : starts[i + 1]],
-            columns[starts[i] : starts[i + 1]],
-            out,
-            -residuals[i],
-        )
 
 
 @kernel
@@ -104,11 +91,6 @@ def _descend(
     return worst <= tolerance
 
 
-def _compressed(z: sparse.csc_array | sparse.csr_array) -> tuple[Array, Array, Array]:
-    """Unsigned indices spare the kernels a test for negative ones."""
-    return z.indptr.astype(np.int64), z.indices.astype(np.uint32), z.data
-
-
 class _Solver:
     """Solves one lambda after another on working sets, and checks each against every column."""
 
@@ -118,11 +100,13 @@ class _Solver:
         self.squares = raw - np.sum(problem.cross**2, axis=0)
         self.is_live = self.squares > _NULL * raw
         self.gradient = problem.c
-        self._by_column, self._by_row = _compressed(problem.z), _compressed(problem.z.tocsr())
+        # Unsigned rows spare the kernel a test for negative ones.
+        z = problem.z
+        self._by_column = z.indptr.astype(np.int64), z.indices.astype(np.uint32), z.data
 
     def _take_gradient(self, residuals: Array) -> None:
-        known, self.gradient = self.problem.known, np.zeros(self.problem.width)
-        _correlate(*self._by_row, residuals - known @ residuals @ known, self.gradient)
+        known = self.problem.known
+        self.gradient = self.problem.z.T @ (residuals - known @ residuals @ known)
 
     def _descended(self, own: Array, b: Array, l1: float, l2: float, aim: float) -> Array | None:
         """None if it stalls where the exact solver can take over."""

@@ -22,6 +22,7 @@ def at_random(seed, n, kind="line"):
         "product": ("y ~ x * z", "x:z", x + x * z),
         "square": ("y ~ x + I(x^2) + z", "I(x^2)", x**2 + z),
         "log": ("y ~ log(size) + z", "log(size)", x + z),
+        "skewed": ("y ~ size + z", "size", np.exp(x) + z),
         "labels": ("y ~ g * z", "g[T.b]", is_b * (1 + z)),
     }[kind]
     y = mean + rng.normal(size=n)
@@ -88,6 +89,15 @@ def test_transforms_and_interactions_are_recovered(kind):
     )
     assert abs(imputed["estimate"] - 1) < 2.5 * imputed["std_error"]
     assert abs(dropped["estimate"] - 1) > 3 * dropped["std_error"]
+
+
+def test_a_skewed_number_is_imputed_on_the_log_scale_or_cautioned():
+    data, formula, term = at_random(0, 3000, "skewed")
+    fit = ir.ols(formula, data, missing="multiple", imputations=8)
+    assert abs(fit.coef[term] - 1) < 2.5 * fit.std_error[term]
+    assert "imputed_as_normal" not in codes(fit)
+    shifted = data[:300].assign(size=data["size"] - 1)
+    assert "imputed_as_normal" in codes(ir.ols(formula, shifted, missing="multiple"))
 
 
 def test_a_seed_repeats_and_complete_data_is_left_alone():

@@ -188,8 +188,16 @@ class Encoding:
         return [item for item in self.inputs if item.name in names]
 
     @cached_property
+    def _is_plain(self) -> bool:
+        """Each term is the next column, as it stands. A matrix may have very many."""
+        in_order = all(term.factors == (j,) and term.products for j, term in enumerate(self.terms))
+        return in_order and all(factor.node.op == "column" for factor in self.factors)
+
+    @cached_property
     def spans(self) -> list[range]:
         """Each term's columns. The intercept is not a column."""
+        if self._is_plain:
+            return [range(j, j + 1) for j in range(len(self.terms))]
         spans, end = [], 0
         for term in self.terms:
             width = sum(math.prod(f.width(r) for f, r in self._parts(p)) for p in term.products)
@@ -203,12 +211,15 @@ class Encoding:
     @cached_property
     def names(self) -> tuple[str, ...]:
         """The columns' names; within a product the first factor varies fastest."""
-        names = [
-            ":".join(reversed(words))
-            for term in self.terms
-            for item in term.products
-            for words in product(*(f.names(r) for f, r in reversed(self._parts(item))))
-        ]
+        if self._is_plain:
+            names = [factor.label for factor in self.factors[: len(self.terms)]]
+        else:
+            names = [
+                ":".join(reversed(words))
+                for term in self.terms
+                for item in term.products
+                for words in product(*(f.names(r) for f, r in reversed(self._parts(item))))
+            ]
         names = [f"`{name}`" if name == INTERCEPT else name for name in names]
         if repeated := [name for name, n in Counter(names).items() if n > 1]:
             raise InferregError(f"Two terms would be named '{repeated[0]}'. Rename a column.")

@@ -21,7 +21,7 @@ from inferreg.solvers.problem import whitener
 
 _CANDIDATES = 20  # for a value that the formula bends; random steps then refine the choice
 _STEPS = (0.3, 0.03, 0.003)  # in deviations
-_NEIGHBOURS = 10  # rows of like fitted value, one of which lends a response its residual's size
+_NEIGHBOURS = 10  # rows of like fitted value, one of which lends a response its residual
 
 
 class _Terms:
@@ -105,19 +105,16 @@ class Chain:
         effects, n = products[-1, :-1] @ white, int(self.has_response.sum())
         rss = max(products[-1, -1] - effects @ effects, 1e-14 * products[-1, -1], 1e-300)
         self._sigma = np.sqrt(rss / self.rng.chisquare(n - len(effects)))
-        self._best = white @ effects
         self._coef = white @ (effects + self._sigma * self.rng.standard_normal(len(effects)))
 
-    def _residuals(self, rows: Array, coef: Array) -> Array:
-        return self._table(rows) @ np.r_[-coef, 1]
+    def _residuals(self, rows: Array) -> Array:
+        return self._table(rows) @ np.r_[-self._coef, 1]
 
     def _redraw(self, terms: _Terms) -> Array:
         rows, variable, rng = terms.rows, terms.variable, self.rng
         coef = self._coef[terms.columns + 1]
         # What these terms have to explain, and how closely, in each row.
-        target = (
-            self._residuals(rows, self._coef) + self.block.x[np.ix_(rows, terms.columns)] @ coef
-        )
+        target = self._residuals(rows) + self.block.x[np.ix_(rows, terms.columns)] @ coef
         precision = self.has_response[rows] * self.block.weights[rows] / self._sigma**2
 
         def misses(values: Array) -> Array:
@@ -167,16 +164,23 @@ class Chain:
         self._draw_model()
 
     def responses(self) -> Array:
-        """For the rows without one. The noise is as large as that of rows with a like fit."""
+        """For the rows without one: the fit, plus the residual of a row with a like fit.
+
+        That keeps any bend or unequal noise that the model misses. The lenders are resampled, so
+        that the imputations also vary by how little is known of those.
+        """
         seen, lacking = np.flatnonzero(self.has_response), np.flatnonzero(~self.has_response)
         y, root = self.block.y, np.sqrt(self.block.weights)
         if not len(lacking):
             return y[:0]
-        residuals = self._residuals(seen, self._best)
-        fitted, sizes = y[seen] - residuals, residuals * root[seen]
-        order, expected = np.argsort(fitted), y[lacking] - self._residuals(lacking, self._coef)
-        span = min(_NEIGHBOURS, len(seen))
-        first = np.clip(np.searchsorted(fitted[order], expected) - span // 2, 0, len(seen) - span)
-        lent = sizes[order[first + self.rng.integers(span, size=len(lacking))]]
-        noise = lent * self.rng.choice([-1, 1], len(lacking)) / (np.sqrt(np.mean(sizes**2)) or 1)
-        return np.asarray(expected + self._sigma * noise / root[lacking])
+        seen = self.rng.choice(seen, len(seen))
+        residuals = self._residuals(seen)
+        fitted, expected = y[seen] - residuals, y[lacking] - self._residuals(lacking)
+        order = np.lexsort((self.rng.random(len(seen)), fitted))
+        tie = 1e-9 * np.ptp(y[seen])
+        # Among rows of one fitted value, as in a model of labels alone, any may lend.
+        low, high = (np.searchsorted(fitted[order], expected + side) for side in (-tie, tie))
+        place, span = self.rng.integers(low, high, endpoint=True), min(_NEIGHBOURS, len(seen))
+        first = np.clip(place - span // 2, 0, len(seen) - span)
+        lenders = order[first + self.rng.integers(span, size=len(lacking))]
+        return np.asarray(expected + (residuals * root[seen])[lenders] / root[lacking])

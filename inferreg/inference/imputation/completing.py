@@ -26,8 +26,11 @@ from inferreg.progress import announce
 
 MOST_VALUES = 20_000_000  # rows times columns, which are held in memory
 _MOST_LEVELS = 200
-_MEMORY = 0.03  # what one imputation may keep of the last, judged by the share of incomplete rows
-_FEWEST_CYCLES, _MOST_CYCLES, _WARM_UP = 3, 15, 5  # between imputations; and times that, first
+# What one imputation may keep of the last. A cycle is taken to keep the root of the share of
+# incomplete rows, since a term can lose more of its information than that share.
+_MEMORY = 0.03
+_SKEWED, _MANY = 1.5, 0.1  # a column's skewness, and the share of its values that are imputed
+_FEWEST_CYCLES, _MOST_CYCLES, _WARM_UP = 3, 15, 3  # between imputations; and times that, first
 
 
 def _frame(inputs: InputRows, used: Array, rows: Array) -> pd.DataFrame:
@@ -51,6 +54,21 @@ class Imputations:
 
     def __len__(self) -> int:
         return len(self.draws)
+
+    def notes(self) -> list[Note]:
+        skewed = []
+        for name, gaps in self.gaps.items():
+            variable = Variable.of(name, self.inputs, self.design.encoding)
+            if variable.levels is None and gaps.mean() > _MANY:
+                z = variable.coded(self.inputs.values[name][~gaps])
+                skewed += (
+                    [name] if abs(np.mean((z - z.mean()) ** 3)) > _SKEWED * z.std() ** 3 else []
+                )
+        message = (
+            f"Many values of {quoted(skewed)} are imputed from a normal model, but those observed "
+            "are very skewed, so estimates may be biased. Transform the column in the data first."
+        )
+        return [remark("imputed_as_normal", message)] if skewed else []
 
     def completed(self, number: int) -> Design:
         (drawn, responses), encoding = self.draws[number], self.design.encoding
@@ -143,7 +161,7 @@ def impute(design: Design, number: int, seed: int) -> Imputations:
     for name in set(gaps) - set(inputs.items):
         has_response &= ~gaps.pop(name)
     _check_columns(design, inputs, gaps, int(has_response.sum()))
-    needed = math.log(_MEMORY) / math.log(min(share, 0.99))
+    needed = math.log(_MEMORY) / math.log(min(share**0.5, 0.99))
     cycles, draws = min(max(math.ceil(needed), _FEWEST_CYCLES), _MOST_CYCLES), []
     own = replace(inputs, values={name: column.copy() for name, column in inputs.values.items()})
     rng = np.random.default_rng([seed, 16])

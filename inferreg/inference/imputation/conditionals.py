@@ -17,7 +17,14 @@ from inferreg.data.formula.encoding import Encoding
 from inferreg.data.formula.expression import LOGS
 
 _RIDGE = 1e-4  # in rows: it settles columns that follow from others, and changes no fit
+_CLEARLY = 5  # a gain in log-likelihood
 _WITHIN_RIDGE = 1e-2  # likewise, for a column that the labels give exactly
+
+
+def _is_lognormal(values: Array) -> bool:
+    """Whether that fits these positive values clearly better than a normal does."""
+    logs = np.log(values)
+    return bool(len(values) * (np.log(values.std() / logs.std()) - logs.mean()) > _CLEARLY)
 
 
 @dataclass(frozen=True)
@@ -26,7 +33,7 @@ class Variable:
 
     name: str
     levels: Array | None  # None for a measurement
-    is_logged: bool = False  # as in the formula, which then also keeps its values positive
+    is_logged: bool = False  # if the formula logs it, or its values are much more like a lognormal
     centre: float = 0
     spread: float = 1
 
@@ -40,7 +47,7 @@ class Variable:
         distinct = pd.unique(values)
         if rows.items[name].kind == "text" or "C" in own or len(distinct) <= 2:
             return cls(name, distinct)
-        is_logged = not own.isdisjoint(LOGS) and values.min() > 0
+        is_logged = values.min() > 0 and (not own.isdisjoint(LOGS) or _is_lognormal(values))
         values = np.log(values) if is_logged else values
         return cls(name, None, bool(is_logged), values.mean(), values.std())
 
