@@ -58,8 +58,8 @@ def balance(results: Results) -> list[Block]:
             ["Column", "Kept", "Left out|value", "Left out|rows with one", "Difference"],
             rows,
             marked=[k for k, i in enumerate(at) if _stands_out(results, items[i])],
-            footnote=f"The difference is in standard deviations. ▸ marks one over {_LARGE}, and over "
-            f"{_CLEAR} standard errors. For labels, the level that differs most is shown.",
+            footnote=f"The difference is in standard deviations. ▸ marks one over {_LARGE}, and "
+            f"over {_CLEAR} standard errors. For labels, the level that differs most is shown.",
         )
 
     verdict = (

@@ -205,6 +205,32 @@ def _setting_notes(fits: Mapping[str, Fitted], n: int, bases: Mapping[str, float
     return notes
 
 
+def _refit(
+    fits: Mapping[str, Fitted], shared: Shared, folds: SharedFolds, bases: Mapping[str, float]
+) -> dict[str, _Refitted]:
+    refitted = {}
+    for name, fit in fits.items():
+        rows, at = shared.rows[name], shared.positions[name]
+        refitted[name] = _Refitted.of(fit, rows, at, folds.at(at), bases[name])
+    return refitted
+
+
+def _losses(
+    rows: Block,
+    errors: Array,
+    clusters: Array | None,
+    training: Array,
+    unit: float,
+    loadings: Array,
+) -> Losses:
+    losses = weighted_losses(errors, unit, rows)
+    is_scored = losses[:, -1] > 0
+    sums = losses[is_scored]
+    sums = sums if clusters is None else sum_by(clusters[is_scored], sums)[1]
+    totals = losses.sum(axis=0), sums.T @ sums, len(sums), int(is_scored.sum())
+    return Losses(unit, *totals, Largest.of(rows.rows, losses), training, losses, errors, loadings)
+
+
 def compare_candidates(
     fits: Mapping[str, Fitted], settings: Settings, read: Any = None
 ) -> tuple[ComparisonRecord, list[Note]]:
@@ -212,53 +238,30 @@ def compare_candidates(
     _check(fits)
     shared = shared_rows(fits)
     bases = log_bases(fits, {name: block.y for name, block in shared.rows.items()})
-    (rows, unlike), refitted = _common(shared, bases), {}
-    for name in (
-        name for name, f in fits.items() if f.design.absorbed and f.design.n_obs > len(rows)
-    ):
-        raise InferregError(
-            f"'{name}' has absorbed effects, and rows that another candidate cannot use. Fit them "
-            "all to the rows that are complete for every one."
-        )
-    folds, notes = SharedFolds.of(fits, shared, settings), _setting_notes(fits, len(rows), bases)
-    for name, fit in fits.items():
-        at = shared.positions[name]
-        refitted[name] = _Refitted.of(fit, shared.rows[name], at, folds.at(at), bases[name])
-    mean = np.average(rows.y, weights=rows.weights)
+    (rows, unlike), folds = _common(shared, bases), SharedFolds.of(fits, shared, settings)
+    notes = [*_setting_notes(fits, len(rows), bases), *unlike, *folds.folds.notes]
+    refitted, mean = _refit(fits, shared, folds, bases), np.average(rows.y, weights=rows.weights)
     unit = power_of_two(np.abs(rows.y - mean).mean())
     training = np.column_stack([rows.y - mean, *(own.training for own in refitted.values())])
     training = weighted_losses(training, unit, rows).sum(axis=0)
-    loadings, clusters, is_nested = np.zeros((len(fits) + 1, 0)), None, settings.test is None
-    if is_nested:
+
+    if is_nested := settings.test is None:
         columns = [_mean_errors(rows.y, rows.weights, folds)]
         for name, own in refitted.items():
             announce(f"Cross-validating {name}")
             columns.append(_held_out_errors(own.pieces, fits[name], bases[name])[own.order])
-        is_common = not (
-            unlike or any(bases.values()) or any(f.design.absorbed for f in fits.values())
-        )
-        loadings, said = _training_variation(fits, refitted, is_common)
-        errors, clusters = np.column_stack(columns), folds.clusters
+        differ = unlike or any(bases.values()) or any(f.design.absorbed for f in fits.values())
+        loadings, said = _training_variation(fits, refitted, not differ)
+        losses = _losses(rows, np.column_stack(columns), folds.clusters, training, unit, loadings)
         method = f"nested cross-validation on {folds.folds.description}"
     else:
         rows, errors, said = _on_test_rows(fits, refitted, bases, settings, read)
-        errors, method = (
-            np.column_stack([rows.y - mean, errors]),
-            f"{count(len(rows), 'row')} of held-out data",
-        )
-    losses = weighted_losses(errors, unit, rows)
-    is_scored = losses[:, -1] > 0
-    sums = (
-        losses[is_scored] if clusters is None else sum_by(clusters[is_scored], losses[is_scored])[1]
-    )
-    totals = (losses.sum(axis=0), sums.T @ sums, len(sums), int(is_scored.sum()))
-    found = Losses(unit, *totals, Largest.of(rows.rows, losses), training, losses, errors, loadings)
+        errors, loadings = np.column_stack([rows.y - mean, errors]), np.zeros((len(fits) + 1, 0))
+        losses = _losses(rows, errors, None, training, unit, loadings)
+        method = f"{count(len(rows), 'row')} of held-out data"
+
     efforts = {name: 1 + fit.effective_df for name, fit in fits.items()}
-    record, more = scored(
-        [MEAN, *fits], found, method, folds.folds if is_nested else None, 0, efforts
-    )
-    record = replace(record, with_training=is_nested and not said)
-    verdicts = verdict_notes(record, {name: f"'{name}'" for name in fits})
-    return record, list(
-        dict.fromkeys([*notes, *unlike, *folds.folds.notes, *said, *more, *verdicts])
-    )
+    used = folds.folds if is_nested else None
+    record, more = scored([MEAN, *fits], losses, method, used, 0, efforts)
+    notes += [*said, *more, *verdict_notes(record, {name: f"'{name}'" for name in fits})]
+    return replace(record, with_training=is_nested and not said), list(dict.fromkeys(notes))

@@ -61,7 +61,14 @@ def shared_rows(fits: Mapping[str, Fitted]) -> Shared:
                 "matched. Fit them all to one table."
             )
         labels = {name: pd.Index(block.rows) for name, block in own.items()}
-    return Shared.of(own, labels)
+    shared = Shared.of(own, labels)
+    for name, fit in fits.items():
+        if fit.design.absorbed and fit.design.n_obs > len(shared.rows[name]):
+            raise InferregError(
+                f"'{name}' has absorbed effects, and rows that another candidate cannot use. Fit "
+                "them all to the rows that are complete for every one."
+            )
+    return shared
 
 
 def log_bases(fits: Mapping[str, Fitted], responses: Mapping[str, Array]) -> dict[str, float]:
