@@ -37,8 +37,9 @@ _CAUTIONS = {
     "many_missing": "A tenth of the rows or more are left out for missing values.",
     "filled_in": "Missing values are filled in and marked, which can bias coefficients.",
     "dropped_rows_matter": "With the incomplete rows imputed, an estimate leaves its interval.",
+    "imputed_as_equal_noise": "The noise is unequal, but imputation takes it to be of one size.",
     "imputed_as_normal": "Many values of a very skewed column are imputed from a normal model.",
-    "not_imputed": "A column follows exactly from others, so rows that lack it are left out.",
+    "not_imputed": "A column cannot be imputed, so rows that lack it are left out.",
     "undefined_transform": "Rows are left out where a transform has no finite value.",
     "similar_labels": "Labels that differ only in form are fitted as different levels.",
     "dates_out_of_order": "Rows are taken as a series, but their dates are out of order.",
@@ -125,6 +126,7 @@ _INFOS = {
     "column_set_aside": "A column is of no use as a predictor, so the dot leaves it out.",
     "missing_rows": "Some rows are left out for missing values.",
     "imputed": "Missing values are imputed, and the fits are pooled.",
+    "response_not_imputed": "Under robust errors, rows without a response are left out.",
     "levels_pooled": "Rare levels are fitted as one.",
     "no_earlier_row": "Rows with no earlier value for a lag or a difference are left out.",
     "singletons": "Rows that are alone in an absorbed group are left out. If most, a caution.",
@@ -175,6 +177,8 @@ FEW_UNITS = {"few_clusters", "few_effective_clusters", "few_rows_for_robust"}
 NOT_OF_LEAST_SQUARES = {"not_optimal", "ridge_ill_conditioned", "group_ill_conditioned"}
 # If every term of interest could be tested, they are about controls, and stay off the first screen.
 UNTESTABLE_TERMS = {"term_within_cluster", "leverage_one", "no_test"}
+# An imputed view that has one of these is shown with it, and overrules nothing.
+DOUBTFUL_IMPUTATION = {"imputed_as_normal", "imputed_as_equal_noise"}
 # A comparison repeats them from its fits.
 DOUBTFUL_FIT = {"not_optimal", "lambda_out_of_reach", "subset_not_proven", "constant_response"}
 # The report shows them beside the comparison's table.

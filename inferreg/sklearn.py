@@ -3,7 +3,7 @@
 After `fit`, each has `coef_` and `intercept_`, and the whole inferreg fit as `fit_`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
@@ -128,6 +128,7 @@ class _Penalized(_Regressor):
         folds = options["folds"] if (cv := options.pop("cv")) is None else cv
         if cv is not None and not (isinstance(self.folds, Integral) and self.folds == 10):
             raise InferregError("cv is another name for folds. Give one of them.")
+        folds = list(folds) if isinstance(folds, Iterator) else folds
         is_listed = isinstance(folds, list | tuple) and folds and isinstance(folds[0], tuple)
         if is_listed or (hasattr(folds, "split") and not isinstance(folds, str)):
             splits = check_cv(folds).split(request.X, request.y, request.cluster)

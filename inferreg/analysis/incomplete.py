@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from inferreg.analysis.kinds import Noted, Ols
+from inferreg.catalogue import DOUBTFUL_IMPUTATION
 from inferreg.data.design.blocks import Design
 from inferreg.errors import InferregError
 from inferreg.formatting import figure, quoted
@@ -101,6 +102,9 @@ def with_other_rows(
         changes = row.changes or (np.isfinite(low) and len(signs) > 1)
         figures = {"other_estimate": estimate, "other_low": low, "other_high": high}
         rows.append(replace(row, changes=bool(changes), **figures))
-    view = r.OtherRows(kind, other.design.n_obs, len(other.resampling.imputations or ()))
-    notes = [] if is_imputed else _moved_notes(own, theirs, other.design.n_obs)
+    doubt = " ".join(note.message for note in other.notes if note.code in DOUBTFUL_IMPUTATION)
+    view = r.OtherRows(
+        kind, other.design.n_obs, len(other.resampling.imputations or ()), doubt=doubt
+    )
+    notes = [] if is_imputed or doubt else _moved_notes(own, theirs, other.design.n_obs)
     return replace(examined, sensitivity=rows, other_rows=view), notes

@@ -63,7 +63,8 @@ def data_record(
 ) -> r.Data:
     design, inputs = resampling.design, resampling.inputs
     origin, response = design.origin, design.encoding.response.node
-    sample, listed = design.working_sample(resampling.seed)[0], list(inputs.factors)
+    sample = design.working_sample(resampling.seed)[0]
+    listed = [name for name in inputs.factors if not inputs.item(name).marks]
     rows = design.within.raw if design.within else design
     digest = (
         origin.digest()

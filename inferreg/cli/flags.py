@@ -41,7 +41,7 @@ _SHORT = {"response": ["-y"], "formula": ["-f"]}
 def parameters(group: str, compares: bool) -> list[Parameter]:
     """The flags under one heading. All default to None, leaving the defaults to the library.
 
-    A command that `compares` takes several formulas.
+    Only a command that `compares` has a use for several formulas.
     """
     found = []
     for name, option in _FLAGS.items():
@@ -50,8 +50,8 @@ def parameters(group: str, compares: bool) -> list[Parameter]:
         word = flag_words(name)[0].removeprefix("--")
         text, default = option.help, DEFAULTS.get(name)
         kind: Any = option.kind
-        if name == "formula" and compares:
-            text, kind = f"{text} Repeat it to compare several.", list[str]
+        if name == "formula":
+            text, kind = f"{text} Repeat it to compare several." if compares else text, list[str]
         if option.metavar == "LIST":
             text += " Put commas between."
         if default not in (None, ()) and option.kind is not bool:

@@ -120,6 +120,10 @@ def fit_text(
     options: dict[str, Any],
     notes: list[Note],
 ) -> str:
+    if others := options.pop("candidates", None):
+        options["formula"] = others[-1]
+        message = "Only the last -f is fitted. To set formulas side by side, use inferreg compare."
+        notes.append(remark("option_unused", message))
     is_mixed = has_random_effects(options["formula"])
     models = models or [MIXED if is_mixed else MLE]
     names, format = choices("A model", models, MODELS), choice("--format", format, _FORMATS)

@@ -18,7 +18,8 @@ from inferreg.errors import InferregError
 from inferreg.formatting import listing
 from inferreg.inference.absorbed.absorbing import absorb
 from inferreg.inference.effects.columns import Inputs
-from inferreg.inference.imputation.completing import Imputations, impute, tied_columns, tied_note
+from inferreg.inference.imputation.completing import Imputations, impute
+from inferreg.inference.imputation.obstacles import not_imputable
 from inferreg.inference.likelihood import information_criteria
 from inferreg.inference.prediction.conformal import Conformal, HeldOut, calibrate
 from inferreg.inference.prediction.predictor import Predictor
@@ -48,7 +49,6 @@ from inferreg.tuning.pieces import Pieces
 def _design_of(
     request: Request, settings: Settings, like: Encoding | None
 ) -> tuple[Design, Imputations | None]:
-    """A response would be imputed as independent noise, which robust errors do not assume."""
     is_related = request.cluster is not None or request.time is not None or settings.declares_series
     is_classical = str(settings.given.get("cov", "classical")).lower() == "classical"
     handling = Handling(
@@ -60,9 +60,17 @@ def _design_of(
         message = f"{Remedy('imputations')} is not used without {Remedy('missing', MULTIPLE)}."
         unused = [remark("option_unused", message)] if "imputations" in settings.given else []
         return replace(design, notes=(*design.notes, *unused)), None
-    if design.origin.filled and (tied := tied_columns(design)):
-        design = read_design(request, labels, replace(handling, unfilled=tuple(tied)))
-        design = replace(design, notes=(*design.notes, tied_note(tied)))
+    unfilled, notes = not_imputable(design) if design.origin.filled else ([], [])
+    if unfilled:
+        design = read_design(request, labels, replace(handling, unfilled=tuple(unfilled)))
+    lacking = {name for item in design.origin.dropped for name in item.by_column}
+    if not handling.imputes_response and lacking & set(design.encoding.response.node.columns()):
+        message = (
+            "Rows without a response are left out. It would be imputed as independent noise, which "
+            "robust errors and series do not assume."
+        )
+        notes.append(remark("response_not_imputed", message))
+    design = replace(design, notes=(*design.notes, *notes))
     if not design.origin.filled:
         return design, None
     imputations = impute(design, settings.imputations, settings.seed)

@@ -26,6 +26,7 @@ from inferreg.registry import MLE
 from inferreg.results import records as r
 from inferreg.tuning.nested import LeastSquaresProcedure
 
+_MANY = 0.05  # of the rows, with an imputed predictor
 _NOISY = 0.15  # in standard errors: how far another seed typically moves an estimate
 
 
@@ -112,7 +113,19 @@ class ImputedModel(LeastSquaresModel):
         )
         is_noisy = shares[worst] / m > _NOISY**2
         noisy = [remark("few_imputations", message)] if is_noisy else []
-        return (*super().notes, *self.pooled.imputations.notes(), *noisy)
+        return (*super().notes, *self.pooled.imputations.notes(), *self._noise_notes(), *noisy)
+
+    def _noise_notes(self) -> list[Note]:
+        gaps = list(self.pooled.imputations.gaps.values())
+        if not (gaps and np.any(gaps, axis=0).mean() > _MANY and self.examined.fit.rss):
+            return []
+        message = (
+            "The noise is larger for some rows than for others, but the predictors are imputed as "
+            "if it were of one size. If the gaps go with the response, the estimates may be "
+            "biased, whatever the standard errors. Give weights, or transform the response."
+        )
+        is_unequal = self.diagnostics["unequal_variance"].verdict in ("problem", "handled")
+        return [remark("imputed_as_equal_noise", message)] if is_unequal else []
 
     def residuals(self) -> tuple[Array, Array, Array]:
         """Averaged over the imputations, where a predictor is missing."""

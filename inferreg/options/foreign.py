@@ -7,7 +7,11 @@ from inferreg.options.remedies import Remedy
 
 # Each with the options that it may stand for, and what they are.
 _OURS = {
-    "alpha": {"lam": "the penalty, as in scikit-learn", "l1_ratio": "the mix, as in glmnet"},
+    "alpha": {
+        "lam": "the penalty, as in scikit-learn",
+        "l1_ratio": "the mix, as in glmnet",
+        "level": "the confidence level, which is 1 - alpha",
+    },
     "alphas": {"lambdas": ""},
     "cv": {"folds": ""},
     "nfolds": {"folds": ""},

@@ -111,6 +111,12 @@ def _condition(results: Results, change: Change, digits: int) -> Sentence:
     name = words.name(results, change.variable)
     if change.form == "test":
         return Sentence("", change.end, "")
+    marks = {item.name: item.marks for item in results.encoding.inputs if item.marks}
+    if change.variable in marks:
+        states = ["missing", "at its median"][:: 1 if change.end == "True" else -1]
+        return Sentence(
+            "", words.name(results, marks[change.variable]), " is {} rather than {}".format(*states)
+        )
     if change.form == "linear" and _is_date(results, change.variable):
         days = "1 day" if change.step == 1 else f"{_amount(change.step, digits)} days"
         return Sentence("", name, f" is {days} later")

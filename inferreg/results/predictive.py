@@ -96,9 +96,9 @@ class Encoding:
 
     @property
     def predictors(self) -> list[str]:
-        """The input columns, less any that are only in an offset."""
+        """The input columns, less any that are only in an offset, or only mark gaps."""
         used = {name for f in self.factors if f.node.op != "offset" for name in f.node.columns()}
-        return [item.name for item in self.inputs if item.name in used]
+        return [item.name for item in self.inputs if item.name in used and not item.marks]
 
     @property
     def coefficient_names(self) -> tuple[str, ...]:

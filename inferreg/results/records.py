@@ -209,6 +209,7 @@ class OtherRows:
     rows: int = 0
     imputations: int = 0
     obstacle: str = ""  # why there is no such fit
+    doubt: str = ""  # about the imputation
 
 
 @dataclass(frozen=True)

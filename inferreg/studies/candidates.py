@@ -170,7 +170,11 @@ def _training_variation(
     why = why or ("" if is_common else "the candidates differ in scale, weights or groups")
     loadings = np.zeros((len(fits) + 1, 0))
     if not why:
-        first = next(iter(refitted.values())).pieces
+        # Its mean stands for the baseline, so it is best one with no offset in its response.
+        designs = sorted(
+            refitted.values(), key=lambda own: own.pieces.design.encoding.response.node.op == "-"
+        )
+        first = designs[0].pieces
         rows = (training_loadings(refitted[n].pieces, [fit.settled]) for n, fit in fits.items())
         loadings = np.vstack([training_loadings(first, [MeanProcedure()]), *rows])
     n = len(next(iter(refitted.values())).order)

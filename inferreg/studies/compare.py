@@ -132,6 +132,8 @@ def compare(
     if X is not None and isinstance(test, np.ndarray):
         raise InferregError("test needs the responses too: give it as a pair, (X, y).")
     refuse_leave_one_out(settings)
+    if isinstance(formula, list | tuple) and any(isinstance(item, Fit) for item in formula):
+        raise InferregError("Give the fits names, as in compare({'linear': a, 'splines': b}).")
     if isinstance(formula, Mapping):
         record, notes = compare_candidates(_own_fits(formula, request, settings), settings, read)
     elif isinstance(formula, list | tuple):

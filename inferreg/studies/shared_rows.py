@@ -12,6 +12,7 @@ from inferreg.arrays import Array
 from inferreg.data.design.blocks import Block, Design, Grouping
 from inferreg.data.design.folds import Folds, make_folds
 from inferreg.data.design.grouping import renumbered
+from inferreg.data.design.offsets import offsets
 from inferreg.data.design.pairing import Pairing
 from inferreg.errors import InferregError
 from inferreg.formatting import count, quoted
@@ -27,8 +28,9 @@ def _without_columns(block: Block) -> Block:
 
 
 def rows_of_design(design: Design) -> Block:
-    """The response, the weights and the groups of every row."""
-    return design.sparse.rest if design.sparse else design.transformed(_without_columns).gather()
+    """The formula's left side, the weights and the groups of every row."""
+    rows = design.sparse.rest if design.sparse else design.transformed(_without_columns).gather()
+    return replace(rows, y=rows.y + offsets(design))
 
 
 @dataclass(frozen=True)

@@ -176,3 +176,19 @@ def test_every_row_of_ames_is_fitted_and_scored_within_a_percent_of_scikit_learn
         errors = fit.predict(test, unseen="average").to_numpy() - y[is_test].to_numpy()
         assert fit.n_obs == 2344
         assert np.sqrt(np.mean(errors**2)) < 1.01 * bound
+
+
+def test_the_median_is_that_of_the_rows_in_which_a_transform_exists():
+    data = pd.DataFrame(
+        {"x": [-5, -4, -3, -2, 0, 1, 2, 4, 8, 9, np.nan, np.nan], "y": np.arange(12)}
+    )
+    fit = ir.ols("y ~ log(x)", data, missing="indicator")
+    assert fit.n_obs == 7
+    assert fit.fitted[11] - fit.coef["missing(x)"] == pytest.approx(fit.fitted[7])
+
+
+def test_a_report_speaks_of_the_column_and_not_of_its_mark():
+    data = DATA.assign(y=DATA["y"] + 9 * DATA["x"].isna())
+    text = repr(ir.analyze("y ~ x + z", data, missing="indicator", models="ols", sections="data"))
+    assert "How does y vary with x and z?" in text
+    assert "Where x is missing rather than at its median, y is on average" in text

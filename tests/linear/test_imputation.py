@@ -140,3 +140,30 @@ def test_what_needs_one_data_set_is_refused():
     ):
         with pytest.raises(ir.InferregError, match='missing="multiple"'):
             ask()
+
+
+def test_a_level_that_has_no_response_gets_no_coefficient():
+    data = ir.datasets.penguins()
+    data.loc[data["species"] == "Gentoo", "body_mass_g"] = np.nan
+    fit = ir.ols("body_mass_g ~ species + sex", data, missing="multiple")
+    assert "species[T.Gentoo]" not in fit.coef
+    assert "varies in no complete row" in message(fit, "not_imputed")
+
+
+@pytest.mark.parametrize("term", ["I(x == 2)", "I(x %in% c(2))", "I((x >= 2) & (x <= 2))"])
+def test_a_number_that_is_tested_keeps_its_own_values(term):
+    rng = np.random.default_rng(0)
+    x = rng.integers(1, 5, 3000)
+    y = 2 * (x == 2) + rng.normal(size=3000)
+    data = {"x": np.where(rng.random(3000) < special.expit(y - 1), np.nan, x), "y": y}
+    fit = ir.ols(f"y ~ {term}", data, missing="multiple", imputations=8)
+    assert abs(fit.coef[term] - 2) < 2.5 * fit.std_error[term]
+
+
+@pytest.mark.parametrize("cov", ["classical", "HC3"])
+def test_unequal_noise_draws_a_caution(cov):
+    data, formula, _ = at_random(0, 600)
+    options = {"missing": "multiple", "imputations": 3, "cov": cov}
+    assert "imputed_as_equal_noise" not in codes(ir.ols(formula, data, **options))
+    data["y"] += np.exp(data["z"]) * np.random.default_rng(1).normal(size=600)
+    assert "imputed_as_equal_noise" in codes(ir.ols(formula, data, **options))

@@ -116,3 +116,19 @@ def test_a_comparison_says_that_its_elastic_net_has_one_mix():
     analysis = ir.analyze(LINE, DATA, models="elastic_net", folds=3, sections="comparison")
     assert analysis.to_html().count("one even mix") == 2
     assert "even_mix" not in codes(ir.elastic_net(LINE, DATA, folds=3))
+
+
+@pytest.mark.parametrize("test", [None, DATA])
+def test_an_offset_leaves_the_scale_as_it_is(test):
+    fits = {"offset": ir.ols("y ~ x + offset(z)", DATA), "plain": ir.ols("y ~ x", DATA)}
+    table = ir.compare(fits, test=test).table()
+    assert table.loc["mean", "train_rmse"] == pytest.approx(DATA["y"].std(ddof=0))
+    assert table.loc["offset", "train_rmse"] == pytest.approx(fits["offset"].residuals.std(ddof=0))
+    assert table.loc["mean", "rmse"] == pytest.approx(DATA["y"].std(), rel=0.02)
+
+
+def test_fit_says_that_it_takes_one_formula(tmp_path):
+    DATA.to_csv(data := str(tmp_path / "d.csv"), index=False)
+    result = CliRunner().invoke(app, ["fit", data, "-f", CURVE, "-f", LINE])
+    assert result.stdout.startswith(f"Maximum likelihood: {LINE}")
+    assert "Only the last -f is fitted" in result.stderr

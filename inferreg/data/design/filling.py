@@ -1,6 +1,6 @@
 """Filling a predictor's gaps as it is read: for good, or as a start for imputation."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,9 +11,8 @@ from inferreg.data.cells.columns import Column, marker_of
 from inferreg.data.design.blocks import Filled
 from inferreg.data.design.inputs import input_of
 from inferreg.data.design.medians import medians
-from inferreg.data.design.screening import Screen, finite
+from inferreg.data.design.screening import Screen
 from inferreg.data.formula.encoding import MISSING_LEVEL, Encoding
-from inferreg.data.formula.expression import evaluate
 from inferreg.data.sources.source import Chunk, Source
 from inferreg.errors import InferregError
 from inferreg.formatting import count, listing, percent
@@ -35,12 +34,6 @@ class Handling:
     like: Encoding | None = None  # whose knots, scales and reference levels are to be kept
 
 
-def _without(screen: Screen, names: Collection[str]) -> Screen:
-    """For the rows that will be used once these columns are filled."""
-    others = {name: labels for name, labels in screen.incomplete.items() if name not in names}
-    return replace(screen, incomplete=others, calls=())
-
-
 def _lacking(screen: Screen, uses: Mapping[str, bool], chunk: Chunk) -> set[str]:
     keep = screen.keep(chunk)
     return {name for name, labels in uses.items() if np.any(chunk.missing(name, labels) & keep)}
@@ -57,10 +50,10 @@ def with_indicators(
 
     A complete column gets its median too, for the sake of new rows.
     """
-    screen, numbers = _without(screen, uses), [name for name in uses if not uses[name]]
-    found, columns = medians(source, screen, numbers), dict(source.columns)
+    numbers = [name for name in uses if not uses[name]]
+    found, columns = medians(source, screen, uses, numbers), dict(source.columns)
     incomplete = {name: False for name in numbers if columns[name].present < source.n_rows}
-    parts = source.map(partial(_lacking, screen, incomplete)) if incomplete else ()
+    parts = source.map(partial(_lacking, screen.without(uses), incomplete)) if incomplete else ()
     lacking = set[str]().union(*parts)
     for name in (name for name in numbers if name not in found):
         raise _none_left(name)
@@ -73,23 +66,21 @@ def with_indicators(
     return replace(source, columns=columns), [marker.name for marker in markers]
 
 
-def _observed(screen: Screen, rest: Screen, column: Column, chunk: Chunk) -> Array:
-    """Its values in the rows that will be used, where its own transforms are defined."""
-    name, is_text = column.name, input_of(column).kind == "text"
-    keep = rest.keep(chunk) & ~chunk.missing(name, is_text)
-    for node in (node for _, node in screen.calls if node.columns() == [name]):
-        keep &= finite(evaluate(node, chunk))
-    return np.asarray((chunk.labels(name).text() if is_text else chunk.numbers(name))[keep])
-
-
-def _donors(screen: Screen, rest: Screen, columns: Sequence[Column], chunk: Chunk) -> list[Array]:
-    return [_observed(screen, rest, column, chunk) for column in columns]
+def _observed(
+    screen: Screen, filled: Sequence[str], columns: Sequence[Column], chunk: Chunk
+) -> list[Array]:
+    """Each one's values in the rows that will be used."""
+    keep, found = screen.without(filled).keep(chunk), []
+    for name, is_text in ((c.name, input_of(c).kind == "text") for c in columns):
+        values = chunk.labels(name).text() if is_text else chunk.numbers(name)
+        found.append(values[keep & ~chunk.missing(name, is_text) & screen.is_defined(chunk, name)])
+    return found
 
 
 def with_donors(source: Source, screen: Screen, names: Sequence[str]) -> Source:
     """Each gap takes one of the column's own values, so knots and levels follow those."""
     lacking = [source.columns[name] for name in names if name in screen.incomplete]
-    parts = source.map(partial(_donors, screen, _without(screen, names), lacking))
+    parts = source.map(partial(_observed, screen, names, lacking))
     columns, rng = dict(source.columns), np.random.default_rng(0)
     for column, own in zip(lacking, zip(*parts, strict=True), strict=True):
         if not len(values := np.concatenate(own)):

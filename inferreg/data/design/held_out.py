@@ -78,11 +78,12 @@ def scored_rows(design: Design, test: Any, read: Any, averages: bool) -> tuple[B
             "Held-out rows count as independent. If they are clustered, differences look too sure."
         )
         notes.append(remark("test_rows_independent", message))
-    x, y, kept, taken = table[:, :-1], table[:, -1], np.ones(len(w), dtype=bool), None
+    x, y, kept = table[:, :-1], table[:, -1], np.ones(len(w), dtype=bool)
+    taken = np.concatenate([b.offset for b in blocks])[usable]
     if groups:
         levels = np.concatenate([b.levels for b in blocks])[usable]
         within = groups.adjusted(x, x[:, :0], levels)
-        x, y, kept, taken = within.x, y - within.taken, within.estimable, within.taken
+        x, y, kept, taken = within.x, y - within.taken, within.estimable, taken + within.taken
     no_groups = np.empty((len(w), 0), dtype=np.int64)
     block = Block(x, y, w, np.flatnonzero(usable), no_groups, taken=taken)
     return block.take(np.flatnonzero(kept)), notes

@@ -1,6 +1,6 @@
 """Exact medians of columns that are read in parts, in two passes and little memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,17 +10,22 @@ from inferreg.data.design.screening import Screen
 from inferreg.data.sources.source import Chunk, Source
 
 _RUNS = 128  # that each part's sorted values are cut into
+Present = Callable[[Iterable[str], Chunk], Iterator[Array]]  # each column's values in a part
 
 
-def _present(chunk: Chunk, name: str, keep: Array) -> Array:
-    values = chunk.numbers(name)[keep]
-    return np.asarray(values[~np.isnan(values)])
+def _present(
+    screen: Screen, filled: Collection[str], names: Iterable[str], chunk: Chunk
+) -> Iterator[Array]:
+    keep = screen.without(filled).keep(chunk)
+    for name in names:
+        values = chunk.numbers(name)
+        yield values[keep & ~np.isnan(values) & screen.is_defined(chunk, name)]
 
 
-def _runs(screen: Screen, names: Sequence[str], chunk: Chunk) -> list[Array]:
+def _runs(present: Present, names: Sequence[str], chunk: Chunk) -> list[Array]:
     """For each column, three rows: each run's least value, its greatest, and its length."""
-    keep, found = screen.keep(chunk), []
-    for values in (np.sort(_present(chunk, name, keep)) for name in names):
+    found = []
+    for values in map(np.sort, present(names, chunk)):
         edges = np.unique(np.arange(_RUNS + 1) * len(values) // _RUNS)
         found.append(np.array([values[edges[:-1]], values[edges[1:] - 1], np.diff(edges)]))
     return found
@@ -35,23 +40,27 @@ def _bracket(runs: Array) -> tuple[float, float]:
     return ends[0], ends[1]
 
 
-def _tallies(screen: Screen, brackets: Mapping[str, Sequence[float]], chunk: Chunk) -> list[Array]:
+def _tallies(
+    present: Present, brackets: Mapping[str, Sequence[float]], chunk: Chunk
+) -> list[Array]:
     """Distinct values and their counts, with those outside the bracket taken as infinite."""
-    keep, found = screen.keep(chunk), []
-    for name, (low, high) in brackets.items():
-        values = _present(chunk, name, keep)
+    found = []
+    for values, (low, high) in zip(present(brackets, chunk), brackets.values(), strict=True):
         values = np.where(values < low, -np.inf, np.where(values > high, np.inf, values))
         found.append(np.array(np.unique(values, return_counts=True)))
     return found
 
 
-def medians(source: Source, screen: Screen, names: Sequence[str]) -> dict[str, float]:
-    """Over the rows that pass the screen. A column with no value there has none."""
+def medians(
+    source: Source, screen: Screen, filled: Collection[str], names: Sequence[str]
+) -> dict[str, float]:
+    """Over the rows that pass the screen once some columns are `filled`, if any has a value."""
+    present = partial(_present, screen, filled)
     if not names:
         return {}
-    sketches = map(np.hstack, zip(*source.map(partial(_runs, screen, names)), strict=True))
+    sketches = map(np.hstack, zip(*source.map(partial(_runs, present, names)), strict=True))
     brackets = {n: _bracket(runs) for n, runs in zip(names, sketches, strict=True) if runs.size}
-    tallies = map(np.hstack, zip(*source.map(partial(_tallies, screen, brackets)), strict=True))
+    tallies = map(np.hstack, zip(*source.map(partial(_tallies, present, brackets)), strict=True))
     found = {}
     for name, (values, counts) in zip(brackets, tallies, strict=True):
         order, n = np.argsort(values), counts.sum()

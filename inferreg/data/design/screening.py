@@ -1,7 +1,7 @@
 """Which rows a model can use, and the count of those that it cannot, by cause and column."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -67,6 +67,16 @@ class Screen:
             here = rows[slice(*np.searchsorted(rows, [chunk.offset, chunk.offset + chunk.size]))]
             drop("alone", [(name, np.bincount(here - chunk.offset, minlength=chunk.size) > 0)])
         return keep
+
+    def is_defined(self, chunk: Chunk, name: str) -> Array:
+        """The rows in which every transform of this column alone has a value."""
+        own = (finite(evaluate(node, chunk)) for _, node in self.calls if node.columns() == [name])
+        return np.asarray(np.all([np.ones(chunk.size, dtype=bool), *own], axis=0))
+
+    def without(self, names: Collection[str]) -> "Screen":
+        """For the rows that will be used once these columns are filled, transforms aside."""
+        others = {name: labels for name, labels in self.incomplete.items() if name not in names}
+        return replace(self, incomplete=others, calls=())
 
     @property
     def can_drop(self) -> bool:

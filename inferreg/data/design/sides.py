@@ -92,7 +92,9 @@ def with_fills(
         own = factors[0].node.columns()
         others = {*roles.names, *(name for f in factors[1:] for name in f.node.columns())}
         is_free = len(own) == 1 and own[0] not in others and not source.columns[own[0]].is_derived
-        response = own if handling.imputes_response and is_free else []
+        response = (
+            own if handling.imputes_response and is_free and own[0] not in handling.unfilled else []
+        )
         return with_donors(source, screen, [*fillable, *response]), factors, sides
     source, names = with_indicators(source, screen, {name: uses[name] for name in fillable})
     markers, (first, *rest) = [Factor(name, Node("column", text=name)) for name in names], sides

@@ -169,8 +169,8 @@ def with_levels(
 
 
 def pooling_notes(factors: Sequence[Factor]) -> list[Note]:
-    pooled = [f"'{f.label}' ({len(f.pooled):,})" for f in factors if f.pooled]
-    message = f"Rare levels are pooled as '{OTHER_LEVEL}', so many in each: {listing(pooled, 12)}."
+    pooled = [f"{len(f.pooled):,} of '{f.label}'" for f in factors if f.pooled]
+    message = f"Rare levels are pooled as '{OTHER_LEVEL}': {listing(pooled, 12)}."
     return [remark("levels_pooled", message)] if pooled else []
 
 

@@ -4,28 +4,23 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from inferreg.arrays import Array, row_squares
+from inferreg.arrays import Array
 from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.inputs import InputRows
 from inferreg.data.formula.encoding import Input
-from inferreg.errors import InferregError
-from inferreg.formatting import count, quoted
+from inferreg.formatting import quoted
 from inferreg.inference.imputation.chain import Chain
 from inferreg.inference.imputation.conditionals import Variable
+from inferreg.inference.imputation.obstacles import check_columns, inputs_of
 from inferreg.notes import Note, remark
-from inferreg.options.declared import INDICATOR, MULTIPLE
-from inferreg.options.remedies import Remedy
 from inferreg.parallel import single_blas_thread
 from inferreg.progress import announce
 
-MOST_VALUES = 20_000_000  # rows times columns, which are held in memory
-_MOST_LEVELS = 200
 # What one imputation may keep of the last. A cycle is taken to keep the root of the share of
 # incomplete rows, since a term can lose more of its information than that share.
 _MEMORY = 0.03
@@ -90,77 +85,15 @@ class Imputations:
         return replace(self.design.with_rows(replace(self.block, x=x, y=y)), origin=origin)
 
 
-def _check_model(design: Design) -> None:
-    asked, n, width = Remedy("missing", MULTIPLE), design.n_obs, design.width
-    if design.absorbed or design.random:
-        raise InferregError(
-            f"{asked} does not model groups' effects. Write them as C(g), or leave it out."
-        )
-    if n * (width + 1) > MOST_VALUES:
-        raise InferregError(
-            f"{asked} holds the rows in memory, up to {MOST_VALUES:,} values, and this model has "
-            f"{n:,} rows of {count(width, 'column')}. {Remedy('missing', INDICATOR)} has no limit."
-        )
-
-
-def _check_columns(design: Design, inputs: InputRows, gaps: Mapping[str, Array], seen: int) -> None:
-    variables = [Variable.of(name, inputs, design.encoding) for name in inputs.values]
-    sizes = {v.name: 2 if v.levels is None else len(v.levels) for v in variables}
-    for name in (name for name in gaps if sizes[name] > _MOST_LEVELS):
-        raise InferregError(f"'{name}' has over {_MOST_LEVELS} levels, too many to impute.")
-    columns = sum(sizes.values()) - len(sizes)
-    if seen < design.width + 4 or design.n_obs < columns + 4:
-        raise InferregError(
-            f"There are too few rows to impute from: {seen:,} with a response, for "
-            f"{count(max(columns, design.width), 'column')}. Use fewer terms."
-        )
-
-
-def _inputs_of(design: Design, block: Block) -> InputRows:
-    assert design.origin.inputs
-    frame, items = design.origin.inputs(block.rows), {i.name: i for i in design.encoding.inputs}
-    values = {n: frame[n].to_numpy(object if i.kind == "text" else float) for n, i in items.items()}
-    return InputRows(items, values, len(block))
-
-
-def tied_columns(design: Design) -> list[str]:
-    """Incomplete numbers that follow exactly from others.
-
-    Such values could only move together, so a chain that draws one at a time would stick.
-    """
-    _check_model(design)
-    inputs, gaps = _inputs_of(design, design.gather()), design.origin.gaps()
-    names = [name for name in inputs.values if inputs.items[name].kind != "text"]
-    if not (lacking := [gaps[name] for name in names if name in gaps]):
-        return []
-    z = np.column_stack([inputs.numbers(name) for name in names])[~np.any(lacking, axis=0)]
-    if len(z) < 2 * len(names) + 2:
-        return []
-    z -= z.mean(axis=0)
-    varies = np.ptp(z, axis=0) > 0
-    z = z[:, varies] / np.sqrt(row_squares(z.T))[varies]
-    values, vectors = np.linalg.eigh(z.T @ z)
-    is_tied = row_squares(vectors[:, values < 1e-11]) > 1e-10
-    return [name for name in compress(compress(names, varies), is_tied) if name in gaps]
-
-
-def tied_note(names: Sequence[str]) -> Note:
-    message = (
-        f"Gaps in {quoted(names)} are not imputed, so their rows are left out. Each follows "
-        "exactly from other columns: leave the redundant ones out of the formula."
-    )
-    return remark("not_imputed", message)
-
-
 def impute(design: Design, number: int, seed: int) -> Imputations:
     """One chain, with cycles enough between imputations that they are all but independent."""
     announce("Imputing the missing values")
     encoding, block, gaps = design.encoding, design.gather(), design.origin.gaps()
-    inputs, has_response = _inputs_of(design, block), np.ones(len(block), dtype=bool)
+    inputs, has_response = inputs_of(design, block), np.ones(len(block), dtype=bool)
     share = float(np.mean(np.any(list(gaps.values()), axis=0)))
     for name in set(gaps) - set(inputs.items):
         has_response &= ~gaps.pop(name)
-    _check_columns(design, inputs, gaps, int(has_response.sum()))
+    check_columns(design, inputs, gaps, int(has_response.sum()))
     needed = math.log(_MEMORY) / math.log(min(share**0.5, 0.99))
     cycles, draws = min(max(math.ceil(needed), _FEWEST_CYCLES), _MOST_CYCLES), []
     own = replace(inputs, values={name: column.copy() for name, column in inputs.values.items()})

@@ -13,12 +13,20 @@ from scipy import linalg
 
 from inferreg.arrays import Array, row_squares
 from inferreg.data.design.inputs import InputRows
+from inferreg.data.formula.derivatives import has_jumps
 from inferreg.data.formula.encoding import Encoding
 from inferreg.data.formula.expression import LOGS
 
 _RIDGE = 1e-4  # in rows: it settles columns that follow from others, and changes no fit
+_FEW_VALUES = 12
 _CLEARLY = 5  # a gain in log-likelihood
 _WITHIN_RIDGE = 1e-2  # likewise, for a column that the labels give exactly
+
+
+def matched_exactly(encoding: Encoding) -> set[str]:
+    """The numbers that the formula tests for exact values, which no continuous draw would have."""
+    parts = (part for factor in encoding.factors for part in factor.node.walk())
+    return {name for part in parts if part.op in ("==", "!=", "%") for name in part.columns()}
 
 
 def _is_lognormal(values: Array) -> bool:
@@ -45,7 +53,9 @@ class Variable:
             call.op for call in calls if (call.args[0].op, call.args[0].text) == ("column", name)
         }
         distinct = pd.unique(values)
-        if rows.items[name].kind == "text" or "C" in own or len(distinct) <= 2:
+        is_stepped = len(distinct) <= _FEW_VALUES and any(has_jumps(node, name) for node in nodes)
+        is_coded = is_stepped or name in matched_exactly(encoding) or len(distinct) <= 2
+        if rows.items[name].kind == "text" or "C" in own or is_coded:
             return cls(name, distinct)
         is_logged = values.min() > 0 and (not own.isdisjoint(LOGS) or _is_lognormal(values))
         values = np.log(values) if is_logged else values

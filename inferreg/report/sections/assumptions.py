@@ -68,7 +68,7 @@ def _footnote(linear: Linear, views: Mapping[str, Mapping[str, str]]) -> str:
     elif other and other.imputations:
         said.append(
             f"Imputed: {other.rows:,} rows, pooled over {other.imputations} imputations, with the "
-            "errors of the table of coefficients."
+            f"errors of the table of coefficients. {other.doubt}".strip()
         )
     elif other:
         said.append(f"Complete rows: the {other.rows:,} that need no imputation.")
