@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from inferreg.options.checks import texts
 from inferreg.options.declared import OPTIONS, ForwardFolds, Request, Settings, is_default
 from inferreg.options.remedies import flag_words
 
@@ -34,8 +35,9 @@ def rerun_command(request: Request, settings: Settings) -> str:
         changed["test"] = Path(changed["test"]).name
     read = {name: value for name, value in (read or {}).items() if value not in (None, [], ())}
     if _is_path(data) and all(map(_simple, changed.values())):
+        others = flag_words("formula", texts("candidates", changed.pop("candidates", ())))
         flags = (word for item in (changed | read).items() for word in flag_words(*item))
-        return shlex.join(["inferreg", "report", Path(data).name, "-f", formula, *flags])
+        return shlex.join(["inferreg", "report", Path(data).name, *others, "-f", formula, *flags])
     words = [repr(formula), "data"] if formula else []
     words += [_in_python(name, value) for name, value in changed.items()]
     if read:

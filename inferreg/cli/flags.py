@@ -129,7 +129,9 @@ def keywords(flags: dict[str, Any]) -> dict[str, Any]:
     if "groups" in given:
         given["groups"] = _by_term("groups", given["groups"])
     if isinstance(given.get("formula"), list):
-        given["formula"], *others = dict.fromkeys(given["formula"])
+        last = given["formula"][-1]  # so a formula that a caution offers can be added to a command
+        others = [formula for formula in dict.fromkeys(given["formula"]) if formula != last]
+        given["formula"] = last
         given |= {"candidates": others} if others else {}
     if "response" in flags:
         given["formula"] = _formula(given.pop("response", None), given.get("formula"))

@@ -120,8 +120,7 @@ def fit_text(
     options: dict[str, Any],
     notes: list[Note],
 ) -> str:
-    if others := options.pop("candidates", None):
-        options["formula"] = others[-1]
+    if options.pop("candidates", None):
         message = "Only the last -f is fitted. To set formulas side by side, use inferreg compare."
         notes.append(remark("option_unused", message))
     is_mixed = has_random_effects(options["formula"])
@@ -162,7 +161,7 @@ def _compared(rules: list[str], options: dict[str, Any]) -> Comparison:
         raise InferregError("--rule is for a model that is tuned. Name one, as in --models lasso.")
     refuse_leave_one_out(settings)
     rules = [OPTIONS["rule"].check("rule", rule) for rule in rules]
-    fits = fitted_candidates([options["formula"], *settings.candidates], request, settings, rules)
+    fits = fitted_candidates([*settings.candidates, options["formula"]], request, settings, rules)
     return comparison_of(
         *compare_candidates(fits, replace(settings, folds=USUAL_FOLDS), request.read)
     )

@@ -14,12 +14,11 @@ from inferreg.options.declared import METHODS, OPTIONS, READING, ForwardFolds
 Audience = Literal["python", "read_table", "shell"]
 _audience: ContextVar[Audience] = ContextVar("audience", default="python")
 _OTHER_FLAGS = {"kind": "interval", "method": "show"}  # of predict_interval and infer
-_SINGULAR = {"labels": "label", "candidates": "formula"}
 
 
 def flag_words(option: str, value: object = None) -> list[str]:
     """An option and its value, as words of a command line."""
-    name = _SINGULAR.get(option, option.replace("_", "-"))
+    name = "label" if option == "labels" else option.replace("_", "-")
     if isinstance(value, Mapping):
         return flag_words(option, [f"{column}={text}" for column, text in value.items()])
     if value is None:

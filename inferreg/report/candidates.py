@@ -15,6 +15,10 @@ def candidates_sentence(found: Candidates) -> str:
         return f"{start}, none is shown to predict usefully better than the mean alone."
     if choice is not own:
         errors = f"an RMSE of {figure(choice.rmse, 3)}, against {figure(own.rmse, 3)}"
+        if choice.rmse > own.rmse:
+            return (
+                f"{start}, {choice.model} is simpler, and comes close: {errors} for this report's."
+            )
         doubt = "" if own.verdict == "worse" else " That gap is small, or could be chance."
         return f"{start}, use {choice.model}: it has {errors} for this report's.{doubt}"
     close = [s for s in record.scores if s.verdict != "worse" and s.model not in (own.model, MEAN)]

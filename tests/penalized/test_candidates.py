@@ -107,8 +107,23 @@ def test_repeated_formulas_on_the_command_line_and_in_a_report(tmp_path):
     assert "lasso (1se)" in CliRunner().invoke(app, rules).stdout
     saved, page = str(tmp_path / "r.json"), str(tmp_path / "r.html")
     quick = ["--models", "ols", "--sections", "comparison", "-o", page, "--json", saved]
-    assert f"use {CURVE}: it has" in CliRunner().invoke(app, ["report", *words, *quick]).stdout
-    assert "The formulas" in ir.load(saved).to_html()
+    assert (
+        "this report's predicts best" in CliRunner().invoke(app, ["report", *words, *quick]).stdout
+    )
+    assert "The formulas" in (loaded := ir.load(saved)).to_html()
+    assert f"--formula '{LINE}' -f '{CURVE}'" in loaded.to_json()
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "words"),
+    [
+        (LINE, CURVE, f"use {CURVE}: it has an RMSE"),
+        (CURVE, f"{CURVE} + u", "keep this report's"),
+    ],
+)
+def test_a_report_says_which_formula_to_use(own, other, words):
+    analysis = ir.analyze(own, DATA, candidates=other, models="ols", sections="comparison")
+    assert words in repr(analysis)
 
 
 def test_a_comparison_says_that_its_elastic_net_has_one_mix():
