@@ -18,6 +18,7 @@ W = np.random.default_rng(1).uniform(0.5, 6, len(Y))
 MIXES = [0, 0.4, 1]
 OPTIONS = [{}, {"weights": W}, {"standardize": False}, {"intercept": False}]
 FREE = {"unpenalized": ["x2", "x5"]}
+FACTORS = np.array([2, 0, 0.5, 1, 3, 1])
 
 
 def setting(l1_ratio, options):
@@ -42,13 +43,13 @@ def test_scikit_learn_gives_the_same_fit(l1_ratio, options):
 
 
 @pytest.mark.parametrize("l1_ratio", MIXES)
-@pytest.mark.parametrize("options", [*OPTIONS, FREE])
+@pytest.mark.parametrize("options", [*OPTIONS, FREE, {"penalty_factor": FACTORS}])
 def test_statsmodels_gives_the_same_fit(l1_ratio, options):
     fit, slopes, names = setting(l1_ratio, options)
     # It fixes any coefficient that is zero early on, so it has to start from near the answer.
     start = "start_params=start, cnvrg_tol=1e-13, maxiter=2000, alpha="
     call = fit.lam_for("statsmodels").call.replace("alpha=", start)
-    theirs = eval(call, names | {"OLS": OLS, "WLS": WLS, "start": slopes * 1.01})
+    theirs = eval(call, names | {"OLS": OLS, "WLS": WLS, "start": slopes * 1.01, "f": FACTORS})
     assert_allclose(theirs.params, slopes, atol=1e-7)
 
 
@@ -70,11 +71,13 @@ def test_glmnet_gives_the_same_fit(tmp_path):
     if not shutil.which("Rscript"):
         pytest.skip("R is not installed")
     every = [*OPTIONS, FREE, FREE | {"weights": W, "intercept": False}]
+    every.append({"penalty_factor": np.r_[FACTORS[:-1], np.inf]})
     fits = [setting(mix, options)[0] for mix in MIXES for options in every]
     np.savetxt(tmp_path / "data.txt", np.column_stack([Y, W, X]))
     script = [
         "if (!suppressMessages(require(glmnet))) quit(status=77)",
         "d <- as.matrix(read.table('data.txt')); y <- d[, 1]; w <- d[, 2]; X <- d[, -(1:2)]",
+        f"f <- c({', '.join(map(str, FACTORS[:-1]))}, Inf)",
         *(
             f"cat(sprintf('%.17g', as.numeric(coef({call[:-1]}, thresh=1e-22)))), '\\n')"
             for call in (fit.lam_for("glmnet").call for fit in fits)
