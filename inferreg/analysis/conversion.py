@@ -3,6 +3,8 @@
 Either side may change, so long as a file still means what it did.
 """
 
+from typing import Any
+
 from inferreg.data.design.group_effects import GroupEffects, GroupTable
 from inferreg.data.formula.encoding import Encoding, Factor, Input, Product, Term
 from inferreg.data.formula.expression import Node
@@ -23,44 +25,17 @@ def _live_node(node: saved.Node) -> Node:
     return Node(node.op, tuple(map(_live_node, node.args)), node.text, node.numbers, node.learned)
 
 
+def _input_fields(i: Input | saved.Input) -> tuple[Any, ...]:
+    as_read = i.name, i.kind, i.low, i.high, i.zone, i.seconds, i.codes, i.names
+    return *as_read, i.is_filled, i.fill, i.marks, i.stored
+
+
 def _saved_inputs(live: tuple[Input, ...]) -> tuple[saved.Input, ...]:
-    return tuple(
-        saved.Input(
-            i.name,
-            i.kind,
-            i.low,
-            i.high,
-            i.zone,
-            i.seconds,
-            i.codes,
-            i.names,
-            i.is_filled,
-            i.fill,
-            i.marks,
-            i.stored,
-        )
-        for i in live
-    )
+    return tuple(saved.Input(*_input_fields(item)) for item in live)
 
 
 def _live_inputs(kept: tuple[saved.Input, ...]) -> tuple[Input, ...]:
-    return tuple(
-        Input(
-            i.name,
-            i.kind,
-            i.low,
-            i.high,
-            i.zone,
-            i.seconds,
-            i.codes,
-            i.names,
-            i.is_filled,
-            i.fill,
-            i.marks,
-            i.stored,
-        )
-        for i in kept
-    )
+    return tuple(Input(*_input_fields(item)) for item in kept)
 
 
 def saved_encoding(live: Encoding, names: tuple[str, ...]) -> saved.Encoding:

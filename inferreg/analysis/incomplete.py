@@ -75,6 +75,13 @@ def _moved_notes(own: pd.DataFrame, imputed: pd.DataFrame, rows: int) -> list[No
     return [remark("dropped_rows_matter", message)]
 
 
+def _side_of_zero(low: float, high: float) -> int:
+    """0 for an interval that takes in zero, or is undefined."""
+    if low > 0:
+        return 1
+    return -1 if high < 0 else 0
+
+
 def with_other_rows(
     examined: r.Linear | None, ols: Ols, request: Request, settings: Settings
 ) -> Noted[r.Linear | None]:
@@ -96,10 +103,8 @@ def with_other_rows(
     for row, (estimate, low, high), (_, usual) in zip(
         examined.sensitivity, ends, own.iterrows(), strict=True
     ):
-        signs = {
-            np.sign(a) * (a * b > 0) for a, b in ((low, high), usual[["conf_low", "conf_high"]])
-        }
-        changes = row.changes or (np.isfinite(low) and len(signs) > 1)
+        differs = _side_of_zero(low, high) != _side_of_zero(usual["conf_low"], usual["conf_high"])
+        changes = row.changes or (np.isfinite(low) and differs)
         figures = {"other_estimate": estimate, "other_low": low, "other_high": high}
         rows.append(replace(row, changes=bool(changes), **figures))
     doubt = " ".join(note.message for note in other.notes if note.code in DOUBTFUL_IMPUTATION)

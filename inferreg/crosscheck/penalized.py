@@ -54,8 +54,7 @@ class RowObjective:
         centre = (mean + pivot) * scaling.intercept
         fallback = np.where(pivot[:-1] * (not scaling.intercept), np.abs(pivot[:-1]), 1)
         scale = np.where(deviation[:-1] > 0, deviation[:-1], fallback) ** scaling.standardize
-        factors = np.array(scaling.factors or np.ones(design.width))
-        factors[list(scaling.free)] = 0
+        factors = scaling.penalty_factors(design.width)
         left_out = np.isinf(factors)
         penalty = fit.lam * np.where(left_out, 1, factors)
         gradient = (pull[1:-1] + (pivot - centre)[:-1] * pull[0]) / scale * ~left_out

@@ -50,9 +50,8 @@ class GroupLassoModel(PenalizedModel):
         for term, span in zip(encoding.terms, encoding.spans, strict=True):
             has_reference = any(True in product.reduced for product in term.products)
             is_penalized = not set(span) <= set(self.procedure.scaling.free)
-            coded += (
-                [term.label] if len(term.factors) > 1 and has_reference and is_penalized else []
-            )
+            if len(term.factors) > 1 and has_reference and is_penalized:
+                coded.append(term.label)
         message = (
             f"What the interaction {quoted(coded, 3)} spans depends on the reference levels, so "
             "here the group lasso does too. With C(g, Sum) it does not."

@@ -120,10 +120,7 @@ class PenalizedModel(TunedModel):
     @property
     def factors(self) -> Array:
         """On each column's penalty, in the fit to all rows."""
-        scaling = self.tuned.path.problem.scaling
-        factors = np.array(scaling.factors or np.ones(self.design.width))
-        factors[list(scaling.free)] = 0
-        return factors
+        return self.tuned.path.problem.scaling.penalty_factors(self.design.width)
 
     def coef_at(self, lam: float) -> Array:
         """Solved afresh, unless it is on the path."""

@@ -30,6 +30,12 @@ class Scaling:
     factors: tuple[float, ...] = ()  # on each column's penalty; an infinite one leaves it out
     units: tuple[float, ...] = ()  # to scale the columns by, in place of the training rows' own
 
+    def penalty_factors(self, width: int) -> Array:
+        """For every column, with zero for the unpenalised."""
+        factors = np.array(self.factors or np.ones(width))
+        factors[list(self.free)] = 0
+        return factors
+
 
 def whitener(gram: Array) -> Array:
     """W with W'GW = I, on the range of G; WW' is a generalised inverse."""
