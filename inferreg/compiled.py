@@ -1,52 +1,57 @@
-"""Numba kernels: compiled on first use, cached on disk, and free of the interpreter lock."""
+"""Kernels: compiled on first use, cached on disk, and free of the interpreter lock.
 
-import sys
+Numba is slow to load, so nothing imports it until a kernel is called.
+"""
+
+import threading
 from collections.abc import Callable
-from typing import Any
+from functools import wraps
+from typing import Any, TypeVar
 
-import numba
-from numba.core import event
+F = TypeVar("F", bound=Callable[..., Any])
 
-# NUMBA_CACHE_DIR, or else the user's cache folder. Never numba's default, beside the source: pip
-# would leave those files behind, and their folder would then shadow a later editable install.
-_CACHES = "UserProvidedCacheLocator,UserWideCacheLocator"
-
-
-class _CompileNotice(event.Listener):
-    """Explains the pause, once, when one of our kernels is not in the cache."""
-
-    said = False
-
-    def on_start(self, event: Any) -> None:
-        module = event.data["dispatcher"].py_func.__module__ or ""
-        if not self.said and module.startswith("inferreg."):
-            self.said = True
-            print("inferreg: compiling numerical kernels (first use only).", file=sys.stderr)
-
-    def on_end(self, event: Any) -> None:
-        pass
+_REORDERED = {"reassoc", "contract", "nsz"}  # sums may be taken in any order, so they vectorise
+_loading = threading.Lock()
+_waiting: list[tuple[Callable[..., Any], Any]] = []  # parts that numba has not yet been told of
 
 
-event.register("numba:compile", _CompileNotice())
+def _on_first_call(function: Callable[..., Any], fastmath: Any) -> Callable[..., Any]:
+    ready: list[Callable[..., Any]] = []
 
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        if not ready:
+            with _loading:
+                from inferreg import compiler
 
-def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    config: Any = numba.config  # its settings are made at run time
-    theirs, config.CACHE_LOCATOR_CLASSES = config.CACHE_LOCATOR_CLASSES, _CACHES
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # no cache folder is writable
-        return numba.njit(**options)(function)
-    finally:
-        config.CACHE_LOCATOR_CLASSES = theirs
+                while _waiting:
+                    compiler.allow_in_kernels(*_waiting.pop())
+                ready.append(compiler.cached(function, fastmath))
+        return ready[0](*arguments)
+
+    return call
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile with sums free to be reordered, so that they vectorise."""
-    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+    return _on_first_call(function, _REORDERED)
 
 
 def exact_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile with IEEE rounding kept exactly as written."""
-    return _compile(function, fastmath=False)
+    """With IEEE rounding kept exactly as written."""
+    return _on_first_call(function, False)
+
+
+def part(function: F) -> F:
+    """A function that kernels may call."""
+    _waiting.append((function, _REORDERED))
+    return function
+
+
+def exact_part(function: F) -> F:
+    _waiting.append((function, False))
+    return function
+
+
+def fma(a: float, b: float, c: float) -> float:
+    """a * b + c, rounded once."""
+    raise NotImplementedError("Only a kernel can call this.")

@@ -1,6 +1,7 @@
 """What surrounds every command: progress, notes and mistakes on stderr, and the exit status."""
 
 import errno
+import gc
 import os
 import signal
 import sys
@@ -15,6 +16,7 @@ from inferreg.notes import Note, collected
 from inferreg.options.remedies import addressing
 
 MISTAKE, DISAGREEMENT, INTERRUPTED = 2, 3, 130
+_NEW_OBJECTS = 100_000  # between collections of garbage; at the usual 700 they slow the imports
 
 
 def say(text: object) -> None:
@@ -39,6 +41,7 @@ def whole_process() -> Iterator[None]:
     for number in (n for n in signal.Signals if n.name in ("SIGTERM", "SIGHUP")):
         if signal.getsignal(number) == signal.SIG_DFL:  # nohup has it ignored
             signal.signal(number, _stop)
+    gc.set_threshold(_NEW_OBJECTS)
     try:
         yield
     except OSError as error:
@@ -47,6 +50,8 @@ def whole_process() -> Iterator[None]:
         say(f"Error: The output cannot be written: {error.strerror}.")
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush fails
         raise SystemExit(MISTAKE) from None
+    finally:
+        gc.freeze()  # or the exit would search every library's objects for garbage
 
 
 @contextmanager

@@ -6,52 +6,39 @@ The error-free sum is Knuth's and the error-free product uses a fused multiply-a
 
 from typing import Any
 
-from numba import float64
-from numba.extending import intrinsic, register_jitable
+import numpy as np
 
 from inferreg.arrays import Array
-from inferreg.compiled import exact_kernel
+from inferreg.compiled import exact_kernel, exact_part, fma
 
-RUN = 64  # rows summed in a scratch row before it is renormalised into the total
-
-
-@intrinsic
-def _fused(context: Any, a: Any, b: Any, c: Any) -> Any:
-    return float64(float64, float64, float64), lambda _, builder, __, args: builder.fma(*args)
+_RUN = 64  # rows summed in a scratch row before it is renormalised into the total
 
 
-_fma: Any = _fused
-
-
-@register_jitable
+@exact_part
 def two_sum(a: Any, b: Any) -> Any:
     total = a + b
     part = total - a
     return total, (a - (total - part)) + (b - part)
 
 
-@register_jitable
+@exact_part
 def add(a_high: Any, a_low: Any, b_high: Any, b_low: Any) -> Any:
     high, low = two_sum(a_high, b_high)
     return two_sum(high, low + (a_low + b_low))
 
 
-@register_jitable
+@exact_part
 def _multiply(a_high: float, a_low: float, b_high: float, b_low: float) -> tuple[float, float]:
     high = a_high * b_high
-    return high, _fma(a_high, b_low, _fma(a_low, b_high, _fma(a_high, b_high, -high)))
+    return high, fma(a_high, b_low, fma(a_low, b_high, fma(a_high, b_high, -high)))
 
 
 @exact_kernel
-def add_cross_products(z: Array, w: Array, shift: Array, total: Array, scratch: Array) -> None:
-    """Add the lower triangle of (z - shift)' W (z - shift) to `total` (high, low).
-
-    `scratch` has the shape (2, RUN + 1, columns).
-    """
+def _add_cross_products(z: Array, w: Array, shift: Array, total: Array, scratch: Array) -> None:
     n, m = z.shape
-    sum_high, sum_low = scratch[0, RUN], scratch[1, RUN]
-    for start in range(0, n, RUN):
-        rows = min(RUN, n - start)
+    sum_high, sum_low = scratch[0, _RUN], scratch[1, _RUN]
+    for start in range(0, n, _RUN):
+        rows = min(_RUN, n - start)
         for r in range(rows):
             for j in range(m):
                 scratch[0, r, j], scratch[1, r, j] = two_sum(z[start + r, j], -shift[j])
@@ -68,12 +55,17 @@ def add_cross_products(z: Array, w: Array, shift: Array, total: Array, scratch: 
                     before = sum_high[j]
                     sum_high[j] = after = before + a_high * row_high[j]
                     part = after - before
-                    lost = (before - (after - part)) + _fma(a_high, row_high[j], -part)
-                    sum_low[j] += _fma(a_high, row_low[j], _fma(a_low, row_high[j], lost))
+                    lost = (before - (after - part)) + fma(a_high, row_high[j], -part)
+                    sum_low[j] += fma(a_high, row_low[j], fma(a_low, row_high[j], lost))
             for j in range(i + 1):
                 total[0, i, j], total[1, i, j] = add(
                     total[0, i, j], total[1, i, j], sum_high[j], sum_low[j]
                 )
+
+
+def add_cross_products(z: Array, w: Array, shift: Array, total: Array) -> None:
+    """Add the lower triangle of (z - shift)' W (z - shift) to `total` (high, low)."""
+    _add_cross_products(z, w, shift, total, np.empty((2, _RUN + 1, len(shift))))
 
 
 @exact_kernel

@@ -11,7 +11,7 @@ from inferreg.arrays import Array, row_squares
 from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.folds import Folds
 from inferreg.errors import InferregError
-from inferreg.moments import extended
+from inferreg.moments import extended, uncompiled
 
 _RUN_VALUES = 1 << 17  # shifted at a time, so that BLAS finds them in cache
 # Data written with 15 digits, as spreadsheets write it, is off by about this much.
@@ -69,8 +69,8 @@ class Moments:
         m, both = len(order), np.ix_(order, order)
         high, low = np.zeros((2, m, 2 * m + 1))
         high[:, :m], low[:, :m] = self.products[both], self.remainder[both]
-        high[:, m + 1 :], kept = np.eye(m), np.zeros(m, dtype=bool)
-        extended.eliminate(high, low, self.rounding()[order], kept)
+        high[:, m + 1 :] = np.eye(m)
+        kept = eliminate(high, low, self.rounding()[order])
         root = np.zeros((kept.sum(), len(self.shift)))
         root[:, order] = np.triu(high[:, :m])[kept] / np.sqrt(high.diagonal()[kept])[:, None]
         return root, order[kept]
@@ -93,6 +93,15 @@ class Moments:
         return self.root(np.arange(len(self.shift)))[0]
 
 
+def eliminate(high: Array, low: Array, rounding: Array) -> Array:
+    """In place, as `extended.eliminate` says. Gives a mask of the independent columns."""
+    independent = np.zeros(len(rounding), dtype=bool)
+    home = uncompiled if len(rounding) <= uncompiled.MOST_COLUMNS else extended
+    with np.errstate(all="ignore"):
+        home.eliminate(high, low, rounding, independent)
+    return independent
+
+
 def shift_of(design: Design) -> Array:
     """Without an intercept, a shift would change the model."""
     return np.r_[0.0, design.pivot * design.encoding.intercept]
@@ -113,9 +122,10 @@ def block_moments(block: Block, shift: Array, precise: bool, rows: Array | None 
         z[:, 0] = 1
         if precise:
             z[:, 1:-1], z[:, -1] = block.x[run], block.y[run]
-            scratch = np.empty((2, extended.RUN + 1, m))
             weights = np.ones(len(z)) if w is None else w.copy()
-            extended.add_cross_products(z, weights, shift, total, scratch)
+            is_small = m <= uncompiled.MOST_COLUMNS and n * m * m <= uncompiled.MOST_PRODUCTS
+            with np.errstate(all="ignore"):
+                (uncompiled if is_small else extended).add_cross_products(z, weights, shift, total)
             continue
         with np.errstate(over="ignore", invalid="ignore"):
             np.subtract(block.x[run], shift[1:-1], out=z[:, 1:-1])

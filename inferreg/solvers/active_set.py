@@ -5,50 +5,29 @@ and Turlach (2000), "A new approach to variable selection in least squares probl
 exactly for the current signs, stop where a coefficient reaches zero, admit the columns that
 violate the optimality conditions, and repeat. The Cholesky factor is updated as columns come
 and go. The answer is exact up to rounding, however correlated the columns are.
+
+Each l2 would need a factor of its own. An earlier one serves instead, as the preconditioner of
+conjugate gradients, until those have cost as much as a new factor.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from numba.extending import register_jitable
 
 from inferreg.arrays import Array
-from inferreg.compiled import kernel
+from inferreg.compiled import kernel, part
+from inferreg.solvers.vectors import backward, dot, forward, subtract, subtract_rows
 
 _TOLERANCE = 1e-10  # of lambda
 _ROUNDING = 4.4e-16
 _SINGULAR = 1e-13  # a squared pivot, relative to its column
 _BATCH = 12  # columns admitted at once
-
-_inner = register_jitable(fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
-
-
-@_inner
-def _subtract(target: Array, multiple: float, source: Array) -> None:
-    for i in range(len(target)):
-        target[i] -= multiple * source[i]
+_SOLVED, _MOST_ITERATIONS = 1e-23, 60  # a squared residual, relative to the first
+_USUAL_ITERATIONS = 8  # at one lambda
+_MOST_STALE = 8  # times l2 that the factor's may be
 
 
-@_inner
-def _forward(upper: Array, k: int, v: Array) -> None:
-    """v <- inverse(upper') v."""
-    for i in range(k):
-        if v[i] != 0.0:
-            v[i] /= upper[i, i]
-            _subtract(v[i + 1 : k], v[i], upper[i, i + 1 : k])
-
-
-@_inner
-def _backward(upper: Array, k: int, v: Array) -> None:
-    """v <- inverse(upper) v."""
-    for i in range(k - 1, -1, -1):
-        row, known, total = upper[i, i + 1 : k], v[i + 1 : k], 0.0
-        for j in range(len(row)):
-            total += row[j] * known[j]
-        v[i] = (v[i] - total) / upper[i, i]
-
-
-@_inner
+@part
 def _append(upper: Array, k: int, gram: Array, active: Array, l2: float, v: Array) -> bool:
     """Extend the factor by `active[k]`; False if it lies in the span of the others.
 
@@ -58,7 +37,7 @@ def _append(upper: Array, k: int, gram: Array, active: Array, l2: float, v: Arra
     column = gram[active[k]]
     for i in range(k):
         v[i] = column[active[i]]
-    _forward(upper, k, v)
+    forward(upper, k, v)
     size = pivot = column[active[k]] + l2
     for i in range(k):
         upper[i, k] = v[i]
@@ -67,7 +46,7 @@ def _append(upper: Array, k: int, gram: Array, active: Array, l2: float, v: Arra
     return pivot > _SINGULAR * size
 
 
-@_inner
+@part
 def _remove(upper: Array, k: int, gone: int) -> None:
     """Delete a column of the factor, and restore the triangle by Givens rotations."""
     for i in range(k):
@@ -82,16 +61,45 @@ def _remove(upper: Array, k: int, gone: int) -> None:
             above[j], below[j] = cos * above[j] + sin * below[j], cos * below[j] - sin * above[j]
 
 
-@_inner
-def _descend(
-    upper: Array, k: int, active: Array, b: Array, sign: Array, pull: Array, v: Array
-) -> int:
-    """Move to the minimum for the current signs, dropping each column that reaches zero."""
-    while k:
+@part
+def _solve(upper: Array, k: int, shift: float, right: Array, work: Array) -> int:
+    """work[0] <- inverse(U'U + shift I) right. Gives the iterations beyond the first."""
+    v, left, z, way, image = work[0][:k], work[1][:k], work[2][:k], work[3][:k], work[4][:k]
+    for i in range(k):
+        v[i], left[i], way[i], image[i] = 0.0, right[i], 0.0, 0.0
+    size, goal = 1.0, 0.0
+    for iteration in range(_MOST_ITERATIONS):
         for i in range(k):
-            v[i] = pull[i]
-        _forward(upper, k, v)
-        _backward(upper, k, v)
+            z[i] = left[i]
+        forward(upper, k, z)
+        size, before = dot(z, z), size
+        if size <= goal:
+            break
+        backward(upper, k, z)
+        if shift == 0.0:
+            subtract(v, -1.0, z)
+            break
+        goal = goal if iteration else _SOLVED * size
+        for i in range(k):  # `image` is the matrix times `way`, known without a product
+            way[i] = z[i] + size / before * way[i]
+            image[i] = left[i] + shift * z[i] + size / before * image[i]
+        length = size / dot(way, image)
+        subtract(v, -length, way)
+        subtract(left, length, image)
+    return iteration
+
+
+@part
+def _descend(
+    upper: Array, k: int, shift: float, active: Array, b: Array, sign: Array, work: Array
+) -> tuple[int, int]:
+    """Move to the minimum for the current signs, dropping each column that reaches zero.
+
+    `work[0]` is the pull on each active column. Gives the columns left, and the extra iterations.
+    """
+    pull, v, iterations = work[0], work[1], 0
+    while k:
+        iterations += _solve(upper, k, shift, pull, work[1:])
         step, gone = 1.0, -1
         for i in range(k):
             j = active[i]
@@ -109,7 +117,7 @@ def _descend(
         k -= 1
         for i in range(gone, k):
             active[i], pull[i] = active[i + 1], pull[i + 1]
-    return k
+    return k, iterations
 
 
 @kernel
@@ -121,70 +129,71 @@ def _solve_path(
     k: int,
     factored: float,
     active: Array,
+    outside: Array,
     upper: Array,
     work: Array,
     out: Array,
     violation: Array,
-) -> int:
+) -> tuple[int, float]:
     """Solve for each (l1, l2) in turn. `upper` holds the factor at l2 = `factored`."""
-    b, sign, gradient, excess, length, pull, v, s = (
+    b, sign, length, s, gradient, excess, pull, v = (
         work[0], work[1], work[2], work[3], work[4], work[5], work[6], work[7],
     )  # fmt: skip
-    p, stale = len(c), True
+    p, stale, spent = len(c), True, 0
     for at in range(len(penalties)):
         l1, l2 = penalties[at, 0], penalties[at, 1]
-        if l2 != factored:
-            factored = l2
+        serves = l2 <= factored <= _MOST_STALE * l2 and spent + _USUAL_ITERATIONS < k / 6
+        if l2 != factored and not serves:
+            factored, spent = l2, 0
             for i in range(k):
-                _append(upper, i, gram, active, l2, v)
+                _append(upper, i, gram, active, factored, v)
         idle = 0
         for attempt in range(100 + 20 * len(active)):
             if stale:
                 for j in range(p):
                     gradient[j] = c[j]
-                for i in range(k):
-                    _subtract(gradient, b[active[i]], gram[active[i]])
+                subtract_rows(gradient, b, gram, active[:k])
                 stale = False
-            noise, worst, settled, outside = 0.0, 0.0, True, False
+            noise, worst, settled, waiting = 0.0, 0.0, True, 0
             for i in range(k):
                 noise += _ROUNDING * abs(b[active[i]]) * length[active[i]]
-            for j in range(p):
-                if sign[j] != 0.0:
-                    off = abs(gradient[j] - l2 * b[j] - l1 * s[j] * sign[j])
-                else:
-                    off = abs(gradient[j]) - l1 * s[j] if j != barred else 0.0
-                worst = off / s[j] if off > worst * s[j] else worst
-                broken = off > _TOLERANCE * l1 * s[j] + noise * length[j]
-                settled &= not (broken and sign[j] != 0.0)
-                excess[j] = off / length[j] if broken and sign[j] == 0.0 else 0.0
-                outside |= excess[j] > 0.0
-            violation[at] = worst
-            if (settled and not outside) or idle > 3:
-                break
-            before = k
-            while outside and (settled or attempt > 0) and k < len(active) and k - before < _BATCH:
-                best = 0
-                for j in range(p):
-                    best = j if excess[j] > excess[best] else best
-                if excess[best] == 0.0:
-                    break
-                excess[best], active[k] = 0.0, best
-                independent = _append(upper, k, gram, active, l2, v)
-                if independent or k == before:
-                    sign[best] = 1.0 if gradient[best] > 0.0 else -1.0
-                    k += 1
-                if not independent:
-                    break
             for i in range(k):
                 j = active[i]
                 pull[i] = gradient[j] - l2 * b[j] - l1 * s[j] * sign[j]
+                worst = abs(pull[i]) / s[j] if abs(pull[i]) > worst * s[j] else worst
+                settled &= not abs(pull[i]) > _TOLERANCE * l1 * s[j] + noise * length[j]
+            for j in range(p if settled or attempt else 0):
+                off = abs(gradient[j]) - l1 * s[j]
+                if off > 0.0 and sign[j] == 0.0 and j != barred:
+                    worst = off / s[j] if off > worst * s[j] else worst
+                    if off > _TOLERANCE * l1 * s[j] + noise * length[j]:
+                        outside[waiting], excess[waiting] = j, off / length[j]
+                        waiting += 1
+            violation[at] = worst
+            if (settled and not waiting) or idle > 3:
+                break
+            before = k
+            while k < len(active) and k - before < _BATCH and k - before < waiting:
+                best, most = 0, 0.0
+                for i in range(waiting):
+                    if excess[i] > most:
+                        best, most = i, excess[i]
+                j = outside[best]
+                excess[best], active[k] = 0.0, j
+                independent = _append(upper, k, gram, active, factored, v)
+                if independent or k == before:
+                    sign[j] = 1.0 if gradient[j] > 0.0 else -1.0
+                    pull[k] = gradient[j] - l1 * s[j] * sign[j]
+                    k += 1
+                if not independent:
+                    break
             newest = active[before - 1] if before else -1
-            k = _descend(upper, k, active, b, sign, pull, v)
+            k, iterations = _descend(upper, k, l2 - factored, active, b, sign, work[6:])
             unchanged = k == before and (k == 0 or active[k - 1] == newest)
-            idle, stale = idle + 1 if unchanged else 0, True
+            idle, stale, spent = idle + 1 if unchanged else 0, True, spent + iterations
         for i in range(k):
             out[at, active[i]] = b[active[i]]
-    return k
+    return k, factored
 
 
 @dataclass
@@ -194,7 +203,7 @@ class ActiveSet:
     columns: Array
     values: Array
     upper: Array
-    l2: float = 0.0
+    l2: float = 0.0  # that is in the factor
 
     @classmethod
     def empty(cls) -> "ActiveSet":
@@ -220,14 +229,13 @@ class ActiveSet:
             upper = np.zeros((most, most | 8))  # a power-of-two stride would thrash the cache
             upper[:k, :k] = self.upper[:k, :k]
             self.upper = upper
-        active, work = np.zeros(most, dtype=np.int64), np.zeros((8, p))
+        active, work = np.zeros(most, dtype=np.int64), np.zeros((12, p))
         active[:k] = self.columns
         work[0, self.columns], work[1, self.columns] = self.values, np.sign(self.values)
-        work[4], work[7] = np.sqrt(np.maximum(gram.diagonal(), 1e-300)), strength
+        work[2], work[3] = np.sqrt(np.maximum(gram.diagonal(), 1e-300)), strength
         out, violation = np.zeros((len(penalties), p)), np.zeros(len(penalties))
         gram, c, penalties = map(np.ascontiguousarray, (gram, c, penalties))
-        k = _solve_path(
-            gram, c, penalties, barred, k, self.l2, active, self.upper, work, out, violation
-        )
-        self.columns, self.values, self.l2 = active[:k], work[0, active[:k]], penalties[-1, 1]
+        held = active, np.empty(p, dtype=np.int64), self.upper, work
+        k, self.l2 = _solve_path(gram, c, penalties, barred, k, self.l2, *held, out, violation)
+        self.columns, self.values = active[:k], work[0, active[:k]]
         return out, violation

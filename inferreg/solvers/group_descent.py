@@ -6,41 +6,24 @@ groups finish the work, from a Cholesky factor that is kept for as long as it se
 """
 
 import numpy as np
-from numba.extending import register_jitable
 
 from inferreg.arrays import Array
-from inferreg.compiled import kernel
+from inferreg.compiled import kernel, part
+from inferreg.solvers.vectors import dot, subtract
 
 _ROUNDING = 4.4e-16
 _DAMPING = 1e-11  # on the Hessian's diagonal: redundant columns would leave it singular
 _MOST_SWEEPS = 3_000  # at one lambda
 _SWEEPS_PER_COLUMN = 1 / 40  # that a new factor costs as much as
 
-_inner = register_jitable(fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
 
-
-@_inner
-def _dot(a: Array, b: Array) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-@_inner
-def _subtract(target: Array, multiple: float, source: Array) -> None:
-    if multiple != 0.0:
-        for i in range(len(target)):
-            target[i] -= multiple * source[i]
-
-
-@_inner
+@part
 def _violation(starts: Array, limits: Array, b: Array, gradient: Array, noise: float) -> float:
     """The worst over the groups, relative to each one's penalty, beyond rounding `noise`."""
     worst = 0.0
     for g in range(len(limits)):
         own, pull = b[starts[g] : starts[g + 1]], gradient[starts[g] : starts[g + 1]]
-        size, squares = _dot(own, own) ** 0.5, 0.0
+        size, squares = dot(own, own) ** 0.5, 0.0
         scale = limits[g] / size if size > 0.0 else 0.0
         for i in range(len(own)):
             squares += (pull[i] - scale * own[i]) ** 2
@@ -49,7 +32,7 @@ def _violation(starts: Array, limits: Array, b: Array, gradient: Array, noise: f
     return worst
 
 
-@_inner
+@part
 def _sweep(gram: Array, starts: Array, limits: Array, b: Array, gradient: Array, v: Array) -> None:
     for g in range(len(limits)):
         squares = 0.0
@@ -58,11 +41,11 @@ def _sweep(gram: Array, starts: Array, limits: Array, b: Array, gradient: Array,
             squares += v[j] * v[j]
         kept = 1.0 - limits[g] / squares**0.5 if squares > limits[g] ** 2 else 0.0
         for j in range(starts[g], starts[g + 1]):
-            _subtract(gradient, kept * v[j] - b[j], gram[j])
+            subtract(gradient, kept * v[j] - b[j], gram[j])
             b[j] = kept * v[j]
 
 
-@_inner
+@part
 def _factor(
     gram: Array, starts: Array, limits: Array, b: Array, members: Array, lower: Array
 ) -> int:
@@ -70,7 +53,7 @@ def _factor(
     k = 0
     for g in range(len(limits)):
         own, first = b[starts[g] : starts[g + 1]], k
-        squares = _dot(own, own)
+        squares = dot(own, own)
         if squares == 0.0:
             continue
         bend = limits[g] / squares**0.5 if len(own) > 1 else 0.0
@@ -81,15 +64,15 @@ def _factor(
             for i in range(first, k + 1):
                 row[i] += bend * ((i == k) - b[j] * b[members[i]] / squares)
             for i in range(k):
-                row[i] = (row[i] - _dot(row[:i], lower[i, :i])) / lower[i, i]
+                row[i] = (row[i] - dot(row[:i], lower[i, :i])) / lower[i, i]
             least = _DAMPING * (1.0 + row[k])
-            pivot = row[k] - _dot(row[:k], row[:k])
+            pivot = row[k] - dot(row[:k], row[:k])
             row[k] = (least + (pivot if pivot > 0.0 else 0.0)) ** 0.5
             k += 1
     return k
 
 
-@_inner
+@part
 def _direction(
     starts: Array, limits: Array, members: Array, lower: Array, work: Array, step: Array
 ) -> None:
@@ -97,20 +80,20 @@ def _direction(
     b, gradient, v, k = work[0], work[1], work[2], len(members)
     for g in range(len(limits)):
         own = b[starts[g] : starts[g + 1]]
-        size = _dot(own, own) ** 0.5
+        size = dot(own, own) ** 0.5
         for j in range(starts[g], starts[g + 1]):
             step[j] = gradient[j] - limits[g] * b[j] / size if size > 0.0 else 0.0
     for i in range(k):
-        v[i] = (step[members[i]] - _dot(lower[i, :i], v[:i])) / lower[i, i]
+        v[i] = (step[members[i]] - dot(lower[i, :i], v[:i])) / lower[i, i]
     for j in range(len(step)):
         step[j] = 0.0
     for i in range(k - 1, -1, -1):
         v[i] /= lower[i, i]
-        _subtract(v[:i], v[i], lower[i, :i])
+        subtract(v[:i], v[i], lower[i, :i])
         step[members[i]] = v[i] if b[members[i]] != 0.0 else 0.0
 
 
-@_inner
+@part
 def _penalty_change(starts: Array, limits: Array, b: Array, step: Array, length: float) -> float:
     total = 0.0
     for g in range(len(limits)):
@@ -123,7 +106,7 @@ def _penalty_change(starts: Array, limits: Array, b: Array, step: Array, length:
     return total
 
 
-@_inner
+@part
 def _advance(gram: Array, starts: Array, limits: Array, work: Array, step: Array) -> bool:
     """Along `step`, as far as lowers the objective. True if that took a group out.
 
@@ -134,30 +117,30 @@ def _advance(gram: Array, starts: Array, limits: Array, work: Array, step: Array
     length, gone = 1.0, -1
     for g in range(len(limits)):
         own = b[starts[g] : starts[g + 1]]
-        squares, slope = _dot(own, own), _dot(own, step[starts[g] : starts[g + 1]])
+        squares, slope = dot(own, own), dot(own, step[starts[g] : starts[g + 1]])
         if squares + length * slope < 0.0:
             length, gone = -squares / slope, g
     for j in range(len(b)):
         change[j] = 0.0
     for j in range(len(b)):
-        _subtract(change, -step[j], gram[j])
-    gain, bend = _dot(gradient, step), _dot(change, step)
+        subtract(change, -step[j], gram[j])
+    gain, bend = dot(gradient, step), dot(change, step)
     for _ in range(30):
         if _penalty_change(starts, limits, b, step, length) <= length * (gain - length * bend / 2):
             break
         length, gone = length / 2, -1
     else:
         return False
-    _subtract(b, -length, step)
-    _subtract(gradient, length, change)
+    subtract(b, -length, step)
+    subtract(gradient, length, change)
     if gone < 0:
         return False
     own, pull = b[starts[gone] : starts[gone + 1]], gradient[starts[gone] : starts[gone + 1]]
-    squares = _dot(own, own)
-    if len(own) > 1 and _dot(pull, own) + squares / 2 > limits[gone] * squares**0.5:
+    squares = dot(own, own)
+    if len(own) > 1 and dot(pull, own) + squares / 2 > limits[gone] * squares**0.5:
         return False
     for j in range(starts[gone], starts[gone + 1]):
-        _subtract(gradient, -b[j], gram[j])
+        subtract(gradient, -b[j], gram[j])
         b[j] = 0.0
     return True
 
@@ -187,8 +170,8 @@ def _solve_path(
         for j in range(len(b)):
             gradient[j] = c[j]
         for j in range(len(b)):
-            _subtract(gradient, b[j], gram[j])
-        spent, noise = 0, _ROUNDING * _dot(b, b) ** 0.5
+            subtract(gradient, b[j], gram[j])
+        spent, noise = 0, _ROUNDING * dot(b, b) ** 0.5
         for _ in range(_MOST_SWEEPS):
             _sweep(gram, starts, limits, b, gradient, work[2])
             if _violation(starts, limits, b, gradient, noise) <= tolerance:

@@ -11,8 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from inferreg.arrays import Array, row_squares
-from inferreg.moments import extended
-from inferreg.moments.products import Moments
+from inferreg.moments.products import Moments, eliminate
 
 _MOST_INFLATION = 1e4  # of any column's variance, for float64 to keep about 11 digits
 _CHEAP = 5e7  # rows times columns squared, below which the precise form costs little
@@ -82,9 +81,9 @@ def _eliminate(moments: Moments, order: Array) -> _Elimination | None:
     origin, rounding = np.r_[1, -moments.shift[1:]][order], moments.rounding()[order]
     if moments.remainder is not None:
         high = np.ascontiguousarray(np.column_stack([moments.products[both], origin, np.eye(m)]))
-        low, independent = np.zeros_like(high), np.zeros(m, dtype=bool)
+        low = np.zeros_like(high)
         low[:, :m] = moments.remainder[both]
-        extended.eliminate(high, low, rounding, independent)
+        independent = eliminate(high, low, rounding)
         rows = high[:, m + 1 :]
         squares = np.where(independent, high.diagonal(), 0)
         return _Elimination(rows, high[:, m], squares, independent, np.abs(rows) @ rounding)

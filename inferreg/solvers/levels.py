@@ -54,14 +54,15 @@ def summed_effects(levels: Array, effects: Array) -> Array:
 
 @kernel
 def _cross(
-    own: Array, others: Array, weights: Array, starts: Array, columns: Array, totals: Array
-) -> None:
+    own: Array, others: Array, weights: Array, starts: Array, columns: Array, totals: Array,
+    scratch: tuple[Array, Array, Array],
+) -> None:  # fmt: skip
     """`starts` comes with the first row of each of `own`'s levels, and leaves with their cells."""
-    order, free = np.empty(len(own), np.int64), starts.copy()
+    order, free, place = scratch
     for i in range(len(own)):
         order[free[own[i]]] = i
         free[own[i]] += 1
-    place, cells = np.full(others.max() + 1, -1), 0
+    cells = 0
     for level in range(len(starts) - 1):
         first, starts[level] = starts[level], cells
         for at in range(first, free[level]):
@@ -81,7 +82,8 @@ def cross_table(
     """The weight of the rows that have each pair of levels."""
     starts = np.r_[0, np.cumsum(np.bincount(own, minlength=shape[0]))]
     columns, totals = np.empty(others.size, dtype=np.int64), np.empty(others.size)
-    _cross(_plain(own), _plain(others), _plain(weights), starts, columns, totals)
+    scratch = np.empty(len(own), np.int64), starts.copy(), np.full(shape[1], -1)
+    _cross(_plain(own), _plain(others), _plain(weights), starts, columns, totals, scratch)
     return sparse.csr_array((totals[: starts[-1]], columns[: starts[-1]], starts), shape)
 
 

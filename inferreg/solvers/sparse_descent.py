@@ -7,10 +7,9 @@ stalls, as on collinear columns, a working set that is small enough goes to the 
 """
 
 import numpy as np
-from numba.extending import register_jitable
 
 from inferreg.arrays import Array
-from inferreg.compiled import kernel
+from inferreg.compiled import kernel, part
 from inferreg.solvers.active_set import ActiveSet
 from inferreg.solvers.sparse import SparseProblem
 
@@ -21,16 +20,14 @@ _MOST_ROUNDS = 40  # of choosing that set again, at one lambda
 _TIED = 1e-10  # of lambda: a duplicate of an active column is not let in by rounding
 _NULL = 1e-12  # of a column's square, before it was centred and cleared
 
-_inner = register_jitable(fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
 
-
-@_inner
+@part
 def _extrapolate(now: Array, before: Array, reach: float) -> None:
     for i in range(len(now)):
         now[i], before[i] = now[i] + reach * (now[i] - before[i]), now[i]
 
 
-@_inner
+@part
 def _move(values: Array, rows: Array, residuals: Array, step: float) -> None:
     for i in range(len(values)):
         residuals[rows[i]] -= step * values[i]

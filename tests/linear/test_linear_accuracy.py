@@ -13,7 +13,7 @@ from linear_support import COVARIANCES, close, sample
 from support import ar_design
 
 import inferreg as ir
-from inferreg.moments import extended
+from inferreg.moments import extended, uncompiled
 
 FORMULA = "y ~ a + b + g"
 seeds, covariances = st.integers(0, 10**6), st.sampled_from(list(COVARIANCES.values()))
@@ -161,13 +161,14 @@ def test_robust_errors_on_a_block_too_large_for_the_cache_match_statsmodels():
     close(ir.ols(X=x, y=y, cov="HC3").table()["std_error"], theirs.bse)
 
 
+@pytest.mark.parametrize("home", [extended, uncompiled])
 @quick
 @given(seeds, powers)
-def test_precise_cross_products_keep_thirty_digits(seed, power):
+def test_precise_cross_products_keep_thirty_digits(home, seed, power):
     rng = np.random.default_rng(seed)
     z = (rng.standard_normal((150, 1)) + rng.standard_normal((150, 3))) * [1, 10**power, 1e-9]
     w, shift, total = rng.exponential(size=150) ** 4, 1.1 * z[0], np.zeros((2, 3, 3))
-    extended.add_cross_products(z, w, shift, total, np.empty((2, extended.RUN + 1, 3)))
+    home.add_cross_products(z, w, shift, total)
     exactly = np.vectorize(Fraction, otypes=[object])
     shifted = exactly(z) - exactly(shift)
     errors = (shifted.T * exactly(w)) @ shifted - exactly(total).sum(axis=0)

@@ -10,7 +10,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import optimize
 
 from inferreg.arrays import Array
 from inferreg.data.formula.derivatives import has_slope
@@ -115,7 +114,9 @@ def jumps_of(inputs: Inputs, name: str, factors: list[Factor]) -> dict[str, Arra
             continue
         for i in np.flatnonzero(np.diff(evaluate(node, inputs.at({name: distinct}))))[:2]:
             gap = partial(_gap, inputs, name, node)
-            at = optimize.brentq(gap, distinct[i], distinct[i + 1], xtol=nudge / 1e4)
+            from scipy.optimize import brentq
+
+            at = brentq(gap, distinct[i], distinct[i + 1], xtol=nudge / 1e4)
             apart = max(nudge, 16 * np.spacing(abs(at)))
             shown = round(at, -math.floor(math.log10(apart)))
             jumps[inputs.show(name, shown + 0.0)] = np.array([at - apart, at + apart])

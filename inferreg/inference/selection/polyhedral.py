@@ -7,7 +7,7 @@ given that event, each least-squares coefficient is a normal truncated to a know
 import math
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from inferreg.arrays import Array, row_squares
 from inferreg.solvers.problem import Problem, whitener
@@ -48,9 +48,9 @@ def _standardised_end(below: float, above: float, log_odds: float) -> float:
         reach *= 4
         if reach > _FAR:
             return math.inf if _log_odds(reach, below, above) < log_odds else -math.inf
-    return optimize.brentq(
-        lambda z: _log_odds(z, below, above) - log_odds, -reach, reach, xtol=1e-13
-    )
+    from scipy.optimize import brentq
+
+    return brentq(lambda z: _log_odds(z, below, above) - log_odds, -reach, reach, xtol=1e-13)
 
 
 def polyhedral(
