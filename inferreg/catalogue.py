@@ -161,6 +161,7 @@ _INFOS = {
     "rows_blow_up_model": "A few rows make most of a model's held-out error.",
     "focus_penalized": "A term of interest is shrunk with the rest.",
     "rests_on_covariance": "Classical and robust errors disagree on whether a finding is clear.",
+    "work_reduced": "A report did less optional work, for its size. The note names the option.",
     "audit_limits": "What the coverage audit left out.",
     "step_skipped": "The data does not support a step of the analysis.",
     "table_legend": "On the command line, the target or assumptions of a table.",
@@ -189,7 +190,7 @@ ON_COMPARISON = {
 ON_TUNING = {
     "no_penalty_best", "empty_model_best", "lambda_at_edge", "lambda_out_of_reach",
     "selection_not_unique", "size_at_edge", "subset_not_proven", "even_mix",
-    "group_depends_on_coding",
+    "group_depends_on_coding", "work_reduced",
 }  # fmt: skip
 
 

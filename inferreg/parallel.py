@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from inferreg.progress import weighed
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -42,6 +44,10 @@ def single_blas_thread() -> AbstractContextManager[Any]:
 
 def in_order(task: Callable[[T], R], items: Sequence[T], threads: bool = True) -> Iterator[R]:
     """`task` of each item, computed a few items ahead. A nested call stays on its thread."""
+    return weighed(_computed(task, items, threads), [1] * len(items))
+
+
+def _computed(task: Callable[[T], R], items: Sequence[T], threads: bool) -> Iterator[R]:
     workers = min(_cores(), len(items))
     if workers < 2 or not threads or _in_worker():
         yield from map(task, items)

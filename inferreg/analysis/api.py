@@ -209,6 +209,7 @@ def analyze(
     max_size: int | None = None,
     test: Any = None,
     unseen: str | None = None,
+    thorough: bool = False,
     candidates: str | Sequence[str] | None = None,
     hypothesis: str | Sequence[str] | None = None,
     derive: str | Sequence[str] | None = None,
@@ -255,7 +256,7 @@ def analyze(
         against=against, repeats=repeats, noise=noise, level=level, intervals=intervals,
         title=title, sections=sections, seed=seed, focus=focus, labels=labels, method=method,
         imputations=imputations, penalty_factor=penalty_factor, groups=groups, unseen=unseen,
-        candidates=candidates,
+        candidates=candidates, thorough=thorough,
     )  # fmt: skip
     results, fits = run_analysis(request, settings)
     warn(live_notes(results.notes))

@@ -46,10 +46,11 @@ def _other_fit(fit: Fitted, request: Request, settings: Settings) -> Fitted:
     """Imputed if `fit` is of complete rows, and the reverse; with its knots and references."""
     design, missing = fit.design, DROP if fit.resampling.imputations else MULTIPLE
     size = design.origin.rows_read * design.width
-    if missing == MULTIPLE and (size > _MOST_VALUES or design.width > _MOST_COLUMNS):
+    is_large = size > _MOST_VALUES or design.width > _MOST_COLUMNS
+    if missing == MULTIPLE and is_large and not settings.thorough:
         raise InferregError(
             f"It is made for up to {_MOST_COLUMNS} terms, and {_MOST_VALUES:,} values in all. For "
-            f"a larger model, use {Remedy('missing', MULTIPLE)}."
+            f"a larger model, use {Remedy('thorough', True)} or {Remedy('missing', MULTIPLE)}."
         )
     rows = Resampling.of(replace(request, missing=missing), settings, design.encoding)
     if missing == MULTIPLE and not rows.imputations:

@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from inferreg import __version__
-from inferreg.analysis import groups, incomplete, inferring, recording
+from inferreg.analysis import groups, incomplete, inferring, plan, recording
 from inferreg.analysis.command import rerun_command
 from inferreg.analysis.conversion import saved_conformal, saved_encoding, saved_groups
 from inferreg.analysis.findings.gathering import (
@@ -236,10 +236,15 @@ def _is_calibrated(fit: Fitted) -> bool:
     return has_folds and not (pieces.obstacle or fit.design.random or fit.resampling.imputations)
 
 
-def _record_models(fits: Fits, deviations: Array, settings: Settings) -> Noted[dict[str, r.Model]]:
+def _record_models(
+    fits: Fits, deviations: Array, reseeding: dict[str, r.Reseeding], settings: Settings
+) -> Noted[dict[str, r.Model]]:
     announce("Calibrating prediction intervals")
     models = {name: fit.record(settings.level, deviations) for name, fit in fits.items()}
     for name, fit in fits.items():
+        if tuning := models[name].tuning:
+            tuning = replace(tuning, reseeding=reseeding.get(name))
+            models[name] = replace(models[name], tuning=tuning)
         if _is_calibrated(fit):
             conformal = fits[OLS if name == MLE else name].conformal
             models[name] = replace(models[name], conformal=saved_conformal(conformal))
@@ -276,7 +281,8 @@ STEPS = (
     Step("inapplicable", groups.find_inapplicable),
     Step("labels", _name_columns),
     Step("settings", _settle),
-    Step("fits", _fit),
+    Step("fitted", _fit),
+    Step("fits", plan.shorten_refits),
     Step("ols", _least_squares),
     Step("intervals", _choose_intervals),
     Step("deviations", _measure_columns),
@@ -297,6 +303,7 @@ STEPS = (
     Step("balance", incomplete.compare_dropped),
     Step("mixed", groups.examine_mixed),
     Step("audit", inferring.audit, "the coverage audit"),
+    Step("reseeding", plan.reseed),
     Step("models", _record_models),
     Step("predictions", _predict_held_out),
 )

@@ -10,10 +10,10 @@ from contextlib import ExitStack, contextmanager
 
 import typer
 
-from inferreg import progress
 from inferreg.errors import InferregError
 from inferreg.notes import Note, collected
 from inferreg.options.remedies import addressing
+from inferreg.status import showing_progress
 
 MISTAKE, DISAGREEMENT, INTERRUPTED = 2, 3, 130
 _NEW_OBJECTS = 100_000  # between collections of garbage; at the usual 700 they slow the imports
@@ -95,11 +95,7 @@ def working(scheduler: str | None = None) -> Iterator[list[Note]]:
     with ExitStack() as stack:
         notes = stack.enter_context(collected())
         stack.enter_context(addressing("shell"))
-        if sys.stderr.isatty():
-            from rich.console import Console
-
-            status = stack.enter_context(Console(stderr=True).status("Starting"))
-            stack.callback(progress.listener.reset, progress.listener.set(status.update))
+        stack.enter_context(showing_progress())
         if scheduler:
             stack.enter_context(_cluster(scheduler))
         yield notes

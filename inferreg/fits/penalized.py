@@ -16,6 +16,7 @@ from inferreg.inference.selection.intervals import Selection
 from inferreg.inference.selection.shrinkage import bias_and_variance, ridge_loadings
 from inferreg.inference.tables import explained
 from inferreg.models.penalized import PenalizedModel
+from inferreg.models.reseeding import reseeded
 from inferreg.models.translation import Translated, translate
 from inferreg.notes import warn
 from inferreg.options.checks import choice, confidence_level, number, positive, texts, whole_number
@@ -231,7 +232,7 @@ class PenalizedFit(Fit[PenalizedModel]):
         """The chosen `lam` and the `selected` terms under this fold seed and the next ones."""
         if self._model.tuned.curve is None or not self._model.pieces.folds.random:
             raise InferregError("This fit has no random folds, so the seed makes no difference.")
-        return self._model.reseeded(whole_number("repeats", repeats, 1))
+        return reseeded([self._model], whole_number("repeats", repeats, 1))[0]
 
     def lam_for(self, tool: str) -> Translated:
         """The penalty that gives this fit in "sklearn", "statsmodels", "glmnet" or a "textbook".

@@ -25,6 +25,7 @@ from inferreg.inference.regression import Regression
 from inferreg.inference.tables import estimates_table, explained
 from inferreg.notes import Note, remark
 from inferreg.options.remedies import Remedy
+from inferreg.progress import counted
 from inferreg.solvers.least_squares import LeastSquares
 
 _MOST_VALUES = 5e7  # units times coefficients
@@ -48,7 +49,7 @@ def _signs(units: int, draws: int, seed: int) -> Iterator[Array]:
         return
     yield np.ones((1, units))
     rng, step = np.random.default_rng(seed), max(_BATCH // units, 1)
-    for done in range(0, draws, step):
+    for done in counted(range(0, draws, step)):
         yield np.where(rng.random((min(step, draws - done), units)) < 0.5, -1.0, 1.0)
 
 

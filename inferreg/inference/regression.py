@@ -19,7 +19,7 @@ from inferreg.inference.covariance.sandwich import covariance
 from inferreg.inference.covariance.scores import shown_terms
 from inferreg.inference.likelihood import log_likelihood, normal_coverage
 from inferreg.inference.tables import critical_value, estimates_table, two_sided_p
-from inferreg.moments.products import moments
+from inferreg.moments.products import combined, moments
 from inferreg.notes import Note, remark
 from inferreg.options.remedies import Remedy
 from inferreg.solvers.gradient import Descent, gradient_descent, stochastic_descent
@@ -199,7 +199,7 @@ def regress(
     if columns <= (n if design.sparse and columns > MOST_COLUMNS else max(2 * n, 500)):
         # Effects that were found by iteration leave no digits for the precise form to keep.
         work = np.inf if design.absorbed[1:] else n * columns**2
-        fit = least_squares(partial(moments, design), intercept, work)
+        fit = least_squares(partial(moments, design), intercept, work, partial(combined, design))
     if fit and design.within:
         fit = _after_absorbing(fit, design.within)
     if fit is None or fit.df_resid < 1:

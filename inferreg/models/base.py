@@ -151,6 +151,11 @@ class Fitted(ABC):
         return None
 
     @property
+    def refitting(self) -> Procedure:
+        """The procedure, with any short cut that this fit shows to be safe."""
+        return self.procedure
+
+    @property
     def settled(self) -> Procedure:
         """The procedure, with whatever it tunes held at this fit's choice."""
         return self.procedure
@@ -222,7 +227,7 @@ class Fitted(ABC):
     @cached_property
     def outer_coefs(self) -> Array:
         """The model fitted again without each fold."""
-        return outer_fits(self.resampling.pieces, self.procedure)
+        return outer_fits(self.resampling.pieces, self.refitting)
 
     @cached_property
     def held_out(self) -> HeldOut:
@@ -232,7 +237,7 @@ class Fitted(ABC):
     @cached_property
     def conformal(self) -> Conformal:
         pieces, seed = self.resampling.pieces, self.resampling.seed
-        return calibrate(pieces, self.procedure, seed, lambda: self.held_out, self.coef)
+        return calibrate(pieces, self.refitting, seed, lambda: self.held_out, self.coef)
 
 
 def _residuals(pivot: Array, coef: Array, block: Block) -> tuple[Array, Array, Array]:

@@ -13,7 +13,7 @@ from inferreg.models.imputed import ImputedModel
 from inferreg.notes import Note, remark
 from inferreg.options.declared import INDICATOR, MULTIPLE, Request, Settings
 from inferreg.options.remedies import Remedy
-from inferreg.progress import announce
+from inferreg.progress import announce, counted
 from inferreg.registry import MIXED, MLE, MODELS, OLS
 
 
@@ -76,7 +76,7 @@ def fit_together(
 ) -> tuple[dict[str, Fitted], list[Note]]:
     """Several models on the same folds, and a note on any that does not exist."""
     fits, notes = {}, []
-    for name in names:
+    for name in counted(list(names)):
         try:
             fits[name] = fit_model(name, resampling, replace(settings, compared=True))
         except NoMaximum as error:

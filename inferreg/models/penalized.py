@@ -2,7 +2,6 @@
 
 import math
 from abc import abstractmethod
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,7 +17,7 @@ from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.regression import descend, descent_notes, regress
 from inferreg.inference.selection.intervals import Selection
 from inferreg.inference.selection.shrinkage import bias_and_variance, squared_bias_error
-from inferreg.models.base import Resampling, selected_names
+from inferreg.models.base import Resampling
 from inferreg.models.factors import scaling_of
 from inferreg.models.penalized_notes import (
     collinearity_notes,
@@ -44,7 +43,6 @@ from inferreg.tuning.pieces import Pieces
 _FOLD_OPTIMALITY = 1e-3
 _PLOTTED_PATHS = 40
 _MIXES, _EVEN = (0.1, 0.5, 0.9, 1.0), 0.5  # for a response of unit deviation
-_MOST_RESEEDED = 2e7  # values in the design; each seed costs a pass over them
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +50,7 @@ class PenalizedModel(TunedModel):
     procedure: LambdaSearch
     tuned: Tuned
     fitting_notes: tuple[Note, ...]
+    floor: float = 0.0  # of the lambdas that its refits try first
 
     @staticmethod
     @abstractmethod
@@ -111,6 +110,10 @@ class PenalizedModel(TunedModel):
         return self.tuned.path.penalty
 
     @property
+    def refitting(self) -> LambdaSearch:
+        return replace(self.procedure, floor=self.floor)
+
+    @property
     def settled(self) -> LambdaSearch:
         search, lam = self.procedure, self.tuned.lam
         return LambdaSearch(
@@ -162,16 +165,6 @@ class PenalizedModel(TunedModel):
         notes += rule_notes(self.procedure.lam, self.procedure.rule)
         notes += [*self.fitting_notes, *collinearity_notes(tuned, names)]
         return (*notes, *edge_notes(tuned, self.procedure, self.title))
-
-    def reseeded(self, repeats: int) -> pd.DataFrame:
-        first, rows = self.resampling.seed, {}
-        for seed in range(first, first + repeats):
-            tuned = self.tuned
-            if seed != first:
-                tuned = self.procedure.tune(replace(self.resampling, seed=seed).pieces)
-            selected = selected_names(self.design, tuned.coef)
-            rows[seed] = {"lam": tuned.lam, "n_selected": len(selected), "selected": selected}
-        return pd.DataFrame(rows.values(), pd.Index(rows, name="seed"))
 
     @property
     def objective(self) -> Objective:
@@ -229,7 +222,6 @@ class PenalizedModel(TunedModel):
             tuning_record(*self._choice(), tuned.path.lambdas, tuned.index, tuned.curve),
             paths={names[j]: paths[:, j] for j in leading[:_PLOTTED_PATHS]},
             translations={tool: value.call for tool, value in self.translations().items()},
-            reseeding=self._reseeding(),
         )
         if not self.penalty.selects and self.selection:
             tuning = _with_shrinkage(tuning, self.selection)
@@ -240,16 +232,6 @@ class PenalizedModel(TunedModel):
         tuning = replace(tuning, factors=finite, adaptive=is_adaptive)
         tuning = replace(tuning, left_out=[name for name in uneven if name not in finite])
         return replace(model, lam=tuned.lam, l1_ratio=self.penalty.shares[0], tuning=tuning)
-
-    def _reseeding(self) -> r.Reseeding | None:
-        size = self.design.n_obs * self.design.width
-        if not (self.tuned.curve and self.pieces.folds.random and size <= _MOST_RESEEDED):
-            return None
-        runs = self.reseeded(10 if size <= 1e5 else 5)
-        times = Counter(term for selected in runs["selected"] for term in selected)
-        sometimes = [term for term, n in times.most_common() if n < len(runs)]
-        always = len(times) - len(sometimes)
-        return r.Reseeding(len(runs), runs["lam"].min(), runs["lam"].max(), always, sometimes)
 
     def cross_check(self, level: float) -> list[r.Check]:
         return check_penalized(self.name, self.design, self.tuned, self.coef, self.resampling.seed)

@@ -1,8 +1,9 @@
 """The cross-products of [1, X, y] about a shift, for a whole design or for each of its folds."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 
 import numpy as np
 from scipy import sparse
@@ -93,6 +94,18 @@ class Moments:
         return self.root(np.arange(len(self.shift)))[0]
 
 
+def merged(parts: Sequence[Moments]) -> Moments:
+    """Their sum, without a new matrix for each step."""
+    first, *others = parts
+    if first.remainder is not None or not others:
+        return reduce(operator.add, parts)
+    products = first.products.copy()
+    for part in others:
+        products += part.products
+    n, log_weights = sum(part.n for part in parts), sum(part.log_weights for part in parts)
+    return Moments(n, log_weights, first.shift, products)
+
+
 def eliminate(high: Array, low: Array, rounding: Array) -> Array:
     """In place, as `extended.eliminate` says. Gives a mask of the independent columns."""
     independent = np.zeros(len(rounding), dtype=bool)
@@ -162,6 +175,25 @@ def moments(design: Design, precise: bool) -> Moments:
         return sparse_moments(design.sparse.x, design.sparse.rest, shift_of(design))
     total = design.total(partial(block_moments, shift=shift_of(design), precise=precise))
     return replace(total, error=np.r_[0, design.within.error]) if design.within else total
+
+
+def _combined(mixes: Array, shift: Array, block: Block) -> tuple[Array, Array]:
+    crossed, squares = np.zeros(mixes.shape), np.zeros(len(mixes))
+    step = max(_RUN_VALUES // len(shift), 4 * len(mixes))
+    buffer, weights = np.ones((min(step, len(block)), len(shift))), block.weights
+    for start in range(0, len(block), step):
+        run, z = slice(start, start + step), buffer[: len(block) - start]
+        np.subtract(block.x[run], shift[1:-1], out=z[:, 1:-1])
+        np.subtract(block.y[run], shift[-1], out=z[:, -1])
+        values = mixes @ z.T
+        crossed += (values * weights[run]) @ z
+        squares += values**2 @ weights[run]
+    return crossed, squares
+
+
+def combined(design: Design, mixes: Array) -> tuple[Array, Array]:
+    """For each row of `mixes`, a combination of z: its products with z, and its sum of squares."""
+    return design.total(partial(_combined, mixes, shift_of(design)))
 
 
 def pieces_of(folds: Folds, block: Block) -> Array:

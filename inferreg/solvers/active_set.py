@@ -16,34 +16,14 @@ import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.compiled import kernel, part
-from inferreg.solvers.vectors import backward, dot, forward, subtract, subtract_rows
+from inferreg.solvers.vectors import append, backward, dot, forward, subtract, subtract_rows
 
-_TOLERANCE = 1e-10  # of lambda
-_ROUNDING = 4.4e-16
-_SINGULAR = 1e-13  # a squared pivot, relative to its column
+TOLERANCE = 1e-10  # of lambda
+ROUNDING = 4.4e-16
 _BATCH = 12  # columns admitted at once
 _SOLVED, _MOST_ITERATIONS = 1e-23, 60  # a squared residual, relative to the first
 _USUAL_ITERATIONS = 8  # at one lambda
 _MOST_STALE = 8  # times l2 that the factor's may be
-
-
-@part
-def _append(upper: Array, k: int, gram: Array, active: Array, l2: float, v: Array) -> bool:
-    """Extend the factor by `active[k]`; False if it lies in the span of the others.
-
-    Such a column gets a tiny pivot. The next step is then along the direction that leaves the
-    fit unchanged and lowers the penalty, and ends by trading an old column for the new one.
-    """
-    column = gram[active[k]]
-    for i in range(k):
-        v[i] = column[active[i]]
-    forward(upper, k, v)
-    size = pivot = column[active[k]] + l2
-    for i in range(k):
-        upper[i, k] = v[i]
-        pivot -= v[i] * v[i]
-    upper[k, k] = (pivot if pivot > _SINGULAR * size else _SINGULAR * size) ** 0.5
-    return pivot > _SINGULAR * size
 
 
 @part
@@ -146,7 +126,7 @@ def _solve_path(
         if l2 != factored and not serves:
             factored, spent = l2, 0
             for i in range(k):
-                _append(upper, i, gram, active, factored, v)
+                append(upper, i, gram, active, factored, v)
         idle = 0
         for attempt in range(100 + 20 * len(active)):
             if stale:
@@ -156,17 +136,17 @@ def _solve_path(
                 stale = False
             noise, worst, settled, waiting = 0.0, 0.0, True, 0
             for i in range(k):
-                noise += _ROUNDING * abs(b[active[i]]) * length[active[i]]
+                noise += ROUNDING * abs(b[active[i]]) * length[active[i]]
             for i in range(k):
                 j = active[i]
                 pull[i] = gradient[j] - l2 * b[j] - l1 * s[j] * sign[j]
                 worst = abs(pull[i]) / s[j] if abs(pull[i]) > worst * s[j] else worst
-                settled &= not abs(pull[i]) > _TOLERANCE * l1 * s[j] + noise * length[j]
+                settled &= not abs(pull[i]) > TOLERANCE * l1 * s[j] + noise * length[j]
             for j in range(p if settled or attempt else 0):
                 off = abs(gradient[j]) - l1 * s[j]
                 if off > 0.0 and sign[j] == 0.0 and j != barred:
                     worst = off / s[j] if off > worst * s[j] else worst
-                    if off > _TOLERANCE * l1 * s[j] + noise * length[j]:
+                    if off > TOLERANCE * l1 * s[j] + noise * length[j]:
                         outside[waiting], excess[waiting] = j, off / length[j]
                         waiting += 1
             violation[at] = worst
@@ -180,7 +160,7 @@ def _solve_path(
                         best, most = i, excess[i]
                 j = outside[best]
                 excess[best], active[k] = 0.0, j
-                independent = _append(upper, k, gram, active, factored, v)
+                independent = append(upper, k, gram, active, factored, v)
                 if independent or k == before:
                     sign[j] = 1.0 if gradient[j] > 0.0 else -1.0
                     pull[k] = gradient[j] - l1 * s[j] * sign[j]

@@ -13,6 +13,7 @@ from scipy.sparse.linalg import spsolve
 
 from inferreg.arrays import Array
 from inferreg.solvers.group_descent import descend_groups
+from inferreg.solvers.level_problem import LevelProblem
 from inferreg.solvers.problem import GramProblem, Problem
 
 # Eigenvalues of a block whose diagonal is about 1: exactly zero, taken as zero, and well known.
@@ -47,6 +48,7 @@ class Groups:
     columns: tuple[Array, ...]
     bases: tuple[Array, ...]
     doubtful: tuple[int, ...]  # the first column of each that is nearly, but not exactly, redundant
+    by_levels: LevelProblem | None  # the problem of all rows, if the last group is just its levels
 
     @classmethod
     def of(cls, members: Sequence[Sequence[int]], problem: Problem) -> "Groups":
@@ -56,7 +58,11 @@ class Groups:
         blocks, doubtful = [_blocks(problem, batch) for batch in columns], []
         for batch, values in zip(columns, map(np.linalg.eigvalsh, blocks), strict=True):
             doubtful += batch[np.any((values > _ROUNDING) & (values < _SURE), axis=1), 0].tolist()
-        return cls(columns, tuple(map(_whiteners, blocks)), tuple(doubtful))
+        by_levels = None
+        if isinstance(problem, LevelProblem) and columns:
+            levels = np.arange(problem.width)[problem.levels]
+            by_levels = problem if np.array_equal(columns[-1], levels[None]) else None
+        return cls(columns, tuple(map(_whiteners, blocks)), tuple(doubtful), by_levels)
 
     def __iter__(self) -> Iterator[Array]:
         return (own for batch in self.columns for own in batch)
@@ -70,6 +76,7 @@ class Whitened:
     basis: sparse.csc_array
     starts: Array  # of each group's coordinates, and the end of the last
     weights: Array  # of each group's length, in the penalty
+    ranks: Array  # of each group's columns; a term of many levels has fewer coordinates
 
     @classmethod
     def of(cls, groups: Groups, problem: Problem) -> "Whitened":
@@ -77,22 +84,33 @@ class Whitened:
 
         A level that they lack then gets the others' average, whichever is the reference.
         """
-        values, rows, lengths, ranks, weights = [], [], [], [], []
+        values, rows, lengths, counts, ranks, strengths = [], [], [], [], [], []
         for batch, whole in zip(groups.columns, groups.bases, strict=True):
             strength = problem.strength[batch[:, 0]]
-            whole = whole * strength[:, None, None]
-            white = whole @ _whiteners(whole.swapaxes(1, 2) @ _blocks(problem, batch) @ whole)
+            if (
+                batch is groups.columns[-1]
+                and groups.by_levels
+                and isinstance(problem, LevelProblem)
+            ):
+                basis, rank = problem.level_basis(groups.by_levels)
+                white, own_ranks = basis[None], np.array([rank])
+            else:
+                whole = whole * strength[:, None, None]
+                white = whole @ _whiteners(whole.swapaxes(1, 2) @ _blocks(problem, batch) @ whole)
+                own_ranks = white.any(axis=1).sum(axis=1)
             owner, direction = np.nonzero(white.any(axis=1))
             values.append(white[owner, :, direction].ravel())
             rows.append(batch[owner].ravel())
             lengths.append(np.full(len(owner), batch.shape[1]))
-            ranks.append(np.bincount(owner, minlength=len(batch)))
-            weights.append(np.sqrt(ranks[-1]) * strength**2)
-        rank, ends = np.concatenate(ranks), np.cumsum(np.concatenate([[0], *lengths]))
+            counts.append(np.bincount(owner, minlength=len(batch)))
+            ranks.append(own_ranks)
+            strengths.append(strength)
+        count, ends = np.concatenate(counts), np.cumsum(np.concatenate([[0], *lengths]))
         shape = (problem.width, len(ends) - 1)
-        basis = sparse.csc_array((np.concatenate(values), np.concatenate(rows), ends), shape)
-        starts = np.r_[0, np.cumsum(rank[rank > 0])]
-        return cls(problem, basis, starts, np.concatenate(weights)[rank > 0])
+        bases = sparse.csc_array((np.concatenate(values), np.concatenate(rows), ends), shape)
+        kept, strength = (np.concatenate(own)[count > 0] for own in (ranks, strengths))
+        starts = np.r_[0, np.cumsum(count[count > 0])]
+        return cls(problem, bases, starts, np.sqrt(kept) * strength**2, kept)
 
     def lengths(self, theta: Array) -> Array:
         """Of each group, along the last axis."""
@@ -109,6 +127,8 @@ class Whitened:
 
     def gram(self, coordinates: Array) -> Array:
         basis = self.basis[:, coordinates]
+        if isinstance(self.problem, LevelProblem):
+            return np.asarray(basis.T @ self.problem.times(basis.toarray().T).T)
         columns = np.unique(basis.indices)
         products, basis = self.problem.submatrix(columns), basis.tocsr()[columns].T
         return np.asarray(basis @ (basis @ products).T)
@@ -121,7 +141,7 @@ class Whitened:
 
     def sizes(self, b: Array) -> Array:
         """For each column, its group's length over the root of its rank."""
-        own = self.lengths(self.theta(b)) / np.sqrt(np.diff(self.starts))
+        own = self.lengths(self.theta(b)) / np.sqrt(self.ranks)
         sizes, entries = np.zeros(len(b)), np.diff(self.basis.indptr[self.starts])
         sizes[self.basis.indices] = np.repeat(own, entries)
         return sizes
@@ -135,7 +155,10 @@ class Whitened:
         unit, gram = theta[at] / lengths[owner], self.gram(at)
         across = np.eye(len(at)) - np.outer(unit, unit) * (owner == owner[:, None])
         bend = across * (lam * self.weights[owner] / lengths[owner])
-        return float(np.sum(np.linalg.pinv(gram + bend, _NULL, hermitian=True) * gram))
+        # A direction that has no coordinate is orthogonal to all the rest, and is only shrunk.
+        unlisted, own = (self.ranks - np.diff(self.starts))[lengths > 0], lengths[lengths > 0]
+        shrunk = unlisted @ (own / (own + lam * self.weights[lengths > 0]))
+        return float(shrunk + np.sum(np.linalg.pinv(gram + bend, _NULL, hermitian=True) * gram))
 
     def _solve(
         self, groups: Array, lambdas: Array, start: Array, tolerance: float

@@ -1,8 +1,8 @@
 """Least squares from moments, with rank decided free of units.
 
-Float64 is used when it provably loses few digits. Otherwise the moments are taken again in
-double-double arithmetic and eliminated at that precision, which gives the exact solution for
-the float64 data, correctly rounded or nearly so.
+Float64 is used when it provably loses few digits, leaving aside any columns that the rows show to
+be redundant. Otherwise the moments are taken again in double-double arithmetic and eliminated at
+that precision, which gives the exact solution for the float64 data, correctly rounded or nearly so.
 """
 
 from collections.abc import Callable
@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from inferreg.arrays import Array, row_squares
-from inferreg.moments.products import Moments, eliminate
+from inferreg.moments.products import Moments
+from inferreg.solvers.elimination import Combined, eliminated
 
-_MOST_INFLATION = 1e4  # of any column's variance, for float64 to keep about 11 digits
 _CHEAP = 5e7  # rows times columns squared, below which the precise form costs little
 
 
@@ -64,51 +64,17 @@ class LeastSquares:
         return (y - self.shift[-1]) - fitted
 
 
-@dataclass(frozen=True)
-class _Elimination:
-    """Row j of `rows` is column j's residual on the independent columns before it."""
-
-    rows: Array
-    at_origin: Array  # each residual's value where x and y are zero
-    squares: Array
-    independent: Array
-    noise: Array
-
-
-def _eliminate(moments: Moments, order: Array) -> _Elimination | None:
-    """None if these moments are too coarse for the problem."""
-    m, both = len(order), np.ix_(order, order)
-    origin, rounding = np.r_[1, -moments.shift[1:]][order], moments.rounding()[order]
-    if moments.remainder is not None:
-        high = np.ascontiguousarray(np.column_stack([moments.products[both], origin, np.eye(m)]))
-        low = np.zeros_like(high)
-        low[:, :m] = moments.remainder[both]
-        independent = eliminate(high, low, rounding)
-        rows = high[:, m + 1 :]
-        squares = np.where(independent, high.diagonal(), 0)
-        return _Elimination(rows, high[:, m], squares, independent, np.abs(rows) @ rounding)
-    scale = np.sqrt(moments.products.diagonal()[order])
-    if not scale.all():
-        return None
-    try:
-        factor = np.linalg.cholesky(moments.products[both] / scale / scale[:, None])
-    except np.linalg.LinAlgError:
-        return None
-    inverse, lengths = np.tril(np.linalg.inv(factor)), factor.diagonal() * scale
-    rows = inverse * lengths[:, None] / scale
-    noise = np.abs(rows) @ rounding
-    if row_squares(inverse.T).max() > _MOST_INFLATION or np.any(lengths <= noise):
-        return None
-    return _Elimination(rows, rows @ origin, lengths**2, np.ones(m, dtype=bool), noise)
-
-
-def _solve(moments: Moments, intercept: bool) -> LeastSquares | None:
+def _solve(
+    moments: Moments, intercept: bool, combined: Combined | None = None
+) -> LeastSquares | None:
     m = len(moments.shift)
     order = np.arange(not intercept, m)
-    full = _eliminate(moments, order)
-    mean_only = _eliminate(moments, np.array([0, m - 1]))
-    constant = full if intercept else _eliminate(moments, np.r_[order[:-1], 0])
-    if full is None or mean_only is None or constant is None:
+    full = eliminated(moments, order, combined)
+    if full is None or (moments.remainder is None and not full.independent[-1]):
+        return None
+    mean_only = eliminated(moments, np.array([0, m - 1]))
+    constant = full if intercept else eliminated(moments, np.r_[order[:-1], 0], combined)
+    if mean_only is None or constant is None:
         return None
     spans_constant = intercept or not constant.independent[-1]
     rows = np.zeros((len(order), m - 1))
@@ -144,9 +110,14 @@ def _solve(moments: Moments, intercept: bool) -> LeastSquares | None:
     )
 
 
-def least_squares(moments: Callable[[bool], Moments], intercept: bool, work: float) -> LeastSquares:
+def least_squares(
+    moments: Callable[[bool], Moments],
+    intercept: bool,
+    work: float,
+    combined: Combined | None = None,
+) -> LeastSquares:
     """`moments(precise)` supplies the cross-products; `work` is rows times columns squared."""
-    fast = _solve(moments(False), intercept) if work > _CHEAP else None
+    fast = _solve(moments(False), intercept, combined) if work > _CHEAP else None
     solution = fast or _solve(moments(True), intercept)
     assert solution is not None
     return solution

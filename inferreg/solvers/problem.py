@@ -16,7 +16,7 @@ import numpy as np
 
 from inferreg.arrays import Array, row_squares
 from inferreg.moments.products import CANCELLED, Moments
-from inferreg.solvers.spectrum import RESOLVED, Spectrum, of_gram, of_root, of_rows
+from inferreg.solvers.spectrum import RESOLVED, Spectrum, of_gram, of_root
 
 _NULL = 1e-12  # a variance this small, relative to the sums that it came from, is rounding
 _EPS = np.finfo(float).eps
@@ -233,63 +233,3 @@ class GramProblem(Problem):
         root = self._roots[2]
         root = root[root[:, :-1].any(axis=1)]
         return of_root(root[:, :-1].T, root[:, -1])
-
-
-class RowProblem(Problem):
-    """For wide data. `table` is [x, y] - shift, transposed, and is shared by all folds."""
-
-    def __init__(self, table: Array, shift: Array, weights: Array, scaling: Scaling) -> None:
-        """`weights` is zero outside the training rows."""
-        share = weights / weights.sum()
-        mean, square = table @ share, np.einsum("ij,ij,j->i", table, table, share)
-        self.rows = np.flatnonzero(share)
-        super().__init__(len(self.rows), scaling, shift, mean, square)
-        self._table, self._root = table, np.sqrt(share[self.rows])
-        self._mean = mean * scaling.intercept
-        self._free_rows = np.zeros((0, self.n))
-        if len(self.free):
-            free = self.columns(self.free)
-            self.free_basis = whitener(free @ free.T)
-            basis = self.free_basis.T @ free
-            self.free_x, self.free_y = self.correlate(basis), basis @ self.columns([-1])[0]
-            self._free_rows, self._factors[self.free] = basis, 0
-        self.y = self.columns([-1])[0]
-        self.c, self.yy = self.correlate(self.y[None])[0], float(self.y @ self.y)
-
-    def columns(self, which: Array | list[int]) -> Array:
-        """Some columns, as rows, such that their plain products are entries of G."""
-        z = self._table[which].take(self.rows, axis=1)
-        z -= self._mean[which, None]
-        z *= self._factors[which, None]
-        z *= self._root
-        return z - (z @ self._free_rows.T) @ self._free_rows if len(self._free_rows) else z
-
-    def correlate(self, residuals: Array) -> Array:
-        """Every column's product with each row of `residuals`, which lie in the columns' span.
-
-        Such residuals are already centred, so the shared table needs no centring here.
-        """
-        padded = np.zeros((self._table.shape[1], len(residuals)))
-        padded[self.rows] = (residuals * self._root).T
-        return (self._table[:-1] @ padded).T * self._factors[:-1]
-
-    def submatrix(self, columns: Array) -> Array:
-        z = self.columns(columns)
-        return z @ z.T
-
-    @cached_property
-    def gram(self) -> Array:  # type: ignore[override]
-        return self.submatrix(np.arange(self.width))
-
-    def _fitted(self, b: Array) -> Array:
-        used = np.flatnonzero(b.any(axis=0))
-        return b[:, used] @ self.columns(used)
-
-    def times(self, b: Array) -> Array:
-        return self.correlate(self._fitted(b))
-
-    def mean_squares(self, b: Array) -> Array:
-        return row_squares(self.y - self._fitted(b))
-
-    def _decompose(self) -> Spectrum:
-        return of_rows(self.columns(np.arange(self.width)), self.y, self.n - self.free_df)

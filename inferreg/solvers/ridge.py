@@ -3,10 +3,17 @@
 import numpy as np
 
 from inferreg.arrays import Array
+from inferreg.solvers.level_problem import LevelProblem
 from inferreg.solvers.problem import Problem
+
+_LEAST_BY_LEVELS = 1e-9  # a lambda, beside the variances, that settles any redundant column
 
 
 def ridge_path(problem: Problem, lambdas: Array) -> Array:
+    if isinstance(problem, LevelProblem):
+        size = np.max((problem.deviation * problem.unscale) ** 2)
+        if lambdas.min() > _LEAST_BY_LEVELS * size:
+            return problem.ridge_path(lambdas)
     weights = problem.effects / (problem.eigenvalues + lambdas[:, None])
     return np.ascontiguousarray(problem.along_eigenvectors(weights))
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from inferreg.arrays import Array
-from inferreg.solvers.problem import GramProblem, Problem, RowProblem, whitener
+from inferreg.solvers.problem import Problem, whitener
 from inferreg.solvers.subset_tree import NULL, TIE, branch
+from inferreg.solvers.wide import RowProblem
 
 _MOST_TRIED = 15  # columns, of which every subset is tried
 MOST_SEARCHED = 200  # columns, past which the tree is hopeless and only swaps are tried
@@ -31,9 +32,8 @@ class Subsets:
 
 
 def _diagonal(problem: Problem) -> Array:
-    if isinstance(problem, GramProblem):
+    if not isinstance(problem, RowProblem):
         return problem.gram.diagonal()
-    assert isinstance(problem, RowProblem)
     return (problem.columns(np.arange(problem.width)) ** 2).sum(axis=1)
 
 

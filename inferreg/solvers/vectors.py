@@ -3,6 +3,8 @@
 from inferreg.arrays import Array
 from inferreg.compiled import part
 
+_SINGULAR = 1e-13  # a squared pivot, relative to its column
+
 
 @part
 def dot(a: Array, b: Array) -> float:
@@ -58,3 +60,22 @@ def backward(upper: Array, k: int, v: Array) -> None:
     """v <- inverse(upper) v."""
     for i in range(k - 1, -1, -1):
         v[i] = (v[i] - dot(upper[i][i + 1 : k], v[i + 1 : k])) / upper[i, i]
+
+
+@part
+def append(upper: Array, k: int, gram: Array, active: Array, l2: float, v: Array) -> bool:
+    """Extend a Cholesky factor by `active[k]`; False if it lies in the span of the others.
+
+    Such a column gets a tiny pivot. The next step is then along the direction that leaves the
+    fit unchanged and lowers the penalty, and ends by trading an old column for the new one.
+    """
+    column = gram[active[k]]
+    for i in range(k):
+        v[i] = column[active[i]]
+    forward(upper, k, v)
+    size = pivot = column[active[k]] + l2
+    for i in range(k):
+        upper[i, k] = v[i]
+        pivot -= v[i] * v[i]
+    upper[k, k] = (pivot if pivot > _SINGULAR * size else _SINGULAR * size) ** 0.5
+    return pivot > _SINGULAR * size

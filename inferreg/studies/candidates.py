@@ -23,7 +23,7 @@ from inferreg.notes import Note, remark
 from inferreg.options.checks import texts
 from inferreg.options.declared import INDICATOR, Request, Settings
 from inferreg.options.remedies import Remedy
-from inferreg.progress import announce
+from inferreg.progress import announce, counted
 from inferreg.registry import MEAN, MODELS, OLS
 from inferreg.results.records import ComparisonRecord
 from inferreg.studies.losses import Largest, errors_of, weighted_losses
@@ -164,9 +164,9 @@ def _on_test_rows(
 
 
 def _training_variation(
-    fits: Mapping[str, Fitted], refitted: Mapping[str, _Refitted], is_common: bool
+    fits: Mapping[str, Fitted], refitted: Mapping[str, _Refitted], is_common: bool, thorough: bool
 ) -> tuple[Array, list[Note]]:
-    why = next(filter(None, (obstacle(own.pieces) for own in refitted.values())), "")
+    why = next(filter(None, (obstacle(own.pieces, thorough) for own in refitted.values())), "")
     why = why or ("" if is_common else "the candidates differ in scale, weights or groups")
     loadings = np.zeros((len(fits) + 1, 0))
     if not why:
@@ -251,11 +251,11 @@ def compare_candidates(
 
     if is_nested := settings.test is None:
         columns = [_mean_errors(rows.y, rows.weights, folds)]
-        for name, own in refitted.items():
+        for name, own in counted(list(refitted.items())):
             announce(f"Cross-validating {name}")
             columns.append(_held_out_errors(own.pieces, fits[name], bases[name])[own.order])
         differ = unlike or any(bases.values()) or any(f.design.absorbed for f in fits.values())
-        loadings, said = _training_variation(fits, refitted, not differ)
+        loadings, said = _training_variation(fits, refitted, not differ, settings.thorough)
         losses = _losses(rows, np.column_stack(columns), folds.clusters, training, unit, loadings)
         method = f"nested cross-validation on {folds.folds.description}"
     else:

@@ -91,6 +91,7 @@ def compare(
     folds: Any = USUAL_FOLDS,
     test: Any = None,
     unseen: str | None = None,
+    thorough: bool = False,
     weights: Any = None,
     cluster: Any = None,
     time: Any = None,
@@ -128,7 +129,9 @@ def compare(
     request = Request(
         text, data, X, y, intercept, weights, cluster, read, None, time, missing, min_count
     )
-    settings = checked(models=models, folds=folds, test=test, unseen=unseen, seed=seed)
+    settings = checked(
+        models=models, folds=folds, test=test, unseen=unseen, thorough=thorough, seed=seed
+    )
     if X is not None and isinstance(test, np.ndarray):
         raise InferregError("test needs the responses too: give it as a pair, (X, y).")
     refuse_leave_one_out(settings)

@@ -16,7 +16,7 @@ from inferreg.inference.covariance.scores import cluster_products, sum_by
 from inferreg.models.base import Fitted, Resampling
 from inferreg.notes import Note, remark
 from inferreg.options.declared import Settings
-from inferreg.progress import announce
+from inferreg.progress import announce, counted
 from inferreg.registry import MEAN, MLE, MODELS, OLS
 from inferreg.results.records import ComparisonRecord
 from inferreg.studies.losses import (
@@ -68,10 +68,12 @@ def _starved_folds(pieces: Pieces, fits: Mapping[str, Fitted]) -> list[Note]:
     return []
 
 
-def _training_variation(pieces: Pieces, fits: Mapping[str, Fitted]) -> tuple[Array, list[Note]]:
+def _training_variation(
+    pieces: Pieces, fits: Mapping[str, Fitted], thorough: bool
+) -> tuple[Array, list[Note]]:
     """Its loadings, and a note on any that are missing."""
     loadings = np.zeros((len(fits) + 1, 0))
-    if not (why := obstacle(pieces)):
+    if not (why := obstacle(pieces, thorough)):
         announce("Measuring the variation from the training rows")
         loadings = training_loadings(pieces, [MeanProcedure(), *(f.settled for f in fits.values())])
     notes = left_out_note(list(fits), loadings, why, fits.values(), pieces.design.n_obs)
@@ -105,10 +107,12 @@ def compare_fits(
     unit = power_of_two(np.sqrt(moments.products[-1, -1] / moments.weight))
     if is_nested:
         refits = [outer_fits(pieces, MeanProcedure())]
-        for fit in fits.values():
-            announce(f"Cross-validating {fit.title}")
-            refits.append(fit.outer_coefs)
-        outer, (loadings, said) = np.array(refits), _training_variation(pieces, fits)
+        with pieces.remembering():
+            for fit in counted(list(fits.values())):
+                announce(f"Cross-validating {fit.title}")
+                refits.append(fit.outer_coefs)
+            loadings, said = _training_variation(pieces, fits, settings.thorough)
+        outer = np.array(refits)
         with_training, notes = not said, [*_starved_folds(pieces, fits), *said]
         sums = pieces.tested.total(partial(_held_out_sums, pieces.folds, outer, unit))
         sample, errors = _sampled_errors(pieces, outer, resampling.seed)

@@ -18,7 +18,9 @@ from inferreg.arrays import Array
 from inferreg.formatting import listing
 from inferreg.models.base import Fitted
 from inferreg.notes import Note, remark
+from inferreg.options.remedies import Remedy
 from inferreg.parallel import in_order
+from inferreg.progress import counted
 from inferreg.tuning.nested import Procedure
 from inferreg.tuning.pieces import Pieces
 
@@ -28,14 +30,16 @@ _COLLAPSE = 2  # times the loss, when a second fold is left out
 _ROUNDING = 1e-10  # of the response's sum of squares
 
 
-def obstacle(pieces: Pieces) -> str:
+def obstacle(pieces: Pieces, thorough: bool) -> str:
     """Why that variation cannot be measured here, if it cannot."""
     n, p = pieces.design.n_obs, pieces.design.width
     if pieces.folds.forward:
         return "forward folds cannot measure it"
     if len(pieces.folds.tested) < _FEWEST_FOLDS:
         return f"measuring it needs {_FEWEST_FOLDS} folds"
-    return "measuring it is too slow at this size" if min(n, p) ** 2 * p > _MOST_WORK else ""
+    if min(n, p) ** 2 * p > _MOST_WORK and not thorough:
+        return f"measuring it is slow at this size ({Remedy('thorough', True)} does so)"
+    return ""
 
 
 def _losses(pieces: Pieces, procedure: Procedure, folds: Sequence[tuple[int, ...]]) -> Array:
@@ -73,7 +77,7 @@ def training_loadings(pieces: Pieces, procedures: Sequence[Procedure]) -> Array:
     shares = weights[:, None] * (1 - np.eye(size))
     shares /= shares.sum(axis=0)
     loadings = []
-    for procedure in procedures:
+    for procedure in counted(procedures):
         losses = _losses(pieces, procedure, folds)
         changes = (losses - losses.diagonal()[:, None]) / weights.sum()
         # Less training raises every fold's loss. That part is no covariance.

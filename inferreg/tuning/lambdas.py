@@ -14,6 +14,9 @@ from inferreg.tuning.penalties import LASSO, Penalty, mixture
 from inferreg.tuning.pieces import Pieces
 from inferreg.tuning.validation import Curve, cross_validate
 
+# Held-out errors, as multiples of the least. See `Tuned.floor`.
+_CLEARLY_WORSE, _PAST_THE_BEST = 1.05, 1.02
+
 
 @dataclass(frozen=True)
 class Tuned:
@@ -39,6 +42,18 @@ class Tuned:
     def coef(self) -> Array:
         return self.path.coefs([self.index])[0]
 
+    @property
+    def floor(self) -> float:
+        """The lambda from which all smaller ones predict clearly worse; or zero.
+
+        Those are the costly end of a path that selects. On wide data the curve is too rough to say.
+        """
+        path, curve = self.path, self.curve
+        if not (curve and path.penalty.selects) or path.problem.wide:
+            return 0.0
+        last = int(np.flatnonzero(~(curve.mse > _CLEARLY_WORSE * curve.mse.min()))[-1])
+        return float(path.lambdas[last + 1]) if last + 2 < len(path.lambdas) else 0.0
+
 
 @dataclass(frozen=True)
 class LambdaSearch:
@@ -53,6 +68,7 @@ class LambdaSearch:
     leave_one_out: bool = False
     unit_free: bool = False  # the mixes are those for a response of unit deviation
     pilot: Penalty | None = None  # of a first fit, from which each training set learns its factors
+    floor: float = 0.0  # the search stops here, if by then its own error has turned up
 
     def problem(self, pieces: Pieces, training: Sequence[int]) -> Problem:
         problem = pieces.problem(training, self.scaling)
@@ -61,16 +77,21 @@ class LambdaSearch:
         factors = adaptive_factors(problem, self.pilot)
         return pieces.problem(training, replace(self.scaling, factors=factors))
 
-    def tune(self, pieces: Pieces, within: tuple[int, ...] | None = None) -> Tuned:
-        """Fit to all pieces; or to those `within` an outer training set, seeing no others."""
-        problem = self.problem(pieces, within or pieces.everything)
+    def tune(
+        self, pieces: Pieces, within: tuple[int, ...] | None = None, known: Path | None = None
+    ) -> Tuned:
+        """Fit to all pieces; or to those `within` an outer training set, seeing no others.
+
+        A `known` path, from this search on the same rows in other folds, is not solved again.
+        """
+        problem = known.problem if known else self.problem(pieces, within or pieces.everything)
         if self.lam is not None and len(self.penalties) == 1:
             return self._fixed(problem, whole_path=within is None)
         penalties = self.penalties
         if self.unit_free:
             unit = float(np.sqrt(problem.yy) or 1)
             penalties = tuple(mixture(penalty.shares[0], unit) for penalty in penalties)
-        fits = [self._validated(pieces, within, problem, penalty) for penalty in penalties]
+        fits = [self._validated(pieces, within, problem, penalty, known) for penalty in penalties]
         return min(fits, key=lambda fit: fit.curve.mse.min() if fit.curve else 0)
 
     def fit(self, pieces: Pieces, within: tuple[int, ...]) -> Array:
@@ -88,7 +109,12 @@ class LambdaSearch:
         )
 
     def _validated(
-        self, pieces: Pieces, within: tuple[int, ...] | None, problem: Problem, penalty: Penalty
+        self,
+        pieces: Pieces,
+        within: tuple[int, ...] | None,
+        problem: Problem,
+        penalty: Penalty,
+        known: Path | None,
     ) -> Tuned:
         given = self.lambdas if self.lam is None else (self.lam,)
         lambdas = np.array(given) if given else penalty.grid(problem)
@@ -106,9 +132,14 @@ class LambdaSearch:
 
             return cross_validate(pieces, pieces.folds.splits(within), candidates)
 
-        curve = curve_over(lambdas)
+        curve = curve_over(lambdas[: np.count_nonzero(lambdas >= self.floor) + 1])
+        if len(curve.mse) < len(lambdas) and not curve.mse[-1] > _PAST_THE_BEST * curve.mse.min():
+            curve = curve_over(lambdas)
         if not given and penalty.selects and curve.minimum == len(lambdas) - 1:
             lambdas = further_grid(lambdas)
             curve = curve_over(lambdas)
-        path = fit_path(problem, lambdas, penalty, self.relax)
+        if known and known.penalty == penalty and len(known.lambdas) >= len(curve.mse):
+            path = known
+        else:
+            path = fit_path(problem, lambdas[: len(curve.mse)], penalty, self.relax)
         return Tuned(path, curve.choose(self.rule), curve, float(np.max(violations)))

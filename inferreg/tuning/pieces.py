@@ -1,8 +1,10 @@
 """A design divided into pieces, any union of which can be trained on or tested on."""
 
 import operator
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial, reduce
 
@@ -13,20 +15,25 @@ from inferreg.arrays import Array
 from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.folds import Folds
 from inferreg.data.design.sparse import runs_of
+from inferreg.moments.levels import LevelMoments, level_moments, many_levels
 from inferreg.moments.products import (
     Moments,
     block_moments,
     fold_moments,
+    merged,
     pieces_of,
     shift_of,
     shifted_columns,
     sparse_moments,
 )
 from inferreg.solvers.least_squares import LeastSquares, least_squares
-from inferreg.solvers.problem import GramProblem, Problem, RowProblem, Scaling
+from inferreg.solvers.level_problem import LevelProblem, is_resolved
+from inferreg.solvers.problem import GramProblem, Problem, Scaling
 from inferreg.solvers.sparse import SparseProblem
+from inferreg.solvers.wide import RowProblem, Table
 
 _MOST_MOMENT_VALUES = 3e7
+_MOST_REMEMBERED = 3.5e7  # values, in Gram matrices and their eigenvectors
 _MOST_SPARSE_GRAM = 1_000  # columns
 
 
@@ -38,6 +45,8 @@ class Pieces(ABC):
     def __init__(self, design: Design, folds: Folds) -> None:
         self.design, self.folds = design, folds
         self.everything = tuple(range(folds.size))
+        self._problems: dict[tuple[tuple[int, ...], Scaling], Problem] = {}
+        self._room = 0  # for problems
 
     @abstractmethod
     def moments(
@@ -66,7 +75,24 @@ class Pieces(ABC):
     def response_moments(self, pieces: Sequence[int] | None = None) -> Moments:
         return self.moments(pieces or self.everything, columns=np.zeros(0, dtype=int))
 
+    @contextmanager
+    def remembering(self) -> Iterator[None]:
+        """Meanwhile, whatever trains on the same pieces shares one problem and its spectrum."""
+        n, p = self.design.n_obs, self.design.width
+        self._room = 0 if self.design.sparse else int(_MOST_REMEMBERED / (2 * p * min(n, p) + 1))
+        try:
+            yield
+        finally:
+            self._problems, self._room = {}, 0
+
     def problem(self, pieces: Sequence[int], scaling: Scaling) -> Problem:
+        key = tuple(pieces), scaling
+        problem = self._problems.get(key) or self._problem(pieces, scaling)
+        if len(self._problems) < self._room:
+            self._problems[key] = problem
+        return problem
+
+    def _problem(self, pieces: Sequence[int], scaling: Scaling) -> Problem:
         return GramProblem(self.moments(pieces), scaling, partial(self.moments, pieces, True))
 
     def least_squares(self, pieces: Sequence[int], columns: Array | None = None) -> LeastSquares:
@@ -101,8 +127,7 @@ class MomentPieces(Pieces):
         self, pieces: Sequence[int], precise: bool = False, columns: Array | None = None
     ) -> Moments:
         parts = self._precise() if precise else self._fast
-        merged = reduce(operator.add, (parts[piece] for piece in pieces))
-        return merged if columns is None else merged.subset(columns)
+        return merged([parts[i] if columns is None else parts[i].subset(columns) for i in pieces])
 
     def squared_errors(self, piece: int, coefs: Array) -> Array:
         squares = self._fast[piece].squared_errors(coefs)
@@ -119,9 +144,10 @@ class RowPieces(Pieces):
         super().__init__(design, folds)
         self._rows, self._shift = design.sample(design.n_obs, 0)[0], shift_of(design)
         self._piece = pieces_of(folds, self._rows)
-        self._table = np.empty((design.width + 1, design.n_obs))
-        self._table[:-1], self._table[-1] = self._rows.x.T, self._rows.y
-        self._table -= self._shift[1:, None]
+        values = np.empty((design.width + 1, design.n_obs))
+        values[:-1], values[-1] = self._rows.x.T, self._rows.y
+        values -= self._shift[1:, None]
+        self._table = Table(values, self._shift[1:])
         self.counts = np.bincount(self._piece, minlength=folds.size)
         self.weights = np.bincount(self._piece, self._rows.weights, folds.size)
         self.log_weights = float(np.log(self._rows.weights).sum())
@@ -134,11 +160,11 @@ class RowPieces(Pieces):
             block, shift = block.with_columns(columns), shift[np.r_[0, columns + 1, -1]]
         return block_moments(block, shift, precise, np.flatnonzero(np.isin(self._piece, pieces)))
 
-    def problem(self, pieces: Sequence[int], scaling: Scaling) -> Problem:
+    def _problem(self, pieces: Sequence[int], scaling: Scaling) -> Problem:
         if self.design.width <= max(self.counts[list(pieces)].sum(), 250):
-            return super().problem(pieces, scaling)
+            return super()._problem(pieces, scaling)
         weights = self._rows.weights * np.isin(self._piece, pieces)
-        return RowProblem(self._table, self._shift[1:], weights, scaling)
+        return RowProblem(self._table, weights, scaling)
 
     def squared_errors(self, piece: int, coefs: Array) -> Array:
         rows = self._rows.take(np.flatnonzero(self._piece == piece))
@@ -172,7 +198,7 @@ class SparsePieces(Pieces):
         blocks = (replace(rest.take(run), x=x[run].toarray()) for run in runs_of(x))
         return reduce(operator.add, (block_moments(block, shift, True) for block in blocks))
 
-    def problem(self, pieces: Sequence[int], scaling: Scaling) -> Problem:
+    def _problem(self, pieces: Sequence[int], scaling: Scaling) -> Problem:
         (x, rest), shift = self._rows(pieces), self._shift[1:]
         x = shifted_columns(x, shift[:-1])
         return SparseProblem(x, rest.y - shift[-1], shift, rest.weights, scaling)
@@ -184,11 +210,55 @@ class SparsePieces(Pieces):
         return np.asarray(rest.weights @ (predictions - rest.y[:, None]) ** 2)
 
 
-def divide(design: Design, folds: Folds) -> Pieces:
+class LevelPieces(Pieces):
+    """For a term of many levels. The usual pieces are made only if something needs them."""
+
+    def __init__(self, design: Design, folds: Folds, parts: Sequence[LevelMoments]) -> None:
+        super().__init__(design, folds)
+        self._parts, self._lock = parts, threading.Lock()
+        self._usual: Pieces | None = None
+        self.counts = np.array([part.n for part in parts])
+        self.weights = np.array([part.weight for part in parts])
+        self.log_weights = sum(part.log_weights for part in parts)
+
+    @property
+    def _dense(self) -> Pieces:
+        with self._lock:
+            self._usual = self._usual or _dense_pieces(self.design, self.folds)
+            return self._usual
+
+    def moments(
+        self, pieces: Sequence[int], precise: bool = False, columns: Array | None = None
+    ) -> Moments:
+        return self._dense.moments(pieces, precise, columns)
+
+    def _problem(self, pieces: Sequence[int], scaling: Scaling) -> Problem:
+        def dense() -> Problem:
+            return self._dense.problem(pieces, scaling)
+
+        moments = reduce(operator.add, (self._parts[piece] for piece in pieces))
+        if any(moments.levels.start <= j + 1 < moments.levels.stop for j in scaling.free):
+            return dense()
+        return LevelProblem(moments, scaling, dense)
+
+    def squared_errors(self, piece: int, coefs: Array) -> Array:
+        squares = self._parts[piece].squared_errors(coefs)
+        return self._dense.squared_errors(piece, coefs) if squares is None else squares
+
+
+def _dense_pieces(design: Design, folds: Folds) -> Pieces:
     n, p = design.n_obs, design.width
-    if design.sparse:
-        return (SparsePieces if p > max(min(n, _MOST_SPARSE_GRAM), 250) else MomentPieces)(
-            design, folds
-        )
     rows_are_smaller = folds.size * p * p > _MOST_MOMENT_VALUES and n < folds.size * p
     return (RowPieces if p > max(n, 250) or rows_are_smaller else MomentPieces)(design, folds)
+
+
+def divide(design: Design, folds: Folds) -> Pieces:
+    if design.sparse:
+        is_wide = design.width > max(min(design.n_obs, _MOST_SPARSE_GRAM), 250)
+        return (SparsePieces if is_wide else MomentPieces)(design, folds)
+    if span := many_levels(design):
+        parts = level_moments(design, folds, span)
+        whole = reduce(operator.add, parts)
+        if not whole.overlaps and is_resolved(whole):
+            return LevelPieces(design, folds, parts)
+    return _dense_pieces(design, folds)

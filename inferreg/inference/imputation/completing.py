@@ -19,7 +19,7 @@ from inferreg.inference.imputation.conditionals import Variable
 from inferreg.inference.imputation.obstacles import check_columns, inputs_of
 from inferreg.notes import Note, remark
 from inferreg.parallel import single_blas_thread
-from inferreg.progress import announce
+from inferreg.progress import announce, counted
 
 # What one imputation may keep of the last. A cycle is taken to keep the root of the share of
 # incomplete rows, since a term can lose more of its information than that share.
@@ -100,7 +100,7 @@ def impute(design: Design, number: int, seed: int) -> Imputations:
     rng = np.random.default_rng([seed, 16])
     with single_blas_thread():
         chain = Chain(encoding, replace(block, x=block.x.copy()), own, gaps, has_response, rng)
-        for i in range(number):
+        for i in counted(range(number)):
             for _ in range((cycles if i else _WARM_UP * cycles) if gaps else 1):
                 chain.cycle()
             draws.append(({n: own.values[n][rows] for n, rows in gaps.items()}, chain.responses()))

@@ -14,8 +14,9 @@ from inferreg.data.design.blocks import Block
 from inferreg.inference.selection.robust import robust_errors
 from inferreg.parallel import in_order
 from inferreg.solvers.active_set import ActiveSet
-from inferreg.solvers.lasso import working_set_path
-from inferreg.solvers.problem import Problem, RowProblem, whitener
+from inferreg.solvers.problem import Problem, whitener
+from inferreg.solvers.wide import RowProblem
+from inferreg.solvers.working_set import working_set_path
 
 _NODE_PENALTY = 0.25  # times sqrt(log(p) / n): light, since bias costs more coverage than variance
 _LIGHTENINGS = 3

@@ -1,0 +1,69 @@
+"""A term of many levels has solvers of its own. They must agree with the usual ones."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import ElasticNet
+
+import inferreg as ir
+from inferreg.fits.base import model_of
+from inferreg.moments import levels
+from inferreg.solvers import lasso
+from inferreg.tuning.pieces import LevelPieces
+
+
+def table(seed, rare=False):
+    """With `rare`, the reference level and many others have one row, so some folds lack them."""
+    rng, n = np.random.default_rng(seed), 600
+    code = np.r_[np.arange(160), rng.integers(60 if rare else 0, 160, n - 160)]
+    x, z = rng.standard_normal(n) + code / 50, rng.standard_normal(n)
+    y = 2 * x + rng.standard_normal(160)[code] + rng.standard_normal(n)
+    columns = {"x": x, "z": 100 * z + 1e4, "y": y, "w": rng.uniform(0.2, 5, n)}
+    labels = {"g": [f"L{i:03}" for i in code], "h": rng.choice(list("abc"), n)}
+    return pd.DataFrame(columns | labels).assign(of_level=np.sin(code))
+
+
+CASES = [
+    ("y ~ x + g + h", {}),
+    ("y ~ g", {}),
+    ("y ~ g + x + of_level", {"weights": "w"}),
+    ("y ~ 0 + g + x", {}),
+    ("y ~ x + z + g + h", {"unpenalized": ["x", "h"]}),
+    ("y ~ z + x:g", {}),
+    ("y ~ x + g + z", {"penalty_factor": {"g": 3, "z": 0.5}}),
+]
+
+
+@pytest.mark.parametrize("model", [ir.ridge, ir.lasso, ir.elastic_net, ir.group_lasso])
+@pytest.mark.parametrize(("formula", "options"), CASES)
+@pytest.mark.parametrize("rare", [False, True])
+def test_the_fit_is_that_of_the_usual_solver(monkeypatch, model, formula, options, rare):
+    data, options = table(0, rare), options | {"folds": 4}
+    options |= {"l1_ratio": 0.5} if model is ir.elastic_net else {}
+    monkeypatch.setattr(lasso, "_UNSOLVED", np.inf)  # so that the usual solver cannot step in
+    own = model(formula, data, **options)
+    monkeypatch.setattr(levels, "_FEWEST_LEVELS", 10**6)
+    usual = model(formula, data, **options)
+    assert [isinstance(model_of(fit).pieces, LevelPieces) for fit in (own, usual)] == [True, False]
+    close = 1e-3 if model is ir.group_lasso else 1e-7  # its folds stop at a tolerance
+    np.testing.assert_allclose(own.cv["mse"], usual.cv["mse"], rtol=close)
+    np.testing.assert_allclose(own.predict(data), usual.predict(data, lam=own.lam), atol=1e-6)
+    assert own.optimality < 1e-7
+    if own.lam == pytest.approx(usual.lam):
+        assert own.effective_df == pytest.approx(usual.effective_df, rel=1e-6)
+
+
+@pytest.mark.parametrize("mix", [0.3, 1.0])
+def test_against_scikit_learn(mix):
+    data = table(1)
+    fit = ir.elastic_net("y ~ x + g", data, l1_ratio=mix, lam=0.02)
+    x = pd.get_dummies(data[["x", "g"]], drop_first=True).to_numpy(float)
+    theirs = ElasticNet(alpha=0.02, l1_ratio=mix, tol=1e-13, max_iter=10**5)
+    theirs.fit(x / x.std(axis=0), data["y"])
+    np.testing.assert_allclose(fit.coef[1:], theirs.coef_ / x.std(axis=0), atol=1e-7)
+
+
+def test_a_wide_term_whose_columns_overlap_is_solved_as_usual():
+    fit = ir.lasso("y ~ C(g, Sum)", table(2), lam=0.05)
+    assert not isinstance(model_of(fit).pieces, LevelPieces)
+    assert fit.optimality < 1e-7
