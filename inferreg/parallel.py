@@ -23,7 +23,7 @@ _MOST_THREADS = 8  # each holds a block, so this also bounds a pass's memory
 process_settings = threading.RLock()
 
 
-def _cores() -> int:
+def cores() -> int:
     available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
     return min(available or os.cpu_count() or 1, _MOST_THREADS)
 
@@ -48,7 +48,7 @@ def in_order(task: Callable[[T], R], items: Sequence[T], threads: bool = True) -
 
 
 def _computed(task: Callable[[T], R], items: Sequence[T], threads: bool) -> Iterator[R]:
-    workers = min(_cores(), len(items))
+    workers = min(cores(), len(items))
     if workers < 2 or not threads or _in_worker():
         yield from map(task, items)
         return

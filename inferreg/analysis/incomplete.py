@@ -1,6 +1,6 @@
 """The steps that ask what the incomplete rows would change."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -83,23 +83,40 @@ def _side_of_zero(low: float, high: float) -> int:
     return -1 if high < 0 else 0
 
 
-def with_other_rows(
-    examined: r.Linear | None, ols: Ols, request: Request, settings: Settings
-) -> Noted[r.Linear | None]:
-    """One more view in the table of sensitivity."""
-    if not (ols and examined and examined.sensitivity and settings.shows("sensitivity")):
-        return examined, []
+@dataclass(frozen=True)
+class OtherView:
+    record: r.OtherRows
+    table: pd.DataFrame | None = None
+
+
+def fit_other_rows(ols: Ols, request: Request, settings: Settings) -> Noted[OtherView | None]:
+    if not (ols and ols.sigma and settings.shows("sensitivity")):
+        return None, []
     is_imputed = bool(ols.resampling.imputations)
     is_lossy = request.missing == DROP and _share_dropped(ols.design, "missing") > _NOTABLE
     if not (is_imputed or is_lossy):
-        return examined, []
+        return None, []
     kind = "complete" if is_imputed else "imputed"
     try:
         other = _other_fit(ols, request, settings)
     except InferregError as error:
-        return replace(examined, other_rows=r.OtherRows(kind, obstacle=str(error))), []
+        return OtherView(r.OtherRows(kind, obstacle=str(error))), []
+    doubt = " ".join(note.message for note in other.notes if note.code in DOUBTFUL_IMPUTATION)
+    sizes = other.design.n_obs, len(other.resampling.imputations or ())
+    return OtherView(r.OtherRows(kind, *sizes, doubt=doubt), other.table(settings.level)), []
+
+
+def with_other_rows(
+    examined: r.Linear | None, ols: Ols, other_view: OtherView | None, settings: Settings
+) -> Noted[r.Linear | None]:
+    """One more view in the table of sensitivity."""
+    if not (ols and examined and examined.sensitivity and other_view):
+        return examined, []
+    view = other_view.record
+    if other_view.table is None:
+        return replace(examined, other_rows=view), []
     own = ols.table(settings.level)
-    theirs, rows = other.table(settings.level).reindex(own.index), []
+    theirs, rows = other_view.table.reindex(own.index), []
     ends = theirs[["estimate", "conf_low", "conf_high"]].to_numpy().tolist()
     for row, (estimate, low, high), (_, usual) in zip(
         examined.sensitivity, ends, own.iterrows(), strict=True
@@ -108,9 +125,6 @@ def with_other_rows(
         changes = row.changes or (np.isfinite(low) and differs)
         figures = {"other_estimate": estimate, "other_low": low, "other_high": high}
         rows.append(replace(row, changes=bool(changes), **figures))
-    doubt = " ".join(note.message for note in other.notes if note.code in DOUBTFUL_IMPUTATION)
-    view = r.OtherRows(
-        kind, other.design.n_obs, len(other.resampling.imputations or ()), doubt=doubt
-    )
-    notes = [] if is_imputed or doubt else _moved_notes(own, theirs, other.design.n_obs)
+    is_news = view.kind == "imputed" and not view.doubt
+    notes = _moved_notes(own, theirs, view.rows) if is_news else []
     return replace(examined, sensitivity=rows, other_rows=view), notes

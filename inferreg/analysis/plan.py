@@ -15,13 +15,20 @@ from inferreg.progress import announce
 from inferreg.registry import MODELS
 from inferreg.results.records import Reseeding
 
+_SMALL_VALUES, _SMALL_SIDE = 6e6, 1_200
 _SHORTENED_ABOVE = 100  # columns
 _ALL_SEEDS, _FEWER_SEEDS = 10, 5
 _FEWER_ABOVE, _NONE_ABOVE = 1e5, 2e7  # values in the design; each seed costs a pass over them
 _MOST_RESEEDED = 1e9  # operations in one fit
 
 
-def fit_work(design: Design) -> float:
+def is_small(design: Design) -> bool:
+    """Enough for a few processes to hold copies of the work."""
+    n, p = design.n_obs, design.width
+    return design.origin.in_memory and n * p <= _SMALL_VALUES and min(n, p) <= _SMALL_SIDE
+
+
+def _fit_work(design: Design) -> float:
     """Roughly the operations in one penalised fit to a training set."""
     n, p = design.n_obs, design.width
     return 1e5 * p if many_levels(design) else min(n, p) ** 2 * p
@@ -49,7 +56,7 @@ def _seeds(design: Design, thorough: bool) -> int:
     size = design.n_obs * design.width
     if thorough or size <= _FEWER_ABOVE:
         return _ALL_SEEDS
-    return _FEWER_SEEDS if size <= _NONE_ABOVE and fit_work(design) <= _MOST_RESEEDED else 0
+    return _FEWER_SEEDS if size <= _NONE_ABOVE and _fit_work(design) <= _MOST_RESEEDED else 0
 
 
 def reseed(fits: Fits, settings: Settings) -> Noted[dict[str, Reseeding]]:

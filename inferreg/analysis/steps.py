@@ -1,11 +1,11 @@
 """The steps of an analysis. A step's parameters name its inputs: what earlier steps gave."""
 
-import inspect
 import platform
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import replace
 from importlib.metadata import version
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -22,20 +22,23 @@ from inferreg.analysis.holdout import held_out_predictions
 from inferreg.analysis.kinds import Fits, Noted, Ols
 from inferreg.analysis.labels import display_names
 from inferreg.analysis.remedies import Trials, with_tried_remedies
+from inferreg.analysis.running import Run, Step
 from inferreg.analysis.unused import unused_options
 from inferreg.arrays import Array
 from inferreg.crosscheck.checks import statsmodels_quietly
 from inferreg.data.design.focus import Focus, focus_of
 from inferreg.data.design.grouping import nested_columns
 from inferreg.errors import InferregError
+from inferreg.forks import can_fork
 from inferreg.formatting import count, listing, quoted
 from inferreg.inference.diagnostics.verdicts import Diagnostic
 from inferreg.models.base import Fitted, Resampling
 from inferreg.models.fitting import default_models, fit_smaller, fit_together
 from inferreg.models.linear import LeastSquaresModel
-from inferreg.notes import Note, remark
+from inferreg.notes import remark
 from inferreg.options.declared import USUAL_FOLDS, Request, Settings
 from inferreg.options.remedies import Remedy
+from inferreg.parallel import single_blas_thread
 from inferreg.progress import announce
 from inferreg.registry import MEAN, MIXED, MLE, MODELS, OLS, SECTIONS, models_taking
 from inferreg.results import records as r
@@ -44,10 +47,12 @@ from inferreg.results.effects import effects_of
 from inferreg.results.statements import Finding
 from inferreg.results.storage import as_saved
 from inferreg.solvers.problem import Scaling
+from inferreg.studies.audit.coverage import AUDITING
 from inferreg.studies.candidates import compare_candidates, fitted_candidates
 from inferreg.studies.comparison import compare_fits
 
 _FEWEST_ROWS = 5
+_CHECKING = "Checking against statsmodels"
 
 
 def _read(request: Request, asked: Settings) -> Noted[Resampling]:
@@ -143,7 +148,7 @@ def _least_squares(fits: Fits) -> Noted[Ols]:
 
 
 def _cross_check(fits: Fits, settings: Settings) -> Noted[list[r.Check]]:
-    announce("Checking against statsmodels")
+    announce(_CHECKING)
     with statsmodels_quietly():
         checks = [check for fit in fits.values() for check in fit.cross_check(settings.level)]
     failed = [f"{check.model} {check.quantity}" for check in checks if check.status == "disagrees"]
@@ -262,18 +267,6 @@ def _predict_held_out(
     return held_out_predictions(best, ols, settings.level), []
 
 
-@dataclass(frozen=True)
-class Step:
-    gives: str
-    run: Callable[..., Noted[Any]]
-    optional: str = ""  # its name in the note, if the report can do without it
-    demanded_by: str = ""  # an option that makes it necessary after all
-
-    @property
-    def inputs(self) -> list[str]:
-        return list(inspect.signature(self.run).parameters)
-
-
 STEPS = (
     Step("resampling", _read),
     Step("focus", _find_focus),
@@ -281,48 +274,46 @@ STEPS = (
     Step("inapplicable", groups.find_inapplicable),
     Step("labels", _name_columns),
     Step("settings", _settle),
-    Step("fitted", _fit),
+    Step("fitted", _fit, weight=1.5),
     Step("fits", plan.shorten_refits),
     Step("ols", _least_squares),
     Step("intervals", _choose_intervals),
     Step("deviations", _measure_columns),
-    Step("checks", _cross_check),
-    Step("comparison", _compare, "the comparison", demanded_by="test"),
-    Step("candidates", _compare_formulas),
+    Step("checks", _cross_check, weight=1, aside=_CHECKING),
+    Step("other_view", incomplete.fit_other_rows, weight=0.3, aside="Imputing the missing values"),
     Step("penalized", inferring.choose_penalized),
     Step("tested", inferring.choose_tested),
-    Step("by_least_squares", inferring.summarise),
+    Step("by_least_squares", inferring.summarise, weight=1.5),
     Step("question", inferring.ask),
     Step("double_selection", inferring.select_twice, "double selection"),
-    Step("selection", inferring.debias, "intervals after selection"),
+    Step("selection", inferring.debias, "intervals after selection", weight=1),
     Step("associations", inferring.associate),
+    Step("audit", inferring.audit, "the coverage audit", weight=1, aside=AUDITING),
+    Step("comparison", _compare, "the comparison", demanded_by="test", weight=4),
+    Step("candidates", _compare_formulas),
     Step("findings", _weigh_prediction),
-    Step("diagnostics", _diagnose),
-    Step("examined", _examine),
-    Step("linear", incomplete.with_other_rows),
+    Step("diagnostics", _diagnose, weight=0.3),
+    Step("examined", _examine, weight=0.5),
     Step("balance", incomplete.compare_dropped),
-    Step("mixed", groups.examine_mixed),
-    Step("audit", inferring.audit, "the coverage audit"),
-    Step("reseeding", plan.reseed),
-    Step("models", _record_models),
-    Step("predictions", _predict_held_out),
+    Step("mixed", groups.examine_mixed, weight=0.1),
+    Step("reseeding", plan.reseed, weight=1.2),
+    Step("models", _record_models, weight=0.5),
+    Step("predictions", _predict_held_out, weight=0.3),
+    Step("linear", incomplete.with_other_rows),
 )
 
 
-def run_analysis(request: Request, asked: Settings) -> tuple[r.Results, Fits]:
+def run_analysis(
+    request: Request, asked: Settings, meanwhile: Callable[[], object] = lambda: None
+) -> tuple[r.Results, Fits]:
     """The results, exactly as a saved copy of them would load; and the fits behind them."""
-    found: dict[str, Any] = {"request": request, "asked": asked}
-    notes: list[Note] = []
-    skipped = {}
-    for step in STEPS:
-        try:
-            found[step.gives], said = step.run(*(found[name] for name in step.inputs))
-        except InferregError as error:
-            if not step.optional or step.demanded_by in asked.given:
-                raise
-            skipped[step.gives] = f"Skipped {step.optional}. {error}"
-            found[step.gives], said = None, [remark("step_skipped", skipped[step.gives])]
-        notes += said
+    run = Run({"request": request, "asked": asked})
+    run.take(STEPS[0])
+    # BLAS's threads gain little at this size, and would crowd the steps that run side by side.
+    is_small = plan.is_small(run.found["resampling"].design)
+    with single_blas_thread() if is_small else nullcontext():
+        run.finish(STEPS[1:], is_small and can_fork(), meanwhile)
+    found = run.found
     resampling, associations, focus = found["resampling"], found["associations"], found["focus"]
     design, folds = resampling.design, resampling.pieces.folds.description
     versions = {"inferreg": __version__, "Python": platform.python_version()}
@@ -343,7 +334,7 @@ def run_analysis(request: Request, asked: Settings) -> tuple[r.Results, Fits]:
         ),
         models=found["models"],
         checks=found["checks"],
-        notes=saved_notes(notes),
+        notes=saved_notes(run.notes),
         linear=found["linear"],
         effects=effects_of(found["findings"]),
         curves=associations.curves,
@@ -353,7 +344,7 @@ def run_analysis(request: Request, asked: Settings) -> tuple[r.Results, Fits]:
         audit=found["audit"],
         provenance=r.Provenance(asked.seed, folds, versions, rerun_command(request, asked)),
         encoding=replace(encoding, intercept=not design.first_shown),
-        skipped=skipped,
+        skipped=run.skipped,
         findings=found["findings"],
         finding_errors=associations.errors,
         finding_df=associations.allows_for_df,

@@ -3,6 +3,8 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from importlib import import_module
 from importlib.resources import files
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -107,7 +109,8 @@ def _report(data: str, output: str, json: str | None, command: str = "", **optio
         from inferreg.results.storage import to_json
 
         template(templates)  # a mistake in it shows before the work, not after
-        results, _ = run_analysis(*flags.split({"data": data, **options}))
+        load_charts = partial(import_module, "inferreg.report.document")
+        results, _ = run_analysis(*flags.split({"data": data, **options}), load_charts)
         if command:
             results = replace(results, provenance=replace(results.provenance, command=command))
         page = render(results, None, (), templates)

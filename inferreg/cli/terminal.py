@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 
 import typer
 
+from inferreg import forks
 from inferreg.errors import InferregError
 from inferreg.notes import Note, collected
 from inferreg.options.remedies import addressing
@@ -41,6 +42,7 @@ def whole_process() -> Iterator[None]:
     for number in (n for n in signal.Signals if n.name in ("SIGTERM", "SIGHUP")):
         if signal.getsignal(number) == signal.SIG_DFL:  # nohup has it ignored
             signal.signal(number, _stop)
+    forks.allowed.set(True)
     gc.set_threshold(_NEW_OBJECTS)
     try:
         yield
@@ -82,6 +84,7 @@ def _cluster(address: str) -> Iterator[None]:
     except (OSError, ValueError) as error:
         raise InferregError(f"No Dask scheduler answers at '{address}': {error}") from None
     token = use_cluster.set(True)
+    forks.allowed.set(False)  # a copy would share the client's connections
     try:
         with client:
             yield

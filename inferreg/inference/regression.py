@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -188,6 +189,20 @@ class Regression:
         return [remark("aliased", message)] if causes else []
 
 
+_solved: WeakKeyDictionary[Design, LeastSquares] = WeakKeyDictionary()
+
+
+def _least_squares(design: Design) -> LeastSquares:
+    """Each of a report's models asks for that of the same design."""
+    if design not in _solved:
+        intercept = design.encoding.intercept
+        # Effects that were found by iteration leave no digits for the precise form to keep.
+        work = np.inf if design.absorbed[1:] else design.n_obs * (design.width + intercept) ** 2
+        sums = partial(moments, design)
+        _solved[design] = least_squares(sums, intercept, work, partial(combined, design))
+    return _solved[design]
+
+
 def regress(
     design: Design, choice: CovarianceChoice, solver: str = "direct", seed: int = 0
 ) -> Regression:
@@ -197,9 +212,7 @@ def regress(
         check_size(n, design.width)
     fit = None
     if columns <= (n if design.sparse and columns > MOST_COLUMNS else max(2 * n, 500)):
-        # Effects that were found by iteration leave no digits for the precise form to keep.
-        work = np.inf if design.absorbed[1:] else n * columns**2
-        fit = least_squares(partial(moments, design), intercept, work, partial(combined, design))
+        fit = _least_squares(design)
     if fit and design.within:
         fit = _after_absorbing(fit, design.within)
     if fit is None or fit.df_resid < 1:

@@ -1,6 +1,6 @@
 """The sections of a report, in order."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
 
@@ -34,6 +34,10 @@ def chapters(results: Results, wanted: Sequence[str] = ()) -> dict[str, Chapter]
     return found
 
 
+def charts_in(found: Mapping[str, Chapter]) -> list[Chart]:
+    blocks = (block for chapter in found.values() for block in chapter.blocks)
+    return [chart for block in blocks if isinstance(block, Charts) for chart in block.charts]
+
+
 def catalogue(results: Results) -> dict[str, Chart]:
-    blocks = (block for chapter in chapters(results).values() for block in chapter.blocks)
-    return {c.name: c for block in blocks if isinstance(block, Charts) for c in block.charts}
+    return {chart.name: chart for chart in charts_in(chapters(results))}

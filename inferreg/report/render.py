@@ -70,14 +70,16 @@ def render(
     results: Results, title: str | None, sections: Sequence[str], folder: PathLike | None
 ) -> str:
     announce("Drawing the report")
-    from inferreg.report.document import chapters
+    from inferreg.report.charts.canvas import Chart
+    from inferreg.report.document import chapters, charts_in
     from inferreg.report.summary import summarize
 
-    page = template(folder)
+    page, found = template(folder), chapters(results, sections)
+    Chart.draw_ahead(charts_in(found))
     with _template_mistakes():
         return page.render(
             title=title or results.title,
             summary=summarize(results),
-            sections=chapters(results, sections),
+            sections=found,
             results=results,
         )

@@ -19,6 +19,8 @@ from inferreg.results.upgrade import completed, upgrade
 
 def plain(value: Any) -> Any:
     """JSON's own types, with null for any number that is not finite."""
+    if value is None or type(value) in (str, int, bool):
+        return value
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     if isinstance(value, np.ndarray):
@@ -30,7 +32,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if is_dataclass(value):
-        return {name: plain(getattr(value, name)) for name in (f.name for f in fields(value))}
+        record: Any = type(value)
+        return {name: plain(getattr(value, name)) for name in _fields(record)}
     return value
 
 
@@ -44,12 +47,17 @@ def _fields(record: type) -> dict[str, tuple[Any, bool]]:
     }
 
 
+@cache
+def _parts(kind: Any) -> tuple[Any, tuple[Any, ...]]:
+    return get_origin(kind), get_args(kind)
+
+
 def _built(kind: Any, value: Any) -> Any:
     if kind is float and (value is None or type(value) in (int, float)):
         return math.nan if value is None else float(value)
     if type(value) is kind:
         return value
-    origin, args = get_origin(kind), get_args(kind)
+    origin, args = _parts(kind)
     if origin is types.UnionType:
         return None if value is None else _built(args[0], value)
     if origin is np.ndarray and isinstance(value, list):

@@ -197,11 +197,13 @@ class ActiveSet:
         most: int,
         barred: int = -1,
         strength: Array | float = 1.0,
+        diagonal: Array | None = None,
     ) -> tuple[Array, Array]:
         """A solution and its worst violation for each row (l1, l2) of `penalties`.
 
         At most `most` columns are active at once, and `barred` never is. `strength` multiplies each
-        column's l1. Moves this set to the last solution.
+        column's l1. A large matrix's `diagonal` is slow to gather, so it may be given. Moves this
+        set to the last solution.
         """
         p, k = len(c), len(self.columns)
         most = max(min(most, p), k)
@@ -212,7 +214,8 @@ class ActiveSet:
         active, work = np.zeros(most, dtype=np.int64), np.zeros((12, p))
         active[:k] = self.columns
         work[0, self.columns], work[1, self.columns] = self.values, np.sign(self.values)
-        work[2], work[3] = np.sqrt(np.maximum(gram.diagonal(), 1e-300)), strength
+        diagonal = gram.diagonal() if diagonal is None else diagonal
+        work[2], work[3] = np.sqrt(np.maximum(diagonal, 1e-300)), strength
         out, violation = np.zeros((len(penalties), p)), np.zeros(len(penalties))
         gram, c, penalties = map(np.ascontiguousarray, (gram, c, penalties))
         held = active, np.empty(p, dtype=np.int64), self.upper, work

@@ -49,6 +49,7 @@ class Problem(ABC):
     gram: Array
     c: Array
     yy: float
+    alike: Callable[[], "Problem"] | None = None  # one with the same G, and so its eigenvectors
     _spectrum: Spectrum | None = None
 
     def __init__(self, n: int, scaling: Scaling, shift: Array, mean: Array, square: Array) -> None:
@@ -98,8 +99,15 @@ class Problem(ABC):
     @property
     def _decomposed(self) -> Spectrum:
         # Before Python 3.12, cached_property would hold one lock over every fold's problem.
-        self._spectrum = self._spectrum or self._decompose()
+        self._spectrum = self._spectrum or self._borrowed() or self._decompose()
         return self._spectrum
+
+    def _borrowed(self) -> Spectrum | None:
+        if not self.alike:
+            return None
+        values, vectors = self.alike().spectrum
+        is_resolved = np.all(values > RESOLVED * values.max(initial=0))
+        return Spectrum(values, vectors, self.c @ vectors) if is_resolved else None
 
     @property
     def spectrum(self) -> tuple[Array, Array]:

@@ -34,6 +34,7 @@ from inferreg.solvers.wide import RowProblem, Table
 
 _MOST_MOMENT_VALUES = 3e7
 _MOST_REMEMBERED = 3.5e7  # values, in Gram matrices and their eigenvectors
+_WORTH_DROPPING = 100  # columns, from each piece before they are merged
 _MOST_SPARSE_GRAM = 1_000  # columns
 
 
@@ -41,6 +42,7 @@ class Pieces(ABC):
     counts: Array
     weights: Array
     log_weights: float
+    alike: "Pieces | None" = None  # with another response, but the same columns and folds
 
     def __init__(self, design: Design, folds: Folds) -> None:
         self.design, self.folds = design, folds
@@ -88,6 +90,8 @@ class Pieces(ABC):
     def problem(self, pieces: Sequence[int], scaling: Scaling) -> Problem:
         key = tuple(pieces), scaling
         problem = self._problems.get(key) or self._problem(pieces, scaling)
+        if self.alike:
+            problem.alike = partial(self.alike.problem, pieces, scaling)
         if len(self._problems) < self._room:
             self._problems[key] = problem
         return problem
@@ -127,7 +131,10 @@ class MomentPieces(Pieces):
         self, pieces: Sequence[int], precise: bool = False, columns: Array | None = None
     ) -> Moments:
         parts = self._precise() if precise else self._fast
-        return merged([parts[i] if columns is None else parts[i].subset(columns) for i in pieces])
+        if columns is not None and len(columns) < self.design.width - _WORTH_DROPPING:
+            return merged([parts[piece].subset(columns) for piece in pieces])
+        total = merged([parts[piece] for piece in pieces])
+        return total if columns is None else total.subset(columns)
 
     def squared_errors(self, piece: int, coefs: Array) -> Array:
         squares = self._fast[piece].squared_errors(coefs)

@@ -162,6 +162,7 @@ class Origin:
     filled: Filled | None = None
     gaps: Callable[[], dict[str, Array]] = dict  # for each of its columns, among the rows used
     balance: "Callable[[], list[Balance]] | None" = None  # see `left_out`
+    in_memory: bool = True  # or else each pass reads a file
 
 
 @dataclass(frozen=True, eq=False)

@@ -185,6 +185,7 @@ def _origin(
         filled=filled,
         gaps=partial(gaps_in, source, screen, list(filled.by_column if filled else ())),
         balance=partial(balance, source, screen, uses),
+        in_memory=source.in_memory,
     )
 
 

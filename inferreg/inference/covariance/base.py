@@ -11,6 +11,7 @@ import numpy as np
 
 from inferreg.arrays import Array, row_squares
 from inferreg.errors import InferregError
+from inferreg.inference.covariance.effective import RowDegrees
 from inferreg.notes import Note
 from inferreg.options.remedies import Remedy
 
@@ -97,4 +98,6 @@ class Covariance:
     def degrees(self, t: Array) -> Array:
         if self.satterthwaite is None or np.isinf(self.df):
             return np.full(len(t), self.df)
+        if isinstance(self.satterthwaite, RowDegrees):
+            return self.satterthwaite.each(t)
         return np.array([self.satterthwaite.of(row[None]) for row in t])

@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpstrf
 
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import Block
@@ -17,8 +19,8 @@ from inferreg.data.design.inputs import InputRows
 from inferreg.data.formula.encoding import Encoding
 from inferreg.data.formula.expression import Node
 from inferreg.inference.imputation.conditionals import Conditionals, Variable
-from inferreg.solvers.problem import whitener
 
+_REDUNDANT = 1e-11  # of a column's variance
 _CANDIDATES = 20  # for a value that the formula bends; random steps then refine the choice
 _STEPS = (0.3, 0.03, 0.003)  # in deviations
 _NEIGHBOURS = 10  # rows of like fitted value, one of which lends a response its residual
@@ -96,16 +98,21 @@ class Chain:
 
     def _products(self, rows: Array) -> Array:
         table = self._table(rows)
-        return np.asarray((table.T * self.block.weights[rows]) @ table)
+        table *= np.sqrt(self.block.weights[rows])[:, None]
+        return np.asarray(table.T @ table)
 
     def _draw_model(self) -> None:
         """The coefficients and the noise, from the rows that have a response."""
         products = self._settled + self._products(self._open)
-        white = whitener(products[:-1, :-1])
-        effects, n = products[-1, :-1] @ white, int(self.has_response.sum())
+        scale = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))[:-1]
+        upper, order, rank, _ = dpstrf(products[:-1, :-1] / np.outer(scale, scale), _REDUNDANT)
+        upper, kept, n = upper[:rank, :rank], order[:rank] - 1, int(self.has_response.sum())
+        effects = solve_triangular(upper, products[-1, kept] / scale[kept], trans="T")
         rss = max(products[-1, -1] - effects @ effects, 1e-14 * products[-1, -1], 1e-300)
         self._sigma = np.sqrt(rss / self.rng.chisquare(n - len(effects)))
-        self._coef = white @ (effects + self._sigma * self.rng.standard_normal(len(effects)))
+        effects += self._sigma * self.rng.standard_normal(rank)
+        self._coef = np.zeros(len(scale))
+        self._coef[kept] = solve_triangular(upper, effects) / scale[kept]
 
     def _residuals(self, rows: Array) -> Array:
         return self._table(rows) @ np.r_[-self._coef, 1]

@@ -72,6 +72,7 @@ class _Nodes:
         huge = problem.width > _MOST_GRAM
         self.rows = problem if huge and isinstance(problem, RowProblem) else None
         self.gram = np.zeros((0, 0)) if self.rows else problem.gram
+        self.diagonal = self.gram.diagonal().copy()
 
     def products(self, columns: Array) -> Array:
         return self.rows.submatrix(columns) if self.rows else self.gram[np.ix_(columns, columns)]
@@ -81,7 +82,9 @@ class _Nodes:
         rest = np.column_stack([lambdas, np.zeros(len(lambdas))]), self.n + 1, int(columns[0])
         if self.rows:
             return working_set_path(self.rows, theta @ self.rows.columns(columns), *rest)[0][-1]
-        return state.solve(self.gram, theta @ self.gram[columns], *rest)[0][-1]
+        return state.solve(self.gram, theta @ self.gram[columns], *rest, diagonal=self.diagonal)[0][
+            -1
+        ]
 
     def fit(self, given: Array) -> _Node:
         """The score of column `given[0]`, exactly orthogonal to the others that are given."""

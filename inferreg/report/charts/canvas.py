@@ -6,7 +6,7 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import matplotlib
@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from inferreg.arrays import Array
+from inferreg.forks import Aside, can_fork
 from inferreg.formatting import short
 from inferreg.parallel import process_settings
 from inferreg.report.blocks import minus
@@ -29,10 +30,10 @@ _STYLE = {
     "xtick.color": GREY, "ytick.color": GREY, "xtick.labelcolor": INK, "ytick.labelcolor": INK,
     "xtick.major.size": 2.5, "ytick.major.size": 2.5, "xtick.major.width": 0.6,
     "ytick.major.width": 0.6, "legend.frameon": False, "legend.fontsize": 8,
-    "svg.fonttype": "none",
+    "svg.fonttype": "none", "axes.titley": 1.0,
 }  # fmt: skip
 _CHARACTER = 0.066  # inches, a little over the average
-_BOTTOM, _TOP = 0.46, 0.1
+_BOTTOM, _TOP, _BELOW_TICKS, _LABEL_ROOM = 0.46, 0.1, 0.26, 0.17
 
 
 def colour(model: str) -> str:
@@ -69,6 +70,7 @@ class Chart:
     height: float = 2.5  # inches, as are the margins
     left: float = 0.7
     right: float = 0.14
+    _drawn: list[str] = field(default_factory=list, init=False, compare=False)
 
     @contextmanager
     def _styled(self) -> Iterator[None]:
@@ -87,6 +89,9 @@ class Chart:
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
             axis.set_major_formatter(FuncFormatter(_tick))
+        # At fixed places, since otherwise every tick's label would be measured.
+        axes.xaxis.set_label_coords(0.5, -_BELOW_TICKS / (height - _BOTTOM - _TOP))
+        axes.yaxis.set_label_coords((_LABEL_ROOM - self.left) / (inner[0] * width), 0.5)
         self.draw(axes)
         return figure
 
@@ -96,6 +101,18 @@ class Chart:
 
     def svg(self) -> str:
         """Fit to stand in a page beside others: no prologue, repeated ids or global CSS."""
+        return self._drawn[0] if self._drawn else self._svg()
+
+    @staticmethod
+    def draw_ahead(charts: Sequence["Chart"]) -> None:
+        """Half of them in another process, where that is possible."""
+        if len(charts) > 1 and can_fork():
+            aside = Aside(lambda: [chart._svg() for chart in charts[1::2]])
+            drawn = [chart._svg() for chart in charts[::2]] + aside.result()
+            for chart, text in zip([*charts[::2], *charts[1::2]], drawn, strict=True):
+                chart._drawn.append(text)
+
+    def _svg(self) -> str:
         out = io.StringIO()
         with self._styled():
             self._figure().savefig(

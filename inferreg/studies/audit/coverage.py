@@ -37,6 +37,7 @@ from inferreg.studies.audit.simulation import (
 )
 
 _TUNED = ("lasso_refit", "debiased", "double_selection", "split")
+AUDITING = "Auditing the intervals' coverage"
 _FEWEST = 10  # repeats worth reporting
 
 
@@ -161,7 +162,7 @@ def run_audit(design: Design, repeats: tuple[int, int], settings: Settings, stud
         raise InferregError(
             f"The design is too large for a quick audit. {Remedy('repeats')} runs it."
         )
-    announce("Auditing the intervals' coverage")
+    announce(AUDITING)
     truth = Truth.of(audited_rows(design, study.is_series, seed), study.is_series, wild, seed)
     if truth.design.n_obs < design.n_obs:
         study = replace(study, of_columns=OfColumns())

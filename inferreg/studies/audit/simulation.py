@@ -168,9 +168,12 @@ def run_lasso(runs: Runs, truth: Truth, study: Study, repeats: int) -> None:
     noiseless = divide(truth.with_noise(0.0), random_folds(truth.design, HALVED_FOLDS, seed))
     all_rows, second_half = noiseless.everything, noiseless.everything[noiseless.folds.size // 2 :]
 
+    shared = _ten_folds(truth.design, seed)
+
     def run(repeat: int) -> tuple[dict[str, Intervals], dict[str, Array]]:
         data = truth.with_noise(truth.noise.draw(repeat))
         pieces = _ten_folds(data, seed)
+        pieces.alike = shared
         tuned = lasso.tune(pieces)
         selected, intervals = np.flatnonzero(tuned.b), {}
         refit = pieces.least_squares(pieces.everything, selected)
@@ -189,8 +192,8 @@ def run_lasso(runs: Runs, truth: Truth, study: Study, repeats: int) -> None:
             intervals["split"] = Intervals.from_table(columns, table, own)
         return intervals, {"ridge": ridge.tune(pieces).coef[1:], "lasso": tuned.coef[1:]}
 
-    first = run(0)  # alone, so that the work on X is done once
-    with single_blas_thread():
+    with shared.remembering(), single_blas_thread():
+        first = run(0)  # alone, so that the work on X is done once
         outcomes = [first, *in_order(run, range(1, repeats), noiseless.worth_threads)]
     for intervals, slopes in outcomes:
         for name, interval in intervals.items():

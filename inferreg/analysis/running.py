@@ -1,0 +1,81 @@
+"""Running steps in order, with some set aside to another process until they are needed."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from inferreg.analysis.kinds import Noted
+from inferreg.errors import InferregError
+from inferreg.forks import Aside
+from inferreg.notes import Note, remark
+from inferreg.progress import announce, weighed
+
+_SKIPPED = "step_skipped"
+_PAGE = 1.0  # the weight of what follows the steps
+
+
+@dataclass(frozen=True)
+class Step:
+    gives: str
+    run: Callable[..., Noted[Any]]
+    optional: str = ""  # its name in the note, if the report can do without it
+    demanded_by: str = ""  # an option that makes it necessary after all
+    weight: float = 0.0  # its usual share of the time, for the estimate of what is left
+    aside: str = ""  # what it does, if it may run in another process
+
+    @property
+    def inputs(self) -> list[str]:
+        return list(inspect.signature(self.run).parameters)
+
+
+def _outcome(step: Step, inputs: Sequence[Any], is_demanded: bool) -> Noted[Any]:
+    try:
+        return step.run(*inputs)
+    except InferregError as error:
+        if not step.optional or is_demanded:
+            raise
+        return None, [remark(_SKIPPED, f"Skipped {step.optional}. {error}")]
+
+
+@dataclass
+class Run:
+    found: dict[str, Any]
+    said: dict[str, Sequence[Note]] = field(default_factory=dict)  # in the order of the steps
+    _pending: dict[str, tuple[Step, Aside[Noted[Any]]]] = field(default_factory=dict)
+
+    def _value(self, name: str) -> Any:
+        if name in self._pending:
+            step, aside = self._pending.pop(name)
+            announce(step.aside)
+            self.found[name], self.said[name] = aside.result()
+        return self.found[name]
+
+    def take(self, step: Step, forks: bool = False) -> None:
+        inputs = [self._value(name) for name in step.inputs]
+        task = partial(_outcome, step, inputs, step.demanded_by in self.found["asked"].given)
+        if step.aside and forks:
+            self._pending[step.gives], self.said[step.gives] = (step, Aside(task)), []
+        else:
+            self.found[step.gives], self.said[step.gives] = task()
+
+    def finish(self, steps: Sequence[Step], forks: bool, meanwhile: Callable[[], object]) -> None:
+        """`meanwhile` fills the wait for those that were set aside."""
+        weights = [*(step.weight for step in steps), _PAGE]
+        for step in weighed([*steps, None], weights, is_whole=True):
+            if step:
+                self.take(step, forks)
+            else:
+                meanwhile()
+                for name in list(self._pending):
+                    self._value(name)
+
+    @property
+    def notes(self) -> list[Note]:
+        return [note for own in self.said.values() for note in own]
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        pairs = ((name, note) for name, own in self.said.items() for note in own)
+        return {name: note.message for name, note in pairs if note.code == _SKIPPED}

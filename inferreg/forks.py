@@ -1,0 +1,49 @@
+"""Work that is set aside to a copy of this process, since threads would queue for the interpreter.
+
+Only the command allows it, and only on Linux: a library must not fork its user's process.
+"""
+
+import gc
+import multiprocessing
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from multiprocessing.connection import Connection
+from typing import Any, Generic, TypeVar
+
+from inferreg.parallel import cores
+
+R = TypeVar("R")
+
+allowed: ContextVar[bool] = ContextVar("allowed", default=False)
+
+
+def can_fork() -> bool:
+    return allowed.get() and sys.platform == "linux" and cores() > 1
+
+
+def _serve(task: Callable[[], Any], answers: Connection, other_end: Connection) -> None:
+    other_end.close()
+    sys.stderr = sys.__stderr__  # not through the line of progress, whose thread was not copied
+    gc.freeze()
+    with suppress(BaseException):  # the parent then does the task, and meets the same error
+        value = task()
+        gc.collect()  # which removes any temporary file that the task made
+        answers.send(value)
+
+
+class Aside(Generic[R]):
+    """A task under way. It must change nothing that is needed later, and give what pickles."""
+
+    def __init__(self, task: Callable[[], R]) -> None:
+        context = multiprocessing.get_context("fork")
+        self._task, (self._answers, theirs) = task, context.Pipe(duplex=False)
+        self._copy = context.Process(target=_serve, args=(task, theirs, self._answers), daemon=True)
+        with theirs, suppress(OSError):  # there may be no room for another process
+            self._copy.start()
+
+    def result(self) -> R:
+        with self._answers, suppress(EOFError, OSError):
+            return self._answers.recv()
+        return self._task()
