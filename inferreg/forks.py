@@ -6,14 +6,16 @@ Only the command allows it, and only on Linux: a library must not fork its user'
 import gc
 import multiprocessing
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from multiprocessing.connection import Connection
 from typing import Any, Generic, TypeVar
 
 from inferreg.parallel import cores
+from inferreg.progress import counted
 
+T = TypeVar("T")
 R = TypeVar("R")
 
 allowed: ContextVar[bool] = ContextVar("allowed", default=False)
@@ -26,6 +28,7 @@ def can_fork() -> bool:
 def _serve(task: Callable[[], Any], answers: Connection, other_end: Connection) -> None:
     other_end.close()
     sys.stderr = sys.__stderr__  # not through the line of progress, whose thread was not copied
+    allowed.set(False)
     gc.freeze()
     with suppress(BaseException):  # the parent then does the task, and meets the same error
         value = task()
@@ -47,3 +50,11 @@ class Aside(Generic[R]):
         with self._answers, suppress(EOFError, OSError):
             return self._answers.recv()
         return self._task()
+
+
+def in_halves(task: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """`task` of each item, with every other one set aside. Only where `can_fork`."""
+    aside = Aside(lambda: [task(item) for item in items[1::2]])
+    found: list[Any] = list(items)
+    found[::2], found[1::2] = [task(item) for item in counted(items[::2])], aside.result()
+    return found

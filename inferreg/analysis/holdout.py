@@ -31,7 +31,7 @@ def _conformal_margins(held: HeldOut, level: float, scaled: bool) -> Array:
     scale = np.ones(len(held.block))
     for split in np.unique(held.split) if scaled else ():
         own = held.split == split
-        scale[own] = held.member(split).noise.at(held.block.x[own], held.prediction[own])
+        scale[own] = held.members[split].noise.at(held.block.x[own], held.prediction[own])
     scores, margins = held.sizes / scale, np.full(len(scale), np.inf)
     for split in np.unique(held.split):
         others = np.sort(scores[held.split != split])

@@ -1,8 +1,10 @@
 """One line of the cross-check, and the measures that all of them share."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,13 +17,26 @@ AGREEMENT = 1e-8
 _MOST_WORK = 6e8  # rows times columns squared that statsmodels is given
 _MOST_ROWS = 50_000
 
+T = TypeVar("T")
+_shared: ContextVar[dict[Hashable, Any] | None] = ContextVar("shared", default=None)
+
 
 @contextmanager
 def statsmodels_quietly() -> Iterator[None]:
     import statsmodels.regression.linear_model  # noqa: F401  (it changes the warning filters)
 
     with process_settings, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        yield
+        token = _shared.set({})
+        try:
+            yield
+        finally:
+            _shared.reset(token)
+
+
+def shared(key: Hashable, value: T) -> T:
+    """The first value with this key, within `statsmodels_quietly`."""
+    known = _shared.get()
+    return value if known is None else known.setdefault(key, value)
 
 
 def judged(

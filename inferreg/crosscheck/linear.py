@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from inferreg.arrays import Array, row_squares
-from inferreg.crosscheck.checks import AGREEMENT, checked_rows, judged, relative
+from inferreg.crosscheck.checks import AGREEMENT, checked_rows, judged, relative, shared
 from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.grouping import renumbered
 from inferreg.inference.covariance.base import CovarianceChoice
@@ -72,7 +72,7 @@ class Reference:
         kind, use_t = ours.choice.kind, not ours.is_mle
         if kind == "classical":
             scale = self.plain.ssr / (ours.fit.n if ours.is_mle else ours.fit.df_resid)
-            return self.model.fit(cov_type="fixed scale", cov_kwds={"scale": scale}, use_t=use_t)
+            return self._with_errors("fixed scale", {"scale": scale}, use_t)
         options: dict[str, Any] = {}
         if kind == "CR1":
             ways = [
@@ -87,7 +87,14 @@ class Reference:
             if time := ours.design.time:
                 periods = spaced_periods(time, lags)[self.block.groups[:, time.grouping.position]]
                 return self._by_period(periods, lags, ours)
-        return self.model.fit(cov_type=kind, cov_kwds=options, use_t=use_t)
+        return self._with_errors(kind, options, use_t)
+
+    def _with_errors(self, kind: str, options: dict[str, Any], use_t: bool) -> Any:
+        """What `fit` gives, without decomposing the columns again."""
+        from statsmodels.regression.linear_model import RegressionResults
+
+        params, bread = self.plain.params, self.plain.normalized_cov_params
+        return RegressionResults(self.model, params, bread, 1.0, kind, options, use_t)
 
     def _by_period(self, periods: Array, lags: int, ours: Regression) -> Any:
         """Its own form for panels closes wide gaps, so it is given each period's scores."""
@@ -147,6 +154,7 @@ def check_linear(name: str, ours: Regression, seed: int, level: float) -> list[C
     elif choice.kind in ("HC2", "HC3") and pinned.any():
         block = block.take(np.flatnonzero(~pinned))
         detail += " Without the rows of leverage 1, where statsmodels divides by zero."
+    rows = ours.design, seed, len(block)  # the MLE's are those of least squares
     if detail:
         checks.append(_normal_equations(name, ours.design, ours.fit, ours.fit.coef))
         try:
@@ -154,7 +162,8 @@ def check_linear(name: str, ours: Regression, seed: int, level: float) -> list[C
         except NoMaximum:
             return checks
     table = ours.table(level)
-    reference, estimates = Reference(block, ours.fit.kept), table["estimate"].to_numpy()
+    reference = shared((rows, ours.fit.kept.tobytes()), Reference(block, ours.fit.kept))
+    estimates = table["estimate"].to_numpy()
     differences = _differences(ours, reference, table, level)
     checks += [judged(name, quantity, gap, detail.strip()) for quantity, gap in differences.items()]
     if all(gap <= AGREEMENT for gap in differences.values()):

@@ -16,7 +16,7 @@ import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.compiled import kernel, part
-from inferreg.solvers.vectors import append, backward, dot, forward, subtract, subtract_rows
+from inferreg.solvers.vectors import append, backward, forward, subtract_rows
 
 TOLERANCE = 1e-10  # of lambda
 ROUNDING = 4.4e-16
@@ -24,6 +24,8 @@ _BATCH = 12  # columns admitted at once
 _SOLVED, _MOST_ITERATIONS = 1e-23, 60  # a squared residual, relative to the first
 _USUAL_ITERATIONS = 8  # at one lambda
 _MOST_STALE = 8  # times l2 that the factor's may be
+
+Vectors = tuple[Array, ...]
 
 
 @part
@@ -42,36 +44,37 @@ def _remove(upper: Array, k: int, gone: int) -> None:
 
 
 @part
-def _solve(upper: Array, k: int, shift: float, right: Array, work: Array) -> int:
-    """work[0] <- inverse(U'U + shift I) right. Gives the iterations beyond the first."""
-    v, left, z, way, image = work[0][:k], work[1][:k], work[2][:k], work[3][:k], work[4][:k]
+def _solve(upper: Array, k: int, shift: float, work: Vectors) -> int:
+    """v <- inverse(U'U + shift I) right. Gives the iterations beyond the first."""
+    right, v, left, z, way, image = work
     for i in range(k):
-        v[i], left[i], way[i], image[i] = 0.0, right[i], 0.0, 0.0
+        v[i], left[i], z[i], way[i], image[i] = 0.0, right[i], right[i], 0.0, 0.0
     size, goal = 1.0, 0.0
     for iteration in range(_MOST_ITERATIONS):
-        for i in range(k):
-            z[i] = left[i]
         forward(upper, k, z)
-        size, before = dot(z, z), size
+        size, before, bend = 0.0, size, 0.0
+        for i in range(k):
+            size += z[i] * z[i]
         if size <= goal:
             break
         backward(upper, k, z)
-        if shift == 0.0:
-            subtract(v, -1.0, z)
-            break
         goal = goal if iteration else _SOLVED * size
         for i in range(k):  # `image` is the matrix times `way`, known without a product
             way[i] = z[i] + size / before * way[i]
             image[i] = left[i] + shift * z[i] + size / before * image[i]
-        length = size / dot(way, image)
-        subtract(v, -length, way)
-        subtract(left, length, image)
+            bend += way[i] * image[i]
+        length = size / bend if shift != 0.0 else 1.0
+        for i in range(k):
+            v[i] += length * way[i]
+            z[i] = left[i] = left[i] - length * image[i]
+        if shift == 0.0:
+            break
     return iteration
 
 
 @part
 def _descend(
-    upper: Array, k: int, shift: float, active: Array, b: Array, sign: Array, work: Array
+    upper: Array, k: int, shift: float, active: Array, b: Array, sign: Array, work: Vectors
 ) -> tuple[int, int]:
     """Move to the minimum for the current signs, dropping each column that reaches zero.
 
@@ -79,7 +82,7 @@ def _descend(
     """
     pull, v, iterations = work[0], work[1], 0
     while k:
-        iterations += _solve(upper, k, shift, pull, work[1:])
+        iterations += _solve(upper, k, shift, work)
         step, gone = 1.0, -1
         for i in range(k):
             j = active[i]
@@ -111,14 +114,13 @@ def _solve_path(
     active: Array,
     outside: Array,
     upper: Array,
-    work: Array,
+    by_column: Vectors,
+    work: Vectors,
     out: Array,
     violation: Array,
 ) -> tuple[int, float]:
     """Solve for each (l1, l2) in turn. `upper` holds the factor at l2 = `factored`."""
-    b, sign, length, s, gradient, excess, pull, v = (
-        work[0], work[1], work[2], work[3], work[4], work[5], work[6], work[7],
-    )  # fmt: skip
+    (b, sign, length, s, gradient, excess), pull, v = by_column, work[0], work[1]
     p, stale, spent = len(c), True, 0
     for at in range(len(penalties)):
         l1, l2 = penalties[at, 0], penalties[at, 1]
@@ -168,7 +170,7 @@ def _solve_path(
                 if not independent:
                     break
             newest = active[before - 1] if before else -1
-            k, iterations = _descend(upper, k, l2 - factored, active, b, sign, work[6:])
+            k, iterations = _descend(upper, k, l2 - factored, active, b, sign, work)
             unchanged = k == before and (k == 0 or active[k - 1] == newest)
             idle, stale, spent = idle + 1 if unchanged else 0, True, spent + iterations
         for i in range(k):
@@ -218,7 +220,7 @@ class ActiveSet:
         work[2], work[3] = np.sqrt(np.maximum(diagonal, 1e-300)), strength
         out, violation = np.zeros((len(penalties), p)), np.zeros(len(penalties))
         gram, c, penalties = map(np.ascontiguousarray, (gram, c, penalties))
-        held = active, np.empty(p, dtype=np.int64), self.upper, work
+        held = active, np.empty(p, dtype=np.int64), self.upper, (*work[:6],), (*work[6:],)
         k, self.l2 = _solve_path(gram, c, penalties, barred, k, self.l2, *held, out, violation)
         self.columns, self.values = active[:k], work[0, active[:k]]
         return out, violation

@@ -120,7 +120,7 @@ class Problem(ABC):
 
     def along_eigenvectors(self, weights: Array) -> Array:
         """The combination of them that each row of `weights` gives."""
-        return np.asarray((self._decomposed.vectors @ weights.T).T)
+        return np.asarray(weights @ self._decomposed.vectors.T)
 
     def active_eigenvalues(self, b: Array) -> Array:
         """Of the columns that `b` uses."""
@@ -158,10 +158,10 @@ class Problem(ABC):
 
     def restore(self, b: Array) -> Array:
         """The coefficients, intercept first, in the data's units, for each row of `b`."""
-        base = self.free_y @ self.free_directions()
-        base[0] += self.centre[-1]
         coefs = self.directions(b)
-        coefs += base
+        coefs[:, 0] += self.centre[-1]
+        if len(self.free):
+            coefs += self.free_y @ self.free_directions()
         return coefs
 
     def refit(self, columns: Array) -> Array:

@@ -70,6 +70,9 @@ class SparseProblem(Problem):
             raise InferregError("That needs dense eigenvectors, too many for this sparse X.")
         return self.eigenvalues, self.along_eigenvectors(np.eye(len(self.eigenvalues))).T
 
+    def along_eigenvectors(self, weights: Array) -> Array:
+        return np.asarray((self._decomposed.vectors @ weights.T).T)  # they may be unformed
+
     def _decompose(self) -> Spectrum:
         if min(self.n, self.width) > MOST_DECOMPOSED:
             raise InferregError(

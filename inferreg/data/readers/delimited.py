@@ -213,8 +213,9 @@ def _separator(lines: Sequence[str]) -> str:
         widths = Counter(len(row) for row in _rows(lines, sep, HEAD_ROWS)[0] if len(row) > 1)
         return max(widths.values(), default=0), sep != ","
 
-    best = max(_SEPARATORS, key=score)
-    return best if score(best)[0] else ","
+    scores = {sep: score(sep) for sep in _SEPARATORS if any(sep in line for line in lines)}
+    best = max(scores, key=scores.__getitem__, default=",")
+    return best if scores and scores[best][0] else ","
 
 
 def text_parts(file: Snapshot, where: str, options: ReadOptions) -> list[TextPart]:

@@ -93,8 +93,10 @@ class Chain:
 
     def _table(self, rows: Array) -> Array:
         """[1, x, y], less the shift."""
-        values = np.column_stack([self.block.x[rows], self.block.y[rows]]) - self._shift
-        return np.column_stack([np.full(len(rows), float(self._intercept)), values])
+        table = np.empty((len(rows), len(self._shift) + 1))
+        table[:, 0], table[:, -1] = self._intercept, self.block.y[rows] - self._shift[-1]
+        np.subtract(self.block.x[rows], self._shift[:-1], out=table[:, 1:-1])
+        return table
 
     def _products(self, rows: Array) -> Array:
         table = self._table(rows)

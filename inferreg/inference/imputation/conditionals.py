@@ -99,14 +99,15 @@ class Conditionals:
     def normal(self, name: str, rows: Array, rng: np.random.Generator) -> tuple[Array, float]:
         """The mean in each of these rows, and the deviation, of a measurement's column."""
         (own,), others, n = self._columns[name], self._others(name), len(self.z)
-        lower = np.linalg.cholesky(
-            self._products[np.ix_(others, others)] + _RIDGE * np.eye(len(others))
-        )
+        products = self._products[others].take(others, axis=1)
+        products[np.diag_indices_from(products)] += _RIDGE
+        lower = linalg.cholesky(products.T, lower=True, overwrite_a=True, check_finite=False)
         effects = linalg.solve_triangular(lower, self._products[others, own], lower=True)
         rss = max(self._products[own, own] - effects @ effects, 1e-12 * n)
         deviation = np.sqrt(rss / rng.chisquare(n - len(others)))
         effects += deviation * rng.standard_normal(len(others))
-        return self.z[np.ix_(rows, others)] @ linalg.solve_triangular(lower.T, effects), deviation
+        slopes = np.insert(linalg.solve_triangular(lower.T, effects), own, 0)
+        return self.z[rows] @ slopes, deviation
 
     def log_shares(self, name: str, rows: Array, rng: np.random.Generator) -> Array:
         """A column for each level: the log of its probability in each row, up to a constant."""

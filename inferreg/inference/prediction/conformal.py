@@ -7,7 +7,7 @@ jackknife+". With one fold it is split conformal, which is used for large data.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -175,6 +175,10 @@ class HeldOut:
     def sizes(self) -> Array:
         return np.abs(self.block.y - self.prediction) * np.sqrt(self.block.weights)
 
+    @cached_property
+    def members(self) -> dict[int, Member]:
+        return {split: self.member(split) for split in np.unique(self.split).tolist()}
+
     def member(self, split: int) -> Member:
         """The noise's scale is learnt from the rows outside the split."""
         own, x, sizes = self.split == split, self.block.x, self.sizes
@@ -214,7 +218,7 @@ def calibrate(
     elif not folds.random:
         message = "The conformal guarantee holds only if the given folds were drawn at random."
         notes.append(remark("conformal_given_folds", message))
-    members = tuple(map(rows.member, np.unique(rows.split)))
+    members = tuple(rows.members.values())
     if design.within:  # a fold's own effects are not kept, so its scores go around the whole fit
         members = tuple(replace(member, coef=coef) for member in members)
     return Conformal(members, tuple(notes))

@@ -11,8 +11,9 @@ from scipy import sparse
 
 from inferreg.arrays import Array, ratio, row_squares
 from inferreg.data.design.blocks import Block
+from inferreg.forks import can_fork, in_halves
 from inferreg.inference.selection.robust import robust_errors
-from inferreg.parallel import in_order
+from inferreg.parallel import in_order, single_blas_thread
 from inferreg.solvers.active_set import ActiveSet
 from inferreg.solvers.problem import Problem, whitener
 from inferreg.solvers.wide import RowProblem
@@ -75,7 +76,7 @@ class _Nodes:
         self.diagonal = self.gram.diagonal().copy()
 
     def products(self, columns: Array) -> Array:
-        return self.rows.submatrix(columns) if self.rows else self.gram[np.ix_(columns, columns)]
+        return self.rows.submatrix(columns) if self.rows else self.gram[columns[:, None], columns]
 
     def slopes(self, columns: Array, theta: Array, lambdas: Array, state: ActiveSet) -> Array:
         """The lasso of a combination of columns on all but the first of them."""
@@ -120,7 +121,11 @@ def node_scores(problem: Problem) -> Scores:
     coefficients themselves. So their scores are made exactly orthogonal to each other's columns.
     """
     p, fit = problem.width, _Nodes(problem).fit
-    nodes = list(in_order(fit, list(np.arange(p)[:, None]), p > 200))
+    alone = list(np.arange(p)[:, None])
+    with single_blas_thread():
+        nodes = (
+            in_halves(fit, alone) if p > 200 and can_fork() else [*in_order(fit, alone, p > 200)]
+        )
     related: dict[int, set[int]] = {}
     for node in sorted(nodes, key=lambda node: node.square):  # the tightest relations first
         for j in node.relation.tolist():

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from inferreg.arrays import Array
-from inferreg.forks import Aside, can_fork
+from inferreg.forks import can_fork, in_halves
 from inferreg.formatting import short
 from inferreg.parallel import process_settings
 from inferreg.report.blocks import minus
@@ -107,9 +107,7 @@ class Chart:
     def draw_ahead(charts: Sequence["Chart"]) -> None:
         """Half of them in another process, where that is possible."""
         if len(charts) > 1 and can_fork():
-            aside = Aside(lambda: [chart._svg() for chart in charts[1::2]])
-            drawn = [chart._svg() for chart in charts[::2]] + aside.result()
-            for chart, text in zip([*charts[::2], *charts[1::2]], drawn, strict=True):
+            for chart, text in zip(charts, in_halves(Chart._svg, charts), strict=True):
                 chart._drawn.append(text)
 
     def _svg(self) -> str:

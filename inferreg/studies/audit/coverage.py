@@ -25,7 +25,7 @@ from inferreg.progress import announce
 from inferreg.registry import OLS
 from inferreg.results.building import rows_of
 from inferreg.results.records import AuditRow
-from inferreg.studies.audit.judging import summary, verdicts
+from inferreg.studies.audit.judging import Tally, summary, verdicts
 from inferreg.studies.audit.linear import Theory, run_least_squares
 from inferreg.studies.audit.noise import Noise
 from inferreg.studies.audit.rows import audited_rows, audited_size
@@ -172,7 +172,7 @@ def run_audit(design: Design, repeats: tuple[int, int], settings: Settings, stud
     if repeats[1]:
         run_lasso(runs, truth, study, repeats[1])
     methods = [*(name for name in runs.intervals if name not in _TUNED), *_TUNED]
-    done = {name: runs.intervals[name] for name in methods if len(runs.intervals[name]) > 1}
+    done = {name: Tally.of(own) for name in methods if len(own := runs.intervals[name]) > 1}
     if not done:
         raise InferregError("There are too few rows for any interval, so there is none to audit.")
     table = pd.DataFrame(

@@ -1,6 +1,7 @@
 """Whether an interval fell short: on average, for its worst term, and for each term of interest."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -16,23 +17,42 @@ _CHANCE = 0.025  # of calling a sound method short, in each scope
 _SERIOUS = 0.03  # a shortfall that is worth a caution
 
 
-def summary(runs: list[Intervals], truth: Truth) -> dict[str, float]:
+@dataclass(frozen=True)
+class Tally:
+    """A method's intervals from all repeats, less those that are undefined."""
+
+    repeats: int
+    repeat: Array
+    columns: Array
+    covered: Array
+    width: Array
+
+    @classmethod
+    def of(cls, runs: Sequence[Intervals]) -> "Tally":
+        repeat = np.repeat(np.arange(len(runs)), [len(run.columns) for run in runs])
+        columns = np.concatenate([run.columns for run in runs]).astype(int)
+        error = np.concatenate([run.error for run in runs])
+        width = np.concatenate([run.width for run in runs])
+        known, covered = np.isfinite(width + error), np.abs(error) <= width / 2
+        return cls(len(runs), repeat[known], columns[known], covered[known], width[known])
+
+
+def summary(tally: Tally, truth: Truth) -> dict[str, float]:
     """Terms within a repeat are dependent, so the Monte Carlo error is taken between repeats."""
-    kept = [run.defined() for run in runs]
-    hits = np.array([run.covered.sum() for run in kept])
-    sizes = np.array([len(run.covered) for run in kept])
+    hits = np.bincount(tally.repeat, tally.covered, tally.repeats)
+    sizes = np.bincount(tally.repeat, minlength=tally.repeats)
     coverage = float(ratio(hits.sum(), sizes.sum()))
-    spread = np.sum((hits - coverage * sizes) ** 2) * len(kept) / (len(kept) - 1)
+    spread = np.sum((hits - coverage * sizes) ** 2) * tally.repeats / (tally.repeats - 1)
     if not spread:  # no miss at all is no proof of perfection: allow for one
         spread = 1.0
-    real = np.concatenate([run.covered[truth.coef[run.columns + 1] != 0] for run in kept])
-    widths = np.concatenate([run.width * truth.deviation[run.columns] for run in kept])
+    real = tally.covered[truth.coef[tally.columns + 1] != 0]
+    widths = tally.width * truth.deviation[tally.columns]
     return {
         "coverage": coverage,
         "std_error": float(ratio(np.sqrt(spread), sizes.sum())),
         "median_width": float(np.median(widths)) if len(widths) else np.nan,
         "nonzero_coverage": float(ratio(real.sum(), len(real))),
-        "repeats": len(kept),
+        "repeats": tally.repeats,
     }
 
 
@@ -43,14 +63,12 @@ def _at_most(hits: Array, tries: Array) -> Array:
 
 
 def verdicts(
-    average: AuditRow, runs: list[Intervals], truth: Truth, focus: Sequence[int], level: float
+    average: AuditRow, tally: Tally, truth: Truth, focus: Sequence[int], level: float
 ) -> list[AuditVerdict]:
     """The least of many coverages is low by chance alone, so each is judged by an upper limit."""
     names, method = truth.design.encoding.names, average.method
-    kept = [run.defined() for run in runs]
-    columns = np.concatenate([run.columns for run in kept]).astype(int)
-    tries = np.bincount(columns, minlength=len(names))
-    hits = np.bincount(columns, np.concatenate([run.covered for run in kept]), len(names))
+    tries = np.bincount(tally.columns, minlength=len(names))
+    hits = np.bincount(tally.columns, tally.covered, len(names))
 
     def judged(scope: str, terms: Array) -> list[AuditVerdict]:
         terms = terms[tries[terms] > 0]

@@ -50,14 +50,6 @@ class Intervals:
         low, high = table["conf_low"].to_numpy(), table["conf_high"].to_numpy()
         return cls(columns, (low + high) / 2 - target, high - low)
 
-    def defined(self) -> "Intervals":
-        known = np.isfinite(self.width + self.error)
-        return Intervals(self.columns[known], self.error[known], self.width[known])
-
-    @property
-    def covered(self) -> Array:
-        return np.abs(self.error) <= self.width / 2
-
 
 def _ten_folds(design: Design, seed: int) -> Pieces:
     return divide(design, random_folds(design, 10, seed))
