@@ -162,6 +162,7 @@ _INFOS = {
     "focus_penalized": "A term of interest is shrunk with the rest.",
     "rests_on_covariance": "Classical and robust errors disagree on whether a finding is clear.",
     "work_reduced": "A report did less optional work, for its size. The note names the option.",
+    "audit_reduced": "The coverage audit has fewer repeats, for the design's size.",
     "audit_limits": "What the coverage audit left out.",
     "step_skipped": "The data does not support a step of the analysis.",
     "table_legend": "On the command line, the target or assumptions of a table.",

@@ -14,6 +14,7 @@ from typing import Any, Generic, TypeVar
 
 from inferreg.parallel import cores
 from inferreg.progress import counted
+from inferreg.status import not_while_forking
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -43,7 +44,11 @@ class Aside(Generic[R]):
         context = multiprocessing.get_context("fork")
         self._task, (self._answers, theirs) = task, context.Pipe(duplex=False)
         self._copy = context.Process(target=_serve, args=(task, theirs, self._answers), daemon=True)
-        with theirs, suppress(OSError):  # there may be no room for another process
+        with (
+            not_while_forking,
+            theirs,
+            suppress(OSError),
+        ):  # there may be no room for another process
             self._copy.start()
 
     def result(self) -> R:

@@ -32,7 +32,7 @@ class Progress:
             done = loop.done + loop.current * done
         if done < _ENOUGH_SHARE or (spent := now - loops[0].started) < _ENOUGH_SECONDS:
             return self.step
-        where = "" if loops[0].is_whole else " in this step"
+        where = "" if loops[0].is_whole else " in this pass"
         return f"{self.step}: about {_rounded(spent * (1 - done) / done)} left{where}"
 
 

@@ -4,12 +4,18 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 from inferreg.progress import Progress, watched
 
-_PATIENCE, _INTERVAL = 2.0, 0.5  # seconds before the first line, and between lines
+_INTERVAL = 0.5  # seconds between lines
 
+# A copy of the process that was made amid a line could inherit a lock that nothing will release.
+not_while_forking = threading.Lock()
+
+F = TypeVar("F", bound=Callable[..., Any])
 Show = Callable[[str], object]
 
 
@@ -39,24 +45,29 @@ def _is_notebook() -> bool:
     return hasattr(shell, "kernel")
 
 
-def _keep_showing(progress: Progress, finished: threading.Event) -> None:
-    if finished.wait(_PATIENCE):
+def _keep_showing(progress: Progress, finished: threading.Event, patience: float) -> None:
+    if finished.wait(patience):
         return
-    with _in_notebook() if _is_notebook() else _in_terminal() as show:
-        show(progress.line(time.monotonic()))
-        while not finished.wait(_INTERVAL):
-            show(progress.line(time.monotonic()))
+    with ExitStack() as stack:
+        with not_while_forking:
+            show = stack.enter_context(_in_notebook() if _is_notebook() else _in_terminal())
+        while not finished.is_set():
+            with not_while_forking:
+                show(progress.line(time.monotonic()))
+            finished.wait(_INTERVAL)
 
 
 @contextmanager
-def showing_progress() -> Iterator[None]:
-    """The line is erased at the end. A pipe, a log or a thread of the user's gets none."""
+def showing_progress(patience: float = 2) -> Iterator[None]:
+    """After `patience` seconds, and erased at the end. A pipe or a user's thread gets none."""
     is_seen = _is_notebook() or bool(sys.stderr and sys.stderr.isatty())
     if watched.get() or not is_seen or threading.current_thread() is not threading.main_thread():
         yield
         return
     progress, finished = Progress(), threading.Event()
-    ticker = threading.Thread(target=_keep_showing, args=(progress, finished), daemon=True)
+    ticker = threading.Thread(
+        target=_keep_showing, args=(progress, finished, patience), daemon=True
+    )
     token = watched.set(progress)
     ticker.start()
     try:
@@ -65,3 +76,14 @@ def showing_progress() -> Iterator[None]:
         finished.set()
         ticker.join()
         watched.reset(token)
+
+
+def with_progress(function: F) -> F:
+    """Unlike a context manager as a decorator, it adds no frame that a warning could point at."""
+
+    @wraps(function)
+    def shown(*args: Any, **keywords: Any) -> Any:
+        with showing_progress():
+            return function(*args, **keywords)
+
+    return cast(F, shown)

@@ -36,3 +36,11 @@ def cached_after_a_run(folder, **variables):
 )
 def test_compiled_kernels_never_go_into_the_install(tmp_path, variables, expected):
     assert cached_after_a_run(tmp_path, **variables) == expected
+
+
+def test_a_small_least_squares_fit_does_not_load_numba():
+    code = (
+        "import sys, inferreg as ir; print(ir.mle('progression ~ .', ir.datasets.diabetes()));"
+        "assert 'numba' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

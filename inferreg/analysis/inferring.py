@@ -22,13 +22,14 @@ from inferreg.inference.selection.full_model import Asked
 from inferreg.models.base import Fitted, Resampling
 from inferreg.models.linear import LeastSquaresModel
 from inferreg.models.wald import WaldModel
+from inferreg.notes import Note, remark
 from inferreg.options.declared import Settings
 from inferreg.options.remedies import Remedy
 from inferreg.progress import announce
 from inferreg.registry import MIXED, MLE, MODELS, OLS
 from inferreg.results import records as r
 from inferreg.results.building import live_notes
-from inferreg.studies.audit.coverage import affordable_repeats, run_audit
+from inferreg.studies.audit.coverage import FULL_REPEATS, affordable_repeats, run_audit
 from inferreg.studies.audit.judging import shortfall_notes
 from inferreg.studies.audit.linear import method_of
 from inferreg.studies.audit.simulation import Study
@@ -95,9 +96,11 @@ def debias(
     if not penalized or not (is_needed or settings.shows("selection")):
         return None, []
     design = penalized.design
-    if design.width > _MOST_DEBIASED and not is_exact(design.n_obs, design.width):
-        alone = f"fit the lasso alone, and ask for {Remedy('method', 'debiased')}"
-        raise InferregError(f"Past {_MOST_DEBIASED:,} columns, {alone}.")
+    is_slow = design.width > _MOST_DEBIASED and not is_exact(design.n_obs, design.width)
+    if is_slow and not settings.thorough:
+        raise InferregError(
+            f"Past {_MOST_DEBIASED:,} columns they are slow. {Remedy('thorough', True)} gives them."
+        )
     announce("Debiasing the lasso")
     shown = None
     if tested and by_least_squares and by_least_squares.covariance:
@@ -119,6 +122,17 @@ def _stated(encoding: Encoding, associations: Found) -> list[str]:
     return [
         encoding.names[j] for t, span in pairs if columns & encoding.columns_of(t) for j in span
     ]
+
+
+def _fewer_repeats(repeats: tuple[int, int]) -> list[Note]:
+    """None at all is one of the audit's own limits."""
+    kinds = zip(repeats, FULL_REPEATS, ("least squares", "the lasso's methods"), strict=True)
+    fewer = [f"{n:,} repeats of {kind}, not {full:,}" for n, full, kind in kinds if 0 < n < full]
+    message = (
+        f"To save time, the coverage audit has {', and '.join(fewer)}, so it is less precise. "
+        f"{Remedy('thorough', True)} restores them, and {Remedy('repeats')} sets any number."
+    )
+    return [remark("audit_reduced", message)] if fewer else []
 
 
 def audit(
@@ -143,12 +157,14 @@ def audit(
         own = method_of(errors)
         choice = study.choice if study.choice.robust else CovarianceChoice(errors.kind)
         study = replace(study, choice=choice, is_small=errors.satterthwaite is not None)
-    audit = run_audit(design, (n, n) if n else affordable_repeats(design), settings, study)
+    repeats = FULL_REPEATS if settings.thorough else affordable_repeats(design)
+    audit = run_audit(design, (n, n) if n else repeats, settings, study)
     tabled = method_of(ols.regression.covariance) if ols else ""
     tabled = MLE if tabled == OLS and intervals == "normal" else tabled
     record = recording.audit_record(audit, own, tabled, study.faults_kept(settings.noise == "wild"))
     return record, [
         *audit.notes,
+        *([] if n else _fewer_repeats(repeats)),
         *shortfall_notes(record, _stated(design.encoding, associations), settings.level),
     ]
 

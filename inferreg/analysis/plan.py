@@ -70,7 +70,7 @@ def reseed(fits: Fits, settings: Settings) -> Noted[dict[str, Reseeding]]:
     seeds, found = _seeds(tuned[0].design, settings.thorough), {}
     if seeds:
         announce("Choosing λ again on other folds")
-        runs = zip(tuned, reseeded(tuned, seeds), strict=True)
+        runs = zip(tuned, reseeded(tuned, seeds, afresh=False), strict=True)
         found = {fit.name: reseeding_record(table) for fit, table in runs}
     done = (
         f"was chosen on {seeds} sets of folds" if seeds else "was not chosen again on other folds"

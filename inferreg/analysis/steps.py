@@ -52,6 +52,7 @@ from inferreg.studies.candidates import compare_candidates, fitted_candidates
 from inferreg.studies.comparison import compare_fits
 
 _FEWEST_ROWS = 5
+_REPEATS_IN_A_UNIT = 10  # of a step's weight
 _CHECKING = "Checking against statsmodels"
 
 
@@ -288,7 +289,7 @@ STEPS = (
     Step("double_selection", inferring.select_twice, "double selection"),
     Step("selection", inferring.debias, "intervals after selection", weight=1),
     Step("associations", inferring.associate),
-    Step("audit", inferring.audit, "the coverage audit", weight=1, aside=AUDITING),
+    Step("audit", inferring.audit, "the coverage audit", aside=AUDITING),
     Step("comparison", _compare, "the comparison", demanded_by="test", weight=4),
     Step("candidates", _compare_formulas),
     Step("findings", _weigh_prediction),
@@ -311,8 +312,12 @@ def run_analysis(
     run.take(STEPS[0])
     # BLAS's threads gain little at this size, and would crowd the steps that run side by side.
     is_small = plan.is_small(run.found["resampling"].design)
+    # Work beyond the plan may be long, so it stays here, where its progress can be seen.
+    forks = is_small and can_fork() and not (asked.repeats or asked.thorough)
+    audit = max((asked.repeats or 0) / _REPEATS_IN_A_UNIT, 1)
+    steps = [replace(step, weight=audit) if step.gives == "audit" else step for step in STEPS[1:]]
     with single_blas_thread() if is_small else nullcontext():
-        run.finish(STEPS[1:], is_small and can_fork(), meanwhile)
+        run.finish(steps, forks, meanwhile)
     found = run.found
     resampling, associations, focus = found["resampling"], found["associations"], found["focus"]
     design, folds = resampling.design, resampling.pieces.folds.description

@@ -98,7 +98,7 @@ def working(scheduler: str | None = None) -> Iterator[list[Note]]:
     with ExitStack() as stack:
         notes = stack.enter_context(collected())
         stack.enter_context(addressing("shell"))
-        stack.enter_context(showing_progress())
+        stack.enter_context(showing_progress(patience=1))
         if scheduler:
             stack.enter_context(_cluster(scheduler))
         yield notes

@@ -1,7 +1,7 @@
 """One line of the cross-check, and the measures that all of them share."""
 
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -33,10 +33,13 @@ def statsmodels_quietly() -> Iterator[None]:
             _shared.reset(token)
 
 
-def shared(key: Hashable, value: T) -> T:
-    """The first value with this key, within `statsmodels_quietly`."""
-    known = _shared.get()
-    return value if known is None else known.setdefault(key, value)
+def shared(key: Hashable, make: Callable[[], T]) -> T:
+    """Made once for each key, within `statsmodels_quietly`."""
+    if (known := _shared.get()) is None:
+        return make()
+    if key not in known:
+        known[key] = make()
+    return known[key]
 
 
 def judged(

@@ -140,7 +140,8 @@ def _gradient(fit: LeastSquares, coef: Array, block: Block) -> tuple[Array, floa
 
 
 def _normal_equations(name: str, design: Design, fit: LeastSquares, coef: Array) -> Check:
-    gradient, size = design.total(partial(_gradient, fit, coef))
+    task = partial(_gradient, fit, coef)
+    gradient, size = shared((design, coef.tobytes()), partial(design.total, task))
     detail = "The residuals of all rows are orthogonal to the columns."
     return judged(name, "optimality", np.linalg.norm(gradient) / (size**0.5 or 1), detail)
 
@@ -162,7 +163,7 @@ def check_linear(name: str, ours: Regression, seed: int, level: float) -> list[C
         except NoMaximum:
             return checks
     table = ours.table(level)
-    reference = shared((rows, ours.fit.kept.tobytes()), Reference(block, ours.fit.kept))
+    reference = shared((rows, ours.fit.kept.tobytes()), partial(Reference, block, ours.fit.kept))
     estimates = table["estimate"].to_numpy()
     differences = _differences(ours, reference, table, level)
     checks += [judged(name, quantity, gap, detail.strip()) for quantity, gap in differences.items()]

@@ -12,6 +12,7 @@ from inferreg.inference.prediction.predictor import Predictor
 from inferreg.models.base import Fitted
 from inferreg.models.display import Display, Printable
 from inferreg.notes import Note, warn
+from inferreg.status import with_progress
 
 Model = TypeVar("Model", bound=Fitted)
 
@@ -83,6 +84,7 @@ class Fit(Printable, Generic[Model]):
             self.fitted if new is None else predictions(self._model.predictor(), new, read, unseen)
         )
 
+    @with_progress
     def predict_interval(
         self,
         new: Any,

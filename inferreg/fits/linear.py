@@ -15,6 +15,7 @@ from inferreg.models.imputed import needs_one_data_set
 from inferreg.models.linear import LeastSquaresModel
 from inferreg.notes import remark, warn
 from inferreg.options import checks
+from inferreg.status import with_progress
 
 
 class LinearFit(WaldFit[LeastSquaresModel]):
@@ -65,6 +66,7 @@ class LinearFit(WaldFit[LeastSquaresModel]):
             warn([remark("sigma_assumes_equal_noise", message)])
         return self._model.sigma_interval(level)
 
+    @with_progress
     def bootstrap(
         self, term: str | Sequence[str], draws: int = 999, seed: int = 0, *, level: float = 0.95
     ) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from inferreg.fits.wald import WaldFit
 from inferreg.inference.mixed.shares import correlations
 from inferreg.models.mixed import MixedModel
 from inferreg.options.checks import confidence_level
+from inferreg.status import with_progress
 
 
 class MixedFit(WaldFit[MixedModel]):
@@ -34,6 +35,7 @@ class MixedFit(WaldFit[MixedModel]):
         """
         return self._model.variance_components(0.95)
 
+    @with_progress
     def variance_intervals(self, level: float) -> pd.DataFrame:
         """`variance_components`, at another confidence level."""
         return self._model.variance_components(confidence_level(level))

@@ -21,6 +21,7 @@ from inferreg.models.translation import Translated, translate
 from inferreg.notes import warn
 from inferreg.options.checks import choice, confidence_level, number, positive, texts, whole_number
 from inferreg.options.remedies import Remedy
+from inferreg.status import with_progress
 
 
 class PenalizedFit(Fit[PenalizedModel]):
@@ -147,6 +148,7 @@ class PenalizedFit(Fit[PenalizedModel]):
             )
         return self._model.selection
 
+    @with_progress
     def infer(
         self,
         method: str = "debiased",
@@ -201,6 +203,7 @@ class PenalizedFit(Fit[PenalizedModel]):
         warn(notes)
         return table
 
+    @with_progress
     def stability(self) -> pd.DataFrame:
         """How often each term is selected in half-samples, and the bound on false selections."""
         return self._selection.stability()
@@ -228,11 +231,12 @@ class PenalizedFit(Fit[PenalizedModel]):
         warn(self._selection.dependence_ignored("ridge variances"))
         return bias_and_variance(self._selection)
 
+    @with_progress
     def reseeded(self, repeats: int = 10) -> pd.DataFrame:
         """The chosen `lam` and the `selected` terms under this fold seed and the next ones."""
         if self._model.tuned.curve is None or not self._model.pieces.folds.random:
             raise InferregError("This fit has no random folds, so the seed makes no difference.")
-        return reseeded([self._model], whole_number("repeats", repeats, 1))[0]
+        return reseeded([self._model], whole_number("repeats", repeats, 1), afresh=True)[0]
 
     def lam_for(self, tool: str) -> Translated:
         """The penalty that gives this fit in "sklearn", "statsmodels", "glmnet" or a "textbook".

@@ -12,14 +12,18 @@ from inferreg.progress import counted
 from inferreg.results.records import Reseeding
 
 
-def reseeded(fits: Sequence[PenalizedModel], repeats: int) -> list[pd.DataFrame]:
-    """A table for each of these fits, which have the same rows and folds."""
+def reseeded(fits: Sequence[PenalizedModel], repeats: int, afresh: bool) -> list[pd.DataFrame]:
+    """A table for each of these fits, which have the same rows and folds.
+
+    The path on all rows depends on the folds only by rounding, so need not be solved `afresh`.
+    """
     resampling, runs = fits[0].resampling, [[fit.tuned for fit in fits]]
     seeds = range(resampling.seed, resampling.seed + repeats)
     for seed in counted(seeds[1:]):
         pieces = replace(resampling, seed=seed).pieces
         with pieces.remembering():
-            runs.append([fit.refitting.tune(pieces, known=fit.tuned.path) for fit in fits])
+            paths = [(fit.refitting, None if afresh else fit.tuned.path) for fit in fits]
+            runs.append([search.tune(pieces, known=path) for search, path in paths])
     tables = []
     for own in zip(*runs, strict=True):
         terms = [selected_names(resampling.design, tuned.coef) for tuned in own]

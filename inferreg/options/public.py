@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 from inferreg.options.declared import OPTIONS
 from inferreg.options.foreign import refuse_foreign
-from inferreg.status import showing_progress
+from inferreg.status import with_progress
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -24,7 +24,6 @@ def public(function: F) -> F:
     @wraps(function)
     def guarded(*args: Any, **keywords: Any) -> Any:
         refuse_foreign(keywords)
-        with showing_progress():
-            return function(*args, **keywords)
+        return function(*args, **keywords)
 
-    return cast(F, guarded)
+    return cast(F, with_progress(guarded))

@@ -41,6 +41,7 @@ class Remedy:
             flag = self.option if self.value in METHODS else _OTHER_FLAGS.get(self.option)
             return shlex.join(flag_words(flag or self.option, self.value))
         value = "" if self.value is None else json.dumps(self.value, ensure_ascii=False)
+        value = str(self.value) if isinstance(self.value, bool) else value
         if self.option in READING and _audience.get() == "python":
             return f'read={{"{self.option}": {value or "..."}}}'
         return f"{self.option}={value}"

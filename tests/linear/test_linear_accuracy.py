@@ -87,6 +87,13 @@ def test_row_order_does_not_matter(seed, options, weights):
     close(after.influence().sort_index(), before.influence())
 
 
+@pytest.fixture(params=["in NumPy", "compiled"])
+def either_arithmetic(request, monkeypatch):
+    if request.param == "compiled":
+        monkeypatch.setattr(uncompiled, "MOST_COLUMNS", 0)
+
+
+@pytest.mark.usefixtures("either_arithmetic")
 @quick
 @given(seeds, st.integers(1, 6), st.integers(0, 9), st.booleans())
 def test_ill_conditioned_fits_match_exact_arithmetic(seed, p, closeness, weighted):
@@ -103,6 +110,7 @@ def test_ill_conditioned_fits_match_exact_arithmetic(seed, p, closeness, weighte
     close(ir.ols(X=x, y=y, weights=w, cov="HC0").std_error, robust, 1e-13 * 10**closeness)
 
 
+@pytest.mark.usefixtures("either_arithmetic")
 def test_a_quintic_in_the_year_keeps_every_term():
     year = np.arange(1950.0, 2025)
     x = year[:, None] ** np.arange(1, 6)

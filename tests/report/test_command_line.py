@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -171,7 +172,8 @@ def test_help_loads_no_numerical_library():
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
 def test_a_terminal_shows_progress_and_ctrl_c_leaves_no_file(folder):
     ours, theirs = os.openpty()
-    command = [sys.executable, "-m", "inferreg", "demo", "--json", "results.json"]
+    long_work = ["report", "shops.csv", "-y", "sales", "--repeats", "3000"]
+    command = [sys.executable, "-m", "inferreg", *long_work, "--json", "results.json"]
     with subprocess.Popen(
         command,
         stderr=theirs,
@@ -180,7 +182,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_leaves_no_file(folder):
     ) as process:
         os.close(theirs)
         seen = b""
-        while b"Auditing" not in seen:
+        while not re.search(rb"Auditing the intervals' coverage: about \d+ (s|min) left", seen):
             seen += os.read(ours, 4096)
         process.send_signal(signal.SIGINT)
     os.close(ours)

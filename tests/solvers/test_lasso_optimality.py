@@ -100,3 +100,12 @@ def test_the_grid_goes_on_when_its_last_lambda_is_best():
     again = ir.lasso(X=x, y=y, folds=5, lambdas=fit.path.index)
     np.testing.assert_allclose(fit.cv["mse"], again.cv["mse"], rtol=1e-6)
     assert_optimal(fit, x, y)
+
+
+@pytest.mark.parametrize("flaw", ["none", "duplicate", "dummies", "all_duplicates"])
+@pytest.mark.parametrize(("n", "l1_ratio"), [(400, 0.5), (150, 0.05), (400, 0.999)])
+def test_an_elastic_net_of_many_columns_is_optimal_from_an_earlier_factor(flaw, n, l1_ratio):
+    x, y = awkward(0, n, 240, 0.9, flaw)
+    fit = ir.elastic_net(X=x, y=y, l1_ratio=l1_ratio, folds=2)
+    assert np.count_nonzero(fit.path.iloc[-1]) > 100
+    assert_optimal(fit, x, y)

@@ -8,6 +8,7 @@ from solver_support import FLAWS, awkward
 from support import ar_design, codes
 
 import inferreg as ir
+from inferreg.solvers import subset
 
 
 def rss(x, y, columns):
@@ -28,6 +29,13 @@ def assert_best(fit, x, y, free=()):
         assert row["rss"] == pytest.approx(least, rel=1e-7, abs=1e-9)
 
 
+@pytest.fixture(params=["trying all", "branch and bound"])
+def either_search(request, monkeypatch):
+    if request.param == "branch and bound":
+        monkeypatch.setattr(subset, "_MOST_TRIED", 0)
+
+
+@pytest.mark.usefixtures("either_search")
 @pytest.mark.parametrize("flaw", [flaw for flaw in FLAWS if flaw != "near_duplicate"])
 @settings(max_examples=6)
 @given(st.integers(0, 2**32), st.integers(8, 40), st.integers(5, 9), st.sampled_from([0, 0.95]))
@@ -44,6 +52,17 @@ def test_the_proof_finds_what_swaps_miss(seed):
     assert_best(ir.best_subset(X=x, y=y, lam=0, max_size=4), x, y)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_deep_tree_finds_what_trying_all_does(monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    x = ar_design(rng, 24 + 10 * seed, 19, 0.9)
+    y = seed % 2 * x.sum(axis=1) + rng.standard_normal(len(x))
+    by_tree = ir.best_subset(X=x, y=y, lam=0).by_size
+    monkeypatch.setattr(subset, "_MOST_TRIED", 19)
+    assert by_tree["terms"].tolist() == ir.best_subset(X=x, y=y, lam=0).by_size["terms"].tolist()
+
+
+@pytest.mark.usefixtures("either_search")
 def test_unpenalized_columns_are_in_every_subset():
     x, y = awkward(0, 30, 9, 0.9, "none")
     assert_best(ir.best_subset(X=x, y=y, lam=0, unpenalized=[2, 5]), x, y, free=(2, 5))

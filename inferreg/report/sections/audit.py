@@ -187,6 +187,8 @@ def audit(results: Results) -> Section:
         f"again, the choice of penalty included. {record.truth} The audit tests the methods, "
         f"not whether that truth is right. {words.message_of(results, 'audit_limits')}"
     )
+    if reduced := words.message_of(results, "audit_reduced"):
+        about += f" {reduced}"
     covered = table(
         "Measured coverage of intervals for coefficients.",
         [

@@ -38,6 +38,7 @@ from inferreg.studies.audit.simulation import (
 
 _TUNED = ("lasso_refit", "debiased", "double_selection", "split")
 AUDITING = "Auditing the intervals' coverage"
+FULL_REPEATS = 1000, 50  # in a report: for least squares, and for the methods that tune a lasso
 _FEWEST = 10  # repeats worth reporting
 
 
@@ -109,10 +110,10 @@ def _estimation(estimates: Mapping[str, list[Array]], truth: Truth) -> pd.DataFr
 def affordable_repeats(design: Design) -> tuple[int, int]:
     """Repeats for least squares and for the lasso that add a few seconds: fixed by size alone."""
     n, p = audited_size(design), design.width
-    # Roughly the seconds that one repeat takes on one core, fitted to timings.
+    # The cost of one repeat, in a unit that was fitted to timings.
     cost = 0.03 + (3e-6 * n * p if p >= n else 4e-6 * p * p + 2e-10 * n * p * p + 2e-7 * n * p)
-    lasso = int(np.clip(4 / cost, _FEWEST, 50)) if cost < 1 and p <= 5_000 else 0
-    linear = int(np.clip(1e9 / (n * p), 100, 1000)) if p < min(n, 800) else 0
+    lasso = int(np.clip(4 / cost, _FEWEST, FULL_REPEATS[1])) if cost < 1 and p <= 5_000 else 0
+    linear = int(np.clip(1e9 / (n * p), 100, FULL_REPEATS[0])) if p < min(n, 800) else 0
     return linear, lasso
 
 
