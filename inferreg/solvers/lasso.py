@@ -29,8 +29,9 @@ def lasso_path(
     if not problem.width:
         return np.zeros((len(lambdas), 0)), np.zeros(len(lambdas))
     if isinstance(problem, LevelProblem):
-        b, violation = level_path(problem, penalties)
-        if np.all(violation <= _UNSOLVED * penalties[:, 0]):
+        b, violation, are_independent = level_path(problem, penalties)
+        is_usable = are_independent or tolerance > _UNSOLVED  # a fold needs only predictions
+        if is_usable and np.all(violation <= _UNSOLVED * penalties[:, 0]):
             return b, violation / lambdas
     if isinstance(problem, SparseProblem):
         b, violation = sparse_path(problem, penalties, tolerance)

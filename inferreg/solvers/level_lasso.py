@@ -9,6 +9,7 @@ from inferreg.solvers.level_problem import LevelProblem
 from inferreg.solvers.vectors import append, backward, dot, forward, subtract
 
 _DAMPING = 1e-12  # on the border's diagonal: with every level in, it can be singular
+_DEPENDENT = 1e-9  # a squared pivot
 _MOST_ROUNDS = 40  # of admitting columns, at one lambda
 
 Matrices = tuple[Array, Array, Array]  # an arrow's corner, side and diagonal
@@ -42,15 +43,17 @@ def _eliminate(arrow: Matrices, l2: float, sign: Array, taken: Array, schur: Arr
 @part
 def _direction(
     side: Array, schur: Array, upper: Array, active: Array, extra: int, l2: float, work: Array
-) -> None:
-    """Newton's, in the active columns."""
+) -> float:
+    """Newton's, in the active columns. Gives the least squared pivot, relative to its column."""
     sign, pull, step, taken, v, q, k = work[1], work[2], work[3], work[4], work[5], len(schur), 0
+    least, length = 1.0, work[6]
     for i in range(q):
         step[i] = pull[i]
         if i < extra or sign[i] != 0.0:
             active[k] = i
             append(upper, k, schur, active, 0.0 if i < extra else l2, v)
-            k += 1
+            pivot = upper[k, k] / length[i]
+            least, k = pivot * pivot if pivot * pivot < least else least, k + 1
     for j in range(len(side)):
         subtract(step[:q], taken[j] * pull[q + j], side[j])
     for i in range(k):
@@ -63,6 +66,7 @@ def _direction(
         step[active[i]] = v[i]
     for j in range(len(side)):
         step[q + j] = taken[j] * (pull[q + j] - dot(side[j], step[:q]))
+    return least
 
 
 @part
@@ -87,9 +91,10 @@ def _advance(b: Array, sign: Array, pull: Array, step: Array) -> bool:
 def _solve_path(
     arrow: Matrices, extra: int, c: Array, s: Array, penalties: Array, schur: Array, upper: Array,
     active: Array, work: Array, out: Array, violation: Array,
-) -> None:  # fmt: skip
-    """`schur` comes as the damped corner."""
+) -> bool:  # fmt: skip
+    """`schur` comes as the damped corner. True if each solution's columns are independent."""
     b, sign, pull, step, taken, length = work[0], work[1], work[2], work[3], work[4], work[6]
+    pivot, are_independent = 1.0, True
     for at in range(len(penalties)):
         l1, l2, noise = penalties[at, 0], penalties[at, 1], 0.0
         for j in range(len(b)):
@@ -114,23 +119,28 @@ def _solve_path(
                 break
             for _ in range(len(b)):
                 _eliminate(arrow, l2, sign, taken, schur)
-                _direction(arrow[1], schur, upper, active, extra, l2, work)
+                pivot = _direction(arrow[1], schur, upper, active, extra, l2, work)
                 if _advance(b, sign, pull, step):
                     break
         for j in range(len(b)):
             out[at, j] = b[j]
+        are_independent &= pivot > _DEPENDENT
+    return are_independent
 
 
-def level_path(problem: LevelProblem, penalties: Array) -> tuple[Array, Array]:
-    """A solution and its worst violation for each row (l1, l2) of `penalties`."""
+def level_path(problem: LevelProblem, penalties: Array) -> tuple[Array, Array, bool]:
+    """A solution and its worst violation for each row (l1, l2) of `penalties`.
+
+    And whether each has independent columns: this solver shares an effect among duplicates.
+    """
     arrow, c = problem.arrow, problem.for_arrow(problem.c, 0)
     schur = arrow.corner + _DAMPING * np.diag(arrow.corner.diagonal())
     work = np.zeros((7, len(c)))
     work[6] = np.sqrt(np.abs(np.concatenate([arrow.corner.diagonal(), arrow.diagonal])))
     out, violation = np.zeros((len(penalties), len(c))), np.zeros(len(penalties))
-    _solve_path(
+    are_independent = _solve_path(
         (arrow.corner, arrow.side, arrow.diagonal), arrow.extra, c,
         problem.for_arrow(problem.strength, 1), penalties, schur, np.zeros_like(schur),
         np.zeros(len(schur), dtype=np.int64), work, out, violation,
     )  # fmt: skip
-    return problem.from_arrow(out), violation
+    return problem.from_arrow(out), violation, are_independent

@@ -163,3 +163,10 @@ def test_what_cannot_be_audited_is_refused(change, words):
     x, y = simulated(20, 2)
     with pytest.raises(ir.InferregError, match=words):
         ir.audit(**{"X": x, "y": y, "repeats": 3} | change)
+
+
+def test_the_noise_is_not_that_of_data_simulated_from_the_same_seed():
+    x = np.random.default_rng(0).standard_normal(200)
+    y = x + np.random.default_rng(5).standard_normal(200)
+    errors = ir.audit(X=x[:, None], y=y, repeats=20).efficiency
+    assert errors["variance"].item() < 2.5 * errors["bound"].item()  # x as noise would give 11

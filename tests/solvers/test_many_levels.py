@@ -40,8 +40,9 @@ CASES = [
 def test_the_fit_is_that_of_the_usual_solver(monkeypatch, model, formula, options, rare):
     data, options = table(0, rare), options | {"folds": 4}
     options |= {"l1_ratio": 0.5} if model is ir.elastic_net else {}
-    monkeypatch.setattr(lasso, "_UNSOLVED", np.inf)  # so that the usual solver cannot step in
-    own = model(formula, data, **options)
+    with monkeypatch.context() as patch:
+        patch.setattr(lasso, "ActiveSet", None)  # so that the usual solver cannot step in
+        own = model(formula, data, **options)
     monkeypatch.setattr(levels, "_FEWEST_LEVELS", 10**6)
     usual = model(formula, data, **options)
     assert [isinstance(model_of(fit).pieces, LevelPieces) for fit in (own, usual)] == [True, False]
@@ -67,3 +68,9 @@ def test_a_wide_term_whose_columns_overlap_is_solved_as_usual():
     fit = ir.lasso("y ~ C(g, Sum)", table(2), lam=0.05)
     assert not isinstance(model_of(fit).pieces, LevelPieces)
     assert fit.optimality < 1e-7
+
+
+def test_of_two_duplicates_the_lasso_keeps_one_and_says_so():
+    fit = ir.lasso("y ~ x + I(2 * x) + g", table(3), folds=3)
+    assert np.count_nonzero(fit.coef.iloc[1:3]) == 1
+    assert "selection_not_unique" in {note.code for note in fit.notes}

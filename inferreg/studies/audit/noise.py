@@ -88,7 +88,8 @@ class Noise:
         return math.isqrt(len(self.scales)) if self.is_series else 1
 
     def draw(self, repeat: int) -> Array:
-        rng, n = np.random.default_rng([self.seed, repeat]), len(self.scales)
+        # [seed, 0] is the stream of the bare seed, which may have made a user's simulated columns.
+        rng, n = np.random.default_rng([self.seed, repeat + 1]), len(self.scales)
         if self.wild:
             units = self.ways[0] if self.ways else np.arange(n) // self._run
             return self.scales * rng.choice([-1.0, 1.0], units.max() + 1)[units]
