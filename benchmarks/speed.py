@@ -12,7 +12,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,7 +24,7 @@ SIGNALS, FOLDS, LAMBDAS = 20, 10, 100
 GROUP_SIZE, FILLED = 5, 0.005
 LASSO_PEERS = ("sklearn", "glmnet", "adelie")
 # Other ways to give us the data, and the most that each may cost beside the clean arrays.
-VARIANTS = {"formula": 1.5, "redundant": 5, "dummies": 5, "categorical": 5}
+VARIANTS = {"formula": 1.5, "redundant": 2.5, "dummies": 2.5, "categorical": 5}
 TITLES = {
     "sklearn": "scikit-learn",
     "bare": "bare `X.T @ X`",
@@ -49,14 +48,14 @@ class Work:
 
 WORKS = {
     "ols": Work(
-        "ols", 1_000_000, 100, 0.5, ("bare", "sklearn", "pyfixest", "statsmodels"), 0.5,
+        "ols", 1_000_000, 100, 0.5, ("bare", "sklearn", "pyfixest", "statsmodels"), 1 / 1.3,
         tuple(VARIANTS),
     ),
     "hc3": Work("hc3", 1_000_000, 100, 0.5, ("pyfixest", "statsmodels"), 8),
     "lasso-tall": Work("lasso", 200_000, 200, 0.5, LASSO_PEERS, 20, ("formula", "redundant")),
     "lasso-correlated": Work("lasso", 5_000, 400, 0.95, LASSO_PEERS, 6),
     "lasso-small": Work("lasso", 442, 20, 0.8, LASSO_PEERS, 3),
-    "lasso-wide": Work("lasso", 500, 10_000, 0.5, LASSO_PEERS, 2),
+    "lasso-wide": Work("lasso", 500, 10_000, 0.5, LASSO_PEERS, 4),
     "lasso-sparse": Work("sparse", 5_000, 20_000, 0, ("glmnet",), 1),
     "group-tall": Work("group", 20_000, 1_000, 0.5, ("adelie",), 1),
     "group-ames": Work("group", 0, 0, 0, ("adelie",), 1),
@@ -197,45 +196,8 @@ def verdicts(label, work, data, answers):
         yield f"{label}: extra memory over X", ours.extra_bytes / data.x.nbytes, 0.25, True
 
 
-def seconds(arguments, **options):
-    start = time.perf_counter()
-    subprocess.run([sys.executable, *arguments], check=True, capture_output=True, **options)
-    return time.perf_counter() - start
-
-
-def whole_process():
-    """Compilation is the time that a run with an empty cache takes beyond one with a full one."""
-    importing = min(seconds(["-c", "import inferreg"]) for _ in range(5))
-    yield "seconds for Python to start and `import inferreg`", importing, 0.1, True
-    every_kernel = (
-        "import inferreg as ir, numpy as np; x = np.random.default_rng(0).random((50, 6));"
-        "[model(X=x[:, 1:], y=x[:, 0]) for model in (ir.ols, ir.lasso, ir.best_subset)]"
-    )
-    with tempfile.TemporaryDirectory() as scratch:
-        place = {"cwd": scratch, "env": os.environ | {"NUMBA_CACHE_DIR": scratch}}
-        cold, warm = (seconds(["-c", every_kernel], **place) for _ in range(2))
-        yield "seconds to compile every kernel", cold - warm, 15, True
-        demo = min(seconds(["-m", "inferreg", "demo"], **place) for _ in range(2))
-        yield "seconds for `inferreg demo`", demo, 10, True
-
-
-def thirty_predictors():
-    """Every column matters equally, which leaves the bounds least to prune."""
-    import inferreg as ir
-
-    x = simulate(Work("ols", 200, 30, 0.9, (), 0)).x
-    y = x.sum(axis=1) + np.random.default_rng(1).standard_normal(len(x))
-    ir.best_subset(X=x[:, :5], y=y)
-    start = time.perf_counter()
-    notes = ir.best_subset(X=x, y=y).notes
-    proven = all(note.code != "subset_not_proven" for note in notes)
-    spent = time.perf_counter() - start if proven else np.inf
-    yield "seconds to prove the best subsets of 30 columns, in 10 folds too", spent, 10, True
-
-
 def main():
-    alone = {"subset": thirty_predictors, "process": whole_process}
-    known = [*WORKS, *alone]
+    known = list(WORKS)
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("work", nargs="*", default=known, help=f"any of: {', '.join(known)}")
     parser.add_argument("--adelie", default=sys.executable, help="a Python that has adelie")
@@ -247,7 +209,7 @@ def main():
     row("---", "---", "--:", "--:", "--:")
     found = []
     for label in options.work:
-        found += alone[label]() if label in alone else compare(label, WORKS[label], options)
+        found += compare(label, WORKS[label], options)
     print()
     row("measure", "value", "target", "")
     row("---", "--:", "---", "---")

@@ -51,6 +51,10 @@ class Aside(Generic[R]):
         ):  # there may be no room for another process
             self._copy.start()
 
+    @property
+    def is_ready(self) -> bool:
+        return self._answers.poll()
+
     def result(self) -> R:
         with self._answers, suppress(EOFError, OSError):
             return self._answers.recv()

@@ -18,6 +18,7 @@ class _Loop:
     is_whole: bool  # nothing of any length follows it
     done: float = 0.0  # as a share of the loop
     current: float = 0.0  # the share of the item in hand
+    furthest: float = 0.0  # that has been shown
 
 
 @dataclass
@@ -30,6 +31,8 @@ class Progress:
         loops, done = list(self.loops), 0.0
         for loop in reversed(loops):
             done = loop.done + loop.current * done
+        if loops and loops[0].is_whole:  # or it would fall back between a step's passes
+            done = loops[0].furthest = max(done, loops[0].furthest)
         if done < _ENOUGH_SHARE or (spent := now - loops[0].started) < _ENOUGH_SECONDS:
             return self.step
         where = "" if loops[0].is_whole else " in this pass"

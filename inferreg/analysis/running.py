@@ -48,7 +48,8 @@ class Run:
     def _value(self, name: str) -> Any:
         if name in self._pending:
             step, aside = self._pending.pop(name)
-            announce(step.aside)
+            if not aside.is_ready:
+                announce(step.aside)
             self.found[name], self.said[name] = aside.result()
         return self.found[name]
 
@@ -67,6 +68,7 @@ class Run:
             if step:
                 self.take(step, forks)
             else:
+                announce("Gathering the results")
                 meanwhile()
                 for name in list(self._pending):
                     self._value(name)

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import matplotlib
@@ -33,7 +34,7 @@ _STYLE = {
     "svg.fonttype": "none", "axes.titley": 1.0,
 }  # fmt: skip
 _CHARACTER = 0.066  # inches, a little over the average
-_BOTTOM, _TOP, _BELOW_TICKS, _LABEL_ROOM = 0.46, 0.1, 0.26, 0.17
+_BOTTOM, _TOP, _BELOW_TICKS, _LABEL_ROOM = 0.46, 0.1, 0.26, 0.18
 
 
 def colour(model: str) -> str:
@@ -57,6 +58,12 @@ def clipped(text: str, most: int = 28) -> str:
 def room_for(labels: Sequence[str]) -> float:
     """The margin, in inches, that these labels need."""
     return 0.16 + _CHARACTER * max(map(_width, labels), default=0)
+
+
+def _room_for_ticks(axes: Axes) -> float:
+    low, high = sorted(axes.get_ylim())
+    ticks = [at for at in axes.yaxis.get_majorticklocs() if low <= at <= high]
+    return room_for(axes.yaxis.get_major_formatter().format_ticks(ticks))
 
 
 @dataclass(frozen=True)
@@ -84,16 +91,21 @@ class Chart:
     def _figure(self) -> Figure:
         width, height = 4.7 if self.wide else 3.6, self.height
         figure = Figure(figsize=(width, height), dpi=150)
-        inner = (width - self.left - self.right) / width, (height - _BOTTOM - _TOP) / height
-        axes = figure.add_axes((self.left / width, _BOTTOM / height, *inner))
+        axes = figure.add_axes(self._box(width, self.left))
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
             axis.set_major_formatter(FuncFormatter(_tick))
-        # At fixed places, since otherwise every tick's label would be measured.
-        axes.xaxis.set_label_coords(0.5, -_BELOW_TICKS / (height - _BOTTOM - _TOP))
-        axes.yaxis.set_label_coords((_LABEL_ROOM - self.left) / (inner[0] * width), 0.5)
         self.draw(axes)
+        # The labels have fixed places, since otherwise matplotlib would measure every tick's text.
+        left = max(self.left, _LABEL_ROOM + _room_for_ticks(axes) if axes.get_ylabel() else 0)
+        axes.set_position(self._box(width, left))
+        axes.xaxis.set_label_coords(0.5, -_BELOW_TICKS / (height - _BOTTOM - _TOP))
+        axes.yaxis.set_label_coords((_LABEL_ROOM - left) / (width - left - self.right), 0.5)
         return figure
+
+    def _box(self, width: float, left: float) -> tuple[float, float, float, float]:
+        inner = (width - left - self.right) / width, (self.height - _BOTTOM - _TOP) / self.height
+        return left / width, _BOTTOM / self.height, *inner
 
     def figure(self) -> Figure:
         with self._styled():
@@ -122,8 +134,8 @@ class Chart:
         return re.sub(r"\s*\n\s*", " ", re.sub(r'<g id="[^"]*"', "<g", text))
 
 
-def _tick(value: float, position: int | None = None) -> str:
-    if value and not 1e-3 <= abs(value) < 1e6:
+def _tick(value: float, position: int | None = None, most: float = 1e6) -> str:
+    if value and not 1e-3 <= abs(value) < most:
         return minus(re.sub(r"\.?0*e\+?(-?)0*", r"e\1", f"{value:.9e}"))
     return minus(short(value, 9))
 
@@ -140,7 +152,7 @@ def logarithmic(axes: Axes, which: str) -> None:
     axis.set_major_locator(
         LogLocator(subs=(1, 2, 5) if high < 60 * low else (1,), numticks=5 + 5 * (high < 60 * low))
     )
-    axis.set_major_formatter(FuncFormatter(_tick))
+    axis.set_major_formatter(FuncFormatter(partial(_tick, most=1e4)))  # these stand closer
     axis.set_minor_locator(NullLocator())
 
 
