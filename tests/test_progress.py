@@ -58,3 +58,8 @@ def test_a_pipe_gets_no_progress(capsys):
     with status.showing_progress(patience=0):
         assert progress.watched.get() is None
     assert capsys.readouterr().err == ""
+
+
+def test_standard_error_may_be_anything_that_writes(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", SimpleNamespace(write=len))
+    assert ir.ols("progression ~ bmi", ir.datasets.diabetes()).n_obs == 442

@@ -45,8 +45,8 @@ def shorten_refits(fitted: Fits, settings: Settings) -> Noted[Fits]:
     }
     titles = listing(MODELS[name].article + MODELS[name].title for name in shortened)
     message = (
-        f"To save time, refits of {titles} leave out the small λ at which held-out error here is "
-        "over 5% above its least, unless their own error has not yet turned up. "
+        f"To save time, refits of {titles} leave out the small λ at which the held-out squared "
+        "error is over 5% above its least. A refit whose own error has not risen by then goes on. "
         f"{Remedy('thorough', True)} searches every λ."
     )
     return fitted | shortened, [remark("work_reduced", message)] if shortened else []

@@ -18,7 +18,7 @@ from inferreg.notes import Note, remark
 from inferreg.options.declared import Settings
 from inferreg.options.remedies import Remedy
 from inferreg.results import records as r
-from inferreg.solvers.subset import MOST_SEARCHED
+from inferreg.solvers.subset import MOST_SEARCHED, Subsets, is_too_collinear
 from inferreg.tuning.sizes import Sized, SubsetSearch
 
 _COMPARED_WORK = 1e9  # operations for each search, in place of the time limit
@@ -39,6 +39,10 @@ class SubsetModel(TunedModel):
         limits = (np.inf, _COMPARED_WORK) if settings.compared else (settings.time_limit, np.inf)
         search = SubsetSearch(largest, scaling, settings.lam, settings.rule, *limits)
         sized = search.tune(pieces)
+        if is_too_collinear(sized.problem):
+            sized = replace(
+                sized, subsets=Subsets(sized.subsets.members, np.arange(largest + 1) < 2)
+            )
         coef = sized.problem.restore(sized.b)[sized.size]
         # Solved again at the precision of `ols`, which ill-conditioned columns need.
         if len(columns := np.flatnonzero(coef[1:])):
@@ -83,6 +87,9 @@ class SubsetModel(TunedModel):
             if self.design.width > MOST_SEARCHED:
                 cause = f"With more than {MOST_SEARCHED} columns the subset search tries only swaps"
                 remedy = "For a proof, use fewer columns."
+            elif is_too_collinear(sized.problem):
+                cause = "Some columns are too nearly collinear for the subset search to tell apart"
+                remedy = "Use poly(), centre the column, or drop one."
             elif np.isfinite(self.procedure.time_limit):
                 remedy += f" Or raise {Remedy('time_limit')}."
             message = f"{cause}, so it gives the best subsets found, not proven ones. {remedy}"

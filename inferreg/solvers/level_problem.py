@@ -18,15 +18,19 @@ from inferreg.solvers.spectrum import RESOLVED, Spectrum
 _NULL = 1e-11  # the share of the rows that no level's column has
 
 
-def is_resolved(moments: LevelMoments) -> bool:
-    """Whether float64 serves for the other columns and the response; if not, see `GramProblem`."""
+def is_resolved(moments: LevelMoments, strictly: bool) -> bool:
+    """Whether float64 serves for the other columns and the response; if not, see `GramProblem`.
+
+    It cannot tell a redundant column from one that is nearly so. That matters, `strictly`, only
+    where columns are unpenalised.
+    """
     products = moments.border[:, moments.others]
     if not np.isfinite(products).all():
         return False
     size = np.sqrt(products.diagonal())
     products, size = products[np.ix_(size > 0, size > 0)], size[size > 0]
     values = np.linalg.eigvalsh(products / size / size[:, None])
-    return bool(np.all((values > RESOLVED) | (values < 1e-14)))
+    return bool(np.all((values > RESOLVED) | ((values < 1e-14) & (not strictly))))
 
 
 @dataclass(frozen=True)

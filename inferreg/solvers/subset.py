@@ -94,9 +94,18 @@ def _every_subset(problem: Problem, largest: int) -> Array:
         sizes = np.concatenate([sizes, sizes + 1])
     errors, winners = products[0, 0], [0]
     for size in range(1, largest + 1):
-        best = int(np.where(sizes == size, errors, np.inf).argmin())
+        own = np.where(sizes == size, errors, np.inf)
+        best = int(np.flatnonzero(own <= own.min() + TIE)[-1])  # of ties, the earliest columns
         winners.append(best if errors[best] < errors[winners[-1]] - TIE else winners[-1])
     return np.array(winners)[:, None] >> np.arange(problem.width)[::-1] & 1 == 1
+
+
+def is_too_collinear(problem: Problem) -> bool:
+    """Whether some columns are so nearly redundant that a search takes them to be exactly so."""
+    if problem.width > MOST_SEARCHED:
+        return False
+    values = np.linalg.eigvalsh(problem.gram)
+    return bool(np.any((values > 1e-15 * values.max(initial=0)) & (values < NULL)))
 
 
 def best_subsets(problem: Problem, largest: int, budget: Budget) -> Subsets:

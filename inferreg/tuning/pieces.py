@@ -1,7 +1,6 @@
 """A design divided into pieces, any union of which can be trained on or tested on."""
 
 import operator
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -222,7 +221,8 @@ class LevelPieces(Pieces):
 
     def __init__(self, design: Design, folds: Folds, parts: Sequence[LevelMoments]) -> None:
         super().__init__(design, folds)
-        self._parts, self._lock = parts, threading.Lock()
+        self._parts = parts
+        self._can_free = is_resolved(reduce(operator.add, parts), strictly=True)
         self._usual: Pieces | None = None
         self.counts = np.array([part.n for part in parts])
         self.weights = np.array([part.weight for part in parts])
@@ -230,9 +230,11 @@ class LevelPieces(Pieces):
 
     @property
     def _dense(self) -> Pieces:
-        with self._lock:
-            self._usual = self._usual or _dense_pieces(self.design, self.folds)
-            return self._usual
+        self._usual = self._usual or _dense_pieces(self.design, self.folds)
+        return self._usual
+
+    def _dense_problem(self, pieces: Sequence[int], scaling: Scaling) -> Problem:
+        return self._dense.problem(pieces, scaling)
 
     def moments(
         self, pieces: Sequence[int], precise: bool = False, columns: Array | None = None
@@ -240,11 +242,10 @@ class LevelPieces(Pieces):
         return self._dense.moments(pieces, precise, columns)
 
     def _problem(self, pieces: Sequence[int], scaling: Scaling) -> Problem:
-        def dense() -> Problem:
-            return self._dense.problem(pieces, scaling)
-
+        dense = partial(self._dense_problem, pieces, scaling)
         moments = reduce(operator.add, (self._parts[piece] for piece in pieces))
-        if any(moments.levels.start <= j + 1 < moments.levels.stop for j in scaling.free):
+        frees_level = any(moments.levels.start <= j + 1 < moments.levels.stop for j in scaling.free)
+        if frees_level or (scaling.free and not self._can_free):
             return dense()
         return LevelProblem(moments, scaling, dense)
 
@@ -266,6 +267,6 @@ def divide(design: Design, folds: Folds) -> Pieces:
     if span := many_levels(design):
         parts = level_moments(design, folds, span)
         whole = reduce(operator.add, parts)
-        if not whole.overlaps and is_resolved(whole):
+        if not whole.overlaps and is_resolved(whole, strictly=False):
             return LevelPieces(design, folds, parts)
     return _dense_pieces(design, folds)

@@ -1,5 +1,7 @@
 """A term of many levels has solvers of its own. They must agree with the usual ones."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -74,3 +76,20 @@ def test_of_two_duplicates_the_lasso_keeps_one_and_says_so():
     fit = ir.lasso("y ~ x + I(2 * x) + g", table(3), folds=3)
     assert np.count_nonzero(fit.coef.iloc[1:3]) == 1
     assert "selection_not_unique" in {note.code for note in fit.notes}
+
+
+@pytest.mark.parametrize("model", [ir.ridge, ir.lasso, ir.group_lasso])
+def test_a_fit_can_be_pickled(model):
+    fit = model("y ~ x + g", table(4), folds=3)
+    pd.testing.assert_series_equal(pickle.loads(pickle.dumps(fit)).coef, fit.coef)
+
+
+def test_unpenalized_columns_that_are_nearly_redundant_both_count():
+    data, gap = table(5), np.random.default_rng(1).standard_normal(600)
+    data = data.assign(near=data["x"] + 1e-8 * gap, y=data["y"] + gap)
+    data["apart"] = data["near"] - data["x"]
+    near, apart = (
+        ir.lasso(f"y ~ x + {name} + g", data, unpenalized=["x", name], lam=0.03)
+        for name in ("near", "apart")
+    )
+    np.testing.assert_allclose(near.predict(data), apart.predict(data), atol=1e-5)

@@ -88,3 +88,19 @@ def test_past_the_time_limit_no_single_swap_improves_the_subset(p):
     found = [int(name[1:]) - 1 for name in fit.by_size.loc[6, "terms"]]
     swaps = (rss(x, y, [*kept, j]) for kept in combinations(found, 5) for j in range(p))
     assert min(swaps) == pytest.approx(fit.by_size.loc[6, "rss"], rel=1e-8)
+
+
+def test_nothing_is_proven_among_columns_too_collinear_to_tell_apart():
+    rng = np.random.default_rng(0)
+    t = rng.uniform(10, 12, 200)
+    x = np.column_stack([np.vander(t, 7)[:, :-1], rng.standard_normal((200, 14))])
+    fit = ir.best_subset(X=x, y=np.sin(3 * t) + 0.01 * rng.standard_normal(200), lam=0, max_size=4)
+    assert fit.by_size["proven"].tolist() == [True, True, False, False, False]
+    assert any("too nearly collinear" in note.message for note in fit.notes)
+
+
+@pytest.mark.usefixtures("either_search")
+def test_of_two_duplicates_the_first_is_kept():
+    x, y = awkward(0, 40, 5, 0, "none")
+    fit = ir.best_subset(X=np.hstack([x, x]), y=y, lam=0, max_size=3)
+    assert set(fit.selected) <= {"x1", "x2", "x3", "x4", "x5"}

@@ -146,7 +146,7 @@ def _remarks(results: Results, tuned: dict[str, Tuning]) -> list[Paragraph]:
             )
         text = " ".join([text, *(note.message for note in tuning.notes)])
         if tuning.subsets:
-            proof = "proved" if tuning.proven else "stopped before it could prove"
+            proof = "proved" if tuning.proven else "could not prove"
             text = f"The search {proof} that each size's subset is the best."
         remarks += [Paragraph(text.strip(), words.model_label(name))] if text else []
     remarks += [Paragraph(text)] if (text := words.factor_sentence(results)) else []
