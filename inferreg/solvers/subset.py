@@ -12,6 +12,7 @@ from inferreg.solvers.wide import RowProblem
 
 _MOST_TRIED = 15  # columns, of which every subset is tried
 MOST_SEARCHED = 200  # columns, past which the tree is hopeless and only swaps are tried
+_SAME = 1e-14  # of its variance, the most that a column's duplicate leaves unexplained
 _SLICE = 2e8  # multiplications between looks at the clock
 
 
@@ -100,6 +101,16 @@ def _every_subset(problem: Problem, largest: int) -> Array:
     return np.array(winners)[:, None] >> np.arange(problem.width)[::-1] & 1 == 1
 
 
+def _first_of_duplicates(problem: Problem, members: Array) -> Array:
+    """The same subsets, by the earliest of any columns that only rounding told apart."""
+    diagonal, earliest = _diagonal(problem), np.zeros_like(members)
+    for j in np.flatnonzero(members.any(axis=0)):
+        is_same = problem.gram_rows([j])[0] ** 2 > (1 - _SAME) * diagonal[j] * diagonal
+        is_same[j] = True
+        earliest[members[:, j], is_same.argmax()] = True
+    return earliest
+
+
 def is_too_collinear(problem: Problem) -> bool:
     """Whether some columns are so nearly redundant that a search takes them to be exactly so."""
     if problem.width > MOST_SEARCHED:
@@ -108,10 +119,8 @@ def is_too_collinear(problem: Problem) -> bool:
     return bool(np.any((values > 1e-15 * values.max(initial=0)) & (values < NULL)))
 
 
-def best_subsets(problem: Problem, largest: int, budget: Budget) -> Subsets:
+def _search(problem: Problem, largest: int, budget: Budget) -> Subsets:
     p, everywhere = problem.width, np.ones(largest + 1, dtype=bool)
-    if p <= _MOST_TRIED and problem.yy > 0:
-        return Subsets(_every_subset(problem, largest), everywhere)
     members, errors = _swaps(problem, largest)
     proven = np.arange(largest + 1) <= 1
     if largest < 2 or problem.yy == 0:
@@ -128,3 +137,10 @@ def best_subsets(problem: Problem, largest: int, budget: Budget) -> Subsets:
     while state[0] >= 0 and spent < budget.work and time.monotonic() < budget.deadline:
         spent += branch(*search, best, members, min(_SLICE, budget.work))
     return Subsets(members, proven | (state[0] < 0))
+
+
+def best_subsets(problem: Problem, largest: int, budget: Budget) -> Subsets:
+    if problem.width <= _MOST_TRIED and problem.yy > 0:
+        return Subsets(_every_subset(problem, largest), np.ones(largest + 1, dtype=bool))
+    found = _search(problem, largest, budget)
+    return Subsets(_first_of_duplicates(problem, found.members), found.proven)

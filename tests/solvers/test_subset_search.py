@@ -100,7 +100,10 @@ def test_nothing_is_proven_among_columns_too_collinear_to_tell_apart():
 
 
 @pytest.mark.usefixtures("either_search")
-def test_of_two_duplicates_the_first_is_kept():
-    x, y = awkward(0, 40, 5, 0, "none")
-    fit = ir.best_subset(X=np.hstack([x, x]), y=y, lam=0, max_size=3)
-    assert set(fit.selected) <= {"x1", "x2", "x3", "x4", "x5"}
+@pytest.mark.parametrize("scale", [1, -0.3])
+def test_of_two_duplicates_the_first_is_kept(scale):
+    for seed in range(20):
+        x, y = awkward(seed, 40, 5, 0.8, "none")
+        alone = ir.best_subset(X=x, y=y, lam=0, max_size=3)
+        doubled = ir.best_subset(X=np.hstack([x, scale * x]), y=y, lam=0, max_size=3)
+        assert doubled.selected == alone.selected
