@@ -47,7 +47,10 @@ def _fma(a, b, c):  # type: ignore[no-untyped-def]  # numba wants both signature
 
 
 def allow_in_kernels(function: Callable[..., Any], fastmath: Any) -> None:
-    register_jitable(fastmath=fastmath, **_OPTIONS)(function)
+    """Always inlined. A call could reach any of several copies, each ordering its sums its own way,
+    and the run that compiles would then round differently from those that load the cache.
+    """
+    register_jitable(fastmath=fastmath, forceinline=True, **_OPTIONS)(function)
 
 
 def cached(function: Callable[..., Any], fastmath: Any) -> Callable[..., Any]:

@@ -44,3 +44,21 @@ def test_a_small_least_squares_fit_does_not_load_numba():
         "assert 'numba' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_run_that_compiles_gives_the_digits_of_later_ones(tmp_path):
+    code = (
+        "import numpy as np, inferreg as ir; rng = np.random.default_rng(0);"
+        "x = rng.standard_normal((200, 30)); y = x[:, :5].sum(axis=1) + rng.standard_normal(200);"
+        "print(ir.lasso(X=x, y=y).table()['estimate'].tolist())"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    first, later = (
+        subprocess.run(
+            [sys.executable, "-c", code], env=environment, capture_output=True, check=True
+        )
+        for _ in range(2)
+    )
+    assert b"compiling" in first.stderr
+    assert b"compiling" not in later.stderr
+    assert first.stdout == later.stdout
