@@ -104,7 +104,7 @@ def _every_subset(problem: Problem, largest: int) -> Array:
 def _first_of_duplicates(problem: Problem, members: Array) -> Array:
     """The same subsets, by the earliest of any columns that only rounding told apart."""
     diagonal, earliest = _diagonal(problem), np.zeros_like(members)
-    for j in np.flatnonzero(members.any(axis=0)):
+    for j in np.flatnonzero(members.any(axis=0)).tolist():
         is_same = problem.gram_rows([j])[0] ** 2 > (1 - _SAME) * diagonal[j] * diagonal
         is_same[j] = True
         earliest[members[:, j], is_same.argmax()] = True
