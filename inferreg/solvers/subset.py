@@ -38,13 +38,12 @@ def _diagonal(problem: Problem) -> Array:
     return (problem.columns(np.arange(problem.width)) ** 2).sum(axis=1)
 
 
-def _swaps(problem: Problem, largest: int) -> tuple[Array, Array]:
+def _swaps(problem: Problem, diagonal: Array, largest: int) -> tuple[Array, Array]:
     """Forward selection, each step followed by the best single swaps while any helps."""
     members, errors = (
         np.zeros((largest + 1, problem.width), dtype=bool),
         np.full(largest + 1, problem.yy),
     )
-    diagonal = _diagonal(problem)
     rows: dict[int, Array] = {}
     chosen: list[int] = []
 
@@ -101,11 +100,11 @@ def _every_subset(problem: Problem, largest: int) -> Array:
     return np.array(winners)[:, None] >> np.arange(problem.width)[::-1] & 1 == 1
 
 
-def _first_of_duplicates(problem: Problem, members: Array) -> Array:
+def _first_of_duplicates(problem: Problem, diagonal: Array, members: Array) -> Array:
     """The same subsets, by the earliest of any columns that only rounding told apart."""
-    diagonal, earliest = _diagonal(problem), np.zeros_like(members)
-    for j in np.flatnonzero(members.any(axis=0)).tolist():
-        is_same = problem.gram_rows([j])[0] ** 2 > (1 - _SAME) * diagonal[j] * diagonal
+    used, earliest = np.flatnonzero(members.any(axis=0)).tolist(), np.zeros_like(members)
+    for j, products in zip(used, problem.gram_rows(used), strict=True):
+        is_same = products**2 > (1 - _SAME) * diagonal[j] * diagonal
         is_same[j] = True
         earliest[members[:, j], is_same.argmax()] = True
     return earliest
@@ -119,9 +118,9 @@ def is_too_collinear(problem: Problem) -> bool:
     return bool(np.any((values > 1e-15 * values.max(initial=0)) & (values < NULL)))
 
 
-def _search(problem: Problem, largest: int, budget: Budget) -> Subsets:
+def _search(problem: Problem, diagonal: Array, largest: int, budget: Budget) -> Subsets:
     p, everywhere = problem.width, np.ones(largest + 1, dtype=bool)
-    members, errors = _swaps(problem, largest)
+    members, errors = _swaps(problem, diagonal, largest)
     proven = np.arange(largest + 1) <= 1
     if largest < 2 or problem.yy == 0:
         return Subsets(members, everywhere)
@@ -142,5 +141,6 @@ def _search(problem: Problem, largest: int, budget: Budget) -> Subsets:
 def best_subsets(problem: Problem, largest: int, budget: Budget) -> Subsets:
     if problem.width <= _MOST_TRIED and problem.yy > 0:
         return Subsets(_every_subset(problem, largest), np.ones(largest + 1, dtype=bool))
-    found = _search(problem, largest, budget)
-    return Subsets(_first_of_duplicates(problem, found.members), found.proven)
+    diagonal = _diagonal(problem)
+    found = _search(problem, diagonal, largest, budget)
+    return Subsets(_first_of_duplicates(problem, diagonal, found.members), found.proven)
