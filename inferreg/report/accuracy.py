@@ -90,7 +90,8 @@ def _advice(comparison: ComparisonRecord, units: str, baseline: str) -> list[str
     if unsure:
         simplest = "" if choice is best or same else "It is the simplest of those that come close. "
         rivals = _phrases(unsure, baseline)
-        said.append(f"{simplest}There are too few {units} to tell it from {rivals}.")
+        chosen = words.model_phrase(choice.model) if same else "it"
+        said.append(f"{simplest}There are too few {units} to tell {chosen} from {rivals}.")
     return said
 
 

@@ -315,6 +315,6 @@ def _collinearity(regression: Regression) -> Diagnostic:
         "problem" if len(severe) or passed.statistic > _CONDITION else "minor",
         f"Overlap with other terms makes the interval of '{worst.idxmax()}' "
         f"{figure(worst.max(), 2)} times as wide.",
-        "The intervals are valid, but overlapping terms cannot be told apart.",
+        "The intervals allow for that, but overlapping terms cannot be told apart.",
         remedy if worst.idxmax() in lone else "Centre the columns in powers and products.",
     )
