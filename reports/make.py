@@ -1,9 +1,12 @@
 """Makes the gallery, and with Chromium the README's picture: python reports/make.py"""
 
+import re
+import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +27,17 @@ def wide(rows: int = 100, columns: int = 500) -> pd.DataFrame:
         x[:, j] = 0.5 * x[:, j - 1] + np.sqrt(0.75) * x[:, j]
     y = x[:, 10:60:10] @ [2, -1.5, 1.2, -1, 0.8] + rng.normal(size=rows)
     return pd.DataFrame(x).rename(columns="x{:03}".format).assign(y=y).round(4)
+
+
+def guide(name: str) -> tuple:
+    """The entry for a guide, read from its command so that the two cannot drift apart."""
+    page = (HERE.parent / "docs" / "guides" / f"{name}.md").read_text(encoding="utf-8")
+    command = re.search(r"^inferreg report (.*?)^```", page, re.S | re.M)[1]
+    path, *flags = shlex.split(command.replace("\\\n", " "))
+    at = flags.index("--title")
+    # Read as text, so that the copy keeps each cell as it is written, "NA" included.
+    load = partial(pd.read_csv, HERE.parent / path, dtype=str, keep_default_na=False)
+    return load, flags[at + 1], flags[:at] + flags[at + 2 :]
 
 
 # For each report: its data, its title, and its other flags.
@@ -49,6 +63,10 @@ GALLERY = {
         ["-y", "TOTEMP"],
     ),
     "wide": (wide, "Five signals among 500 simulated predictors", ["-y", "y"]),
+    "experiment": guide("experiment"),
+    "panel": guide("panel"),
+    "repeated-measures": guide("repeated-measures"),
+    "messy-prediction": guide("messy-prediction"),
 }
 
 

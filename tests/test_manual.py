@@ -12,10 +12,11 @@ import inferreg as ir
 from inferreg.cli.commands import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "reports" / "README.md"]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md")), ROOT / "reports" / "README.md"]
+GUIDES = sorted((ROOT / "docs" / "guides").glob("*.md"))
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.S | re.M)
-# Pages whose commands use only the bundled data, and whose text blocks quote their output.
-SELF_CONTAINED = ("tutorial.md", "command-line.md")
+# Pages whose commands use only the checkout's data, and whose text blocks quote their output.
+SELF_CONTAINED = (ROOT / "docs" / "tutorial.md", ROOT / "docs" / "command-line.md", *GUIDES)
 
 
 def text_of(page):
@@ -28,25 +29,27 @@ def anchors(page):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```python" in text_of(page) or page.name in SELF_CONTAINED],
+    "page", [page for page in PAGES if "```python" in text_of(page) or page in SELF_CONTAINED],
     ids=lambda page: page.stem,
 )  # fmt: skip
 def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     for name in ("diabetes.csv", "penguins.csv"):
         shutil.copy(ROOT / "inferreg" / "datasets" / name, tmp_path)
+    shutil.copytree(ROOT / "docs" / "guides" / "data", tmp_path / "docs" / "guides" / "data")
     monkeypatch.chdir(tmp_path)
     names, printed = {}, ""
     for language, code in BLOCK.findall(text_of(page)):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
             printed = capsys.readouterr().out
-        elif language == "sh" and page.name in SELF_CONTAINED:
-            for line in code.splitlines():
+        elif language == "sh" and page in SELF_CONTAINED:
+            for line in code.replace("\\\n", " ").splitlines():
                 result = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
                 assert result.exit_code == 0, (line, result.stderr)
                 printed = result.stdout
-        elif language == "text" and page.name in SELF_CONTAINED:
-            assert set(code.splitlines()) <= set(printed.splitlines())
+        elif language == "text" and page in SELF_CONTAINED:
+            # pandas pads the line that names a table's index.
+            assert set(code.splitlines()) <= {line.rstrip() for line in printed.splitlines()}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
