@@ -103,9 +103,9 @@ class Fit(Printable, Generic[Model]):
         ----------
         kind
             "mean" is for the mean response and "observation" for a new row under Gaussian noise;
-            both need `mle` or `ols`. "conformal" is for a new row under any noise, and
+            both need `mle`, `ols` or `mixed`. "conformal" is for a new row under any noise, and
             "conformal_scaled" lets its width follow the noise. The default is "observation" for
-            `mle` and `ols`, and "conformal" for the rest.
+            `mle`, `ols` and `mixed`, and "conformal" for the rest.
         weights
             For a weighted fit, the new rows' weights; by default, their column of the same name.
 

@@ -24,7 +24,7 @@ class SubsetFit(Fit[SubsetModel]):
 
     @property
     def by_size(self) -> pd.DataFrame:
-        """The best subset of each size. `proven` is False where the search ran out of time."""
+        """The best subset of each size. `proven` is False where the search could not prove it."""
         return self._model.by_size()
 
     def table(self) -> pd.DataFrame:
