@@ -2,27 +2,35 @@
 
 from pathlib import Path
 
-from inferreg.catalogue import CATALOGUE
+from inferreg.catalogue import CATALOGUE, NoteEntry
+from inferreg.registry import SECTIONS
 
 TOP = """\
 # Note codes
 
 A [note](api.md#notes-warnings-and-errors) has one of these codes. A report lists its cautions in
 the order of their rank, and shows the first three on its first screen. A slight
-`normal_interval_short` comes last, since its cure is in the same table.
+`normal_interval_short` comes last, since its cure is in the same table. Evidence is the section
+of a report that the note links to.
 
 <!-- Made by make_notes.py from inferreg/catalogue.py. Edit those. -->
 """
 
 
+def section(entry: NoteEntry) -> str:
+    return SECTIONS[entry.section].title if entry.section else ""
+
+
 def page() -> str:
-    lines = [TOP, "## Cautions\n", "| Rank | Code | Meaning |", "|--:|---|---|"]
+    lines = [TOP, "## Cautions\n", "| Rank | Code | Meaning | Evidence |", "|--:|---|---|---|"]
     for code, entry in CATALOGUE.items():
         if entry.severity == "caution":
-            lines.append(f"| {entry.rank} | `{code}` | {entry.meaning} |")
-    lines += ["\n## Infos\n", "| Code | Meaning |", "|---|---|"]
+            lines.append(f"| {entry.rank} | `{code}` | {entry.meaning} | {section(entry)} |")
+    lines += ["\n## Infos\n", "| Code | Meaning | Evidence |", "|---|---|---|"]
     lines += [
-        f"| `{code}` | {e.meaning} |" for code, e in CATALOGUE.items() if e.severity == "info"
+        f"| `{code}` | {e.meaning} | {section(e)} |"
+        for code, e in CATALOGUE.items()
+        if e.severity == "info"
     ]
     return "\n".join(lines) + "\n"
 

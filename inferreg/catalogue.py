@@ -104,7 +104,8 @@ _CAUTIONS = {
     "interval_undefined": "A term or a new row has no interval.",
     "bootstrap_unbounded": "The bootstrap rejects no value on one side, or on either.",
     "bootstrap_few_units": "So few rows or clusters decide a term that its bootstrap is coarse.",
-    "no_test": "The covariance is singular for this test.",
+    "errors_differ": "A table of several fits mixes kinds of standard errors, and does not say so.",
+    "no_test": "Too few clusters or rows support the covariance for this test.",
     "single_level": "A categorical has one level in the rows used.",
 }
 _INFOS = {
@@ -144,7 +145,7 @@ _INFOS = {
     "sampled_knots": "A spline's knots are quantiles of a sample.",
     "r_squared_definition": "What R² measures in a model without an intercept.",
     "hac": "The lags and conventions of the Newey-West errors.",
-    "no_overall_test": "The covariance is singular for the overall F test.",
+    "no_overall_test": "Too few clusters or rows support the covariance for the overall F test.",
     "converged": "Gradient descent reached the optimum.",
     "folds_one_way": "The folds keep only the first way of clustering whole.",
     "no_penalty_best": "Held-out error is least at the smallest lambda.",
@@ -193,6 +194,57 @@ ON_TUNING = {
     "selection_not_unique", "size_at_edge", "subset_not_proven", "even_mix",
     "group_depends_on_coding", "work_reduced",
 }  # fmt: skip
+# Their messages may name models by key, which the page replaces with titles.
+NAMING_MODELS = {"no_clear_winner", "cross_check_disagrees"}
+
+# The section of a report that shows a note's evidence, and the table there, if it is one table.
+_EVIDENCE = {
+    ("data", ""): """
+        index_differs table_with_a_log totals_row unchecked_total partition_columns typed_date
+        dates_out_of_order uneven_times time_gaps""",
+    ("data", "predictors"): """
+        likely_missing_code number_codes stored_term thousands_assumed numbers_as_text
+        partly_labelled""",
+    ("data", "levels"): """
+        absent_label unreadable_column total_level similar_labels single_level levels_pooled""",
+    ("data", "left-out"): """
+        many_missing missing_rows undefined_transform not_imputed response_not_imputed singletons
+        no_earlier_row zero_weights""",
+    ("data", "filled"): "filled_in imputed imputed_as_normal",
+    ("data", "response"): "constant_response",
+    ("data", "named-rows"): "rests_on_one_row influential_rows leverage_one rows_blow_up_model",
+    ("estimates", ""): """
+        mle_does_not_exist normal_interval_short not_converged mixed_not_converged converged""",
+    ("estimates", "coefficients"): """
+        aliased absorbed_predictor empty_cell arithmetic_between_terms dynamic_panel_bias
+        nested_dummies term_within_cluster covariance_not_psd variance_undefined few_imputations
+        few_periods too_many_lags interval_undefined""",
+    ("estimates", "terms"): "collinearity no_test",
+    ("estimates", "fit"): "exact_fit",
+    ("estimates", "choice-of-errors"): "rests_on_covariance",
+    ("estimates", "hypotheses"): "delta_method_unreliable",
+    ("estimates", "variances"): "variance_unidentified few_groups variance_zero",
+    ("sensitivity", "sensitivity"): """
+        dropped_rows_matter few_clusters few_effective_clusters few_rows_for_robust
+        clusters_ignored time_order_ignored""",
+    ("checks", "checks"): """
+        nonlinearity unequal_variance non_normality serial_correlation grouped_residuals
+        slope_varies too_few_lags imputed_as_equal_noise sorted_by_response""",
+    ("comparison", "comparison"): """
+        no_clear_winner folds_split_clusters test_rows_independent folds_too_small
+        training_variation_left_out heavy_tailed_losses""",
+    ("comparison", "formulas"): "compared_on_fewer_rows",
+    ("regularization", ""): """
+        not_optimal ridge_ill_conditioned group_ill_conditioned lambda_out_of_reach
+        subset_not_proven unpenalized_redundant no_penalty_best empty_model_best lambda_at_edge
+        size_at_edge selection_not_unique""",
+    ("selection", ""): "debiased_confounded too_many_confounders",
+    ("predictions", ""): "conformal_approximate",
+    ("audit", "coverage-by-term"): "audit_short",
+    ("crosscheck", "crosscheck"): "cross_check_disagrees not_absorbed",
+    ("methods", ""): "option_unused",
+}
+_SHOWN_IN = {code: place for place, codes in _EVIDENCE.items() for code in codes.split()}
 
 
 @dataclass(frozen=True)
@@ -200,9 +252,13 @@ class NoteEntry:
     severity: str
     rank: int  # 1 is the most serious
     meaning: str
+    section: str  # of a report, that shows its evidence; none if the note says all that there is
+    table: str
 
 
 CATALOGUE = {
-    code: NoteEntry("caution" if code in _CAUTIONS else "info", rank, meaning)
+    code: NoteEntry(
+        "caution" if code in _CAUTIONS else "info", rank, meaning, *_SHOWN_IN.get(code, ("", ""))
+    )
     for rank, (code, meaning) in enumerate([*_CAUTIONS.items(), *_INFOS.items()], 1)
 }

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 
 MISSING = "–"
+MOST_LISTED = 6
 
 
 def figure(value: float | None, digits: int = 4) -> str:
@@ -56,7 +57,7 @@ def count(n: int, noun: str, plural: str = "") -> str:
     return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
 
 
-def listing(items: Iterable[object], most: int = 6) -> str:
+def listing(items: Iterable[object], most: int = MOST_LISTED) -> str:
     """'a, b and c'; past `most` items, 'a, b and 7 more'."""
     words = [str(item) for item in items]
     if len(words) > most:
@@ -64,7 +65,7 @@ def listing(items: Iterable[object], most: int = 6) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def quoted(items: Iterable[object], most: int = 6) -> str:
+def quoted(items: Iterable[object], most: int = MOST_LISTED) -> str:
     return listing((f"'{item}'" for item in items), most)
 
 

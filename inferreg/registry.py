@@ -87,6 +87,10 @@ def models_taking(option: str) -> list[str]:
     return [name for name, entry in MODELS.items() if option in entry.options]
 
 
+# From a model to its charts by name. A fit reaches it by this name, since it lies in a later layer.
+FIT_CHARTS = "inferreg.analysis.plotting:charts_of"
+
+
 @dataclass(frozen=True)
 class SectionEntry:
     home: str  # a function from `Results` to a `Section`
@@ -108,5 +112,6 @@ SECTIONS = {
     "crosscheck": SectionEntry(f"{_IN}.crosscheck:crosscheck", "Cross-check"),
     "methods": SectionEntry(f"{_IN}.methods:methods", "Methods"),
 }
-# It cannot be left out: a choice of sections must not hide a caution.
+# It cannot be left out: a choice of sections must not hide a caution. Its function is also given
+# the ids of the other sections' parts, to link to.
 LAST_SECTION = {"notes": SectionEntry(f"{_IN}.methods:notes", "Cautions and notes")}

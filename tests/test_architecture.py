@@ -65,7 +65,7 @@ def test_the_report_sees_only_results():
         ("statsmodels", "crosscheck"),
         ("pyreadstat", "data"),
         ("sklearn", "sklearn"),
-        ("matplotlib", "report analysis"),
+        ("matplotlib", "report analysis fits"),
         ("jinja2", "report"),
     ],
 )
@@ -147,7 +147,7 @@ def test_the_saved_format_is_made_of_its_own_records():
     found = set()
     records(Results)
     homes = {kind.__module__ for kind in found}
-    own = ("records", "predictive", "statements", "grouped")
+    own = ("records", "predictive", "statements", "grouped", "rows")
     assert homes == {f"inferreg.results.{name}" for name in own}
 
 

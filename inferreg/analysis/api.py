@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from inferreg.analysis.columns import by_name, live_column, saved_column
 from inferreg.analysis.saved import load_results, model_name, saved_predictor
 from inferreg.data.formula.encoding import INTERCEPT
-from inferreg.errors import InferregError
-from inferreg.fits.base import Fit, interval_table, model_of, predictions
+from inferreg.fits.base import Fit, interval_table, predictions
 from inferreg.fits.faces import face_of
 from inferreg.models.base import Fitted
 from inferreg.notes import Note, warn
@@ -21,9 +21,9 @@ from inferreg.options.checks import choice
 from inferreg.options.declared import USUAL_FOLDS, Request, checked
 from inferreg.options.public import public
 from inferreg.registry import MLE
-from inferreg.report.exports import export
+from inferreg.report.papers import Layout, paper_table
 from inferreg.results.building import live_notes
-from inferreg.results.output import PathLike, write_text
+from inferreg.results.output import PathLike, made_folder, write_text, write_texts
 from inferreg.results.records import Results
 from inferreg.results.storage import damage_in, to_json
 
@@ -91,6 +91,10 @@ class Analysis:
             return table.assign(fmi=self._results.linear.missing_information)
         return table.assign(df=np.inf) if name == MLE else table
 
+    def _shown(self, sections: Any, show_rows: bool) -> tuple[Results, Sequence[str]]:
+        asked = checked(sections=sections, show_rows=show_rows)
+        return self._results if asked.show_rows else self._results.without_rows(), asked.sections
+
     def to_html(
         self,
         path: PathLike | None = None,
@@ -98,18 +102,40 @@ class Analysis:
         title: str | None = None,
         sections: str | Sequence[str] | None = None,
         templates: PathLike | None = None,
+        show_rows: bool = True,
     ) -> str:
         """The report, which is also written to `path` if one is given.
 
         `templates` is a folder whose files replace the package's Jinja2 templates of the same name.
+        With ``show_rows=False``, the page has no single row's cells and no list of rows left out.
         """
         from inferreg.report.render import render
 
+        results, shown = self._shown(sections, show_rows)
         with damage_in(self._loaded_from):
-            page = render(self._results, title, checked(sections=sections).sections, templates)
+            page = render(results, title, shown, templates)
         if path is not None:
             write_text(path, page, self._inputs)
         return page
+
+    def export(
+        self,
+        folder: PathLike,
+        *,
+        sections: str | Sequence[str] | None = None,
+        show_rows: bool = True,
+    ) -> list[Path]:
+        """Write each chart as SVG and PNG, and each table as CSV; and return the files' paths.
+
+        The folder is made if need be. Its `contents.txt` has the captions.
+        """
+        from inferreg.report.files import report_files
+
+        with damage_in(self._loaded_from):
+            files = report_files(*self._shown(sections, show_rows))
+        into = made_folder(folder, self._inputs)
+        write_texts({into / name: content for name, content in files.items()}, self._inputs)
+        return [into / name for name in files]
 
     def to_json(self, path: PathLike | None = None) -> str:
         """The results as JSON, which `load` reads; also written to `path` if one is given."""
@@ -121,15 +147,15 @@ class Analysis:
     @property
     def figures(self) -> list[str]:
         """The names that `figure` takes."""
-        from inferreg.report.document import catalogue
+        from inferreg.report.document import document
 
-        return list(catalogue(self._results))
+        return [chart.name for chart in document(self._results).charts]
 
     def figure(self, name: str) -> "Figure":
         """One of the report's charts, as a matplotlib figure."""
-        from inferreg.report.document import catalogue
+        from inferreg.report.document import document
 
-        charts = catalogue(self._results)
+        charts = {chart.name: chart for chart in document(self._results).charts}
         return charts[choice("The figure", name, list(charts))].figure()
 
     def predict(
@@ -170,7 +196,8 @@ class Analysis:
         return "\n".join([self._results.title, *summarize(self._results).lines()])
 
     def _repr_html_(self) -> str:
-        page = html.escape(self.to_html())
+        # Without this, a link within the page would lead to the notebook's own address.
+        page = html.escape(self.to_html().replace("<head>", '<head><base href="about:srcdoc">', 1))
         style = "width:100%;height:45em;border:0"
         return f'<iframe sandbox srcdoc="{page}" title="Report" style="{style}"></iframe>'
 
@@ -220,6 +247,7 @@ def analyze(
     intervals: str | None = None,
     title: str | None = None,
     sections: str | Sequence[str] | None = None,
+    show_rows: bool = True,
     seed: int = 0,
     read: Mapping[str, Any] | None = None,
 ) -> Analysis:
@@ -256,7 +284,7 @@ def analyze(
         against=against, repeats=repeats, noise=noise, level=level, intervals=intervals,
         title=title, sections=sections, seed=seed, focus=focus, labels=labels, method=method,
         imputations=imputations, penalty_factor=penalty_factor, groups=groups, unseen=unseen,
-        candidates=candidates, thorough=thorough,
+        candidates=candidates, thorough=thorough, show_rows=show_rows,
     )  # fmt: skip
     results, fits = run_analysis(request, settings)
     warn(live_notes(results.notes))
@@ -280,9 +308,27 @@ def load(path: PathLike) -> Analysis:
 
 
 def export_table(
-    fits: Fit | Analysis | Sequence[Fit] | Mapping[str, Fit], format: str = "markdown"
+    fits: Fit | Analysis | Sequence[Fit] | Mapping[str, Fit],
+    format: str = "markdown",
+    keep: str | Sequence[str] | None = None,
+    drop: str | Sequence[str] | None = None,
+    labels: Mapping[str, str] | None = None,
+    statistics: bool = False,
 ) -> str:
-    """The estimates of one fit, or of several side by side, as "markdown", "latex" or "csv".
+    """The estimates of one fit, or of several side by side with standard errors in brackets.
+
+    Parameters
+    ----------
+    format
+        "markdown", "latex", "html" or "csv".
+    keep, drop
+        Coefficients, terms or columns. `keep` also gives the order of the rows.
+    labels
+        Names to show, for columns or for single coefficients. With any mapping, even an empty one,
+        every row is in words: "species: Gentoo vs Adelie".
+    statistics
+        Whether to add each fit's rows, R², kind of standard errors, and absorbed or random
+        effects. Fits whose errors are of different kinds are marked in any case.
 
     Examples
     --------
@@ -295,16 +341,10 @@ def export_table(
     <BLANKLINE>
     """
     if isinstance(fits, Analysis):
-        return export({name: fits.table(name) for name in fits._results.models}, format)
-    if not isinstance(fits, Mapping):
-        listed = list(fits) if isinstance(fits, Sequence) else [fits]
-        names = [model_of(fit).name if isinstance(fit, Fit) else "fit" for fit in listed]
-        if len(set(names)) < len(names):
-            names = [f"{name} ({i})" for i, name in enumerate(names, 1)]
-        fits = dict(zip(names, listed, strict=True))
-    if not fits or not all(hasattr(fit, "coef") for fit in fits.values()):
-        raise InferregError(
-            "export_table takes a fit, an analysis, or a list or dictionary of fits."
-        )
-    named: Mapping[str, Any] = fits
-    return export({str(name): fit.table() for name, fit in named.items()}, format)
+        results = fits._results
+        columns = {name: saved_column(results, name, fits.table(name)) for name in results.models}
+    else:
+        columns = {name: live_column(fit) for name, fit in by_name(fits).items()}
+    text, notes = paper_table(columns, format, Layout.checked(keep, drop, labels, statistics))
+    warn(notes)
+    return text

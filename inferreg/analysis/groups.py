@@ -102,7 +102,7 @@ def absorbed_record(design: Design, ols: Ols) -> g.Absorbed | None:
     )
 
 
-def _level_effects(table: pd.DataFrame) -> list[g.LevelEffects]:
+def level_effects(table: pd.DataFrame) -> list[g.LevelEffects]:
     found = []
     for (group, term), rows in table.groupby(["group", "effect"], sort=False):
         at = np.unique(np.linspace(0, len(rows) - 1, _DRAWN_LEVELS).round().astype(int))
@@ -146,7 +146,7 @@ def examine_mixed(fits: Fits, request: Request, settings: Settings) -> Noted[r.M
         icc=fit.shares.icc,
         marginal_r_squared=fit.shares.r_squared[0],
         conditional_r_squared=fit.shares.r_squared[1],
-        effects=_level_effects(fit.group_effects(settings.level)),
+        effects=level_effects(fit.group_effects(settings.level)),
         aliased=fit.regression.aliased,
         anova=rows_of(r.TermTest, fit.anova()[0].assign(vif=np.nan)),
         requested=[row for table, _ in asked for row in rows_of(Estimate, table)],

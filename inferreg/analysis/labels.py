@@ -4,20 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from inferreg.data.design.blocks import Design
-from inferreg.data.formula.grammar import tokenize
 from inferreg.data.sources.names import Names
 from inferreg.errors import suggestion
 from inferreg.formatting import quoted
 from inferreg.notes import Note, remark
 from inferreg.options.remedies import Remedy
-
-
-def _relabelled(expression: str, labels: Mapping[str, str]) -> str:
-    for token in reversed(tokenize(expression)):
-        is_call = expression[token.end :].startswith("(")
-        if token.kind in ("name", "quoted") and token.name in labels and not is_call:
-            expression = expression[: token.start] + labels[token.name] + expression[token.end :]
-    return expression
 
 
 def display_names(design: Design, given: Mapping[str, str]) -> tuple[dict[str, str], list[Note]]:
@@ -26,6 +17,8 @@ def display_names(design: Design, given: Mapping[str, str]) -> tuple[dict[str, s
     used = [*encoding.response.node.columns(), *(item.name for item in encoding.inputs)]
     used += [encoding.response.label, *(f.label for f in encoding.factors if f.node.columns()[1:])]
     used += [*filter(None, [design.weights]), *(way.name for way in design.clusters)]
+    used += [name for shift in encoding.shifts for name in shift.columns()]
+    used += [design.time.grouping.name] if design.time else []
     groupings = (*design.absorbed, *(term.grouping for term in design.random))
     used += [name for g in groupings if g.coding for name in g.coding.columns]
     used += [item.name for item in design.slopes.inputs] if design.slopes else []
@@ -35,9 +28,6 @@ def display_names(design: Design, given: Mapping[str, str]) -> tuple[dict[str, s
             labels[column] = text
         else:
             unknown.append(name)
-    response = encoding.response
-    if response.node.op != "column" and not labels.keys().isdisjoint(response.node.columns()):
-        labels.setdefault(response.label, _relabelled(response.label, labels))
     if not unknown:
         return labels, []
     hint = suggestion(unknown[0], [name for name in finder.all if name not in labels])

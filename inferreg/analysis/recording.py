@@ -1,6 +1,7 @@
 """From fits and studies to their plain records."""
 
 import hashlib
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ import pandas as pd
 from inferreg.analysis.conversion import saved_geometry
 from inferreg.arrays import Array
 from inferreg.data.cells.zones import on_the_clock
-from inferreg.data.design.blocks import Block
+from inferreg.data.design.blocks import Block, Design
 from inferreg.inference import expressions
 from inferreg.inference.diagnostics.influence import row_table, variance_inflation
 from inferreg.inference.diagnostics.verdicts import Diagnostic
@@ -33,8 +34,11 @@ from inferreg.notes import Note
 from inferreg.options.declared import Settings
 from inferreg.results import records as r
 from inferreg.results.building import rows_of, saved_notes
+from inferreg.results.rows import Distribution
 from inferreg.results.statements import Estimate
+from inferreg.solvers.problem import Scaling
 from inferreg.studies.audit.coverage import Audit
+from inferreg.tuning.pieces import Pieces
 
 PLOTTED_ROWS = 2_000
 _LISTED_VARIABLES = 200
@@ -58,6 +62,28 @@ def _variable(inputs: Inputs, name: str) -> r.Variable:
     return r.Variable(name, "categorical", typical, levels=len(levels), reference=reference)
 
 
+def _distribution(values: Array) -> Distribution:
+    quantiles = np.quantile(values, np.linspace(0, 1, 5))
+    low, high, bins = quantiles[0], quantiles[-1], min(math.isqrt(len(values)) + 3, 30)
+    edges = np.linspace(low, high, bins + 1)
+    if not np.any(values % 1):  # each bar then holds as many whole numbers as the next
+        width = math.ceil((high - low + 1) / bins)
+        edges = low - 0.5 + width * np.arange(math.ceil((high - low + 1) / width) + 1.0)
+    counts = np.histogram(values, edges)[0]
+    return Distribution(quantiles, values.mean(), values.std(ddof=1), edges, counts)
+
+
+def column_deviations(pieces: Pieces) -> Array:
+    if not pieces.design.width:
+        return np.zeros(0)
+    return pieces.problem(pieces.everything, Scaling()).deviation
+
+
+def logged(design: Design) -> r.Logged | None:
+    response = design.encoding.response.node
+    return r.Logged(response.args[0].text, response.log_base) if response.log_base else None
+
+
 def data_record(
     resampling: Resampling, deviations: Array, labels: dict[str, str], balance: list[r.Balance]
 ) -> r.Data:
@@ -65,6 +91,7 @@ def data_record(
     origin, response = design.origin, design.encoding.response.node
     sample = design.working_sample(resampling.seed)[0]
     listed = [name for name in inputs.factors if not inputs.item(name).marks]
+    base = response.log_base
     rows = design.within.raw if design.within else design
     digest = (
         origin.digest()
@@ -84,7 +111,7 @@ def data_record(
         variables=[_variable(inputs, name) for name in listed[:_LISTED_VARIABLES]],
         deviations=deviations,
         response_median=float(np.median(sample.response)),
-        logged=r.Logged(response.args[0].text, response.log_base) if response.log_base else None,
+        logged=logged(design),
         notes=saved_notes(design.notes),
         labels=labels,
         time=design.time.grouping.name if design.time else "",
@@ -92,6 +119,8 @@ def data_record(
         filled_rows=origin.filled.rows if origin.filled else 0,
         filled_by_column=origin.filled.by_column if origin.filled else {},
         balance=balance,
+        response=_distribution(sample.response),
+        unlogged=_distribution(np.exp(sample.response * base)) if base else None,
     )
 
 

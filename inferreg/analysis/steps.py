@@ -7,8 +7,6 @@ from dataclasses import replace
 from importlib.metadata import version
 from typing import cast
 
-import numpy as np
-
 from inferreg import __version__
 from inferreg.analysis import groups, incomplete, inferring, plan, recording
 from inferreg.analysis.command import rerun_command
@@ -22,6 +20,7 @@ from inferreg.analysis.holdout import held_out_predictions
 from inferreg.analysis.kinds import Fits, Noted, Ols
 from inferreg.analysis.labels import display_names
 from inferreg.analysis.remedies import Trials, with_tried_remedies
+from inferreg.analysis.rows import with_rows
 from inferreg.analysis.running import Run, Step
 from inferreg.analysis.unused import unused_options
 from inferreg.arrays import Array
@@ -44,9 +43,9 @@ from inferreg.registry import MEAN, MIXED, MLE, MODELS, OLS, SECTIONS, models_ta
 from inferreg.results import records as r
 from inferreg.results.building import saved_notes
 from inferreg.results.effects import effects_of
+from inferreg.results.naming import Naming
 from inferreg.results.statements import Finding
 from inferreg.results.storage import as_saved
-from inferreg.solvers.problem import Scaling
 from inferreg.studies.audit.coverage import AUDITING
 from inferreg.studies.candidates import compare_candidates, fitted_candidates
 from inferreg.studies.comparison import compare_fits
@@ -230,10 +229,7 @@ def _weigh_prediction(
 
 
 def _measure_columns(resampling: Resampling) -> Noted[Array]:
-    pieces = resampling.pieces
-    if not resampling.design.width:
-        return np.zeros(0), []
-    return pieces.problem(pieces.everything, Scaling()).deviation, []
+    return recording.column_deviations(resampling.pieces), []
 
 
 def _is_calibrated(fit: Fitted) -> bool:
@@ -323,13 +319,13 @@ def run_analysis(
     design, folds = resampling.design, resampling.pieces.folds.description
     versions = {"inferreg": __version__, "Python": platform.python_version()}
     versions |= {name: version(name) for name in ("numpy", "scipy", "pandas", "statsmodels")}
-    response = design.encoding.response.label
     folds = "none" if design.random or resampling.imputations else folds
     encoding = saved_encoding(design.encoding, design.encoding.names)
+    response = Naming(encoding, found["labels"]).factor(encoding.response)
     effects = next(iter(found["fits"].values())).groups
     results = r.Results(
         format_version=r.FORMAT_VERSION,
-        title=asked.title or f"Regression of {found['labels'].get(response, response)}",
+        title=asked.title or f"Regression of {response}",
         formula=design.origin.formula,
         level=asked.level,
         intervals=found["intervals"],
@@ -365,4 +361,7 @@ def run_analysis(
         inapplicable=found["inapplicable"],
         candidates=found["candidates"],
     )
-    return as_saved(results), found["fits"]
+    if not asked.show_rows:
+        return as_saved(results.without_rows()), found["fits"]
+    examined = found["ols"] or found["fits"].get(MIXED)
+    return as_saved(with_rows(results, resampling.inputs, examined)), found["fits"]

@@ -1,7 +1,7 @@
 """The commands. Each imports the library only once it runs, so that --help is quick."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -20,7 +20,14 @@ from inferreg.options import declared as group
 from inferreg.options.foreign import refuse_foreign
 from inferreg.options.remedies import addressing
 from inferreg.registry import MIXED, MLE, MODELS, TABLES
-from inferreg.results.output import check_target, write_text, write_texts
+from inferreg.results.output import (
+    PathLike,
+    check_folder,
+    check_target,
+    made_folder,
+    write_text,
+    write_texts,
+)
 
 if TYPE_CHECKING:
     from inferreg.results.records import Results
@@ -38,8 +45,12 @@ Data = Annotated[
 Saved = Annotated[str, typer.Argument(metavar="RESULTS", help="A file saved with --json.")]
 Page = Annotated[str, typer.Option("-o", "--output", metavar="FILE", help="The report to write.")]
 Json = Annotated[str | None, typer.Option("--json", metavar="FILE", help="Also save the results.")]
+Export = Annotated[
+    str | None,
+    typer.Option("--export", metavar="DIR", help="Also write each chart and table to this folder."),
+]
 Format = Annotated[
-    str, typer.Option("--format", metavar="NAME", help="text, csv, json, markdown or latex.")
+    str, typer.Option("--format", metavar="NAME", help="text, csv, json, markdown, latex or html.")
 ]
 
 
@@ -91,16 +102,31 @@ def _finish(results: "Results", written: list[str]) -> None:
 
     summary = summarize(results)
     write("\n".join(summary.lines(cautions=False)) + "\n")
-    say(f"Wrote {' and '.join(written)}.")
+    say(f"Wrote {listing(written)}.")
     if not summary.agrees:
         raise typer.Exit(DISAGREEMENT)
 
 
-def _report(data: str, output: str, json: str | None, command: str = "", **options: Any) -> None:
+def _exported(
+    results: "Results", folder: str | None, sections: Sequence[str], inputs: list[str]
+) -> dict[PathLike, str | bytes]:
+    from inferreg.report.files import report_files
+
+    if folder is None:
+        return {}
+    files, into = report_files(results, sections), made_folder(folder, inputs)
+    return {into / name: content for name, content in files.items()}
+
+
+def _report(
+    data: str, output: str, json: str | None, export: str | None, command: str = "", **options: Any
+) -> None:
     inputs = [name for name in (data, options.get("test")) if name]
     written = [output, *([] if json is None else [json])]
     if len({check_target(name, inputs).resolve() for name in written}) < len(written):
         raise InferregError("-o and --json name the same file. Give each its own.")
+    if export is not None:
+        check_folder(export, inputs)
     templates = options.pop("templates", None)
     with working(options.pop("scheduler", None)) as notes:
         from inferreg.analysis.steps import run_analysis
@@ -113,29 +139,36 @@ def _report(data: str, output: str, json: str | None, command: str = "", **optio
         results, _ = run_analysis(*flags.split({"data": data, **options}), load_charts)
         if command:
             results = replace(results, provenance=replace(results.provenance, command=command))
-        page = render(results, None, (), templates)
-        write_texts(
-            {output: page} if json is None else {output: page, json: to_json(results)}, inputs
-        )
+        texts: dict[PathLike, str | bytes] = {output: render(results, None, (), templates)}
+        texts |= {} if json is None else {json: to_json(results)}
+        write_texts(_exported(results, export, (), inputs) | texts, inputs)
         notes += sorted(live_notes(results.notes), key=lambda note: note.severity != "caution")
-    _finish(results, written)
+    _finish(results, [*written, *filter(None, [export])])
 
 
 @_command(group.PAGE)
-def demo(output: Page = "report.html", json: Json = None, **options: Any) -> None:
+def demo(
+    output: Page = "report.html", json: Json = None, export: Export = None, **options: Any
+) -> None:
     """Write the report for a bundled study of 442 diabetes patients."""
     data = str(files("inferreg.datasets") / "diabetes.csv")
     options = {"title": "What goes with the progression of diabetes?"} | options
-    _report(data, output, json, "inferreg demo", formula="progression ~ .", **options)
+    _report(data, output, json, export, "inferreg demo", formula="progression ~ .", **options)
 
 
 _FITTING = (group.QUESTION, group.INFERENCE, group.PENALTY)
 
 
 @_command(*_FITTING, group.COMPARISON, group.AUDIT, group.REPORT, group.PAGE, group.FILE)
-def report(data: Data, output: Page = "report.html", json: Json = None, **options: Any) -> None:
+def report(
+    data: Data,
+    output: Page = "report.html",
+    json: Json = None,
+    export: Export = None,
+    **options: Any,
+) -> None:
     """Fit, check and compare the models, and write an HTML report."""
-    _report(data, output, json, **options)
+    _report(data, output, json, export, **options)
 
 
 _MODEL = f"Any of {listing(MODELS, len(MODELS))}; several go side by side."
@@ -230,13 +263,21 @@ def predict(
 
 
 @_command(group.PAGE)
-def render(results: Saved, output: Page = "report.html", **options: Any) -> None:
+def render(
+    results: Saved, output: Page = "report.html", export: Export = None, **options: Any
+) -> None:
     """Write the report again from saved results, without the data."""
     check_target(output, [results])
     with working():
-        from inferreg.analysis.api import Analysis
         from inferreg.analysis.saved import load_results
+        from inferreg.report.render import render
+        from inferreg.results.storage import damage_in
 
-        saved = load_results(results)
-        Analysis(saved, _loaded_from=results).to_html(output, **options)
-    _finish(saved, [output])
+        templates, saved = options.pop("templates", None), load_results(results)
+        asked = group.checked(**options)
+        saved = saved if asked.show_rows else saved.without_rows()
+        with damage_in(results):
+            page = render(saved, asked.title, asked.sections, templates)
+            files = _exported(saved, export, asked.sections, [results])
+        write_texts(files | {output: page}, [results])
+    _finish(saved, [output, *filter(None, [export])])

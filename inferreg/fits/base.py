@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import pandas as pd
 
@@ -12,7 +13,12 @@ from inferreg.inference.prediction.predictor import Predictor
 from inferreg.models.base import Fitted
 from inferreg.models.display import Display, Printable
 from inferreg.notes import Note, warn
+from inferreg.options.checks import choice
+from inferreg.registry import FIT_CHARTS
 from inferreg.status import with_progress
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Model = TypeVar("Model", bound=Fitted)
 
@@ -63,6 +69,26 @@ class Fit(Printable, Generic[Model]):
         """The formula's left side less `fitted`. They are not weighted."""
         rows, _, residuals = self._model.residuals()
         return self._by_row(rows, residuals, "residual")
+
+    @property
+    def figures(self) -> list[str]:
+        """The names that `plot` takes."""
+        return list(resolve_name(FIT_CHARTS)(self._model))
+
+    def plot(self, name: str | None = None) -> "Figure":
+        """One of this fit's charts, as a matplotlib figure; by default the first of `figures`.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> fit = ir.lasso("progression ~ .", ir.datasets.diabetes())
+        >>> fit.figures
+        ['cv', 'path', 'residuals']
+        >>> fit.plot("path").savefig(getfixture("tmp_path") / "path.png")
+        """
+        charts = resolve_name(FIT_CHARTS)(self._model)
+        chosen = next(iter(charts)) if name is None else choice("The figure", name, list(charts))
+        return charts[chosen].figure()
 
     def predict(
         self, new: Any = None, *, read: Mapping[str, Any] | None = None, unseen: str | None = None

@@ -201,7 +201,7 @@ class WaldFit(Fit[Model]):
     def diagnostics(self) -> pd.DataFrame:
         """A verdict on each assumption, with its consequence and a remedy."""
         rows = map(vars, self._model.diagnostics.values())
-        return pd.DataFrame(rows).set_index("code").drop(columns="is_sorted")
+        return pd.DataFrame(rows).set_index("code").drop(columns=["is_sorted", "rows"])
 
     def likelihood_ratio(self, smaller: "WaldFit[Any]") -> pd.DataFrame:
         """The chi-squared test against a nested fit on the same rows.

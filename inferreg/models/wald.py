@@ -24,8 +24,8 @@ from inferreg.notes import Note, remark
 from inferreg.options.checks import choice, confidence_level
 
 NO_TEST = (
-    "The {} does not exist: the covariance is singular for it, as when there are fewer clusters "
-    "than restrictions or a level has one row. Test fewer terms, or use classical errors."
+    "The {} does not exist: these standard errors rest on too few clusters or rows for so many "
+    "restrictions, or a level has one row. Test fewer terms, or use classical errors."
 )
 
 

@@ -282,6 +282,9 @@ class Settings:
         (), f"The sections after the summary, of {listing(SECTIONS, len(SECTIONS))}. By default "
         "all.", lambda name, value: choices("A section", value, SECTIONS),
         (PAGE, "LIST", list[str]))
+    show_rows: bool = _option(
+        True, "Whether to show the cells of the rows that the report names, and list those that "
+        "it leaves out.", checks.true_or_false, (PAGE, None, bool))
     seed: int = _option(0, "Seeds everything random.", whole_number, (QUESTION, "N", int))
 
     given: Mapping[str, object] = field(default_factory=dict)  # unchecked, without the defaults

@@ -2,9 +2,10 @@
 
 import math
 
-from inferreg.formatting import figure, listing, row_list
+from inferreg.formatting import MOST_LISTED, figure, listing, row_list
 from inferreg.registry import MEAN
 from inferreg.report import words
+from inferreg.report.messages import with_places
 from inferreg.results.records import ComparisonRecord, Results, Score
 
 _UNSEEN = {
@@ -50,8 +51,12 @@ def accuracy_sentence(results: Results) -> str:
     )
 
 
-def _phrases(scores: list[Score], baseline: str) -> str:
-    return listing(baseline if s.model == MEAN else words.model_phrase(s.model) for s in scores)
+def _phrases(scores: list[Score], baseline: str, most_named: int) -> str:
+    models = [words.model_phrase(score.model) for score in scores if score.model != MEAN]
+    means = [baseline for score in scores if score.model == MEAN]
+    if len(models) > most_named:
+        models = [f"{words.spelt(len(models))} other models"]
+    return listing([*models, *means])
 
 
 def _blow_up(comparison: ComparisonRecord) -> str:
@@ -65,7 +70,7 @@ def _blow_up(comparison: ComparisonRecord) -> str:
     return f"{name} has an RMSE of {figure(worst.rmse, 3)}, because it goes wild on {where}."
 
 
-def _advice(comparison: ComparisonRecord, units: str, baseline: str) -> list[str]:
+def _advice(comparison: ComparisonRecord, units: str, baseline: str, most_named: int) -> list[str]:
     choice, mean = comparison.score(comparison.recommended), comparison.score(MEAN)
     others = [score for score in comparison.scores if score.model != choice.model]
     best = comparison.score(comparison.best)
@@ -86,18 +91,20 @@ def _advice(comparison: ComparisonRecord, units: str, baseline: str) -> list[str
     if same:
         verb = "predict" if same[1:] else "predicts"
         harder = "" if choice is best else f", and {'are' if same[1:] else 'is'} harder to explain"
-        said.append(f"{words.capital(_phrases(same, baseline))} {verb} about the same{harder}.")
+        rivals = words.capital(_phrases(same, baseline, most_named))
+        said.append(f"{rivals} {verb} about the same{harder}.")
     if unsure:
         simplest = "" if choice is best or same else "It is the simplest of those that come close. "
-        rivals = _phrases(unsure, baseline)
+        rivals = _phrases(unsure, baseline, most_named)
         chosen = words.model_phrase(choice.model) if same else "it"
         said.append(f"{simplest}There are too few {units} to tell {chosen} from {rivals}.")
     return said
 
 
-def model_sentence(results: Results) -> str:
+def model_sentence(results: Results, most_named: int = MOST_LISTED) -> str:
+    """More rivals than `most_named` are only counted."""
     if not (comparison := results.comparison):
         return "The models were not compared."
     units = "clusters" if results.data.clusters and comparison.nested else "rows"
-    advice = _advice(comparison, units, words.baseline(results))
-    return " ".join([*advice, _blow_up(comparison)]).strip()
+    advice = _advice(comparison, units, words.baseline(results), most_named)
+    return " ".join([*advice, with_places(results, _blow_up(comparison))]).strip()

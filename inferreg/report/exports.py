@@ -1,22 +1,25 @@
-"""Tables as Markdown, LaTeX and CSV, in which users' text stays text."""
+"""Tables as Markdown, LaTeX, HTML and CSV, in which users' text stays text."""
 
 import csv
+import html
 import io
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from inferreg.formatting import figure, p_value, to_precision
 from inferreg.options.checks import choice
+from inferreg.report.tables import inert
 
-FORMATS = ("markdown", "latex", "csv")
+FORMATS = ("markdown", "latex", "html", "csv")
 _LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}",
-    "[": "{[}", "]": "{]}", "*": "{*}", "-": "{-}", **{c: "\\" + c for c in "&%$#_{}"},
+    "[": "{[}", "]": "{]}", "*": "{*}", "-": "{-}", "²": r"\textsuperscript{2}",
+    "³": r"\textsuperscript{3}", "×": r"\texttimes{}", **{c: "\\" + c for c in "&%$#_{}"},
 }  # fmt: skip
 
 
@@ -38,9 +41,7 @@ def _csv_cell(value: Any) -> Any:
         return "" if math.isnan(value) else repr(value)
     if isinstance(value, int):
         return value
-    text = _words(value)
-    live = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
-    return f"'{text}" if live else text  # a spreadsheet would run it as a formula
+    return inert(_words(value))
 
 
 def _csv(table: pd.DataFrame) -> str:
@@ -63,21 +64,47 @@ def readable(table: pd.DataFrame, text: Callable[[str], str] = str) -> pd.DataFr
     return table.apply(lambda c: pd.Series([cell(c.name, v) for v in c.tolist()], c.index, object))
 
 
-def _typeset(table: pd.DataFrame, format: str, texts: int = 0) -> str:
+Rows = list[list[str]]
+
+
+def _markdown(head: list[str], body: Rows, foot: Rows, right: list[bool]) -> list[str]:
+    lines = [f"| {' | '.join(row)} |" for row in (head, *body, *foot)]
+    lines.insert(1, f"|{'|'.join('--:' if r else ':--' for r in right)}|")
+    return lines
+
+
+def _latex(head: list[str], body: Rows, foot: Rows, right: list[bool]) -> list[str]:
+    lines = [rf"\begin{{tabular}}{{{''.join('lr'[r] for r in right)}}}", r"\hline"]
+    for part in ([head], body, *([foot] if foot else [])):
+        lines += [*(" & ".join(row) + r" \\" for row in part), r"\hline"]
+    return [*lines, r"\end{tabular}"]
+
+
+def _html(head: list[str], body: Rows, foot: Rows, right: list[bool]) -> list[str]:
+    sides, lines = ["right" if r else "left" for r in right], ["<table>"]
+    for part, tag, rows in (("thead", "th", [head]), ("tbody", "td", body), ("tfoot", "td", foot)):
+        cell = f'<{tag} style="text-align:{{}}">{{}}</{tag}>'
+        written = [f"<tr>{''.join(map(cell.format, sides, row))}</tr>" for row in rows]
+        lines += [f"<{part}>", *written, f"</{part}>"] if rows else []
+    return [*lines, "</table>"]
+
+
+_TYPESETTERS: dict[str, tuple[Callable[[str], str], Callable[..., list[str]]]] = {
+    "markdown": (_markdown_text, _markdown),
+    "latex": (_latex_text, _latex),
+    "html": (html.escape, _html),
+}
+
+
+def _typeset(
+    table: pd.DataFrame, format: str, texts: int = 0, foot: Sequence[list[str]] = ()
+) -> str:
     """Numbers go to the right, as do the last `texts` columns."""
-    text = _markdown_text if format == "markdown" else _latex_text
+    text, lay_out = _TYPESETTERS[format]
     right = [pd.api.types.is_numeric_dtype(kind) for kind in table.dtypes]
     right[len(right) - texts :] = [True] * texts
-    head = [text(" ".join(str(name).split())) for name in table.columns]
-    rows = readable(table, text).to_numpy().tolist()
-    if format == "markdown":
-        lines = [f"| {' | '.join(row)} |" for row in (head, *rows)]
-        lines.insert(1, f"|{'|'.join('--:' if r else ':--' for r in right)}|")
-    else:
-        top, *body = (" & ".join(row) + r" \\" for row in (head, *rows))
-        begin = rf"\begin{{tabular}}{{{''.join('lr'[r] for r in right)}}}"
-        lines = [begin, r"\hline", top, r"\hline", *body, r"\hline", r"\end{tabular}"]
-    return "\n".join(lines) + "\n"
+    head, *below = ([text(" ".join(str(c).split())) for c in row] for row in (table.columns, *foot))
+    return "\n".join(lay_out(head, readable(table, text).to_numpy().tolist(), below, right)) + "\n"
 
 
 def export_frame(table: pd.DataFrame, format: str) -> str:
@@ -92,10 +119,29 @@ def _with_error(estimate: float, error: float) -> str:
     return f"{to_precision(estimate, error)} ({to_precision(error, error)})"
 
 
-def export(tables: Mapping[str, pd.DataFrame], format: str) -> str:
-    """One model's table of estimates, or several side by side, standard errors in brackets."""
-    format = choice("format", format, FORMATS)
-    if len(tables) == 1:
+def _one_column(table: pd.DataFrame) -> pd.Series:
+    return pd.Series(map(_with_error, table["estimate"], table["std_error"]), table.index, object)
+
+
+def _fact(value: object) -> str:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.3f}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def export(
+    tables: Mapping[str, pd.DataFrame],
+    format: str,
+    facts: Mapping[str, Sequence[object]] | None = None,
+    order: Sequence[str] | None = None,
+) -> str:
+    """One model's table of estimates, or several side by side, standard errors in brackets.
+
+    `facts` are further rows, with a value for each model; with them even one model is set out as a
+    column. `order` is that of the terms.
+    """
+    format, facts = choice("format", format, FORMATS), facts or {}
+    if len(tables) == 1 and not facts:
         (table,) = tables.values()
         if format != "csv":
             table = table.dropna(axis=1, how="all")
@@ -105,10 +151,14 @@ def export(tables: Mapping[str, pd.DataFrame], format: str) -> str:
         return export_frame(table, format)
     if format == "csv":
         parts = [t.dropna(axis=1, how="all").add_prefix(f"{name}_") for name, t in tables.items()]
-        return export_frame(pd.concat(parts, axis=1).rename_axis("term"), format)
-    cells = {
-        name: pd.Series(map(_with_error, table["estimate"], table["std_error"]), table.index)
-        for name, table in tables.items()
-    }
-    joined = pd.concat(cells, axis=1).fillna("").rename_axis("term")
-    return _typeset(joined.reset_index(allow_duplicates=True), format, len(tables))
+        joined = pd.concat(parts, axis=1).reindex(order)
+        if facts:
+            below = pd.DataFrame(
+                list(facts.values()), list(facts), [f"{n}_estimate" for n in tables], object
+            )
+            joined = pd.concat([joined.astype(object), below])
+        return export_frame(joined.rename_axis("term"), format)
+    cells = {name: _one_column(table) for name, table in tables.items()}
+    joined = pd.concat(cells, axis=1).reindex(order).fillna("").rename_axis("term")
+    foot = [[name, *map(_fact, values)] for name, values in facts.items()]
+    return _typeset(joined.reset_index(allow_duplicates=True), format, len(tables), foot)

@@ -2,9 +2,10 @@
 
 import math
 
-from inferreg.formatting import figure, level_text, listing
+from inferreg.formatting import level_text, listing
 from inferreg.report import words
 from inferreg.report.blocks import Paragraph
+from inferreg.report.numbers import figure
 from inferreg.results.grouped import Absorbed, Variance
 from inferreg.results.records import Mixed, Results
 
@@ -35,7 +36,7 @@ def _deviation(results: Results, variance: Variance) -> str:
         words.group_name(results, variance.group),
         words.effect_name(results, variance.term),
     )
-    size = figure(variance.sd, 3)
+    size: str = figure(variance.sd, 3)
     if not variance.sd:
         bound = ""
         if variance.conf_high > 0:
@@ -68,7 +69,7 @@ def mixed_facts(results: Results, mixed: Mixed) -> list[Paragraph]:
         groups[0] = f"The variance between levels of {named} is estimated as zero."
     if results.data.weights is None:
         groups.append(f"The noise has a standard deviation of {figure(noise.sd, 3)}.")
-    if words.message_of(results, "variance_unidentified"):
+    if words.has_note(results, "variance_unidentified"):
         groups = ["The data cannot determine how much the groups differ: see the cautions."]
     model = f"A linear mixed model, fitted by {mixed.method}."
     if results.encoding.width:
@@ -84,7 +85,10 @@ def mixed_methods(results: Results, mixed: Mixed) -> list[str]:
     effects = []
     for group in mixed.levels:
         terms = [v.term for v in mixed.variances[:-1] if v.group == group]
-        parts = ["intercepts" if t == "Intercept" else f"slopes of {t}" for t in terms]
+        parts = [
+            "intercepts" if t == "Intercept" else f"slopes of {results.naming.label(t)}"
+            for t in terms
+        ]
         effects.append(f"{listing(parts)} for {with_levels(results, {group: mixed.levels[group]})}")
     method = "restricted maximum likelihood" if mixed.method == "REML" else "maximum likelihood"
     said = [

@@ -1,12 +1,13 @@
 """The rows that lack a value: how those left out differ from the rest, and what was filled in."""
 
 import math
-from collections.abc import Sequence
 
-from inferreg.formatting import MISSING, figure, percent
+from inferreg.formatting import MISSING
 from inferreg.options.declared import INDICATOR
 from inferreg.report import words
-from inferreg.report.blocks import Block, Heading, Paragraph, Table, long_table, table
+from inferreg.report.blocks import Block, Heading, Paragraph
+from inferreg.report.numbers import Number, figure, percent, whole
+from inferreg.report.tables import table
 from inferreg.results.records import Balance, Results
 
 _LARGE = 0.25  # standard deviations
@@ -42,26 +43,25 @@ def balance_sentence(results: Results) -> str:
 def balance(results: Results) -> list[Block]:
     if not (items := results.data.balance):
         return []
-
-    def make(at: Sequence[int]) -> Table:
-        rows = [
-            (
-                _named(results, item),
-                *(_value(results, item, value) for value in (item.kept, item.dropped)),
-                f"{item.dropped_rows:,}",
-                f"{item.gap:.2f}" if math.isfinite(item.gap) else MISSING,
-            )
-            for item in (items[i] for i in at)
-        ]
-        return table(
-            "Means and shares, in the rows kept and in those left out.",
-            ["Column", "Kept", "Left out|value", "Left out|rows with one", "Difference"],
-            rows,
-            marked=[k for k, i in enumerate(at) if _stands_out(results, items[i])],
-            footnote=f"The difference is in standard deviations. ▸ marks one over {_LARGE}, and "
-            f"over {_CLEAR} standard errors. For labels, the level that differs most is shown.",
+    rows = [
+        (
+            _named(results, item),
+            *(_value(results, item, value) for value in (item.kept, item.dropped)),
+            whole(item.dropped_rows),
+            Number(f"{item.gap:.2f}", item.gap) if math.isfinite(item.gap) else MISSING,
         )
-
+        for item in items
+    ]
+    listed = table(
+        "balance",
+        "Means and shares, in the rows kept and in those left out.",
+        ["Column", "Kept", "Left out|value", "Left out|rows with one", "Difference"],
+        rows,
+        marked=[i for i, item in enumerate(items) if _stands_out(results, item)],
+        mark=f"a difference that is over {_LARGE}, and over {_CLEAR} standard errors.",
+        footnote="The difference is in standard deviations. For labels, the level that differs "
+        "most is shown.",
+    )
     verdict = (
         balance_sentence(results) or "No column shows a difference that is both large and clear."
     )
@@ -70,20 +70,22 @@ def balance(results: Results) -> list[Block]:
         "if being left out goes with the response, among rows that are alike in the predictors. "
         "Values that are missing cannot be compared."
     )
-    listed = long_table(make, range(len(items), 0, -1), "the response and the largest differences")
-    return [Heading("Rows kept, and rows left out"), Paragraph(f"{verdict} {meaning}"), *listed]
+    return [Heading("Rows kept, and rows left out"), Paragraph(f"{verdict} {meaning}"), listed]
 
 
 def filled(results: Results) -> list[Block]:
     data = results.data
     if not data.filled_rows:
         return []
-    rows = [(words.name(results, name), f"{n:,}") for name, n in data.filled_by_column.items()]
-    if data.missing == INDICATOR:
-        footnote = (
-            "A number takes its median, and a term missing(x) marks the row. A label takes the "
-            "level (missing)."
-        )
-        return [table("Values filled in.", ["Column", "Rows"], rows, footnote=footnote)]
+    counts = {words.name(results, name): n for name, n in data.filled_by_column.items()}
+    counts |= {"Any of these": data.filled_rows} if len(counts) > 1 else {}
+    rows = [(name, whole(n), percent(n / data.rows_used, 1)) for name, n in counts.items()]
+    caption = "Values imputed."
     footnote = "Typical values, and the dots in charts, include the first set of imputed ones."
-    return [table("Values imputed.", ["Column", "Rows"], rows, footnote=footnote)]
+    if data.missing == INDICATOR:
+        caption = "Values filled in."
+        footnote = (
+            "A number takes its median, and a further term marks the row as missing it. A label "
+            "takes the level (missing)."
+        )
+    return [table("filled", caption, ["Column", "Rows", "Share"], rows, footnote=footnote)]

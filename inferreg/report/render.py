@@ -1,17 +1,21 @@
 """The page, from Jinja2 templates."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import jinja2
 import jinja2.ext
+from markupsafe import Markup, escape
 
 from inferreg.errors import InferregError
 from inferreg.progress import announce
 from inferreg.registry import LAST_SECTION, SECTIONS
 from inferreg.results.output import PathLike
 from inferreg.results.records import Results
+
+_FLAG = re.compile(r"(?<!\S)\(?--\w[\w-]*[.,;)]*")
 
 
 class _SectionBlocks(jinja2.ext.Extension):
@@ -21,6 +25,11 @@ class _SectionBlocks(jinja2.ext.Extension):
         block = '{% block NAME %}{{ section("NAME", sections) }}{% endblock %}'
         blocks = (block.replace("NAME", section) for section in SECTIONS | LAST_SECTION)
         return source.replace("{% section_blocks %}", "\n".join(blocks))
+
+
+def _prose(text: str) -> Markup:
+    """A line may not break within a flag, where it would look like a dash."""
+    return Markup(_FLAG.sub(r'<span class="flag">\g<0></span>', str(escape(text))))
 
 
 @contextmanager
@@ -47,7 +56,7 @@ def template(folder: PathLike | None = None) -> jinja2.Template:
     loaders: list[jinja2.BaseLoader] = [ours]
     if folder is not None:
         path = Path(folder).expanduser()
-        names = [name for name in ours.list_templates() if name.endswith((".html", ".css"))]
+        names = [name for name in ours.list_templates() if name.endswith((".html", ".css", ".js"))]
         if not any((path / name).is_file() for name in names):
             raise InferregError(
                 f"'{folder}' must be a folder that holds one of: {', '.join(names)}."
@@ -62,6 +71,7 @@ def template(folder: PathLike | None = None) -> jinja2.Template:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    environment.filters["prose"] = _prose
     with _template_mistakes():
         return environment.get_template("report.html")
 
@@ -71,15 +81,15 @@ def render(
 ) -> str:
     announce("Drawing the report")
     from inferreg.report.charts.canvas import Chart
-    from inferreg.report.document import chapters, charts_in
-    from inferreg.report.summary import summarize
+    from inferreg.report.document import document
 
-    page, found = template(folder), chapters(results, sections)
-    Chart.draw_ahead(charts_in(found))
+    page, parts = template(folder), document(results, sections)
+    Chart.draw_ahead(parts.charts)
     with _template_mistakes():
         return page.render(
             title=title or results.title,
-            summary=summarize(results),
-            sections=found,
+            summary=parts.summary,
+            findings_chart=parts.chart,
+            sections=parts.chapters,
             results=results,
         )

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from inferreg.formatting import count, figure, level_text, listing, short, to_precision
 from inferreg.registry import MEAN
 from inferreg.report import words
-from inferreg.report.blocks import minus
+from inferreg.report.messages import with_places
+from inferreg.report.tables import minus
 from inferreg.results.records import Results
 from inferreg.results.statements import Change, Finding
 
@@ -60,7 +61,7 @@ def _interval(results: Results, text: str, low: float) -> str:
     return f"({level_text(results.level)} CI {text})" if math.isfinite(low) else "(no interval)"
 
 
-def _relative(results: Results, value: float) -> float:
+def relative(results: Results, value: float) -> float:
     """A difference as a reader takes it: for a logged response, in percent."""
     logged = results.data.logged
     return 100 * (words.unlogged(value, logged.base) - 1) if logged else value
@@ -68,16 +69,24 @@ def _relative(results: Results, value: float) -> float:
 
 def _is_manifold(results: Results, value: float) -> bool:
     """Whether it is better said as a factor than as a percentage."""
-    return bool(results.data.logged) and _relative(results, value) >= 200
+    return bool(results.data.logged) and relative(results, value) >= 200
+
+
+def is_said_as_factor(results: Results, finding: Finding) -> bool:
+    """As well as a large rise, '99.9% lower' and an end of '4,000% higher' are hard to take in."""
+    if not results.data.logged:
+        return False
+    estimate, low, high = (relative(results, value) for value in finding.figures)
+    return _is_manifold(results, finding.estimate) or estimate < -95 or low < -99 or high >= 1000
 
 
 def difference(results: Results, finding: Finding) -> str:
     """'5.6 higher (95% CI 4.2 to 7.0)'. An interval that spans zero says which end is which."""
     unit = "%" if results.data.logged else ""
-    if _is_manifold(results, finding.estimate):
-        size, low, high = (figure(1 + _relative(results, v) / 100, 3) for v in finding.figures)
+    if (logged := results.data.logged) and is_said_as_factor(results, finding):
+        size, low, high = (figure(words.unlogged(v, logged.base), 3) for v in finding.figures)
         return f"{size} times as high {_interval(results, f'{low} to {high}', finding.low)}"
-    values = [_relative(results, value) for value in finding.figures]
+    values = [relative(results, value) for value in finding.figures]
     size, low, high = (text.lstrip("-") + unit for text in _figures(values, 1 if unit else 4))
     if values[1] < 0 < values[2]:
         ends = f"{low} lower to {high} higher"
@@ -110,7 +119,7 @@ def _condition(results: Results, change: Change, digits: int) -> Sentence:
     """What follows 'where': the later value, against the earlier."""
     name = words.name(results, change.variable)
     if change.form == "test":
-        return Sentence("", change.end, "")
+        return Sentence("", results.naming.expression(change.end), "")
     marks = {item.name: item.marks for item in results.encoding.inputs if item.marks}
     if change.variable in marks:
         states = ["missing", "at its median"][:: 1 if change.end == "True" else -1]
@@ -130,9 +139,34 @@ def _condition(results: Results, change: Change, digits: int) -> Sentence:
     )
 
 
+def _briefly(results: Results, change: Change, digits: int) -> str:
+    name = results.naming.label(change.variable)
+    if change.form == "coefficient":
+        return name
+    if change.form == "linear":
+        step = _amount(change.step, digits)
+        days = " day" if change.step == 1 else " days"
+        return f"{name}: +{step}{days if _is_date(results, change.variable) else ''}"
+    if change.form == "test" or any(
+        i.marks for i in results.encoding.inputs if i.name == change.variable
+    ):
+        return str(_condition(results, change, digits))
+    forms = {"log": "+10%", "jump": f"the step at {change.end}"}
+    return f"{name}: {forms.get(change.form, f'{change.end} vs {change.start}')}"
+
+
+def brief(results: Results, finding: Finding) -> str:
+    """What it compares, as a chart's label."""
+    changes = filter(None, [finding.change, finding.across])
+    text = " × ".join(_briefly(results, change, _digits(finding)) for change in changes)
+    return f"{text}, with {_settings(results, finding.given)}" if finding.given else text
+
+
 def _settings(results: Results, given: list[Change]) -> str:
     return listing(
-        at.end if at.form == "test" else f"{words.name(results, at.variable)} at {at.end}"
+        results.naming.expression(at.end)
+        if at.form == "test"
+        else f"{words.name(results, at.variable)} at {at.end}"
         for at in given
     )
 
@@ -150,7 +184,7 @@ def _rate(results: Results, finding: Finding, change: Change) -> str:
         per = "a day" if unit == 1 else f"{per} days"
     elif unit == 1:
         per = "per unit"
-    rate = figure(abs(_relative(results, slope)), 2)
+    rate = figure(abs(relative(results, slope)), 2)
     return f", or {rate}{'%' if results.data.logged else ''} {per}"
 
 
@@ -163,7 +197,11 @@ def _pairs(finding: Finding) -> str:
 
 def _coefficient(results: Results, finding: Finding, term: str) -> Sentence:
     scale = f" in {words.response(results)}" if results.data.logged else ""
-    return Sentence("The coefficient of ", term, f" is {signed(results, *finding.figures)}{scale}.")
+    return Sentence(
+        "The coefficient of ",
+        results.naming.label(term),
+        f" is {signed(results, *finding.figures)}{scale}.",
+    )
 
 
 def _difference(results: Results, finding: Finding, change: Change) -> Sentence:
@@ -203,7 +241,7 @@ def _interaction(results: Results, finding: Finding) -> Sentence:
     if finding.change and finding.across:
         size = signed(results, *finding.figures)
         if results.data.logged:
-            share = minus(figure(_relative(results, finding.estimate), 2))
+            share = minus(figure(relative(results, finding.estimate), 2))
             size += f" in {words.response(results)}"
             size += "" if _is_manifold(results, finding.estimate) else f", or {share}%"
         own, theirs = (
@@ -299,5 +337,5 @@ def sentence(results: Results, finding: Finding) -> Sentence:
     if not why or (finding.kind == "interaction" and finding.status == "unclear"):
         return stated
     if finding.row and finding.status == "row":
-        why = f"That rests on a single row, data row {finding.row}."
+        why = with_places(results, f"That rests on a single row, data row {finding.row}.")
     return Sentence(stated.before, stated.variable, f"{stated.after} {why}")

@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 from inferreg.catalogue import (
     CATALOGUE,
@@ -19,6 +20,7 @@ from inferreg.report.blocks import Paragraph
 from inferreg.report.candidates import candidates_sentence
 from inferreg.report.groups import absorbed_sentence, mixed_facts
 from inferreg.report.left_out import balance_sentence
+from inferreg.report.messages import evidence, first_on_page, message, message_of
 from inferreg.report.sentences import Sentence, sentence, signed
 from inferreg.results.records import Note, Results
 from inferreg.results.statements import Finding
@@ -31,6 +33,10 @@ _DOUBTS = {
     "covariance": "is not claimed, since it depends on the choice of standard errors",
     "untestable": "cannot be tested with these standard errors",
 }
+_FACT_SECTIONS = {
+    "Data": "data", "Groups": "estimates", "Imputation": "estimates", "Accuracy": "comparison",
+    "Model": "comparison", "Formula": "comparison",
+}  # fmt: skip
 _CAUSES = {
     "missing": "missing values",
     "zero_weight": "a weight of zero",
@@ -43,6 +49,7 @@ _CAUSES = {
 @dataclass(frozen=True)
 class Point(Sentence):
     details: tuple[Sentence, ...] = ()
+    evidence: str = ""  # here and below, the id of a part of the page
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,9 @@ class Summary:
     more_cautions: str
     agrees: bool
     verdict: str
+    caution_evidence: list[str]  # for each of `cautions`
+    not_claimed_evidence: str
+    verdict_evidence: str
 
     def lines(self, cautions: bool = True) -> list[str]:
         lines = [self.question]
@@ -118,24 +128,41 @@ def rows_sentence(results: Results) -> str:
     return " ".join(filter(None, [text, balance_sentence(results), filled]))
 
 
-def _point(results: Results, point: list[Finding]) -> Point:
-    """Further pairs of levels stay in the table, unless they are of interest."""
+def _stated(results: Results) -> list[list[Finding]]:
+    return [p for p in words.points(results.findings) if p[0].focus or p[0].status == "found"]
+
+
+def _shortened(point: list[Finding]) -> tuple[list[Finding], int]:
+    """Further pairs of levels stay in the table, unless they are of interest.
+
+    With the statements to show comes the number of others worth a mention.
+    """
     lead, *rest = point
     if not lead.focus and not any(finding.given for finding in point):
         others = [f for f in rest if f.change and f.change.form != "category"]
         rest = others if lead.change else rest[:1]
     most = _MOST_OF_INTEREST if lead.focus else _MOST_DETAILS
-    more = [Sentence(f"Estimates has {len(rest) - most} more.", "", "")] if rest[most:] else []
+    more = len(rest[most:])
     if more and rest[-1].given:  # they come by size, so keep both ends
         rest = [*rest[: most - 1], rest[-1]]
-    first, *details = (sentence(results, f) for f in (lead, *rest[:most]))
-    return Point(first.before, first.variable, first.after, (*details, *more))
+    return [lead, *rest[:most]], more
 
 
-def _subject(results: Results, finding: Finding) -> str:
-    if finding.kind == "together":
-        return "the predictors together"
-    return " × ".join(words.name(results, name) for name in finding.variables)
+def _listed(results: Results) -> list[list[Finding]]:
+    return _stated(results)[: None if results.focus else _MOST_FINDINGS]
+
+
+def listed_findings(results: Results) -> list[list[Finding]]:
+    """Those on the first screen, each with the statements beneath it."""
+    return [_shortened(point)[0] for point in _listed(results)]
+
+
+def _point(results: Results, point: list[Finding], anchors: Collection[str]) -> Point:
+    shown, more = _shortened(point)
+    first, *details = (sentence(results, finding) for finding in shown)
+    details += [Sentence(f"Estimates has {more} more.", "", "")] if more else []
+    link = first_on_page(anchors, words.anchor(point[0]))
+    return Point(first.before, first.variable, first.after, tuple(details), link)
 
 
 def _unclear_interactions(results: Results, leads: list[Finding]) -> list[str]:
@@ -172,12 +199,12 @@ def _not_claimed(results: Results, stated: int) -> str:
     if any(f.status in _DOUBTS and f.kind != "together" for f in leads):
         leads = [f for f in leads if f.kind != "together"]
     for status, why in _DOUBTS.items():
-        if subjects := [_subject(results, f) for f in leads if f.status == status]:
+        if subjects := [words.subject(results, f) for f in leads if f.status == status]:
             said.append(f"An association with {listing(subjects, 4)} {why}.")
     if stated:
         said += _unclear_interactions(results, leads)
     elif results.folded_terms and (unclear := [f for f in leads if f.status in words.CHANCE]):
-        named = listing((_subject(results, finding) for finding in unclear), 4)
+        named = listing((words.subject(results, finding) for finding in unclear), 4)
         said.insert(
             0, f"No association is clear for {named}. That is not proof that there is none."
         )
@@ -219,7 +246,7 @@ def _about_findings(results: Results, leads: list[Finding], more: int) -> str:
         said += [words.interval_kind(results), *words.widening(leads)]
         said += [
             *_narrowness(results),
-            *filter(None, [words.message_of(results, "lagged_response")]),
+            *filter(None, [message_of(results, "lagged_response")]),
         ]
     if more:
         said.append(f"Estimates has {more:,} more.")
@@ -248,7 +275,7 @@ def check_sentence(results: Results) -> str:
     return f"The cross-check against statsmodels agrees in all {count(total, 'comparison')}."
 
 
-def _leading_cautions(results: Results, cautions: list[Note]) -> list[str]:
+def _leading_cautions(results: Results, cautions: list[Note]) -> list[Note]:
     """One of each kind."""
     tested = [f for f in results.findings if f.status != "control"]
     of_interest = [f for f in tested if f.focus or results.folded_terms]
@@ -257,12 +284,13 @@ def _leading_cautions(results: Results, cautions: list[Note]) -> list[str]:
     spared = of_interest and all(
         f.status == "found" or f.status in words.CHANCE for f in of_interest
     )
-    by_kind: dict[str, str] = {}
+    by_kind: dict[str, Note] = {}
     for note in cautions:
         if note.code in FEW_UNITS and _is_mended(results):
-            by_kind.setdefault("mended", f"{note.message} The findings already allow for this.")
+            mended = f"{note.message} The findings already allow for this."
+            by_kind.setdefault("mended", replace(note, message=mended))
         elif not (spared and note.code in UNTESTABLE_TERMS):
-            by_kind.setdefault(note.code, note.message)
+            by_kind.setdefault(note.code, note)
     return list(by_kind.values())[:_MOST_CAUTIONS]
 
 
@@ -283,7 +311,7 @@ def _facts(results: Results) -> list[Paragraph]:
         return [Paragraph(_imputation_sentence(results), "Imputation")]
     facts = [
         Paragraph(accuracy_sentence(results), "Accuracy"),
-        Paragraph(model_sentence(results), "Model"),
+        Paragraph(model_sentence(results, most_named=2), "Model"),
     ]
     if results.absorbed:
         facts.insert(0, Paragraph(absorbed_sentence(results, results.absorbed), "Groups"))
@@ -292,20 +320,33 @@ def _facts(results: Results) -> list[Paragraph]:
     return facts
 
 
-def summarize(results: Results) -> Summary:
-    stated = [p for p in words.points(results.findings) if p[0].focus or p[0].status == "found"]
-    listed = stated if results.focus else stated[:_MOST_FINDINGS]
-    cautions = worst_first(results)
+def _doubts_evidence(results: Results, anchors: Collection[str]) -> str:
+    """The row of the first statement that is withheld, which the others follow."""
+    leads = [f for f in words.leads(results) if f.status != "found" and not f.focus]
+    doubted = [f for f in leads if f.status in _DOUBTS and f.kind != "together"]
+    if doubted and all(finding.status == "covariance" for finding in doubted):
+        return first_on_page(anchors, "table-choice-of-errors", words.anchor(doubted[0]))
+    return first_on_page(anchors, *map(words.anchor, doubted or leads))
+
+
+def summarize(results: Results, anchors: Collection[str] = ()) -> Summary:
+    """`anchors` are the ids that the rest of the page has."""
+    stated, listed, cautions = _stated(results), _listed(results), worst_first(results)
     shown = _leading_cautions(results, cautions)
     hidden = len(cautions) - len(shown)
+    sections = _FACT_SECTIONS | ({"Model": "estimates"} if results.mixed else {})
+    facts = [Paragraph(rows_sentence(results), "Data"), *_facts(results)]
     return Summary(
         question=_question(results),
-        facts=[Paragraph(rows_sentence(results), "Data"), *_facts(results)],
-        findings=[_point(results, point) for point in listed],
+        facts=[replace(f, evidence=first_on_page(anchors, sections[f.lead])) for f in facts],
+        findings=[_point(results, point, anchors) for point in listed],
         about_findings=_about_findings(results, [p[0] for p in listed], len(stated) - len(listed)),
         not_claimed=_not_claimed(results, len(stated)),
-        cautions=shown,
+        cautions=[message(results, note) for note in shown],
         more_cautions=count(hidden, "lesser caution") if hidden > 0 else "",
         agrees=all(check.status != "disagrees" for check in results.checks),
         verdict=check_sentence(results),
+        caution_evidence=[evidence(results, note, anchors) for note in shown],
+        not_claimed_evidence=_doubts_evidence(results, anchors),
+        verdict_evidence=first_on_page(anchors, "crosscheck"),
     )

@@ -6,13 +6,23 @@ from itertools import groupby
 
 import numpy as np
 
-from inferreg.formatting import MISSING, figure, listing, percent, to_precision
+from inferreg.formatting import figure, level_text, listing, percent
 from inferreg.registry import MEAN, MODELS, ModelEntry
-from inferreg.results.records import Results, Tuning
+from inferreg.results.records import Diagnostic, Results, Tuning
 from inferreg.results.statements import Finding
 
 GREY = "#6b737a"
 OVERALL = ("together", "prediction")
+FAULTS = {  # what each check finds when it fails
+    "nonlinearity": "a missed curve",
+    "unequal_variance": "unequal noise",
+    "non_normality": "noise that is not normal",
+    "serial_correlation": "dependent rows",
+    "influential_rows": "an influential row",
+    "collinearity": "overlapping predictors",
+    "grouped_residuals": "groups of related rows",
+    "slope_varies": "a slope that varies by group",
+}
 CHANCE = ("unclear", "multiplicity")  # the statuses that chance alone explains
 
 
@@ -20,11 +30,19 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def spelt(n: int) -> str:
+    return {2: "two", 3: "three", 4: "four", 5: "five", 6: "six"}.get(n, f"{n:,}")
+
+
 def model_entry(model: str) -> ModelEntry:
     """A model that this release does not know goes by its key."""
     if model == MEAN:
         return ModelEntry("", "mean alone", GREY, article="the ")
     return MODELS.get(model) or ModelEntry("", model, GREY)
+
+
+def fault(check: Diagnostic) -> str:
+    return FAULTS.get(check.code, check.check.lower())
 
 
 def baseline(results: Results) -> str:
@@ -41,11 +59,17 @@ def model_label(model: str) -> str:
 
 
 def name(results: Results, column: str) -> str:
-    return results.data.labels.get(column, column)
+    return results.naming.column(column)
 
 
 def names(results: Results, columns: Iterable[str], most: int = 6) -> str:
     return listing((name(results, column) for column in columns), most)
+
+
+def terms(results: Results, coefficients: Iterable[str], most: int = 6) -> str:
+    """A level's label has several words, so it is quoted."""
+    labels = [results.naming.label(coefficient) for coefficient in coefficients]
+    return listing((f"“{label}”" if ": " in label else label for label in labels), most)
 
 
 def group_name(results: Results, group: str) -> str:
@@ -58,12 +82,12 @@ def effect_name(results: Results, term: str) -> str:
     return (
         f"level of {response(results)}"
         if term == "Intercept"
-        else f"slope of {name(results, term)}"
+        else f"slope of {results.naming.label(term)}"
     )
 
 
 def response(results: Results) -> str:
-    return name(results, results.encoding.response.label)
+    return results.naming.factor(results.encoding.response)
 
 
 def outcome(results: Results) -> str:
@@ -79,6 +103,17 @@ def points(findings: Iterable[Finding]) -> list[list[Finding]]:
 def leads(results: Results) -> list[Finding]:
     """The first statement of each point, which carries its verdict."""
     return [point[0] for point in points(results.findings)]
+
+
+def subject(results: Results, finding: Finding) -> str:
+    if finding.kind == "together":
+        return "the predictors together"
+    return " × ".join(name(results, variable) for variable in finding.variables)
+
+
+def anchor(lead: Finding) -> str:
+    """Of its row in the table of statements."""
+    return f"finding-{lead.point + 1}"
 
 
 def in_focus(results: Results, terms: Iterable[str]) -> list[bool]:
@@ -109,7 +144,7 @@ def interval_kind(results: Results) -> str:
         return "Each CI is an approximate confidence interval."
     errors = results.finding_errors
     if not any(finding.df for finding in results.findings) and results.linear:  # the first files
-        errors = "HC3" if message_of(results, "unequal_variance") else results.linear.covariance
+        errors = "HC3" if has_note(results, "unequal_variance") else results.linear.covariance
     robust = f", with robust errors: {errors}" if errors not in ("", "classical") else ""
     return f"Each CI is a t confidence interval{robust}."
 
@@ -128,8 +163,8 @@ def widening(findings: Iterable[Finding]) -> list[str]:
     ]
 
 
-def message_of(results: Results, *codes: str) -> str:
-    return " ".join(note.message for note in results.notes if note.code in codes)
+def has_note(results: Results, code: str) -> bool:
+    return any(note.code == code for note in results.notes)
 
 
 def tuning_rules(results: Results) -> list[str]:
@@ -149,7 +184,7 @@ def factor_sentence(results: Results) -> str:
         )
     given = {term: f"{factor:g}" for t in tunings for term, factor in t.factors.items()}
     given |= {term: "infinity" for tuning in tunings for term in tuning.left_out}
-    listed = listing(f"{factor} for {term}" for term, factor in given.items())
+    listed = listing(f"{factor} for {terms(results, [term])}" for term, factor in given.items())
     return f"The penalty is multiplied by {listed}." if given else ""
 
 
@@ -160,16 +195,14 @@ def estimated_bias(tuning: Tuning) -> str:
     return f"{bias} (standard error {figure(error, 3)})" if math.isfinite(error) else bias
 
 
-def ends(low: float, high: float, error: float) -> list[str]:
-    return [to_precision(low, error), to_precision(high, error)]
+def interval_columns(results: Results, kind: str = "") -> list[str]:
+    """The headings of a confidence interval's ends."""
+    title = " ".join(filter(None, [level_text(results.level), kind, "interval"]))
+    return [f"{title}|low", f"{title}|high"]
 
 
 def date(days: float) -> str:
     return str(np.datetime64(math.floor(days), "D"))
-
-
-def tiny(value: float) -> str:
-    return f"{value:.0e}" if 0 < value < math.inf else "0" if value == 0 else MISSING
 
 
 def unlogged(value: float, base: float) -> float:

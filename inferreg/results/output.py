@@ -31,6 +31,27 @@ def check_target(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
     return target
 
 
+def check_folder(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
+    """One to write files into. It need not exist yet."""
+    folder = Path(path).expanduser()
+    if any(part.exists() and not part.is_dir() for part in (folder, *folder.parents)):
+        raise InferregError(f"'{path}' cannot be a folder, since a file has that name.")
+    for source in (Path(name).expanduser().resolve() for name in inputs):
+        if source in (folder.resolve(), *folder.resolve().parents):
+            raise InferregError(
+                f"'{path}' is within the data's folder, where its tables would be read as data. "
+                "Choose another."
+            )
+    return folder
+
+
+def made_folder(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
+    folder = check_folder(path, inputs)
+    with _writing(path):
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 @contextmanager
 def _writing(path: PathLike) -> Iterator[None]:
     try:
@@ -47,9 +68,12 @@ def _beside(target: Path, cleanup: ExitStack) -> Path:
     return spare
 
 
-def write_texts(texts: Mapping[PathLike, str], inputs: Iterable[PathLike] = ()) -> None:
+def write_texts(texts: Mapping[PathLike, str | bytes], inputs: Iterable[PathLike] = ()) -> None:
     targets = {path: check_target(path, inputs) for path in texts}
-    contents = {path: text.encode("utf-8", "replace") for path, text in texts.items()}
+    contents = {
+        path: text if isinstance(text, bytes) else text.encode("utf-8", "replace")
+        for path, text in texts.items()
+    }
     # A pipe or a device cannot be replaced, nor its writing undone.
     devices = [path for path, target in targets.items() if target.exists() and not target.is_file()]
     files = {path: target.resolve() for path, target in targets.items() if path not in devices}

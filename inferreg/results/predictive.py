@@ -21,6 +21,15 @@ class Node:
         return own.union(*(arg.columns() for arg in self.args))
 
 
+def basis_width(op: str, settings: tuple[float, ...]) -> int:
+    """The number of columns that a transform gives; 0 if it is not a basis."""
+    if op in ("powers", "chebyshev", "orthonormal"):
+        return int(settings[0])
+    if op in ("bs", "ns", "cr"):
+        return int(settings[1]) + {"bs": int(settings[0]), "ns": 1, "cr": 2}[op]
+    return 0
+
+
 @dataclass(frozen=True)
 class Factor:
     label: str

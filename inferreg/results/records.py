@@ -1,14 +1,18 @@
 """The records. Their fields are the keys of results.json, so they may only be added to."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import nan
 
+import numpy as np
 from scipy import special
 
 from inferreg.arrays import Array
 from inferreg.registry import OLS
 from inferreg.results.grouped import Absorbed, Correlation, LevelEffects, Variance
+from inferreg.results.naming import Naming
 from inferreg.results.predictive import Encoding, Geometry, GroupEffects, Member
+from inferreg.results.rows import Distribution, LeftOutRow, NamedRow
 from inferreg.results.statements import Answer, Effect, EffectCurve, Estimate, Finding
 
 FORMAT_VERSION = 1
@@ -115,6 +119,11 @@ class Data:
     filled_rows: int = 0  # of those used
     filled_by_column: dict[str, int] = field(default_factory=dict)
     balance: list[Balance] = field(default_factory=list)  # if many rows are left out
+    response: Distribution | None = None  # of the formula's left side
+    unlogged: Distribution | None = None  # and if that is `logged`, of its column
+    left_out: list[LeftOutRow] = field(default_factory=list)  # the first of the dropped rows
+    named: list[NamedRow] = field(default_factory=list)
+    shows_rows: bool = True  # False if the user withheld those, and the examples of predictions
 
 
 @dataclass(frozen=True)
@@ -223,6 +232,12 @@ class Residuals:
     standardized: Array
     leverage: Array
     cooks_distance: Array
+
+    @property
+    def strongest(self) -> Array:
+        """The positions of the three that pull most on the fit."""
+        known = np.flatnonzero(np.isfinite(self.standardized))
+        return known[np.argsort(-self.cooks_distance[known], kind="stable")[:3]]
 
 
 @dataclass(frozen=True)
@@ -456,6 +471,10 @@ class Results:
     inapplicable: dict[str, str] = field(default_factory=dict)  # sections that the model lacks
     candidates: Candidates | None = None
 
+    @cached_property
+    def naming(self) -> Naming:
+        return Naming(self.encoding, self.data.labels)
+
     @property
     def imputations(self) -> int:
         return self.linear.imputations if self.linear else 0
@@ -472,3 +491,9 @@ class Results:
     @property
     def deviations(self) -> dict[str, float]:
         return dict(zip(self.encoding.names, self.data.deviations.tolist(), strict=True))
+
+    def without_rows(self) -> "Results":
+        """Less the cells of single rows, and the list of those left out."""
+        data = replace(self.data, named=[], left_out=[], shows_rows=False)
+        held = self.predictions and replace(self.predictions, examples=[])
+        return replace(self, data=data, predictions=held)

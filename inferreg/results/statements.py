@@ -56,6 +56,10 @@ class Finding:
     strength: float = 0.0  # for ranking
     focus: bool = False
     row: int | None = None  # the one that it rests on, counted from 1
+    # Where the verdict depends on the errors: Holm's p-value under the fit's own errors alone, and
+    # the p-value under the others. `p_adjusted` starts from whichever the verdict trusts.
+    p_adjusted_own: float = nan
+    p_other: float = nan
 
     @property
     def figures(self) -> tuple[float, float, float]:

@@ -108,7 +108,8 @@ def _what_is_held_out(folds: Folds) -> str:
 
 def verdict_notes(record: ComparisonRecord, titles: Mapping[str, str]) -> Iterator[Note]:
     if len(close := [s.model for s in record.scores if s.verdict != "worse"]) > 1:
-        yield remark("no_clear_winner", f"There is no clear winner among {listing(close)}.")
+        named = listing((titles.get(name, "the mean alone") for name in close), len(close))
+        yield remark("no_clear_winner", f"There is no clear winner among {named}.")
     for score in (score for score in record.scores if score.rows):
         rows = row_list(row - 1 for row in score.rows)
         where = f"data {rows}" if record.nested else f"{rows} of the held-out data"

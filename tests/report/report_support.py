@@ -62,6 +62,18 @@ def section(page, name):
     return re.search(rf'<section id="{name}".*?</section>', page, re.S).group()
 
 
+def table_of(page, name):
+    return re.search(rf'<figure [^>]*id="table-{name}".*?</figure>', page, re.S).group()
+
+
+def rows_of(page, name):
+    """The texts of each row's cells, headings aside."""
+    rows = re.findall(r"<tr[^>]*>(<td.*?)</tr>", table_of(page, name), re.S)
+    return [[text_of(cell) for cell in re.findall(r"<td.*?</td>", row, re.S)] for row in rows]
+
+
 def text_of(markup):
-    markup = re.sub(r"<svg.*?</svg>|<style.*?</style>|</?b>", "", markup, flags=re.S)
+    markup = re.sub(
+        r"<svg.*?</svg>|<style.*?</style>|<script.*?</script>|</?b>", "", markup, flags=re.S
+    )
     return " ".join(unescape(re.sub(r"<[^>]*>", " ", markup)).split())

@@ -16,6 +16,7 @@ from report_support import (
     quick,
     section,
     shops,
+    table_of,
     text_of,
 )
 from scipy import stats
@@ -55,7 +56,11 @@ def test_levels_are_compared_in_pairs_by_tukeys_method():
     assert "Of the 3 pairs of levels, 2 differ clearly" in found["sentence"].iloc[0]
     analysis = quick("sales ~ town", data, sections="estimates")
     assert "Tukey" in first_screen(analysis)
-    row = text_of(analysis.to_html()).split("north - east")[1].split("west - east")[0]
+    row = (
+        text_of(table_of(analysis.to_html(), "contrasts-town"))
+        .split("north vs east")[1]
+        .split("west vs east")[0]
+    )
     assert row.split()[-1] == f"{tukey.pvalue[0, 1]:.3f}"
 
 

@@ -111,7 +111,7 @@ def test_many_dummies_are_a_control_and_are_not_held_out_whole():
     assert "How does score vary with dose, allowing for person?" in first_screen(analysis)
     assert analysis.recommended != "mean" and analysis.table("lasso")["estimate"]["dose"] > 0.7
     in_view, folded = section(analysis.to_html(), "estimates").split("The controls (31)")
-    assert "C(person)[" not in in_view and "C(person)[" in folded
+    assert "person: " not in in_view and "person: " in folded
     assert "nonzero in one cluster" not in first_screen(analysis)
     assert len(analysis.table("ols")) == 33
 

@@ -8,7 +8,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from matplotlib.figure import Figure
-from report_support import quick, section, shops, text_of
+from report_support import quick, section, shops, table_of, text_of
 from scipy import stats
 from statsmodels.datasets import longley
 
@@ -40,7 +40,7 @@ def test_sections_come_in_order_and_open_with_a_conclusion(page):
 
 
 def test_the_page_stands_alone(page):
-    assert "<script" not in page
+    assert page.count("<script") == 1
     assert all(
         link.startswith(("#", "data:")) for link in re.findall(r'(?:href|src)="([^"]*)', page)
     )
@@ -131,16 +131,15 @@ def test_a_chart_is_available_as_a_figure(analysis):
         analysis.figure("pie")
 
 
-def test_wide_data_says_that_there_is_no_mle_and_folds_its_terms():
+def test_wide_data_says_that_there_is_no_mle_and_lists_its_largest_terms_first():
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.normal(size=(30, 60))).add_prefix("x")
     data["y"] = 4 * data["x41"] + rng.normal(size=30)
     analysis = ir.analyze("y ~ .", data, sections="estimates,regularization")
     page = analysis.to_html()
     assert "MLE does not exist" in section(page, "summary")
-    shown, folded = section(page, "regularization").split("<summary>The other 41 terms")
-    assert "Elastic net x41" in text_of(shown)
-    assert len(set(re.findall(r">(x\d+)</td>", shown + folded))) == 60
+    listed = re.findall(r">(x\d+)</td>", table_of(page, "side-by-side"))
+    assert listed[0] == "x41" and len(set(listed)) == 60
 
 
 def test_descent_draws_its_trace():

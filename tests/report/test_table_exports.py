@@ -1,5 +1,6 @@
 import csv
 import io
+from xml.etree import ElementTree
 
 import pytest
 import statsmodels.formula.api as smf
@@ -47,5 +48,89 @@ def test_names_stay_text(format, name, written):
 
 
 def test_an_unknown_format_lists_the_known():
-    with pytest.raises(ir.InferregError, match="markdown, latex, csv"):
+    with pytest.raises(ir.InferregError, match="markdown, latex, html, csv"):
         ir.export_table(named("x"), "word")
+
+
+def panel_fits():
+    data = shops().assign(chain=lambda d: d.index // 3)
+    return data, {
+        "pooled": ir.ols("sales ~ staff + area + town", data, cov="HC1"),
+        "within": ir.ols("sales ~ staff + area | chain", data, cluster="chain"),
+    }
+
+
+def cells(text):
+    lines = [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines()]
+    return {name: rest for name, *rest in lines[2:]}
+
+
+def test_statistics_say_what_each_column_is():
+    data, fits = panel_fits()
+    rows = cells(ir.export_table(fits, statistics=True))
+    pooled, dummies, alone = (
+        smf.ols(f"sales ~ {right}", data).fit()
+        for right in ("staff + area + town", "staff + area + C(chain)", "C(chain)")
+    )
+    assert rows["Rows"] == ["120", "120"]
+    assert rows["R²"] == [f"{pooled.rsquared:.3f}", f"{dummies.rsquared:.3f}"]
+    assert rows["Within R²"] == ["", f"{1 - dummies.ssr / alone.ssr:.3f}"]
+    assert rows["Standard errors"] == ["HC1", "CR1, clustered by chain (40)"]
+    assert rows["Absorbed effects"] == ["", "chain"]
+
+
+def test_an_analysis_has_the_statistics_of_its_live_fits():
+    analysis = quick("sales ~ area | chain", panel_fits()[0], cluster="chain")
+    saved, live = (ir.export_table(each, statistics=True) for each in (analysis, analysis.fits))
+    assert saved == live and "Within R²" in saved
+
+
+def test_unlike_errors_are_never_mixed_in_silence():
+    _, fits = panel_fits()
+    assert list(cells(ir.export_table(fits)))[-1] == "Standard errors"
+    with pytest.warns(ir.InferregWarning, match="HC1; CR1, clustered by chain"):
+        assert len(ir.export_table(fits, "csv").splitlines()) == 6
+    assert "Standard errors" not in ir.export_table([fits["pooled"], fits["pooled"]])
+
+
+def test_csv_has_the_statistics_beneath_the_estimates():
+    text = ir.export_table(panel_fits()[1], "csv", statistics=True)
+    rows = {row["term"]: row for row in csv.DictReader(io.StringIO(text))}
+    assert (rows["Rows"]["within_estimate"], rows["Rows"]["within_std_error"]) == ("120", "")
+    assert rows["Standard errors"]["pooled_estimate"] == "HC1"
+
+
+def test_keep_drop_and_labels_choose_order_and_name_the_rows():
+    _, fits = panel_fits()
+
+    def names(**options):
+        return list(cells(ir.export_table(fits, **options)))[:-1]
+
+    assert names(keep=["town", "staff"]) == ["town\\[T.north\\]", "town\\[T.west\\]", "staff"]
+    assert names(drop=["Intercept", "town"]) == ["staff", "area"]
+    labels = {"area": "Floor", "town": "Town", "town[T.west]": "In the west"}
+    assert names(drop="Intercept", labels=labels) == [
+        "staff",
+        "Floor",
+        "Town: north vs east",
+        "In the west",
+    ]
+    with pytest.raises(ir.InferregError, match="keep names 'aera'.*'area'"):
+        names(keep="aera")
+    with pytest.raises(ir.InferregError, match="two coefficients"):
+        names(labels={"area": "x", "staff": "x"})
+    with pytest.raises(ir.InferregError, match="no coefficient"):
+        names(keep="area", drop="area")
+
+
+def test_html_is_a_table_in_which_names_stay_text():
+    text = ir.export_table({"<i>": named("<b>&")}, "html", statistics=True)
+    table = ElementTree.fromstring(text)
+    assert [cell.text for cell in table.find("thead/tr")] == ["term", "<i>"]
+    assert [row[0].text for row in table.find("tbody")] == ["Intercept", "<b>&"]
+    assert [row[0].text for row in table.find("tfoot")] == [
+        "Response",
+        "Rows",
+        "R²",
+        "Standard errors",
+    ]

@@ -23,31 +23,31 @@ class Verdict:
     status: str
     p_adjusted: float = np.nan
     row: int | None = None
+    p_adjusted_own: float = np.nan
+    p_other: float = np.nan
 
 
 def _lead(item: Weighed) -> Comparison | None:
     return item.comparisons[0] if item.comparisons else None
 
 
-def _cautious_p(evidence: Evidence, item: Weighed) -> float:
-    """The largest p-value, wherever that of the chosen errors is known to be too small.
+def _doubts(evidence: Evidence, item: Weighed) -> list[float]:
+    """Other p-values, wherever that of the chosen errors is known to be too small.
 
     Robust tests of several contrasts reject too often, and so do those of a contrast that few rows
     or clusters decide, and classical tests of one whose rows are the noisy ones.
     """
     test, lead = item.test, _lead(item)
     if not (item.is_described and test.p_value < 1 - evidence.level):
-        return test.p_value
+        return []
     if evidence.regression.choice.robust:
         doubted = test.df > 1
     else:
         doubted = not (lead and lead.measured.inflation <= _MUCH_LARGER * evidence.usual_inflation)
-    p_values = [test.p_value]
-    if doubted:
-        p_values.append(np.nan_to_num(evidence.doubting_p(test), nan=1))
+    p_values = [evidence.doubting_p(test)] if doubted else []
     if doubted or evidence.needs_robust:
         p_values.append(evidence.small_sample_p(test, lead.measured if lead else None))
-    return max(p_values)
+    return p_values
 
 
 def _verdict(evidence: Evidence, item: Weighed, plain: float, cautious: float) -> Verdict:
@@ -58,8 +58,9 @@ def _verdict(evidence: Evidence, item: Weighed, plain: float, cautious: float) -
     if np.isnan(test.p_value) or (item.has_thin_level and not (lead and lead.is_sound)):
         return Verdict("untestable")
     if test.p_value >= alpha:
-        robust_alone = test.df == 1 and lead and lead.measured.is_clear
-        return Verdict("covariance" if robust_alone else "unclear", cautious)
+        if test.df == 1 and lead and lead.measured.is_clear:  # under robust errors alone
+            return Verdict("covariance", cautious, None, plain, lead.measured.shown_p)
+        return Verdict("unclear", cautious)
     if plain >= alpha:
         return Verdict("multiplicity", cautious)
     if (row := evidence.views.decisive_row(test.values, test.t, evidence.level)) is not None:
@@ -67,12 +68,26 @@ def _verdict(evidence: Evidence, item: Weighed, plain: float, cautious: float) -
     survives = lead is not None and lead.holds
     if not survives and not item.has_thin_level and (test.df > 1 or lead is None):
         survives = evidence.doubting_p(test) < alpha
-    return Verdict("found" if survives and cautious < alpha else "covariance", cautious)
+    if survives and cautious < alpha:
+        return Verdict("found", cautious)
+    return Verdict("covariance", cautious, None, plain, _other_p(evidence, item, survives))
+
+
+def _other_p(evidence: Evidence, item: Weighed, survives: bool) -> float:
+    """The largest of the p-values that stood against a claim; NaN if one of them does not exist."""
+    lead, p_values = _lead(item), _doubts(evidence, item)
+    if lead and item.test.df == 1 and not (survives and p_values):
+        p_values += [lead.measured.robust_p, lead.measured.shown_p]
+    elif not (survives and p_values):
+        p_values.append(evidence.doubting_p(item.test))
+    return float(np.max(p_values))
 
 
 def _verdicts(evidence: Evidence, family: Sequence[Weighed]) -> list[Verdict]:
-    plain = holm(np.array([item.test.p_value for item in family]))
-    cautious = holm(np.array([_cautious_p(evidence, item) for item in family]))
+    own = [item.test.p_value for item in family]
+    doubts = (np.nan_to_num(_doubts(evidence, item), nan=1) for item in family)
+    largest = [max([p, *others]) for p, others in zip(own, doubts, strict=True)]
+    plain, cautious = holm(np.array(own)), holm(np.array(largest))
     return [_verdict(evidence, *each) for each in zip(family, plain, cautious, strict=True)]
 
 
@@ -121,6 +136,8 @@ def _statements(evidence: Evidence, item: Weighed, verdict: Verdict, focus: bool
         strength=evidence.explained(item.test),
         focus=focus,
         row=verdict.row,
+        p_adjusted_own=verdict.p_adjusted_own,
+        p_other=verdict.p_other,
     )
     lead, status = _lead(item), verdict.status
     details = [

@@ -39,7 +39,9 @@ class Measured:
     high: float
     survives: bool  # its unadjusted interval leaves out zero under robust errors
     inflation: float  # its robust error, over the chosen one
-    small_sample_p: float  # unadjusted
+    small_sample_p: float  # unadjusted, as are the next two
+    robust_p: float  # behind `survives`
+    shown_p: float  # under the errors of the interval
 
     @property
     def is_clear(self) -> bool:
@@ -180,10 +182,11 @@ class Evidence:
         chosen, shown = error(self.regression.covariance), error(self.shown)
         margin = critical * (shown if math.isfinite(shown) else chosen)
         small_sample_p = p_value(views.small_sample)
-        survives = (small_sample_p if self.needs_robust else p_value(views.robust)) < 1 - self.level
+        robust_p = small_sample_p if self.needs_robust else p_value(views.robust)
         inflation = float(ratio(error(views.robust), chosen))
         low, high = estimate - margin, estimate + margin
-        return Measured(estimate, low, high, survives, inflation, small_sample_p)
+        p_values = small_sample_p, robust_p, p_value(self.shown)
+        return Measured(estimate, low, high, robust_p < 1 - self.level, inflation, *p_values)
 
     def over_rows(self, functions: Functions) -> Array:
         """Their coordinates among the rows: lengths there measure how far the columns reach."""

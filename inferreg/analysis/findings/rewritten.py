@@ -7,9 +7,9 @@ from functools import partial
 from inferreg.data.design.inputs import InputRows
 from inferreg.data.formula.encoding import Factor, Input
 from inferreg.data.formula.expression import Node, evaluate
-from inferreg.data.formula.transforms import basis_width
 from inferreg.inference.effects.columns import Inputs
 from inferreg.inference.effects.stored import StoredTerm
+from inferreg.results.predictive import basis_width
 
 
 def _substituted(node: Node, nodes: Mapping[str, Node]) -> Node:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
     from inferreg.data.design.left_out import Balance
     from inferreg.data.design.levels import Coding
+    from inferreg.data.design.lookup import Lookup
     from inferreg.data.design.within import Within
 
 T = TypeVar("T")
@@ -163,6 +164,7 @@ class Origin:
     gaps: Callable[[], dict[str, Array]] = dict  # for each of its columns, among the rows used
     balance: "Callable[[], list[Balance]] | None" = None  # see `left_out`
     in_memory: bool = True  # or else each pass reads a file
+    lookup: "Lookup | None" = None  # None for a plain matrix
 
 
 @dataclass(frozen=True, eq=False)

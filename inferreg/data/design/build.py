@@ -30,6 +30,7 @@ from inferreg.data.design.inputs import as_used, input_of, input_rows, map_input
 from inferreg.data.design.lags import row_order_notes, with_shifts
 from inferreg.data.design.learning import census_of, knot_notes, screen_of, with_learning
 from inferreg.data.design.left_out import balance
+from inferreg.data.design.lookup import Lookup
 from inferreg.data.design.other_groups import other_groups
 from inferreg.data.design.passes import Encoder, design_passes
 from inferreg.data.design.screening import Census, Screen, dropped_notes
@@ -186,6 +187,7 @@ def _origin(
         gaps=partial(gaps_in, source, screen, list(filled.by_column if filled else ())),
         balance=partial(balance, source, screen, uses),
         in_memory=source.in_memory,
+        lookup=Lookup(source, screen, census.kept),
     )
 
 

@@ -1,7 +1,7 @@
 """Which rows a model can use, and the count of those that it cannot, by cause and column."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -36,22 +36,9 @@ class Screen:
     shifts: Sequence[str] = ()  # columns of lags and differences
     alone: tuple[str, Array] | None = None  # the absorbed groups, and the rows alone in one
 
-    def keep(self, chunk: Chunk, losses: Counter[tuple[str, str]] | None = None) -> Array:
-        """The rows that pass. `losses` counts the others by (cause, column) and (cause, "")."""
-        keep = np.ones(chunk.size, dtype=bool)
-
-        def drop(cause: str, failures: list[tuple[str, Array]]) -> None:
-            if not failures:
-                return
-            before = keep.copy()
-            for name, failed in failures:
-                keep[failed] = False
-                if losses is not None:
-                    losses[cause, name] += int(np.sum(failed & before))
-            if losses is not None:
-                losses[cause, ""] += int(before.sum() - keep.sum())
-
-        drop("missing", [(n, chunk.missing(n, labels)) for n, labels in self.incomplete.items()])
+    def failures(self, chunk: Chunk) -> Iterator[tuple[str, list[tuple[str, Array]]]]:
+        """Each cause, with the rows that fail each of its tests."""
+        yield "missing", [(n, chunk.missing(n, labels)) for n, labels in self.incomplete.items()]
         if self.weights is not None:
             weights = chunk.numbers(self.weights)
             if len(negative := np.flatnonzero(weights < 0)):
@@ -59,13 +46,27 @@ class Screen:
                     f"The weight in row {chunk.offset + negative[0] + 1} is negative "
                     f"({weights[negative[0]]:g}). Weights are inverse variances: zero or more."
                 )
-            drop("zero_weight", [(self.weights, weights == 0)])
-        drop("no_earlier", [(name, chunk.missing(name, False)) for name in self.shifts])
-        drop("undefined", [(label, ~finite(evaluate(node, chunk))) for label, node in self.calls])
+            yield "zero_weight", [(self.weights, weights == 0)]
+        yield "no_earlier", [(name, chunk.missing(name, False)) for name in self.shifts]
+        yield "undefined", [(label, ~finite(evaluate(node, chunk))) for label, node in self.calls]
         if self.alone:
             name, rows = self.alone
             here = rows[slice(*np.searchsorted(rows, [chunk.offset, chunk.offset + chunk.size]))]
-            drop("alone", [(name, np.bincount(here - chunk.offset, minlength=chunk.size) > 0)])
+            yield "alone", [(name, np.bincount(here - chunk.offset, minlength=chunk.size) > 0)]
+
+    def keep(self, chunk: Chunk, losses: Counter[tuple[str, str]] | None = None) -> Array:
+        """The rows that pass. `losses` counts the others by (cause, column) and (cause, "")."""
+        keep = np.ones(chunk.size, dtype=bool)
+        for cause, failures in self.failures(chunk):
+            if not failures:
+                continue
+            before = keep.copy()
+            for name, failed in failures:
+                keep[failed] = False
+                if losses is not None:
+                    losses[cause, name] += int(np.sum(failed & before))
+            if losses is not None:
+                losses[cause, ""] += int(before.sum() - keep.sum())
         return keep
 
     def is_defined(self, chunk: Chunk, name: str) -> Array:

@@ -14,9 +14,9 @@ import numpy as np
 from inferreg.arrays import Array
 from inferreg.data.formula.expression import SUM_CODING, Node, evaluate
 from inferreg.data.formula.shifts import Clock, Shift
-from inferreg.data.formula.transforms import basis_width
 from inferreg.data.sources.source import Labels
 from inferreg.errors import InferregError
+from inferreg.results.predictive import basis_width
 
 INTERCEPT = "Intercept"
 MISSING_LEVEL, OTHER_LEVEL = "(missing)", "(other)"  # for gaps, and for rare levels

@@ -10,13 +10,13 @@ from inferreg.data.cells.survey import MOST_LABELS, sorted_labels
 from inferreg.data.formula.encoding import MISSING_LEVEL, OTHER_LEVEL, Factor
 from inferreg.data.formula.expression import Node
 from inferreg.data.formula.parsing import Atom, Formula
-from inferreg.data.formula.transforms import basis_width
 from inferreg.data.readers.layout import TOTAL_LABEL
 from inferreg.data.sources.source import Source
 from inferreg.errors import InferregError, suggestion
 from inferreg.formatting import listing, quoted
 from inferreg.notes import Note, remark
 from inferreg.options.remedies import Remedy
+from inferreg.results.predictive import basis_width
 
 MOST_LEVELS = 5_000
 

@@ -187,12 +187,3 @@ TRANSFORMS = {
     "ns": _spline(_learn_knots, _natural),
     "cr": _spline(partial(_learn_knots, repeats=1), _cardinal),
 }
-
-
-def basis_width(op: str, settings: Numbers) -> int:
-    """The number of columns that a transform gives; 0 if it is not a basis."""
-    if op in ("powers", "chebyshev", "orthonormal"):
-        return int(settings[0])
-    if op in SPLINES:
-        return int(settings[1]) + {"bs": int(settings[0]), "ns": 1, "cr": 2}[op]
-    return 0

@@ -9,14 +9,17 @@ import tempfile
 import zlib
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from inferreg.arrays import Array
 from inferreg.data.cells.values import MISSING_TOKENS
 from inferreg.data.readers.layout import HEAD_ROWS, Layout, drop_non_data, find_layout
 from inferreg.data.sources.parts import Part, Placement, Stored, Wanted
@@ -77,6 +80,7 @@ class TextPart(Part):
     stop: int = 0
     first: bool = True
     last: bool = True
+    lines_above: int = 0
 
     def placement(self) -> Placement:
         return Placement(local=self.file.temporary)
@@ -135,8 +139,27 @@ class TextPart(Part):
         table, notes = self._parse(self._content() if content is None else content)
         if self.options.every_row:
             return table, notes
-        table, more = drop_non_data(table, self.first, self.last)
+        table, _, more = drop_non_data(table, self.first, self.last)
         return table, notes + more
+
+    def places(self, rows: Sequence[int]) -> list[str]:
+        content = self._content()
+        table, _ = self._parse(content)
+        starts = self._record_starts(content, table.num_rows)
+        if len(starts) != table.num_rows:
+            return super().places(rows)
+        lines = starts[drop_non_data(table, self.first, self.last)[1]] + self.lines_above + 1
+        return [f"line {lines[row]}" for row in rows]
+
+    def _record_starts(self, content: bytes, records: int) -> Array:
+        """The lines before each record. Some lines are not records, and a cell can span several."""
+        if _line_ends(content.rstrip()) + 1 == records:
+            return np.arange(records)
+        lines = io.StringIO(content.decode(), newline="").readlines()
+        with suppress(csv.Error):
+            rows, before = _rows(lines, self.sep, len(lines))
+            return np.array(before[:-1])[[len(row) == len(self.layout.names) for row in rows]]
+        return np.zeros(0)
 
     def _parse(self, content: bytes) -> tuple[pa.Table, list[Note]]:
         names, notes, ragged = self.layout.names, [], []
@@ -206,6 +229,11 @@ def _rows(lines: Sequence[str], sep: str, most: int) -> tuple[list[list[str]], l
     return rows, ends
 
 
+def _line_ends(content: bytes) -> int:
+    lone_returns = content.count(b"\r") - content.count(b"\r\n") if b"\r" in content else 0
+    return content.count(b"\n") + lone_returns
+
+
 def _separator(lines: Sequence[str]) -> str:
     """The separator that gives the most lines the same number of fields, header included."""
 
@@ -250,33 +278,39 @@ def text_parts(file: Snapshot, where: str, options: ReadOptions) -> list[TextPar
     start += sum(len(line.encode()) for line in lines[: ends[layout.first_row]])
     spaced = sep != " " and any(f'{sep} "' in line for line in lines)
     part = TextPart(file, where, layout, sep, spaced, options)
-    cuts = _cuts(file, start, where)
+    cuts, above = _cuts(file, start, ends[layout.first_row], where)
     return [
-        replace(part, start=at, stop=end, first=at == start, last=end == cuts[-1])
-        for at, end in zip(cuts, cuts[1:], strict=False)
+        replace(part, start=at, stop=end, first=at == start, last=end == cuts[-1], lines_above=n)
+        for at, end, n in zip(cuts, cuts[1:], above, strict=False)
     ]
 
 
-def _cuts(file: Snapshot, start: int, where: str) -> list[int]:
-    """Offsets of line ends, about PART_BYTES apart, that do not fall inside a quoted cell."""
-    cuts = [start]
+def _cuts(file: Snapshot, start: int, lines: int, where: str) -> tuple[list[int], list[int]]:
+    """Offsets of line ends, about PART_BYTES apart, that do not fall inside a quoted cell.
+
+    With them, the number of lines above each part; `lines` lie above `start`.
+    """
+    cuts, above = [start], [lines]
     with file.open() as stream:
         size, step = stream.seek(0, io.SEEK_END), PART_BYTES
         while cuts[-1] + step + step // 2 < size:
             stream.seek(cuts[-1])
             content = stream.read(step)
             end = max(content.rfind(b"\n"), 0) or max(content.rfind(b"\r"), 0)
-            if b'"' in content and (lines := _WHOLE_LINES.match(content)):
-                end = lines.end() - 1
+            if b'"' in content and (whole := _WHOLE_LINES.match(content)):
+                end = whole.end() - 1
             if end > 0:
+                if content[end:] == b"\r" and stream.read(1) == b"\n":
+                    end += 1  # the two make one line end
                 cuts.append(cuts[-1] + end + 1)
+                above.append(above[-1] + _line_ends(content[: end + 1]))
             elif step >= _LONGEST_ROW:
                 raise InferregError(
                     f"In {where}, the row that starts {content[:60].decode(errors='replace')!r} "
                     "does not end. Close its quote or remove it."
                 )
             step = PART_BYTES if end > 0 else 2 * step
-    return [*cuts, size]
+    return [*cuts, size], above
 
 
 # A quote opens a cell only at the start of a field; elsewhere (5" pipe) it is just a character.

@@ -12,14 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inferreg.data.readers.delimited import as_utf8, text_parts
-from inferreg.data.readers.folders import data_files
+from inferreg.data.readers.folders import FilePart, data_files
 from inferreg.data.readers.layout import Layout
 from inferreg.data.readers.spreadsheet import read_sheet
 from inferreg.data.readers.statistical import PACKAGES, statistical_source
 from inferreg.data.sources.dask_frames import dask_source
 from inferreg.data.sources.snapshot import Snapshot, decoding, digest
 from inferreg.data.sources.source import Source
-from inferreg.data.sources.tables import from_columns, table_source
+from inferreg.data.sources.tables import Locate, from_columns, table_source
 from inferreg.errors import InferregError, suggestion
 from inferreg.formatting import quoted
 from inferreg.notes import Note, remark
@@ -74,8 +74,8 @@ def _file_source(path: Path, options: ReadOptions, hold: bool) -> Source:
             "CSV (gzipped or not), Excel, Parquet or Feather; in Python, pass a DataFrame."
         )
     if suffix in _WORKBOOKS:
-        table, layout, notes, described = read_sheet(path, where, options)
-        source = replace(_held_text(table, layout, notes, options), described=described)
+        table, layout, notes, described, locate = read_sheet(path, where, options)
+        source = replace(_held_text(table, layout, notes, options, locate), described=described)
     elif suffix in _PARQUET:
         from inferreg.data.readers.parquet import (
             parquet_source,  # pyarrow.parquet is slow to import
@@ -106,19 +106,22 @@ def _text_source(file: Snapshot, where: str, options: ReadOptions, hold: bool) -
     parts = text_parts(file, where, options)
     layout, sep = parts[0].layout, parts[0].sep
     if hold:
-        table, notes = replace(parts[-1], start=parts[0].start, first=True).read()
-        return replace(_held_text(table, layout, notes, options), sep=sep)
+        whole = replace(parts[0], stop=parts[-1].stop, last=True)
+        table, notes = whole.read()
+        return replace(_held_text(table, layout, notes, options, whole.places), sep=sep)
     source = Source(layout.names, parts, options, where, layout.notes, sep=sep, typed=False)
     return replace(source, in_memory=False, other_names=layout.other_names)
 
 
-def _held_text(table: pa.Table, layout: Layout, notes: list[Note], options: ReadOptions) -> Source:
+def _held_text(
+    table: pa.Table, layout: Layout, notes: list[Note], options: ReadOptions, locate: Locate
+) -> Source:
     """A table of text in memory, less the unnamed, empty columns that margins leave."""
     columns = dict(zip(layout.names, table.columns, strict=True))
     for name in layout.unnamed:
         if not pc.any(pc.not_equal(pc.utf8_trim_whitespace(columns[name]), "")).as_py():
             del columns[name]
-    source = from_columns(columns, options, "")
+    source = from_columns(columns, options, "", locate=locate)
     return replace(
         source, notes=(*layout.notes, *notes), typed=False, other_names=layout.other_names
     )
@@ -135,8 +138,8 @@ def _folder_source(folder: Path, options: ReadOptions) -> Source:
                 f"'{first.label}' and '{source.label}' do not have the same columns: only one of "
                 f"them has {quoted(differing)}."
             )
-    listed = quoted((path.relative_to(folder).as_posix() for path in paths), 4)
-    notes.append(remark("folder", f"The data is {listed}, in that order."))
+    names = [path.relative_to(folder).as_posix() for path in paths]
+    notes.append(remark("folder", f"The data is {quoted(names, 4)}, in that order."))
     inner = (name for path in paths for name in path.relative_to(folder).parts[:-1])
     if keys := sorted({name.partition("=")[0] for name in inner if "=" in name} - {*first.names}):
         message = (
@@ -146,7 +149,7 @@ def _folder_source(folder: Path, options: ReadOptions) -> Source:
         notes.append(remark("partition_columns", message))
     return replace(
         first,
-        parts=[part for source in sources for part in source.parts],
+        parts=[FilePart(p, name) for name, s in zip(names, sources, strict=True) for p in s.parts],
         label=folder.resolve().name,
         notes=(*notes, *dict.fromkeys(note for source in sources for note in source.notes)),
         typed=all(source.typed for source in sources),

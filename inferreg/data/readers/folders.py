@@ -1,14 +1,34 @@
 """Which files of a folder hold its data."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from inferreg.data.sources.parts import Part, Placement, Stored, Wanted
 from inferreg.errors import InferregError
 from inferreg.notes import Note, remark
 
 _READ = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".pq")
 _EXPORT = "Export the table to Parquet with a tool that reads its log, or pass it as a DataFrame."
+
+
+@dataclass(frozen=True)
+class FilePart(Part):
+    """A part that knows which of the folder's files it is from."""
+
+    part: Part
+    name: str
+
+    def load(self, wanted: Wanted) -> tuple[Stored, Sequence[Note]]:
+        return self.part.load(wanted)
+
+    def placement(self) -> Placement:
+        return self.part.placement()
+
+    def places(self, rows: Sequence[int]) -> list[str]:
+        return [f"{at} of {self.name}" if at else self.name for at in self.part.places(rows)]
 
 
 def _numbered(path: Path) -> list[Any]:

@@ -160,8 +160,11 @@ def _is_units_row(rows: Rows, na: Sequence[str]) -> bool:
     return units > labels
 
 
-def drop_non_data(table: pa.Table, first: bool, last: bool) -> tuple[pa.Table, list[Note]]:
-    """Remove blank rows, subtotals and, from the last part, footnotes and a totals row."""
+def drop_non_data(table: pa.Table, first: bool, last: bool) -> tuple[pa.Table, Array, list[Note]]:
+    """Remove blank rows, subtotals and, from the last part, footnotes and a totals row.
+
+    The array is True for the rows that stay.
+    """
     filled = np.zeros(table.num_rows, dtype=np.int64)
     named = np.zeros(table.num_rows, dtype=bool)
     for column in table.columns:
@@ -187,7 +190,7 @@ def drop_non_data(table: pa.Table, first: bool, last: bool) -> tuple[pa.Table, l
         notes += _unchecked_totals(table, named & keep)
     if not filled[: rows[-1] if len(rows) else 0].all():
         notes.append(remark("blank_rows", "Blank rows in the table are skipped."))
-    return (table if keep.all() else table.filter(keep)), notes
+    return (table if keep.all() else table.filter(keep)), keep, notes
 
 
 def _unchecked_totals(table: pa.Table, named: Array) -> list[Note]:

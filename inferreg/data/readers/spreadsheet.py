@@ -3,16 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, time, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from inferreg.arrays import Array
 from inferreg.data.cells.columns import Described
 from inferreg.data.cells.raw import label_of
 from inferreg.data.cells.values import READERS, is_value
 from inferreg.data.readers.layout import HEAD_ROWS, Layout, drop_non_data, find_layout
 from inferreg.data.sources.snapshot import decoding
+from inferreg.data.sources.tables import Locate
 from inferreg.errors import InferregError
 from inferreg.formatting import quoted
 from inferreg.notes import Note, remark
@@ -70,7 +74,7 @@ def _times(names: Sequence[str], stored: list[list[Any]]) -> dict[str, Described
 
 def read_sheet(
     path: Path, where: str, options: ReadOptions
-) -> tuple[pa.Table, Layout, list[Note], dict[str, Described]]:
+) -> tuple[pa.Table, Layout, list[Note], dict[str, Described], Locate]:
     """The chosen sheet, or else the first visible one that holds a table."""
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
@@ -104,10 +108,16 @@ def read_sheet(
             for j, name in enumerate(layout.names)
         }
     )
+    numbers = np.arange(len(body)) + layout.first_row + 1
     if not options.every_row:
-        table, more = drop_non_data(table, first=True, last=True)
-        notes += more
-    return table, layout, notes, _times(layout.names, stored[layout.first_row :])
+        table, kept, more = drop_non_data(table, first=True, last=True)
+        notes, numbers = notes + more, numbers[kept]
+    times = _times(layout.names, stored[layout.first_row :])
+    return table, layout, notes, times, partial(_sheet_rows, numbers)
+
+
+def _sheet_rows(numbers: Array, rows: Sequence[int]) -> list[str]:
+    return [f"sheet row {numbers[row]}" for row in rows]
 
 
 def _named_sheet(wanted: str, names: list[str], where: str) -> str:

@@ -36,3 +36,7 @@ class Part(Protocol):
 
     def placement(self) -> Placement:
         return Placement()
+
+    def places(self, rows: Sequence[int]) -> list[str]:
+        """Where a person finds these of its rows, such as "line 21"; empty if only by counting."""
+        return ["" for _ in rows]

@@ -201,7 +201,7 @@ class Source:
         from_dask = self.parts[0].placement().pending is not None
         return from_dask or (use_cluster.get() and not self.in_memory)
 
-    def _run(self, pairs: Sequence[tuple[Callable[[Part], T], Part]]) -> Iterator[T]:
+    def run(self, pairs: Sequence[tuple[Callable[[Part], T], Part]]) -> Iterator[T]:
         """Each task on its part."""
         pairs = [(with_audience(task), part) for task, part in pairs]
         if self.on_cluster:
@@ -223,7 +223,7 @@ class Source:
             extras = {name: values[offset : offset + size] for name, values in self.extras.items()}
             chunk = Chunk(extras, self.columns, offset, size, self.options.na)
             pairs.append((partial(_read, task, chunk, Wanted(stored, size, plain)), self.parts[i]))
-        return self._run(pairs)
+        return self.run(pairs)
 
     def surveyed(self, names: Sequence[str]) -> "Source":
         """This source, with the types of the named columns settled over all its parts."""
@@ -268,7 +268,7 @@ class Source:
             (partial(_survey, names, size, self.options.na), part)
             for part, size in zip_longest(self.parts, self.sizes)
         ]
-        for size, surveys, noted in self._run(pairs):
+        for size, surveys, noted in self.run(pairs):
             above = sum(sizes)
             for name, survey in surveys.items():
                 merged[name] = merged[name] + _moved(survey, above) if sizes else survey

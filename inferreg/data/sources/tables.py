@@ -1,6 +1,6 @@
 """Tables that Python already holds: pandas, Polars, Arrow, dictionaries and records."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from inferreg.errors import InferregError
 from inferreg.notes import Note, remark
 from inferreg.options.declared import ReadOptions
 
+Locate = Callable[[Sequence[int]], list[str]]  # see `Part.places`
 _PART_VALUES = 1 << 23  # parts of a table in memory are views, so they can be large
 
 
@@ -24,17 +25,28 @@ class Slice(Part):
     columns: Stored
     rows: slice
     owner: pd.DataFrame | None = None  # keeps a pandas table's copy-on-write protection alive
+    locate: Locate | None = None  # by positions in the whole table
 
     def load(self, wanted: Wanted) -> tuple[Stored, Sequence[Note]]:
         return {name: self.columns[name][self.rows] for name in wanted.names}, ()
 
+    def places(self, rows: Sequence[int]) -> list[str]:
+        if self.locate is None:
+            return super().places(rows)
+        return self.locate([self.rows.start + row for row in rows])
+
 
 def from_columns(
-    columns: Stored, options: ReadOptions, label: str, owner: pd.DataFrame | None = None
+    columns: Stored,
+    options: ReadOptions,
+    label: str,
+    owner: pd.DataFrame | None = None,
+    locate: Locate | None = None,
 ) -> Source:
     n_rows = len(next(iter(columns.values())))
     step = min(max(_PART_VALUES // len(columns), 1000), 1 << 17)
-    parts = [Slice(columns, slice(at, at + step), owner) for at in range(0, n_rows or 1, step)]
+    starts = range(0, n_rows or 1, step)
+    parts = [Slice(columns, slice(at, at + step), owner, locate) for at in starts]
     return Source(tuple(columns), parts, options, label)
 
 

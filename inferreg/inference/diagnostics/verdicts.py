@@ -47,6 +47,7 @@ class Diagnostic:
     consequence: str = "None."
     remedy: str = "None needed."
     is_sorted: bool = False  # the rows are, by the response
+    rows: tuple[int, ...] = ()  # the positions of those that the finding names
 
     def notes(self) -> list[Note]:
         message = f"{self.finding} {self.consequence} {self.remedy}"
@@ -160,7 +161,7 @@ def _variance(regression: Regression, tests: ResidualTests) -> Diagnostic:
     )
     if regression.choice.kind == "classical":
         return result
-    return result.handled("For new rows, use the conformal_scaled intervals.")
+    return result.handled("For new rows, use scaled conformal intervals.")
 
 
 def _normality(regression: Regression, tests: ResidualTests) -> Diagnostic:
@@ -262,14 +263,14 @@ def _influence(regression: Regression, tests: ResidualTests) -> Diagnostic:
     )  # fmt: skip
     terms, deciding = _resting_terms(regression, tests)
     if terms:
-        return passed.found(
+        return replace(passed, rows=tuple(deciding)).found(
             "problem",
             f"The estimate of {quoted(terms, 4)} rests on data {row_list(deciding)} alone.",
             "The other rows have no say in it.",
             "Check that row for a typing error, or a code for a missing value.",
         )
     if outlier := _outlier(regression, tests):
-        return passed.found(
+        return replace(passed, rows=outlier[:1]).found(
             "problem",
             f"Data {row_list(outlier[:1])} alone makes {percent(outlier[1])} of the variation "
             "that the model leaves unexplained.",
@@ -277,14 +278,14 @@ def _influence(regression: Regression, tests: ResidualTests) -> Diagnostic:
             "Check that row for a typing error, or a code for a missing value.",
         )
     if largest > 0.5:
-        return passed.found(
+        return replace(passed, rows=tuple(rows[distance > 0.5])).found(
             "problem" if largest > 1 else "minor",
             f"The fit leans on data {row_list(rows[distance > 0.5])}.",
             "Leaving out one such row moves some estimates by about their standard error or more.",
             "Check those values for errors, and see the sensitivity table.",
         )
     if len(tests.pinned.rows):
-        return passed.found(
+        return replace(passed, rows=tuple(tests.pinned.rows)).found(
             "minor",
             f"The fit passes exactly through data {row_list(tests.pinned.rows)}, as it does for a "
             "level with one row.",

@@ -113,7 +113,7 @@ def mixed_diagnostics(
     # In place of those for least squares, which name options that a mixed model lacks.
     remedies = {
         "unequal_variance": f"For errors that allow for it, {clustered}{log}.",
-        "non_normality": f"Check the most extreme rows{log}.",
+        "non_normality": f"Check the most extreme rows{log if tests.skewness > 0 else ''}.",
         "serial_correlation": f"For errors that allow for any link within a group, {clustered}.",
         "influential_rows": "Check those values for errors.",
     }

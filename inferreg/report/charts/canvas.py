@@ -2,7 +2,6 @@
 
 import io
 import re
-import unicodedata
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -20,50 +19,52 @@ from inferreg.arrays import Array
 from inferreg.forks import can_fork, in_halves
 from inferreg.formatting import short
 from inferreg.parallel import process_settings
-from inferreg.report.blocks import minus
+from inferreg.report.charts.lettering import LINE, SIZE, lines_in, room_for, width, wrapped
+from inferreg.report.tables import minus, slug
 from inferreg.report.words import GREY, model_entry
 
 INK, FAINT = "#1f2428", "#c9ced3"
 _STYLE = {
-    "font.family": "DejaVu Sans", "font.size": 8.5, "text.color": INK, "text.parse_math": False,
+    "font.family": "sans-serif", "font.sans-serif": ["DejaVu Sans"], "font.size": SIZE,
+    "text.color": INK, "text.parse_math": False,
     "axes.spines.top": False, "axes.spines.right": False, "axes.edgecolor": GREY,
     "axes.linewidth": 0.6, "axes.labelcolor": INK, "axes.labelpad": 4, "lines.linewidth": 1.3,
     "xtick.color": GREY, "ytick.color": GREY, "xtick.labelcolor": INK, "ytick.labelcolor": INK,
     "xtick.major.size": 2.5, "ytick.major.size": 2.5, "xtick.major.width": 0.6,
-    "ytick.major.width": 0.6, "legend.frameon": False, "legend.fontsize": 8,
+    "ytick.major.width": 0.6, "legend.frameon": False, "legend.fontsize": SIZE,
     "svg.fonttype": "none", "axes.titley": 1.0,
 }  # fmt: skip
-_CHARACTER = 0.066  # inches, a little over the average
-_BOTTOM, _TOP, _BELOW_TICKS, _LABEL_ROOM = 0.46, 0.1, 0.26, 0.18
+WIDTH = 3.6  # inches. Every chart has it, so that its text is legible on a phone.
+_BOTTOM, _TOP, _BELOW_TICKS, _EDGE = 0.46, 0.1, 0.26, 0.06
+_NO_METADATA = dict.fromkeys(("Date", "Creator", "Format", "Type"))
 
 
 def colour(model: str) -> str:
     return model_entry(model).colour
 
 
-def _width(text: str) -> float:
-    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
-    return len(text) + 0.9 * wide + 0.25 * sum(c.isupper() for c in text)
+def _tick_labels(axis: Axis) -> list[str]:
+    low, high = sorted(axis.get_view_interval())
+    ticks = [at for at in axis.get_majorticklocs() if low <= at <= high]
+    return axis.get_major_formatter().format_ticks(ticks)
 
 
-def clipped(text: str, most: int = 28) -> str:
-    """A label of bounded width. Its middle goes, since both ends tell names apart."""
-    text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
-    if _width(text) <= most:
-        return text
-    cuts = (f"{text[:keep]}…{text[-keep:]}" for keep in range(most // 2, 0, -1))
-    return next(cut for cut in cuts if _width(cut) <= most)
+def _thin_ticks(axis: Axis, room: float) -> None:
+    """Until their labels stand apart."""
+    locator = axis.get_major_locator()
+    for bins in (4, 3, 2, 1) if isinstance(locator, MaxNLocator) else ():
+        labels = _tick_labels(axis)
+        if len(labels) * room_for(labels) <= room:
+            break
+        locator.set_params(nbins=bins)  # type: ignore[call-arg]
 
 
-def room_for(labels: Sequence[str]) -> float:
-    """The margin, in inches, that these labels need."""
-    return 0.16 + _CHARACTER * max(map(_width, labels), default=0)
-
-
-def _room_for_ticks(axes: Axes) -> float:
-    low, high = sorted(axes.get_ylim())
-    ticks = [at for at in axes.yaxis.get_majorticklocs() if low <= at <= high]
-    return room_for(axes.yaxis.get_major_formatter().format_ticks(ticks))
+class _Figure(Figure):
+    def _repr_png_(self) -> bytes:
+        """So that a notebook shows it, whether or not pyplot was ever imported."""
+        out = io.BytesIO()
+        self.savefig(out, format="png")
+        return out.getvalue()
 
 
 @dataclass(frozen=True)
@@ -73,11 +74,16 @@ class Chart:
     how_to_read: str
     alternative: str  # for a reader who cannot see it
     draw: Callable[[Axes], None]
-    wide: bool = False
+    wide: bool = False  # it stands on a row of its own
     height: float = 2.5  # inches, as are the margins
     left: float = 0.7
     right: float = 0.14
+    key: float = 0  # beneath the axis, for whatever `draw` puts at the figure's foot
     _drawn: list[str] = field(default_factory=list, init=False, compare=False)
+
+    @property
+    def file_name(self) -> str:
+        return slug(self.name)
 
     @contextmanager
     def _styled(self) -> Iterator[None]:
@@ -89,23 +95,37 @@ class Chart:
             yield
 
     def _figure(self) -> Figure:
-        width, height = 4.7 if self.wide else 3.6, self.height
-        figure = Figure(figsize=(width, height), dpi=150)
-        axes = figure.add_axes(self._box(width, self.left))
+        figure = _Figure(figsize=(WIDTH, self.height), dpi=150)
+        axes = figure.add_axes((0, 0, 1, 1))
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
             axis.set_major_formatter(FuncFormatter(_tick))
         self.draw(axes)
-        # The labels have fixed places, since otherwise matplotlib would measure every tick's text.
-        left = max(self.left, _LABEL_ROOM + _room_for_ticks(axes) if axes.get_ylabel() else 0)
-        axes.set_position(self._box(width, left))
-        axes.xaxis.set_label_coords(0.5, -_BELOW_TICKS / (height - _BOTTOM - _TOP))
-        axes.yaxis.set_label_coords((_LABEL_ROOM - left) / (width - left - self.right), 0.5)
+        self._lay_out(figure, axes)
         return figure
 
-    def _box(self, width: float, left: float) -> tuple[float, float, float, float]:
-        inner = (width - left - self.right) / width, (self.height - _BOTTOM - _TOP) / self.height
-        return left / width, _BOTTOM / self.height, *inner
+    def _lay_out(self, figure: Figure, axes: Axes) -> None:
+        """By estimated widths, since matplotlib is slow to measure every tick's text."""
+        tall = self.height - _BOTTOM - _TOP
+        across, up = wrapped(axes.get_xlabel(), WIDTH - 2 * _EDGE), wrapped(axes.get_ylabel(), tall)
+        beside = _EDGE + LINE * lines_in(up)
+        left = max(self.left, beside + room_for(_tick_labels(axes.yaxis)) if up else 0)
+        _thin_ticks(axes.xaxis, WIDTH - left - self.right)
+        ticks = _tick_labels(axes.xaxis)
+        broad, deep = room_for(ticks), LINE * max(map(lines_in, ticks), default=1)
+        if axes.xaxis.get_tick_params().get("rotation"):
+            broad, deep = deep, broad
+        left, right, deeper = max(left, broad / 2), max(self.right, broad / 2), deep - LINE
+        bottom = _BOTTOM + deeper + LINE * (lines_in(across) - 1) + self.key
+        long, height = WIDTH - left - right, bottom + tall + _TOP
+        figure.set_figheight(height)
+        axes.set_position((left / WIDTH, bottom / height, long / WIDTH, tall / height))
+        centre = min(left + long / 2, WIDTH - _EDGE - width(across) / 2)
+        centre = max(centre, _EDGE + width(across) / 2)
+        axes.set_xlabel(across)
+        axes.set_ylabel(up)
+        axes.xaxis.set_label_coords((centre - left) / long, -(_BELOW_TICKS + deeper) / tall)
+        axes.yaxis.set_label_coords((beside - left) / long, 0.5)
 
     def figure(self) -> Figure:
         with self._styled():
@@ -122,13 +142,16 @@ class Chart:
             for chart, text in zip(charts, in_halves(Chart._svg, charts), strict=True):
                 chart._drawn.append(text)
 
-    def _svg(self) -> str:
-        out = io.StringIO()
+    def file(self, format: str) -> bytes:
+        """As an "svg" or a "png" that stands alone."""
+        out = io.BytesIO()
+        settings: Any = {"metadata": _NO_METADATA} if format == "svg" else {"dpi": 300}
         with self._styled():
-            self._figure().savefig(
-                out, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
-            )
-        text = out.getvalue()
+            self._figure().savefig(out, format=format, **settings)
+        return out.getvalue()
+
+    def _svg(self) -> str:
+        text = self.file("svg").decode()
         text = re.sub(r'\A.*?<svg [^>]*(viewBox="[^"]*")[^>]*>', r"<svg \1>", text, flags=re.S)
         text = re.sub(r"<style.*?</style>", "", text, count=1, flags=re.S)
         return re.sub(r"\s*\n\s*", " ", re.sub(r'<g id="[^"]*"', "<g", text))
@@ -141,8 +164,8 @@ def _tick(value: float, position: int | None = None, most: float = 1e6) -> str:
 
 
 def label(axes: Axes, x: str, y: str = "") -> None:
-    axes.set_xlabel(clipped(x, 46))
-    axes.set_ylabel(clipped(y, 32))
+    axes.set_xlabel(x)
+    axes.set_ylabel(y)
 
 
 def logarithmic(axes: Axes, which: str) -> None:
@@ -175,49 +198,3 @@ def guide(
 def diagonal(axes: Axes) -> None:
     centre = sum(axes.get_xlim()) / 2
     axes.axline((centre, centre), slope=1, color=GREY, linewidth=0.7, zorder=0)
-
-
-def named_rows(axes: Axes, labels: Sequence[str]) -> None:
-    axes.set_yticks(range(len(labels)), labels, parse_math=False)
-    axes.set_ylim(len(labels) - 0.4, -0.6)
-    axes.tick_params(axis="y", length=0)
-    axes.spines["left"].set_visible(False)
-
-
-@dataclass(frozen=True)
-class Range:
-    name: str
-    centre: float
-    low: float
-    high: float
-    model: str
-
-
-def range_chart(
-    name: str,
-    title: str,
-    how_to_read: str,
-    ranges: Sequence[Range],
-    axis: str,
-    reference: float | None,
-) -> Chart:
-    """A point and its interval on each row; hollow where the interval takes in `reference`."""
-    labels = [clipped(item.name) for item in ranges]
-
-    def draw(axes: Axes) -> None:
-        tints = [colour(item.model) for item in ranges]
-        hollow = [
-            reference is not None and not (r.low > reference or r.high < reference) for r in ranges
-        ]
-        faces = ["white" if empty else tint for empty, tint in zip(hollow, tints, strict=True)]
-        rows = range(len(ranges))
-        axes.hlines(rows, [r.low for r in ranges], [r.high for r in ranges], tints, linewidth=1.4)
-        axes.scatter([r.centre for r in ranges], rows, 22, faces, edgecolors=tints, zorder=3)
-        guide(axes, x=reference)
-        named_rows(axes, labels)
-        label(axes, axis)
-
-    spoken = "; ".join(f"{r.name}, {short(r.low, 3)} to {short(r.high, 3)}" for r in ranges[:6])
-    alternative = f"{axis}: {spoken}{'; and others' if len(ranges) > 6 else ''}."
-    height = 0.75 + 0.2 * len(ranges)
-    return Chart(name, title, how_to_read, alternative, draw, True, height, room_for(labels))

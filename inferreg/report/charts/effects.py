@@ -1,6 +1,7 @@
 """The fitted response along a predictor: alone, with its data, or for each value of a partner."""
 
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,6 +13,8 @@ from inferreg.registry import OLS
 from inferreg.report import words
 from inferreg.report.charts import canvas
 from inferreg.report.charts.canvas import Chart
+from inferreg.report.charts.lettering import LINE, lines_in, room_for, width, wrapped
+from inferreg.report.charts.ranges import NamedRows
 from inferreg.results.records import Results
 from inferreg.results.statements import EffectCurve
 
@@ -46,19 +49,19 @@ def _effect_chart(results: Results, curve: EffectCurve) -> Chart:
     mean, low, high = _unlogged(results, curve.mean, curve.low, curve.high)
     x = np.zeros(0) if curve.points_x is None else curve.points_x
     (y,) = _unlogged(results, np.zeros(0) if curve.points_y is None else curve.points_y)
-    outcome, labels = words.outcome(results), [canvas.clipped(text, 16) for text in curve.labels]
+    outcome, labels = words.outcome(results), curve.labels
+    rows = NamedRows.of(labels, least=1.3 / max(len(labels), 1))
     name, tint = words.name(results, curve.variable), canvas.colour(OLS)
     dots = {"s": 6, "c": words.GREY, "alpha": 0.4, "linewidths": 0, "rasterized": True}
 
     def draw(axes: Axes) -> None:
         if labels:
-            jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(x))
-            axes.scatter(y, np.searchsorted(curve.values, x) + jitter, **dots)  # type: ignore[arg-type]
-            axes.hlines(range(len(labels)), low, high, tint, linewidth=2)
-            axes.scatter(mean, range(len(labels)), 26, tint, zorder=3)
-            canvas.named_rows(axes, labels)
+            jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(x)) * rows.depths.min()
+            axes.scatter(y, rows.at[np.searchsorted(curve.values, x)] + jitter, **dots)  # type: ignore[arg-type]
+            axes.hlines(rows.at, low, high, tint, linewidth=2)
+            axes.scatter(mean, rows.at, 26, tint, zorder=3)
+            rows.draw(axes)
             axes.set_xlim(_bulk(y, low, mean, high))
-            axes.locator_params(axis="x", nbins=4)
             canvas.label(axes, outcome)
             return
         axes.scatter(x, y, **dots)  # type: ignore[arg-type]
@@ -67,7 +70,7 @@ def _effect_chart(results: Results, curve: EffectCurve) -> Chart:
         axes.set_ylim(_bulk(y, low, mean, high))
         _along(axes, results, curve)
 
-    how = f"The fitted {outcome}, with its {level_text(results.level)} interval."
+    how = f"The fitted {outcome}, with its {level_text(results.level)} confidence interval."
     if curve.narrowed and results.absorbed:
         how += " Only the variation that the groups and other predictors leave is drawn."
     elif curve.narrowed:
@@ -86,8 +89,8 @@ def _effect_chart(results: Results, curve: EffectCurve) -> Chart:
         f"Along {name}, the fitted {outcome} lies between {short(mean.min(), 3)} and "
         f"{short(mean.max(), 3)}.",
         draw,
-        height=2.2,
-        left=max(canvas.room_for(labels), 0.4) if labels else 0.78,
+        height=rows.height if labels else 2.2,
+        left=rows.left if labels else 0.7,
         right=0.2,
     )
 
@@ -96,7 +99,13 @@ def _interaction_chart(results: Results, lines: list[EffectCurve]) -> Chart:
     first, outcome = lines[0], words.outcome(results)
     name, partner = words.name(results, first.variable), words.name(results, first.by)
     ticks = {at: text for c in lines for at, text in zip(c.values, c.labels, strict=False)}
-    keys = [canvas.clipped(line.by_value, 16) for line in lines]
+    title, *keys = (wrapped(text, 2.8) for text in (partner, *(line.by_value for line in lines)))
+    across = len(keys) if len(keys) * (0.4 + room_for(keys)) < canvas.WIDTH else 1
+    depth = lines_in(title) + (sum if across == 1 else max)(map(lines_in, keys))
+    # Where the levels' names would not fit along the bottom, they stand on end.
+    room = 2.5 / max(len(ticks), 1) - 0.05
+    stands = any(width(word) > room for text in ticks.values() for word in text.split())
+    along = [wrapped(text, 1.6 if stands else room) for text in ticks.values()]
 
     def draw(axes: Axes) -> None:
         drawn = []
@@ -112,11 +121,11 @@ def _interaction_chart(results: Results, lines: list[EffectCurve]) -> Chart:
             drawn += axes.plot(x, mean, color=tint, marker=marker, ms=4, markevery=every)
         _along(axes, results, first)
         if ticks:
-            room = max(40 // len(ticks), 5)
-            axes.set_xticks(list(ticks), [canvas.clipped(text, room) for text in ticks.values()])
+            axes.set_xticks(list(ticks), along)
+            axes.tick_params(axis="x", labelrotation=90 if stands else 0)
             axes.set_xlim(min(ticks) - 0.4, max(ticks) + 0.4)
-        title = canvas.clipped(partner, 16)
-        axes.legend(drawn, keys, title=title, loc="upper left", bbox_to_anchor=(1, 1))
+        spacing: Any = {"labelspacing": 0.2, "columnspacing": 1, "borderaxespad": 0}
+        axes.figure.legend(drawn, keys, title=title, loc="lower center", ncols=across, **spacing)
 
     spoken = (
         f"where {partner} is {line.by_value}, from {short(ends[0], 3)} to {short(ends[-1], 3)}"
@@ -126,16 +135,13 @@ def _interaction_chart(results: Results, lines: list[EffectCurve]) -> Chart:
     return Chart(
         f"interaction:{first.variable}:{first.by}",
         f"{name}, by {partner}",
-        f"The fitted {outcome}, with {level_text(results.level)} intervals."
+        f"The fitted {outcome}, with {level_text(results.level)} confidence intervals."
         + ("" if results.data.logged else " Lines that are not parallel show an interaction."),
         f"Along {name}, the fitted {outcome} runs: {'; '.join(spoken)}.",
         draw,
         wide=True,
         height=2.4,
-        left=0.78,
-        right=max(
-            0.55 + canvas.room_for(keys), 0.2 + canvas.room_for([canvas.clipped(partner, 16)])
-        ),
+        key=0.08 + 1.1 * LINE * depth,
     )
 
 

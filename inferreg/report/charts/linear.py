@@ -13,10 +13,12 @@ from inferreg.report.charts import canvas
 from inferreg.report.charts.canvas import INK, Chart
 from inferreg.results.records import Diagnostic, Residuals, Results
 
+_PER_MEAN = 15  # rows
+
 
 def _trend(axes: Axes, x: Array, y: Array) -> None:
     """Means over equal shares of the rows."""
-    if (groups := min(len(x) // 15, 12)) >= 3:
+    if (groups := min(len(x) // _PER_MEAN, 12)) >= 3:
         parts = np.array_split(np.argsort(x, kind="stable"), groups)
         axes.plot([x[p].mean() for p in parts], [y[p].mean() for p in parts], color=INK, lw=1)
 
@@ -30,7 +32,7 @@ def residual_charts(
 
     def residuals(axes: Axes) -> None:
         canvas.points(axes, rows.fitted, rows.residual, OLS)
-        _trend(axes, rows.fitted[sample], rows.residual[sample])
+        _trend(axes, rows.fitted[: rows.sampled], rows.residual[: rows.sampled])
         canvas.guide(axes, y=0)
         canvas.label(axes, fitted, "Residual")
 
@@ -49,10 +51,10 @@ def residual_charts(
     def leverage(axes: Axes) -> None:
         canvas.points(axes, rows.leverage[known], z[known], OLS)
         canvas.guide(axes, y=0)
-        axes.margins(x=0.12, y=0.08)
-        for i in known[np.argsort(-rows.cooks_distance[known], kind="stable")[:3]]:
+        axes.margins(x=0.1, y=0.12)
+        for i in rows.strongest:
             at, text = (rows.leverage[i], z[i]), f"{rows.row[i]:.0f}"
-            axes.annotate(text, at, xytext=(3, 2), textcoords="offset points", fontsize=7.5)
+            axes.annotate(text, at, xytext=(-3, 2), textcoords="offset points", ha="right")
         canvas.label(axes, "Leverage", "Standardised residual")
 
     found = {item.code: item.finding for item in diagnostics}
@@ -63,7 +65,11 @@ def residual_charts(
     bend = "A level band is good; a bend in the dark line is a missed curve."
     tails = "Points along the line mean normal noise; ends that peel away mean outliers or skew."
     slope = "A level dark line means equal noise; a slope means that it grows or shrinks."
-    pull = "Rows far to the right and far from zero pull on the fit; the strongest are numbered."
+    pull = "Rows far to the right and far from zero pull on the fit. The strongest have their row "
+    pull += "numbers."
+    if len(sample) < 3 * _PER_MEAN:  # too few for the dark line
+        bend = "A level band of points is good; a bend in it is a missed curve."
+        slope = "A level band of points means equal noise; a slope means that it grows or shrinks."
     return [
         chart("residuals", "Residuals", "nonlinearity", residuals, bend),
         chart("qq", "Normal quantiles", "non_normality", quantiles, tails),

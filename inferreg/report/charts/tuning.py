@@ -4,11 +4,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from inferreg.arrays import Array
-from inferreg.formatting import figure, listing
+from inferreg.formatting import figure
 from inferreg.report import words
 from inferreg.report.charts import canvas
 from inferreg.report.charts.canvas import FAINT, GREY, INK, Chart
-from inferreg.results.records import Model, Tuning
+from inferreg.report.charts.lettering import LINE, lines_in, room_for, wrapped
+from inferreg.report.numbers import tiny
+from inferreg.results.records import Model, Results, Tuning
 
 _LABELLED = 6
 _LAMBDA = "Penalty λ, from strong to weak"
@@ -22,28 +24,40 @@ def _lambda_axis(axes: Axes, tuning: Tuning, y: str) -> None:
     canvas.label(axes, _LAMBDA, y)
 
 
-def validation_chart(name: str, tuning: Tuning, mse: Array, error: Array) -> Chart:
+def _choice(tuning: Tuning) -> str:
+    if tuning.subsets or tuning.grid[tuning.chosen] > 0:
+        return "The solid vertical line is the choice."
+    return "The choice is no penalty, which lies beyond the right edge."
+
+
+def validation_chart(
+    results: Results, name: str, tuning: Tuning, mse: Array, error: Array
+) -> Chart:
     sizes, tint = bool(tuning.subsets), canvas.colour(name)
     at = np.flatnonzero((tuning.grid > 0) | sizes)
+    simplest = tuning.one_se if tuning.one_se != tuning.chosen and tuning.one_se in at else None
+    how = f"Lower is better; the band is one standard error. {_choice(tuning)}"
+    if simplest is not None:
+        how += " The dashed line is the simplest fit within a standard error of the best."
+    up = f"Held-out squared error of {words.response(results)}"
 
     def draw(axes: Axes) -> None:
         x = tuning.grid[at]
         axes.fill_between(x, (mse - error)[at], (mse + error)[at], color=tint, alpha=0.18, lw=0)
         axes.plot(x, mse[at], color=tint, marker="o" if sizes else "", markersize=3)
-        if tuning.one_se is not None and tuning.one_se in at:
-            canvas.guide(axes, x=tuning.grid[tuning.one_se], dashed=True)
+        if simplest is not None:
+            canvas.guide(axes, x=tuning.grid[simplest], dashed=True)
         if sizes:
             axes.locator_params(axis="x", integer=True)
             canvas.guide(axes, x=tuning.chosen)
-            canvas.label(axes, "Number of terms", "Held-out squared error")
+            canvas.label(axes, "Number of terms", up)
         else:
-            _lambda_axis(axes, tuning, "Held-out squared error")
+            _lambda_axis(axes, tuning, up)
 
     return Chart(
         f"cv:{name}",
         f"{words.model_label(name)}: cross-validation",
-        "Lower is better. The solid line is the choice; the dashed one is the simplest fit within "
-        "a standard error of the best.",
+        how,
         f"The held-out squared error is {figure(mse[0], 3)} for the simplest fit and "
         f"{figure(mse[tuning.chosen], 3)} for the chosen one.",
         draw,
@@ -60,36 +74,48 @@ def _spread(values: Array, gap: float) -> Array:
     return placed[np.argsort(order)]
 
 
-def path_chart(name: str, tuning: Tuning) -> Chart:
+def path_chart(results: Results, name: str, tuning: Tuning) -> Chart:
+    """The largest terms are named at the ends of their lines; or if names are long, numbered."""
     at, tint = np.flatnonzero(tuning.grid > 0), canvas.colour(name)
-    terms = [term for term, path in tuning.paths.items() if path.any()][:_LABELLED]
-    labels = [canvas.clipped(term, 15) for term in terms]
+    kept = [term for term, path in tuning.paths.items() if path[tuning.chosen]]
+    terms = kept[:_LABELLED]
+    labels, key = [wrapped(results.naming.label(term), 3.1) for term in terms], []
+    if room_for(labels) > 0.75:
+        key = [f"{i}  {label}" for i, label in enumerate(labels, 1)]
+        labels = [str(i) for i in range(1, len(key) + 1)]
 
     def draw(axes: Axes) -> None:
         for term, path in tuning.paths.items():
-            style = (tint, 1.2, 3) if term in terms else (FAINT, 0.7, 2)
-            axes.plot(tuning.grid[at], path[at], color=style[0], lw=style[1], zorder=style[2])
+            colour, order = (tint, 3) if term in kept else (FAINT, 2)
+            weight = 1.4 if term in terms else 0.6
+            axes.plot(tuning.grid[at], path[at], color=colour, lw=weight, zorder=order)
         axes.margins(x=0)
-        _lambda_axis(axes, tuning, "Coefficient × deviation")
+        _lambda_axis(axes, tuning, "Coefficient, per standard deviation of its term")
         (low, high), end = axes.get_ylim(), at[-1]
         ends = np.array([(tuning.paths[term][end] - low) / (high - low) for term in terms])
-        placed = _spread(ends, 0.065)
+        placed = _spread(ends, 0.07)
         placed -= max(placed.max(initial=0) - 1, 0) + min(placed.min(initial=0), 0)
         for text, y, position in zip(labels, ends, placed, strict=True):
             frame = axes.transAxes
             axes.plot(
                 [1.005, 1.04], [y, position], color=GREY, lw=0.4, transform=frame, clip_on=False
             )
-            axes.text(1.05, position, text, transform=frame, va="center", fontsize=7.5)
+            axes.text(1.05, position, text, transform=frame, va="center")
+        axes.figure.text(0.02, 0.01, "\n".join(key), va="bottom")
 
+    how = f"Each line is a term, growing as the penalty weakens. {_choice(tuning)}"
+    if len(kept) < len(tuning.paths):
+        how += " Grey terms are dropped there."
+    if len(tuning.paths) < results.encoding.width:
+        how += f" Of the {results.encoding.width:,} terms, {len(tuning.paths)} are drawn."
     return Chart(
         f"path:{name}",
         f"{words.model_label(name)}: coefficient paths",
-        "Each line is a term, growing as the penalty weakens. The vertical line is the choice.",
-        f"At the chosen penalty the largest terms are {listing(terms) or 'all zero'}.",
+        how,
+        f"At the chosen penalty the largest terms are {words.terms(results, terms) or 'all zero'}.",
         draw,
-        left=0.72,
-        right=canvas.room_for(labels) * 0.9,
+        right=0.05 + room_for(labels),
+        key=LINE * sum(map(lines_in, key)) + (0.05 if key else 0),
     )
 
 
@@ -103,28 +129,17 @@ def bias_variance_chart(name: str, tuning: Tuning, variance: Array, bias: Array)
         axes.plot(x, (variance + bias)[at], color=INK, linewidth=0.8, label="their sum")
         _lambda_axis(axes, tuning, "Squared error of coefficients")
         axes.margins(y=0.05)
-        axes.set_ylim(top=1.25 * axes.get_ylim()[1])
-        axes.legend(
-            loc="upper center",
-            ncols=3,
-            columnspacing=0.8,
-            handlelength=1.4,
-            handletextpad=0.4,
-            frameon=True,
-            edgecolor="white",
-            framealpha=1,
-            borderaxespad=0,
-        )
+        axes.figure.legend(loc="lower center", ncols=3, columnspacing=0.8, borderaxespad=0)
 
     return Chart(
         "bias_variance",
         f"{words.model_label(name)}: bias against variance",
         "A stronger penalty steadies the coefficients but pulls them to zero. The bias is "
-        "estimated from these rows, and only roughly.",
+        f"estimated from these rows, and only roughly. {_choice(tuning)}",
         f"At the chosen penalty the variance is {figure(variance[tuning.chosen], 3)} and the "
         f"estimated squared bias {words.estimated_bias(tuning)}.",
         draw,
-        left=0.78,
+        key=0.22,
     )
 
 
@@ -142,5 +157,20 @@ def trace_charts(name: str, model: Model) -> list[Chart]:
     method = "stochastic gradient descent" if model.solver == "sgd" else "gradient descent"
     how = "The gradient is zero at the solution, so lower is closer."
     last, _, gradient = trace[-1]
-    ending = f"The gradient falls to {words.tiny(gradient)} by {step.lower()} {last:,.0f}."
+    ending = f"The gradient falls to {tiny(gradient)} by {step.lower()} {last:,.0f}."
     return [Chart(f"trace:{name}", f"{words.model_label(name)}: {method}", how, ending, draw)]
+
+
+def tuning_charts(results: Results, name: str) -> list[Chart]:
+    model, found = results.models[name], []
+    tuning = model.tuning
+    if tuning and len(tuning.grid) > 1 and (tuning.subsets or (tuning.grid > 0).sum() > 1):
+        if tuning.cv_mse is not None and tuning.cv_std_error is not None:
+            found.append(
+                validation_chart(results, name, tuning, tuning.cv_mse, tuning.cv_std_error)
+            )
+        if tuning.paths:
+            found.append(path_chart(results, name, tuning))
+        if tuning.variance is not None and tuning.squared_bias is not None:
+            found.append(bias_variance_chart(name, tuning, tuning.variance, tuning.squared_bias))
+    return found + trace_charts(name, model)

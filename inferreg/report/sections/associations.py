@@ -1,15 +1,16 @@
 """What each predictor goes with: the statements made and withheld, the plots and the contrasts."""
 
+import math
 from collections.abc import Sequence
 
-from inferreg.formatting import MISSING, count, level_text, p_value
+from inferreg.formatting import MISSING, count
 from inferreg.report import sentences, words
-from inferreg.report.blocks import Block, Charts, Fold, Heading, Paragraph, Table, table
+from inferreg.report.blocks import Block, Charts, Fold, Heading, Paragraph
 from inferreg.report.charts.effects import effect_charts
+from inferreg.report.numbers import p_value, rounded_alike
+from inferreg.report.tables import Line, Table, slug, table
 from inferreg.results.records import Results
 from inferreg.results.statements import Answer, Finding
-
-_SHOWN = 12  # statements; more are folded away
 
 
 def _verdict(finding: Finding) -> str:
@@ -17,17 +18,20 @@ def _verdict(finding: Finding) -> str:
     return f"{verdict} (data row {finding.row})" if finding.status == "row" else verdict
 
 
-def _statements(results: Results, findings: Sequence[Finding], caption: str) -> Table:
-    rows = []
+def _statements(results: Results, findings: Sequence[Finding], name: str, caption: str) -> Table:
+    lines = []
     for point in words.points(findings):
         for at, f in enumerate(point):
             tested = not at and not f.given
             tests = [p_value(p) if tested else "" for p in (f.p_value, f.p_adjusted)]
-            rows.append([str(sentences.statement(results, f)), _verdict(f), *tests])
+            texts = [str(sentences.statement(results, f)), _verdict(f), *tests]
+            lines.append(Line(texts, anchor="" if at else words.anchor(f)))
     said = [words.interval_kind(results), *words.widening(findings)]
     if any(finding.p_adjusted >= 0 for finding in findings):
         family = "the terms of interest" if results.focus else "every term"
         holm = f"Holm's allows for {family}, and decides the verdict."
+        if results.linear:
+            holm += " It starts from other errors where the fit's own are known to be too hopeful."
         said.insert(0, f"The p-values test a term as a whole. {holm}")
         if results.linear and words.has_other_errors(results):
             said.append(
@@ -35,53 +39,95 @@ def _statements(results: Results, findings: Sequence[Finding], caption: str) -> 
                 "it can disagree with the CI."
             )
     head = ["Statement", "Verdict", "p|alone", "p|Holm"]
-    return table(caption, head, rows, styles=("name", "text"), footnote=" ".join(said))
+    return table(name, caption, head, lines, styles=("name", "text"), footnote=" ".join(said))
+
+
+def _choice_of_errors(results: Results) -> list[Block]:
+    """The evidence for each verdict that depends on it."""
+    leads = [f for f in words.leads(results) if f.status == "covariance" and not f.given]
+    if not (results.linear and (leads := [f for f in leads if f.p_adjusted_own >= 0])):
+        return []
+    rows = [
+        (
+            words.subject(results, f),
+            *map(p_value, (f.p_value, f.p_adjusted_own, f.p_other, f.p_adjusted)),
+        )
+        for f in leads
+    ]
+    footnote = (
+        f"The fit's errors are {results.linear.covariance}. The other p-value is the least "
+        "favourable of those under classical errors, robust ones, and robust ones with the term's "
+        f"effective degrees of freedom. A claim needs all four to be under {1 - results.level:g}."
+    )
+    if any(math.isnan(finding.p_other) for finding in leads):
+        footnote += " A dash means that the test does not exist, as when a level has one row."
+    head = ["Association with", "The fit's errors|p", "The fit's errors|Holm", "Other errors|p"]
+    caption = "Where the choice of standard errors decides."
+    return [table("choice-of-errors", caption, [*head, "Deciding Holm"], rows, footnote=footnote)]
 
 
 def _findings(results: Results) -> list[Block]:
     """The statements that matter most are in view, and the rest are folded away."""
     leads = words.leads(results)
     wanted = {f.point for f in leads if f.focus or (f.status != "unclear" and not results.focus)}
+    wanted = wanted or {f.point for f in leads}
     first = [f for f in results.findings if f.point in wanted]
-    rest = [f for f in results.findings if f.point not in wanted]
-    blocks: list[Block] = []
-    if first:
-        blocks.append(_statements(results, first, "Statements, and whether each is claimed."))
-        if len(first) > _SHOWN and not results.focus:
-            blocks = [Fold(f"All {len(first)} statements, claimed and withheld", blocks)]
-    if rest:
-        label = "on the controls" if results.focus else "that are not clear"
-        listed = _statements(results, rest, "")
-        blocks.append(Fold(f"Statements {label} ({len(rest):,})", [listed]))
+    caption = "Statements, and whether each is claimed."
+    blocks = [_statements(results, first, "statements", caption), *_choice_of_errors(results)]
+    if rest := [f for f in results.findings if f.point not in wanted]:
+        label = "Statements on the controls" if results.focus else "Statements that are not clear"
+        listed = _statements(results, rest, "other-statements", f"{label}.")
+        blocks.append(Fold(f"{label} ({len(rest):,})", [listed]))
     return blocks
+
+
+def _answer_names(results: Results, answer: Answer, term: str) -> list[str]:
+    """A row is named 'level | partner's value', or without a partner just 'level'."""
+    own, *partner = term.rsplit(" | ", 1) if answer.by else [term]
+    if answer.kind == "slopes":
+        own = words.name(results, answer.variable)
+    elif answer.kind == "contrasts" and own.count(" - ") == 1:
+        own = own.replace(" - ", " vs ")
+    return [own, *partner]
 
 
 def _answer(results: Results, answer: Answer) -> Table:
     name, response = words.name(results, answer.variable), words.response(results)
-    by = f", for each {words.name(results, answer.by)}" if answer.by else ""
+    partner = [words.name(results, answer.by)] if answer.by else []
     caption, first = {
         "means": (f"Adjusted means of {response} by {name}", "Level"),
         "contrasts": (f"Differences in {response} between levels of {name}", "Levels"),
         "slopes": (f"The average slope of {response} for one unit of {name}", "Predictor"),
     }[answer.kind]
-    interval = f"{level_text(results.level)} interval"
-    head = [first, "Estimate", "Std. error", f"{interval}|low", f"{interval}|high"]
     tested = [] if answer.kind == "means" else ["p"]
     rows = [
         [
-            row.term,
-            *words.ends(row.estimate, row.std_error, row.std_error),
-            *words.ends(row.conf_low, row.conf_high, row.std_error),
-            *([p_value(row.p_value)] if tested else []),
+            *_answer_names(results, answer, r.term),
+            *rounded_alike(r.std_error, r.estimate, r.std_error, r.conf_low, r.conf_high),
+            *([p_value(r.p_value)] if tested else []),
         ]
-        for row in answer.rows
+        for r in answer.rows
     ]
     notes = (
         ["A dash is for what the data cannot estimate."] if any(MISSING in r for r in rows) else []
     )
     if answer.kind == "contrasts" and answer.levels > 2:
         notes.append("The intervals and p-values allow for all the pairs, by Tukey's method.")
-    return table(f"{caption}{by}.", head + tested, rows, footnote=" ".join(notes))
+    return table(
+        f"{answer.kind}-{slug(answer.variable)}",
+        f"{', for each '.join([caption, *partner])}.",
+        [
+            first,
+            *(f"|{name}" for name in partner),
+            "Estimate",
+            "Std. error",
+            *words.interval_columns(results),
+            *tested,
+        ],
+        rows,
+        styles=["name", *("name" for _ in partner)],
+        footnote=" ".join(notes),
+    )
 
 
 def associations(results: Results) -> list[Block]:

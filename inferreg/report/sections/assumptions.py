@@ -4,23 +4,18 @@ import math
 from collections.abc import Mapping, Sequence
 from itertools import compress
 
-from inferreg.formatting import count, figure, level_text, listing, p_value, row_list, to_precision
+from inferreg.formatting import count, level_text, listing, row_list
 from inferreg.report import words
-from inferreg.report.blocks import (
-    Block,
-    Bullets,
-    Charts,
-    Paragraph,
-    Section,
-    Table,
-    long_table,
-    table,
-)
+from inferreg.report.blocks import Block, Bullets, Charts, Paragraph, Section
 from inferreg.report.charts.linear import residual_charts
+from inferreg.report.messages import worded
+from inferreg.report.numbers import figure, p_value, percent, to_precision
+from inferreg.report.sections.coefficients import in_units
+from inferreg.report.tables import Table, table
+from inferreg.report.term_tables import TermTable
 from inferreg.results.records import Diagnostic, Linear, Results, SensitivityRow
 
 _VERDICTS = {"ok": "Passes", "minor": "Minor", "handled": "Allowed for", "problem": "Problem"}
-_NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five"}
 
 
 def _absent(results: Results) -> Section:
@@ -54,14 +49,12 @@ def _views(linear: Linear) -> dict[str, dict[str, str]]:
 
 def _footnote(linear: Linear, views: Mapping[str, Mapping[str, str]]) -> str:
     terms, other, said = linear.sensitivity, linear.other_rows, []
-    if any(t.changes for t in terms):
-        said.append("▸ marks a term that is clear of zero in some views only.")
     said.append(f"Robust: {linear.robust}.")
     if "Small sample" in views:
         said.append(f"Small sample: {linear.small_sample}; df are those that the term really has.")
     if linear.trimmed_rows:
         trimmed = row_list(row - 1 for row in linear.trimmed_rows)
-        said.append(f"The most influential data, which one view leaves out, is {trimmed}.")
+        said.append(f"One view leaves out the most influential: data {trimmed}.")
     if other and other.obstacle:
         view = "imputed view" if other.kind == "imputed" else "view of the complete rows"
         said.append(f"There is no {view}. {other.obstacle}")
@@ -77,8 +70,10 @@ def _footnote(linear: Linear, views: Mapping[str, Mapping[str, str]]) -> str:
     return " ".join(said)
 
 
-def _conclusion(linear: Linear, changed: Sequence[str], judged: int, which: str) -> str:
-    ways = ["with robust errors"]
+def _conclusion(
+    results: Results, linear: Linear, changed: Sequence[str], judged: int, which: str
+) -> str:
+    ways = ["with the choice of standard errors"]
     ways += [] if linear.imputations else ["without the most influential rows"]
     if (other := linear.other_rows) and not other.obstacle:
         ways.append(
@@ -94,7 +89,7 @@ def _conclusion(linear: Linear, changed: Sequence[str], judged: int, which: str)
     how = " or ".join(filter(None, [", ".join(first), last]))
     return (
         f"For {len(changed):,} of {count(judged, 'coefficient')}{which}, the conclusion changes "
-        f"{how}: {listing(changed, 4)}."
+        f"{how}: {words.terms(results, changed, 4)}."
     )
 
 
@@ -110,26 +105,67 @@ def sensitivity(results: Results) -> Section:
         value = getattr(term, name)
         return figure(value, 2) if name.endswith("_df") else to_precision(value, error)
 
-    def make(at: Sequence[int]) -> Table:
-        fields = ["estimate", *columns.values()]
-        return table(
-            f"{level_text(results.level)} t intervals, {_NUMBERS[len(views)]} ways.",
-            ["Term", "Estimate", *columns],
-            [[terms[i].term, *(cell(terms[i], name, errors[i]) for name in fields)] for i in at],
-            marked=[k for k, i in enumerate(at) if terms[i].changes],
-            footnote=_footnote(linear, views),
-        )
-
+    cells, priority = {}, {}
+    for t, error in zip(terms, errors, strict=True):
+        cells[t.term] = [cell(t, name, error) for name in ("estimate", *columns.values())]
+        priority[t.term] = 1e9 * t.changes + min(abs(t.estimate) / (error or 1), 1e8)
+    listed = TermTable(
+        "sensitivity",
+        f"{level_text(results.level)} t intervals, {words.spelt(len(views))} ways, "
+        f"{in_units(results)}.",
+        ["Estimate", *columns],
+        cells,
+        worded(results, _footnote(linear, views)),
+        {t.term for t in terms if t.changes},
+        "a term that is clear of zero in some views only.",
+        priority=priority,
+        order="Terms that change come first.",
+    )
     focus = words.in_focus(results, (t.term for t in terms))
     judged = list(compress(terms, focus)) or terms
     changed, which = [t.term for t in judged if t.changes], " of interest" if any(focus) else ""
     which = " besides those of the controls" if results.folded_terms else which
-    priority = [
-        1e9 * t.changes + min(abs(t.estimate) / (e or 1), 1e8)
-        for t, e in zip(terms, errors, strict=True)
+    conclusion = _conclusion(results, linear, changed, len(judged), which)
+    return Section(conclusion, listed.blocks(results))
+
+
+def _size(check: Diagnostic) -> str:
+    """Of the departure, in the terms that its caution uses."""
+    size = check.size
+    if not math.isfinite(size) or math.isnan(check.statistic):
+        return ""
+    return {
+        "nonlinearity": f"{percent(size, 1)} of the unexplained variation",
+        "unequal_variance": f"the variance varies by {percent(size)} of its mean",
+        "non_normality": f"excess kurtosis {size:.1f}",
+        "serial_correlation": f"correlation {size:.2f}",
+        "grouped_residuals": f"correlation {size:.2f}",
+        "collinearity": f"intervals up to {figure(size, 2)} times as wide",
+        "slope_varies": f"{size:.1f} times the model's error",
+    }.get(check.code, "")
+
+
+def _checks_table(found: Sequence[Diagnostic]) -> Table:
+    rows = [
+        (
+            d.check,
+            "Not tested" if math.isnan(d.statistic) else _VERDICTS.get(d.verdict, d.verdict),
+            _size(d).replace(" -", " \N{MINUS SIGN}"),
+            words.capital(d.test),
+            figure(d.statistic, 3),
+            p_value(d.p_value),
+        )
+        for d in found
     ]
-    listed = long_table(make, priority, "those that change first", focus)
-    return Section(_conclusion(linear, changed, len(judged), which), listed)
+    return table(
+        "checks",
+        "Checks of the model's assumptions.",
+        ["Assumption", "Verdict", "Size of the departure", "Test", "Statistic", "p"],
+        rows,
+        styles=("text", "text", "text", "text"),
+        marked=[i for i, item in enumerate(found) if item.verdict == "problem"],
+        footnote="A verdict weighs the size of a departure as well as its p-value.",
+    )
 
 
 def checks(results: Results) -> Section:
@@ -137,36 +173,19 @@ def checks(results: Results) -> Section:
     if not linear or not linear.residuals:
         return _absent(results)
     found, rows = linear.diagnostics, linear.residuals
-    problems = [item.check.lower() for item in found if item.verdict == "problem"]
+    problems = [words.fault(item) for item in found if item.verdict == "problem"]
     conclusion = f"None of the {len(found)} checks finds a problem that is both clear and large."
     if problems:
-        verb = "fails" if len(problems) == 1 else "fail"
-        conclusion = f"{len(problems)} of the {len(found)} checks {verb}: {listing(problems)}."
-    blocks: list[Block] = [
-        table(
-            "Checks of the model's assumptions.",
-            ["Assumption", "Verdict", "Test", "Statistic", "p"],
-            [
-                (
-                    d.check,
-                    "Not tested"
-                    if math.isnan(d.statistic)
-                    else _VERDICTS.get(d.verdict, d.verdict),
-                    words.capital(d.test),
-                    figure(d.statistic, 3),
-                    p_value(d.p_value),
-                )
-                for d in found
-            ],
-            styles=("text", "text", "text"),
-            marked=[i for i, item in enumerate(found) if item.verdict == "problem"],
-            footnote="A verdict weighs the size of a departure as well as its p-value.",
+        verb = "finds" if len(problems) == 1 else "find"
+        conclusion = (
+            f"{len(problems)} of the {len(found)} checks {verb} a problem: {listing(problems)}."
         )
-    ]
+    blocks: list[Block] = [_checks_table(found)]
     advice = []
     for item in (item for item in found if item.verdict != "ok"):
         remedy = "" if item.remedy == Diagnostic.remedy else f" {item.remedy}"  # the default: none
-        advice.append(Paragraph(f"{item.finding} {item.consequence}{remedy}", item.check))
+        text = worded(results, f"{item.finding} {item.consequence}{remedy}")
+        advice.append(Paragraph(text, words.capital(words.fault(item))))
     blocks += [Bullets(advice)] if advice else []
     examined = results.data.rows_used
     if results.imputations:

@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from inferreg.formatting import figure, level_text, listing, percent, to_precision
+from inferreg.formatting import level_text, listing
 from inferreg.report import words
-from inferreg.report.blocks import Block, Charts, Heading, Paragraph, Section, table
-from inferreg.report.charts.canvas import Range, range_chart
+from inferreg.report.blocks import Block, Charts, Heading, Paragraph, Section
+from inferreg.report.charts.ranges import Range, range_chart
 from inferreg.report.charts.studies import growth_chart, normality_chart
+from inferreg.report.messages import message_of
+from inferreg.report.numbers import figure, percent, to_precision, whole
+from inferreg.report.tables import table
 from inferreg.results.records import AuditRecord, AuditRow, AuditVerdict, Results
 
 _METHODS = {
@@ -25,11 +28,7 @@ _METHODS = {
     "double_selection": ("Double selection", "lasso"),
     "split": ("Split sample", "lasso"),
 }
-_FAULTS = {
-    "nonlinearity": "a missed curve",
-    "unequal_variance": "unequal noise",
-    "serial_correlation": "dependent rows",
-}
+_SIMULABLE = ("nonlinearity", "unequal_variance", "serial_correlation")
 _MOST_IN_FOCUS = 40  # rows of the table of terms of interest
 
 
@@ -37,20 +36,20 @@ def _named(row: AuditRow | AuditVerdict) -> tuple[str, str]:
     return _METHODS.get(row.method, (row.method, ""))
 
 
-def _shortfall(verdicts: list[AuditVerdict]) -> str:
+def _shortfall(results: Results, verdicts: list[AuditVerdict]) -> str:
     """'84% on average and 71% for x', of one method."""
     short = [v for v in verdicts if v.short]
     single = [v for v in short if v.scope == "focus"] or [v for v in short if v.scope == "worst"]
     said = [f"{percent(v.coverage)} on average" for v in short if v.scope == "average"]
     for v in sorted(single, key=lambda v: v.coverage)[:1]:
-        said.append(f"{percent(v.coverage)} for {v.term}")
+        said.append(f"{percent(v.coverage)} for {words.terms(results, [v.term])}")
     return listing(said)
 
 
 def _blind_spots(results: Results, record: AuditRecord) -> list[str]:
     found = results.linear.diagnostics if results.linear else []
     failed = {item.code for item in found if item.verdict in ("problem", "handled")}
-    missed = [text for code, text in _FAULTS.items() if code in failed - set(record.simulates)]
+    missed = [words.FAULTS[code] for code in _SIMULABLE if code in failed - set(record.simulates)]
     if not missed:
         return []
     return [
@@ -59,19 +58,19 @@ def _blind_spots(results: Results, record: AuditRecord) -> list[str]:
     ]
 
 
-def _judgement(verdicts: list[AuditVerdict], has_focus: bool) -> str:
+def _judgement(results: Results, verdicts: list[AuditVerdict], has_focus: bool) -> str:
     """Where there are terms of interest, they decide it."""
     judged = [v for v in verdicts if v.scope == "focus" or not has_focus]
     if not any(np.isfinite(v.coverage) for v in judged):
         terms = "the terms of interest" if has_focus else "any term"
         return f"could not be audited, since there is no valid one for {terms}"
-    if shortfall := _shortfall(judged):
+    if shortfall := _shortfall(results, judged):
         return f"fell short: it covered {shortfall}"
     where = " for the terms of interest" if has_focus else ", on average or for any single term"
     said = [f"showed no clear shortfall{where}"]
     if (repeats := judged[0].repeats) < 100:
         said.append(f"though {repeats} repeats can reveal only a large one")
-    if _shortfall(verdicts):
+    if _shortfall(results, verdicts):
         said.append("but fell short for some controls")
     return ", ".join(said)
 
@@ -85,11 +84,11 @@ def _conclusion(results: Results, record: AuditRecord) -> str:
     said, has_focus = [], bool(results.focus_terms)
     if own := by_method.pop(record.own, []):
         subject = f"the summary's kind of {level} interval, “{_named(own[0])[0]}”,"
-        said.append(f"{start} {subject} {_judgement(own, has_focus)}.")
+        said.append(f"{start} {subject} {_judgement(results, own, has_focus)}.")
         if tabled := by_method.pop(record.tabled, []):
             subject = f"That of the table of coefficients, “{_named(tabled[0])[0]}”,"
-            said.append(f"{subject} {_judgement(tabled, has_focus)}.")
-    short = listing(f"“{_named(v[0])[0]}”" for v in by_method.values() if _shortfall(v))
+            said.append(f"{subject} {_judgement(results, tabled, has_focus)}.")
+    short = listing(f"“{_named(v[0])[0]}”" for v in by_method.values() if _shortfall(results, v))
     if short:
         said.append(f"{'Of the others,' if own else start} {short} fell short.")
     elif not own:
@@ -97,27 +96,40 @@ def _conclusion(results: Results, record: AuditRecord) -> str:
     return " ".join([*said, *_blind_spots(results, record)])
 
 
-def _by_term(record: AuditRecord) -> list[Block]:
+def _by_term(results: Results, record: AuditRecord) -> list[Block]:
     """The naive refit and the split sample give a term an interval only when they select it."""
     single = [v for v in record.verdicts if v.scope != "average"]
     focus = sorted((v for v in single if v.scope == "focus"), key=lambda v: not v.short)
     blocks: list[Block] = []
-    for caption, verdicts in (
-        ("Coverage for the terms of interest.", focus[:_MOST_IN_FOCUS]),
-        ("Coverage for each interval's worst term.", [v for v in single if v.scope == "worst"]),
+    worst = [v for v in single if v.scope == "worst"]
+    for name, caption, verdicts in (
+        ("coverage-by-term", "Coverage for the terms of interest.", focus[:_MOST_IN_FOCUS]),
+        (
+            "worst-coverage" if focus else "coverage-by-term",
+            "Coverage for each interval's worst term.",
+            worst,
+        ),
     ):
         rows = [
-            (_named(v)[0], v.term, f"{v.repeats:,}", percent(v.coverage, 1), percent(v.high, 1))
+            (
+                _named(v)[0],
+                results.naming.label(v.term),
+                whole(v.repeats),
+                percent(v.coverage, 1),
+                percent(v.high, 1),
+            )
             for v in verdicts
         ]
         listed = table(
+            name,
             caption,
             ["Interval", "Term", "Repeats", "Coverage|measured", "Coverage|at most"],
             rows,
             styles=("text", "name"),
             marked=[i for i, v in enumerate(verdicts) if v.short],
+            mark="one that is clearly short.",
             footnote="Some term comes out low by chance, so judge by the upper limit, which allows "
-            "for the repeats and the number of terms. ▸ marks one that is clearly short.",
+            "for the repeats and the number of terms.",
         )
         blocks += [listed] if rows else []
     return blocks
@@ -166,13 +178,15 @@ def _estimator(results: Results, record: AuditRecord) -> list[Block]:
             ]
             for e in record.estimation
         ]
-        caption = "Error of the coefficients, on columns of unit deviation, summed over terms."
+        caption = "Error of the coefficients, on standardised columns, summed over terms."
         head = [
             "Model",
             *(f"In simulation|{name}" for name in ("squared bias", "variance", "total")),
         ]
         footnote = f"Each repeat chooses its own penalty.{_two_biases(results, record)}"
-        blocks.append(table(caption, head, rows, styles=("text",), footnote=footnote))
+        blocks.append(
+            table("estimation-error", caption, head, rows, styles=("text",), footnote=footnote)
+        )
     return [Heading("How the estimators behave"), *blocks] if blocks else []
 
 
@@ -185,11 +199,12 @@ def audit(results: Results) -> Section:
     about = (
         "Each repeat draws new responses for these same predictors, and runs the whole procedure "
         f"again, the choice of penalty included. {record.truth} The audit tests the methods, "
-        f"not whether that truth is right. {words.message_of(results, 'audit_limits')}"
+        f"not whether that truth is right. {message_of(results, 'audit_limits')}"
     )
-    if reduced := words.message_of(results, "audit_reduced"):
+    if reduced := message_of(results, "audit_reduced"):
         about += f" {reduced}"
     covered = table(
+        "coverage",
         "Measured coverage of intervals for coefficients.",
         [
             "Interval",
@@ -202,7 +217,7 @@ def audit(results: Results) -> Section:
         [
             (
                 _named(m)[0],
-                f"{m.repeats:,}",
+                whole(m.repeats),
                 percent(m.coverage, 1),
                 percent(m.std_error, 1),
                 percent(m.nonzero_coverage, 1),
@@ -212,8 +227,9 @@ def audit(results: Results) -> Section:
         ],
         styles=("text",),
         marked=short,
+        mark="one that is clearly short.",
         footnote="Real terms are those whose true coefficient is not zero. Width is the median, "
-        "per standard deviation of a column. "
+        f"in {words.response(results)} per standard deviation of a column. "
         "The naive refit is shown as a warning; it and the split sample cover only the terms that "
         "they select.",
     )
@@ -234,6 +250,12 @@ def audit(results: Results) -> Section:
         ],
         "Intervals that covered the truth (%)",
         100 * level,
+        "A hollow point's bar reaches the line.",
     )
-    blocks: list[Block] = [Paragraph(about.strip()), covered, Charts([chart]), *_by_term(record)]
+    blocks: list[Block] = [
+        Paragraph(about.strip()),
+        covered,
+        Charts([chart]),
+        *_by_term(results, record),
+    ]
     return Section(_conclusion(results, record), [*blocks, *_estimator(results, record)])

@@ -3,28 +3,47 @@
 from collections.abc import Sequence
 from itertools import compress
 
-from inferreg.formatting import (
-    figure,
-    level_text,
-    p_value,
-)
+from inferreg.formatting import level_text
+from inferreg.registry import MLE
 from inferreg.report import words
-from inferreg.report.blocks import (
-    Table,
-    table,
-)
-from inferreg.report.charts.canvas import Range
+from inferreg.report.blocks import Block, Fold
+from inferreg.report.charts.canvas import Chart
+from inferreg.report.charts.ranges import Range, range_chart
+from inferreg.report.numbers import figure, p_value, rounded_alike
+from inferreg.report.tables import Table, table
+from inferreg.report.term_tables import leading
 from inferreg.results.records import Debiased, Results
 from inferreg.results.statements import Estimate
 
-PER_DEVIATION = "Change in the response per standard deviation"
+
+def in_units(results: Results) -> str:
+    """The scale of a coefficient, to end a caption."""
+    return f"as differences in {words.response(results)}"
+
+
+def scale_footnote(results: Results) -> str:
+    said = "Each is for one unit of a number, or between the levels named."
+    if logged := results.data.logged:
+        rise = figure(100 * (words.unlogged(0.1, logged.base) - 1), 3)
+        said += f" On this scale, 0.1 means that {words.outcome(results)} is {rise}% higher."
+    if any(len(term.factors) > 1 for term in results.encoding.terms):
+        said += (
+            " A term that is part of an interaction holds where its partners' own terms are zero, "
+            "as they are at a reference level."
+        )
+    return said
+
+
+def per_deviation(results: Results) -> str:
+    within = " within groups" if results.absorbed else ""
+    return f"Difference in {words.response(results)} per standard deviation{within}"
 
 
 def comparable(results: Results, terms: Sequence[Estimate | Debiased], model: str) -> list[Range]:
     """Estimates and intervals for a change of one standard deviation, largest first."""
     scale = results.deviations
     ranges = [
-        Range(t.term, t.estimate * k, t.conf_low * k, t.conf_high * k, model)
+        Range(results.naming.label(t.term), t.estimate * k, t.conf_low * k, t.conf_high * k, model)
         for t, k in ((term, scale[term.term]) for term in terms)
     ]
     return sorted(ranges, key=lambda item: -abs(item.centre))
@@ -44,44 +63,54 @@ def clarity(results: Results, terms: Sequence[Estimate | Debiased]) -> list[floa
     return [min(z, 2) if t.term in doubtful else z for t, z in zip(terms, distances, strict=True)]
 
 
-def coding_footnote(results: Results) -> str:
-    footnote = ""
-    codings = {
-        results.encoding.factors[i].node.text
-        for product in (product for term in results.encoding.terms for product in term.products)
-        for i in compress(product.factors, product.reduced)
-        if len(results.encoding.factors[i].levels) > 1
-    }
-    if "sum" in codings:
-        footnote += "A term g[S.b] compares level b of g with the mean of its levels. "
-    if "" in codings:
-        footnote += "A term g[T.b] compares level b of g with the reference level."
-    return footnote
+def interval_chart(results: Results, model: str) -> Chart:
+    terms = results.models[model].terms[results.encoding.intercept :]
+    of_interest = list(compress(terms, words.in_focus(results, (term.term for term in terms))))
+    pool = of_interest or terms
+    chosen, which = [pool[i] for i in leading(clarity(results, pool))], ""
+    if len(chosen) < len(pool):
+        which = f", for the {len(chosen)} clearest terms"
+    elif results.focus:
+        which = ", for the terms of interest"
+    kind = "normal" if model == MLE else "t"
+    title = f"Estimates and {level_text(results.level)} {kind} intervals{which}"
+    if len(pool) == 1:  # there is nothing to compare it with, so it keeps its units
+        (t,) = chosen
+        alone = Range(results.naming.label(t.term), t.estimate, t.conf_low, t.conf_high, model)
+        axis = f"Difference in {words.response(results)}"
+        return range_chart("intervals", title, "The point is the coefficient.", [alone], axis, 0)
+    how, ranges = (
+        "Terms are scaled so that their sizes compare.",
+        comparable(results, chosen, model),
+    )
+    return range_chart("intervals", title, how, ranges, per_deviation(results), 0)
+
+
+def whole_terms(results: Results, tests: Table) -> Block:
+    """Folded away only where it would repeat the table of coefficients."""
+    encoding = results.encoding
+    has_factors = any(factor.levels for factor in encoding.factors)
+    is_cited = words.has_note(results, "collinearity")
+    if has_factors or is_cited or len(encoding.terms) < encoding.width:
+        return tests
+    return Fold("Each term tested as a whole", [tests])
 
 
 def requested_table(results: Results, requested: Sequence[Estimate]) -> Table:
     rows = [
         [
             t.term,
-            *words.ends(t.estimate, t.std_error, t.std_error),
-            *words.ends(t.conf_low, t.conf_high, t.std_error),
+            *rounded_alike(t.std_error, t.estimate, t.std_error, t.conf_low, t.conf_high),
             figure(t.statistic, 3),
             p_value(t.p_value),
         ]
         for t in requested
     ]
-    interval = f"{level_text(results.level)} t interval"
+    interval = words.interval_columns(results, "t")
     return table(
+        "hypotheses",
         "Hypotheses and derived quantities.",
-        [
-            "Quantity",
-            "Estimate",
-            "Std. error",
-            f"{interval}|low",
-            f"{interval}|high",
-            "Statistic",
-            "p",
-        ],
+        ["Quantity", "Estimate", "Std. error", *interval, "Statistic", "p"],
         rows,
         footnote="A hypothesis is shown as its left side less its right. A joint one has an F "
         "statistic only.",

@@ -3,13 +3,16 @@
 from collections.abc import Mapping
 
 from inferreg.catalogue import ON_COMPARISON
-from inferreg.formatting import MISSING, percent, to_precision
+from inferreg.formatting import MISSING
 from inferreg.registry import MEAN
 from inferreg.report import words
 from inferreg.report.accuracy import model_sentence
-from inferreg.report.blocks import Block, Charts, Heading, Paragraph, Section, Table, table
+from inferreg.report.blocks import Block, Charts, Heading, Paragraph, Section
 from inferreg.report.candidates import candidates_sentence
-from inferreg.report.charts.canvas import Range, range_chart
+from inferreg.report.charts.ranges import Range, range_chart
+from inferreg.report.messages import message
+from inferreg.report.numbers import percent, rounded_alike, to_precision
+from inferreg.report.tables import Table, table
 from inferreg.results.records import ComparisonRecord, Results
 from inferreg.results.verdicts import NOTABLE, SMALL, TRIVIAL
 
@@ -21,16 +24,19 @@ _VERDICTS = {
 }
 
 
-def _scores(record: ComparisonRecord, labels: Mapping[str, str], kind: str, unit: str) -> Table:
+def _scores(
+    name: str, record: ComparisonRecord, labels: Mapping[str, str], kind: str, unit: str
+) -> Table:
     scores, rows = sorted(record.scores, key=lambda score: score.rmse), []
     error = next(score.std_error for score in scores if score.model == record.best)
     for s in scores:
         best, paired = s.model == record.best, s.difference_std_error or error
         verdict = _VERDICTS[s.verdict]
-        gap = [MISSING] * 2 if best else words.ends(s.difference, s.difference_std_error, paired)
+        gap = [MISSING] * 2 if best else rounded_alike(paired, s.difference, s.difference_std_error)
         own = (to_precision(value, error) for value in (s.train_rmse, s.rmse, s.std_error))
         rows.append([labels[s.model], verdict, *own, *gap])
     return table(
+        name,
         f"Root mean squared error, in units of {unit}.",
         [
             kind,
@@ -44,7 +50,8 @@ def _scores(record: ComparisonRecord, labels: Mapping[str, str], kind: str, unit
         rows,
         styles=("text", "text"),
         marked=[i for i, s in enumerate(scores) if s.model == record.recommended],
-        footnote=f"▸ marks the {kind.lower()} to use. Worse: the gap is over {percent(TRIVIAL)} "
+        mark=f"the {kind.lower()} to use.",
+        footnote=f"Worse: the gap is over {percent(TRIVIAL)} "
         "of the best error, and its 95% paired interval leaves out zero, or it more than doubles "
         "that error, or a few rows blow the model up. About "
         f"the same: a sure gap smaller than that, or one under {percent(SMALL)} whose interval "
@@ -59,11 +66,11 @@ def _candidates(results: Results) -> list[Block]:
     labels = {score.model: score.model for score in record.scores} | {MEAN: words.model_label(MEAN)}
     unit = words.outcome(results) if is_unlogged else words.response(results)
     about = f"{candidates_sentence(found)} Each is fitted again, and scored by {record.method}."
-    notes = [Paragraph(note.message) for note in found.notes]
+    notes = [Paragraph(message(results, note)) for note in found.notes]
     return [
         Heading("The formulas"),
         Paragraph(about),
-        _scores(record, labels, "Formula", unit),
+        _scores("formulas", record, labels, "Formula", unit),
         *notes,
     ]
 
@@ -86,7 +93,7 @@ def comparison(results: Results) -> Section:
             f"Held-out error comes from {record.method}: each model is tuned again without the "
             "fold that it is scored on, so tuning cannot flatter it."
         )
-    scored = _scores(record, labels, "Model", words.response(results))
+    scored = _scores("comparison", record, labels, "Model", words.response(results))
     chart = range_chart(
         "comparison",
         "Held-out error, with one standard error either side",
@@ -101,7 +108,7 @@ def comparison(results: Results) -> Section:
             )
             for s in scores
         ],
-        "Root mean squared error",
+        f"Root mean squared error of {words.response(results)}",
         None,
     )
     pairing = (
@@ -114,7 +121,9 @@ def comparison(results: Results) -> Section:
         )
     if record.with_training:
         pairing += " The standard errors include the variation from the rows that trained each fit."
-    wild = [Paragraph(note.message) for note in results.notes if note.code in ON_COMPARISON]
+    wild = [
+        Paragraph(message(results, note)) for note in results.notes if note.code in ON_COMPARISON
+    ]
     blocks: list[Block] = [Paragraph(f"{method} {pairing}"), scored, *wild, Charts([chart])]
     blocks += _candidates(results)
     return Section(model_sentence(results), blocks)

@@ -1,8 +1,10 @@
 """The comparison with statsmodels."""
 
 from inferreg.report import words
-from inferreg.report.blocks import Bullets, Paragraph, Section, table
+from inferreg.report.blocks import Bullets, Paragraph, Section
+from inferreg.report.numbers import tiny
 from inferreg.report.summary import check_sentence
+from inferreg.report.tables import table
 from inferreg.results.records import Results
 
 _STATUSES = {
@@ -25,17 +27,16 @@ def crosscheck(results: Results) -> Section:
     details = list(dict.fromkeys(check.detail for check in checks if check.detail))
     rows = [
         (
-            words.model_label(c.model)
-            if not i or c.model != checks[i - 1].model or c.status == "disagrees"
-            else "",
+            words.model_label(c.model),
             words.capital(c.quantity).replace("P-", "p-")
             + (f" ({details.index(c.detail) + 1})" if c.detail else ""),
             _status(c.status),
-            words.tiny(c.difference),
+            tiny(c.difference),
         )
-        for i, c in enumerate(checks)
+        for c in checks
     ]
     compared = table(
+        "crosscheck",
         f"Our figures against statsmodels {results.provenance.versions.get('statsmodels', '')}, "
         "computed for this report.",
         ["Model", "Quantity", "Status", "Relative difference"],

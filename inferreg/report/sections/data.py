@@ -1,13 +1,17 @@
 """The account of the data: what was read, what was left out, and what was decided."""
 
-from inferreg.formatting import count, listing, short
+from inferreg.formatting import count, short
 from inferreg.report import left_out, words
-from inferreg.report.blocks import Block, Bullets, Fold, Heading, Paragraph, Section, table
+from inferreg.report.blocks import Block, Bullets, Charts, Heading, Paragraph, Section
+from inferreg.report.charts.response import response_chart
 from inferreg.report.groups import with_levels
-from inferreg.report.summary import cause_phrase, rows_sentence
+from inferreg.report.messages import message
+from inferreg.report.numbers import Number, figure, percent, whole
+from inferreg.report.sections.rows import rows_left_out, rows_named
+from inferreg.report.summary import rows_sentence
+from inferreg.report.tables import Line, table
 from inferreg.results.records import Results, Variable
-
-_SHOWN = 15
+from inferreg.results.rows import Distribution
 
 
 def _values(item: Variable) -> str:
@@ -20,30 +24,66 @@ def _values(item: Variable) -> str:
 
 
 def _named(results: Results, column: str) -> str:
-    label = results.data.labels.get(column)
-    return f"{column} ({label})" if label else column
+    """With the data's own name for it, if it was given another."""
+    label = words.name(results, column)
+    return f"{column} ({label})" if column in results.data.labels else label
+
+
+def _sample(results: Results) -> str:
+    data = results.data
+    return (
+        f", in a sample of {data.rows_sampled:,} rows" if data.rows_sampled < data.rows_used else ""
+    )
+
+
+def _summarised(name: str, values: Distribution) -> list[str]:
+    quantiles = (Number(short(value), value) for value in values.quantiles)
+    return [name, figure(values.mean), figure(values.sd), *quantiles]
+
+
+def _response(results: Results) -> list[Block]:
+    data = results.data
+    if not data.response:
+        return []
+    rows = [_summarised(words.outcome(results), data.unlogged)] if data.unlogged else []
+    rows.append(_summarised(words.response(results), data.response))
+    quartiles = ["Lower quartile", "Median", "Upper quartile"]
+    head = ["Response", "Mean", "Std. deviation", "Least", *quartiles, "Greatest"]
+    unweighted = "" if data.weights is None else ", without weights"
+    described = table("response", f"The response{_sample(results)}{unweighted}.", head, rows)
+    return [described, Charts([response_chart(results, data.response)])]
 
 
 def _variables(results: Results) -> list[Block]:
     variables, total = results.data.variables, len(results.encoding.predictors)
     if not variables:
         return []
-    caption = (
-        "The predictors." if len(variables) == total else f"The first {len(variables)} predictors."
-    )
-    sample = results.data.rows_sampled < results.data.rows_used
+    caption = "The predictors."
+    if len(variables) < total:
+        caption = f"The first {len(variables)} of the {total:,} predictors."
     listed = table(
+        "predictors",
         caption,
         ["Column", "Kind", "Typical", "Values"],
         [(_named(results, v.name), v.kind, v.typical, _values(v)) for v in variables],
         styles=("name", "text", "name", "name"),
-        footnote="Typical is the median, or the commonest level"
-        + (f", in a sample of {results.data.rows_sampled:,} rows." if sample else "."),
+        footnote=f"Typical is the median, or the commonest level{_sample(results)}.",
     )
-    return [listed if total <= _SHOWN else Fold(f"The {total:,} predictors", [listed])]
+    return [listed]
 
 
-def data(results: Results) -> Section:
+def _levels(results: Results) -> list[Block]:
+    lines = []
+    for factor in (factor for factor in results.encoding.factors if factor.counts):
+        name, total = results.naming.factor(factor), sum(factor.counts)
+        for level, n in zip(factor.levels, factor.counts, strict=True):
+            texts = [f"{name}: {level}", whole(n), percent(n / total, 1)]
+            lines.append(Line(texts, group=name, prefix=f"{name}: "))
+    head = ["Level", "Rows", "Share"]
+    return [table("levels", "The rows used, at each level.", head, lines)] if lines else []
+
+
+def _about(results: Results) -> str:
     record, encoding = results.data, results.encoding
     terms, columns = count(encoding.width, "term"), count(len(encoding.predictors), "predictor")
     about = (
@@ -51,36 +91,27 @@ def data(results: Results) -> Section:
         f"and the model makes {terms} from {columns}."
     )
     if record.weights:
-        about += f" Each row is weighted by {record.weights}, taken as the inverse of its variance."
+        weights = words.name(results, record.weights)
+        about += f" Each row is weighted by {weights}, taken as the inverse of its variance."
     if record.clusters:
-        about += f" Rows are grouped by {listing(record.clusters)}."
+        about += f" Rows are grouped by {words.names(results, record.clusters)}."
     if results.absorbed:
         about += f" The effects of {with_levels(results, results.absorbed.levels)} are absorbed."
     if results.mixed:
         about += f" It has random effects for {with_levels(results, results.mixed.levels)}."
     if record.time:
-        about += f" Rows are ordered by {record.time}."
-    blocks: list[Block] = [Paragraph(about)]
-    if record.dropped:
-        rows = [
-            (
-                cause_phrase(item.cause).capitalize(),
-                ", ".join(f"{name} ({n:,})" for name, n in item.by_column.items()),
-                f"{item.rows:,}",
-            )
-            for item in record.dropped
+        about += f" Rows are ordered by {words.name(results, record.time)}."
+    return about
+
+
+def data(results: Results) -> Section:
+    blocks = [Paragraph(_about(results)), *_response(results), *_variables(results)]
+    blocks += [*_levels(results), *left_out.filled(results), *rows_left_out(results)]
+    blocks += [*left_out.balance(results), *rows_named(results)]
+    if said := [note for note in results.data.notes if note.code != "missing_rows"]:
+        items = [
+            Paragraph(message(results, note), "Caution" if note.severity == "caution" else "")
+            for note in said
         ]
-        blocks.append(
-            table(
-                "Rows left out.",
-                ["Cause", "Where, and how often", "Rows"],
-                rows,
-                styles=("text", "name"),
-                footnote="One row can be incomplete in several columns.",
-            )
-        )
-    blocks += [*left_out.filled(results), *_variables(results), *left_out.balance(results)]
-    if said := [note for note in record.notes if note.code != "missing_rows"]:
-        items = [Paragraph(n.message, "Caution" if n.severity == "caution" else "") for n in said]
         blocks += [Heading("Decisions made in reading"), Bullets(items)]
     return Section(rows_sentence(results), blocks)

@@ -1,47 +1,31 @@
 """The coefficients, the fit as a whole, and what each predictor goes with."""
 
 import math
-from collections.abc import Sequence
-from itertools import compress
 
-from inferreg.formatting import (
-    count,
-    figure,
-    level_text,
-    listing,
-    p_value,
-    percent,
-    short,
-    to_precision,
-)
+from inferreg.formatting import count, level_text, listing, short
 from inferreg.registry import MLE, OLS
 from inferreg.report import words
-from inferreg.report.blocks import (
-    Block,
-    Charts,
-    Fold,
-    Heading,
-    Paragraph,
-    Section,
-    Table,
-    leading,
-    long_table,
-    table,
-)
-from inferreg.report.charts.canvas import Chart, Range, range_chart
+from inferreg.report.blocks import Charts, Heading, Paragraph, Section
 from inferreg.report.charts.tuning import trace_charts
 from inferreg.report.groups import with_levels
+from inferreg.report.messages import message_of
+from inferreg.report.numbers import figure, p_value, percent, rounded_alike, to_precision, whole
+from inferreg.report.redundant import redundancies
 from inferreg.report.sections.associations import associations
 from inferreg.report.sections.coefficients import (
-    PER_DEVIATION,
-    clarity,
-    coding_footnote,
-    comparable,
     fragile,
+    in_units,
+    interval_chart,
     requested_table,
+    scale_footnote,
+    whole_terms,
 )
 from inferreg.report.sections.mixed import mixed_estimates
+from inferreg.report.tables import Table, table
+from inferreg.report.term_tables import TermTable
 from inferreg.results.records import Linear, Results, TermTest
+
+_CHANGES = "a conclusion that changes under Sensitivity."
 
 
 def _conclusion(results: Results, linear: Linear) -> str:
@@ -67,97 +51,61 @@ def _conclusion(results: Results, linear: Linear) -> str:
     )
 
 
-def _pooled_coefficients(results: Results, linear: Linear) -> list[Block]:
-    terms, shares, doubtful = (
-        results.models[OLS].terms,
-        linear.missing_information,
-        fragile(results),
-    )
-    interval = f"{level_text(results.level)} t interval"
-    footnote = (
-        f"Covariance: {linear.covariance}, pooled by Rubin's rules; df are Barnard and Rubin's. "
-        "Missing is the fraction of a coefficient's information that the gaps cost. "
-    )
-    footnote += "▸ marks a conclusion that changes under Sensitivity. " if doubtful else ""
-
-    def make(at: Sequence[int]) -> Table:
-        rows = [
-            [
-                t.term,
-                *words.ends(t.estimate, t.std_error, t.std_error),
-                p_value(t.p_value),
-                *words.ends(t.conf_low, t.conf_high, t.std_error),
-                figure(t.df, 2),
-                percent(share),
-            ]
-            for t, share in ((terms[i], shares[i]) for i in at)
+def _pooled_coefficients(results: Results, linear: Linear) -> TermTable:
+    cells = {
+        t.term: [
+            *rounded_alike(t.std_error, t.estimate, t.std_error),
+            p_value(t.p_value),
+            *rounded_alike(t.std_error, t.conf_low, t.conf_high),
+            figure(t.df, 2),
+            percent(share),
         ]
-        return table(
-            f"Estimates pooled over {linear.imputations} imputations, in the data's units.",
-            [
-                "Term",
-                "Estimate",
-                "Std. error",
-                "p",
-                f"{interval}|low",
-                f"{interval}|high",
-                "df",
-                "Missing",
-            ],
-            rows,
-            marked=[k for k, i in enumerate(at) if terms[i].term in doubtful],
-            footnote=footnote + coding_footnote(results),
-        )
-
-    focus = words.in_focus(results, (term.term for term in terms))
-    return long_table(make, clarity(results, terms), "clearest first", focus)
+        for t, share in zip(results.models[OLS].terms, linear.missing_information, strict=True)
+    }
+    return TermTable(
+        "coefficients",
+        f"Estimates pooled over {linear.imputations} imputations, {in_units(results)}.",
+        ["Estimate", "Std. error", "p", *words.interval_columns(results, "t"), "df", "Missing"],
+        cells,
+        f"{scale_footnote(results)} Covariance: {linear.covariance}, pooled by Rubin's rules; df "
+        "are Barnard and Rubin's. Missing is the fraction of a coefficient's information that the "
+        "gaps cost.",
+        fragile(results),
+        _CHANGES,
+        redundancies(results, linear.aliased, linear.geometry),
+    )
 
 
-def _coefficients(results: Results, linear: Linear) -> list[Block]:
+def _coefficients(results: Results, linear: Linear) -> TermTable:
     if linear.imputations:
         return _pooled_coefficients(results, linear)
-    normal, exact = results.models[MLE].terms, results.models[OLS].terms
-    lead, other = (normal, exact) if results.intervals == "normal" else (exact, normal)
-    level, doubtful = level_text(results.level), fragile(results)
-    titles = [f"{level} normal interval", f"{level} t interval"][:: 1 if lead is normal else -1]
-    source = (
-        "the MLE's, with normal tails" if lead is normal else "those of least squares, with t tails"
-    )
-    footnote = f"Covariance: {linear.covariance}. Standard errors and p-values are {source}. "
+    kinds = {"normal": results.models[MLE].terms, "t": results.models[OLS].terms}
+    source = "the MLE's, with normal tails"
+    if results.intervals == "t":
+        kinds, source = dict(reversed(kinds.items())), "those of least squares, with t tails"
+    footnote = f"Covariance: {linear.covariance}. Standard errors and p-values are {source}."
     if results.absorbed and results.absorbed.nested and "CR1" in linear.covariance:
         nested = listing(words.group_name(results, group) for group in results.absorbed.nested)
-        footnote += f"CR1 does not count the effects of {nested}, which lie within the clusters. "
-    if doubtful:
-        footnote += "▸ marks a conclusion that changes under Sensitivity. "
-    footnote += coding_footnote(results)
-
-    def make(at: Sequence[int]) -> Table:
-        rows = [
-            [
-                a.term,
-                *words.ends(a.estimate, a.std_error, a.std_error),
-                p_value(a.p_value),
-                *words.ends(a.conf_low, a.conf_high, a.std_error),
-                *words.ends(b.conf_low, b.conf_high, a.std_error),
-            ]
-            for a, b in ((lead[i], other[i]) for i in at)
+        footnote += f" CR1 does not count the effects of {nested}, which lie within the clusters."
+    cells = {
+        a.term: [
+            *rounded_alike(a.std_error, a.estimate, a.std_error),
+            p_value(a.p_value),
+            *rounded_alike(a.std_error, a.conf_low, a.conf_high, b.conf_low, b.conf_high),
         ]
-        return table(
-            "Maximum-likelihood estimates, in the data's units.",
-            [
-                "Term",
-                "Estimate",
-                "Std. error",
-                "p",
-                *(f"{t}|{end}" for t in titles for end in ("low", "high")),
-            ],
-            rows,
-            marked=[k for k, i in enumerate(at) if lead[i].term in doubtful],
-            footnote=footnote,
-        )
-
-    focus = words.in_focus(results, (term.term for term in lead))
-    return long_table(make, clarity(results, lead), "clearest first", focus)
+        for a, b in zip(*kinds.values(), strict=True)
+    }
+    intervals = (heading for kind in kinds for heading in words.interval_columns(results, kind))
+    return TermTable(
+        "coefficients",
+        f"Maximum-likelihood estimates, {in_units(results)}.",
+        ["Estimate", "Std. error", "p", *intervals],
+        cells,
+        f"{scale_footnote(results)} {footnote}",
+        fragile(results),
+        _CHANGES,
+        redundancies(results, linear.aliased, linear.geometry),
+    )
 
 
 def _coverage(results: Results, linear: Linear) -> Paragraph:
@@ -175,7 +123,7 @@ def _coverage(results: Results, linear: Linear) -> Paragraph:
     if shortfall and results.data.clusters:
         text += (
             " The clusters leave so few degrees of freedom that a normal interval can cover as "
-            f"little as {percent(results.normal_coverage)}."
+            f"little as {percent(results.normal_coverage, 1)}."
         )
     if shortfall and results.intervals == "normal":
         return Paragraph(f"{text} Use the t interval.", style="caution")
@@ -212,7 +160,7 @@ def _fit(results: Results, linear: Linear) -> Table:
         within = to_precision(absorbed.within_r_squared, 0.001)
         rows += [
             ("Within R²", within, "of what the effects leave; the two above include them"),
-            ("Absorbed effects", f"{absorbed.rank:,}", with_levels(results, absorbed.levels)),
+            ("Absorbed effects", whole(absorbed.rank), with_levels(results, absorbed.levels)),
         ]
     if math.isfinite(linear.overall.statistic):
         rows.append(("Overall F", figure(linear.overall.statistic), _f_test(linear.overall)))
@@ -225,49 +173,34 @@ def _fit(results: Results, linear: Linear) -> Table:
             )
         )
     return table(
-        "The fit as a whole.", ["Quantity", "Value", ""], rows, styles=("text", "number", "name")
+        "fit",
+        f"The fit as a whole, for {words.response(results)}.",
+        ["Quantity", "Value", "Remark"],
+        rows,
+        styles=("text", "number", "name"),
     )
 
 
-def _interval_chart(results: Results) -> Chart:
-    name = MLE if results.intervals == "normal" else OLS
-    terms = results.models[name].terms[results.encoding.intercept :]
-    of_interest = list(compress(terms, words.in_focus(results, (term.term for term in terms))))
-    pool = of_interest or terms
-    chosen = [pool[i] for i in leading(clarity(results, pool))]
-    ranges, which = comparable(results, chosen, name), ""
-    if len(chosen) < len(pool):
-        which = f", for the {len(chosen)} clearest terms"
-    elif results.focus:
-        which = ", for the terms of interest"
-    title = f"Estimates and {level_text(results.level)} {results.intervals} intervals{which}"
-    if len(of_interest) == 1:  # there is nothing to compare it with, so it keeps its units
-        ranges = [Range(t.term, t.estimate, t.conf_low, t.conf_high, name) for t in chosen]
-        how = "A hollow point's interval takes in zero."
-        return range_chart("intervals", title, how, ranges, "The coefficient", 0)
-    return range_chart(
-        "intervals",
-        title,
-        "Terms are scaled so that their sizes compare. A hollow point's interval takes in zero.",
-        ranges,
-        "Change per standard deviation within groups" if results.absorbed else PER_DEVIATION,
-        0,
-    )
-
-
-def _anova(linear: Linear) -> Block:
+def _anova(results: Results, linear: Linear) -> Table:
     rows = [
-        (t.term, f"{t.df:,}", figure(t.statistic, 3), p_value(t.p_value), figure(t.vif, 3))
+        (
+            results.naming.label(t.term),
+            whole(t.df),
+            figure(t.statistic, 3),
+            p_value(t.p_value),
+            figure(t.vif, 3),
+            figure(t.vif ** (0.5 / max(t.df, 1)), 2),
+        )
         for t in linear.anova
     ]
-    tests = table(
-        "Type II tests, under the chosen covariance.",
-        ["Term", "df", "F", "p", "VIF"],
+    return table(
+        "terms",
+        "Each term as a whole: type II tests, under the chosen covariance.",
+        ["Term", "df", "F", "p", "VIF", "Widening"],
         rows,
         footnote="VIF is the generalised variance inflation factor: 1 means no overlap with other "
-        "terms.",
+        "terms. Widening is how many times as wide that overlap makes the term's intervals.",
     )
-    return Fold("Each term tested as a whole", [tests])
 
 
 def estimates(results: Results) -> Section:
@@ -275,7 +208,7 @@ def estimates(results: Results) -> Section:
     if results.mixed:
         return mixed_estimates(results, results.mixed)
     if not linear:
-        reason = words.message_of(results, "mle_does_not_exist")
+        reason = message_of(results, "mle_does_not_exist")
         conclusion = (
             "The MLE does not exist for this data."
             if reason
@@ -286,22 +219,12 @@ def estimates(results: Results) -> Section:
             "after selection."
         )
         return Section(conclusion, [Paragraph(f"{reason} {rest}".strip()), *associations(results)])
-    blocks = _coefficients(results, linear) if linear.rank else []
+    blocks = _coefficients(results, linear).blocks(results) if linear.rank or linear.aliased else []
     if results.models[OLS].sigma and not linear.imputations:
         blocks.append(_coverage(results, linear))
-    if lost := results.absorbed.lost if results.absorbed else []:
-        text = "The effects give these exactly, so they have no coefficient"
-        blocks.append(Paragraph(f"{text}: {listing(lost, len(lost))}.", "Absorbed"))
-    if aliased := [name for name in linear.aliased if name not in lost]:
-        names = listing(aliased, len(aliased))
-        blocks.append(
-            Paragraph(
-                f"These are redundant with earlier columns, and have no coefficient: {names}.",
-                "Aliased",
-            )
-        )
     if linear.rank > results.encoding.intercept:
-        blocks += [Charts([_interval_chart(results)]), _anova(linear)]
+        chart = interval_chart(results, MLE if results.intervals == "normal" else OLS)
+        blocks += [Charts([chart]), whole_terms(results, _anova(results, linear))]
     blocks.append(_fit(results, linear))
     if linear.requested:
         blocks.append(requested_table(results, linear.requested))

@@ -1,10 +1,14 @@
 """What was done, in words fit for a paper, and how to do it again."""
 
+from collections.abc import Collection
+
 from inferreg.formatting import count, level_text, listing
 from inferreg.report import words
-from inferreg.report.blocks import Block, Bullets, Heading, Paragraph, Section, table
+from inferreg.report.blocks import Block, Bullets, Heading, Paragraph, Section
 from inferreg.report.groups import mixed_methods, with_levels
+from inferreg.report.messages import evidence, message
 from inferreg.report.summary import cause_phrase, worst_first
+from inferreg.report.tables import table
 from inferreg.results.records import Results
 
 
@@ -14,7 +18,7 @@ def _testing(results: Results) -> list[str]:
     family, said = "all terms but the controls" if results.controls else "all terms", []
     if results.focus:
         family = "the terms of interest"
-        said.append(f"Our interest was in {words.names(results, results.focus, 12)}.")
+        said.append(f"Our interest was in {words.terms(results, results.focus, 12)}.")
     if not any(finding.df for finding in results.findings):
         tested, record = "Debiased estimates", results.double_selection or results.selection
         if results.double_selection:
@@ -42,7 +46,7 @@ def _incomplete(results: Results) -> list[str]:
             f"In {rows}, a missing number was replaced by its median and marked by an indicator, "
             "or a missing label was given a level of its own."
         )
-    if pooled := [factor.label for factor in results.encoding.factors if factor.pooled]:
+    if pooled := [results.naming.factor(f) for f in results.encoding.factors if f.pooled]:
         said.append(f"Rare levels of {listing(pooled)} were pooled.")
     return said
 
@@ -50,7 +54,7 @@ def _incomplete(results: Results) -> list[str]:
 def _paragraph(results: Results) -> str:
     data, linear, versions = results.data, results.linear, results.provenance.versions
     dropped = listing(f"{item.rows:,} for {cause_phrase(item.cause)}" for item in data.dropped)
-    labels = [term.label for term in results.encoding.terms]
+    labels = list(results.naming.terms.values())
     on = listing(labels, 12) if 0 < len(labels) <= 12 else count(len(labels), "predictor")
     size = count(results.encoding.width, "term")
     if results.encoding.intercept:
@@ -60,7 +64,9 @@ def _paragraph(results: Results) -> str:
         f"{count(data.rows_used, 'row')}" + (f" after excluding {dropped}." if dropped else ".")
     ]
     if data.weights:
-        sentences.append(f"Rows were weighted by {data.weights}, as inverse variances.")
+        sentences.append(
+            f"Rows were weighted by {words.name(results, data.weights)}, as inverse variances."
+        )
     sentences += _incomplete(results)
     if results.absorbed:
         effects = with_levels(results, results.absorbed.levels)
@@ -76,7 +82,7 @@ def _paragraph(results: Results) -> str:
             "Coefficients were estimated by maximum likelihood under Gaussian noise, with "
             f"{errors} and {level_text(results.level)} {tails} intervals."
         )
-    elif words.message_of(results, "mle_does_not_exist"):
+    elif words.has_note(results, "mle_does_not_exist"):
         sentences.append("There were too few rows for the maximum-likelihood estimate to exist.")
     sentences += _testing(results)
     if tuned := [name for name, model in results.models.items() if model.tuning]:
@@ -144,7 +150,7 @@ def _formulas(results: Results) -> list[Block]:
             Paragraph("RSS(β) / (2n) + λ [ α ‖β‖₁ + (1 − α) ‖β‖₂² / 2 ]", style="formula"),
             Paragraph(
                 "The intercept is not penalised. Unless scaling was turned off, β is on columns of "
-                "unit deviation, scaled again within each training fold."
+                "unit standard deviation, scaled again within each training fold."
             ),
         ]
     if any(entry.needs_groups for entry in penalized):
@@ -175,16 +181,22 @@ def methods(results: Results) -> Section:
             *_formulas(results),
             Heading("To make this report again"),
             Paragraph(made.command, style="command"),
-            table("", ["", ""], facts, styles=("text", "code")),
+            table(
+                "provenance", "How it was made.", ["Item", "Value"], facts, styles=("text", "code")
+            ),
         ],
     )
 
 
-def notes(results: Results) -> Section:
+def notes(results: Results, anchors: Collection[str]) -> Section:
+    """`anchors` are the ids that the other sections have."""
     cautions = worst_first(results)
     others = [note for note in results.notes if note.severity != "caution"]
-    items = [Paragraph(note.message, "Caution") for note in cautions]
-    items += [Paragraph(note.message) for note in others]
+    items = [
+        Paragraph(message(results, note), lead, evidence=evidence(results, note, anchors))
+        for lead, own in (("Caution", cautions), ("", others))
+        for note in own
+    ]
     counted = f"{count(len(cautions), 'caution')} and {count(len(others), 'note')}"
     conclusion = f"The analysis raised {counted}.".replace(" 0 ", " no ")
     if len(cautions) > 1:

@@ -1,66 +1,64 @@
 """The estimates of a mixed model: its coefficients, its variances and its groups."""
 
-from collections.abc import Sequence
-
-from inferreg.formatting import figure, level_text, listing, p_value, short, to_precision
+from inferreg.formatting import short
 from inferreg.registry import MIXED
 from inferreg.report import words
-from inferreg.report.blocks import (
-    Block,
-    Charts,
-    Fold,
-    Heading,
-    Paragraph,
-    Section,
-    Table,
-    long_table,
-    table,
-)
+from inferreg.report.blocks import Block, Charts, Heading, Paragraph, Section
 from inferreg.report.charts.groups import group_chart
 from inferreg.report.groups import interval_ends
+from inferreg.report.messages import message_of
+from inferreg.report.numbers import Number, figure, p_value, rounded_alike, to_precision, whole
+from inferreg.report.redundant import redundancies
 from inferreg.report.sections.associations import associations
-from inferreg.report.sections.coefficients import clarity, coding_footnote, requested_table
+from inferreg.report.sections.coefficients import (
+    in_units,
+    requested_table,
+    scale_footnote,
+    whole_terms,
+)
+from inferreg.report.tables import Table, table
+from inferreg.report.term_tables import TermTable
 from inferreg.results.records import Mixed, Results
 
 
-def _coefficients(results: Results) -> list[Block]:
-    terms, interval = results.models[MIXED].terms, f"{level_text(results.level)} t interval"
-
-    def make(at: Sequence[int]) -> Table:
-        rows = [
-            [
-                t.term,
-                *words.ends(t.estimate, t.std_error, t.std_error),
-                figure(t.df, 3),
-                p_value(t.p_value),
-                *words.ends(t.conf_low, t.conf_high, t.std_error),
-            ]
-            for t in (terms[i] for i in at)
+def _coefficients(results: Results, mixed: Mixed) -> TermTable:
+    cells = {
+        t.term: [
+            *rounded_alike(t.std_error, t.estimate, t.std_error),
+            figure(t.df, 3),
+            p_value(t.p_value),
+            *rounded_alike(t.std_error, t.conf_low, t.conf_high),
         ]
-        return table(
-            "The coefficients, which hold for the average group, in the data's units.",
-            ["Term", "Estimate", "Std. error", "df", "p", f"{interval}|low", f"{interval}|high"],
-            rows,
-            footnote=f"The degrees of freedom (df) are Satterthwaite's. {coding_footnote(results)}",
-        )
+        for t in results.models[MIXED].terms
+    }
+    return TermTable(
+        "coefficients",
+        f"The coefficients, which hold for the average group, {in_units(results)}.",
+        ["Estimate", "Std. error", "df", "p", *words.interval_columns(results, "t")],
+        cells,
+        f"{scale_footnote(results)} The degrees of freedom (df) are Satterthwaite's.",
+        remarks=redundancies(results, mixed.aliased, mixed.geometry),
+    )
 
-    focus = words.in_focus(results, (term.term for term in terms))
-    return long_table(make, clarity(results, terms), "clearest first", focus)
 
-
-def _anova(mixed: Mixed) -> Block:
+def _anova(results: Results, mixed: Mixed) -> Table:
     rows = [
-        (t.term, f"{t.df:,}", short(t.df_resid, 3), figure(t.statistic, 3), p_value(t.p_value))
+        (
+            results.naming.label(t.term),
+            whole(t.df),
+            Number(short(t.df_resid, 3), t.df_resid),
+            figure(t.statistic, 3),
+            p_value(t.p_value),
+        )
         for t in mixed.anova
     ]
     head = ["Term", "df|term", "df|error", "F", "p"]
-    return Fold("Each term tested as a whole", [table("Type II tests.", head, rows)])
+    return table("terms", "Each term as a whole: type II tests.", head, rows)
 
 
 def _variances(results: Results, mixed: Mixed) -> list[Block]:
     *own, noise = mixed.variances
-    named = [(words.group_name(results, v.group), v.term, v) for v in own]
-    interval = f"{level_text(results.level)} interval"
+    named = [(words.group_name(results, v.group), results.naming.label(v.term), v) for v in own]
     footnote = f"The intervals profile the {mixed.method} likelihood."
     if any(v.term != "Intercept" for v in own) and any(v.term == "Intercept" for v in own):
         footnote += " Beside a slope, the intercept is the level where that slope's column is zero."
@@ -68,8 +66,10 @@ def _variances(results: Results, mixed: Mixed) -> list[Block]:
         footnote += " The noise is that of a row of weight one."
     blocks: list[Block] = [
         table(
-            "How much the groups differ, as standard deviations.",
-            ["Group", "Effect", "Std. deviation", f"{interval}|low", f"{interval}|high"],
+            "variances",
+            f"How much the groups differ, as standard deviations of {words.response(results)} or "
+            "of its slopes.",
+            ["Group", "Effect", "Std. deviation", *words.interval_columns(results)],
             [(*n, figure(v.sd, 3), *interval_ends(v)) for *n, v in [*named, ("Noise", "", noise)]],
             styles=("name", "name"),
             footnote=footnote,
@@ -79,14 +79,14 @@ def _variances(results: Results, mixed: Mixed) -> list[Block]:
         rows = [
             (
                 words.group_name(results, c.group),
-                f"{c.term} and {c.other}",
+                words.terms(results, [c.term, c.other]),
                 to_precision(c.correlation, 0.1),
             )
             for c in mixed.correlations
         ]
         head, caption = ["Group", "Effects", "Correlation"], "How a group's effects go together."
-        blocks.append(table(caption, head, rows, styles=("name", "name")))
-    if said := words.message_of(results, "variance_zero", "variance_unidentified"):
+        blocks.append(table("correlations", caption, head, rows, styles=("name", "name")))
+    if said := message_of(results, "variance_zero", "variance_unidentified"):
         blocks.append(Paragraph(said))
     if mixed.effects:
         blocks.append(
@@ -119,17 +119,15 @@ def _fit(results: Results, mixed: Mixed) -> Table:
     if test := mixed.against:
         p = "< 0.001" if test.p_value < 0.001 else f"= {p_value(test.p_value)}"
         rows.append(("Likelihood ratio", figure(test.statistic), f"against {test.term}; p {p}"))
-    head, styles = ["Quantity", "Value", ""], ("text", "number", "name")
-    return table("The fit as a whole.", head, rows, styles=styles, footnote=mixed.against_method)
+    head, styles = ["Quantity", "Value", "Remark"], ("text", "number", "name")
+    return table(
+        "fit", "The fit as a whole.", head, rows, styles=styles, footnote=mixed.against_method
+    )
 
 
 def mixed_estimates(results: Results, mixed: Mixed) -> Section:
-    blocks = _coefficients(results)
-    if mixed.aliased:
-        names = listing(mixed.aliased, len(mixed.aliased))
-        text = f"These are redundant with earlier columns, and have no coefficient: {names}."
-        blocks.append(Paragraph(text, "Aliased"))
-    blocks += [_anova(mixed)] if mixed.anova else []
+    blocks = _coefficients(results, mixed).blocks(results)
+    blocks += [whole_terms(results, _anova(results, mixed))] if mixed.anova else []
     blocks += [requested_table(results, mixed.requested)] if mixed.requested else []
     blocks += [Heading("The groups"), *_variances(results, mixed), _fit(results, mixed)]
     if results.focus:

@@ -2,10 +2,12 @@
 
 import math
 
-from inferreg.formatting import figure, level_text, percent, to_precision
+from inferreg.formatting import level_text
 from inferreg.report import words
-from inferreg.report.blocks import Block, Charts, Paragraph, Section, Table, table
+from inferreg.report.blocks import Block, Charts, Paragraph, Section
 from inferreg.report.charts.studies import KINDS, coverage_chart, prediction_chart
+from inferreg.report.numbers import Number, figure, percent, to_precision
+from inferreg.report.tables import Table, table
 from inferreg.results.records import Coverage, Predictions, Results
 
 _FIFTHS = ("lowest", "2nd", "3rd", "4th", "highest")
@@ -45,7 +47,10 @@ def _examples(results: Results, held: Predictions) -> Table:
         values = [e.observed, e.prediction, e.low, e.high]
         scales = [values, [words.unlogged(v, logged.base) for v in values]] if logged else [values]
         rows.append(
-            [f"{e.row:,}", *(to_precision(v, (s[3] - s[2]) / 4) for s in scales for v in s)]
+            [
+                Number(str(e.row), e.row),
+                *(to_precision(v, (s[3] - s[2]) / 4) for s in scales for v in s),
+            ]
         )
     groups = [""]
     footnote = f"Low and High bound the {level_text(results.level)} scaled conformal interval."
@@ -53,8 +58,8 @@ def _examples(results: Results, held: Predictions) -> Table:
         groups = ["As modelled|", "On its own scale|"]
         footnote += " On the response's own scale, the prediction is a median rather than a mean."
     head = [group + name for group in groups for name in ("Observed", "Predicted", "Low", "High")]
-    caption = "Five rows, each predicted by a fit that did not see it."
-    return table(caption, ["Data row", *head], rows, styles=("text",), footnote=footnote)
+    caption = f"Five rows' {words.response(results)}, each predicted by a fit that did not see it."
+    return table("examples", caption, ["Data row", *head], rows, styles=(), footnote=footnote)
 
 
 def predictions(results: Results) -> Section:
@@ -84,6 +89,7 @@ def predictions(results: Results) -> Section:
             "group can be far lower."
         )
     covered = table(
+        "prediction-coverage",
         f"Coverage of {held.rows:,} held-out rows"
         + (", a random sample." if results.data.rows_sampled < results.data.rows_used else "."),
         [
@@ -94,10 +100,9 @@ def predictions(results: Results) -> Section:
         ],
         map(_coverage_row, held.coverage),
         styles=("text",),
-        footnote="Width is the median. Each fold is judged by intervals made from the other folds' "
-        "errors.",
+        footnote=f"Width is the median, in {words.response(results)}. Each fold is judged by "
+        "intervals made from the other folds' errors.",
     )
     charts = Charts([prediction_chart(results, held), coverage_chart(results, held)])
-    return Section(
-        _conclusion(results, held), [Paragraph(about), covered, charts, _examples(results, held)]
-    )
+    examples = [_examples(results, held)] if held.examples else []
+    return Section(_conclusion(results, held), [Paragraph(about), covered, charts, *examples])

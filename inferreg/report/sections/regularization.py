@@ -1,26 +1,19 @@
 """The penalised models: how each was tuned, and what it kept."""
 
-from collections.abc import Sequence
-
 from inferreg.catalogue import ON_TUNING
-from inferreg.formatting import MISSING, count, figure, listing, to_precision
+from inferreg.formatting import MISSING, count, listing
 from inferreg.registry import MLE, OLS
 from inferreg.report import words
-from inferreg.report.blocks import (
-    Block,
-    Bullets,
-    Charts,
-    Fold,
-    Heading,
-    Paragraph,
-    Section,
-    Table,
-    long_table,
-    table,
-)
-from inferreg.report.charts import tuning as charts
-from inferreg.report.charts.canvas import Chart
+from inferreg.report.blocks import Block, Bullets, Charts, Fold, Heading, Paragraph, Section
+from inferreg.report.charts.tuning import tuning_charts
+from inferreg.report.messages import message
+from inferreg.report.numbers import Number, figure, to_precision, whole
+from inferreg.report.sections.coefficients import in_units
+from inferreg.report.tables import Table, table
+from inferreg.report.term_tables import TermTable
 from inferreg.results.records import Model, Reseeding, Results, Tuning
+
+_ZERO = Number("·", 0)
 
 
 def _kept(results: Results, model: Model) -> int:
@@ -58,7 +51,7 @@ def _overview(results: Results) -> Table:
         [
             _with_mix(name, m),
             figure(m.lam, 3),
-            f"{_kept(results, m):,}",
+            whole(_kept(results, m)),
             *(to_precision(v, 1) for v in (m.effective_df, m.log_likelihood, m.aic, m.bic)),
         ]
         for name, m in results.models.items()
@@ -66,6 +59,7 @@ def _overview(results: Results) -> Table:
     ]
     chosen = "; ".join(words.tuning_rules(results))
     return table(
+        "models",
         "The models as tuned on all rows.",
         ["Model", "λ", "Terms", "Effective df", "Log-likelihood", "AIC", "BIC"],
         rows,
@@ -94,42 +88,27 @@ def _side_by_side(results: Results) -> list[Block]:
         largest = max((abs(v) for v in values if v), default=0)
         error = models[MLE][term].std_error if term in models.get(MLE, ()) else largest / 10
         unit = error if error > 0 else largest / 10
-        return [
-            term,
-            *(MISSING if v is None else to_precision(v, unit) if v else "·" for v in values),
-        ]
+        return [MISSING if v is None else to_precision(v, unit) if v else _ZERO for v in values]
 
-    def make(at: Sequence[int]) -> Table:
-        return table(
-            "Coefficients side by side, in the data's units.",
-            ["Term", *("MLE" if name == MLE else words.model_label(name) for name in models)],
-            [row(terms[i]) for i in at],
-            footnote="A dot is exactly zero: the model dropped the term. Penalised coefficients "
-            "are shrunk on purpose, so they tend to understate associations.",
-        )
-
-    return long_table(
-        make, sizes, "largest on a common scale first", words.in_focus(results, terms)
-    )
+    return TermTable(
+        "side-by-side",
+        f"Coefficients side by side, {in_units(results)}.",
+        ["MLE" if name == MLE else words.model_label(name) for name in models],
+        {term: row(term) for term in terms},
+        "A dot is exactly zero: the model dropped the term. Penalised coefficients are shrunk on "
+        "purpose, so they tend to understate associations.",
+        priority=dict(zip(terms, sizes, strict=True)),
+        order="The largest on a common scale come first.",
+    ).blocks(results)
 
 
-def _charts(results: Results, name: str, tuning: Tuning) -> list[Chart]:
-    found = []
-    if len(tuning.grid) > 1 and (tuning.subsets or (tuning.grid > 0).sum() > 1):
-        if tuning.cv_mse is not None and tuning.cv_std_error is not None:
-            found.append(charts.validation_chart(name, tuning, tuning.cv_mse, tuning.cv_std_error))
-        if tuning.paths:
-            found.append(charts.path_chart(name, tuning))
-    return found + charts.trace_charts(name, results.models[name])
-
-
-def _reseeding(seeds: Reseeding, selects: bool) -> str:
+def _reseeding(results: Results, seeds: Reseeding, selects: bool) -> str:
     low, high = figure(seeds.lam_low, 2), figure(seeds.lam_high, 2)
     text = f"Over {seeds.seeds} different sets of folds, λ "
     text += f"stayed at {low}." if low == high else f"ran from {low} to {high}."
     if selects and seeds.sometimes:
-        always = count(seeds.always, "term")
-        return f"{text} It always kept {always}; {listing(seeds.sometimes, 5)} came and went."
+        always, others = count(seeds.always, "term"), words.terms(results, seeds.sometimes, 5)
+        return f"{text} It always kept {always}; {others} came and went."
     return f"{text} The selection never changed." if selects else text
 
 
@@ -138,7 +117,7 @@ def _remarks(results: Results, tuned: dict[str, Tuning]) -> list[Paragraph]:
     for name, tuning in tuned.items():
         text = ""
         if seeds := tuning.reseeding:
-            text = _reseeding(seeds, words.model_entry(name).selects)
+            text = _reseeding(results, seeds, words.model_entry(name).selects)
         if tuning.condition_number is not None:
             at, last = (figure(tuning.condition_number[i], 3) for i in (tuning.chosen, -1))
             text += (
@@ -150,21 +129,24 @@ def _remarks(results: Results, tuned: dict[str, Tuning]) -> list[Paragraph]:
             text = f"The search {proof} that each size's subset is the best."
         remarks += [Paragraph(text.strip(), words.model_label(name))] if text else []
     remarks += [Paragraph(text)] if (text := words.factor_sentence(results)) else []
-    return remarks + [Paragraph(note.message) for note in results.notes if note.code in ON_TUNING]
+    notes = (note for note in results.notes if note.code in ON_TUNING)
+    return remarks + [Paragraph(message(results, note)) for note in notes]
 
 
-def _subsets(tuning: Tuning) -> Fold:
+def _subsets(results: Results, tuning: Tuning) -> Fold:
     errors = [None] * len(tuning.subsets) if tuning.cv_mse is None else tuning.cv_mse.tolist()
     rows = [
-        (str(size), ", ".join(terms) or "none", figure(error))
+        (whole(size), "; ".join(map(results.naming.label, terms)) or "none", figure(error))
         for size, (terms, error) in enumerate(zip(tuning.subsets, errors, strict=True))
     ]
     listed = table(
-        "Subsets of least residual sum of squares; ▸ marks the choice.",
+        "subsets",
+        "Subsets of least residual sum of squares.",
         ["Size", "Terms", "Held-out squared error"],
         rows,
-        styles=("text", "name"),
+        styles=("number", "name"),
         marked=[tuning.chosen],
+        mark="the choice.",
     )
     return Fold("The best subset of each size", [listed])
 
@@ -173,16 +155,13 @@ def regularization(results: Results) -> Section:
     tuned = {name: model.tuning for name, model in results.models.items() if model.tuning}
     if not tuned:
         return Section("No penalised model was fitted.")
-    pictures = [chart for name, tuning in tuned.items() for chart in _charts(results, name, tuning)]
-    for name, t in tuned.items():
-        shrinks = not words.model_entry(name).selects and (t.grid > 0).sum() > 1
-        if shrinks and t.variance is not None and t.squared_bias is not None:
-            pictures.append(charts.bias_variance_chart(name, t, t.variance, t.squared_bias))
+    pictures = [chart for name in tuned for chart in tuning_charts(results, name)]
+    pictures.sort(key=lambda chart: chart.name == "bias_variance")  # the others stand in pairs
     blocks: list[Block] = [_overview(results), *_side_by_side(results)]
     remarks = _remarks(results, tuned)
     if pictures or remarks:
         blocks += [Heading("How the penalties were chosen"), Charts(pictures), Bullets(remarks)]
-    blocks += [_subsets(tuning) for tuning in tuned.values() if tuning.subsets]
+    blocks += [_subsets(results, tuning) for tuning in tuned.values() if tuning.subsets]
     calls = [
         (words.model_label(name), tool, call)
         for name, t in tuned.items()
@@ -190,13 +169,14 @@ def regularization(results: Results) -> Section:
     ]
     if calls:
         translated = table(
+            "translations",
             "Calls that give the same fit.",
             ["Model", "Tool", "Call"],
             calls,
             styles=("text", "text", "code"),
             footnote="X holds the model's columns. Z is X centred and, unless scaling was turned "
             "off, divided by each column's standard deviation (divisor n)."
-            + (" f holds the fit's penalty_factor." if words.factor_sentence(results) else ""),
+            + (" f holds the factors on the penalty." if words.factor_sentence(results) else ""),
         )
         blocks.append(Fold("The same penalties in other tools", [translated]))
     return Section(_conclusion(results, tuned), blocks)

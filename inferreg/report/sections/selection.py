@@ -1,38 +1,29 @@
 """Intervals for coefficients that allow for the lasso's choice of terms."""
 
 import math
-from collections.abc import Sequence
 from itertools import compress
 
-from inferreg.formatting import figure, level_text, listing, p_value, percent, to_precision
+from inferreg.formatting import level_text, listing
 from inferreg.report import words
-from inferreg.report.blocks import (
-    Block,
-    Bullets,
-    Charts,
-    Heading,
-    Paragraph,
-    Section,
-    Table,
-    leading,
-    long_table,
-    table,
-)
-from inferreg.report.charts.canvas import range_chart
-from inferreg.report.sections.coefficients import PER_DEVIATION, clarity, comparable
+from inferreg.report.blocks import Block, Bullets, Charts, Heading, Paragraph, Section
+from inferreg.report.charts.ranges import range_chart
+from inferreg.report.messages import message
+from inferreg.report.numbers import figure, p_value, percent, rounded_alike
+from inferreg.report.sections.coefficients import clarity, comparable, in_units, per_deviation
+from inferreg.report.term_tables import TermTable, leading
 from inferreg.results.records import AfterSelection, Debiased, Results
 
 _ASSUMED = ("nonlinearity", "unequal_variance", "serial_correlation")
 _STABLE = 0.6  # of half-samples
 
 
-def _stability(record: AfterSelection) -> Paragraph:
+def _stability(results: Results, record: AfterSelection) -> Paragraph:
     stable = sorted((t for t in record.terms if t.frequency >= _STABLE), key=lambda t: -t.frequency)
     text = f"No term is selected in {percent(_STABLE)} or more of random halves of the rows."
     if stable:
         text = (
             f"In {percent(_STABLE)} or more of random halves of the rows, a strict lasso selects "
-            f"{listing(t.term for t in stable)}."
+            f"{words.terms(results, (t.term for t in stable))}."
         )
         if (bound := stable[-1].false_selection_bound) < len(stable):
             text += (
@@ -48,25 +39,23 @@ def _doubts(results: Results, record: AfterSelection) -> str:
     if record.robust and results.data.clusters:
         handled.add("serial_correlation")
     failed = [
-        item.check.lower()
+        words.fault(item)
         for item in (results.linear.diagnostics if results.linear else ())
         if item.code in _ASSUMED
         and not (record.robust and item.code == "unequal_variance")
         and (item.verdict == "problem" or (item.verdict == "handled" and item.code not in handled))
     ]
-    text = f"These intervals rest on assumptions that fail their checks here: {listing(failed)}."
-    said = [note.message for note in record.notes]
+    text = f"The checks found {listing(failed)}, which these intervals do not allow for."
+    said = [message(results, note) for note in record.notes]
     return " ".join([text, *said] if failed else said)
 
 
 def _head(results: Results) -> list[str]:
-    interval = f"{level_text(results.level)} interval"
-    return ["Term", "Estimate", "Std. error", f"{interval}|low", f"{interval}|high"]
+    return ["Estimate", "Std. error", *words.interval_columns(results)]
 
 
 def _cells(t: Debiased) -> list[str]:
-    values = (t.estimate, t.std_error, t.conf_low, t.conf_high)
-    return [t.term, *(to_precision(value, t.std_error) for value in values)]
+    return [*rounded_alike(t.std_error, t.estimate, t.std_error, t.conf_low, t.conf_high)]
 
 
 def _double_selection(results: Results, record: AfterSelection) -> list[Block]:
@@ -75,9 +64,11 @@ def _double_selection(results: Results, record: AfterSelection) -> list[Block]:
         "Double selection guards against that, at the price of a wider interval. The findings rest "
         f"on it. It assumes {record.assumptions}"
     )
-    cautions = [Paragraph(note.message, style="caution") for note in record.notes]
-    caption = "The terms of interest, by double selection."
-    return [Paragraph(why), *cautions, table(caption, _head(results), map(_cells, record.terms))]
+    cautions = [Paragraph(message(results, note), style="caution") for note in record.notes]
+    caption = f"The terms of interest by double selection, {in_units(results)}."
+    cells = {t.term: _cells(t) for t in record.terms}
+    listed = TermTable("double-selection", caption, _head(results), cells)
+    return [Paragraph(why), *cautions, *listed.blocks(results)]
 
 
 def selection(results: Results) -> Section:
@@ -113,9 +104,15 @@ def _debiased(results: Results, record: AfterSelection) -> Section:
         cells += [p_value(t.p_holm), p_value(t.p_bh)] if decides else []
         return [*cells, percent(t.frequency)] if halves else cells
 
-    def make(at: Sequence[int]) -> Table:
-        return table("Debiased estimates.", head, [row(terms[i]) for i in at], footnote=footnote)
-
+    listed = TermTable(
+        "debiased",
+        f"Debiased estimates, {in_units(results)}.",
+        head,
+        {t.term: row(t) for t in terms},
+        footnote,
+        priority={t.term: z for t, z in zip(terms, order, strict=True)},
+        order="The clearest come first.",
+    )
     conclusion = words.clear_terms(results)
     if record.exact:
         conclusion = f"With this many rows, debiasing the lasso gives least squares. {conclusion}"
@@ -125,7 +122,7 @@ def _debiased(results: Results, record: AfterSelection) -> Section:
     about = [
         Paragraph(words.capital(record.target), "Target"),
         Paragraph(words.capital(record.assumptions), "Assumptions"),
-        *([_stability(record)] if halves else []),
+        *([_stability(results, record)] if halves else []),
     ]
     why = (
         "Refitting least squares on the terms that a lasso kept gives intervals that are too "
@@ -135,7 +132,7 @@ def _debiased(results: Results, record: AfterSelection) -> Section:
     blocks: list[Block] = [
         Paragraph(why),
         Bullets(about),
-        *long_table(make, order, "clearest first", focus),
+        *listed.blocks(results),
     ]
     if doubts := _doubts(results, record):
         blocks.insert(2, Paragraph(doubts, style="caution"))
@@ -143,10 +140,12 @@ def _debiased(results: Results, record: AfterSelection) -> Section:
     if not ((record.exact and results.linear) or results.double_selection):
         chosen = list(compress(terms, focus))[:20] or [terms[i] for i in leading(order)]
         ranges = comparable(results, chosen, record.model)
-        how = "A hollow point's interval takes in zero."
+        how = "Terms are scaled so that their sizes compare."
         title = f"The debiased estimates of interest, with {level} intervals"
         if not any(focus):
             how += " These were picked for standing out, so judge them by the findings."
             title = f"The clearest debiased estimates, with {level} intervals"
-        blocks.append(Charts([range_chart("debiased", title, how, ranges, PER_DEVIATION, 0)]))
+        blocks.append(
+            Charts([range_chart("debiased", title, how, ranges, per_deviation(results), 0)])
+        )
     return Section(conclusion, blocks)

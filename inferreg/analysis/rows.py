@@ -1,0 +1,112 @@
+"""The rows that a report names or leaves out, looked up in the data."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from inferreg.arrays import Array
+from inferreg.data.cells.raw import label_of
+from inferreg.data.design.blocks import Design
+from inferreg.formatting import MOST_LISTED
+from inferreg.inference.effects.columns import Inputs
+from inferreg.models.wald import WaldModel
+from inferreg.results.records import Results
+from inferreg.results.rows import ROUTINE, LeftOutRow, NamedRow
+
+_MOST_LEFT_OUT = 1_000
+_MOST_PREDICTORS = 10  # shown of a row; in a larger model, those in which it is most unusual
+_MOST_UNUSED = 3  # of the data's other columns, which may say whose row it is
+
+
+def _mentions(results: Results, fit: WaldModel | None) -> Iterator[tuple[int, str]]:
+    """Each row, counted from 1, with a reason."""
+    yield from ((f.row, "finding") for f in results.findings if f.row)
+    record = results.linear or results.mixed
+    if fit and record and record.residuals:
+        checked = fit.diagnostics["influential_rows"].rows
+        yield from ((row + 1, "check") for row in checked[:MOST_LISTED])
+        if any(note.code == "leverage_one" for note in results.notes):
+            yield from ((row + 1, "pinned") for row in fit.residual_tests.pinned.rows[:MOST_LISTED])
+    for scored in (results.comparison, results.candidates and results.candidates.comparison):
+        for score in scored.scores if scored and scored.nested else ():
+            yield from ((row, "wild") for row in score.rows[:MOST_LISTED])
+    if results.linear and (residuals := results.linear.residuals):
+        numbered = residuals.row[residuals.strongest].tolist()
+        yield from ((row, "influential") for row in (*results.linear.trimmed_rows, *numbered))
+    if results.predictions:
+        yield from ((example.row, "example") for example in results.predictions.examples)
+
+
+def _oddness(inputs: Inputs, name: str, values: Array) -> Array:
+    """In standard deviations; for a label, those of its own 0/1 column."""
+    usual = inputs.sample.values[name]
+    if inputs.is_categorical(name):
+        shares = np.array([max(np.sum(usual == value), 1) / len(usual) for value in values])
+        return np.sqrt(1 / shares - 1)
+    return np.abs(values.astype(float) - usual.mean()) / (usual.std() or 1)
+
+
+def _telling(inputs: Inputs, predictors: list[str], rows: Array) -> list[list[str]]:
+    """For each row, the predictors to show."""
+    if len(predictors) <= _MOST_PREDICTORS:
+        return [predictors for _ in rows]
+    assert inputs.design.origin.inputs
+    table = inputs.design.origin.inputs(rows)
+    values = dict(zip(table.columns, table.to_numpy().T, strict=True))
+    oddness = np.array([_oddness(inputs, name, values[name]) for name in predictors]).T
+    order = np.argsort(-oddness, axis=1, kind="stable")[:, :_MOST_PREDICTORS]
+    return [[predictors[j] for j in own] for own in order]
+
+
+def _matrix_cells(design: Design, rows: Array) -> list[dict[str, str]]:
+    block, encoding = design.only(rows).gather(), design.encoding
+    names = [encoding.response.label, *encoding.names]
+    table = np.column_stack([block.y, block.x])
+    return [dict(zip(names, map(label_of, values), strict=True)) for values in table.tolist()]
+
+
+def _named_rows(results: Results, inputs: Inputs, fit: WaldModel | None) -> list[NamedRow]:
+    reasons: dict[int, list[str]] = {}
+    for row, reason in dict.fromkeys(_mentions(results, fit)):
+        reasons.setdefault(int(row), []).append(reason)
+    if not reasons:
+        return []
+    design, lookup, rows = inputs.design, inputs.design.origin.lookup, np.sort([*reasons]) - 1
+    used = lookup.used if lookup else [design.encoding.response.label, *design.encoding.names]
+    predictors = set(results.encoding.predictors).intersection(used)
+    unused = [n for n in lookup.source.names if n not in lookup.source.columns] if lookup else []
+    shown: dict[int, Collection[str]] = {}
+    telling = _telling(inputs, [name for name in used if name in predictors], rows)
+    for row, own in zip((rows + 1).tolist(), telling, strict=True):
+        about = (f for f in results.findings if f.row == row and f.kind != "together")
+        resting = (name for finding in about for name in finding.columns)
+        others = [] if set(reasons[row]) <= ROUTINE else unused[:_MOST_UNUSED]
+        shown[row] = {*own, *resting, *others, *(name for name in used if name not in predictors)}
+    if lookup:
+        wanted = set().union(*shown.values())
+        cells = lookup.cells([name for name in lookup.source.names if name in wanted], rows)
+        places = lookup.places(rows)
+    else:
+        cells, places = _matrix_cells(design, rows), ["" for _ in rows]
+    found = {
+        row: NamedRow(row, place, reasons[row], {n: t for n, t in own.items() if n in shown[row]})
+        for row, place, own in zip(shown, places, cells, strict=True)
+    }
+    return [found[row] for row in reasons]
+
+
+def _left_out_rows(design: Design) -> list[LeftOutRow]:
+    if not (lookup := design.origin.lookup) or not (losses := lookup.left_out(_MOST_LEFT_OUT)):
+        return []
+    places = lookup.places(np.array([row for row, _, _ in losses]))
+    return [
+        LeftOutRow(row + 1, place, cause, columns)
+        for (row, cause, columns), place in zip(losses, places, strict=True)
+    ]
+
+
+def with_rows(results: Results, inputs: Inputs, fit: WaldModel | None) -> Results:
+    """`fit` is the one whose residuals were examined."""
+    named, left_out = _named_rows(results, inputs, fit), _left_out_rows(inputs.design)
+    return replace(results, data=replace(results.data, named=named, left_out=left_out))

@@ -1,0 +1,135 @@
+"""Single rows: those that were left out, and those that the report names."""
+
+import numpy as np
+
+from inferreg.formatting import figure
+from inferreg.report import words
+from inferreg.report.blocks import Block, Fold, Heading, Paragraph
+from inferreg.report.numbers import Number, percent, whole
+from inferreg.report.summary import cause_phrase
+from inferreg.report.tables import Table, table
+from inferreg.results.records import Results
+from inferreg.results.rows import NamedRow
+
+_SWITCH = "--no-show-rows, or show_rows=False"
+_COUNTING = "Data rows are counted from 1, without the header or any lines that are not data."
+_REASONS = {
+    "finding": "An association rests on it",
+    "check": "The check for a dominant row names it",
+    "pinned": "The fit passes exactly through it",
+    "wild": "A model predicts it very badly",
+    "influential": "One of the most influential",
+    "example": "An example under Predictions",
+}
+
+
+def _rows_table(
+    name: str,
+    caption: str,
+    head: list[str],
+    rows: list[tuple[int, str, str, str]],
+    footnote: str = "",
+) -> Table:
+    """Each row has its number, its place, and two texts. Some data has no places."""
+    kept = [0, 1, 2, 3] if any(place for _, place, _, _ in rows) else [0, 2, 3]
+    head, styles = ["Data row", "In the data", *head], ["number", "place", "name", "name"]
+    lines = [(Number(str(row), row), *texts) for row, *texts in rows]
+    return table(
+        name,
+        caption,
+        [head[j] for j in kept],
+        ([line[j] for j in kept] for line in lines),
+        styles=[styles[j] for j in kept],
+        footnote=f"{_COUNTING} {footnote}",
+    )
+
+
+def rows_left_out(results: Results) -> list[Block]:
+    data = results.data
+    if not data.dropped:
+        return []
+    causes = [
+        (
+            cause_phrase(item.cause).capitalize(),
+            ", ".join(f"{words.name(results, name)} ({n:,})" for name, n in item.by_column.items()),
+            whole(item.rows),
+            percent(item.rows / data.rows_read, 1),
+        )
+        for item in data.dropped
+    ]
+    counted = table(
+        "left-out",
+        f"Rows left out, of the {data.rows_read:,} read.",
+        ["Cause", "Where, and how often", "Rows", "Share"],
+        causes,
+        styles=("text", "name"),
+        footnote="One row can be incomplete in several columns.",
+    )
+    if not data.left_out:
+        return [counted]
+    rows = [
+        (
+            own.row,
+            own.place,
+            cause_phrase(own.cause).capitalize(),
+            words.names(results, own.columns),
+        )
+        for own in data.left_out
+    ]
+    total, label, rest = data.rows_read - data.rows_used, "Each row left out", ""
+    if len(rows) < total:
+        label = f"The first {len(rows):,} of the {total:,} rows left out"
+        rest = "In Python, a fit's residuals are indexed by the rows that it used."
+    return [
+        counted,
+        Fold(label, [_rows_table("rows-left-out", f"{label}.", ["Cause", "Where"], rows, rest)]),
+    ]
+
+
+def _influence(results: Results, row: int) -> str:
+    record = results.linear or results.mixed
+    if not (record and record.residuals and len(at := np.flatnonzero(record.residuals.row == row))):
+        return ""
+    distance, z = record.residuals.cooks_distance[at[0]], record.residuals.standardized[at[0]]
+    if np.isnan(distance):
+        return ""
+    said = f"Cook's distance {figure(distance, 3)}"
+    if results.linear and (share := z**2 / results.linear.df_resid) > 0.1:
+        said += f"; {percent(min(share, 1))} of the unexplained variation"
+    return f" ({said})"
+
+
+def _why(results: Results, named: NamedRow) -> str:
+    reasons = [r for r in named.reasons if not (r == "influential" and "check" in named.reasons)]
+    said = ". ".join(_REASONS.get(reason, reason) for reason in reasons)
+    return said + ("" if reasons == ["example"] else _influence(results, named.row))
+
+
+def _cells(named: NamedRow) -> str:
+    return "; ".join(f"{name} = {text or '(empty)'}" for name, text in named.cells.items())
+
+
+def rows_named(results: Results) -> list[Block]:
+    data = results.data
+    if not data.shows_rows:
+        return [Paragraph("At its author's request, this report does not show single rows.")]
+    if not data.named:
+        return []
+    rows = [(own.row, own.place, _why(results, own), _cells(own)) for own in data.named]
+    shown, footnote = {name for own in data.named for name in own.cells}, ""
+    if any(
+        not shown.intersection(results.encoding.predictors) <= set(own.cells) for own in data.named
+    ):
+        footnote = "Of the predictors, each row shows those in which it is most unusual."
+    caption = "The rows that this report names"
+    listed = _rows_table("named-rows", f"{caption}.", ["Why", "Values"], rows, footnote)
+    is_routine = not any(own.needs_checking for own in data.named)
+    reveals = "The table below shows real rows of the data."
+    if not is_routine:
+        reveals += (
+            " A row that needs checking also shows up to three columns that the model does not "
+            "use, which may identify it."
+        )
+    reveals += f" Before you share a report on confidential data, leave it out with {_SWITCH}."
+    shown_as = Fold(f"{caption} ({len(rows)})", [listed]) if is_routine else listed
+    return [Heading("Single rows"), Paragraph(reveals), shown_as]

@@ -1,0 +1,149 @@
+"""What readers call the model's columns, terms and coefficients, in place of formula syntax."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, product
+
+from inferreg.results.predictive import Encoding, Factor, Term, basis_width
+
+_BASES = {
+    "powers": "power", "orthonormal": "polynomial term", "chebyshev": "polynomial term",
+    "bs": "spline term", "ns": "spline term", "cr": "spline term",
+}  # fmt: skip
+_POWERS = {"2": "²", "3": "³"}
+_TOKEN = re.compile(
+    r"""`(?P<ticked>[^`]+)`|Q\((?P<q>["'])(?P<quoted>.+?)(?P=q)\)|"[^"]*"|'[^']*'"""
+    r"|\s*(?:\^|\*\*)\s*(?P<power>[23])(?![\w.])"
+    r"|(?P<name>(?<![\w.])[^\W\d][\w.]*+)(?!\()"
+)
+
+
+def _is_balanced(text: str) -> bool:
+    return min(accumulate((c == "(") - (c == ")") for c in f" {text}")) == 0
+
+
+@dataclass(frozen=True)
+class Coefficient:
+    term: str  # as the formula has it
+    columns: frozenset[str]  # of the data
+    prefix: str  # what it shares with the rest of its term, such as "species: "
+    own: str  # such as "Gentoo vs Adelie"
+
+    @property
+    def label(self) -> str:
+        return self.prefix + self.own
+
+
+@dataclass(frozen=True, eq=False)
+class Naming:
+    encoding: Encoding
+    labels: Mapping[str, str]  # the user's or the file's, for columns
+
+    @cached_property
+    def _derived(self) -> dict[str, str]:
+        """Inputs that are made from the data's columns."""
+        found = {
+            item.name: f"{self.labels.get(item.marks, item.marks)} missing"
+            for item in self.encoding.inputs
+            if item.marks
+        }
+        for shift in (shift for shift in self.encoding.shifts if shift.value.op == "column"):
+            of = self.labels.get(shift.value.text) or found.get(shift.value.text, shift.value.text)
+            if shift.is_difference:
+                periods = "" if shift.steps == 1 else f" over {shift.steps} periods"
+                found[shift.name] = f"change in {of}{periods}"
+            elif shift.steps > 0:
+                periods = "1 period" if shift.steps == 1 else f"{shift.steps} periods"
+                found[shift.name] = f"{of} ({periods} earlier)"
+        return found
+
+    @cached_property
+    def _columns(self) -> set[str]:
+        return {*self.encoding.response.node.columns(), *(i.name for i in self.encoding.inputs)}
+
+    @cached_property
+    def _calculated(self) -> dict[str, Factor]:
+        factors = (self.encoding.response, *self.encoding.factors)
+        return {factor.label: factor for factor in factors if factor.label not in self._columns}
+
+    def column(self, name: str) -> str:
+        """Of a column, or of anything else that findings take as one predictor."""
+        if name in self._calculated and name not in self.labels:
+            return self.factor(self._calculated[name])
+        return self.labels.get(name) or self._derived.get(name, name)
+
+    def expression(self, text: str) -> str:
+        """As it was typed, with labels for its columns and without its I()."""
+
+        def token(match: re.Match[str]) -> str:
+            if match["power"]:
+                return _POWERS[match["power"]]
+            name = match["ticked"] or match["quoted"] or match["name"]
+            return self.column(name) if name in self._columns else name or match[0]
+
+        inner = re.fullmatch(r"I\((.*)\)|\{(.*)\}", text, re.S)
+        if inner and _is_balanced(inner[1] or ""):  # unlike that of I(a) - log(b)
+            text = inner[1] or inner[2]
+        return _TOKEN.sub(token, re.sub(r"\b(?:np|numpy)\.(?=\w+\()", "", text))
+
+    def factor(self, factor: Factor) -> str:
+        node = factor.node
+        if factor.label in self.labels:
+            return self.labels[factor.label]
+        if node.op == "column":
+            return self.column(node.text)
+        while node.op in _BASES and node.args[0].op in _BASES:  # poly() is made of two
+            node = node.args[0]
+        if node.op in ("C", "scale", *_BASES) and node.args[0].op == "column":
+            name = self.column(node.args[0].text)
+            if node.op != "scale":
+                return name
+            return f"{name} ({'centred' if node.learned[1] == 1 else 'standardised'})"
+        return self.expression(factor.label)
+
+    def _term(self, term: Term) -> str:
+        return " × ".join(self.factor(self.encoding.factors[i]) for i in term.factors)
+
+    @cached_property
+    def terms(self) -> dict[str, str]:
+        return {term.label: self._term(term) for term in self.encoding.terms}
+
+    def _parts(self, factor: Factor, is_reduced: bool) -> list[str]:
+        """What tells a factor's columns apart."""
+        if factor.node.op in _BASES:
+            width = basis_width(factor.node.op, factor.node.numbers)
+            return [f"{_BASES[factor.node.op]} {i}" for i in range(1, width + 1)]
+        if not (factor.levels and is_reduced):
+            return list(factor.levels) or [""]
+        if factor.node.text:  # sum coding
+            return [f"{level} vs the mean of the levels" for level in factor.levels[:-1]]
+        return [f"{level} vs {factor.levels[0]}" for level in factor.levels[1:]]
+
+    def _coefficients(self, term: Term) -> list[Coefficient]:
+        """In the order of the design's columns: within a product, the first factor is fastest."""
+        all_factors, found = self.encoding.factors, []
+        columns = frozenset(name for i in term.factors for name in all_factors[i].node.columns())
+        for item in term.products:
+            factors = [all_factors[i] for i in item.factors]
+            names, parts = list(map(self.factor, factors)), map(self._parts, factors, item.reduced)
+            for chosen in product(*reversed(list(parts))):
+                pairs = list(zip(names, reversed(chosen), strict=True))
+                if len(pairs) == 1 and chosen[0]:
+                    prefix, own = f"{names[0]}: ", chosen[0]
+                else:
+                    prefix, own = "", " × ".join(f"{n}: {part}" if part else n for n, part in pairs)
+                found.append(Coefficient(term.label, columns, prefix, own))
+        return found
+
+    @cached_property
+    def coefficients(self) -> dict[str, Coefficient]:
+        found = (own for term in self.encoding.terms for own in self._coefficients(term))
+        return dict(zip(self.encoding.names, found, strict=True))
+
+    def label(self, name: str) -> str:
+        """Of a coefficient, a term or a column. Anything else is left as it is."""
+        if name in self.coefficients:
+            return self.coefficients[name].label
+        return self.terms.get(name) or self.column(name)

@@ -1,0 +1,160 @@
+"""On every reference data set, what the page cites is there, and agrees with what cites it."""
+
+import csv
+import re
+from html import unescape
+
+import pytest
+from report_support import quick, rows_of, section, text_of
+from scipy import stats
+from statsmodels.datasets import longley
+from statsmodels.formula.api import ols
+
+import inferreg as ir
+from inferreg import catalogue
+from inferreg.registry import SECTIONS
+
+FEW = {"models": "ols,lasso"}
+ANALYSES = {
+    "airquality": ("Ozone ~ .", {}),
+    "ames": ("log(SalePrice) ~ . - Order - PID", {"missing": "indicator", **FEW}),
+    "anorexia": ("Postwt ~ Treat * Prewt", {"focus": "Treat"}),
+    "chem_proc_yield": ("`yield` ~ .", FEW),
+    "dyestuff2": ("Yield ~ (1 | Batch)", {}),
+    "eyedata": ("y ~ .", FEW),
+    "fatalities": ("frate ~ beertax + log(income) | state + year", {"cluster": "state"}),
+    "grunfeld": ("invest ~ value + capital", {"cluster": "firm", "cov": "CR2"}),
+    "injury_ky": ("log(durat) ~ afchnge * highearn", FEW),
+    "meats_fat": ("fat ~ .", {"models": "ols,ridge"}),
+    "nsw": ("re78 ~ .", {"focus": "treat", **FEW}),
+    "pastes": ("strength ~ (1 | batch/cask)", {}),
+    "penicillin": ("diameter ~ (1 | plate) + (1 | sample)", {}),
+    "petersen": ("y ~ x", {"cluster": ["firm", "year"], **FEW}),
+    "prostate": ("lpsa ~ . - train", {}),
+    "riboflavin": ("y ~ .", {"models": "lasso", "sections": "data,estimates,comparison"}),
+    "sacramento": ("log(price) ~ . - zip", {"cov": "HC2", **FEW}),
+    "seatbelts": ("log(drivers) ~ law + C(month) + lag(kms)", {"time": "t", "cov": "HAC", **FEW}),
+    "sleepstudy": ("Reaction ~ Days + (1 | Subject)", {}),
+    "wage1": ("log(wage) ~ educ + exper + I(exper^2) + female * married + ns(tenure, 3)", {}),
+    "wagepan": ("lwage ~ union + married + educ | nr + year", {"cluster": "nr", **FEW}),
+    "warpbreaks": ("breaks ~ wool * tension", {}),
+}
+LINKED = re.compile(r'<(?:li|p)[^>]*>((?:(?!<li|<p).)*?) <a class="evidence" href="#([^"]+)"')
+
+
+def target(page, anchor):
+    (tag,) = re.findall(rf'<(\w+) [^>]*id="{anchor}"', page)
+    return re.search(rf'<{tag} [^>]*id="{anchor}".*?</{tag}>', page, re.S)[0]
+
+
+def measures(text):
+    """Percentages, factors and decimals, but for those in names and remedies."""
+    text = re.sub(r"""=".*?"|(?<!\w)'.*?'(?!\w)""", "", text)
+    return re.findall(r"\d[\d,]*(?:\.\d+)?(?=%| times)|(?<![\w.])\d+\.\d+", text)
+
+
+def rounds_to(shown, evidence):
+    places, value = len(shown.partition(".")[2]), float(shown.replace(",", ""))
+    numbers = (float(n.replace(",", "")) for n in re.findall(r"\d[\d,]*(?:\.\d+)?", evidence))
+    return any(abs(number - value) <= 0.51 * 10**-places for number in numbers)
+
+
+def items_of(page, kind):
+    listed = re.search(rf'<[ou]l class="{kind}">.*?</[ou]l>', page, re.S)
+    return re.findall(r"<li>.*?</li>", listed[0], re.S) if listed else []
+
+
+def check_findings(page):
+    for item in items_of(page, "findings"):
+        ((said, anchor),) = LINKED.findall(item)
+        statement, verdict, *_ = map(text_of, re.findall(r"<td.*?</td>", target(page, anchor)))
+        assert text_of(said).startswith(statement)
+        assert verdict != "Claimed" or text_of(said) == statement
+        assert verdict == "Claimed" or text_of(said) != statement or "not clear" in statement
+    assert 'data-name="findings"' in section(page, "summary")
+
+
+def check_degrees_of_freedom(said, rows):
+    """The caution is of the fit's errors, and the table's df of the small-sample ones."""
+    (row,) = (row for row in rows if row[0] == re.search("'(.*?)'", said)[1])
+    assert float(row[8]) == pytest.approx(float(measures(said)[0]), abs=1)
+
+
+def check_cautions(page):
+    every = re.findall(r"<li><b>Caution.*?</li>", section(page, "notes"), re.S)
+    for item in (*every, *items_of(page, "cautions")):
+        assert LINKED.findall(item), item
+        ((said, anchor),) = LINKED.findall(item)
+        if "in effect" in said:
+            check_degrees_of_freedom(text_of(said), rows_of(page, anchor.removeprefix("table-")))
+            continue
+        evidence = text_of(target(page, anchor))
+        assert all(rounds_to(shown, evidence) for shown in measures(text_of(said))), (said, anchor)
+
+
+def check_choice_of_errors(page):
+    """Each such verdict has p-values on both sides of the line."""
+    withheld = re.findall(r'id="finding-\d+"[^>]*>.*Depends on the choice', page)
+    rows = rows_of(page, "choice-of-errors") if withheld else []
+    assert len(rows) == len(withheld)
+    for name, *p_values in rows:
+        sides = {p == "<0.001" or (p != "–" and float(p) < 0.05) for p in p_values}
+        assert sides == {True, False}, (name, p_values)
+
+
+def check_rows(page, path):
+    with path.open(encoding="utf-8", newline="") as stream:
+        head, *lines = csv.reader(stream)
+    shown = rows_of(page, "named-rows") if 'id="table-named-rows"' in page else []
+    for row, place, _, values in shown:
+        assert place == f"line {int(row) + 1}"
+        cells = dict(zip(head, lines[int(row) - 1], strict=True))
+        for name, value in (pair.split(" = ") for pair in values.split("; ")):
+            assert value == (cells[name].strip() or "(empty)")
+    lists = re.findall(r"[Dd]ata rows? (\d+(?:, \d+)*(?: and \d+\b(?! more))?)", text_of(page))
+    assert {row for rows in lists for row in re.findall(r"\d+", rows)} <= {r[0] for r in shown}
+
+
+def check_words(page):
+    body = re.sub(r"<header>.*?</header>|<p class=.command.*?</p>", "", page, flags=re.S)
+    drawn = unescape(" ".join(re.findall(r"<text[^>]*>([^<]*)", body)))
+    text = re.sub(r'[=(]".*?"', "", text_of(body)) + drawn
+    names = "best_subset|elastic_net|group_lasso|conformal_scaled|nan"
+    assert not re.findall(rf".{{20}}(?:\[[TS]\.|\bI\(|\b(?:{names})\b|…|–%|\(range ).{{20}}", text)
+    assert "no inference exists" not in text
+    ids = re.findall(r' id="([^"]*)"', page)
+    assert len(ids) == len(set(ids)) and set(re.findall(r'<a [^>]*href="#([^"]*)', page)) <= {*ids}
+
+
+@pytest.mark.parametrize("name", ANALYSES)
+def test_the_evidence_is_there_and_agrees(reference, name):
+    (formula, options), path = ANALYSES[name], reference / "data" / f"{name}.csv"
+    page = ir.analyze(formula, path, repeats=2, **options).to_html()
+    check_findings(page)
+    check_cautions(page)
+    check_choice_of_errors(page)
+    check_rows(page, path)
+    check_words(page)
+
+
+def test_longleys_unemp_is_shown_to_depend_on_the_errors():
+    data = longley.load_pandas().data
+    page = quick("TOTEMP ~ .", data, sections="estimates").to_html()
+    assert LINKED.findall(section(page, "summary"))[1][1] == "table-choice-of-errors"
+    check_choice_of_errors(page)
+    check_cautions(page)
+    name, own, _, other, _ = rows_of(page, "choice-of-errors")[0]
+    model = ols("TOTEMP ~ GNPDEFL + GNP + UNEMP + ARMED + POP + YEAR", data)
+    assert (name, own) == ("UNEMP", f"{model.fit().pvalues['UNEMP']:.3f}")
+    df = ir.ols("TOTEMP ~ .", data).sensitivity().loc["UNEMP", "small_sample_df"]
+    assert other == f"{2 * stats.t.sf(abs(model.fit(cov_type='HC3').tvalues['UNEMP']), df):.3f}"
+
+
+def test_no_link_leads_to_a_section_that_was_left_out():
+    page = quick("TOTEMP ~ .", longley.load_pandas().data, sections="methods").to_html()
+    assert "Caution" in page and not LINKED.findall(page)
+
+
+def test_the_catalogue_cites_real_sections_for_real_codes():
+    assert {entry.section for entry in catalogue.CATALOGUE.values()} <= {"", *SECTIONS}
+    assert set(catalogue._SHOWN_IN) <= set(catalogue.CATALOGUE)
