@@ -40,6 +40,12 @@ def guide(name: str) -> tuple:
     return load, flags[at + 1], flags[:at] + flags[at + 2 :]
 
 
+PENGUINS = {
+    "body_mass_g": "weight (g)",
+    "flipper_length_mm": "flipper length (mm)",
+    "bill_length_mm": "bill length (mm)",
+    "bill_depth_mm": "bill depth (mm)",
+}
 # For each report: its data, its title, and its other flags.
 GALLERY = {
     "diabetes": (
@@ -50,7 +56,7 @@ GALLERY = {
     "penguins": (
         ir.datasets.penguins,
         "What goes with a penguin's weight?",
-        ["-y", "body_mass_g"],
+        ["-y", "body_mass_g", *(f"--label={name}={text}" for name, text in PENGUINS.items())],
     ),
     "grunfeld": (
         lambda: grunfeld.load_pandas().data,
@@ -83,8 +89,8 @@ def main() -> None:
     if chromium := shutil.which("chromium"):
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=chromium)
-            page = browser.new_page(viewport={"width": 1280, "height": 560})
-            page.goto((HERE / "diabetes.html").as_uri())
+            page = browser.new_page(viewport={"width": 1280, "height": 660})
+            page.goto((HERE / "penguins.html").as_uri())
             page.screenshot(path=HERE.parent / "docs" / "report.png")
 
 

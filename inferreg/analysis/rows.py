@@ -26,7 +26,8 @@ def _mentions(results: Results, fit: WaldModel | None) -> Iterator[tuple[int, st
     if fit and record and record.residuals:
         checked = fit.diagnostics["influential_rows"].rows
         yield from ((row + 1, "check") for row in checked[:MOST_LISTED])
-        if any(note.code == "leverage_one" for note in results.notes):
+        notes = (*results.notes, *(results.selection.notes if results.selection else ()))
+        if any(note.code == "leverage_one" for note in notes):
             yield from ((row + 1, "pinned") for row in fit.residual_tests.pinned.rows[:MOST_LISTED])
     for scored in (results.comparison, results.candidates and results.candidates.comparison):
         for score in scored.scores if scored and scored.nested else ():

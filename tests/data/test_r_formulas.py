@@ -163,7 +163,7 @@ def test_a_spline_says_when_ties_cost_it_a_term(data):
 
 def test_a_report_on_sum_coding_names_no_reference(data):
     page = ir.analyze("y ~ C(g, Sum)", data, models="ols", sections="data,estimates").to_html()
-    assert "with the mean of its levels" in page
+    assert "vs the mean of the levels" in page
     assert "reference" not in page
 
 

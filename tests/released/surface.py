@@ -67,7 +67,7 @@ def flags():
 
 def blocks():
     environment = template().environment
-    yield from (f"template {name}" for name in environment.list_templates(["html", "css"]))
+    yield from (f"template {name}" for name in environment.list_templates(["html", "css", "js"]))
     yield from (f"block {name}" for name in environment.get_template("base.html").blocks)
 
 

@@ -26,15 +26,16 @@ FAULTS = """(() => {
     const all = (selector) => [...document.querySelectorAll(selector)], found = [];
     all("details").forEach((fold) => (fold.open = true));
     if (document.documentElement.scrollWidth > innerWidth) found.push("the page is too wide");
-    for (const box of all(".scroll")) {
-        if (innerWidth < 600 && box.scrollWidth > box.clientWidth + 1) found.push(box.parentNode.id);
+    for (const box of innerWidth < 600 ? all(".scroll") : []) {
+        if (box.scrollWidth > box.clientWidth + 1) found.push(box.parentNode.id);
     }
     for (const text of all("svg text")) {
-        const svg = text.closest("svg"), a = text.getBoundingClientRect(), b = svg.getBoundingClientRect();
-        const size = parseFloat(getComputedStyle(text).fontSize) * b.width / svg.viewBox.baseVal.width;
-        if (size < 11) found.push(`too small: ${text.textContent}`);
-        if (a.left < b.left - 2 || a.right > b.right + 2 || a.top < b.top - 2 || a.bottom > b.bottom + 2)
-            found.push(`cut off: ${text.textContent}`);
+        const svg = text.closest("svg"), said = text.textContent;
+        const a = text.getBoundingClientRect(), b = svg.getBoundingClientRect();
+        const scale = b.width / svg.viewBox.baseVal.width;
+        if (scale * parseFloat(getComputedStyle(text).fontSize) < 11) found.push(`small: ${said}`);
+        const beyond = [b.left - a.left, a.right - b.right, b.top - a.top, a.bottom - b.bottom];
+        if (Math.max(...beyond) > 2) found.push(`cut off: ${said}`);
     }
     return found;
 })()"""

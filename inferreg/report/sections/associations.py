@@ -55,9 +55,9 @@ def _choice_of_errors(results: Results) -> list[Block]:
         for f in leads
     ]
     footnote = (
-        f"The fit's errors are {results.linear.covariance}. The other p-value is the least "
-        "favourable of those under classical errors, robust ones, and robust ones with the term's "
-        f"effective degrees of freedom. A claim needs all four to be under {1 - results.level:g}."
+        f"The fit's errors are {results.linear.covariance}. The other errors are those that "
+        "disagree most: classical, robust, or robust with the term's effective degrees of "
+        f"freedom. A claim needs all four p-values to be under {1 - results.level:g}."
     )
     if any(math.isnan(finding.p_other) for finding in leads):
         footnote += " A dash means that the test does not exist, as when a level has one row."
