@@ -11,6 +11,7 @@ from inferreg.results.records import Note, Results
 
 # An option's value is to be typed as it stands, so the first two kinds of match are left alone.
 _QUOTED = re.compile(r"""[=(]"(?:[^"\\]|\\.)*"|--[\w-]+[ =]'[^']*'|(?<!\w)'(.+?)'(?!\w)""")
+_MOST_PLACED = 3  # rows; the table of named rows has them all
 _ROWS = re.compile(r"\b[Dd]ata rows? (\d+(?:, \d+)*(?: and \d+(?![\d,]* more))?)")
 
 
@@ -25,7 +26,8 @@ def with_places(results: Results, text: str) -> str:
     """A text that names data rows goes on to say where they are in the file."""
     places = {str(named.row): named.place for named in results.data.named if named.place}
     named = (row for rows in _ROWS.findall(text) for row in re.findall(r"\d+", rows))
-    if not (rows := [row for row in dict.fromkeys(named) if row in places]):
+    rows = [row for row in dict.fromkeys(named) if row in places]
+    if not 0 < len(rows) <= _MOST_PLACED:
         return text
     subject = f"Rows {listing(rows)} are" if rows[1:] else f"Row {rows[0]} is"
     return f"{text} {subject} at {listing(places[row] for row in rows)}."

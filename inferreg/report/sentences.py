@@ -145,14 +145,15 @@ def _briefly(results: Results, change: Change, digits: int) -> str:
         return name
     if change.form == "linear":
         step = _amount(change.step, digits)
-        days = " day" if change.step == 1 else " days"
-        return f"{name}: +{step}{days if _is_date(results, change.variable) else ''}"
+        if _is_date(results, change.variable):
+            return f"{name} {step} {'day' if change.step == 1 else 'days'} later"
+        return f"{name} up by {step}"
     if change.form == "test" or any(
         i.marks for i in results.encoding.inputs if i.name == change.variable
     ):
         return str(_condition(results, change, digits))
-    forms = {"log": "+10%", "jump": f"the step at {change.end}"}
-    return f"{name}: {forms.get(change.form, f'{change.end} vs {change.start}')}"
+    forms = {"log": " up by 10%", "jump": f": the step at {change.end}"}
+    return name + forms.get(change.form, f": {change.end} vs {change.start}")
 
 
 def brief(results: Results, finding: Finding) -> str:

@@ -14,7 +14,8 @@ from inferreg.formatting import MISSING
 from inferreg.report.numbers import Number
 
 _SHORT = 25  # rows; a longer table scrolls beneath its headings, and can be filtered
-_PHONE = 54  # digit widths across the narrowest screen
+_HUGE = 1_000
+_PHONE, _PAGE = 54, 105  # digit widths across each
 _WRAPPED = 18  # that a column of text needs at most, since it can wrap
 
 
@@ -118,9 +119,13 @@ class Table:
     def is_long(self) -> bool:
         return len(self.rows) > _SHORT
 
+    @property
+    def is_huge(self) -> bool:
+        """The browser had better not lay it out until it comes into view."""
+        return len(self.rows) > _HUGE
+
     @cached_property
-    def is_wide(self) -> bool:
-        """Too wide for a phone, where each row is then set out on lines of its own."""
+    def _width(self) -> float:
         needed = 0.0
         for j, heading in enumerate(self.head):
             cells = [row.cells[j] for row in self.rows]
@@ -129,7 +134,17 @@ class Table:
             longest_word = max(len(word) for text in words for word in text.split() or [""])
             wrapped = widest if heading.style == "number" else min(widest, _WRAPPED)
             needed += max(wrapped, longest_word) + 2.3
-        return needed > _PHONE
+        return needed
+
+    @property
+    def is_wide(self) -> bool:
+        """Too wide for a phone, where each row is then set out on lines of its own."""
+        return self._width > _PHONE
+
+    @property
+    def is_crowded(self) -> bool:
+        """Too wide for the page, unless it gives up aligning its decimal points."""
+        return self._width > _PAGE
 
     @cached_property
     def labels(self) -> list[str]:

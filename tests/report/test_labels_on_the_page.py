@@ -152,7 +152,7 @@ def test_the_first_screen_charts_the_figures_that_it_states():
     figure = analysis.figure("findings")
     (bar,) = figure.axes[0].collections[0].get_segments()
     np.testing.assert_allclose(bar[:, 0], 100 * np.expm1(theirs.conf_int().loc["staff"]))
-    assert chart_texts(figure) == "staff: +1"
+    assert chart_texts(figure) == "staff up by 1"
     assert figure.axes[0].get_xlabel() == "Difference in sales, in percent"
 
 

@@ -7,6 +7,7 @@ from functools import cache
 
 SIZE = 8.5  # points: over 11 px where a chart fills a phone's width
 LINE = 1.2 * SIZE / 72  # inches, as are all lengths here
+_JOINTS = (" × ", ", ", ": ")  # where a label is best broken in two
 
 
 @cache
@@ -43,9 +44,10 @@ def _pieces(text: str, room: float) -> Iterator[str]:
 
 def wrapped(text: str, room: float) -> str:
     text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
-    name, colon, rest = text.partition(": ")
-    if colon and max(width(name + colon), width(rest)) <= room < width(text):
-        return f"{name}:\n{rest}"
+    if (joint := next((joint for joint in _JOINTS if joint in text), "")) and width(text) > room:
+        halves = text.replace(joint, f"{joint.rstrip()}\n", 1)
+        if width(halves) <= room:
+            return halves
     lines = [""]
     for piece in _pieces(text, room):
         if lines[-1] and width((lines[-1] + piece).rstrip()) > room:

@@ -23,6 +23,23 @@ def _trend(axes: Axes, x: Array, y: Array) -> None:
         axes.plot([x[p].mean() for p in parts], [y[p].mean() for p in parts], color=INK, lw=1)
 
 
+def _number(axes: Axes, rows: Residuals) -> None:
+    """Rows that lie close together share a label."""
+    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+    labels: dict[tuple[float, float], list[str]] = {}
+    for i in rows.strongest:
+        x, y = rows.leverage[i], rows.standardized[i]
+        near = (
+            at
+            for at in labels
+            if abs(x - at[0]) < 0.2 * (right - left) and abs(y - at[1]) < 0.08 * (top - bottom)
+        )
+        labels.setdefault(next(near, (x, y)), []).append(f"{rows.row[i]:.0f}")
+    for at, numbers in labels.items():
+        side, shift = ("right", -3) if at[0] > (left + right) / 2 else ("left", 3)
+        axes.annotate(", ".join(numbers), at, (shift, 2), textcoords="offset points", ha=side)
+
+
 def residual_charts(
     results: Results, rows: Residuals, diagnostics: list[Diagnostic]
 ) -> list[Chart]:
@@ -52,9 +69,7 @@ def residual_charts(
         canvas.points(axes, rows.leverage[known], z[known], OLS)
         canvas.guide(axes, y=0)
         axes.margins(x=0.1, y=0.12)
-        for i in rows.strongest:
-            at, text = (rows.leverage[i], z[i]), f"{rows.row[i]:.0f}"
-            axes.annotate(text, at, xytext=(-3, 2), textcoords="offset points", ha="right")
+        _number(axes, rows)
         canvas.label(axes, "Leverage", "Standardised residual")
 
     found = {item.code: item.finding for item in diagnostics}

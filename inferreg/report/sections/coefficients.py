@@ -18,14 +18,14 @@ from inferreg.results.statements import Estimate
 
 def in_units(results: Results) -> str:
     """The scale of a coefficient, to end a caption."""
-    return f"as differences in {words.response(results)}"
+    return f"on the scale of {words.response(results)}"
 
 
 def scale_footnote(results: Results) -> str:
-    said = "Each is for one unit of a number, or between the levels named."
+    said = "A number's coefficient is the difference for one unit of it."
     if logged := results.data.logged:
         rise = figure(100 * (words.unlogged(0.1, logged.base) - 1), 3)
-        said += f" On this scale, 0.1 means that {words.outcome(results)} is {rise}% higher."
+        said += f" On this scale, a difference of 0.1 means that {words.outcome(results)} is {rise}% higher."
     if any(len(term.factors) > 1 for term in results.encoding.terms):
         said += (
             " A term that is part of an interaction holds where its partners' own terms are zero, "
