@@ -22,6 +22,7 @@ from inferreg.options.declared import USUAL_FOLDS, Request, checked
 from inferreg.options.public import public
 from inferreg.registry import MLE
 from inferreg.report.papers import Layout, paper_table
+from inferreg.report.words import capital, with_titles
 from inferreg.results.building import live_notes
 from inferreg.results.output import PathLike, made_folder, write_text, write_texts
 from inferreg.results.records import Results
@@ -131,11 +132,11 @@ class Analysis:
         """
         from inferreg.report.files import report_files
 
+        results, shown = self._shown(sections, show_rows)
         with damage_in(self._loaded_from):
-            files = report_files(*self._shown(sections, show_rows))
-        into = made_folder(folder, self._inputs)
-        write_texts({into / name: content for name, content in files.items()}, self._inputs)
-        return [into / name for name in files]
+            files = report_files(results, shown, made_folder(folder, self._inputs))
+        write_texts(files, self._inputs)
+        return list(map(Path, files))
 
     def to_json(self, path: PathLike | None = None) -> str:
         """The results as JSON, which `load` reads; also written to `path` if one is given."""
@@ -345,6 +346,8 @@ def export_table(
         columns = {name: saved_column(results, name, fits.table(name)) for name in results.models}
     else:
         columns = {name: live_column(fit) for name, fit in by_name(fits).items()}
+    if labels is not None and not isinstance(fits, Mapping):
+        columns = {capital(with_titles(name)): column for name, column in columns.items()}
     text, notes = paper_table(columns, format, Layout.checked(keep, drop, labels, statistics))
     warn(notes)
     return text

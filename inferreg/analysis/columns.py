@@ -44,12 +44,12 @@ def live_column(fit: Any) -> FitColumn:
         Naming(saved_encoding(design.encoding, design.encoding.names), design.origin.titles),
         design.n_obs,
         absorbed=[grouping.name for grouping in design.absorbed],
-        random=list(dict.fromkeys(term.grouping.name for term in design.random)),
+        random=[(term.grouping.name, name) for term in design.random for name in term.names],
         weights=design.weights,
         imputations=len(model.resampling.imputations or ()),
     )
     if isinstance(model, MixedModel):
-        return replace(column, errors=_OF_MIXED)
+        return replace(column, errors=_OF_MIXED, method=model.method)
     if not isinstance(model, LeastSquaresModel):
         return column
     found = model.regression
@@ -57,6 +57,7 @@ def live_column(fit: Any) -> FitColumn:
         column,
         errors=found.covariance.label,
         r_squared=found.r_squared,
+        is_centred=bool(found.fit.spans_constant),
         within_r_squared=found.within_r_squared,
     )
 
@@ -69,7 +70,8 @@ def saved_column(results: Results, name: str, table: pd.DataFrame) -> FitColumn:
         results.data.rows_used,
         errors=_OF_MIXED if mixed else "",
         absorbed=list(absorbed.levels if absorbed else ()),
-        random=list(mixed.levels if mixed else ()),
+        random=[(v.group, v.term) for v in mixed.variances[:-1]] if mixed else [],
+        method=mixed.method if mixed else "",
         weights=results.data.weights,
         imputations=results.imputations,
     )
@@ -79,5 +81,6 @@ def saved_column(results: Results, name: str, table: pd.DataFrame) -> FitColumn:
         column,
         errors=results.linear.covariance,
         r_squared=results.linear.r_squared,
+        is_centred=results.linear.centred,
         within_r_squared=absorbed.within_r_squared if absorbed else math.nan,
     )

@@ -152,7 +152,7 @@ def examine_mixed(fits: Fits, request: Request, settings: Settings) -> Noted[r.M
         requested=[row for table, _ in asked for row in rows_of(Estimate, table)],
         geometry=saved_geometry(Geometry.of(fit.regression)),
         diagnostics=recording.diagnostic_records(checks),
-        residuals=recording.residuals_record(fit, fit.within_groups),
+        residuals=recording.residuals_record(fit),
     )
     if settings.against is not None:
         table = fit.likelihood_ratio(fit_smaller(fit, request, settings))

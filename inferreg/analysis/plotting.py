@@ -10,7 +10,6 @@ from inferreg.analysis.conversion import saved_encoding
 from inferreg.analysis.findings.gathering import from_least_squares
 from inferreg.data.design.focus import Focus
 from inferreg.models.base import Fitted
-from inferreg.models.linear import LeastSquaresModel
 from inferreg.models.mixed import MixedModel
 from inferreg.models.wald import WaldModel
 from inferreg.report.charts.canvas import Chart
@@ -46,11 +45,10 @@ def _results(model: Fitted) -> r.Results:
 
 
 def _of_residuals(results: r.Results, model: Fitted) -> list[Chart]:
-    if isinstance(model, LeastSquaresModel) and model.sigma:
-        return residual_charts(results, recording.residuals_record(model, model.examined), [])
-    if isinstance(model, MixedModel):
-        rows = recording.residuals_record(model, model.within_groups)
-        return [chart for chart in residual_charts(results, rows, []) if chart.name != "leverage"]
+    if isinstance(model, WaldModel) and model.sigma:
+        return residual_charts(
+            results, recording.residuals_record(model), [], isinstance(model, MixedModel)
+        )
     at = recording.thinned(model.design.n_obs, model.resampling.seed)
     row, fitted, residual = (values[at] for values in model.residuals())
     unknown = np.full(len(at), np.nan)

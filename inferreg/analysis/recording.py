@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from inferreg.analysis.conversion import saved_geometry
 from inferreg.arrays import Array
 from inferreg.data.cells.zones import on_the_clock
 from inferreg.data.design.blocks import Block, Design
+from inferreg.data.design.inputs import InputRows
 from inferreg.inference import expressions
 from inferreg.inference.diagnostics.influence import row_table, variance_inflation
 from inferreg.inference.diagnostics.verdicts import Diagnostic
@@ -49,6 +51,10 @@ def _block_digest(block: Block) -> bytes:
     return hashlib.sha256(np.column_stack([block.x, block.y, block.weights]).tobytes("C")).digest()
 
 
+def _total(name: str, rows: InputRows) -> float:
+    return float(rows.numbers(name).sum())
+
+
 def _variable(inputs: Inputs, name: str) -> r.Variable:
     """Its typical value is the commonest label, or a median that is one of the values."""
     item, values, factor = inputs.item(name), inputs.sample.values[name], inputs.labelled(name)
@@ -59,7 +65,13 @@ def _variable(inputs: Inputs, name: str) -> r.Variable:
     levels = factor.levels if factor else [inputs.show(name, v) for v in sorted(set(values))]
     reference = "" if factor and factor.summed else levels[0]
     typical = inputs.show(name, pd.Series(values).mode()[0])
-    return r.Variable(name, "categorical", typical, levels=len(levels), reference=reference)
+    counts = {}
+    if item.kind == "boolean" and not factor:
+        true = int(sum(inputs.map([name], partial(_total, name))))
+        counts = {"False": inputs.design.n_obs - true, "True": true}
+    return r.Variable(
+        name, "categorical", typical, levels=len(levels), reference=reference, counts=counts
+    )
 
 
 def _distribution(values: Array) -> Distribution:
@@ -168,7 +180,7 @@ def linear_record(
         robust=view.robust.label,
         small_sample="" if view.small_sample is view.robust else view.small_sample.label,
         trimmed_rows=(view.trimmed_rows + 1).tolist(),
-        residuals=residuals_record(fit, fit.examined),
+        residuals=residuals_record(fit),
     )
     return linear, [*(note for verdict in verdicts for note in verdict.notes()), *notes]
 
@@ -189,9 +201,8 @@ def diagnostic_records(checks: Iterable[Diagnostic]) -> list[r.Diagnostic]:
     return rows_of(r.Diagnostic, pd.DataFrame(map(vars, checks)).set_index("code"))
 
 
-def residuals_record(fit: WaldModel, regression: Regression) -> r.Residuals:
-    """`regression` has the residuals that the model's checks are of."""
-    seed = fit.resampling.seed
+def residuals_record(fit: WaldModel) -> r.Residuals:
+    regression, seed = fit.examined, fit.resampling.seed
     sample = regression.design.working_sample(seed)[0]
     influential = fit.residual_tests.influential.block
     sample = sample.take(thinned(len(sample), seed))

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from inferreg.arrays import Array
-from inferreg.data.cells.raw import label_of
 from inferreg.data.design.blocks import Design
+from inferreg.data.design.lookup import number_text
 from inferreg.formatting import MOST_LISTED
 from inferreg.inference.effects.columns import Inputs
 from inferreg.models.wald import WaldModel
@@ -64,7 +64,16 @@ def _matrix_cells(design: Design, rows: Array) -> list[dict[str, str]]:
     block, encoding = design.only(rows).gather(), design.encoding
     names = [encoding.response.label, *encoding.names]
     table = np.column_stack([block.y, block.x])
-    return [dict(zip(names, map(label_of, values), strict=True)) for values in table.tolist()]
+    return [dict(zip(names, map(number_text, values), strict=True)) for values in table.tolist()]
+
+
+def _shares(results: Results, fit: WaldModel | None) -> dict[int, float]:
+    """Of the residual sum of squares, that leaving out each row would remove."""
+    record = results.linear or results.mixed
+    if not (fit and record and record.residuals):
+        return {}
+    shares = np.minimum(record.residuals.standardized**2 / fit.examined.fit.df_resid, 1)
+    return dict(zip(record.residuals.row.tolist(), shares.tolist(), strict=True))
 
 
 def _named_rows(results: Results, inputs: Inputs, fit: WaldModel | None) -> list[NamedRow]:
@@ -73,7 +82,8 @@ def _named_rows(results: Results, inputs: Inputs, fit: WaldModel | None) -> list
         reasons.setdefault(int(row), []).append(reason)
     if not reasons:
         return []
-    design, lookup, rows = inputs.design, inputs.design.origin.lookup, np.sort([*reasons]) - 1
+    design, rows = inputs.design, np.sort([*reasons]) - 1
+    lookup = None if design.sparse else design.origin.lookup  # whose source lacks X
     used = lookup.used if lookup else [design.encoding.response.label, *design.encoding.names]
     predictors = set(results.encoding.predictors).intersection(used)
     unused = [n for n in lookup.source.names if n not in lookup.source.columns] if lookup else []
@@ -90,8 +100,15 @@ def _named_rows(results: Results, inputs: Inputs, fit: WaldModel | None) -> list
         places = lookup.places(rows)
     else:
         cells, places = _matrix_cells(design, rows), ["" for _ in rows]
+    shares = _shares(results, fit)
     found = {
-        row: NamedRow(row, place, reasons[row], {n: t for n, t in own.items() if n in shown[row]})
+        row: NamedRow(
+            row,
+            place,
+            reasons[row],
+            {n: t for n, t in own.items() if n in shown[row]},
+            shares.get(row, np.nan),
+        )
         for row, place, own in zip(shown, places, cells, strict=True)
     }
     return [found[row] for row in reasons]

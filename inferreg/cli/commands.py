@@ -1,7 +1,7 @@
 """The commands. Each imports the library only once it runs, so that --help is quick."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -22,7 +22,6 @@ from inferreg.options.remedies import addressing
 from inferreg.registry import MIXED, MLE, MODELS, TABLES
 from inferreg.results.output import (
     PathLike,
-    check_folder,
     check_target,
     made_folder,
     write_text,
@@ -107,29 +106,18 @@ def _finish(results: "Results", written: list[str]) -> None:
         raise typer.Exit(DISAGREEMENT)
 
 
-def _exported(
-    results: "Results", folder: str | None, sections: Sequence[str], inputs: list[str]
-) -> dict[PathLike, str | bytes]:
-    from inferreg.report.files import report_files
-
-    if folder is None:
-        return {}
-    files, into = report_files(results, sections), made_folder(folder, inputs)
-    return {into / name: content for name, content in files.items()}
-
-
 def _report(
     data: str, output: str, json: str | None, export: str | None, command: str = "", **options: Any
 ) -> None:
     inputs = [name for name in (data, options.get("test")) if name]
+    folder = None if export is None else made_folder(export, inputs)
     written = [output, *([] if json is None else [json])]
     if len({check_target(name, inputs).resolve() for name in written}) < len(written):
         raise InferregError("-o and --json name the same file. Give each its own.")
-    if export is not None:
-        check_folder(export, inputs)
     templates = options.pop("templates", None)
     with working(options.pop("scheduler", None)) as notes:
         from inferreg.analysis.steps import run_analysis
+        from inferreg.report.files import report_files
         from inferreg.report.render import render, template
         from inferreg.results.building import live_notes
         from inferreg.results.storage import to_json
@@ -141,7 +129,7 @@ def _report(
             results = replace(results, provenance=replace(results.provenance, command=command))
         texts: dict[PathLike, str | bytes] = {output: render(results, None, (), templates)}
         texts |= {} if json is None else {json: to_json(results)}
-        write_texts(_exported(results, export, (), inputs) | texts, inputs)
+        write_texts((report_files(results, (), folder) if folder else {}) | texts, inputs)
         notes += sorted(live_notes(results.notes), key=lambda note: note.severity != "caution")
     _finish(results, [*written, *filter(None, [export])])
 
@@ -267,9 +255,11 @@ def render(
     results: Saved, output: Page = "report.html", export: Export = None, **options: Any
 ) -> None:
     """Write the report again from saved results, without the data."""
+    folder = None if export is None else made_folder(export, [results])
     check_target(output, [results])
     with working():
         from inferreg.analysis.saved import load_results
+        from inferreg.report.files import report_files
         from inferreg.report.render import render
         from inferreg.results.storage import damage_in
 
@@ -278,6 +268,6 @@ def render(
         saved = saved if asked.show_rows else saved.without_rows()
         with damage_in(results):
             page = render(saved, asked.title, asked.sections, templates)
-            files = _exported(saved, export, asked.sections, [results])
+            files = report_files(saved, asked.sections, folder) if folder else {}
         write_texts(files | {output: page}, [results])
     _finish(saved, [output, *filter(None, [export])])

@@ -20,7 +20,7 @@ from inferreg.inference.diagnostics.verdicts import Diagnostic, diagnose
 from inferreg.inference.likelihood import sigma_interval
 from inferreg.inference.nested_fits import likelihood_ratio
 from inferreg.inference.prediction.predictor import prediction_df
-from inferreg.inference.regression import Regression, regress
+from inferreg.inference.regression import regress
 from inferreg.models.base import Fitted, Resampling
 from inferreg.models.wald import NO_TEST, WaldModel
 from inferreg.notes import Note, remark
@@ -54,11 +54,6 @@ class LeastSquaresModel(WaldModel):
         fit = self.regression.fit
         df = math.inf if self.regression.is_mle else fit.df_resid
         return sigma_interval(fit.rss, fit.n, df, level)
-
-    @property
-    def examined(self) -> Regression:
-        """The fit whose rows and residuals are checked."""
-        return self.regression
 
     @cached_property
     def residual_tests(self) -> ResidualTests:

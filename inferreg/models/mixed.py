@@ -105,21 +105,21 @@ class MixedModel(WaldModel):
         return shares.Shares.of(self.estimated)
 
     @cached_property
-    def within_groups(self) -> Regression:
+    def examined(self) -> Regression:
         return within_groups(self.predicted)
 
     def residuals(self) -> tuple[Array, Array, Array]:
         """With each group's predicted effects in the fit."""
-        return residuals_of(self.within_groups.design, self.coef)
+        return residuals_of(self.examined.design, self.coef)
 
     @cached_property
     def residual_tests(self) -> ResidualTests:
-        return residual_tests(self.within_groups)
+        return residual_tests(self.examined)
 
     @cached_property
     def diagnostics(self) -> dict[str, Diagnostic]:
         fit, seed = self.estimated, self.resampling.seed
-        checks = mixed_diagnostics(fit, self.within_groups, self.residual_tests, seed)
+        checks = mixed_diagnostics(fit, self.examined, self.residual_tests, seed)
         return {check.code: check for check in checks}
 
     @cached_property

@@ -53,6 +53,11 @@ class WaldModel(Fitted):
     def group_effects(self, level: float) -> pd.DataFrame: ...
 
     @property
+    def examined(self) -> Regression:
+        """The fit whose rows and residuals are checked."""
+        return self.regression
+
+    @property
     def has_unequal_noise(self) -> bool:
         """Whether findings should take robust errors, which the chosen ones are not."""
         return False

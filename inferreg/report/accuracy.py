@@ -67,7 +67,7 @@ def _blow_up(comparison: ComparisonRecord) -> str:
     rows = row_list(row - 1 for row in worst.rows)
     where = f"data {rows}" if comparison.nested else f"held-out {rows}"
     name = words.capital(words.model_phrase(worst.model))
-    return f"{name} has an RMSE of {figure(worst.rmse, 3)}, because it goes wild on {where}."
+    return f"{name} has an RMSE of {figure(worst.rmse, 3)}, because it badly mispredicts {where}."
 
 
 def _advice(comparison: ComparisonRecord, units: str, baseline: str, most_named: int) -> list[str]:

@@ -150,7 +150,10 @@ def export(
             )
         return export_frame(table, format)
     if format == "csv":
-        parts = [t.dropna(axis=1, how="all").add_prefix(f"{name}_") for name, t in tables.items()]
+        parts = [
+            (t.dropna(axis=1, how="all") if len(t) else t[["estimate"]]).add_prefix(f"{name}_")
+            for name, t in tables.items()
+        ]
         joined = pd.concat(parts, axis=1).reindex(order)
         if facts:
             below = pd.DataFrame(

@@ -2,14 +2,21 @@
 
 from collections.abc import Sequence
 from itertools import count
+from pathlib import Path
 
 from inferreg.progress import announce
-from inferreg.report.document import document
+from inferreg.results.output import PathLike
 from inferreg.results.records import Results
 
+_OF_SINGLE_ROWS = ("table-named-rows.csv", "table-rows-left-out.csv", "table-examples.csv")
 
-def report_files(results: Results, sections: Sequence[str]) -> dict[str, str | bytes]:
-    """By the file's name. contents.txt has the captions, which say what scale each is on."""
+
+def report_files(
+    results: Results, sections: Sequence[str], folder: Path
+) -> dict[PathLike, str | bytes]:
+    """What to write there. contents.txt has the captions, which say what scale each is on."""
+    from inferreg.report.document import document  # which loads matplotlib
+
     announce("Exporting the charts and tables")
     parts, files, contents = document(results, sections), dict[str, str | bytes](), []
     taken: set[str] = set()
@@ -30,4 +37,7 @@ def report_files(results: Results, sections: Sequence[str]) -> dict[str, str | b
         # Excel takes a CSV file for UTF-8 only if it starts with a byte order mark.
         files[f"{name}.csv"] = table.to_csv().encode("utf-8-sig", "replace")
         contents.append(f"{name}.csv\n{table.caption}\n{table.footnote}".strip())
-    return files | {"contents.txt": "\n\n".join(contents) + "\n"}
+    if not results.data.shows_rows:  # an earlier export must not go on showing them
+        files |= {name: "" for name in _OF_SINGLE_ROWS if (folder / name).exists()}
+    files["contents.txt"] = "\n\n".join(contents) + "\n"
+    return {folder / name: content for name, content in files.items()}

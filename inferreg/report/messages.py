@@ -5,12 +5,18 @@ from collections.abc import Collection
 
 from inferreg.catalogue import CATALOGUE, NAMING_MODELS
 from inferreg.formatting import listing
-from inferreg.registry import MODELS
 from inferreg.report import words
 from inferreg.results.records import Note, Results
 
 # An option's value is to be typed as it stands, so the first two kinds of match are left alone.
 _QUOTED = re.compile(r"""[=(]"(?:[^"\\]|\\.)*"|--[\w-]+[ =]'[^']*'|(?<!\w)'(.+?)'(?!\w)""")
+# In place of the named rows, where those are withheld or are of a file of held-out data.
+_WITHOUT_ROWS = {
+    "rests_on_one_row": "table-statements",
+    "influential_rows": "table-checks",
+    "leverage_one": "table-coefficients",
+    "rows_blow_up_model": "table-comparison",
+}
 _MOST_PLACED = 3  # rows; the table of named rows has them all
 _ROWS = re.compile(r"\b[Dd]ata rows? (\d+(?:, \d+)*(?: and \d+(?![\d,]* more))?)")
 
@@ -35,16 +41,17 @@ def with_places(results: Results, text: str) -> str:
 
 def worded(results: Results, text: str) -> str:
     """A sentence that was written with the API's names."""
+    for name in (name for name in results.encoding.names if "'" in name):  # as _QUOTED cannot
+        text = text.replace(f"'{name}'", f"'{_label(results, name)}'")
     text = _QUOTED.sub(lambda m: f"'{_label(results, m[1])}'" if m[1] else m[0], text)
     return with_places(results, text)
 
 
 def message(results: Results, note: Note) -> str:
     if note.code in NAMING_MODELS:
-        return re.sub(
-            r"\w+", lambda m: MODELS[m[0]].title if m[0] in MODELS else m[0], note.message
-        )
-    if note.severity != "caution" and note in results.data.notes:
+        return words.with_titles(note.message)
+    has_table = note.code in CATALOGUE and CATALOGUE[note.code].table
+    if note.severity != "caution" and note in results.data.notes and not has_table:
         return note.message  # it is about the file, so it keeps the file's names
     return worded(results, note.message)
 
@@ -61,6 +68,8 @@ def evidence(results: Results, note: Note, anchors: Collection[str]) -> str:
     """The table that shows it; failing that its section, if the page has that."""
     if not (entry := CATALOGUE.get(note.code)):
         return ""
+    if entry.table == "named-rows" and not (results.data.named and _ROWS.search(note.message)):
+        return first_on_page(anchors, _WITHOUT_ROWS[note.code])
     named = [name for name in _QUOTED.findall(note.message) if name in results.naming.coefficients]
     is_of_controls = named and not words.in_focus(results, named)[0]
     tables = [f"table-{entry.table}-controls"] if is_of_controls else []

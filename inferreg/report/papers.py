@@ -26,8 +26,10 @@ class FitColumn:
     errors: str = ""  # their kind, if the fit has any
     r_squared: float = math.nan
     within_r_squared: float = math.nan
+    is_centred: bool = True
     absorbed: Sequence[str] = ()
-    random: Sequence[str] = ()
+    random: Sequence[tuple[str, str]] = ()  # each effect's group and term
+    method: str = ""  # of a mixed model
     weights: str | None = None
     imputations: int = 0
 
@@ -62,7 +64,7 @@ class Layout:
         return next((i for i, name in enumerate(self.keep) if name in names), None)
 
 
-def _check_names(columns: Mapping[str, FitColumn], layout: Layout) -> None:
+def _check_names(columns: Mapping[str, FitColumn], layout: Layout) -> list[Note]:
     known = sorted({n for c in columns.values() for row in c.table.index for n in c.names_of(row)})
     for option, names in (("keep", layout.keep or ()), ("drop", layout.drop)):
         if unknown := [name for name in names if name not in known]:
@@ -70,6 +72,13 @@ def _check_names(columns: Mapping[str, FitColumn], layout: Layout) -> None:
                 f"{option} names {quoted(unknown)}, but no fit has such a coefficient, term or "
                 f"column.{suggestion(unknown[0], known)}"
             )
+    # Labels for a whole data set are no mistake, but one that differs only slightly may be.
+    unlabelled = [name for name in known if name not in (layout.labels or ())]
+    return [
+        remark("option_unused", f"labels names '{name}', which is in no row.{hint}")
+        for name in layout.labels or ()
+        if name not in known and (hint := suggestion(name, unlabelled))
+    ]
 
 
 def _row_names(column: FitColumn, labels: Mapping[str, str] | None) -> list[str]:
@@ -88,16 +97,25 @@ def _named(column: FitColumn, names: Sequence[str]) -> str:
     return listing((column.naming.column(n) if column.naming else n for n in names), len(names))
 
 
+def _random(column: FitColumn) -> str:
+    terms: dict[str, list[str]] = {}
+    for group, term in column.random:
+        terms.setdefault(group, []).append(column.naming.label(term) if column.naming else term)
+    return "; ".join(f"{listing(own)} by {_named(column, [group])}" for group, own in terms.items())
+
+
 def _facts(column: FitColumn) -> dict[str, Any]:
     naming, weights = column.naming, column.weights
     return {
         "Response": naming.factor(naming.encoding.response) if naming else "",
         "Rows": column.rows or "",
-        "R²": column.r_squared,
+        "R²": column.r_squared if column.is_centred else math.nan,
+        "R², about zero": math.nan if column.is_centred else column.r_squared,
         "Within R²": column.within_r_squared,
         _ERRORS: column.errors,
         "Absorbed effects": _named(column, column.absorbed),
-        "Random effects": _named(column, column.random),
+        "Random effects": _random(column),
+        "Fitted by": column.method,
         "Weights": "" if weights is None else _named(column, [weights or "given"]),
         "Imputations": column.imputations or "",
     }
@@ -114,7 +132,7 @@ def paper_table(
     columns: Mapping[str, FitColumn], format: str, layout: Layout
 ) -> tuple[str, list[Note]]:
     format = checks.choice("format", format, FORMATS)
-    _check_names(columns, layout)
+    notes = _check_names(columns, layout)
     tables, ranks, shown = {}, dict[str, int](), []
     for title, column in columns.items():
         if column.naming and layout.labels:
@@ -128,7 +146,7 @@ def paper_table(
         shown.append(column)
     if not ranks and (layout.drop or layout.keep is not None):
         raise InferregError("keep and drop leave no coefficient to show.")
-    foot, notes = _foot(shown), []
+    foot = _foot(shown)
     kinds = list(dict.fromkeys(column.errors for column in shown if column.errors))
     if not layout.statistics:
         # A program may be reading the CSV, so that gets a caution rather than another row.
@@ -137,5 +155,5 @@ def paper_table(
             f"These fits have different kinds of standard errors: {'; '.join(kinds)}. To say so in "
             "the table, pass statistics=True."
         )
-        notes = [remark("errors_differ", message)] if kinds[1:] and not foot else []
+        notes += [remark("errors_differ", message)] if kinds[1:] and not foot else []
     return export(tables, format, foot, sorted(ranks, key=ranks.__getitem__)), notes

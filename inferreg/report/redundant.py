@@ -8,7 +8,7 @@ from inferreg.report import words
 from inferreg.results.predictive import Geometry
 from inferreg.results.records import Results
 
-_MOST_ADDED = 8
+_MOST_ADDED, _DIGITS = 8, 7
 _ROUNDING = 1e-7
 
 
@@ -22,14 +22,14 @@ def _equal_to(results: Results, geometry: Geometry, own: int, relation: Array) -
     if abs(constant) <= _ROUNDING * (np.abs(parts).sum() + sizes.max()) or results.absorbed:
         constant = 0.0
     if not len(others):
-        return "is constant" if results.absorbed else f"is {short(constant)} in every row"
+        return "is constant" if results.absorbed else f"is {short(constant, _DIGITS)} in every row"
     labels = [results.naming.label(results.encoding.names[j - 1]) for j in others]
     labels = [f"({label})" if ": " in label else label for label in labels]
     if len(others) > _MOST_ADDED:
         return f"is a combination of {listing(labels, 4)}"
-    added = [(constant, short(abs(constant)))] if constant else []
+    added = [(constant, short(abs(constant), _DIGITS))] if constant else []
     for weight, label in zip(weights[others], labels, strict=True):
-        size = short(abs(weight))
+        size = short(abs(weight), _DIGITS)
         added.append((weight, label if size == "1" else f"{size} × {label}"))
     text = " ".join(f"{'−' if weight < 0 else '+'} {part}" for weight, part in added)
     return f"equals {text[2:]}" if text[0] == "+" else f"equals −{text[2:]}"

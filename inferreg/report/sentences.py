@@ -270,6 +270,8 @@ def _whole(results: Results, finding: Finding) -> Sentence:
         before = "The interaction of " if finding.variables[1:] else ""
         after = " cannot be told apart from other terms, which give it exactly."
         if results.absorbed:
+            after = " cannot be told apart from the absorbed effects and the other terms."
+        if results.absorbed and set(finding.variables) <= set(results.absorbed.lost):
             after = " has no estimate: it follows from the absorbed effects and the other terms."
         return Sentence(before, names, after)
     if finding.kind == "together":

@@ -1,6 +1,7 @@
 """Names and phrases that several parts of a report share."""
 
 import math
+import re
 from collections.abc import Iterable
 from itertools import groupby
 
@@ -56,6 +57,13 @@ def model_phrase(model: str) -> str:
 
 def model_label(model: str) -> str:
     return capital(model_entry(model).title)
+
+
+def with_titles(text: str) -> str:
+    """In place of the models' keys."""
+    return re.sub(
+        r"\w+", lambda word: MODELS[word[0]].title if word[0] in MODELS else word[0], text
+    )
 
 
 def name(results: Results, column: str) -> str:

@@ -1,16 +1,16 @@
 """What readers call the model's columns, terms and coefficients, in place of formula syntax."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, product
 
-from inferreg.results.predictive import Encoding, Factor, Term, basis_width
+from inferreg.results.predictive import Encoding, Factor, Input, Term, basis_width
 
 _BASES = {
     "powers": "power", "orthonormal": "polynomial term", "chebyshev": "polynomial term",
-    "bs": "spline term", "ns": "spline term", "cr": "spline term",
+    "bs": "B-spline term", "ns": "spline term", "cr": "cubic spline term",
 }  # fmt: skip
 _POWERS = {"2": "²", "3": "³"}
 _TOKEN = re.compile(
@@ -27,9 +27,10 @@ def _is_balanced(text: str) -> bool:
 @dataclass(frozen=True)
 class Coefficient:
     term: str  # as the formula has it
-    columns: frozenset[str]  # of the data
+    columns: frozenset[str]  # the inputs, and the data's columns behind those
     prefix: str  # what it shares with the rest of its term, such as "species: "
     own: str  # such as "Gentoo vs Adelie"
+    is_of_levels: bool  # alone, with no number in it
 
     @property
     def label(self) -> str:
@@ -49,8 +50,12 @@ class Naming:
             for item in self.encoding.inputs
             if item.marks
         }
-        for shift in (shift for shift in self.encoding.shifts if shift.value.op == "column"):
-            of = self.labels.get(shift.value.text) or found.get(shift.value.text, shift.value.text)
+        for shift in self.encoding.shifts:
+            inner = shift.value.args[0] if len(shift.value.args) == 1 else shift.value
+            if inner.op != "column" or shift.value.op not in ("column", "log", "sqrt"):
+                continue  # it keeps the name that it was typed with
+            of = self.labels.get(inner.text) or found.get(inner.text, inner.text)
+            of = of if inner is shift.value else f"{shift.value.op}({of})"
             if shift.is_difference:
                 periods = "" if shift.steps == 1 else f" over {shift.steps} periods"
                 found[shift.name] = f"change in {of}{periods}"
@@ -103,8 +108,31 @@ class Naming:
             return f"{name} ({'centred' if node.learned[1] == 1 else 'standardised'})"
         return self.expression(factor.label)
 
+    def _names(self, factors: Sequence[Factor]) -> list[str]:
+        """In a product, arithmetic needs its brackets."""
+        names = []
+        for factor in factors:
+            op = (factor.node.args[0] if factor.node.op == "C" else factor.node).op
+            is_bare = len(factors) > 1 and op != "**" and (op == "is" or not op.isidentifier())
+            names.append(f"({self.factor(factor)})" if is_bare else self.factor(factor))
+        return names
+
     def _term(self, term: Term) -> str:
-        return " × ".join(self.factor(self.encoding.factors[i]) for i in term.factors)
+        return " × ".join(self._names([self.encoding.factors[i] for i in term.factors]))
+
+    @cached_property
+    def _inputs(self) -> dict[str, Input]:
+        return {item.name: item for item in self.encoding.inputs}
+
+    def _behind(self, name: str) -> set[str]:
+        shifts = (shift for shift in self.encoding.shifts if shift.name == name)
+        sources = {column for shift in shifts for column in shift.value.columns()}
+        if name in self._inputs and self._inputs[name].marks:
+            sources.add(self._inputs[name].marks)
+        return {name}.union(*map(self._behind, sources))
+
+    def _is_flag(self, factor: Factor) -> bool:
+        return factor.node.op == "column" and self._inputs[factor.node.text].kind == "boolean"
 
     @cached_property
     def terms(self) -> dict[str, str]:
@@ -114,7 +142,9 @@ class Naming:
         """What tells a factor's columns apart."""
         if factor.node.op in _BASES:
             width = basis_width(factor.node.op, factor.node.numbers)
-            return [f"{_BASES[factor.node.op]} {i}" for i in range(1, width + 1)]
+            return [f"{_BASES[factor.node.op]} {i} of {width}" for i in range(1, width + 1)]
+        if self._is_flag(factor) and not self._inputs[factor.node.text].marks:
+            return ["True vs False"]
         if not (factor.levels and is_reduced):
             return list(factor.levels) or [""]
         if factor.node.text:  # sum coding
@@ -124,17 +154,23 @@ class Naming:
     def _coefficients(self, term: Term) -> list[Coefficient]:
         """In the order of the design's columns: within a product, the first factor is fastest."""
         all_factors, found = self.encoding.factors, []
-        columns = frozenset(name for i in term.factors for name in all_factors[i].node.columns())
+        columns = frozenset(
+            name
+            for i in term.factors
+            for own in all_factors[i].node.columns()
+            for name in self._behind(own)
+        )
         for item in term.products:
             factors = [all_factors[i] for i in item.factors]
-            names, parts = list(map(self.factor, factors)), map(self._parts, factors, item.reduced)
+            names, parts = self._names(factors), map(self._parts, factors, item.reduced)
+            is_of_levels = all(factor.levels or self._is_flag(factor) for factor in factors)
             for chosen in product(*reversed(list(parts))):
                 pairs = list(zip(names, reversed(chosen), strict=True))
                 if len(pairs) == 1 and chosen[0]:
                     prefix, own = f"{names[0]}: ", chosen[0]
                 else:
                     prefix, own = "", " × ".join(f"{n}: {part}" if part else n for n, part in pairs)
-                found.append(Coefficient(term.label, columns, prefix, own))
+                found.append(Coefficient(term.label, columns, prefix, own, is_of_levels))
         return found
 
     @cached_property

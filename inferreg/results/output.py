@@ -31,8 +31,16 @@ def check_target(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
     return target
 
 
-def check_folder(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
-    """One to write files into. It need not exist yet."""
+@contextmanager
+def _writing(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InferregError(f"'{path}' cannot be written: {error.strerror}.") from None
+
+
+def made_folder(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
+    """One to write files into."""
     folder = Path(path).expanduser()
     if any(part.exists() and not part.is_dir() for part in (folder, *folder.parents)):
         raise InferregError(f"'{path}' cannot be a folder, since a file has that name.")
@@ -42,22 +50,9 @@ def check_folder(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
                 f"'{path}' is within the data's folder, where its tables would be read as data. "
                 "Choose another."
             )
-    return folder
-
-
-def made_folder(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
-    folder = check_folder(path, inputs)
     with _writing(path):
         folder.mkdir(parents=True, exist_ok=True)
     return folder
-
-
-@contextmanager
-def _writing(path: PathLike) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InferregError(f"'{path}' cannot be written: {error.strerror}.") from None
 
 
 def _beside(target: Path, cleanup: ExitStack) -> Path:

@@ -16,6 +16,7 @@ from inferreg.results.rows import Distribution, LeftOutRow, NamedRow
 from inferreg.results.statements import Answer, Effect, EffectCurve, Estimate, Finding
 
 FORMAT_VERSION = 1
+_FEWEST_POOLED = 5  # rows; a mean of fewer all but shows them
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class Variable:
     high: float = nan
     levels: int = 0
     reference: str = ""  # none under sum coding
+    counts: dict[str, int] = field(default_factory=dict)  # of True and False, in all rows used
 
 
 @dataclass(frozen=True)
@@ -494,6 +496,7 @@ class Results:
 
     def without_rows(self) -> "Results":
         """Less the cells of single rows, and the list of those left out."""
-        data = replace(self.data, named=[], left_out=[], shows_rows=False)
+        balance = [own for own in self.data.balance if not 0 < own.dropped_rows < _FEWEST_POOLED]
+        data = replace(self.data, named=[], left_out=[], balance=balance, shows_rows=False)
         held = self.predictions and replace(self.predictions, examples=[])
         return replace(self, data=data, predictions=held)

@@ -1,6 +1,7 @@
 """The records of single rows, and of the response's values. Their fields may only be added to."""
 
 from dataclasses import dataclass
+from math import nan
 
 from inferreg.arrays import Array
 
@@ -15,6 +16,7 @@ class NamedRow:
     place: str  # such as "line 21"; empty if the data has nothing but the count
     reasons: list[str]  # of finding, check, pinned, wild, influential and example
     cells: dict[str, str]  # some of its columns, as the data has them
+    share: float = nan  # of the residual sum of squares, that leaving it out would remove
 
     @property
     def needs_checking(self) -> bool:

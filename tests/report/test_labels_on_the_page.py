@@ -29,8 +29,10 @@ def chart_texts(figure):
         ("0 + town", ["Town: east", "Town: north", "Town: west"]),
         ("town:area", [f"Town: {town} × Floor" for town in ("east", "north", "west")]),
         ("log(area) + I(area^2)", ["log(Floor)", "Floor²"]),
-        ("poly(area, 2)", ["Floor: polynomial term 1", "Floor: polynomial term 2"]),
-        ("ns(area, 2)", ["Floor: spline term 1", "Floor: spline term 2"]),
+        ("poly(area, 2)", ["Floor: polynomial term 1 of 2", "Floor: polynomial term 2 of 2"]),
+        ("ns(area, 2)", ["Floor: spline term 1 of 2", "Floor: spline term 2 of 2"]),
+        ("I(area - staff):I(staff > 2)", ["(Floor - staff) × (staff > 2)"]),
+        ("lag(log(area))", ["log(Floor) (1 period earlier)"]),
         ("scale(area)", ["Floor (standardised)"]),
         ("I(area / `open days`)", ["Floor / open days"]),
         ("lag(area) + diff(staff)", ["Floor (1 period earlier)", "change in staff"]),
@@ -189,3 +191,30 @@ def test_only_dropped_terms_are_grey_in_the_lassos_path():
     fit = ir.lasso("progression ~ .", ir.datasets.diabetes(), lam=1)
     paths = fit.plot("path").axes[0].lines[:10]
     assert sum(line.get_color() == "#d55e00" for line in paths) == len(fit.selected) == 7
+
+
+def test_a_true_or_false_column_is_named_and_counted_like_a_factor():
+    data = shops().assign(large=lambda d: d["area"] > 150)
+    page = page_of("sales ~ large", data)
+    assert rows_of(page, "coefficients")[1][0] == "large: True vs False"
+    assert rows_of(page, "levels")[1][:2] == ["large: True", str(data["large"].sum())]
+
+
+def test_a_level_with_an_apostrophe_is_labelled_in_a_caution():
+    data = shops().replace({"town": {"west": "kings' cross"}})
+    screen = first_screen(quick("sales ~ i + town", data.assign(i=data["town"] == "kings' cross")))
+    assert "'town: kings' cross vs east' follows from 'i: True vs False'" in screen
+
+
+def test_the_chart_of_coefficients_scales_numbers_and_says_so_but_not_levels():
+    data = shops()
+    theirs = smf.ols("sales ~ area + town", data).fit().params
+    figure = ir.ols("sales ~ area + town", data).plot("intervals")
+    assert chart_texts(figure) == "town: west vs east area, per SD town: north vs east"
+    expected = theirs["town[T.west]"], theirs["area"] * data["area"].std(ddof=0)
+    np.testing.assert_allclose(figure.axes[0].collections[1].get_offsets()[:2, 0], expected)
+
+
+def test_a_term_that_has_a_coefficient_is_not_said_to_have_no_estimate():
+    data = shops().assign(chain=lambda d: d.index // 10, total=lambda d: d["area"] + d.index // 10)
+    assert "area has no estimate" not in page_of("sales ~ area + total | chain", data)

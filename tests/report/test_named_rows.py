@@ -2,12 +2,14 @@
 
 import gzip
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from report_support import first_screen, quick, rows_of, run, shops, table_of, text_of
+from scipy import sparse
 from statsmodels.datasets import grunfeld
 
 import inferreg as ir
@@ -110,11 +112,12 @@ def test_grunfelds_row_20_is_general_motors_in_1954(tmp_path):
     assert "invest = 1486.7" in values and "firm = General Motors; year = 1954" in values
 
 
-def test_a_row_of_a_large_model_shows_the_predictor_that_is_odd_and_no_more_than_ten():
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_a_row_of_a_large_model_shows_the_predictor_that_is_odd_and_no_more_than_ten(form):
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(200, 30)), rng.normal(size=200)
     x[17, 25], y[17] = 60, 40
-    saved = json.loads(ir.analyze(X=x, y=y, models="ols", sections="data").to_json())
+    saved = json.loads(ir.analyze(X=form(x), y=y, models="ols", sections="data").to_json())
     (cells,) = (row["cells"] for row in saved["data"]["named"] if row["row"] == 18)
     assert (cells["y"], cells["x26"], len(cells)) == ("40", "60", 11)
 
@@ -152,13 +155,36 @@ def test_the_switch_leaves_single_rows_out_of_the_page_the_json_and_the_exports(
     shown = text_of((tmp_path / "all.html").read_text(encoding="utf-8"))
     secrets = ("kept private", "line 85", "line 63", "Five rows")
     assert all(secret in shown for secret in secrets) and "--no-show-rows" in shown
-    (out := tmp_path / "out").mkdir()
+    out = tmp_path / "out"  # which --export makes
     switch = ["--no-show-rows", "--export"]
     run(*report, *switch, out / "a", "-o", out / "a.html", "--json", out / "a.json")
     run("render", saved, *switch, out / "b", "-o", out / "b.html")
     ir.load(saved).to_html(out / "c.html", show_rows=False)
+    ir.load(saved).export(out / "c")
     ir.load(saved).export(out / "c", show_rows=False)
     for path in (path for path in out.rglob("*.*") if path.suffix != ".png"):
         assert not any(secret in path.read_text(encoding="utf-8") for secret in secrets)
     for folder in "abc":
         assert pd.read_csv(out / folder / "table-left-out.csv")["Rows"].tolist() == [3]
+
+
+def test_the_switch_also_leaves_out_a_mean_of_one_dropped_row():
+    data = shops(12).assign(area=lambda d: d["area"].where(d.index != 4))
+    value = f"{data['sales'][4]:.4g}"
+    assert value in text_of(quick("sales ~ area", data).to_html()).split()
+    assert value not in text_of(quick("sales ~ area", data, show_rows=False).to_html()).split()
+
+
+def test_a_row_of_the_held_out_file_is_not_mistaken_for_one_of_the_data():
+    held = shops(40, seed=1).assign(area=lambda d: d["area"].where(d.index != 7, 1e5))
+    options = {"models": "ols,ridge", "lam": 1e9, "sections": "data,comparison"}
+    page = quick("sales ~ poly(area, 3)", shops(), test=held, **options).to_html()
+    link = re.search(r"row 8 of the held-out data[^<]*<a [^>]*href=.([^>]*).>", page)[1]
+    assert link == "#table-comparison"
+
+
+def test_a_mixed_models_outlier_has_the_share_that_its_caution_gives():
+    data = table().assign(chain=lambda d: d.index // 10)
+    analysis = ir.analyze("sales ~ staff + (1 | chain)", data, sections="data")
+    share = re.search(r"alone makes (\d+%)", first_screen(analysis))[1]
+    assert f"{share} of the unexplained" in rows_of(analysis.to_html(), "named-rows")[0][2]

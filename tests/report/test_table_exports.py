@@ -134,3 +134,28 @@ def test_html_is_a_table_in_which_names_stay_text():
         "R²",
         "Standard errors",
     ]
+
+
+def test_a_column_stands_for_its_lags_and_its_marks_of_gaps():
+    data = shops().assign(area=lambda d: d["area"].where(d.index % 9 > 0))
+    fit = ir.ols("sales ~ area + lag(staff) + town", data, missing="indicator")
+    assert list(cells(ir.export_table(fit, drop=["area", "staff", "town"]))) == ["Intercept"]
+
+
+def test_statistics_tell_apart_fits_whose_figures_do_not_compare():
+    data, _ = panel_fits()
+    fits = [
+        ir.mixed("sales ~ staff + (1 | chain)", data),
+        ir.mixed("sales ~ staff + (1 + staff | chain)", data, method="ml"),
+        ir.ols("sales ~ 0 + staff", data),
+    ]
+    rows = cells(ir.export_table(fits, statistics=True))
+    assert rows["Random effects"] == ["Intercept by chain", "Intercept and staff by chain", ""]
+    assert rows["Fitted by"] == ["REML", "ML", ""] and "R²" not in rows
+    assert rows["R², about zero"][2] == f"{smf.ols('sales ~ 0 + staff', data).fit().rsquared:.3f}"
+
+
+def test_labels_keep_unlike_splines_apart_and_warn_of_a_slip():
+    fits = [ir.ols(f"sales ~ 0 + {right}", shops()) for right in ("ns(area, 3)", "bs(area, df=3)")]
+    with pytest.warns(ir.InferregWarning, match="labels names 'aera'.*'area'"):
+        assert len(cells(ir.export_table(fits, labels={"aera": "Floor"}))) == 6

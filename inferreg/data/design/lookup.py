@@ -22,6 +22,11 @@ _LONGEST = 80  # characters of a cell
 Loss = tuple[int, str, list[str]]  # a row's position, the cause, and the columns at fault
 
 
+def number_text(value: Any) -> str:
+    text = label_of(value)
+    return f"{value:.10g}" if "." in text and len(text) > 12 else text
+
+
 def _cell_text(cell: Any, described: Described) -> str:
     """`cell` is a column of one row."""
     try:
@@ -39,7 +44,7 @@ def _cell_text(cell: Any, described: Described) -> str:
         return str(pd.Timedelta(days=value).round("ms"))
     if raw.kind == "boolean":
         return str(bool(value))
-    return described.value_names.get(value) or label_of(value)
+    return described.value_names.get(value) or number_text(value)
 
 
 def _cells(columns: dict[str, Described], rows: list[int], part: Part) -> list[dict[str, str]]:
@@ -72,20 +77,23 @@ class Lookup:
     def used(self) -> list[str]:
         return [name for name in self.source.names if name in self.source.columns]
 
-    def _by_part(self, rows: Array) -> Iterator[tuple[Part, list[int]]]:
+    def _by_part(self, rows: Array) -> Iterator[tuple[int, list[int]]]:
         starts = np.cumsum([0, *self.source.sizes])
         parts = np.searchsorted(starts, rows, side="right") - 1
         for i in np.unique(parts).tolist():
-            yield self.source.parts[i], (rows[parts == i] - starts[i]).tolist()
+            yield i, (rows[parts == i] - starts[i]).tolist()
 
     def places(self, rows: Array) -> list[str]:
         if self.source.index is not None:
-            return [f"index {label}" for label in self.source.index[rows]]
-        return [place for part, own in self._by_part(rows) for place in part.places(own)]
+            labels = self.source.index[rows].to_frame().astype(str).to_numpy()
+            return [f"index {', '.join(map(str, parts))}" for parts in labels]
+        parts, sizes = self.source.parts, self.source.sizes
+        return [place for i, own in self._by_part(rows) for place in parts[i].places(own, sizes[i])]
 
     def cells(self, names: Sequence[str], rows: Array) -> list[dict[str, str]]:
         columns = {name: self.source.described.get(name, Described()) for name in names}
-        tasks = [(partial(_cells, columns, own), part) for part, own in self._by_part(rows)]
+        parts = self.source.parts
+        tasks = [(partial(_cells, columns, own), parts[i]) for i, own in self._by_part(rows)]
         return [row for found in self.source.run(tasks) for row in found]
 
     def left_out(self, most: int) -> list[Loss]:

@@ -9,7 +9,6 @@ import tempfile
 import zlib
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -142,24 +141,26 @@ class TextPart(Part):
         table, _, more = drop_non_data(table, self.first, self.last)
         return table, notes + more
 
-    def places(self, rows: Sequence[int]) -> list[str]:
+    def places(self, rows: Sequence[int], size: int) -> list[str]:
         content = self._content()
-        table, _ = self._parse(content)
-        starts = self._record_starts(content, table.num_rows)
-        if len(starts) != table.num_rows:
-            return super().places(rows)
-        lines = starts[drop_non_data(table, self.first, self.last)[1]] + self.lines_above + 1
-        return [f"line {lines[row]}" for row in rows]
+        is_plain = _line_ends(content.rstrip()) + 1 == size
+        starts = np.arange(size) if is_plain else self._row_starts(content)
+        if starts is None:
+            return super().places(rows, size)
+        return [f"line {self.lines_above + starts[row] + 1}" for row in rows]
 
-    def _record_starts(self, content: bytes, records: int) -> Array:
-        """The lines before each record. Some lines are not records, and a cell can span several."""
-        if _line_ends(content.rstrip()) + 1 == records:
-            return np.arange(records)
+    def _row_starts(self, content: bytes) -> Array | None:
+        """The lines before each row of data, where some are not data or a cell spans several."""
+        table, _ = self._parse(content)
         lines = io.StringIO(content.decode(), newline="").readlines()
-        with suppress(csv.Error):
-            rows, before = _rows(lines, self.sep, len(lines))
-            return np.array(before[:-1])[[len(row) == len(self.layout.names) for row in rows]]
-        return np.zeros(0)
+        try:
+            records, before = _rows(lines, self.sep, len(lines))
+        except csv.Error:
+            return None
+        starts = np.array(before[:-1])[[len(row) == len(self.layout.names) for row in records]]
+        if len(starts) != table.num_rows:  # the two parsers disagree, so no line is certain
+            return None
+        return starts[drop_non_data(table, self.first, self.last)[1]]
 
     def _parse(self, content: bytes) -> tuple[pa.Table, list[Note]]:
         names, notes, ragged = self.layout.names, [], []
@@ -230,8 +231,11 @@ def _rows(lines: Sequence[str], sep: str, most: int) -> tuple[list[list[str]], l
 
 
 def _line_ends(content: bytes) -> int:
-    lone_returns = content.count(b"\r") - content.count(b"\r\n") if b"\r" in content else 0
-    return content.count(b"\n") + lone_returns
+    codes = np.frombuffer(content, np.uint8)
+    ends = codes == ord("\n")
+    if b"\r" in content:  # which ends a line too, unless a newline follows
+        ends |= (codes == ord("\r")) & np.r_[~ends[1:], True]
+    return int(np.count_nonzero(ends))
 
 
 def _separator(lines: Sequence[str]) -> str:

@@ -108,7 +108,8 @@ def _text_source(file: Snapshot, where: str, options: ReadOptions, hold: bool) -
     if hold:
         whole = replace(parts[0], stop=parts[-1].stop, last=True)
         table, notes = whole.read()
-        return replace(_held_text(table, layout, notes, options, whole.places), sep=sep)
+        locate = partial(whole.places, size=table.num_rows)
+        return replace(_held_text(table, layout, notes, options, locate), sep=sep)
     source = Source(layout.names, parts, options, where, layout.notes, sep=sep, typed=False)
     return replace(source, in_memory=False, other_names=layout.other_names)
 

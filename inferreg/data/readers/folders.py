@@ -27,8 +27,9 @@ class FilePart(Part):
     def placement(self) -> Placement:
         return self.part.placement()
 
-    def places(self, rows: Sequence[int]) -> list[str]:
-        return [f"{at} of {self.name}" if at else self.name for at in self.part.places(rows)]
+    def places(self, rows: Sequence[int], size: int) -> list[str]:
+        places = self.part.places(rows, size)
+        return [f"{at} of {self.name}" if at else self.name for at in places]
 
 
 def _numbered(path: Path) -> list[Any]:

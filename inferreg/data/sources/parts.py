@@ -37,6 +37,6 @@ class Part(Protocol):
     def placement(self) -> Placement:
         return Placement()
 
-    def places(self, rows: Sequence[int]) -> list[str]:
-        """Where a person finds these of its rows, such as "line 21"; empty if only by counting."""
+    def places(self, rows: Sequence[int], size: int) -> list[str]:
+        """Where a person finds these of its `size` rows, such as "line 21"; or nothing."""
         return ["" for _ in rows]

@@ -30,9 +30,9 @@ class Slice(Part):
     def load(self, wanted: Wanted) -> tuple[Stored, Sequence[Note]]:
         return {name: self.columns[name][self.rows] for name in wanted.names}, ()
 
-    def places(self, rows: Sequence[int]) -> list[str]:
+    def places(self, rows: Sequence[int], size: int) -> list[str]:
         if self.locate is None:
-            return super().places(rows)
+            return super().places(rows, size)
         return self.locate([self.rows.start + row for row in rows])
 
 

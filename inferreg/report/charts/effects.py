@@ -27,6 +27,13 @@ def _unlogged(results: Results, *values: Array) -> list[Array]:
     return [np.exp(np.minimum(v * logged.base, 700)) if logged else v for v in values]
 
 
+def _labels(results: Results, curve: EffectCurve) -> list[str]:
+    """Those of a number may be tests on it, such as 'not x > 0'."""
+    if any(i.name == curve.variable and i.kind == "text" for i in results.encoding.inputs):
+        return curve.labels
+    return list(map(results.naming.expression, curve.labels))
+
+
 def _along(axes: Axes, results: Results, curve: EffectCurve) -> None:
     axes.locator_params(axis="x", integer=not np.any(curve.values % 1))
     if curve.is_date:
@@ -49,7 +56,7 @@ def _effect_chart(results: Results, curve: EffectCurve) -> Chart:
     mean, low, high = _unlogged(results, curve.mean, curve.low, curve.high)
     x = np.zeros(0) if curve.points_x is None else curve.points_x
     (y,) = _unlogged(results, np.zeros(0) if curve.points_y is None else curve.points_y)
-    outcome, labels = words.outcome(results), curve.labels
+    outcome, labels = words.outcome(results), _labels(results, curve)
     rows = NamedRows.of(labels, least=1.3 / max(len(labels), 1))
     name, tint = words.name(results, curve.variable), canvas.colour(OLS)
     dots = {"s": 6, "c": words.GREY, "alpha": 0.4, "linewidths": 0, "rasterized": True}
@@ -98,7 +105,9 @@ def _effect_chart(results: Results, curve: EffectCurve) -> Chart:
 def _interaction_chart(results: Results, lines: list[EffectCurve]) -> Chart:
     first, outcome = lines[0], words.outcome(results)
     name, partner = words.name(results, first.variable), words.name(results, first.by)
-    ticks = {at: text for c in lines for at, text in zip(c.values, c.labels, strict=False)}
+    ticks = {
+        at: text for c in lines for at, text in zip(c.values, _labels(results, c), strict=False)
+    }
     title, *keys = (wrapped(text, 2.8) for text in (partner, *(line.by_value for line in lines)))
     across = len(keys) if len(keys) * (0.4 + room_for(keys)) < canvas.WIDTH else 1
     depth = lines_in(title) + (sum if across == 1 else max)(map(lines_in, keys))

@@ -41,7 +41,7 @@ def _number(axes: Axes, rows: Residuals) -> None:
 
 
 def residual_charts(
-    results: Results, rows: Residuals, diagnostics: list[Diagnostic]
+    results: Results, rows: Residuals, diagnostics: list[Diagnostic], is_mixed: bool = False
 ) -> list[Chart]:
     known = np.flatnonzero(np.isfinite(rows.standardized))
     sample = known[known < rows.sampled]
@@ -85,9 +85,10 @@ def residual_charts(
     if len(sample) < 3 * _PER_MEAN:  # too few for the dark line
         bend = "A level band of points is good; a bend in it is a missed curve."
         slope = "A level band of points means equal noise; a slope means that it grows or shrinks."
-    return [
+    charts = [
         chart("residuals", "Residuals", "nonlinearity", residuals, bend),
         chart("qq", "Normal quantiles", "non_normality", quantiles, tails),
         chart("scale", "Size of the noise", "unequal_variance", scale, slope),
         chart("leverage", "Leverage", "influential_rows", leverage, pull),
     ]
+    return charts[:-1] if is_mixed else charts

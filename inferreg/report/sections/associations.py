@@ -31,7 +31,7 @@ def _statements(results: Results, findings: Sequence[Finding], name: str, captio
         family = "the terms of interest" if results.focus else "every term"
         holm = f"Holm's allows for {family}, and decides the verdict."
         if results.linear:
-            holm += " It starts from other errors where the fit's own are known to be too hopeful."
+            holm += " It starts from other errors where the fit's own tend to be too small."
         said.insert(0, f"The p-values test a term as a whole. {holm}")
         if results.linear and words.has_other_errors(results):
             said.append(

@@ -199,10 +199,9 @@ def checks(results: Results) -> Section:
     if rows.sampled < examined:
         shown = f"The charts show a random {rows.sampled:,} rows, and the most influential ones."
         blocks.append(Paragraph(shown))
-    charts = residual_charts(results, rows, found)
+    charts = residual_charts(results, rows, found, bool(results.mixed))
     if results.mixed:
         blocks.append(
             Paragraph("The residuals are those within groups: less each group's effects.")
         )
-        charts = [chart for chart in charts if chart.name != "leverage"]
     return Section(conclusion, [*blocks, Charts(charts)])

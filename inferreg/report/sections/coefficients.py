@@ -25,7 +25,8 @@ def scale_footnote(results: Results) -> str:
     said = "A number's coefficient is the difference for one unit of it."
     if logged := results.data.logged:
         rise = figure(100 * (words.unlogged(0.1, logged.base) - 1), 3)
-        said += f" On this scale, a difference of 0.1 means that {words.outcome(results)} is {rise}% higher."
+        outcome = words.outcome(results)
+        said += f" On this scale, a difference of 0.1 means that {outcome} is {rise}% higher."
     if any(len(term.factors) > 1 for term in results.encoding.terms):
         said += (
             " A term that is part of an interaction holds where its partners' own terms are zero, "
@@ -34,19 +35,30 @@ def scale_footnote(results: Results) -> str:
     return said
 
 
-def per_deviation(results: Results) -> str:
-    within = " within groups" if results.absorbed else ""
-    return f"Difference in {words.response(results)} per standard deviation{within}"
-
-
-def comparable(results: Results, terms: Sequence[Estimate | Debiased], model: str) -> list[Range]:
-    """Estimates and intervals for a change of one standard deviation, largest first."""
-    scale = results.deviations
-    ranges = [
-        Range(results.naming.label(t.term), t.estimate * k, t.conf_low * k, t.conf_high * k, model)
-        for t, k in ((term, scale[term.term]) for term in terms)
-    ]
-    return sorted(ranges, key=lambda item: -abs(item.centre))
+def coefficient_chart(
+    results: Results,
+    name: str,
+    title: str,
+    how: str,
+    terms: Sequence[Estimate | Debiased],
+    model: str,
+) -> Chart:
+    """Largest first. Among several, a number's is for one standard deviation, so they compare."""
+    deviations, ranges, is_scaled = results.deviations, [], False
+    for t in terms:
+        own, k = results.naming.coefficients[t.term], 1.0
+        label = own.label
+        if len(terms) > 1 and not own.is_of_levels:
+            label, k, is_scaled = f"{label}, per SD", deviations[t.term], True
+        ranges.append(Range(label, t.estimate * k, t.conf_low * k, t.conf_high * k, model))
+    ranges.sort(key=lambda item: -abs(item.centre))
+    if is_scaled:
+        within = " within groups" if results.absorbed else ""
+        how = f"{how} Per SD is for one standard deviation of the term{within}."
+    axis = (
+        f"Coefficient for {words.response(results)}, with its {level_text(results.level)} interval"
+    )
+    return range_chart(name, title, how, ranges, axis, 0)
 
 
 def fragile(results: Results) -> set[str]:
@@ -74,16 +86,9 @@ def interval_chart(results: Results, model: str) -> Chart:
         which = ", for the terms of interest"
     kind = "normal" if model == MLE else "t"
     title = f"Estimates and {level_text(results.level)} {kind} intervals{which}"
-    if len(pool) == 1:  # there is nothing to compare it with, so it keeps its units
-        (t,) = chosen
-        alone = Range(results.naming.label(t.term), t.estimate, t.conf_low, t.conf_high, model)
-        axis = f"Difference in {words.response(results)}"
-        return range_chart("intervals", title, "The point is the coefficient.", [alone], axis, 0)
-    how, ranges = (
-        "Terms are scaled so that their sizes compare.",
-        comparable(results, chosen, model),
+    return coefficient_chart(
+        results, "intervals", title, "Each point is a coefficient.", chosen, model
     )
-    return range_chart("intervals", title, how, ranges, per_deviation(results), 0)
 
 
 def whole_terms(results: Results, tests: Table) -> Block:

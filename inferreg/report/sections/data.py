@@ -48,7 +48,7 @@ def _response(results: Results) -> list[Block]:
     rows = [_summarised(words.outcome(results), data.unlogged)] if data.unlogged else []
     rows.append(_summarised(words.response(results), data.response))
     quartiles = ["Lower quartile", "Median", "Upper quartile"]
-    head = ["Response", "Mean", "Std. deviation", "Least", *quartiles, "Greatest"]
+    head = ["Response", "Mean", "Std. deviation", "Minimum", *quartiles, "Maximum"]
     unweighted = "" if data.weights is None else ", without weights"
     described = table("response", f"The response{_sample(results)}{unweighted}.", head, rows)
     return [described, Charts([response_chart(results, data.response)])]
@@ -73,11 +73,16 @@ def _variables(results: Results) -> list[Block]:
 
 
 def _levels(results: Results) -> list[Block]:
+    counted = [
+        (results.naming.factor(factor), dict(zip(factor.levels, factor.counts, strict=True)))
+        for factor in results.encoding.factors
+        if factor.counts
+    ]
+    counted += [(words.name(results, v.name), v.counts) for v in results.data.variables]
     lines = []
-    for factor in (factor for factor in results.encoding.factors if factor.counts):
-        name, total = results.naming.factor(factor), sum(factor.counts)
-        for level, n in zip(factor.levels, factor.counts, strict=True):
-            texts = [f"{name}: {level}", whole(n), percent(n / total, 1)]
+    for name, counts in counted:
+        for level, n in counts.items():
+            texts = [f"{name}: {level}", whole(n), percent(n / results.data.rows_used, 1)]
             lines.append(Line(texts, group=name, prefix=f"{name}: "))
     head = ["Level", "Rows", "Share"]
     return [table("levels", "The rows used, at each level.", head, lines)] if lines else []

@@ -15,7 +15,7 @@ _SWITCH = "--no-show-rows, or show_rows=False"
 _COUNTING = "Data rows are counted from 1, without the header or any lines that are not data."
 _REASONS = {
     "finding": "An association rests on it",
-    "check": "The check for a dominant row names it",
+    "check": "Named under Checks",
     "pinned": "The fit passes exactly through it",
     "wild": "A model predicts it very badly",
     "influential": "One of the most influential",
@@ -86,23 +86,20 @@ def rows_left_out(results: Results) -> list[Block]:
     ]
 
 
-def _influence(results: Results, row: int) -> str:
-    record = results.linear or results.mixed
-    if not (record and record.residuals and len(at := np.flatnonzero(record.residuals.row == row))):
-        return ""
-    distance, z = record.residuals.cooks_distance[at[0]], record.residuals.standardized[at[0]]
-    if np.isnan(distance):
-        return ""
-    said = f"Cook's distance {figure(distance, 3)}"
-    if results.linear and (share := z**2 / results.linear.df_resid) > 0.1:
-        said += f"; {percent(min(share, 1))} of the unexplained variation"
-    return f" ({said})"
+def _influence(results: Results, named: NamedRow) -> str:
+    record, said = results.linear or results.mixed, []
+    if record and record.residuals:
+        distances = record.residuals.cooks_distance[record.residuals.row == named.row]
+        said = [f"Cook's distance {figure(d, 3)}" for d in distances if np.isfinite(d)]
+    if named.share > 0.1:
+        said.append(f"{percent(named.share)} of the unexplained variation")
+    return f" ({'; '.join(said)})" if said else ""
 
 
 def _why(results: Results, named: NamedRow) -> str:
     reasons = [r for r in named.reasons if not (r == "influential" and "check" in named.reasons)]
     said = ". ".join(_REASONS.get(reason, reason) for reason in reasons)
-    return said + ("" if reasons == ["example"] else _influence(results, named.row))
+    return said + ("" if reasons == ["example"] else _influence(results, named))
 
 
 def _cells(named: NamedRow) -> str:

@@ -6,10 +6,9 @@ from itertools import compress
 from inferreg.formatting import level_text, listing
 from inferreg.report import words
 from inferreg.report.blocks import Block, Bullets, Charts, Heading, Paragraph, Section
-from inferreg.report.charts.ranges import range_chart
 from inferreg.report.messages import message
 from inferreg.report.numbers import figure, p_value, percent, rounded_alike
-from inferreg.report.sections.coefficients import clarity, comparable, in_units, per_deviation
+from inferreg.report.sections.coefficients import clarity, coefficient_chart, in_units
 from inferreg.report.term_tables import TermTable, leading
 from inferreg.results.records import AfterSelection, Debiased, Results
 
@@ -126,8 +125,8 @@ def _debiased(results: Results, record: AfterSelection) -> Section:
     ]
     why = (
         "Refitting least squares on the terms that a lasso kept gives intervals that are too "
-        "hopeful, since the same rows chose the terms. The debiased lasso corrects the estimates "
-        "instead."
+        "optimistic, since the same rows chose the terms. The debiased lasso corrects the "
+        "estimates instead."
     )
     blocks: list[Block] = [
         Paragraph(why),
@@ -139,13 +138,12 @@ def _debiased(results: Results, record: AfterSelection) -> Section:
     # Else it would repeat the chart of estimates, or show the focus by the lesser method.
     if not ((record.exact and results.linear) or results.double_selection):
         chosen = list(compress(terms, focus))[:20] or [terms[i] for i in leading(order)]
-        ranges = comparable(results, chosen, record.model)
-        how = "Terms are scaled so that their sizes compare."
+        how = "Each point is a coefficient."
         title = f"The debiased estimates of interest, with {level} intervals"
         if not any(focus):
             how += " These were picked for standing out, so judge them by the findings."
             title = f"The clearest debiased estimates, with {level} intervals"
         blocks.append(
-            Charts([range_chart("debiased", title, how, ranges, per_deviation(results), 0)])
+            Charts([coefficient_chart(results, "debiased", title, how, chosen, record.model)])
         )
     return Section(conclusion, blocks)
