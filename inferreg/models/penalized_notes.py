@@ -110,7 +110,9 @@ def edge_notes(tuned: Tuned, search: LambdaSearch, name: str) -> list[Note]:
     if curve.minimum == 0:
         message = f"For {name}, the empty model is best: no predictor lowers the held-out error."
         return [remark("empty_model_best", message)]
-    message = f"For {name}, no penalty is best: held-out error is least at the smallest lambda."
+    message = (
+        f"For {name}, a penalty does not help: held-out error is least at the smallest lambda."
+    )
     return [remark("no_penalty_best", message)]
 
 

@@ -30,6 +30,7 @@ from inferreg.options.remedies import Remedy
 from inferreg.parallel import process_settings
 
 PART_BYTES = 4 << 20
+_RUN = 1 << 16
 _LONGEST_ROW = 64 << 20
 _SEPARATORS = ",;\t|"
 
@@ -230,12 +231,17 @@ def _rows(lines: Sequence[str], sep: str, most: int) -> tuple[list[list[str]], l
     return rows, ends
 
 
-def _line_ends(content: bytes) -> int:
-    codes = np.frombuffer(content, np.uint8)
-    ends = codes == ord("\n")
-    if b"\r" in content:  # which ends a line too, unless a newline follows
-        ends |= (codes == ord("\r")) & np.r_[~ends[1:], True]
-    return int(np.count_nonzero(ends))
+def _line_ends(content: bytes, stop: int | None = None) -> int:
+    """A return ends a line too, unless a newline follows. Short runs stay in the cache."""
+    codes, has_returns, total = np.frombuffer(content, np.uint8)[:stop], b"\r" in content, 0
+    for at in range(0, len(codes), _RUN):
+        run, following = codes[at : at + _RUN], codes[at + 1 : at + _RUN + 1]
+        total += np.count_nonzero(run == ord("\n"))
+        if has_returns:
+            returns = run == ord("\r")
+            paired = returns[: len(following)] & (following == ord("\n"))
+            total += np.count_nonzero(returns) - np.count_nonzero(paired)
+    return int(total)
 
 
 def _separator(lines: Sequence[str]) -> str:
@@ -307,7 +313,7 @@ def _cuts(file: Snapshot, start: int, lines: int, where: str) -> tuple[list[int]
                 if content[end:] == b"\r" and stream.read(1) == b"\n":
                     end += 1  # the two make one line end
                 cuts.append(cuts[-1] + end + 1)
-                above.append(above[-1] + _line_ends(content[: end + 1]))
+                above.append(above[-1] + _line_ends(content, end + 1))
             elif step >= _LONGEST_ROW:
                 raise InferregError(
                     f"In {where}, the row that starts {content[:60].decode(errors='replace')!r} "
