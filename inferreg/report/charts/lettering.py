@@ -7,7 +7,8 @@ from functools import cache
 
 SIZE = 8.5  # points: over 11 px where a chart fills a phone's width
 LINE = 1.2 * SIZE / 72  # inches, as are all lengths here
-_JOINTS = (" × ", ", ", ": ")  # where a label is best broken in two
+# Where a label is best broken in two.
+_JOINTS = {" × ": " ×\n", ", ": ",\n", ": ": ":\n", " up by ": "\nup by "}
 
 
 @cache
@@ -45,7 +46,7 @@ def _pieces(text: str, room: float) -> Iterator[str]:
 def wrapped(text: str, room: float) -> str:
     text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
     if (joint := next((joint for joint in _JOINTS if joint in text), "")) and width(text) > room:
-        halves = text.replace(joint, f"{joint.rstrip()}\n", 1)
+        halves = text.replace(joint, _JOINTS[joint], 1)
         if width(halves) <= room:
             return halves
     lines = [""]
