@@ -4,11 +4,15 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
 )
 settings.load_profile("seeded")
+# Hypothesis also draws constants from whichever of our modules a worker has imported by then, so
+# the examples would differ from run to run despite the seed. It has no setting for that.
+providers._get_local_constants = lambda: providers._local_constants
 
 CASES = Path(__file__).parent / "cases"
 

@@ -93,10 +93,7 @@ def either_arithmetic(request, monkeypatch):
         monkeypatch.setattr(uncompiled, "MOST_COLUMNS", 0)
 
 
-@pytest.mark.usefixtures("either_arithmetic")
-@quick
-@given(seeds, st.integers(1, 6), st.integers(0, 9), st.booleans())
-def test_ill_conditioned_fits_match_exact_arithmetic(seed, p, closeness, weighted):
+def assert_matches_exact_arithmetic(seed, p, closeness, weighted):
     rng = np.random.default_rng(seed)
     x = rng.standard_normal((25, 1)) + 10.0**-closeness * rng.standard_normal((25, p))
     y = x.sum(axis=1) + rng.standard_normal(25)
@@ -108,6 +105,19 @@ def test_ill_conditioned_fits_match_exact_arithmetic(seed, p, closeness, weighte
     close(fit.std_error, classical, 1e-11 if closeness > 7 else 1e-14)
     # A sandwich is summed from float64 rows, so it loses the digits that the columns share.
     close(ir.ols(X=x, y=y, weights=w, cov="HC0").std_error, robust, 1e-13 * 10**closeness)
+
+
+@pytest.mark.usefixtures("either_arithmetic")
+@quick
+@given(seeds, st.integers(1, 6), st.integers(0, 9), st.booleans())
+def test_ill_conditioned_fits_match_exact_arithmetic(seed, p, closeness, weighted):
+    assert_matches_exact_arithmetic(seed, p, closeness, weighted)
+
+
+@pytest.mark.usefixtures("either_arithmetic")
+@pytest.mark.xfail(raises=AssertionError, reason="A known limit: see docs/accuracy.md")
+def test_a_coefficient_far_smaller_than_its_standard_error_keeps_as_many_digits():
+    assert_matches_exact_arithmetic(seed=256, p=5, closeness=8, weighted=True)
 
 
 @pytest.mark.usefixtures("either_arithmetic")
