@@ -236,12 +236,12 @@ def _line_ends(content: bytes, stop: int | None = None) -> int:
     codes, has_returns, total = np.frombuffer(content, np.uint8)[:stop], b"\r" in content, 0
     for at in range(0, len(codes), _RUN):
         run, following = codes[at : at + _RUN], codes[at + 1 : at + _RUN + 1]
-        total += np.count_nonzero(run == ord("\n"))
+        total += int(np.count_nonzero(run == ord("\n")))
         if has_returns:
             returns = run == ord("\r")
             paired = returns[: len(following)] & (following == ord("\n"))
-            total += np.count_nonzero(returns) - np.count_nonzero(paired)
-    return int(total)
+            total += int(np.count_nonzero(returns) - np.count_nonzero(paired))
+    return total
 
 
 def _separator(lines: Sequence[str]) -> str:
