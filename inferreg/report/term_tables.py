@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, groupby
 
+import numpy as np
+
 from inferreg.formatting import MISSING
 from inferreg.report import words
 from inferreg.report.blocks import Block, Fold
@@ -39,16 +41,19 @@ class TermTable:
     marked: Collection[str] = ()
     mark: str = ""
     remarks: Mapping[str, str] = field(default_factory=dict)  # on those that have no cells
-    priority: Mapping[str, float] | None = None  # by which a long table is sorted
+    priority: Mapping[str, float] = field(default_factory=dict)  # by which a long table is sorted
     order: str = ""  # which describes that
+
+    def _is_sorted(self, names: Sequence[str]) -> bool:
+        return bool(self.priority) and len(names) > _IN_ORDER
 
     def _runs(self, results: Results, names: Sequence[str]) -> list[tuple[str, list[str]]]:
         known = results.naming.coefficients
         by_term = groupby(names, lambda name: known[name].term if name in known else name)
         runs = [(term, list(own)) for term, own in by_term]
-        if not (priority := self.priority) or len(names) <= _IN_ORDER:
+        if not self._is_sorted(names):
             return runs
-        highest = [max(p if (p := priority[n]) == p else -1 for n in own) for _, own in runs]
+        highest = [np.fmax.reduce([self.priority[name] for name in own]) for _, own in runs]
         return [runs[i] for i in leading(highest, len(runs))]
 
     def _table(self, results: Results, names: Sequence[str], name: str, caption: str) -> Table:
@@ -60,7 +65,7 @@ class TermTable:
                 prefix = results.naming.coefficients[each].prefix if group else ""
                 remark = self.remarks.get(each, "")
                 lines.append(Line(texts, each in self.marked, group, prefix, remark))
-        if self.priority and len(names) > _IN_ORDER:
+        if self._is_sorted(names):
             caption += f" {self.order}"
         head = ["Term", *self.head]
         return table(name, caption, head, lines, mark=self.mark, footnote=self.footnote)

@@ -69,10 +69,10 @@ def _deviations(results: Results, mixed: Mixed) -> Chart | None:
 def findings_chart(results: Results) -> Chart | None:
     """Where nothing is claimed, it shows the statements that come nearest."""
     points = [list(filter(_has_interval, point)) for point in listed_findings(results)]
-    # Each finding keeps a row before any has a second.
-    depth = max(_MOST_ROWS // max(sum(map(bool, points)), 1), 1)
-    depth = _MOST_ROWS if sum(map(len, points)) <= _MOST_ROWS else depth
-    if stated := [finding for point in points for finding in point[:depth]]:
+    if sum(map(len, points)) > _MOST_ROWS:  # each finding keeps a row before any has a second
+        depth = max(_MOST_ROWS // sum(map(bool, points)), 1)
+        points = [point[:depth] for point in points]
+    if stated := [finding for point in points for finding in point]:
         return _differences(results, stated, "The findings")
     for finding in (f for f in results.findings if f.kind == "prediction" and f.status == "found"):
         return _gain(results, finding)
