@@ -218,3 +218,10 @@ def test_the_chart_of_coefficients_scales_numbers_and_says_so_but_not_levels():
 def test_a_term_that_has_a_coefficient_is_not_said_to_have_no_estimate():
     data = shops().assign(chain=lambda d: d.index // 10, total=lambda d: d["area"] + d.index // 10)
     assert "area has no estimate" not in page_of("sales ~ area + total | chain", data)
+
+
+def test_a_choice_at_the_edge_of_a_path_is_still_drawn():
+    fit = ir.lasso("sales ~ staff + area", shops(), lambdas=[8, 4, 2])
+    figure = fit.plot("path")
+    (choice,) = (line for line in figure.axes[0].lines if list(line.get_xdata()) == [2, 2])
+    assert min(figure.axes[0].get_xlim()) == pytest.approx(fit.lam) and not choice.get_clip_on()

@@ -190,7 +190,7 @@ def guide(
 ) -> None:
     style: Any = {"color": GREY, "lw": 0.7, "ls": "--" if dashed else "-", "zorder": 0}
     if x is not None:
-        axes.axvline(x, **style)
+        axes.axvline(x, clip_on=False, **style)  # or at the very edge it would not show
     if y is not None:
         axes.axhline(y, **style)
 
