@@ -26,7 +26,8 @@ def _on_first_call(function: Callable[..., Any], fastmath: Any) -> Callable[...,
 
                 while _waiting:
                     compiler.allow_in_kernels(*_waiting.pop())
-                ready.append(compiler.cached(function, fastmath))
+                if not ready:  # another thread may have been first
+                    ready.append(compiler.cached(function, fastmath))
         return ready[0](*arguments)
 
     return call

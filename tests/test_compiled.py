@@ -62,3 +62,43 @@ def test_the_run_that_compiles_gives_the_digits_of_later_ones(tmp_path):
     assert b"compiling" in first.stderr
     assert b"compiling" not in later.stderr
     assert first.stdout == later.stdout
+
+
+HELPED = """
+import helper
+from inferreg.compiled import kernel
+
+@kernel
+def scaled(x):
+    return helper.times(x)
+
+print(scaled(4))
+"""
+
+
+def helped_run(folder, body="FACTOR * x", factor=2):
+    """The kernel's answer. Its own file is written once; the others are written afresh."""
+    if not (folder / "module.py").exists():
+        (folder / "module.py").write_text(HELPED)
+    imports = "from inferreg.compiled import part\nfrom constants import FACTOR"
+    (folder / "helper.py").write_text(f"{imports}\n@part\ndef times(x): return {body}\n")
+    (folder / "constants.py").write_text(f"FACTOR = {factor}\n")
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")}
+    command = [sys.executable, "-B", folder / "module.py"]
+    return int(subprocess.run(command, env=environment, capture_output=True, check=True).stdout)
+
+
+def test_a_kernel_is_compiled_again_when_a_helper_or_its_constant_changes(tmp_path):
+    assert helped_run(tmp_path) == 8
+    assert helped_run(tmp_path, body="FACTOR + x") == 6
+    assert helped_run(tmp_path, body="FACTOR + x", factor=5) == 9
+
+
+def test_a_truncated_cache_is_made_again(tmp_path):
+    helped_run(tmp_path)
+    for kind in ("nbc", "nbi"):
+        (path,) = tmp_path.rglob(f"*.{kind}")
+        whole = path.read_bytes()
+        path.write_bytes(whole[: len(whole) // 2])
+        assert helped_run(tmp_path) == 8
+        assert path.stat().st_size > len(whole) // 2
