@@ -5,12 +5,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
-from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from threadpoolctl import ThreadpoolController
-
+from inferreg.process import single_blas_thread
 from inferreg.progress import weighed
 
 T = TypeVar("T")
@@ -19,27 +16,14 @@ R = TypeVar("R")
 _PREFIX = "inferreg-worker"
 _MOST_THREADS = 8  # each holds a block, so this also bounds a pass's memory
 
-# Held while a setting of the whole process, such as the warning filters, is changed for a while.
-process_settings = threading.RLock()
-
 
 def cores() -> int:
     available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
     return min(available or os.cpu_count() or 1, _MOST_THREADS)
 
 
-@cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
 def _in_worker() -> bool:
     return threading.current_thread().name.startswith(_PREFIX)
-
-
-def single_blas_thread() -> AbstractContextManager[Any]:
-    """BLAS's own threads would fight ours, and spin on after each small product."""
-    return nullcontext() if _in_worker() else _controller().limit(limits=1, user_api="blas")
 
 
 def in_order(task: Callable[[T], R], items: Sequence[T], threads: bool = True) -> Iterator[R]:

@@ -37,7 +37,7 @@ from inferreg.models.linear import LeastSquaresModel
 from inferreg.notes import remark
 from inferreg.options.declared import USUAL_FOLDS, Request, Settings
 from inferreg.options.remedies import Remedy
-from inferreg.parallel import single_blas_thread
+from inferreg.process import single_blas_thread
 from inferreg.progress import announce
 from inferreg.registry import MEAN, MIXED, MLE, MODELS, OLS, SECTIONS, models_taking
 from inferreg.results import records as r

@@ -1,6 +1,5 @@
 """One line of the cross-check, and the measures that all of them share."""
 
-import warnings
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,7 +9,7 @@ import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import Block, Design
-from inferreg.parallel import process_settings
+from inferreg.process import process_settings, warnings_ignored
 from inferreg.results.records import Check
 
 AGREEMENT = 1e-8
@@ -25,7 +24,7 @@ _shared: ContextVar[dict[Hashable, Any] | None] = ContextVar("shared", default=N
 def statsmodels_quietly() -> Iterator[None]:
     import statsmodels.regression.linear_model  # noqa: F401  (it changes the warning filters)
 
-    with process_settings, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+    with process_settings, warnings_ignored(), np.errstate(all="ignore"):
         token = _shared.set({})
         try:
             yield

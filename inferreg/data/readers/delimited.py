@@ -27,7 +27,7 @@ from inferreg.errors import InferregError
 from inferreg.notes import Note, remark
 from inferreg.options.declared import ReadOptions
 from inferreg.options.remedies import Remedy
-from inferreg.parallel import process_settings
+from inferreg.process import process_settings
 
 PART_BYTES = 4 << 20
 _RUN = 1 << 16

@@ -18,7 +18,7 @@ from inferreg.inference.imputation.chain import Chain
 from inferreg.inference.imputation.conditionals import Variable
 from inferreg.inference.imputation.obstacles import check_columns, inputs_of
 from inferreg.notes import Note, remark
-from inferreg.parallel import single_blas_thread
+from inferreg.process import single_blas_thread
 from inferreg.progress import announce, counted
 
 # What one imputation may keep of the last. A cycle is taken to keep the root of the share of

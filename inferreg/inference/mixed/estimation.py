@@ -19,7 +19,7 @@ from inferreg.inference.mixed.layout import Layout, sums_of
 from inferreg.inference.mixed.satterthwaite import MixedDegrees
 from inferreg.inference.regression import Regression, regress
 from inferreg.notes import Note, remark
-from inferreg.parallel import single_blas_thread
+from inferreg.process import single_blas_thread
 from inferreg.solvers.mixed import Marginal
 from inferreg.solvers.newton import STEP, Minimum, hessian_at, minimise
 

@@ -13,7 +13,8 @@ from inferreg.arrays import Array, ratio, row_squares
 from inferreg.data.design.blocks import Block
 from inferreg.forks import can_fork, in_halves
 from inferreg.inference.selection.robust import robust_errors
-from inferreg.parallel import in_order, single_blas_thread
+from inferreg.parallel import in_order
+from inferreg.process import single_blas_thread
 from inferreg.solvers.active_set import ActiveSet
 from inferreg.solvers.problem import Problem, whitener
 from inferreg.solvers.wide import RowProblem

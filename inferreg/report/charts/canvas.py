@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -18,7 +17,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from inferreg.arrays import Array
 from inferreg.forks import can_fork, in_halves
 from inferreg.formatting import short
-from inferreg.parallel import process_settings
+from inferreg.process import process_settings, warnings_ignored
 from inferreg.report.charts.lettering import LINE, SIZE, lines_in, room_for, width, wrapped
 from inferreg.report.tables import minus, slug
 from inferreg.report.words import GREY, model_entry
@@ -36,6 +35,7 @@ _STYLE = {
 }  # fmt: skip
 WIDTH = 3.6  # inches. Every chart has it, so that its text is legible on a phone.
 _BOTTOM, _TOP, _BELOW_TICKS, _EDGE = 0.46, 0.1, 0.26, 0.06
+_MISSING_GLYPH = "Glyph|Matplotlib currently does not support"
 _NO_METADATA = dict.fromkeys(("Date", "Creator", "Format", "Type"))
 
 
@@ -88,11 +88,11 @@ class Chart:
     @contextmanager
     def _styled(self) -> Iterator[None]:
         """The same drawing whatever the user's own settings. The browser has the missing glyphs."""
-        style: Any = {**matplotlib.rcParamsDefault, **_STYLE, "svg.hashsalt": self.name}
-        del style["backend"]
-        with process_settings, matplotlib.rc_context(style), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-            yield
+        with process_settings:  # even to read its defaults, matplotlib swaps the warning filters
+            style: Any = {**matplotlib.rcParamsDefault, **_STYLE, "svg.hashsalt": self.name}
+            del style["backend"]
+            with matplotlib.rc_context(style), warnings_ignored(_MISSING_GLYPH):
+                yield
 
     def _figure(self) -> Figure:
         figure = _Figure(figsize=(WIDTH, self.height), dpi=150)

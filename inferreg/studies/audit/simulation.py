@@ -29,7 +29,8 @@ from inferreg.inference.selection.intervals import (
 )
 from inferreg.inference.tables import critical_value
 from inferreg.options.declared import ForwardFolds, Settings
-from inferreg.parallel import in_order, single_blas_thread
+from inferreg.parallel import in_order
+from inferreg.process import single_blas_thread
 from inferreg.solvers.problem import Scaling
 from inferreg.studies.audit.noise import Noise
 from inferreg.tuning.lambdas import LambdaSearch
