@@ -41,8 +41,9 @@ _CAUTIONS = {
     "imputed_as_normal": "Many values of a very skewed column are imputed from a normal model.",
     "not_imputed": "A column cannot be imputed, so rows that lack it are left out.",
     "undefined_transform": "Rows are left out where a transform has no finite value.",
-    "similar_labels": "Labels that differ only in form are fitted as different levels.",
+    "similar_labels": "Labels that look alike, but may differ, are fitted as different levels.",
     "dates_out_of_order": "Rows are taken as a series, but their dates are out of order.",
+    "lag_across_gap": "Without `time`, a lag reaches across periods that have no row.",
     "uneven_times": "Times that are not evenly spaced each count as one period.",
     "grouped_residuals": "The residuals follow a column that the model does not use.",
     "slope_varies": "A slope differs between groups, and the mixed model lacks that.",
@@ -106,6 +107,7 @@ _CAUTIONS = {
     "bootstrap_few_units": "So few rows or clusters decide a term that its bootstrap is coarse.",
     "errors_differ": "A table of several fits mixes kinds of standard errors, and does not say so.",
     "no_test": "Too few clusters or rows support the covariance for this test.",
+    "index_not_kept": "A pickled fit gives its rows' positions in place of their labels.",
     "single_level": "A categorical has one level in the rows used.",
 }
 _INFOS = {
@@ -117,6 +119,8 @@ _INFOS = {
     "footnote": "A line that is not data is left out. Among rows to predict, a caution.",
     "blank_rows": "Blank rows are skipped.",
     "dates": "A column of dates is counted in days.",
+    "two_digit_years": "The century in which two-digit years are read.",
+    "labels_merged": "Labels that differ only in form are read as one.",
     "durations": "The unit in which a column of times is counted.",
     "merged_cells": "A merged cell counts in every row that it covers.",
     "level_order": "How the levels of a stored categorical are ordered.",
@@ -124,7 +128,7 @@ _INFOS = {
     "leading_zeros": "Cells that may be codes are read as numbers.",
     "numbers_as_labels": "Text with a few distinct numbers is taken as labels.",
     "na_label": "A label such as NA is kept as text.",
-    "column_set_aside": "A column is of no use as a predictor, so the dot leaves it out.",
+    "column_set_aside": "The dot leaves out a column that is of no use, or identifies people.",
     "missing_rows": "Some rows are left out for missing values.",
     "imputed": "Missing values are imputed, and the fits are pooled.",
     "response_not_imputed": "Under robust errors, rows without a response are left out.",
@@ -201,7 +205,7 @@ NAMING_MODELS = {"no_clear_winner", "cross_check_disagrees"}
 _EVIDENCE = {
     ("data", ""): """
         index_differs table_with_a_log totals_row unchecked_total partition_columns typed_date
-        dates_out_of_order uneven_times time_gaps""",
+        dates_out_of_order uneven_times time_gaps lag_across_gap""",
     ("data", "predictors"): """
         likely_missing_code number_codes stored_term thousands_assumed numbers_as_text
         partly_labelled""",

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from inferreg.catalogue import CATALOGUE
 from inferreg.errors import InferregWarning
+from inferreg.inert import escaped
 
 _MOST_ALIKE = 5
 
@@ -33,7 +34,7 @@ class Note:
     message: str
 
     def __str__(self) -> str:
-        return f"{'Caution' if self.severity == 'caution' else 'Note'}: {self.message}"
+        return f"{'Caution' if self.severity == 'caution' else 'Note'}: {escaped(self.message)}"
 
 
 def remark(code: str, message: str) -> Note:
@@ -83,6 +84,7 @@ def warn(notes: Iterable[Note]) -> None:
     """Issue each caution as a warning, at the user's line."""
     for note in (note for note in notes if note.severity == "caution"):
         if (collector := _collector.get()) is None:
-            warnings.warn(note.message, InferregWarning, stacklevel=_levels_to_the_user())
+            warning = InferregWarning(note.message, note.code)
+            warnings.warn(warning, stacklevel=_levels_to_the_user())
         else:
             collector.append(note)

@@ -1,6 +1,7 @@
 """scikit-learn estimators, for pipelines. Needs the `sklearn` extra.
 
-After `fit`, each has `coef_` and `intercept_`, and the whole inferreg fit as `fit_`.
+After `fit`, each has `coef_` and `intercept_`, and the whole inferreg fit as `fit_`. Once
+pickled, `fit_` has the estimates alone, and no row of the data.
 """
 
 from collections.abc import Iterable, Iterator
@@ -10,6 +11,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
@@ -20,6 +22,7 @@ from inferreg.data.design.splits import folds_of_splits
 from inferreg.errors import InferregError
 from inferreg.fits.linear import LinearFit
 from inferreg.fits.penalized import PenalizedFit
+from inferreg.inert import for_console
 from inferreg.inference.regression import NoMaximum
 from inferreg.models.fitting import fit_alone
 from inferreg.moments.products import moments
@@ -45,12 +48,44 @@ def _weights(sample_weight: Any, n: int) -> Array | None:
     return np.asarray(weights)
 
 
+class _Estimates:
+    """What a pickled estimator keeps of its fit: nothing that grows with the rows."""
+
+    _KEPT = (
+        "coef", "n_obs", "log_likelihood", "aic", "bic", "notes", "std_error", "sigma", "aliased",
+        "r_squared", "adj_r_squared", "df_resid", "lam", "lam_min", "lam_1se", "l1_ratio",
+        "selected", "effective_df", "cv",
+    )  # fmt: skip
+
+    def __init__(self, fit: LinearFit | PenalizedFit) -> None:
+        vars(self).update({name: getattr(fit, name) for name in self._KEPT if hasattr(fit, name)})
+        self._table = fit.table()
+
+    def table(self) -> pd.DataFrame:
+        return self._table.copy()
+
+    def __repr__(self) -> str:
+        return for_console(repr(self._table.dropna(axis=1, how="all")))
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(
+            f"A pickled estimator keeps no rows, so its fit_ has no '{name}'. Fit it again, or "
+            "pickle fit_ itself."
+        )
+
+
 class _Regressor(RegressorMixin, BaseEstimator):
     _model: str
 
     def __new__(cls, **options: Any) -> Self:
         refuse_foreign(name for name in options if not hasattr(cls, name))
         return super().__new__(cls)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if isinstance(state.get("fit_"), LinearFit | PenalizedFit):
+            state["fit_"] = _Estimates(state["fit_"])
+        return state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -129,7 +164,8 @@ class _Penalized(_Regressor):
         if cv is not None and not (isinstance(self.folds, Integral) and self.folds == 10):
             raise InferregError("cv is another name for folds. Give one of them.")
         folds = list(folds) if isinstance(folds, Iterator) else folds
-        is_listed = isinstance(folds, list | tuple) and folds and isinstance(folds[0], tuple)
+        is_listed = isinstance(folds, list | tuple | np.ndarray) and len(folds)
+        is_listed = is_listed and isinstance(folds[0], tuple | list | np.ndarray)
         if is_listed or (hasattr(folds, "split") and not isinstance(folds, str)):
             splits = check_cv(folds).split(request.X, request.y, request.cluster)
             folds = folds_of_splits(splits, np.size(request.y))  # type: ignore[arg-type]
@@ -156,11 +192,15 @@ class LassoCV(_Scaled):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class ElasticNetCV(_Scaled):
-    """`inferreg.elastic_net`; the chosen lambda is `lam_`."""
+    """`inferreg.elastic_net`; the chosen lambda is `lam_`, and the chosen mix `l1_ratio_`."""
 
     _model = "elastic_net"
 
     l1_ratio: float | Iterable[float] | str | None = None
+
+    def _fit(self, request: Request, options: dict[str, Any]) -> None:
+        super()._fit(request, options)
+        self.l1_ratio_ = self.fit_.l1_ratio
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

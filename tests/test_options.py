@@ -62,7 +62,8 @@ def test_an_option_that_no_chosen_model_uses_draws_a_caution(options, words):
     with pytest.warns(ir.InferregWarning) as raised:
         analysis = quick(**options)
     assert words in message(analysis, "option_unused")
-    assert message(analysis, "option_unused") in [str(warning.message) for warning in raised]
+    said = {warning.message.code: str(warning.message) for warning in raised}
+    assert said["option_unused"] == f"option_unused: {message(analysis, 'option_unused')}"
 
 
 def test_a_covariance_is_unused_where_least_squares_does_not_exist():

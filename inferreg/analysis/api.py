@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from inferreg.analysis.columns import by_name, live_column, saved_column
-from inferreg.analysis.saved import load_results, model_name, saved_predictor
+from inferreg.analysis.saved import as_asked, load_results, model_name, saved_predictor
 from inferreg.data.formula.encoding import INTERCEPT
 from inferreg.fits.base import Fit, interval_table, predictions
 from inferreg.fits.faces import face_of
+from inferreg.inert import for_console
 from inferreg.models.base import Fitted
 from inferreg.notes import Note, warn
 from inferreg.options.checks import choice
@@ -40,6 +41,7 @@ class Analysis:
     _inputs: tuple[PathLike, ...] = ()
     _loaded_from: PathLike | None = None
     _models: Mapping[str, Fitted] = field(default_factory=dict)
+    _with_rows: Results | None = None  # like the models, this is never saved
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Analysis, (self._results, self._inputs, self._loaded_from)
@@ -69,9 +71,9 @@ class Analysis:
         """
         from inferreg.report.sentences import sentence
 
-        found = self._results.findings
+        shown, found = self._shown(), self._results.findings
         with damage_in(self._loaded_from):
-            said = [str(sentence(self._results, finding)) for finding in found]
+            said = [str(sentence(shown, finding)) for finding in found]
         figures = [finding.figures for finding in found]
         table = pd.DataFrame(figures, columns=["estimate", "conf_low", "conf_high"], dtype=float)
         table.insert(0, "columns", pd.Series([tuple(f.columns) for f in found], dtype=object))
@@ -92,9 +94,9 @@ class Analysis:
             return table.assign(fmi=self._results.linear.missing_information)
         return table.assign(df=np.inf) if name == MLE else table
 
-    def _shown(self, sections: Any, show_rows: bool) -> tuple[Results, Sequence[str]]:
-        asked = checked(sections=sections, show_rows=show_rows)
-        return self._results if asked.show_rows else self._results.without_rows(), asked.sections
+    def _shown(self, show_rows: bool | None = None) -> Results:
+        with damage_in(self._loaded_from):
+            return as_asked(self._with_rows or self._results, show_rows)
 
     def to_html(
         self,
@@ -103,16 +105,16 @@ class Analysis:
         title: str | None = None,
         sections: str | Sequence[str] | None = None,
         templates: PathLike | None = None,
-        show_rows: bool = True,
+        show_rows: bool | None = None,
     ) -> str:
         """The report, which is also written to `path` if one is given.
 
         `templates` is a folder whose files replace the package's Jinja2 templates of the same name.
-        With ``show_rows=False``, the page has no single row's cells and no list of rows left out.
+        Single rows are shown if `show_rows` says so; by default, if that of `analyze` did.
         """
         from inferreg.report.render import render
 
-        results, shown = self._shown(sections, show_rows)
+        results, shown = self._shown(show_rows), checked(sections=sections).sections
         with damage_in(self._loaded_from):
             page = render(results, title, shown, templates)
         if path is not None:
@@ -124,19 +126,20 @@ class Analysis:
         folder: PathLike,
         *,
         sections: str | Sequence[str] | None = None,
-        show_rows: bool = True,
+        show_rows: bool | None = None,
     ) -> list[Path]:
         """Write each chart as SVG and PNG, and each table as CSV; and return the files' paths.
 
-        The folder is made if need be. Its `contents.txt` has the captions.
+        The folder is made if need be. Its `contents.txt` has the captions. A file that is in the
+        way is replaced only if an earlier export wrote it, and it has not been changed since.
         """
         from inferreg.report.files import report_files
 
-        results, shown = self._shown(sections, show_rows)
+        results, shown = self._shown(show_rows), checked(sections=sections).sections
         with damage_in(self._loaded_from):
             files = report_files(results, shown, made_folder(folder, self._inputs))
         write_texts(files, self._inputs)
-        return list(map(Path, files))
+        return [Path(path) for path, content in files.items() if content is not None]
 
     def to_json(self, path: PathLike | None = None) -> str:
         """The results as JSON, which `load` reads; also written to `path` if one is given."""
@@ -150,13 +153,13 @@ class Analysis:
         """The names that `figure` takes."""
         from inferreg.report.document import document
 
-        return [chart.name for chart in document(self._results).charts]
+        return [chart.name for chart in document(self._shown()).charts]
 
     def figure(self, name: str) -> "Figure":
         """One of the report's charts, as a matplotlib figure."""
         from inferreg.report.document import document
 
-        charts = {chart.name: chart for chart in document(self._results).charts}
+        charts = {chart.name: chart for chart in document(self._shown()).charts}
         return charts[choice("The figure", name, list(charts))].figure()
 
     def predict(
@@ -194,7 +197,7 @@ class Analysis:
     def __repr__(self) -> str:
         from inferreg.report.summary import summarize
 
-        return "\n".join([self._results.title, *summarize(self._results).lines()])
+        return for_console("\n".join([self._results.title, *summarize(self._shown()).lines()]))
 
     def _repr_html_(self) -> str:
         # Without this, a link within the page would lead to the notebook's own address.
@@ -248,7 +251,7 @@ def analyze(
     intervals: str | None = None,
     title: str | None = None,
     sections: str | Sequence[str] | None = None,
-    show_rows: bool = True,
+    show_rows: bool = False,
     seed: int = 0,
     read: Mapping[str, Any] | None = None,
 ) -> Analysis:
@@ -290,7 +293,7 @@ def analyze(
     results, fits = run_analysis(request, settings)
     warn(live_notes(results.notes))
     paths = (Path(item).resolve() for item in (data, test) if isinstance(item, str | os.PathLike))
-    return Analysis(results, tuple(paths), _models=fits)
+    return Analysis(as_asked(results), tuple(paths), _models=fits, _with_rows=results)
 
 
 def load(path: PathLike) -> Analysis:

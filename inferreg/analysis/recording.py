@@ -56,12 +56,14 @@ def _total(name: str, rows: InputRows) -> float:
 
 
 def _variable(inputs: Inputs, name: str) -> r.Variable:
-    """Its typical value is the commonest label, or a median that is one of the values."""
+    """Its typical value is the commonest label, or the median."""
     item, values, factor = inputs.item(name), inputs.sample.values[name], inputs.labelled(name)
     if not inputs.is_categorical(name):
         low, high = (on_the_clock(days, item.zone) for days in (item.low, item.high))
-        typical = inputs.show(name, np.sort(values)[len(values) // 2])
-        return r.Variable(name, item.kind, typical, low, high)
+        median = float(np.median(values))
+        if item.kind == "date":
+            return r.Variable(name, item.kind, inputs.show(name, median), low, high)
+        return r.Variable(name, item.kind, inputs.show(name, median), low, high, median=median)
     levels = factor.levels if factor else [inputs.show(name, v) for v in sorted(set(values))]
     reference = "" if factor and factor.summed else levels[0]
     typical = inputs.show(name, pd.Series(values).mode()[0])

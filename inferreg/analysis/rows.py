@@ -124,7 +124,8 @@ def _left_out_rows(design: Design) -> list[LeftOutRow]:
     ]
 
 
-def with_rows(results: Results, inputs: Inputs, fit: WaldModel | None) -> Results:
+def with_rows(results: Results, inputs: Inputs, fit: WaldModel | None, asked: bool) -> Results:
     """`fit` is the one whose residuals were examined."""
     named, left_out = _named_rows(results, inputs, fit), _left_out_rows(inputs.design)
-    return replace(results, data=replace(results.data, named=named, left_out=left_out))
+    data = replace(results.data, named=named, left_out=left_out, rows_asked=asked)
+    return replace(results, data=data)

@@ -1,4 +1,4 @@
-"""Opening saved results, and predicting from them."""
+"""Opening saved results, choosing what they show, and predicting from them."""
 
 import math
 from dataclasses import replace
@@ -14,8 +14,8 @@ from inferreg.formatting import figure
 from inferreg.inference.prediction.conformal import Conformal
 from inferreg.inference.prediction.predictor import NO_CONFORMAL, Predictor
 from inferreg.models.imputed import needs_one_data_set
-from inferreg.notes import Note, remark
-from inferreg.options.checks import choice
+from inferreg.notes import Note, remark, warn
+from inferreg.options.checks import choice, true_or_false
 from inferreg.options.remedies import Remedy
 from inferreg.registry import MEAN, MLE, OLS
 from inferreg.results.consistency import check_agreement, require
@@ -55,6 +55,18 @@ def load_results(path: PathLike) -> Results:
         results = replace(results, encoding=replace(results.encoding, names=encoding.names))
         check_agreement(results)
     return results
+
+
+def as_asked(results: Results, show_rows: bool | None = None) -> Results:
+    """With single rows only if they are asked for: now, or else when the analysis was made."""
+    if show_rows is not None and true_or_false("show_rows", show_rows):
+        message = (
+            "These results were saved without single rows. To show them, run the analysis again "
+            f"with {Remedy('show_rows', True)}."
+        )
+        warn([] if results.data.shows_rows else [remark("option_unused", message)])
+    is_asked = results.data.rows_asked if show_rows is None else show_rows
+    return results if is_asked and results.data.shows_rows else results.without_rows()
 
 
 def model_name(results: Results, model: str | None) -> str:

@@ -303,7 +303,7 @@ STEPS = (
 def run_analysis(
     request: Request, asked: Settings, meanwhile: Callable[[], object] = lambda: None
 ) -> tuple[r.Results, Fits]:
-    """The results, exactly as a saved copy of them would load; and the fits behind them."""
+    """The results as a saved copy would load, and their fits. Only `as_asked` withholds rows."""
     run = Run({"request": request, "asked": asked})
     run.take(STEPS[0])
     # BLAS's threads gain little at this size, and would crowd the steps that run side by side.
@@ -361,7 +361,6 @@ def run_analysis(
         inapplicable=found["inapplicable"],
         candidates=found["candidates"],
     )
-    if not asked.show_rows:
-        return as_saved(results.without_rows()), found["fits"]
     examined = found["ols"] or found["fits"].get(MIXED)
-    return as_saved(with_rows(results, resampling.inputs, examined)), found["fits"]
+    results = with_rows(results, resampling.inputs, examined, asked.show_rows)
+    return as_saved(results), found["fits"]

@@ -6,4 +6,5 @@ from inferreg.cli.terminal import whole_process
 
 def main() -> None:
     with whole_process():
-        app(prog_name="inferreg")
+        # On Windows, typer would take a formula such as y~a*b for a pattern of file names.
+        app(prog_name="inferreg", windows_expand_args=False)

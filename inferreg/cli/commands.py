@@ -16,12 +16,13 @@ from inferreg.cli import flags
 from inferreg.cli.terminal import DISAGREEMENT, exit_status, say, working, write
 from inferreg.errors import InferregError
 from inferreg.formatting import listing
+from inferreg.notes import remark
 from inferreg.options import declared as group
 from inferreg.options.foreign import refuse_foreign
 from inferreg.options.remedies import addressing
 from inferreg.registry import MIXED, MLE, MODELS, TABLES
 from inferreg.results.output import (
-    PathLike,
+    Contents,
     check_target,
     made_folder,
     write_text,
@@ -116,6 +117,7 @@ def _report(
         raise InferregError("-o and --json name the same file. Give each its own.")
     templates = options.pop("templates", None)
     with working(options.pop("scheduler", None)) as notes:
+        from inferreg.analysis.saved import as_asked
         from inferreg.analysis.steps import run_analysis
         from inferreg.report.files import report_files
         from inferreg.report.render import render, template
@@ -124,10 +126,10 @@ def _report(
 
         template(templates)  # a mistake in it shows before the work, not after
         load_charts = partial(import_module, "inferreg.report.document")
-        results, _ = run_analysis(*flags.split({"data": data, **options}), load_charts)
+        results = as_asked(run_analysis(*flags.split({"data": data, **options}), load_charts)[0])
         if command:
             results = replace(results, provenance=replace(results.provenance, command=command))
-        texts: dict[PathLike, str | bytes] = {output: render(results, None, (), templates)}
+        texts: Contents = {output: render(results, None, (), templates)}
         texts |= {} if json is None else {json: to_json(results)}
         write_texts((report_files(results, (), folder) if folder else {}) | texts, inputs)
         notes += sorted(live_notes(results.notes), key=lambda note: note.severity != "caution")
@@ -244,6 +246,8 @@ def predict(
             )
         text = prediction_text(saved, table, interval is not None)
         notes += said
+        if interval is None and level != group.DEFAULTS["level"]:
+            notes.append(remark("option_unused", "--level is not used without --interval."))
     if output is None:
         write(text)
     else:
@@ -258,15 +262,15 @@ def render(
     folder = None if export is None else made_folder(export, [results])
     check_target(output, [results])
     with working():
-        from inferreg.analysis.saved import load_results
+        from inferreg.analysis.saved import as_asked, load_results
         from inferreg.report.files import report_files
         from inferreg.report.render import render
         from inferreg.results.storage import damage_in
 
         templates, saved = options.pop("templates", None), load_results(results)
         asked = group.checked(**options)
-        saved = saved if asked.show_rows else saved.without_rows()
         with damage_in(results):
+            saved = as_asked(saved, options.get("show_rows"))
             page = render(saved, asked.title, asked.sections, templates)
             files = report_files(saved, asked.sections, folder) if folder else {}
         write_texts(files | {output: page}, [results])

@@ -58,7 +58,7 @@ def parameters(group: str, compares: bool) -> list[Parameter]:
             text += f" Default: {default}."
         flag = typer.Option(
             *_SHORT.get(name, []),
-            f"--{word}/--no-{word}" if default is True else f"--{word}",
+            f"--{word}/--no-{word}" if option.kind is bool else f"--{word}",
             metavar=option.metavar,
             help=text,
             rich_help_panel=group,

@@ -113,6 +113,13 @@ def _estimates_text(fits: dict[str, Fitted], format: str, level: float, notes: l
     return _json({"formula": design.origin.formula, "data": rows, "models": models, "notes": said})
 
 
+def _unused_level(settings: Settings, tables: list[pd.DataFrame]) -> list[Note]:
+    has_interval = any(t.filter(regex="_low$").notna().any(axis=None) for t in tables)
+    message = "--level is not used: this table has no confidence interval."
+    is_unused = "level" in settings.given and not has_interval
+    return [remark("option_unused", message)] if is_unused else []
+
+
 def fit_text(
     models: list[str] | None,
     format: str,
@@ -148,7 +155,10 @@ def fit_text(
     elif settings.hypothesis or settings.derive or settings.against is not None:
         table = _answers(fits[names[0]], request, settings, notes)
     else:
+        shown = len(fits) == 1 or format in ("text", "json", "csv")  # side by side, only errors are
+        notes += _unused_level(settings, [fit.table() for fit in fits.values() if shown])
         return _estimates_text(fits, format, settings.level, notes)
+    notes += _unused_level(settings, [table])
     notes += [remark("table_legend", line) for line in legend(table)]
     return _frame_text(table, format)
 

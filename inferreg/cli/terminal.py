@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import io
 import os
 import signal
 import sys
@@ -12,6 +13,7 @@ import typer
 
 from inferreg import forks
 from inferreg.errors import InferregError
+from inferreg.inert import PLAINLY, escaped
 from inferreg.notes import Note, collected
 from inferreg.options.remedies import addressing
 from inferreg.status import showing_progress
@@ -21,12 +23,13 @@ _NEW_OBJECTS = 100_000  # between collections of garbage; at the usual 700 they 
 
 
 def say(text: object) -> None:
-    print(text, file=sys.stderr)
+    print(escaped(str(text)), file=sys.stderr)
 
 
 def write(text: str) -> None:
-    """Results are UTF-8 whatever the locale, as a file of them would be."""
-    left = memoryview(text.encode("utf-8", "replace"))
+    """A terminal gets its own encoding. A file or a pipe gets UTF-8, whatever the locale."""
+    encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+    left = memoryview(escaped(text).encode(encoding, PLAINLY))
     while left:  # an unbuffered stream takes only as much as there is room for
         left = left[sys.stdout.buffer.write(left) :]
     sys.stdout.buffer.flush()
@@ -42,6 +45,8 @@ def whole_process() -> Iterator[None]:
     for number in (n for n in signal.Signals if n.name in ("SIGTERM", "SIGHUP")):
         if signal.getsignal(number) == signal.SIG_DFL:  # nohup has it ignored
             signal.signal(number, _stop)
+    for stream in (s for s in (sys.stdout, sys.stderr) if isinstance(s, io.TextIOWrapper)):
+        stream.reconfigure(errors=PLAINLY)
     forks.allowed.set(True)
     gc.set_threshold(_NEW_OBJECTS)
     try:

@@ -12,7 +12,7 @@ from inferreg.data.design.offsets import offsets
 from inferreg.inference.prediction.predictor import Predictor
 from inferreg.models.base import Fitted
 from inferreg.models.display import Display, Printable
-from inferreg.notes import Note, warn
+from inferreg.notes import Note, remark, warn
 from inferreg.options.checks import choice
 from inferreg.registry import FIT_CHARTS
 from inferreg.status import with_progress
@@ -55,8 +55,16 @@ class Fit(Printable, Generic[Model]):
         """What was decided on your behalf, and what to be careful about."""
         return self._model.notes
 
+    def _labels(self, rows: Array) -> pd.Index:
+        message = (
+            "A pickled fit does not keep the labels of its rows, so these are positions from 0. "
+            "data.index[positions] gives the labels."
+        )
+        warn([remark("index_not_kept", message)] if self._model.design.origin.lost_index else [])
+        return self._model.design.labels(rows)
+
     def _by_row(self, rows: Array, values: Array, name: str) -> pd.Series:
-        return pd.Series(values, self._model.design.labels(rows), name=name)
+        return pd.Series(values, self._labels(rows), name=name)
 
     @property
     def fitted(self) -> pd.Series:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from inferreg.data.design.offsets import offsets
 from inferreg.fits.base import trace_table
 from inferreg.fits.wald import WaldFit, as_texts
-from inferreg.formatting import listing
+from inferreg.formatting import row_list
 from inferreg.inference import expressions
 from inferreg.inference.bootstrap import wild_bootstrap
 from inferreg.inference.diagnostics.influence import influence, variance_inflation
@@ -94,7 +95,7 @@ class LinearFit(WaldFit[LeastSquaresModel]):
         table, notes = wild_bootstrap(
             self._regression,
             checks.texts("term", term),
-            checks.whole_number("draws", draws, 1),
+            checks.whole_number("draws", draws, 1, 1_000_000),
             checks.whole_number("seed", seed),
             checks.confidence_level(level),
         )
@@ -117,14 +118,15 @@ class LinearFit(WaldFit[LeastSquaresModel]):
 
     def influence(self) -> pd.DataFrame:
         """For each row used: fitted value, residuals, leverage and Cook's distance."""
-        table = influence(self._model.examined)
+        table, design = influence(self._model.examined), self._model.design
         if len(pinned := table.index[table["leverage"] == 1]):
             message = (
-                f"The fit passes exactly through the rows labelled {listing(pinned)} (leverage 1), "
-                "so they have no standardised residual or Cook's distance."
+                f"The fit passes exactly through data {row_list(pinned)}, counting from 1. A row "
+                "of leverage 1 has no standardised residual or Cook's distance."
             )
             warn([remark("leverage_one", message)])
-        return table
+        table["fitted"] += pd.Series(offsets(design), self._model.residuals()[0])
+        return table.set_axis(self._labels(table.index.to_numpy()))
 
     def vif(self) -> pd.Series:
         """The generalised variance inflation factor of each term."""
@@ -138,7 +140,7 @@ class LinearFit(WaldFit[LeastSquaresModel]):
         whether zero is excluded.
         """
         view = self._model.sensitivity
-        rows = ", ".join(map(str, self._model.design.labels(view.trimmed_rows)))
+        rows = ", ".join(map(str, self._labels(view.trimmed_rows)))
         return explained(
             view.table(level),
             robust=view.robust.label,

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import special
 
 from inferreg.arrays import Array, ratio
+from inferreg.inert import for_console
 from inferreg.options.checks import confidence_level
 
 COLUMNS = ("estimate", "std_error", "statistic", "df", "p_value", "conf_low", "conf_high")
@@ -77,7 +78,7 @@ class Explained(pd.DataFrame):
     """A DataFrame that prints its `attrs`, such as its target and assumptions, below itself."""
 
     def __repr__(self) -> str:
-        return "\n".join([repr(pd.DataFrame(self)), *legend(self)])
+        return for_console("\n".join([repr(pd.DataFrame(self)), *legend(self)]))
 
     def _repr_html_(self) -> str:
         paragraphs = "".join(f"<p>{html.escape(line)}</p>" for line in legend(self))

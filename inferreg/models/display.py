@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from inferreg.formatting import figure, p_value
+from inferreg.inert import escaped, for_console
 from inferreg.notes import Note
 
 
@@ -27,7 +28,7 @@ class Display:
         table = self.table.dropna(axis=1, how="all")
         if "df" in table and table["df"].nunique() < 2:
             table = table.drop(columns="df")
-        return table.apply(_as_text).rename_axis(None)
+        return table.apply(_as_text).rename(lambda name: escaped(str(name))).rename_axis(None)
 
     def without_notes(self, most_rows: int | None = None) -> str:
         if not len(self.table):
@@ -52,7 +53,7 @@ class Printable(ABC):
     def _display(self) -> Display: ...
 
     def __repr__(self) -> str:
-        return self._display().text()
+        return for_console(self._display().text())
 
     def _repr_html_(self) -> str:
         return self._display().html()

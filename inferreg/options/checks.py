@@ -57,9 +57,11 @@ def true_or_false(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def whole_number(name: str, value: Any, least: int = 0) -> int:
+def whole_number(name: str, value: Any, least: int = 0, most: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InferregError(f"{name} is {value!r}, but must be a whole number, {least} or more.")
+    if int(value) > most:
+        raise InferregError(f"{name} is {int(value):,}, and the limit is {most:,}.")
     return int(value)
 
 

@@ -131,6 +131,12 @@ class ReadOptions:
     date_order: str | None = _option(
         None, "'dmy' or 'mdy'. Found from the data by default.",
         _one_of("dmy", "mdy"), (FILE, "ORDER", str))
+    first_year: int | None = _option(
+        None, "Two-digit years lie in the hundred years from this one. Found from the data by "
+        "default.", partial(whole_number, least=1000, most=9900), (FILE, "YEAR", int))
+    time_format: str | None = _option(
+        None, "Whether a time such as 12:30 is 'h:m' or 'm:s'.",
+        _one_of("h:m", "m:s"), (FILE, "FORM", str))
     # For prediction: every row gets an answer, so none is skipped as blank or as a total.
     every_row: bool = False
 
@@ -192,7 +198,7 @@ class Settings:
     lags: int | None = _option(None, "Lags for HAC errors.", whole_number, (INFERENCE, "N", int))
     imputations: int = _option(
         20, "How many completed data sets are pooled, where missing is 'multiple'.",
-        partial(whole_number, least=2), (INFERENCE, "N", int))
+        partial(whole_number, least=2, most=1_000), (INFERENCE, "N", int))
     method: str = _option(
         "reml", "For a mixed model, 'reml' (restricted maximum likelihood) or 'ml'.",
         _one_of(*METHODS), (INFERENCE, "NAME", str))
@@ -264,7 +270,7 @@ class Settings:
         "level to compare the others with.", flag=(INFERENCE, "TEXT", str))
     repeats: int | None = _option(
         None, "The responses that the coverage audit simulates.",
-        partial(whole_number, least=2), (AUDIT, "N", int))
+        partial(whole_number, least=2, most=1_000_000), (AUDIT, "N", int))
     noise: str = _option(
         "gaussian", "The audit's noise: 'gaussian', or 'wild' for the fit's own residuals with "
         "random signs, which keeps any unequal variance.",
@@ -283,8 +289,8 @@ class Settings:
         "all.", lambda name, value: choices("A section", value, SECTIONS),
         (PAGE, "LIST", list[str]))
     show_rows: bool = _option(
-        True, "Whether to show the cells of the rows that the report names, and list those that "
-        "it leaves out.", checks.true_or_false, (PAGE, None, bool))
+        False, "Whether to show the cells of the rows that the report names, and list those that "
+        "it leaves out. That can identify people.", checks.true_or_false, (PAGE, None, bool))
     seed: int = _option(0, "Seeds everything random.", whole_number, (QUESTION, "N", int))
 
     given: Mapping[str, object] = field(default_factory=dict)  # unchecked, without the defaults

@@ -11,8 +11,8 @@ from typing import Any
 import pandas as pd
 
 from inferreg.formatting import figure, p_value, to_precision
+from inferreg.inert import escaped, for_spreadsheet
 from inferreg.options.checks import choice
-from inferreg.report.tables import inert
 
 FORMATS = ("markdown", "latex", "html", "csv")
 _LATEX = {
@@ -36,12 +36,16 @@ def _words(value: Any) -> str:
     return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
+def _one_line(value: Any) -> str:
+    return escaped(" ".join(_words(value).split()))
+
+
 def _csv_cell(value: Any) -> Any:
     if isinstance(value, float):
         return "" if math.isnan(value) else repr(value)
     if isinstance(value, int):
         return value
-    return inert(_words(value))
+    return for_spreadsheet(_words(value))
 
 
 def _csv(table: pd.DataFrame) -> str:
@@ -56,7 +60,7 @@ def readable(table: pd.DataFrame, text: Callable[[str], str] = str) -> pd.DataFr
 
     def cell(column: Any, value: Any) -> str:
         if not isinstance(value, float):
-            return text(" ".join(_words(value).split()))
+            return text(_one_line(value))
         if math.isnan(value):
             return ""
         return text(p_value(value)) if str(column).startswith("p_") else figure(value)
@@ -103,7 +107,7 @@ def _typeset(
     text, lay_out = _TYPESETTERS[format]
     right = [pd.api.types.is_numeric_dtype(kind) for kind in table.dtypes]
     right[len(right) - texts :] = [True] * texts
-    head, *below = ([text(" ".join(str(c).split())) for c in row] for row in (table.columns, *foot))
+    head, *below = ([text(_one_line(c)) for c in row] for row in (table.columns, *foot))
     return "\n".join(lay_out(head, readable(table, text).to_numpy().tolist(), below, right)) + "\n"
 
 

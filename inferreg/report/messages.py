@@ -10,7 +10,7 @@ from inferreg.results.records import Note, Results
 
 # An option's value is to be typed as it stands, so the first two kinds of match are left alone.
 _QUOTED = re.compile(r"""[=(]"(?:[^"\\]|\\.)*"|--[\w-]+[ =]'[^']*'|(?<!\w)'(.+?)'(?!\w)""")
-# In place of the named rows, where those are withheld or are of a file of held-out data.
+# In place of the named rows, where the page lacks those, or they are of a file of held-out data.
 _WITHOUT_ROWS = {
     "rests_on_one_row": "table-statements",
     "influential_rows": "table-checks",
@@ -68,7 +68,8 @@ def evidence(results: Results, note: Note, anchors: Collection[str]) -> str:
     """The table that shows it; failing that its section, if the page has that."""
     if not (entry := CATALOGUE.get(note.code)):
         return ""
-    if entry.table == "named-rows" and not (results.data.named and _ROWS.search(note.message)):
+    is_listed = "table-named-rows" in anchors and _ROWS.search(note.message)
+    if entry.table == "named-rows" and not is_listed:
         return first_on_page(anchors, _WITHOUT_ROWS[note.code])
     named = [name for name in _QUOTED.findall(note.message) if name in results.naming.coefficients]
     is_of_controls = named and not words.in_focus(results, named)[0]

@@ -1,7 +1,7 @@
 """A table of estimates for a paper: the rows to show, their names, and what each column is."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -32,6 +32,10 @@ class FitColumn:
     method: str = ""  # of a mixed model
     weights: str | None = None
     imputations: int = 0
+
+    def meaning_of(self, coefficient: str) -> object:
+        known = self.naming.coefficients.get(coefficient) if self.naming else None
+        return known.meaning if known else coefficient
 
     def names_of(self, coefficient: str) -> set[str]:
         """Its own, its term's, and those of the columns behind it."""
@@ -134,12 +138,22 @@ def paper_table(
     format = checks.choice("format", format, FORMATS)
     notes = _check_names(columns, layout)
     tables, ranks, shown = {}, dict[str, int](), []
+    # One fit's a:b is another's b:a. Their row has the first's name, and answers to both.
+    spellings, first_names = defaultdict[object, set[str]](set), dict[object, str]()
+    for column in columns.values():
+        for row in column.table.index:
+            spellings[column.meaning_of(row)] |= column.names_of(row)
+            if layout.labels and row in layout.labels:
+                first_names.setdefault(column.meaning_of(row), layout.labels[row])
     for title, column in columns.items():
         if column.naming and layout.labels:
             labels = {**column.naming.labels, **layout.labels}
             column = replace(column, naming=replace(column.naming, labels=labels))
-        names = _row_names(column, layout.labels)
-        own = (layout.rank(column.names_of(row)) for row in column.table.index)
+        meanings = list(map(column.meaning_of, column.table.index))
+        own_names = _row_names(column, layout.labels)
+        names = list(map(first_names.setdefault, meanings, own_names))
+        names = names if len(set(names)) == len(names) else own_names
+        own = (layout.rank(spellings[meaning]) for meaning in meanings)
         kept = {name: rank for name, rank in zip(names, own, strict=True) if rank is not None}
         table = column.table.set_axis(pd.Index(names, name=column.table.index.name))
         tables[title], ranks = table.loc[sorted(kept, key=kept.__getitem__)], ranks | kept

@@ -11,6 +11,7 @@ from itertools import groupby
 from typing import ClassVar
 
 from inferreg.formatting import MISSING
+from inferreg.inert import for_spreadsheet
 from inferreg.report.numbers import Number
 
 _SHORT = 25  # rows; a longer table scrolls beneath its headings, and can be filtered
@@ -28,14 +29,8 @@ def slug(text: str) -> str:
     return re.sub(r"[\W_]+", "-", text)[:60].strip("-")
 
 
-def inert(text: str) -> str:
-    """Text that a spreadsheet will not run as a formula."""
-    live = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
-    return f"'{text}" if live else text
-
-
 def _as_text(text: str) -> str:
-    return inert(" ".join(text.split()))
+    return for_spreadsheet(" ".join(text.split()))
 
 
 @dataclass(frozen=True)
@@ -185,7 +180,7 @@ def _cells(style: str, texts: Sequence[str]) -> list[Cell]:
     if style == "name" and all(len(word) <= 22 for text in texts for word in text.split()):
         style = "text"  # no word is so long that it must be broken
     if style != "number":
-        return [Cell(text, style) for text in texts]
+        return [Cell(text, style, value=getattr(text, "value", math.nan)) for text in texts]
     tails = [_tail(text) for text in texts]
     widest = max(tails, default=0)
     return [

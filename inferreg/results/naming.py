@@ -31,6 +31,7 @@ class Coefficient:
     prefix: str  # what it shares with the rest of its term, such as "species: "
     own: str  # such as "Gentoo vs Adelie"
     is_of_levels: bool  # alone, with no number in it
+    meaning: frozenset[object]  # the same however the formula orders or spaces its factors
 
     @property
     def label(self) -> str:
@@ -170,7 +171,8 @@ class Naming:
                     prefix, own = f"{names[0]}: ", chosen[0]
                 else:
                     prefix, own = "", " × ".join(f"{n}: {part}" if part else n for n, part in pairs)
-                found.append(Coefficient(term.label, columns, prefix, own, is_of_levels))
+                meaning = frozenset(zip((f.node for f in factors), reversed(chosen), strict=True))
+                found.append(Coefficient(term.label, columns, prefix, own, is_of_levels, meaning))
         return found
 
     @cached_property

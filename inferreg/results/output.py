@@ -3,13 +3,14 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from inferreg.errors import InferregError
 
 PathLike = str | os.PathLike[str]
+Contents = dict[PathLike, str | bytes | None]  # None removes the file
 
 
 def check_target(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
@@ -28,6 +29,9 @@ def check_target(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
                 raise InferregError(
                     f"'{path}' is an input, and would be overwritten. Choose another name."
                 )
+    # Renaming would replace it all the same, and the superuser may write to anything.
+    if target.is_file() and not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
+        raise InferregError(f"'{path}' is read-only. Make it writable, or choose another name.")
     return target
 
 
@@ -63,12 +67,14 @@ def _beside(target: Path, cleanup: ExitStack) -> Path:
     return spare
 
 
-def write_texts(texts: Mapping[PathLike, str | bytes], inputs: Iterable[PathLike] = ()) -> None:
+def write_texts(texts: Contents, inputs: Iterable[PathLike] = ()) -> None:
     targets = {path: check_target(path, inputs) for path in texts}
     contents = {
         path: text if isinstance(text, bytes) else text.encode("utf-8", "replace")
         for path, text in texts.items()
+        if text is not None
     }
+    removed = {path: targets.pop(path) for path in texts if path not in contents}
     # A pipe or a device cannot be replaced, nor its writing undone.
     devices = [path for path, target in targets.items() if target.exists() and not target.is_file()]
     files = {path: target.resolve() for path, target in targets.items() if path not in devices}
@@ -94,6 +100,9 @@ def write_texts(texts: Mapping[PathLike, str | bytes], inputs: Iterable[PathLike
                     if number < len(files):
                         undo.callback(target.unlink)
         undo.pop_all()
+    for path, target in removed.items():
+        with _writing(path):
+            target.unlink(missing_ok=True)
 
 
 def write_text(path: PathLike, text: str, inputs: Iterable[PathLike] = ()) -> None:

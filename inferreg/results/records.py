@@ -77,6 +77,7 @@ class Variable:
     levels: int = 0
     reference: str = ""  # none under sum coding
     counts: dict[str, int] = field(default_factory=dict)  # of True and False, in all rows used
+    median: float = nan  # of a number: `typical`, unrounded
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,8 @@ class Data:
     unlogged: Distribution | None = None  # and if that is `logged`, of its column
     left_out: list[LeftOutRow] = field(default_factory=list)  # the first of the dropped rows
     named: list[NamedRow] = field(default_factory=list)
-    shows_rows: bool = True  # False if the user withheld those, and the examples of predictions
+    shows_rows: bool = True  # False once `Results.without_rows` has been through
+    rows_asked: bool = False  # older files hold rows that nobody asked for
 
 
 @dataclass(frozen=True)
@@ -228,7 +230,7 @@ class Residuals:
     """A bounded sample of rows, then any of the most influential that it missed."""
 
     sampled: int
-    row: Array  # counted from 1
+    row: Array  # counted from 1; empty if the dots are not to be tied to rows
     fitted: Array
     residual: Array
     standardized: Array
@@ -240,6 +242,12 @@ class Residuals:
         """The positions of the three that pull most on the fit."""
         known = np.flatnonzero(np.isfinite(self.standardized))
         return known[np.argsort(-self.cooks_distance[known], kind="stable")[:3]]
+
+    def untied(self) -> "Residuals":
+        """Sorted, since a dot's position would give away its row."""
+        columns = self.fitted, self.residual, self.standardized, self.leverage, self.cooks_distance
+        order = np.lexsort((*columns[::-1], np.arange(len(self.fitted)) >= self.sampled))
+        return Residuals(self.sampled, self.row[:0], *(values[order] for values in columns))
 
 
 @dataclass(frozen=True)
@@ -385,6 +393,10 @@ class Predictions:
     observed: Array  # a bounded sample
     predicted: Array
 
+    def untied(self) -> "Predictions":
+        at = np.lexsort((self.observed, self.predicted))
+        return replace(self, examples=[], observed=self.observed[at], predicted=self.predicted[at])
+
 
 @dataclass(frozen=True)
 class AuditRow:
@@ -495,8 +507,16 @@ class Results:
         return dict(zip(self.encoding.names, self.data.deviations.tolist(), strict=True))
 
     def without_rows(self) -> "Results":
-        """Less the cells of single rows, and the list of those left out."""
+        """A row that is named keeps its line. No value can be traced to a row."""
         balance = [own for own in self.data.balance if not 0 < own.dropped_rows < _FEWEST_POOLED]
-        data = replace(self.data, named=[], left_out=[], balance=balance, shows_rows=False)
-        held = self.predictions and replace(self.predictions, examples=[])
-        return replace(self, data=data, predictions=held)
+        named = [own.withheld() for own in self.data.named if own.reasons != ["example"]]
+        data = replace(self.data, named=named, left_out=[], balance=balance)
+        linear, mixed = self.linear, self.mixed
+        return replace(
+            self,
+            data=replace(data, shows_rows=False, rows_asked=False),
+            linear=linear and replace(linear, residuals=(r := linear.residuals) and r.untied()),
+            mixed=mixed and replace(mixed, residuals=mixed.residuals.untied()),
+            curves=[curve.untied() for curve in self.curves],
+            predictions=self.predictions and self.predictions.untied(),
+        )

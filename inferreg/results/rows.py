@@ -1,11 +1,12 @@
 """The records of single rows, and of the response's values. Their fields may only be added to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import nan
 
 from inferreg.arrays import Array
 
 ROUTINE = {"influential", "example"}
+INDEX = "index "  # starts a place that is a label in a pandas index
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,12 @@ class NamedRow:
     def needs_checking(self) -> bool:
         """Every report has its examples, and rows that are the most influential."""
         return not set(self.reasons) <= ROUTINE
+
+    def withheld(self) -> "NamedRow":
+        """Its share stays only as a caution gives it: all its digits would single out a dot."""
+        place = "" if self.place.startswith(INDEX) else self.place
+        share = round(self.share, 2) if self.needs_checking else nan
+        return replace(self, place=place, cells={}, share=share)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """The records of what a report says of its predictors. Their fields may only be added to."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import nan
+
+import numpy as np
 
 from inferreg.arrays import Array
 
@@ -98,6 +100,13 @@ class EffectCurve:
     points_x: Array | None = None  # some rows
     points_y: Array | None = None  # the curve's height there, plus each row's residual
     narrowed: bool = False  # to the part of the predictor that the others do not determine
+
+    def untied(self) -> "EffectCurve":
+        """With its points out of the order of the rows."""
+        if self.points_x is None or self.points_y is None:
+            return self
+        order = np.lexsort((self.points_y, self.points_x))
+        return replace(self, points_x=self.points_x[order], points_y=self.points_y[order])
 
 
 @dataclass(frozen=True)

@@ -118,10 +118,11 @@ def test_na_is_a_label_in_text_until_the_user_says_otherwise(table, saved):
 
 
 @pytest.mark.parametrize("other", ["CAFÉ", "café.", "cafe\u0301", "ｃａｆé"])
-def test_labels_that_look_alike_draw_a_caution(other, table):
+def test_a_word_is_one_label_however_it_is_typed(other, table):
     fit = ir.ols("y ~ g", table.replace({"g": {"a": "café", "b": other}}))
-    assert "similar_labels" in codes(fit)
-    assert len(fit.coef) == 3
+    is_c = table["g"] == "c"
+    assert codes(fit) == {"labels_merged"}
+    assert abs(fit.coef.iloc[1]) == pytest.approx(abs(np.diff(table.groupby(is_c)["y"].mean())[0]))
 
 
 def test_long_identifiers_stay_distinct(table, saved):

@@ -1,5 +1,6 @@
 """Finding the table within a file, and its columns by name."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from support import message
@@ -79,11 +80,11 @@ def test_a_header_that_was_passed_over_is_pointed_out(saved):
         ("1.5,2\n" + BODY, "no header"),
         ("a\n1,5\n2\n3,25\n", 'decimal commas, pass read={"sep": ";"}'),
         ("a,b, a\n1,2,3\n", "duplicate column names: 'a'"),
-        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "'4,5' has 2 fields where the header has 3"),
+        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "line 3 has 2 fields where the header has 3"),
         ("a,b\n1,2\n3,4\0\n", "Line 3 .* NUL"),
-        ("a,b\n1,2\n3,4,5\n6,7\n", "'3,4,5' has 3 fields"),
+        ("a,b\n1,2\n3,4,5\n6,7\n", "line 3 has 3 fields"),
         ('"a","b"\n"1",1,2\n"2",3,4\n', "give that column a heading"),
-        ('a,b,c\n1,2,x\n3,4,"y\n5,6,z\n7,8,z\n', "quote before 'y' is never closed"),
+        ('a,b,c\n1,2,x\n3,4,"y\n5,6,z\n7,8,z\n', "quote in line 3 is never closed"),
     ],
 )
 def test_a_broken_file_gets_its_cause(text, cause, saved):
@@ -106,9 +107,13 @@ def test_names_match_loosely_only_where_that_is_unambiguous(table):
         ir.ols("y ~ age", twins)
 
 
-def test_duplicate_names_in_a_dataframe_are_refused(table):
-    with pytest.raises(ir.InferregError, match="duplicate column names: 'x'"):
-        ir.ols("y ~ k", table.rename(columns={"z": "x"}))
+def test_duplicate_names_are_refused_only_where_they_are_used(table, saved):
+    twice = table.rename(columns={"z": "x"})
+    for data in (twice, saved(twice.to_csv(index=False))):
+        assert ir.ols("y ~ k", data).coef["k"] == pytest.approx(np.polyfit(twice.k, twice.y, 1)[0])
+        for formula in ("y ~ x", "y ~ ."):
+            with pytest.raises(ir.InferregError, match="duplicate column names: 'x'"):
+                ir.ols(formula, data)
 
 
 def test_ames_keeps_its_na_labels_and_counts_its_gaps(reference):

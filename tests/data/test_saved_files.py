@@ -44,10 +44,9 @@ def test_gives_the_clean_result_when_read_in_parts(name, monkeypatch):
 
 
 @pytest.mark.parametrize("name", MISTYPED)
-def test_a_mistyped_label_draws_a_caution(name):
-    with pytest.warns(ir.InferregWarning, match="differ only"):
-        fit = ir.ols(FORMULA, FOLDER / name)
-    assert MISTYPED[name].casefold() in message(fit, "similar_labels").casefold()
+def test_a_mistyped_label_gives_the_clean_result_and_is_noted(name):
+    assert_right(fit := ir.mle(FORMULA, FOLDER / name))
+    assert MISTYPED[name].casefold() in message(fit, "labels_merged").casefold()
 
 
 def test_a_renamed_column_is_suggested():

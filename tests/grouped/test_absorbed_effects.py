@@ -198,14 +198,16 @@ def test_a_predictor_that_the_effects_give_is_named(form):
     "fit",
     [
         lambda data: ir.ols("y ~ x | firm", data),
-        lambda data: ir.ols("y ~ lag(x, by=firm)", data),
+        lambda data: ir.ols("y ~ lag(x, by=firm:worker)", data, time="year"),
         lambda data: ir.ols("y ~ x", data, cluster="firm"),
         lambda data: ir.mixed("y ~ x + (1 | firm)", data),
     ],
 )
-def test_a_slip_in_a_groups_label_is_cautioned(fit):
-    data = DATA.assign(firm=DATA["firm"].mask(DATA.index == 0, "F1."))
-    assert "'F1.' and 'f1'" in message(fit(data), "similar_labels")
+def test_a_slip_in_a_groups_label_makes_no_group_of_its_own(fit):
+    slip = DATA.index == DATA.index[DATA["firm"] == "f1"][0]
+    found = fit(DATA.assign(firm=DATA["firm"].mask(slip, "F1.")))
+    assert "'F1.' (1 row) as 'f1'" in message(found, "labels_merged")
+    assert_allclose(found.table(), fit(DATA).table())
 
 
 def test_a_large_offset_or_unit_costs_no_digits():

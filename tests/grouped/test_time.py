@@ -70,8 +70,6 @@ def test_without_a_time_the_rows_are_taken_as_they_come():
     assert "2 of 60 rows" in message(fit, "no_earlier_row") and "as they come" in message(
         fit, "time_order"
     )
-    dated = GAPPY.assign(t=CLOCKS["month ends"](GAPPY["t"].to_numpy()))
-    assert "time=" in message(ir.ols(FORMULA, dated), "dates_out_of_order")
 
 
 def test_uneven_times_are_named():
@@ -200,9 +198,9 @@ def test_forward_folds_keep_a_time_whole():
         ("y ~ lag(x, by=firm)", "year", "same 'year' and 'firm'"),
         ("y ~ lag(x, 0)", None, "1 or more"),
         ("y ~ lag(x, 1:2)", None, "one whole number"),
-        ("y ~ lag(kind)", None, "needs numbers"),
+        ("y ~ lag(kind, by=worker)", "year", "needs numbers"),
         ("y ~ lag(scale(x))", None, "transform outside"),
-        ("y ~ lag(x, 500)", None, "lack of an earlier value"),
+        ("y ~ lag(x, 500, by=worker)", "year", "lack of an earlier value"),
         ("y ~ x", "kind", "cannot be put in order"),
     ],
 )

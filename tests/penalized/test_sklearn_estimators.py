@@ -98,3 +98,14 @@ def test_what_an_estimator_cannot_take_is_named():
         LassoCV(random_state=0)
     with pytest.warns(ir.InferregWarning, match="one exact fit among many"):
         assert GaussianMLE().fit(*sample(n=5)).fit_ is None
+
+
+def test_splits_may_be_plain_lists_and_the_elastic_net_gives_its_mix():
+    (x, y), splitter = sample(), KFold(3)
+    lists = [[train.tolist(), test.tolist()] for train, test in splitter.split(x)]
+    given, expected = (
+        ElasticNetCV(cv=cv, l1_ratio=[0.2, 0.9]).fit(x, y) for cv in (lists, splitter)
+    )
+    assert_allclose(given.coef_, expected.coef_)
+    fixed = ElasticNetCV(lam=given.lam_, l1_ratio=given.l1_ratio_).fit(x, y)
+    assert_allclose(fixed.coef_, given.coef_, atol=1e-7)

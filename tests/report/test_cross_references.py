@@ -102,10 +102,10 @@ def check_choice_of_errors(page):
         assert sides == {True, False}, (name, p_values)
 
 
-def check_rows(page, path):
+def check_rows(page, with_rows, path):
     with path.open(encoding="utf-8", newline="") as stream:
         head, *lines = csv.reader(stream)
-    shown = rows_of(page, "named-rows") if 'id="table-named-rows"' in page else []
+    shown = rows_of(with_rows, "named-rows") if 'id="table-named-rows"' in with_rows else []
     for row, place, _, values in shown:
         assert place == f"line {int(row) + 1}"
         cells = dict(zip(head, lines[int(row) - 1], strict=True))
@@ -129,11 +129,12 @@ def check_words(page):
 @pytest.mark.parametrize("name", ANALYSES)
 def test_the_evidence_is_there_and_agrees(reference, name):
     (formula, options), path = ANALYSES[name], reference / "data" / f"{name}.csv"
-    page = ir.analyze(formula, path, repeats=2, **options).to_html()
+    analysis = ir.analyze(formula, path, repeats=2, **options)
+    page = analysis.to_html()
     check_findings(page)
     check_cautions(page)
     check_choice_of_errors(page)
-    check_rows(page, path)
+    check_rows(page, analysis.to_html(sections="data", show_rows=True), path)
     check_words(page)
 
 

@@ -21,7 +21,10 @@ def test_adjusted_means_are_drawn_with_their_rows():
     (curve,) = curves(quick("sales ~ .", data), "town")
     assert curve["labels"] == list(means)
     assert_allclose(curve["mean"], list(means.values()))
-    assert_allclose(curve["points_y"], data["town"].map(means) + fit.resid)
+    dots = zip(
+        data["town"].map(curve["labels"].index), data["town"].map(means) + fit.resid, strict=True
+    )
+    assert_allclose(list(zip(curve["points_x"], curve["points_y"], strict=True)), sorted(dots))
 
 
 def test_an_interaction_has_a_line_for_each_level_over_that_levels_own_values():

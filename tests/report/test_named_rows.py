@@ -1,14 +1,16 @@
-"""A row that a report names is shown, at its place in the file; so is each that it leaves out."""
+"""On request, the rows that a report names or leaves out are shown, at their place in the file."""
 
 import gzip
 import json
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from report_support import first_screen, quick, rows_of, run, shops, table_of, text_of
+import report_support
+from report_support import first_screen, rows_of, run, shops, table_of, text_of
 from scipy import sparse
 from statsmodels.datasets import grunfeld
 
@@ -16,6 +18,7 @@ import inferreg as ir
 from inferreg.data.readers import delimited, files
 
 SAVED_FILES = Path(__file__).parents[1] / "cases" / "saved-files"
+quick = partial(report_support.quick, show_rows=True)
 ODD, GAPS = 83, [4, 61, 117]
 
 
@@ -118,7 +121,9 @@ def test_a_row_of_a_large_model_shows_the_predictor_that_is_odd_and_no_more_than
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(200, 30)), rng.normal(size=200)
     x[17, 25], y[17] = 60, 40
-    saved = json.loads(ir.analyze(X=form(x), y=y, models="ols", sections="data").to_json())
+    saved = json.loads(
+        ir.analyze(X=form(x), y=y, models="ols", sections="data", show_rows=True).to_json()
+    )
     (cells,) = (row["cells"] for row in saved["data"]["named"] if row["row"] == 18)
     assert (cells["y"], cells["x26"], len(cells)) == ("40", "60", 11)
 
@@ -152,10 +157,17 @@ def test_the_switch_leaves_single_rows_out_of_the_page_the_json_and_the_exports(
     table().to_csv(data := tmp_path / "t.csv", index=False)
     report = ["report", data, "-f", "sales ~ staff + area", "--models", "ols"]
     report += ["--sections", "data,predictions"]
-    run(*report, "-o", tmp_path / "all.html", "--json", saved := tmp_path / "all.json")
+    run(
+        *report,
+        "--show-rows",
+        "-o",
+        tmp_path / "all.html",
+        "--json",
+        saved := tmp_path / "all.json",
+    )
     shown = text_of((tmp_path / "all.html").read_text(encoding="utf-8"))
-    secrets = ("kept private", "line 85", "line 63", "Five rows")
-    assert all(secret in shown for secret in secrets) and "--no-show-rows" in shown
+    secrets = ("kept private", "shop 83", "line 63", "Five rows")
+    assert all(secret in shown for secret in secrets) and "--show-rows" in shown
     out = tmp_path / "out"  # which --export makes
     switch = ["--no-show-rows", "--export"]
     run(*report, *switch, out / "a", "-o", out / "a.html", "--json", out / "a.json")
@@ -186,6 +198,6 @@ def test_a_row_of_the_held_out_file_is_not_mistaken_for_one_of_the_data():
 
 def test_a_mixed_models_outlier_has_the_share_that_its_caution_gives():
     data = table().assign(chain=lambda d: d.index // 10)
-    analysis = ir.analyze("sales ~ staff + (1 | chain)", data, sections="data")
+    analysis = ir.analyze("sales ~ staff + (1 | chain)", data, sections="data", show_rows=True)
     share = re.search(r"alone makes (\d+%)", first_screen(analysis))[1]
     assert f"{share} of the unexplained" in rows_of(analysis.to_html(), "named-rows")[0][2]

@@ -126,7 +126,9 @@ def test_a_chart_is_available_as_a_figure(analysis):
     assert isinstance(figure, Figure)
     drawn = np.asarray(figure.axes[0].collections[0].get_offsets())
     fit = smf.ols("sales ~ staff + area + town", shops()).fit()
-    np.testing.assert_allclose(drawn, np.column_stack([fit.fittedvalues, fit.resid]), atol=1e-9)
+    np.testing.assert_allclose(
+        drawn, sorted(zip(fit.fittedvalues, fit.resid, strict=True)), atol=1e-9
+    )
     with pytest.raises(ir.InferregError, match="residuals, qq"):
         analysis.figure("pie")
 

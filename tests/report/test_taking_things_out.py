@@ -57,7 +57,7 @@ def test_an_export_never_harms_the_data(tmp_path):
     before, page = data.read_bytes(), tmp_path / "r.html"
     flags = ["-y", "sales", "--models", "ols", "--sections", "data", "-o", page, "--export"]
     for source, into, cause in (
-        (data, folder, "is an input"),
+        (data, folder, "would replace 'table-levels.csv'"),
         (data, data, "a file has that name"),
         (folder, folder / "out", "within the data's folder"),
     ):

@@ -1,10 +1,18 @@
 """Deciding, from its survey, what a column holds and how its cells are to be read."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
+from inferreg.data.cells.centuries import first_year_of
 from inferreg.data.cells.survey import FEW_NUMBERS, Survey, Tally
-from inferreg.data.cells.values import MISSING_TOKENS, PLACEHOLDER, is_symbol
+from inferreg.data.cells.values import (
+    MISSING_TOKENS,
+    PLACEHOLDER,
+    POSIX_YEAR,
+    TIME_FORMS,
+    is_symbol,
+)
 from inferreg.data.cells.zones import SEVERAL
 from inferreg.formatting import count, quoted
 from inferreg.notes import Note, remark
@@ -12,6 +20,8 @@ from inferreg.options.declared import ReadOptions
 from inferreg.options.remedies import Remedy
 
 _FEW_LABELS = 10  # up to this many, cells such as '10mg' are labels rather than measurements
+_FORMS = {"boolean": ("boolean",), "number": (".", ","), "date": ("dmy", "mdy"), "time": TIME_FORMS}
+_OPTIONS = {"number": "decimal", "date": "date_order", "time": "time_format"}  # that choose a form
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,7 @@ class Described:
     codes: Mapping[str, float] = field(default_factory=dict)  # that its labels were stored as
     seconds: float = 0  # in one unit, of durations
     notes: tuple[Note, ...] = ()
+    fault: str = ""
 
 
 _UNDESCRIBED = Described()
@@ -46,6 +57,8 @@ class Column:
     form: str = "."  # the reader of its text
     tally: Tally = Tally()
     distinct: int = 0  # of a text column
+    examples: tuple[str, ...] = ()  # distinct cells; of labels, all up to `MOST_LABELS`
+    respelled: Mapping[str, str] = field(default_factory=dict)  # labels that are read as others
     order: tuple[str, ...] = ()
     fault: str = ""
     notes: tuple[Note, ...] = ()
@@ -58,6 +71,8 @@ class Column:
     value_names: Mapping[float, str] = field(default_factory=dict)  # likewise, by these names
     single: bool = False  # stored as float32
     zone: str = ""  # of its dates
+    first_year: int = POSIX_YEAR  # of the hundred that two-digit years stand for
+    lacks_century: bool = False  # which is all that `fault` is
     seconds: float = 0  # in one unit, if it holds durations
     described: Described = _UNDESCRIBED
     is_derived: bool = False  # calculated, so none of its values is a code for a missing one
@@ -110,12 +125,12 @@ def only_forms(survey: Survey) -> set[str]:
 
 def settle(name: str, survey: Survey, context: Context, about: Described | None) -> Column:
     column = _by_its_cells(name, survey, context)
-    if not (about or survey.stored_as or column.kind == "date"):
+    if not (about or survey.stored_as or column.seconds or column.kind == "date"):
         return column
     about = about or _UNDESCRIBED
-    seconds = 86_400 if "duration" in survey.stored_as else about.seconds
+    seconds = 86_400 if "duration" in survey.stored_as else about.seconds or column.seconds
     notes = [*column.notes, *about.notes]
-    if seconds and column.kind == "number":
+    if seconds and column.kind == "number" and not column.fault:
         unit = "seconds" if seconds == 1 else "days"
         notes.append(remark("durations", f"Column '{name}' holds times, counted in {unit}."))
     if column.kind == "date" and not column.from_text:
@@ -129,6 +144,7 @@ def settle(name: str, survey: Survey, context: Context, about: Described | None)
         zone=SEVERAL if len(survey.zones) > 1 else "".join(survey.zones),
         seconds=seconds,
         described=about,
+        fault=about.fault or column.fault,
     )
 
 
@@ -146,18 +162,57 @@ def _by_its_cells(name: str, survey: Survey, context: Context) -> Column:
     (kind,) = kinds
     if kind == "category":
         return _labels(name, survey)
+    if kind == "unreadable":
+        fault = (
+            f"Column '{name}' has a type that cannot be fitted, such as complex numbers or an "
+            "unknown time zone. Convert it to real numbers, dates or text."
+        )
+        return Column(name, "text", filled, fault=fault)
     if kind != "text":
         return _finite(Column(name, kind, filled, tally=survey.tally(".")))
     words = survey.words.keys() - MISSING_TOKENS
     only_gaps = all(map(PLACEHOLDER.fullmatch, words))
     varied = len(survey.values) >= max(5, 2 * len(words))
-    for kind, forms in (("boolean", ["boolean"]), ("number", [".", ","]), ("date", ["dmy", "mdy"])):
+    for kind, forms in _FORMS.items():
         understood = max(survey.tally(form).count for form in forms)
         commonest = understood == max(tally.count for tally in survey.tallies.values())
         likely = 2 * understood > filled or (understood and commonest and (varied or only_gaps))
+        if likely and kind == "time":
+            return _times(name, survey, context)
         if likely and not _are_labels(kind, survey, context):
-            return _finite(_values(name, kind, forms, survey, context))
+            column = _finite(_values(name, kind, forms, survey, context))
+            return _in_its_century(column, survey, context) if kind == "date" else column
     return _labels(name, survey)
+
+
+def _times(name: str, survey: Survey, context: Context) -> Column:
+    """Durations or times of day. A few that repeat, such as the starts of shifts, are labels."""
+    column = replace(_values(name, "time", TIME_FORMS, survey, context), kind="number", seconds=1)
+    distinct = len(survey.words) + len(survey.values)
+    if distinct > min(_FEW_LABELS, survey.present // 2):
+        return replace(column, distinct=distinct)
+    form = "" if column.fault else column.form
+    return replace(_labels(name, survey), numeric_form=form, notes=())
+
+
+def _in_its_century(column: Column, survey: Survey, context: Context) -> Column:
+    if column.fault or not survey.short_years:
+        return column
+    name, years = column.name, survey.short_years
+    if not (first := context.options.first_year or first_year_of(years, name)):
+        fault = (
+            f"Column '{name}' has two-digit years, from {min(years):02} to {max(years):02}, whose "
+            f"century is not clear. Give the earliest year that it can hold with "
+            f"{Remedy('first_year')}, or write four digits, as you must if the year comes first."
+        )
+        return replace(column, fault=fault, lacks_century=True)
+    read = [first + (year - first) % 100 for year in years]
+    message = (
+        f"The two-digit years of '{name}' are read as {min(read)} to {max(read)}. For another "
+        f"century, pass {Remedy('first_year')}."
+    )
+    notes = (*column.notes, remark("two_digit_years", message))
+    return replace(column, first_year=first, notes=notes)
 
 
 def _are_labels(kind: str, survey: Survey, context: Context) -> bool:
@@ -194,6 +249,7 @@ def _labels(name: str, survey: Survey) -> Column:
         "text",
         survey.present,
         distinct=distinct,
+        examples=(*survey.words, *survey.values),
         order=survey.order,
         notes=tuple(notes),
         numeric_form=whole[0] if numeric else "",
@@ -201,13 +257,14 @@ def _labels(name: str, survey: Survey) -> Column:
     )
 
 
-def _values(name: str, kind: str, forms: list[str], survey: Survey, context: Context) -> Column:
+def _values(name: str, kind: str, forms: Sequence[str], survey: Survey, context: Context) -> Column:
     filled = survey.present - survey.tokens
-    asked = {"number": context.options.decimal, "date": context.options.date_order}.get(kind)
+    asked = getattr(context.options, _OPTIONS[kind]) if kind in _OPTIONS else None
     allowed = [asked] if asked else forms
     whole = [form for form in allowed if survey.tally(form).count == filled]
     form = whole[0] if whole else max(allowed, key=lambda f: survey.tally(f).count)
-    column = Column(name, kind, filled, form, survey.tally(form), from_text=True)
+    examples = (*islice(survey.words, FEW_NUMBERS), *islice(survey.values, FEW_NUMBERS))
+    column = Column(name, kind, filled, form, survey.tally(form), 0, examples, from_text=True)
     if not whole:
         return replace(column, fault=_stray(column, survey))
     if kind == "number" and len(survey.units) > 1:
@@ -227,8 +284,7 @@ def _values(name: str, kind: str, forms: list[str], survey: Survey, context: Con
             )
             notes.append(remark("thousands_assumed", message))
         else:
-            option = "decimal" if kind == "number" else "date_order"
-            flags = " or ".join(str(Remedy(option, form)) for form in forms)
+            flags = " or ".join(str(Remedy(_OPTIONS[kind], form)) for form in forms)
             fault = f"Column '{name}' has '{cell}' in row {row + 1}, which can be read two ways."
             return replace(column, fault=f"{fault} Pass {flags} to say which.")
     tally, digits = survey.tally(form), all(map(str.isdigit, survey.values))
@@ -242,7 +298,8 @@ def _as_labels(name: str) -> str:
 
 
 def _stray(column: Column, survey: Survey) -> str:
-    described = {"number": "numeric", "date": "dates", "boolean": "true or false"}[column.kind]
+    words = {"number": "numeric", "date": "dates", "time": "times", "boolean": "true or false"}
+    described = words[column.kind]
     if not column.tally.stray:
         return f"Column '{column.name}' is {described} in only some parts of the data."
     row, cell = column.tally.stray

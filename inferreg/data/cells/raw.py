@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+from zoneinfo import ZoneInfoNotFoundError
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,6 @@ from pandas.api.types import infer_dtype
 from inferreg.arrays import Array
 from inferreg.data.cells.values import MISSING_TOKENS
 from inferreg.data.cells.zones import days_of, zone_name
-from inferreg.errors import InferregError
 
 _AS_FLOAT = pc.CastOptions(pa.float64())
 _NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal")
@@ -23,7 +23,7 @@ _NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal")
 class Raw:
     """`values` is a numeric array (kinds number, boolean and date) or Arrow text with nulls."""
 
-    kind: str  # number, boolean, date, text or category
+    kind: str  # number, boolean, date, text, category or unreadable
     values: Array | pa.Array
     order: tuple[str, ...] = ()  # a category's declared levels
     plain: Array | None = None  # text's numbers, if it was found to hold nothing else
@@ -61,9 +61,18 @@ def _from_arrow(column: Any, na: tuple[str, ...]) -> Raw:
     if pa.types.is_decimal(kind):
         text = column.cast(pa.string())
         return _exact_numbers(text.cast(pa.float64()).to_numpy(False), lambda: text, na)
+    if pa.types.is_time(kind):  # read as it would be in a text file
+        return _text(pc.replace_substring_regex(column.cast(pa.string()), r"\.0+$", ""), na)
     if pa.types.is_dictionary(kind):  # pandas takes signed codes only
         column = pa.DictionaryArray.from_arrays(column.indices.cast(pa.int64()), column.dictionary)
-    return _from_pandas(column.to_pandas(date_as_object=False), na)
+    try:
+        return _from_pandas(column.to_pandas(date_as_object=False), na)
+    except (pa.ArrowException, ZoneInfoNotFoundError):
+        return _unreadable(len(column))
+
+
+def _unreadable(size: int) -> Raw:
+    return Raw("unreadable", pa.repeat("?", size))
 
 
 def _exact_numbers(values: Array, as_text: Callable[[], Any], na: tuple[str, ...]) -> Raw:
@@ -106,7 +115,7 @@ def _from_pandas(series: pd.Series, na: tuple[str, ...]) -> Raw:
         moments = pd.to_datetime(series, utc=True).dt.tz_localize(None)
         return Raw("date", days_of(moments), zone=zone_name(series.dtype))
     if kind == "c":
-        raise InferregError("A column holds complex numbers. Take their real part or modulus.")
+        return _unreadable(len(series))
     if kind == "m":
         return Raw("number", series.to_numpy() / np.timedelta64(1, "D"), duration=True)
     return _text(_as_text(series), na, series.dtype == object and "mixed" in infer_dtype(series))

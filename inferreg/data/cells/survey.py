@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from inferreg.arrays import Array
 from inferreg.data.cells.bulk import matching, read_cells
 from inferreg.data.cells.raw import Raw, plain_numbers, without_codes
-from inferreg.data.cells.values import MISSING_TOKENS, READERS, unit_of
-from inferreg.data.cells.zones import zone_of
+from inferreg.data.cells.values import MISSING_TOKENS, READERS, TIME_FORMS, unit_of
+from inferreg.data.cells.zones import years_of, zone_of
 
 MOST_LABELS = 20_000  # distinct labels remembered in a survey
 FEW_NUMBERS = 50  # up to this many distinct numbers stored as text, all are remembered
@@ -70,6 +70,7 @@ class Survey:
     order: tuple[str, ...] = ()
     zones: frozenset[str] = frozenset()
     stored_as: frozenset[str] = frozenset()  # float32 or duration
+    short_years: frozenset[int] = frozenset()  # of dates that give only two digits
 
     def __add__(self, other: "Survey") -> "Survey":
         return Survey(
@@ -85,6 +86,7 @@ class Survey:
             _joined_order(self.order, other.order),
             self.zones | other.zones,
             self.stored_as | other.stored_as,
+            self.short_years | other.short_years,
         )
 
     def tally(self, form: str) -> Tally:
@@ -158,7 +160,7 @@ def survey_part(raw: Raw, na: tuple[str, ...]) -> Survey:
     present = len(text) - text.null_count
     kinds = frozenset([raw.kind] if present else [])
     kinds |= {"number"} if raw.mixed and present else set()
-    if raw.kind == "category":
+    if raw.kind in ("category", "unreadable"):
         return Survey(kinds, present, {}, words=_distinct(text.unique()), order=raw.order)
     numbers = plain_numbers(raw, na)
     if numbers is None:
@@ -211,7 +213,11 @@ def _survey_text(text: Any, kinds: frozenset[str], na: tuple[str, ...]) -> Surve
     understood = np.any([~np.isnan(values) for values in read.values()], axis=0)
     numeric = ~(np.isnan(read["."]) & np.isnan(read[","]))
     with np.errstate(invalid="ignore", over="ignore"):
-        two_ways = (abs(read["."] - read[","]) > 0) | (abs(read["dmy"] - read["mdy"]) > 0)
+        rivals = ((".", ","), ("dmy", "mdy"), TIME_FORMS)
+        two_ways = np.any([abs(read[one] - read[other]) > 0 for one, other in rivals], axis=0)
+    days = np.fmin(read["dmy"], read["mdy"])
+    dates = cells.filter(~np.isnan(days))
+    short = days[~np.isnan(days)][~matching(dates, r"^[^:]*\p{Nd}{4}")]
     unitless = numeric & matching(cells, r"^[-+(]?[0-9., ]+[-)]?$")
     units = set(map(unit_of, cells.filter(numeric & ~unitless).tolist()))
     return Survey(
@@ -224,7 +230,8 @@ def _survey_text(text: Any, kinds: frozenset[str], na: tuple[str, ...]) -> Surve
         frozenset(units | ({""} if unitless.any() else set())),
         first(two_ways),
         first(numeric & ~matching(cells, r"^[-+]?[0-9.]+([eE][-+]?[0-9]+)?$")),
-        zones=_zones(cells.filter(~(np.isnan(read["dmy"]) & np.isnan(read["mdy"])))),
+        zones=_zones(dates),
+        short_years=frozenset((years_of(short) % 100).tolist()),
     )
 
 

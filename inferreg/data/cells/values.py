@@ -87,8 +87,11 @@ _DATES = [
 ]
 
 
-def _date(text: str, day_first: bool) -> float | None:
-    """Days since 1970-01-01. Two-digit years run from 1969 to 2068, as in POSIX."""
+POSIX_YEAR = 1969
+
+
+def _date(text: str, day_first: bool, first_year: int = POSIX_YEAR) -> float | None:
+    """Days since 1970-01-01. A two-digit year is one of the hundred from `first_year`."""
     plain = text.translate(_PLAIN)
     match = next(filter(None, (pattern.fullmatch(plain) for pattern in _DATES)), None)
     if match is None:
@@ -102,7 +105,7 @@ def _date(text: str, day_first: bool) -> float | None:
         part["m"] = str(next(months, 0))
     year = int(part["y"])
     if len(part["y"]) == 2:
-        year += 1900 if year >= 69 else 2000
+        year = first_year + (year - first_year) % 100
     hour = int(part["H"] or 0)
     if part["half"]:
         hour = hour % 12 + (12 if part["half"].upper() == "PM" else 0)
@@ -117,18 +120,43 @@ def _date(text: str, day_first: bool) -> float | None:
     return (moment.timestamp() + float(part["S"] or 0) - offset) / 86_400
 
 
+_CLOCK = re.compile(
+    r"(?:(?P<days>-?\d+) days?,? \+?|(?P<minus>-))?(?P<first>\d+):(?P<second>[0-5]\d)"
+    r"(?::(?P<third>[0-5]\d))?(?P<fraction>[.,]\d+)? ?(?P<half>[AP]M)?",
+    re.IGNORECASE | re.ASCII,
+)
+
+
+def _seconds(text: str, hours_first: bool) -> float | None:
+    """Of a duration, or since midnight. `hours_first` says what 12:30 is, if it could be either."""
+    if not (match := _CLOCK.fullmatch(text.translate(_PLAIN))):
+        return None
+    first, second = int(match["first"]), int(match["second"])
+    if match["half"]:
+        first = first % 12 + (12 if match["half"].upper() == "PM" else 0)
+    if match["third"] or match["half"] or match["days"]:
+        seconds = 3600 * first + 60 * second + int(match["third"] or 0)
+    else:
+        seconds = (60 * first + second) * (60 if hours_first and not match["fraction"] else 1)
+    total = seconds + float((match["fraction"] or "0").replace(",", "."))
+    return 86_400 * int(match["days"] or 0) + (-total if match["minus"] else total)
+
+
 def _boolean(text: str) -> float | None:
     return {"true": 1.0, "false": 0.0}.get(text.lower())
 
 
-# Named for the option that selects each: --decimal and --date-order.
-READERS: dict[str, Callable[[str], float | None]] = {
+# Named for the option that selects each: --decimal, --date-order and --time-format.
+READERS: dict[str, Callable[..., float | None]] = {
     ".": partial(_number, point="."),
     ",": partial(_number, point=","),
     "dmy": partial(_date, day_first=True),
     "mdy": partial(_date, day_first=False),
+    "h:m": partial(_seconds, hours_first=True),
+    "m:s": partial(_seconds, hours_first=False),
     "boolean": _boolean,
 }
+TIME_FORMS = ("h:m", "m:s")
 
 
 def is_value(text: str) -> bool:
@@ -137,3 +165,8 @@ def is_value(text: str) -> bool:
     return (not unit or is_symbol(unit)) and any(
         READERS[form](text) is not None for form in (".", ",", "dmy", "mdy")
     )
+
+
+def is_figure(text: str) -> bool:
+    """A value, or a time. Times may also head columns, so a header is not judged by this."""
+    return is_value(text) or _seconds(text, True) is not None

@@ -42,6 +42,10 @@ def days_of(moments: Any) -> Array:
     return (moments.to_numpy() - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
 
 
+def years_of(days: Any) -> Array:
+    return np.floor(days).astype("datetime64[D]").astype("datetime64[Y]").astype(int) + 1970
+
+
 def on_the_clock(days: float, zone: str) -> float:
     if not is_local(zone):
         return days

@@ -12,6 +12,7 @@ import pandas as pd
 
 from inferreg.arrays import Array, block_rows
 from inferreg.data.formula.encoding import Encoding, Input
+from inferreg.data.sources.source import nameless
 from inferreg.errors import InferregError
 from inferreg.notes import Note
 from inferreg.options.declared import DROP
@@ -165,6 +166,15 @@ class Origin:
     balance: "Callable[[], list[Balance]] | None" = None  # see `left_out`
     in_memory: bool = True  # or else each pass reads a file
     lookup: "Lookup | None" = None  # None for a plain matrix
+    lost_index: bool = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickled, it keeps no labels of rows."""
+        index = nameless(self.index)
+        return vars(self) | {
+            "index": index,
+            "lost_index": self.lost_index or index is not self.index,
+        }
 
 
 @dataclass(frozen=True, eq=False)

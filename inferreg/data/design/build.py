@@ -1,6 +1,6 @@
 """From a source and a formula to a `Design`, settling everything over the whole of the data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import chain
@@ -21,22 +21,21 @@ from inferreg.data.design.filling import Handling, filled_notes, gaps_in
 from inferreg.data.design.grouping import (
     Roles,
     groupings_of,
-    label_notes,
     random_effects,
     with_nested_terms,
     without_singletons,
 )
 from inferreg.data.design.inputs import as_used, input_of, input_rows, map_inputs
-from inferreg.data.design.lags import row_order_notes, with_shifts
+from inferreg.data.design.lags import with_shifts
 from inferreg.data.design.learning import census_of, knot_notes, screen_of, with_learning
 from inferreg.data.design.left_out import balance
 from inferreg.data.design.lookup import Lookup
-from inferreg.data.design.other_groups import other_groups
+from inferreg.data.design.other_groups import OtherColumns
 from inferreg.data.design.passes import Encoder, design_passes
+from inferreg.data.design.row_order import row_order_notes
 from inferreg.data.design.screening import Census, Screen, dropped_notes
 from inferreg.data.design.sides import Side, factors_of, fillable_columns, with_fills
 from inferreg.data.design.spelling import with_spellings
-from inferreg.data.design.time_order import date_orders
 from inferreg.data.design.timeline import Times
 from inferreg.data.formula import comparisons
 from inferreg.data.formula import terms as rules
@@ -65,21 +64,25 @@ def build_design(
     source = replace(table, columns={**table.columns, **pending})
     factors, sides, notes = factors_of(source, formula, roles, handling)
     source, uses = _narrowed(source, formula, factors, roles)
-    source, more = with_spellings(source, uses)
+    source, more = with_spellings(source, uses, [factor.node for factor in factors])
     measured = (name for name in source.columns if not uses.get(name))
     notes += more + mistakes.code_notes(source, measured)
+    known = [*formula.groups, *((name,) for name in roles.clusters)]
+    notes += times.notes if times else row_order_notes(formula.shifts, source, known)
     source = with_shifts(source, formula.shifts, clock := times.clock if times else None)
 
     units = [*(shift.by for shift in formula.shifts if shift.by), *formula.groups]
     fillable = fillable_columns(
         source, factors, sides[0], [*roles.names, *chain(*units), *handling.unfilled]
     )
-    source, factors, sides = with_fills(source, factors, sides, uses, roles, fillable, handling)
-    asked, factors = factors, with_learning(source, factors, uses, roles)
+    source, factors, sides = with_fills(
+        source, factors, sides, uses, roles, fillable, handling, formula.absorbed
+    )
+    usable = partial(_usable, uses, roles, formula.absorbed)
+    asked, factors = factors, with_learning(source, factors, usable)
     groups = [*roles.groups, *units, *(_as_stored(source, factors) if roles.clusters else ())]
     screen = screen_of(source, factors, uses, roles)
     screen, codings = without_singletons(source, screen, formula.absorbed, groups)
-    notes += label_notes(source, groups, _label_columns(factors))
     census = census_of(source, screen, factors)
     n_obs, dropped = sum(census.kept), census.dropped()
     factors, more = _with_levels(source, factors, census)
@@ -96,7 +99,6 @@ def build_design(
     if formula.shifts:
         encoding = replace(encoding, shifts=formula.shifts, clock=clock)
     notes += mistakes.empty_cell_notes(source, screen, encoding)
-    notes += times.notes if times else row_order_notes(formula.shifts, table)
 
     slopes = reduce(Encoding.followed_by, varying) if varying else None
     offsets, starts = (np.cumsum([0, *sizes]) for sizes in (source.sizes, census.kept))
@@ -145,6 +147,17 @@ def build_design(
     return with_nested_terms(design, groupings)
 
 
+def _usable(
+    uses: Mapping[str, bool],
+    roles: Roles,
+    absorbed: Sequence[Group],
+    source: Source,
+    factors: Sequence[Factor],
+) -> Screen:
+    screen = screen_of(source, factors, uses, roles)
+    return without_singletons(source, screen, absorbed, absorbed)[0]
+
+
 def _surveyed(source: Source, formula: Formula, roles: Roles) -> Source:
     made = {*source.extras, *(shift.name for shift in formula.shifts)}
     wanted = source.names if formula.has_dot else (*formula.columns(), *roles.names)
@@ -169,6 +182,7 @@ def _origin(
     for factor in (encoding.response, *encoding.factors):
         rules.column_uses(factor.node, uses)
     uses = {name: labels for name, labels in uses.items() if not source.columns[name].marks}
+    others = OtherColumns(table, source)
     return Origin(
         source.label,
         formula.text,
@@ -180,8 +194,8 @@ def _origin(
         partial(map_inputs, source, screen),
         has_formula=formula.sets_aside,
         titles={n: c.described.title for n, c in source.columns.items() if c.described.title},
-        date_orders=partial(date_orders, table),
-        other_groups=partial(other_groups, table, set(source.columns)),
+        date_orders=others.date_orders,
+        other_groups=others.groups,
         missing=handling.missing,
         filled=filled,
         gaps=partial(gaps_in, source, screen, list(filled.by_column if filled else ())),

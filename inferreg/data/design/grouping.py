@@ -3,22 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
 
 import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import Block, Design, Grouping, RandomEffects
-from inferreg.data.design.levels import Coding, codings_of, distinct_over, rows_alone
+from inferreg.data.design.levels import Coding, codings_of, rows_alone
 from inferreg.data.design.screening import Screen
 from inferreg.data.formula.encoding import INTERCEPT, Encoding
 from inferreg.data.formula.groups import Group
 from inferreg.data.formula.parsing import RandomTerm
-from inferreg.data.formula.terms import look_alike_notes
-from inferreg.data.sources.source import Chunk, Source
+from inferreg.data.sources.source import Source
 from inferreg.errors import InferregError
 from inferreg.formatting import quoted
-from inferreg.notes import Note
 
 
 @dataclass(frozen=True)
@@ -52,24 +49,6 @@ def without_singletons(
         screen = replace(screen, alone=("' or '".join(map(name_of, absorbed)), alone))
         codings = codings_of(source, screen, groups)
     return screen, codings
-
-
-def _all_labels(names: Sequence[str], chunk: Chunk) -> list[Array]:
-    return [np.array(chunk.labels(name).names, dtype=object) for name in names]
-
-
-def label_notes(source: Source, groups: Sequence[Group], terms: Sequence[Group]) -> list[Note]:
-    """Over every row, since a slip in a label makes a group of one row, which may then be dropped.
-
-    Columns that are `terms` have had their notes.
-    """
-    named = (name for name in dict.fromkeys(chain(*groups)) if (name,) not in terms)
-    columns = {name: source.columns[name] for name in named if source.columns[name].kind == "text"}
-    task = partial(_all_labels, list(columns))
-    found = zip(
-        columns, distinct_over(replace(source, columns=columns), task, len(columns)), strict=True
-    )
-    return [note for name, labels in found for note in look_alike_notes(name, sorted(labels))]
 
 
 def groupings_of(codings: Mapping[Group, Coding]) -> dict[Group, Grouping]:

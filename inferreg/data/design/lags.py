@@ -11,27 +11,37 @@ from inferreg.arrays import Array
 from inferreg.data.design.levels import Coding, codings_of
 from inferreg.data.design.periods import periods_of, times_in
 from inferreg.data.design.screening import Screen
-from inferreg.data.design.time_order import date_order_notes, date_orders
 from inferreg.data.formula.expression import evaluate
+from inferreg.data.formula.groups import Group
 from inferreg.data.formula.shifts import Clock, Shift
 from inferreg.data.formula.terms import column_uses, require_numbers
 from inferreg.data.sources.source import Chunk, Source
 from inferreg.errors import InferregError
 from inferreg.formatting import listing
-from inferreg.notes import Note, remark
-from inferreg.options.remedies import Remedy
 
 
-def _part(
-    shift: Shift, clock: Clock | None, screen: Screen, coding: Coding | None, chunk: Chunk
-) -> tuple[Array, Array, Array]:
-    """Each row's value, time and group; the group is -1 where it is missing."""
+def _unit_codes(screen: Screen, coding: Coding, chunk: Chunk) -> Array:
+    codes, known = np.full(chunk.size, -1), screen.keep(chunk)
+    codes[known] = coding.codes(chunk, known)
+    return codes
+
+
+def unit_codes(source: Source, by: Group) -> Array:
+    """Each row's unit; -1 where it is missing."""
+    source = replace(source, columns={name: source.columns[name] for name in by})
+    if not (by and all(column.present for column in source.columns.values())):
+        return np.full(source.n_rows, -1 if by else 0)
+    screen = Screen(dict.fromkeys(by, True), None, ())
+    coding = codings_of(source, screen, [by])[by]
+    return np.concatenate(list(source.map(partial(_unit_codes, screen, coding))))
+
+
+def _part(shift: Shift, clock: Clock | None, chunk: Chunk) -> tuple[Array, Array]:
+    """Each row's value and time."""
     times = np.arange(chunk.offset, chunk.offset + chunk.size, dtype=float)
     if clock:
         times = times_in(chunk, clock.column, clock.order)
-    groups, known = np.full(chunk.size, -1), screen.keep(chunk)
-    groups[known] = coding.codes(chunk, known) if coding else 0
-    return np.array(evaluate(shift.value, chunk), dtype=float), times, groups
+    return np.array(evaluate(shift.value, chunk), dtype=float), times
 
 
 def _repeated(shift: Shift, clock: Clock, first: int, second: int) -> InferregError:
@@ -51,12 +61,10 @@ def _shifted(source: Source, shift: Shift, clock: Clock | None) -> Array:
             require_numbers(source.columns[name], f"'{shift.name}'")
     needed = [*shift.columns(), *([clock.column] if clock else [])]
     source = replace(source, columns={name: source.columns[name] for name in needed})
-    screen = Screen(dict.fromkeys(shift.by, True), None, ())
     if not all(column.present for column in source.columns.values()):
         return np.full(source.n_rows, np.nan)
-    coding = codings_of(source, screen, [shift.by])[shift.by] if shift.by else None
-    parts = source.map(partial(_part, shift, clock, screen, coding))
-    values, times, groups = map(np.concatenate, zip(*parts, strict=True))
+    values, times = map(np.concatenate, zip(*source.map(partial(_part, shift, clock)), strict=True))
+    groups = unit_codes(source, shift.by)
     rows = np.flatnonzero((groups >= 0) & ~np.isnan(times))
     if clock:
         distinct, at = np.unique(times[rows], return_inverse=True)
@@ -76,20 +84,6 @@ def _shifted(source: Source, shift: Shift, clock: Clock | None) -> Array:
     with np.errstate(invalid="ignore"):
         result = values - earlier if shift.is_difference else earlier
     return np.where(np.isfinite(result), result, np.nan)
-
-
-def row_order_notes(shifts: Sequence[Shift], source: Source) -> list[Note]:
-    """For shifts that no column of times orders."""
-    if not shifts:
-        return []
-    message = (
-        "lag and diff take the rows as they come, each one period after the one before. To order "
-        f"them by a column, and to see gaps, pass {Remedy('time')}."
-    )
-    notes = [remark("time_order", message)]
-    if not any(shift.by for shift in shifts):
-        notes += date_order_notes(date_orders(source), ["rising"], "lag and diff")
-    return notes
 
 
 def with_shifts(source: Source, shifts: Sequence[Shift], clock: Clock | None) -> Source:

@@ -1,7 +1,7 @@
 """What a formula's factors learn from the usable rows: centres, scales, knots and labels."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -18,6 +18,8 @@ from inferreg.data.sources.source import Chunk, Source
 from inferreg.errors import InferregError
 from inferreg.formatting import count
 from inferreg.notes import Note, remark
+
+Usable = Callable[[Source, Sequence[Factor]], Screen]  # the rows that would be fitted
 
 
 def _unlearned(node: Node) -> bool:
@@ -50,9 +52,7 @@ def _summaries(screen: Screen, nodes: Sequence[Node], chunk: Chunk) -> list[Summ
         return [Summary.of(op, value, rows + chunk.offset) for op, value in values]
 
 
-def with_learning(
-    source: Source, factors: list[Factor], uses: Mapping[str, bool], roles: Roles
-) -> list[Factor]:
+def with_learning(source: Source, factors: list[Factor], usable: Usable) -> list[Factor]:
     """Teach each transform its centre, scale or knots, innermost first, from the usable rows."""
     while pending := {
         node: factor.label
@@ -60,7 +60,7 @@ def with_learning(
         for node in factor.node.walk()
         if node.op in TRANSFORMS and not node.learned and not _unlearned(node.args[0])
     }:
-        screen = screen_of(source, factors, uses, roles)
+        screen = usable(source, factors)
         totals: list[Summary] = []
         for part in source.map(partial(_summaries, screen, list(pending))):
             totals = [a + b for a, b in zip(totals, part, strict=False)] or totals or part

@@ -14,7 +14,7 @@ from inferreg.data.cells.raw import label_of, raw_column
 from inferreg.data.design.screening import Screen
 from inferreg.data.sources.parts import Part, Wanted
 from inferreg.data.sources.source import Chunk, Source, date_label
-from inferreg.errors import InferregError
+from inferreg.results.rows import INDEX
 
 _MOST_PARTS = 20  # of a large file, that are read again to list the rows left out
 _LONGEST = 80  # characters of a cell
@@ -29,10 +29,7 @@ def number_text(value: Any) -> str:
 
 def _cell_text(cell: Any, described: Described) -> str:
     """`cell` is a column of one row."""
-    try:
-        raw = raw_column(cell)
-    except InferregError:  # of a column that the model does not use
-        return ""
+    raw = raw_column(cell)
     if not isinstance(raw.values, np.ndarray):
         text = raw.values[0].as_py() or ""
         return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
@@ -86,7 +83,7 @@ class Lookup:
     def places(self, rows: Array) -> list[str]:
         if self.source.index is not None:
             labels = self.source.index[rows].to_frame().astype(str).to_numpy()
-            return [f"index {', '.join(map(str, parts))}" for parts in labels]
+            return [INDEX + ", ".join(map(str, parts)) for parts in labels]
         parts, sizes = self.source.parts, self.source.sizes
         return [place for i, own in self._by_part(rows) for place in parts[i].places(own, sizes[i])]
 

@@ -14,13 +14,16 @@ import pandas as pd
 
 from inferreg.arrays import Array
 from inferreg.data.cells.columns import Column
-from inferreg.data.cells.zones import is_local
+from inferreg.data.cells.zones import is_local, years_of
 from inferreg.data.design.group_effects import GroupEffects
 from inferreg.data.design.lags import with_shifts
 from inferreg.data.design.new_blocks import Faults, Needs, NewBlock, encode, encode_sparse
 from inferreg.data.design.pairing import Pairing
 from inferreg.data.design.request import as_matrix
+from inferreg.data.design.row_order import row_order_notes
 from inferreg.data.design.sparse import checked_copy
+from inferreg.data.design.spelling import spelt_as_known
+from inferreg.data.formula.comparisons import tested_labels
 from inferreg.data.formula.encoding import Encoding, Input
 from inferreg.data.formula.shifts import Shift, stored_columns
 from inferreg.data.formula.terms import column_uses, require_numbers
@@ -30,7 +33,7 @@ from inferreg.data.sources.source import Source
 from inferreg.errors import InferregError
 from inferreg.formatting import count, listing, quoted
 from inferreg.notes import Note, remark
-from inferreg.options.declared import read_options
+from inferreg.options.declared import ReadOptions, read_options
 from inferreg.options.remedies import Remedy
 
 
@@ -139,7 +142,7 @@ def _check_width(width: int, names: Sequence[str]) -> None:
         )
 
 
-def _as_in_the_fit(column: Column, item: Input) -> Column:
+def _as_in_the_fit(column: Column, item: Input, options: ReadOptions) -> Column:
     """A few new rows may look like another kind of column than the fit's did."""
     item = replace(item, kind=item.stored) if item.stored else item
     if item.kind == "text":
@@ -149,6 +152,10 @@ def _as_in_the_fit(column: Column, item: Input) -> Column:
         return replace(column, kind="number")
     column = replace(column, value_names={})
     if item.kind == "date" and column.kind == "date":
+        if not options.first_year:  # the hundred years around the fit's dates
+            middle = int(years_of(np.nan_to_num([(item.low + item.high) / 2]))[0])
+            fault = "" if column.lacks_century else column.fault
+            column = replace(column, first_year=middle - 50, fault=fault)
         clock = item.zone if is_local(item.zone) and not column.zone else ""
         return replace(column, zone=item.zone, clock=clock)
     if item.seconds and column.seconds:
@@ -160,6 +167,16 @@ def _as_in_the_fit(column: Column, item: Input) -> Column:
     if column.kind == "text" and column.numeric_form:
         return replace(column, kind="number", form=column.numeric_form)
     return column
+
+
+def _known_labels(name: str, encoding: Encoding, groups: GroupEffects | None) -> set[str]:
+    known = set(tested_labels([factor.node for factor in encoding.factors]).get(name, ()))
+    for factor in (f for f in encoding.factors if f.categorical and f.node.columns() == [name]):
+        known.update(factor.levels, factor.pooled)
+    for table in groups.tables if groups else ():
+        pairs = zip(table.inputs, table.labels, strict=True)
+        known.update(*(labels for item, labels in pairs if item.name == name))
+    return known
 
 
 def _needed(
@@ -191,6 +208,10 @@ def _absent(encoding: Encoding, needs: Needs, names: Names) -> Iterator[int]:
             yield at
 
 
+def _has_columns(wanted: Iterable[str], names: Names) -> object:
+    return list(map(names.find, wanted))
+
+
 def _each_weight(weights: Any, n_rows: int) -> Array:
     if np.ndim(weights) > 1 or np.size(weights) not in (1, n_rows):
         raise InferregError("weights must be one number, or one for each new row.")
@@ -203,8 +224,8 @@ def _reading_notes(source: Source) -> list[Note]:
         for note in source.notes
         if note.severity == "caution" or note.code in ("units_row", "footnote")  # no answer
     ]
-    columns = source.columns.values()
-    return notes + [note for c in columns for note in c.notes if note.code == "thousands_assumed"]
+    own = (note for column in source.columns.values() for note in column.notes)
+    return notes + [note for note in own if note.code in ("thousands_assumed", "labels_merged")]
 
 
 def sparse_rows(encoding: Encoding, new: Any, needs: Needs, weights: Any, densely: bool) -> NewRows:
@@ -230,8 +251,10 @@ def new_rows(
     Unless `every_row`, blank rows and totals are left out, as they are from a fit.
     """
     table = new if isinstance(new, str | PathLike) else as_table(new, encoding)
-    source = open_source(table, read_options(read, every_row))
-    names = Names(source.names, source.other_names)
+    own = (item.name for item in encoding.inputs_of(needs.prediction) if not item.marks)
+    has_inputs = partial(_has_columns, stored_columns(own, encoding.shifts))
+    source = open_source(table, read_options(read, every_row), has_inputs)
+    names = source.finder
     needs = replace(needs, absent=frozenset(_absent(encoding, needs, names)))
     inputs, shifts = _needed(encoding, needs.read, groups, names)
     clock = encoding.clock if shifts else None
@@ -253,12 +276,18 @@ def new_rows(
     for at in sorted(needs.read):
         column_uses(encoding.factors[at].node, uses)
     for item in (item for item in inputs.values() if item.name not in made):
-        columns[found[item.name]] = _as_in_the_fit(columns[found[item.name]], item)
+        read_as, known = columns[found[item.name]], _known_labels(item.name, encoding, groups)
+        column = _as_in_the_fit(read_as, item, source.options)
+        if column.kind == read_as.kind == "text":
+            column = spelt_as_known(source, column, known)
+        columns[column.name] = column
     for name, as_labels in uses.items():
         if not as_labels and name in found:
             require_numbers(columns[found[name]], "the fit")
     found |= made
     source, renamed = replace(source, columns=columns), [shift.renamed(found) for shift in shifts]
+    order = [] if clock else row_order_notes(renamed, source)
+    source = replace(source, notes=(*source.notes, *order))
     source = with_shifts(source, renamed, clock and replace(clock, column=found[clock.column]))
     if weights is not None and not isinstance(weights, str):
         pairing = Pairing(source.index, "the new rows")

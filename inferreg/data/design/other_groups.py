@@ -1,16 +1,16 @@
 """Columns that the model does not use, and that could name groups of related rows."""
 
-from collections.abc import Collection
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array
+from inferreg.data.design.time_order import date_orders
 from inferreg.data.sources.source import Chunk, Source
-from inferreg.errors import InferregError
 
 _MOST_COLUMNS = 60
 
@@ -25,14 +25,29 @@ def _values_at(rows: Array, chunk: Chunk) -> pd.DataFrame:
     )
 
 
-def other_groups(source: Source, used: Collection[str], rows: Array) -> pd.DataFrame:
-    """Their values at these rising positions: labels, dates and whole numbers."""
-    names = [name for name in source.names if name not in used][:_MOST_COLUMNS]
-    with suppress(InferregError):  # a fault in a column that the model does not use
-        surveyed = replace(source, extras={}).surveyed(names).columns.values() if names else ()
-        if columns := {c.name: c for c in surveyed if c.kind != "empty" and not c.fault}:
-            parts = replace(source, extras={}, columns=columns).map(partial(_values_at, rows))
-            table = pd.concat(parts, ignore_index=True)
-            measured = (n for n, c in columns.items() if c.kind == "number")
-            return table.drop(columns=[n for n in measured if np.any(table[n].dropna() % 1)])
-    return pd.DataFrame()
+def possible_groups(source: Source, names: Iterable[str], rows: Array) -> pd.DataFrame:
+    """Those that hold labels, dates or whole numbers, at these rising positions."""
+    source = source.readable(list(names)[:_MOST_COLUMNS])
+    if not source.columns:
+        return pd.DataFrame()
+    table = pd.concat(source.map(partial(_values_at, rows)), ignore_index=True)
+    measured = (name for name, column in source.columns.items() if column.kind == "number")
+    return table.drop(columns=[name for name in measured if np.any(table[name].dropna() % 1)])
+
+
+@dataclass(frozen=True)
+class OtherColumns:
+    """Those of a table that the model does not use. Once pickled, there are none."""
+
+    table: Source
+    used: Source
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OtherColumns, (self.used, self.used)
+
+    def date_orders(self) -> dict[str, str]:
+        return date_orders(self.table)
+
+    def groups(self, rows: Array) -> pd.DataFrame:
+        names = (name for name in self.table.names if name not in self.used.columns)
+        return possible_groups(self.table, names, rows)

@@ -21,10 +21,15 @@ _CODED = ("yyyyq", "yyyymm", "yyyymmdd")
 _IN_A_YEAR = {"Q": 4, "M": 12, "": 12, "H": 2, "S": 2}
 
 
+def are_periods(labels: Sequence[str]) -> bool:
+    parts = map(_PERIOD.fullmatch, labels)
+    return all(part and int(part[3]) <= _IN_A_YEAR.get(part[2].upper(), -1) for part in parts)
+
+
 def _label_times(labels: Sequence[str], name: str, order: Sequence[str]) -> Array:
     """2021Q3 and 2021-07 are counted by the calendar; other labels need a declared order."""
-    parts = [_PERIOD.fullmatch(label) for label in labels]
-    if all(part and int(part[3]) <= _IN_A_YEAR.get(part[2].upper(), -1) for part in parts):
+    if are_periods(labels):
+        parts = map(_PERIOD.fullmatch, labels)
         return np.array([int(p[1]) * _IN_A_YEAR[p[2].upper()] + int(p[3]) for p in parts if p])
     places = {label: i for i, label in enumerate(order)}
     if unknown := [label for label in labels if label not in places]:

@@ -1,5 +1,6 @@
 """The data arguments that every model takes, in all the forms that users give them."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from inferreg.arrays import Array
-from inferreg.data.design.blocks import Design
+from inferreg.data.design.blocks import MOST_EXPANDED, Design
 from inferreg.data.design.build import build_design
 from inferreg.data.design.filling import Handling
 from inferreg.data.design.grouping import Roles
@@ -22,7 +23,8 @@ from inferreg.data.readers.files import open_source
 from inferreg.data.sources.names import Names
 from inferreg.data.sources.source import Source
 from inferreg.errors import InferregError
-from inferreg.options.declared import DROP, Request, read_options
+from inferreg.options.declared import DROP, MULTIPLE, Request, read_options
+from inferreg.options.remedies import Remedy
 
 
 def read_design(
@@ -33,14 +35,16 @@ def read_design(
     build = partial(_with_roles, request, fold_labels, handling)
     given = [value is not None for value in (request.formula, request.data, request.X, request.y)]
     if given == [True, True, False, False]:
-        source = open_source(request.data, read_options(request.read))
-        formula = parse_formula(request.formula, Names(source.names, source.other_names))
-        return build(source, formula, Pairing(source.index))
+        parse = partial(parse_formula, request.formula)
+        source = open_source(request.data, read_options(request.read), parse)
+        return build(source, parse(source.finder), Pairing(source.index))
     if given != [False, False, True, True]:
         raise InferregError("Give either a formula and data, or X= and y=.")
     table = request.X
     if sparse.issparse(table):
-        return _from_sparse(request, fold_labels)
+        if not _has_gaps_to_fill(request):
+            return _from_sparse(request, fold_labels)
+        table = _expanded(table, request.missing)
     pairing = Pairing(table.index if isinstance(table, pd.DataFrame | pd.Series) else None, "X")
     if not hasattr(table, "columns"):
         x = as_matrix(table)
@@ -65,6 +69,24 @@ def _beside_response(
     formula = parse_formula(f"y ~ {terms}", Names(["y"]))
     response = Atom(label, Node("column", text=name))
     return source, replace(formula, response=response, text=f"{label} ~ .", sets_aside=False)
+
+
+def _has_gaps_to_fill(request: Request) -> bool:
+    """In a sparse X; or in its response, which only imputation fills."""
+    if request.missing == DROP:
+        return False
+    x: Any = request.X
+    lacks_y = request.missing == MULTIPLE and np.any(pd.isna(np.asarray(request.y)))
+    return bool(lacks_y or np.isnan(x.tocsr().data).any())
+
+
+def _expanded(x: Any, missing: str) -> Array:
+    if math.prod(x.shape) > MOST_EXPANDED:
+        raise InferregError(
+            f"{Remedy('missing', missing)} needs the rows in dense form, and a sparse X is "
+            f"expanded only up to {MOST_EXPANDED:,} values. Fill in the gaps, or drop those rows."
+        )
+    return np.asarray(x.toarray())
 
 
 def _from_sparse(request: Request, fold_labels: object) -> Design:

@@ -11,12 +11,14 @@ from inferreg.data.design.filling import (
 )
 from inferreg.data.design.grouping import (
     Roles,
+    without_singletons,
 )
 from inferreg.data.design.learning import as_taught, screen_of
 from inferreg.data.formula import comparisons
 from inferreg.data.formula import terms as rules
 from inferreg.data.formula.encoding import Factor
 from inferreg.data.formula.expression import Node
+from inferreg.data.formula.groups import Group
 from inferreg.data.formula.parsing import Atom, Formula
 from inferreg.data.sources.source import Source
 from inferreg.errors import InferregError
@@ -83,11 +85,15 @@ def with_fills(
     roles: Roles,
     fillable: Sequence[str],
     handling: Handling,
+    absorbed: Sequence[Group],
 ) -> tuple[Source, list[Factor], list[Side]]:
     """With the gaps filled as asked. The columns that mark them follow the predictors."""
     if handling.missing == DROP:
         return source, factors, sides
     screen = screen_of(source, factors, uses, roles)
+    if absorbed:  # rows that will be alone in a group have no say in a median
+        once_filled = without_singletons(source, screen.without(fillable), absorbed, absorbed)[0]
+        screen = replace(screen, alone=once_filled.alone)
     if handling.missing == MULTIPLE:
         own = factors[0].node.columns()
         others = {*roles.names, *(name for f in factors[1:] for name in f.node.columns())}

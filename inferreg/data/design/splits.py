@@ -15,7 +15,8 @@ def _are_rows(given: Array, mask: Array) -> bool:
 
 def folds_of_splits(splits: Iterable[tuple[Array, Array]], n: int) -> GivenFolds:
     """Either each row is tested once, on all the others; or each run, on all those before it."""
-    pairs, labels = list(splits), np.zeros(n, dtype=int)
+    every, labels = np.arange(n), np.zeros(n, dtype=int)
+    pairs = [(every[np.asarray(training)], every[np.asarray(test)]) for training, test in splits]
     for fold, (_, test) in enumerate(pairs, 1):
         labels[test] = fold
     numbered = [(fold, training) for fold, (training, _) in enumerate(pairs, 1)]

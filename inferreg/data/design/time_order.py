@@ -9,20 +9,34 @@ import pandas as pd
 
 from inferreg.arrays import Array
 from inferreg.data.cells.columns import Column
+from inferreg.data.cells.survey import MOST_LABELS
+from inferreg.data.design.periods import are_periods, times_in
 from inferreg.data.sources.source import Chunk, Source
-from inferreg.errors import InferregError
 from inferreg.formatting import listing
 from inferreg.notes import Note, remark
 from inferreg.options.remedies import Remedy
 
-_NAMED_AS_TIME = re.compile("year|yr|time|date|period|quarter|month|week|day|t", re.IGNORECASE)
+# Names of numbers that count time: any that can stand alone, and then ever finer parts of a year.
+_CALENDAR = (
+    "f?year|yr|jahr|année|año|time|timestamp|date|period|wave|visit|t", "season", "quarter|qtr",
+    "month|mon", "week", "day|weekday|dow", "hour", "minute",
+)  # fmt: skip
+
+
+def calendar_rank(name: str) -> int | None:
+    """0 for a name such as 'year' or 'fiscal_year', more for finer ones, and None for the rest."""
+    forms = (rf"((fiscal|calendar|survey|obs)[_. ]?)?({words})" for words in _CALENDAR)
+    return next(
+        (i for i, form in enumerate(forms) if re.fullmatch(form, name, re.IGNORECASE)), None
+    )
 
 
 def _turning_points(chunk: Chunk) -> dict[str, Array]:
     """For each column, its ends, its first rise and its first fall."""
     found = {}
     for name in chunk.columns:
-        values = chunk.numbers(name)[~np.isnan(chunk.numbers(name))]
+        values = times_in(chunk, name, ())
+        values = values[~np.isnan(values)]
         moves = np.diff(values)
         turns = np.r_[np.flatnonzero(moves > 0)[:1], np.flatnonzero(moves < 0)[:1]]
         kept = np.unique(np.r_[0, turns, turns + 1, len(values) - 1])
@@ -38,8 +52,19 @@ def _order(values: Array) -> str:
 
 
 def _is_time(column: Column) -> bool:
-    counts_time = column.kind == "number" and _NAMED_AS_TIME.fullmatch(column.name)
-    return not column.fault and (column.kind == "date" or bool(counts_time))
+    if column.kind == "text":
+        return 0 < column.distinct < MOST_LABELS and are_periods(column.examples)
+    return column.kind == "date" or (
+        column.kind == "number" and calendar_rank(column.name) is not None
+    )
+
+
+def time_columns(source: Source) -> Source:
+    """The table's dates, its labels such as 2021Q3, and its numbers that are named like 'year'."""
+    top = replace(source, parts=source.parts[:1], sizes=source.sizes[:1]).readable(source.names)
+    known = {**top.columns, **source.columns}
+    source = source.readable([n for n in source.names if n in known and _is_time(known[n])])
+    return replace(source, columns={n: c for n, c in source.columns.items() if _is_time(c)})
 
 
 def date_orders(source: Source) -> dict[str, str]:
@@ -47,21 +72,14 @@ def date_orders(source: Source) -> dict[str, str]:
 
     A number named like 'year' counts only where it is in order: it may as well be an attribute.
     """
-    source, orders = replace(source, extras={}), {}
+    orders = {}
     if isinstance(source.index, pd.DatetimeIndex | pd.PeriodIndex):
         orders["the index"] = _order(source.index.dropna().asi8)
-    try:
-        top = replace(source, parts=source.parts[:1], sizes=source.sizes[:1]).surveyed(source.names)
-        known = {**top.columns, **source.columns}
-        names = [name for name in source.names if _is_time(known[name])]
-        columns = source.surveyed(names).columns if names else {}
-    except InferregError:  # in a column that the model does not use
-        columns = source.columns
-    if columns := {name: column for name, column in columns.items() if _is_time(column)}:
-        parts = list(replace(source, columns=columns).map(_turning_points))
-        for name, column in columns.items():
+    if (source := time_columns(source)).columns:
+        parts = list(source.map(_turning_points))
+        for name, column in source.columns.items():
             order = _order(np.concatenate([part[name] for part in parts]))
-            if column.kind == "date" or order != "mixed":
+            if column.kind != "number" or order != "mixed":
                 orders[f"'{name}'"] = order
     return {name: order for name, order in orders.items() if order}
 

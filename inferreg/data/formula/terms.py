@@ -1,11 +1,11 @@
 """Fitting a formula to a source's columns: what `.` means, and which atoms are categorical."""
 
-import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
 from inferreg.data.cells.columns import Column
+from inferreg.data.cells.identifiers import identifying
 from inferreg.data.cells.survey import MOST_LABELS, sorted_labels
 from inferreg.data.formula.encoding import MISSING_LEVEL, OTHER_LEVEL, Factor
 from inferreg.data.formula.expression import Node
@@ -23,13 +23,16 @@ MOST_LEVELS = 5_000
 
 def _unusable(column: Column, gaps: int) -> str:
     """Why a column is of no use as a predictor under `.`, if it is not. `gaps` will be marked."""
+    if kind := identifying(column):
+        return f"identifying people ({kind})"
+    mostly_distinct = column.distinct >= 5 and column.distinct > 0.6 * (column.present + gaps)
+    is_text = column.kind == "text" or (column.fault and column.seconds)
+    if is_text and (mostly_distinct or column.distinct >= MOST_LABELS):
+        return "identifier-like (most rows have a label of their own)"
     if column.fault:
         return ""
     if column.kind == "empty" or (column.constant and not gaps):
         return "empty" if column.kind == "empty" else "constant"
-    mostly_distinct = column.distinct >= 5 and column.distinct > 0.6 * (column.present + gaps)
-    if column.kind == "text" and (mostly_distinct or column.distinct >= MOST_LABELS):
-        return "identifier-like (most rows have a label of their own)"
     if column.kind == "number" and column.name in ("unnamed_1", "Unnamed: 0"):
         return "unnamed row numbers"
     return ""
@@ -55,10 +58,11 @@ def dot_columns(
             usable.append(name)
         elif name not in mentioned:
             aside.setdefault(reason, []).append(name)
-    notes = [
-        remark("column_set_aside", f"Set aside as {reason}: {quoted(names, 12)}.")
-        for reason, names in aside.items()
-    ]
+    notes = []
+    for reason, names in aside.items():
+        remedy = " Name a column in the formula to use it." if "people" in reason else ""
+        message = f"Set aside as {reason}: {quoted(names, 12)}.{remedy}"
+        notes.append(remark("column_set_aside", message))
     return usable, notes
 
 
@@ -151,7 +155,7 @@ def with_levels(
     order = [*(node.text for node in first), *declared]
     last = [MISSING_LEVEL] if MISSING_LEVEL in labels and MISSING_LEVEL not in order else []
     levels = [*sorted_labels(labels.keys() - last, order), *last]
-    notes = look_alike_notes(factor.label, levels)
+    notes = []
     factor = replace(factor, levels=tuple(levels), counts=tuple(labels[name] for name in levels))
     factor = _pooled(factor) if factor.node.numbers else factor
     check_levels(factor.label, len(factor.levels))
@@ -172,17 +176,3 @@ def pooling_notes(factors: Sequence[Factor]) -> list[Note]:
     pooled = [f"{len(f.pooled):,} of '{f.label}'" for f in factors if f.pooled]
     message = f"Rare levels are pooled as '{OTHER_LEVEL}': {listing(pooled, 12)}."
     return [remark("levels_pooled", message)] if pooled else []
-
-
-def look_alike_notes(label: str, levels: Sequence[str]) -> list[Note]:
-    groups: dict[str, list[str]] = {}
-    for level in levels:
-        key = " ".join(unicodedata.normalize("NFKC", level).casefold().rstrip(".").split())
-        groups.setdefault(key, []).append(level)
-    alike = [quoted(group) for group in groups.values() if len(group) > 1]
-    message = (
-        f"In '{label}', some labels differ only in case, spacing, a full stop or Unicode form: "
-        f"{'; '.join(alike[:4])}. They are fitted as different levels. If they mean the same, "
-        "spell them the same."
-    )
-    return [remark("similar_labels", message)] if alike else []

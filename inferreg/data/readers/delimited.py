@@ -9,6 +9,7 @@ import tempfile
 import zlib
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -20,17 +21,19 @@ import pyarrow.csv
 
 from inferreg.arrays import Array
 from inferreg.data.cells.values import MISSING_TOKENS
+from inferreg.data.readers.footers import FOOTER_ROWS, footer_note, footer_size
 from inferreg.data.readers.layout import HEAD_ROWS, Layout, drop_non_data, find_layout
 from inferreg.data.sources.parts import Part, Placement, Stored, Wanted
 from inferreg.data.sources.snapshot import Snapshot
 from inferreg.errors import InferregError
+from inferreg.formatting import count
 from inferreg.notes import Note, remark
 from inferreg.options.declared import ReadOptions
 from inferreg.options.remedies import Remedy
 from inferreg.process import process_settings
 
 PART_BYTES = 4 << 20
-_RUN = 1 << 16
+_RUN = _FOOTER_BYTES = 1 << 16
 _LONGEST_ROW = 64 << 20
 _SEPARATORS = ",;\t|"
 
@@ -72,7 +75,7 @@ class TextPart(Part):
 
     file: Snapshot
     where: str
-    layout: Layout
+    names: tuple[str, ...]
     sep: str
     spaced: bool  # a space follows each separator, so quotes may not be at a field's start
     options: ReadOptions
@@ -121,7 +124,7 @@ class TextPart(Part):
         return table if table.num_rows == wanted.size else None
 
     def _table(self, content: bytes, conversion: Any, irregular: Any, block: int) -> pa.Table:
-        names = self.layout.names
+        names = self.names
         return pyarrow.csv.read_csv(
             pa.BufferReader(content),
             pyarrow.csv.ReadOptions(use_threads=False, block_size=block, column_names=names),
@@ -158,27 +161,22 @@ class TextPart(Part):
             records, before = _rows(lines, self.sep, len(lines))
         except csv.Error:
             return None
-        starts = np.array(before[:-1])[[len(row) == len(self.layout.names) for row in records]]
+        starts = np.array(before[:-1])[[len(row) == len(self.names) for row in records]]
         if len(starts) != table.num_rows:  # the two parsers disagree, so no line is certain
             return None
         return starts[drop_non_data(table, self.first, self.last)[1]]
 
     def _parse(self, content: bytes) -> tuple[pa.Table, list[Note]]:
-        names, notes, ragged = self.layout.names, [], []
+        names, comments, ragged = self.names, [], []
         schema = pa.schema([(name, pa.string()) for name in names])
         if not content or content.isspace():
             return schema.empty_table(), []
-        tail = content[-2000:].decode(errors="ignore").splitlines() if self.last else []
-        footer = [line for line in tail if line.strip()][-5:]
 
         def irregular(row: Any) -> str:
             if not row.text.strip(f" \t\x1a{self.sep}") or row.text.startswith("```"):
                 return "skip"
-            after = footer[footer.index(row.text) :] if row.text in footer else [self.sep]
-            if row.text.startswith("#") or (
-                re.match(r"\W*[^\W\d]", row.text) and not any(self.sep in line for line in after)
-            ):
-                notes.append(remark("footnote", f"The line '{row.text[:60]}' is left out."))
+            if row.text.startswith("#"):
+                comments.append(row)
                 return "skip"
             ragged.append(row)
             return "error"
@@ -195,23 +193,29 @@ class TextPart(Part):
                 raise InferregError(f"{self.where} cannot be read as a table: {error}") from None
             row_names = ragged[0].actual_columns == len(names) + 1 and ragged[0].text[0] == '"'
             advice = " If each row starts with its name, give that column a heading."
+            start = re.search(
+                rb"(?<![^\r\n])%b(?![^\r\n])" % re.escape(ragged[0].text.encode()), content
+            )
+            line = self.lines_above + _line_ends(content, start.start() if start else 0) + 1
             raise InferregError(
-                f"In {self.where}, the line '{ragged[0].text[:80]}' has {ragged[0].actual_columns} "
-                f"fields where the header has {len(names)}. Correct the line, put quotes around "
+                f"In {self.where}, line {line:,} has {count(ragged[0].actual_columns, 'field')} "
+                f"where the header has {len(names)}. Correct the line, put quotes around "
                 f"cells that contain {self.sep!r}, or check {Remedy('sep')} and "
                 f"{Remedy('header_row')}.{advice if row_names else ''}"
             ) from None
         self._check_quotes(table, content)
-        return table, notes
+        message = "Lines that start with '#', and are not rows of the table, are left out."
+        return table, [remark("footnote", message)] if comments else []
 
     def _check_quotes(self, table: pa.Table, content: bytes) -> None:
         """An unclosed quote in the last field would silently swallow the rows after it."""
         if table.num_rows and b'"' in content and content.count(b'"') % 2:
             cell = table.column(table.num_columns - 1)[-1].as_py()
             if len(cell.strip().splitlines()) > 1:
+                line = self.lines_above + _line_ends(content) - _line_ends(cell.encode()) + 1
                 raise InferregError(
-                    f"In {self.where}, the quote before '{cell.splitlines()[0][:40]}' is never "
-                    "closed. Close it or remove it."
+                    f"In {self.where}, the quote in line {line:,} is never closed. Close it or "
+                    "remove it."
                 )
 
 
@@ -256,7 +260,7 @@ def _separator(lines: Sequence[str]) -> str:
     return best if scores and scores[best][0] else ","
 
 
-def text_parts(file: Snapshot, where: str, options: ReadOptions) -> list[TextPart]:
+def text_parts(file: Snapshot, where: str, options: ReadOptions) -> tuple[Layout, list[TextPart]]:
     """Find the separator and the header of a UTF-8 file, and cut its data into parts."""
     most = HEAD_ROWS + (options.header_row or 0)
     with file.open() as stream:
@@ -287,12 +291,32 @@ def text_parts(file: Snapshot, where: str, options: ReadOptions) -> list[TextPar
         layout = replace(layout, notes=(remark("separator", message), *layout.notes))
     start += sum(len(line.encode()) for line in lines[: ends[layout.first_row]])
     spaced = sep != " " and any(f'{sep} "' in line for line in lines)
-    part = TextPart(file, where, layout, sep, spaced, options)
+    part = TextPart(file, where, layout.names, sep, spaced, options)
     cuts, above = _cuts(file, start, ends[layout.first_row], where)
-    return [
+    cuts[-1], footer = _without_footer(
+        file, cuts[-2], cuts[-1], rows[layout.first_row :], sep, options.na
+    )
+    return replace(layout, notes=(*layout.notes, *footer)), [
         replace(part, start=at, stop=end, first=at == start, last=end == cuts[-1], lines_above=n)
         for at, end, n in zip(cuts, cuts[1:], above, strict=False)
     ]
+
+
+def _without_footer(
+    file: Snapshot, start: int, stop: int, head: list[list[str]], sep: str, na: Sequence[str]
+) -> tuple[int, list[Note]]:
+    """Where the table ends, in the last part of the file."""
+    with file.open() as stream:
+        at = stream.seek(max(start, stop - _FOOTER_BYTES))
+        lines = stream.read().splitlines(keepends=True)[at > start :][-FOOTER_ROWS:]
+        # Starting inside a quoted cell would turn every later quote inside out.
+        while sum(line.count(b'"') for line in lines) % 2:
+            del lines[0]
+    with suppress(csv.Error):
+        tail, ends = _rows([line.decode(errors="replace") for line in lines], sep, len(lines))
+        if size := footer_size(head, tail, na):
+            return stop - sum(map(len, lines[ends[-size - 1] :])), [footer_note(tail[-size:])]
+    return stop, []
 
 
 def _cuts(file: Snapshot, start: int, lines: int, where: str) -> tuple[list[int], list[int]]:
@@ -316,8 +340,8 @@ def _cuts(file: Snapshot, start: int, lines: int, where: str) -> tuple[list[int]
                 above.append(above[-1] + _line_ends(content, end + 1))
             elif step >= _LONGEST_ROW:
                 raise InferregError(
-                    f"In {where}, the row that starts {content[:60].decode(errors='replace')!r} "
-                    "does not end. Close its quote or remove it."
+                    f"In {where}, the row that starts in line {above[-1] + 1:,} does not end. "
+                    "Close its quote or remove it."
                 )
             step = PART_BYTES if end > 0 else 2 * step
     return [*cuts, size], above

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from inferreg.data.readers.delimited import as_utf8, text_parts
 from inferreg.data.readers.folders import FilePart, data_files
 from inferreg.data.readers.layout import Layout
-from inferreg.data.readers.spreadsheet import read_sheet
+from inferreg.data.readers.spreadsheet import Needs, read_sheet
 from inferreg.data.readers.statistical import PACKAGES, statistical_source
 from inferreg.data.sources.dask_frames import dask_source
 from inferreg.data.sources.snapshot import Snapshot, decoding, digest
@@ -34,7 +34,8 @@ _UNREAD = (
 )  # fmt: skip
 
 
-def open_source(data: Any, options: ReadOptions) -> Source:
+def open_source(data: Any, options: ReadOptions, needs: Needs | None = None) -> Source:
+    """Of a workbook's sheets, it prefers one that has what the caller `needs`."""
     if hasattr(data, "read") and not hasattr(data, "columns"):
         raise InferregError("Pass the file's path, or a DataFrame, rather than an open file.")
     if type(data).__module__.startswith("dask") and hasattr(data, "columns") and data.ndim == 2:
@@ -50,7 +51,7 @@ def open_source(data: Any, options: ReadOptions) -> Source:
         if path.is_dir():
             return _folder_source(path, options)
         if path.is_file():
-            return _file_source(path, options, hold=path.stat().st_size <= LARGE_BYTES)
+            return _file_source(path, options, path.stat().st_size <= LARGE_BYTES, needs)
         with path.open("rb") as stream:  # a pipe, or nothing at all
             return _stream_source(stream, path.name, options)
     except FileNotFoundError:
@@ -66,7 +67,7 @@ def _stream_source(stream: IO[bytes], label: str, options: ReadOptions) -> Sourc
     return replace(source, label=label, digest=partial(digest, [copy]))
 
 
-def _file_source(path: Path, options: ReadOptions, hold: bool) -> Source:
+def _file_source(path: Path, options: ReadOptions, hold: bool, needs: Needs | None) -> Source:
     file, where, suffix = Snapshot(path), f"'{path.name}'", path.suffix.lower()
     if suffix in _UNREAD:
         raise InferregError(
@@ -74,8 +75,9 @@ def _file_source(path: Path, options: ReadOptions, hold: bool) -> Source:
             "CSV (gzipped or not), Excel, Parquet or Feather; in Python, pass a DataFrame."
         )
     if suffix in _WORKBOOKS:
-        table, layout, notes, described, locate = read_sheet(path, where, options)
-        source = replace(_held_text(table, layout, notes, options, locate), described=described)
+        sheet = read_sheet(path, where, options, needs)
+        source = _held_text(sheet.table, sheet.layout, sheet.notes, options, sheet.locate)
+        source = replace(source, described=sheet.described, hint=sheet.hint)
     elif suffix in _PARQUET:
         from inferreg.data.readers.parquet import (
             parquet_source,  # pyarrow.parquet is slow to import
@@ -83,12 +85,7 @@ def _file_source(path: Path, options: ReadOptions, hold: bool) -> Source:
 
         source = parquet_source(file, where, options, LARGE_BYTES // 4 if hold else 0)
     elif suffix in (".feather", ".arrow", ".arrows", ".ipc"):
-        with decoding(where, "Feather"):
-            content = path.read_bytes()
-            reader = pa.ipc.open_file if content.startswith(b"ARROW1") else pa.ipc.open_stream
-            table = reader(pa.py_buffer(content)).read_all()
-            table.validate(full=True)
-        source = table_source(table, options)
+        source = table_source(_arrow_table(path, where), options)
     elif suffix in PACKAGES:
         source = statistical_source(path, where, options)
     elif suffix == ".gz" or options.encoding not in (None, "utf-8", "utf-8-sig"):
@@ -102,9 +99,23 @@ def _file_source(path: Path, options: ReadOptions, hold: bool) -> Source:
     return replace(source, label=path.name, index=None, digest=partial(digest, [file]))
 
 
+def _arrow_table(path: Path, where: str) -> pa.Table:
+    from pyarrow import feather
+
+    with decoding(where, "Feather"):
+        content = path.read_bytes()
+        if content.startswith(b"FEA1"):  # version 1, which is not Arrow's own format
+            table = feather.read_table(pa.BufferReader(content))
+        else:
+            reader = pa.ipc.open_file if content.startswith(b"ARROW1") else pa.ipc.open_stream
+            table = reader(pa.py_buffer(content)).read_all()
+        table.validate(full=True)
+    return table
+
+
 def _text_source(file: Snapshot, where: str, options: ReadOptions, hold: bool) -> Source:
-    parts = text_parts(file, where, options)
-    layout, sep = parts[0].layout, parts[0].sep
+    layout, parts = text_parts(file, where, options)
+    sep = parts[0].sep
     if hold:
         whole = replace(parts[0], stop=parts[-1].stop, last=True)
         table, notes = whole.read()
@@ -131,7 +142,7 @@ def _held_text(
 def _folder_source(folder: Path, options: ReadOptions) -> Source:
     paths, notes = data_files(folder)
     hold = sum(path.stat().st_size for path in paths) <= LARGE_BYTES
-    sources = [_file_source(path, options, hold) for path in paths]
+    sources = [_file_source(path, options, hold, None) for path in paths]
     first = sources[0]
     for source in sources:
         if differing := sorted(set(source.names) ^ set(first.names)):

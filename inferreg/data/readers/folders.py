@@ -27,6 +27,9 @@ class FilePart(Part):
     def placement(self) -> Placement:
         return self.part.placement()
 
+    def only(self, names: Sequence[str]) -> Part:
+        return FilePart(self.part.only(names), self.name)
+
     def places(self, rows: Sequence[int], size: int) -> list[str]:
         places = self.part.places(rows, size)
         return [f"{at} of {self.name}" if at else self.name for at in places]

@@ -38,7 +38,7 @@ def _for_pandas(column: Column, values: Array) -> Any:
     if column.kind == "date":
         moments, zoned = moments_of(values), is_local(column.zone) and not column.from_text
         return moments.tz_localize(UTC).tz_convert(column.zone) if zoned else moments
-    if column.described.seconds:
+    if column.seconds and column.from_text:
         return pd.to_timedelta(values * column.seconds, unit="s")
     if column.single:
         return values.astype(np.float32)
@@ -60,6 +60,8 @@ def read_table(
     sheet: str | int | None = None,
     na: str | Sequence[str] | None = None,
     date_order: str | None = None,
+    first_year: int | None = None,
+    time_format: str | None = None,
 ) -> pd.DataFrame:
     """Read a data file as the fitting functions do.
 
@@ -84,7 +86,8 @@ def read_table(
     342
     """
     given = {"sep": sep, "decimal": decimal, "encoding": encoding, "header_row": header_row}
-    options = read_options(given | {"sheet": sheet, "na": na, "date_order": date_order})
+    dates = {"date_order": date_order, "first_year": first_year, "time_format": time_format}
+    options = read_options({**given, "sheet": sheet, "na": na, **dates})
     with addressing("read_table"):
         source = open_source(path, options)
         source = without_totals(source.surveyed(source.names))

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from inferreg.arrays import Array
 from inferreg.data.cells.bulk import matching, read_cells
-from inferreg.data.cells.values import MISSING_TOKENS, PLACEHOLDER, is_value
+from inferreg.data.cells.values import MISSING_TOKENS, PLACEHOLDER, is_figure, is_value
 from inferreg.data.sources.names import checked_names
 from inferreg.errors import InferregError
 from inferreg.formatting import count
@@ -60,14 +60,12 @@ def find_layout(head: Rows, options: ReadOptions, where: str) -> Layout:
     if not header_row and (above := [row for row in head[:at] if _filled(row)]):
         message = (
             f"The column names are taken from row {at + 1} of {where}, leaving out "
-            f"{count(len(above), 'row')} above it ('{next(filter(None, above[0]))[:40]}'). "
-            f"Pass {Remedy('header_row')} to choose another."
+            f"{count(len(above), 'row')} above it. Pass {Remedy('header_row')} to choose another."
         )
         notes.append(remark("title_rows", message))
     first = at + 1
     while first <= at + _MOST_DESCRIPTIVE and _is_units_row(head[first:], options.na):
-        cells = ", ".join(filter(None, head[first]))[:60]
-        message = f"A row below the column names ({cells}) holds units or remarks, and is left out."
+        message = f"Row {first + 1} of {where} holds units or remarks, and is left out."
         notes.append(remark("units_row", message))
         first += 1
     header = _padded(head[at], [row for row in head[first:] if _filled(row) > 1])
@@ -140,7 +138,7 @@ def _counts_up(row: Sequence[str]) -> bool:
 
 def _is_units_row(rows: Rows, na: Sequence[str]) -> bool:
     """Words above columns of numbers, and none of their own labels above columns of text."""
-    if len(rows) < 3 or _values(rows[0]):
+    if len(rows) < 3 or any(map(is_figure, rows[0][:200])):
         return False
     if all(re.fullmatch(":?-{3,}:?", cell) for cell in rows[0] if cell):  # a Markdown table's rule
         return any(rows[0])
@@ -154,14 +152,14 @@ def _is_units_row(rows: Rows, na: Sequence[str]) -> bool:
             continue
         if cell in below or re.match("[<>≤≥]", cell):  # such as <0.1, a reading below a limit
             return False
-        numeric = 2 * sum(map(is_value, below)) > len(below)
+        numeric = 2 * sum(map(is_figure, below)) > len(below)
         units += numeric
         labels += not numeric and cell[0] not in "([-"
     return units > labels
 
 
 def drop_non_data(table: pa.Table, first: bool, last: bool) -> tuple[pa.Table, Array, list[Note]]:
-    """Remove blank rows, subtotals and, from the last part, footnotes and a totals row.
+    """Remove blank rows, subtotals and, from the last part, a totals row.
 
     The array is True for the rows that stay.
     """
@@ -175,17 +173,12 @@ def drop_non_data(table: pa.Table, first: bool, last: bool) -> tuple[pa.Table, A
         named |= matching(column, _TOTAL)
     keep, notes = filled > 0, []
     rows = np.flatnonzero(keep)
-    while last and len(rows) > 1 and filled[rows[-1]] == 1 and table.num_columns > 1:
-        cell = table.column(0)[int(rows[-1])].as_py().strip()
-        if not re.match(r"```|[#*]|(source|note|notes)\b|\S+( \S+){3}", cell, re.IGNORECASE):
-            break
-        notes.append(remark("footnote", f"The line '{cell[:60]}' below the table is left out."))
-        keep[rows[-1]], rows = False, rows[:-1]
-    for row in _totals(table, keep, named & keep, int(rows[-1]) if last and len(rows) else -1):
-        keep[row] = False
-        cells = ", ".join(filter(None, (c[row].as_py().strip() for c in table.columns[:4])))
-        message = f"The row '{cells[:60]}' summarises other rows, and is left out."
-        notes.append(remark("totals_row", message))
+    totals = _totals(table, keep, named & keep, int(rows[-1]) if last and len(rows) else -1)
+    keep[totals] = False
+    for name, n in Counter(_total_word(table, row) for row in totals).items():
+        said = f"{n:,} rows with '{name}' in their names summarise others, and are left out."
+        alone = f"A row with '{name}' in its name summarises other rows, and is left out."
+        notes.append(remark("totals_row", said if n > 1 else alone))
     if not (first and last):
         notes += _unchecked_totals(table, named & keep)
     if not filled[: rows[-1] if len(rows) else 0].all():
@@ -198,8 +191,8 @@ def _unchecked_totals(table: pa.Table, named: Array) -> list[Note]:
     if not 0 < named.sum() <= max(len(named) // 100, 1):  # any commoner, and it is a level
         return []
     message = (
-        f"A row named '{_total_name(table, int(named.argmax()))}' is fitted as data: the file is "
-        "too large to check whether it summarises other rows. If it does, remove it."
+        f"A row with '{_total_word(table, int(named.argmax()))}' in its name is fitted as data: "
+        "the file is too large to check whether it summarises other rows. If it does, remove it."
     )
     return [remark("unchecked_total", message)]
 
@@ -207,6 +200,12 @@ def _unchecked_totals(table: pa.Table, named: Array) -> list[Note]:
 def _total_name(table: pa.Table, row: int) -> str:
     cells = (column[row].as_py().strip() for column in table.columns[:3])
     return next((cell for cell in cells if re.match(_TOTAL, cell, re.DOTALL)), "")
+
+
+def _total_word(table: pa.Table, row: int) -> str:
+    """The rest of its name may be a person's."""
+    name = _total_name(table, row)
+    return next((word for word in name.split() if re.match(_TOTAL, word)), "total")
 
 
 def _totals(table: pa.Table, keep: Array, named: Array, final: int) -> list[int]:

@@ -1,9 +1,10 @@
 """Excel and OpenDocument workbooks, brought to text so that one set of rules reads every table."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from datetime import date, time, timedelta
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,9 @@ from inferreg.arrays import Array
 from inferreg.data.cells.columns import Described
 from inferreg.data.cells.raw import label_of
 from inferreg.data.cells.values import READERS, is_value
+from inferreg.data.readers.footers import FOOTER_ROWS, footer_note, footer_size
 from inferreg.data.readers.layout import HEAD_ROWS, Layout, drop_non_data, find_layout
+from inferreg.data.sources.names import Names
 from inferreg.data.sources.snapshot import decoding
 from inferreg.data.sources.tables import Locate
 from inferreg.errors import InferregError
@@ -22,6 +25,8 @@ from inferreg.formatting import quoted
 from inferreg.notes import Note, remark
 from inferreg.options.declared import ReadOptions
 from inferreg.options.remedies import Remedy
+
+Needs = Callable[[Names], object]  # raises if the columns that it needs are not among these
 
 
 def _text(cell: Any) -> str:
@@ -36,9 +41,20 @@ def _text(cell: Any) -> str:
     return cell.isoformat() if isinstance(cell, date) else label_of(cell)
 
 
-def _holds_a_table(stored: list[list[Any]]) -> bool:
-    rows = (list(map(_text, row)) for row in stored[:HEAD_ROWS])
-    return sum(sum(map(bool, row)) > 1 and any(map(is_value, row)) for row in rows) > 2
+def _first_rows(stored: list[list[Any]]) -> list[list[str]]:
+    """The filled cells of each."""
+    rows = (list(filter(None, map(_text, row))) for row in stored)
+    return list(islice(filter(None, rows), HEAD_ROWS))
+
+
+def _holds_a_table(rows: list[list[str]]) -> bool:
+    return sum(len(row) > 1 and any(map(is_value, row)) for row in rows) > 2
+
+
+def _describes(rows: list[list[str]]) -> bool:
+    """As a list of items and their settings does: words, and then rows with a number."""
+    wordy = sum(len(row) > 1 and not any(map(is_value, row)) for row in rows)
+    return wordy > 3 and max(map(len, rows)) == 2
 
 
 def _text_numbers(names: Sequence[str], stored: list[list[Any]]) -> list[Note]:
@@ -72,10 +88,38 @@ def _times(names: Sequence[str], stored: list[list[Any]]) -> dict[str, Described
     return found
 
 
-def read_sheet(
-    path: Path, where: str, options: ReadOptions
-) -> tuple[pa.Table, Layout, list[Note], dict[str, Described], Locate]:
-    """The chosen sheet, or else the first visible one that holds a table."""
+@dataclass(frozen=True)
+class Sheet:
+    table: pa.Table
+    layout: Layout
+    notes: list[Note]
+    described: dict[str, Described]
+    locate: Locate
+    hint: str  # for a column that it lacks
+
+
+def _suits(stored: list[list[Any]], options: ReadOptions, needs: Needs) -> bool:
+    head = [list(map(_text, row)) for row in stored[: HEAD_ROWS + (options.header_row or 0)]]
+    try:
+        needs(Names(find_layout(head, options, "").names))
+    except InferregError:
+        return False
+    return True
+
+
+def _chosen(book: Any, names: Sequence[str], options: ReadOptions, needs: Needs | None) -> str:
+    """The first table with the columns that are needed; or else the first that is data."""
+    ranks = {}
+    for name in names:
+        head = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        if _holds_a_table(rows := _first_rows(head)):
+            ranks[name] = bool(needs and _suits(head, options, needs)), not _describes(rows)
+            if ranks[name] == (bool(needs), True):
+                break
+    return max(ranks, key=ranks.__getitem__, default=[*names, *book.sheet_names][0])
+
+
+def read_sheet(path: Path, where: str, options: ReadOptions, needs: Needs | None) -> Sheet:
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     notes = []
@@ -89,8 +133,7 @@ def read_sheet(
         elif len(book.sheet_names) == 1:
             sheet = book.sheet_names[0]
         else:
-            tables = (n for n in names if _holds_a_table(book.get_sheet_by_name(n).to_python()))
-            sheet = next(tables, [*names, *hidden][0])
+            sheet = _chosen(book, names, options, needs)
             message = f"Of the sheets {quoted(book.sheet_names)}, '{sheet}' is read."
             if hidden:
                 message += f" The workbook hides {quoted(hidden)}."
@@ -99,6 +142,9 @@ def read_sheet(
     rows = [list(map(_text, row)) for row in stored]
     layout = find_layout(rows[: HEAD_ROWS + (options.header_row or 0)], options, where)
     body = rows[layout.first_row :]
+    if below := footer_size(body[:HEAD_ROWS], body[-FOOTER_ROWS:], options.na):
+        notes.append(footer_note(body[-below:]))
+        body, stored = body[:-below], stored[:-below]
     if any(bottom > layout.first_row for bottom in merged):
         notes.append(remark("merged_cells", "A merged cell counts in every row that it covers."))
     notes += _text_numbers(layout.names, stored[layout.first_row :])
@@ -113,7 +159,10 @@ def read_sheet(
         table, kept, more = drop_non_data(table, first=True, last=True)
         notes, numbers = notes + more, numbers[kept]
     times = _times(layout.names, stored[layout.first_row :])
-    return table, layout, notes, times, partial(_sheet_rows, numbers)
+    hint = ""
+    if others := [name for name in names if name != sheet]:
+        hint = f" That is in the sheet '{sheet}'. For {quoted(others)}, pass {Remedy('sheet')}."
+    return Sheet(table, layout, notes, times, partial(_sheet_rows, numbers), hint)
 
 
 def _sheet_rows(numbers: Array, rows: Sequence[int]) -> list[str]:

@@ -1,6 +1,5 @@
 """Stata, SPSS and SAS files: the stored values, and apart from them what the file says of them."""
 
-import datetime
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -11,12 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from inferreg.arrays import Array
 from inferreg.data.cells.columns import Described
 from inferreg.data.cells.raw import label_of, without_codes
 from inferreg.data.cells.zones import moments_of
 from inferreg.data.sources.snapshot import decoding
 from inferreg.data.sources.source import Source
 from inferreg.data.sources.tables import table_source
+from inferreg.errors import InferregError
 from inferreg.formatting import listing
 from inferreg.notes import Note, remark
 from inferreg.options.declared import ReadOptions
@@ -31,66 +32,92 @@ PACKAGES = {
     ".sas7bdat": ("SAS", "read_sas7bdat"),
     ".xpt": ("SAS", "read_xport"),
 }
-# Formats of dates in SPSS and SAS that pyreadstat leaves as numbers.
-_MORE_DATES = re.compile(
-    r"(MOYR|QYR|WKYR|MONYY|YYMON|YYQR?[CDNPS]?|YYMM[CDNPS]?|MMYY[CDNPS]?|WORDDAT[EX]|WEEKDAT[EX]"
-    r"|(YYMMDD|MMDDYY|DDMMYY)[BCDNPS]?|DATE|JULIAN)[0-9.]*"
-)
+# Each format's name, less its width; and the days in its unit, or 0 for a duration in seconds.
+# pyreadstat knows fewer, and refuses a whole file for one value that is out of range.
+_SECOND = 1 / 86_400
+_SPSS_DATE = re.compile("[AEJS]?DATE|MOYR|QYR|WKYR")
+_FORMATS = {
+    "SAS": {
+        r"DATETIME|DATEAMPM|MDYAMPM|DT(DATE|MONYY|WKDATX|YEAR|YYQC|WEEKV)|NLDATM[A-Z]*|EURDFDT"
+        r"|([BE]|IS)8601(D[NTXZ]|LX)": _SECOND,
+        r"DATE|NLDATE[A-Z]*|([BE]|IS)8601DA|(YYMMDD|MMDDYY|DDMMYY|YYMM|MMYY|YYQR?)[BCDNPS]?|MONYY"
+        r"|YYMON|(WORD|WEEK)DAT[EX]|JUL(IAN|DAY)|PDJUL[GI]|(YY)?WEEK[UVW]|EURDF(D[DEN]|DWN|MN|MY"
+        r"|WDX|WKX)|MINGUO|NENGO|YEAR|QTRR?|MONTH|MONNAME|DAY|DOWNAME|WEEKDAY": 1,
+        r"TIME|TIMEAMPM|TOD|HHMM|HOUR|MMSS|NLTIM(E|AP)|([BE]|IS)8601(T[MXZ]|LZ)": 0,
+    },
+    "SPSS": {f"{_SPSS_DATE.pattern}|DATETIME|YMDHMS": _SECOND, r"[DM]?TIME": 0},
+}
 _MONTHS = {"tm": 1, "tq": 3, "th": 6}  # in a unit of each of Stata's formats
-_STATA_EPOCH = -3653  # 1960-01-01, in days since 1970
+_EPOCHS = {"Stata": -3653, "SAS": -3653, "SPSS": -141_428}  # 1960-01-01 and 1582-10-14
+_FIRST_DAY, _LAST_DAY = -719_162, 2_932_897  # the years 1 to 9999
+_ICONV_NAMES = {"utf-8-sig": "utf-8", "mac-roman": "macintosh"}
 
 
-def statistical_source(path: Path, where: str, options: ReadOptions) -> Source:
+def _read(path: Path, where: str, encoding: str | None) -> tuple[pd.DataFrame, Any]:
     import pyreadstat
 
     package, reader = PACKAGES[path.suffix.lower()]
-    encoding = {"encoding": options.encoding} if options.encoding and reader != "read_por" else {}
+    keywords: dict[str, Any] = {"disable_datetime_conversion": True}
+    if encoding and reader != "read_por":  # Python's euc_kr is EUC-KR to iconv
+        keywords["encoding"] = _ICONV_NAMES.get(encoding, encoding).replace("_", "-").upper()
     with decoding(where, package):
-        stored, meta = getattr(pyreadstat, reader)(
-            path, disable_datetime_conversion=True, **encoding
-        )
-        shown = stored
-        if package != "Stata":  # whose formats are few, and are read below
-            formats = filter(None, meta.original_variable_types.values())
-            more = [format for format in formats if _MORE_DATES.fullmatch(format)]
-            shown = getattr(pyreadstat, reader)(path, extra_date_formats=more, **encoding)[0]
+        try:
+            return getattr(pyreadstat, reader)(path, **keywords)
+        except pyreadstat.ReadstatError as error:
+            if not re.search("encoding|character set", str(error)):
+                raise
+            raise InferregError(
+                f"The text in {where} is not {encoding or 'in the encoding that it names'}. "
+                f"Name the right one with {Remedy('encoding')}, such as cp1252 or cp949."
+            ) from None
+
+
+def statistical_source(path: Path, where: str, options: ReadOptions) -> Source:
+    (stored, meta), package = _read(path, where, options.encoding), PACKAGES[path.suffix.lower()][0]
     columns, described = {}, {}
     for name, values in stored.items():
         if meta.readstat_variable_types[name] == "float":
             values = values.astype(np.float32)
-        if package == "Stata":
-            values = _stata_dates(values, meta.original_variable_types[name] or "")
-        else:
-            values = _as_shown(values, shown[name])
         about = Described(title=meta.column_names_to_labels.get(name) or "")
+        if values.dtype.kind in "fiu" and (format := meta.original_variable_types[name]):
+            values, fault = _as_formatted(values, format, package)
+            about = replace(about, fault=fault)
         if (labels := meta.variable_value_labels.get(name)) and values.dtype.kind not in "mM":
             values, about = _labelled(name, values, labels, about, options.na)
         columns[name], described[name] = values, about
     return replace(table_source(pd.DataFrame(columns), options), described=described)
 
 
-def _as_shown(values: pd.Series, shown: pd.Series) -> pd.Series:
-    first = next(iter(shown.dropna()), None)
-    if isinstance(first, datetime.time):  # which would wrap round after 24 hours
-        return pd.to_timedelta(values, unit="s")
-    if isinstance(first, datetime.date):
-        return pd.Series(shown.where(shown.notna(), None).to_numpy().astype("datetime64[ms]"))
-    return values
+def _as_formatted(values: pd.Series, format: str, package: str) -> tuple[pd.Series, str]:
+    """Dates or durations, if the format says so; and the fault, if a value can be neither."""
+    counts, name = values.to_numpy(np.float64), format.upper().rstrip("0123456789.")
+    units = (unit for form, unit in _FORMATS.get(package, {}).items() if re.fullmatch(form, name))
+    if (unit := next(units, None)) is None:
+        if package != "Stata" or (days := _stata_days(counts, format)) is None:
+            return values, ""
+    else:
+        days = _EPOCHS[package] + counts * unit if unit else counts * _SECOND
+        days = np.floor(days + 1e-9) if unit == 1 or _SPSS_DATE.fullmatch(name) else days
+    if len(beyond := np.flatnonzero((days < _FIRST_DAY) | (days >= _LAST_DAY))):
+        return values, (
+            f"Column '{values.name}' has the format {format}, but {counts[beyond[0]]:g} in row "
+            f"{beyond[0] + 1} is no date or time. Correct it, or change the format."
+        )
+    if unit == 0:
+        return pd.Series(np.round(counts * 1e6).astype("timedelta64[us]")), ""
+    return pd.Series(moments_of(days)), ""
 
 
-def _stata_dates(values: pd.Series, format: str) -> pd.Series:
+def _stata_days(counts: Array, format: str) -> Array | None:
     """Each period is its first day. A year stays a number."""
     unit = format.lstrip("%-").lower()[:2]
-    if not (unit in ("tc", "td", "tw", *_MONTHS) or unit.startswith("d")):
-        return values
-    counts = values.to_numpy(np.float64)
     if unit in ("tw", *_MONTHS):
-        months = counts // 52 * 12 if unit == "tw" else counts * _MONTHS[unit]
+        months = np.clip(counts // 52 * 12 if unit == "tw" else counts * _MONTHS[unit], -1e9, 1e9)
         starts = (months - 120).astype("datetime64[M]") - np.datetime64("1970-01-01")
-        days = starts / np.timedelta64(1, "D") + (counts % 52 * 7 if unit == "tw" else 0)
-    else:
-        days = _STATA_EPOCH + (counts / 86_400e3 if unit == "tc" else counts)
-    return pd.Series(moments_of(days))
+        return starts / np.timedelta64(1, "D") + (counts % 52 * 7 if unit == "tw" else 0)
+    if unit in ("tc", "td") or unit.startswith("d"):
+        return _EPOCHS["Stata"] + (counts / 86_400e3 if unit == "tc" else counts)
+    return None
 
 
 def _labelled(

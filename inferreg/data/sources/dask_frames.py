@@ -33,6 +33,17 @@ class _DaskPart(Part):
     def placement(self) -> Placement:
         return self.place
 
+    def only(self, names: Sequence[str]) -> Part:
+        return _LeftBehind()  # a task holds whatever its partition was made from
+
+
+class _LeftBehind(Part):
+    def load(self, wanted: Wanted) -> tuple[Stored, Sequence[Note]]:
+        raise InferregError(
+            "That needs the rows, and a pickled fit does not keep a Dask DataFrame. Ask before "
+            "pickling, or fit the model again."
+        )
+
 
 def _row_hashes(positions: list[int], frame: pd.DataFrame) -> Array:
     used = frame.iloc[:, positions]

@@ -1,14 +1,16 @@
 """Column names: checking a table's, and finding the one that a user means."""
 
+import re
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
-
-import pandas as pd
 
 from inferreg.errors import InferregError, suggestion
 from inferreg.formatting import quoted
 from inferreg.options.remedies import Remedy
+
+_COPY = re.compile(r" \(copy \d+\)$")
 
 
 def _loose(name: str) -> str:
@@ -18,8 +20,10 @@ def _loose(name: str) -> str:
 class Names:
     """Finds the column that a user means: exactly, or else without regard to case or spaces."""
 
-    def __init__(self, names: Sequence[str], other_names: Mapping[str, int] | None = None) -> None:
-        self.all = tuple(names)
+    def __init__(
+        self, names: Sequence[str], other_names: Mapping[str, int] | None = None, hint: str = ""
+    ) -> None:
+        self.all, self._hint = tuple(names), hint
         self._rows = {_loose(name): row for name, row in (other_names or {}).items()}
         self._near: dict[str, list[str]] = {}
         for name in names:
@@ -42,14 +46,23 @@ class Names:
             hint += f" If the column names are in row {row} of the file, pass {remedy}."
         if len(self.all) == 1 and len(self.all[0].split()) > 1:
             hint += f" If spaces separate the file's columns, pass {Remedy('sep', 'space')}."
-        raise InferregError(f"There is no column '{name}'.{advice}{hint}")
+        raise InferregError(f"There is no column '{name}'.{advice}{hint}{self._hint}")
 
 
 def checked_names(names: Sequence[Any], where: str) -> tuple[str, ...]:
-    trimmed = tuple(str(name).strip() for name in names)
-    repeated = pd.Index(trimmed)[pd.Index(trimmed).duplicated()].unique()
-    if len(repeated):
-        raise InferregError(f"{where} has duplicate column names: {quoted(repeated)}. Rename them.")
-    if not trimmed:
+    """A repeated name is told apart, so that it is an error only in a column that is used."""
+    if not len(names):
         raise InferregError(f"{where} has no columns.")
-    return trimmed
+    seen, found = Counter[str](), []
+    for name in (str(name).strip() for name in names):
+        seen[name] += 1
+        found.append(f"{name} (copy {seen[name]})" if seen[name] > 1 else name)
+    return tuple(found)
+
+
+def repeated_names(names: Sequence[str]) -> dict[str, str]:
+    """Those that `checked_names` told apart, each with the name that it has in the data."""
+    copies = {name: _COPY.sub("", name) for name in names if name.endswith(")")}
+    known = set(names) if copies else set()
+    copies = {name: own for name, own in copies.items() if own != name and own in known}
+    return {own: own for own in copies.values()} | copies

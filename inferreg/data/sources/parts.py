@@ -37,6 +37,10 @@ class Part(Protocol):
     def placement(self) -> Placement:
         return Placement()
 
+    def only(self, names: Sequence[str]) -> "Part":
+        """A part that holds no cell of any other column."""
+        return self
+
     def places(self, rows: Sequence[int], size: int) -> list[str]:
         """Where a person finds these of its `size` rows, such as "line 21"; or nothing."""
         return ["" for _ in rows]

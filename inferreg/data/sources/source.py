@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -18,11 +19,13 @@ from inferreg.data.cells.bulk import read_cells
 from inferreg.data.cells.columns import Column, Context, Described, only_forms, settle
 from inferreg.data.cells.raw import Raw, blanked, label_of, plain_numbers, raw_column, without_codes
 from inferreg.data.cells.survey import Survey, Tally, survey_part
-from inferreg.data.cells.values import MISSING_TOKENS
+from inferreg.data.cells.values import MISSING_TOKENS, POSIX_YEAR
 from inferreg.data.cells.zones import from_the_clock, on_the_clock
+from inferreg.data.sources.names import Names, repeated_names
 from inferreg.data.sources.on_dask import on_dask
 from inferreg.data.sources.parts import Part, Stored, Wanted
 from inferreg.errors import InferregError
+from inferreg.formatting import quoted
 from inferreg.notes import Note
 from inferreg.options.declared import ReadOptions
 from inferreg.options.remedies import with_audience
@@ -106,6 +109,8 @@ class Chunk:
     def labels(self, name: str) -> Labels:
         if name not in self._labels:
             labels, column = self._as_labels(name), self.columns[name]
+            if column.respelled:
+                labels = Labels(labels.codes, [column.respelled.get(n, n) for n in labels.names])
             if column.fills_labels:
                 gaps = self._gaps[name] = labels.codes < 0
                 codes = np.where(gaps, len(labels.names) + self._turns(column), labels.codes)
@@ -125,7 +130,7 @@ class Chunk:
         if form == "." and (plain := plain_numbers(raw, self.na)) is not None:
             return plain
         encoded = raw.values.dictionary_encode()
-        values = read_cells(encoded.dictionary, form)
+        values = read_cells(encoded.dictionary, form, self.columns[name].first_year)
         values = without_codes(values, self.na) if form in ".," else values
         return np.r_[values, np.nan][encoded.indices.fill_null(-1).to_numpy()]
 
@@ -181,6 +186,7 @@ class Source:
     index: pd.Index | None = None  # the user's row labels
     sep: str | None = None
     other_names: Mapping[str, int] = field(default_factory=dict)  # see Layout
+    hint: str = ""  # on where else a column that it lacks may be
     typed: bool = True
     in_memory: bool = True
     described: Mapping[str, Described] = field(default_factory=dict)
@@ -191,6 +197,18 @@ class Source:
     columns: Mapping[str, Column] = field(default_factory=dict)
     # Weights, cluster or fold labels that the user gave as arrays, as further columns.
     extras: Mapping[str, Any] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickled, it has only the surveyed columns."""
+        names = tuple(name for name in self.names if name in self.columns) or self.names[:1]
+        described = {name: about for name, about in self.described.items() if name in names}
+        parts, index = [part.only(names) for part in self.parts], nameless(self.index)
+        own = {"names": names, "parts": parts, "index": index, "described": described}
+        return vars(self) | own | {"other_names": {}}
+
+    @property
+    def finder(self) -> Names:
+        return Names(self.names, self.other_names, self.hint)
 
     @property
     def n_rows(self) -> int:
@@ -228,6 +246,11 @@ class Source:
     def surveyed(self, names: Sequence[str]) -> "Source":
         """This source, with the types of the named columns settled over all its parts."""
         names = names or self.names[:1]
+        repeated = repeated_names(self.names)
+        if used := dict.fromkeys(repeated[name] for name in names if name in repeated):
+            raise InferregError(
+                f"The data has duplicate column names: {quoted(used)}. Rename them."
+            )
         if self.parts_for:
             return replace(self, parts=self.parts_for(names), parts_for=None).surveyed(names)
         surveys, sizes, notes = self._surveys(names)
@@ -250,7 +273,21 @@ class Source:
         columns = {
             n: settle(n, survey, context, self.described.get(n)) for n, survey in surveys.items()
         }
-        return replace(self, sizes=tuple(sizes), columns=columns, notes=notes)
+        source = replace(self, sizes=tuple(sizes), columns=columns, notes=notes)
+        # The survey's range of dates is of two-digit years in the usual century.
+        for name in (name for name, column in columns.items() if column.first_year != POSIX_YEAR):
+            parts = replace(source, columns={name: columns[name]}).map(partial(_tally_of, name))
+            columns[name] = replace(columns[name], tally=sum(parts, Tally()))
+        return source
+
+    def readable(self, names: Sequence[str]) -> "Source":
+        """With those of these columns that have values and no fault. The model needs none."""
+        repeated, plain = repeated_names(self.names), replace(self, extras={})
+        found: Iterable[Column] = ()
+        if names := [name for name in names if name not in repeated]:
+            with suppress(InferregError):  # a part of the file that only they are in is damaged
+                found = plain.surveyed(names).columns.values()
+        return replace(plain, columns={c.name: c for c in found if c.present and not c.fault})
 
     def with_numbers(self, name: str, values: Array) -> "Source":
         """A surveyed source, with one more column."""
@@ -275,6 +312,15 @@ class Source:
             sizes.append(size)
             notes |= dict.fromkeys(noted)
         return merged, sizes, tuple(notes)
+
+
+def nameless(index: pd.Index | None) -> pd.Index | None:
+    """The index if it only numbers the rows, as after sorting or filtering. Any other is data."""
+    return index if index is not None and index.dtype.kind == "i" and not index.name else None
+
+
+def _tally_of(name: str, chunk: Chunk) -> Tally:
+    return survey_part(raw_column(chunk.numbers(name)), ()).tally(".")
 
 
 def _read(task: Callable[[Chunk], T], chunk: Chunk, wanted: Wanted, part: Part) -> T:

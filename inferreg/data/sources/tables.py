@@ -1,7 +1,8 @@
 """Tables that Python already holds: pandas, Polars, Arrow, dictionaries and records."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,15 +21,48 @@ Locate = Callable[[Sequence[int]], list[str]]  # see `Part.places`
 _PART_VALUES = 1 << 23  # parts of a table in memory are views, so they can be large
 
 
+def _shared_memory(column: Any) -> Iterator[Any]:
+    """The bytes of a column of numbers, which may be those of an array that the user still has."""
+    if isinstance(column, pd.arrays.ArrowExtensionArray):
+        column = pa.array(column)
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        is_fixed = pa.types.is_primitive(column.type) and not pa.types.is_null(column.type)
+        width = column.type.bit_width // 8 if is_fixed else 0
+        for chunk in getattr(column, "chunks", [column]) if width else ():
+            yield (
+                chunk.buffers()[1].slice(chunk.offset * width, len(chunk) * width) if chunk else b""
+            )
+    elif _holds_numbers(column):
+        yield np.ascontiguousarray(column)
+
+
+def _holds_numbers(column: Any) -> bool:
+    is_numpy = isinstance(column, np.ndarray | pd.arrays.NumpyExtensionArray)
+    return is_numpy and column.dtype.kind in "fiub"
+
+
 @dataclass(frozen=True)
 class Slice(Part):
     columns: Stored
     rows: slice
     owner: pd.DataFrame | None = None  # keeps a pandas table's copy-on-write protection alive
     locate: Locate | None = None  # by positions in the whole table
+    _checksums: dict[str, list[int]] = field(default_factory=dict)  # when first loaded
 
     def load(self, wanted: Wanted) -> tuple[Stored, Sequence[Note]]:
-        return {name: self.columns[name][self.rows] for name in wanted.names}, ()
+        cells = {name: self.columns[name][self.rows] for name in wanted.names}
+        for name, column in cells.items():
+            found = list(map(zlib.crc32, _shared_memory(column)))
+            if self._checksums.setdefault(name, found) != found:
+                raise InferregError(
+                    f"Column '{name}' has changed since the fit was made, through an array that "
+                    "shares its memory. Fit the model again."
+                )
+        return cells, ()
+
+    def only(self, names: Sequence[str]) -> "Slice":
+        self.load(Wanted(names))  # a copy starts its checksums afresh, so this is the last check
+        return Slice({name: self.columns[name] for name in names}, self.rows, None, self.locate)
 
     def places(self, rows: Sequence[int], size: int) -> list[str]:
         if self.locate is None:
@@ -53,16 +87,22 @@ def from_columns(
 def frame_columns(frame: pd.DataFrame, names: Sequence[str]) -> Stored:
     if set(frame.dtypes) == {np.dtype(float)} and len(frame) < frame.shape[1]:
         return dict(zip(names, frame.to_numpy().T, strict=True))  # thousands of Series are slow
-    return {
-        name: series.to_numpy() if series.dtype == np.float64 else series.array
-        for name, (_, series) in zip(names, frame.items(), strict=True)
-    }
+    return {name: _kept(series) for name, (_, series) in zip(names, frame.items(), strict=True)}
+
+
+def _kept(series: pd.Series) -> Any:
+    """Numbers are checked as they are read. Anything else is copied, or else cannot change."""
+    if series.dtype == np.float64:
+        return series.to_numpy()
+    return series.array if _holds_numbers(series.array) else series.array.copy()
 
 
 def table_source(data: Any, options: ReadOptions) -> Source:
     library = type(data).__module__.partition(".")[0]
     if library == "polars" and hasattr(data, "lazy"):
-        data = data.lazy().collect().to_arrow()
+        data = data.lazy().collect()
+        too_wide = (name for name, kind in data.schema.items() if str(kind).endswith("Int128"))
+        data = data.cast(dict.fromkeys(too_wide, str)).to_arrow()  # Arrow has no such type
     if isinstance(data, pa.Table | pa.RecordBatch):
         return _arrow_source(data, options)
     # A snapshot. Under copy-on-write, it is the user's later writes that make the copy.
@@ -86,19 +126,19 @@ def arrow_descriptions(schema: pa.Schema) -> dict[str, Described]:
         c["field_name"] for c in saved.get("columns", ()) if c["pandas_type"] == "categorical"
     }
     described = {}
-    for field in schema:
-        name, about = field.name.strip(), Described()
-        if pa.types.is_dictionary(field.type):
+    for column in schema:
+        name, about = column.name.strip(), Described()
+        if pa.types.is_dictionary(column.type):
             # Polars lists a Categorical's levels as it happened to meet them.
-            if any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ()):
+            if any(key.startswith(b"_PL_CATEGORICAL") for key in column.metadata or ()):
                 about = Described(ordered=False)
-            elif not (saved or field.type.ordered):
+            elif not (saved or column.type.ordered):
                 message = f"The levels of '{name}' are in their stored order, and not sorted."
                 about = Described(notes=(remark("level_order", message),))
-        elif field.name in categoricals:
+        elif column.name in categoricals:
             message = f"Column '{name}' is categorical. Its levels are sorted: no order was stored."
             about = Described(categorical=True, notes=(remark("level_order", message),))
-        if field.name in saved.get("index_columns", ()):
+        if column.name in saved.get("index_columns", ()):
             about = replace(about, is_index=True)
         if about != Described():
             described[name] = about
@@ -106,9 +146,10 @@ def arrow_descriptions(schema: pa.Schema) -> dict[str, Described]:
 
 
 def _arrow_source(table: Any, options: ReadOptions) -> Source:
-    stored = data_names(table.schema)
-    names = checked_names(stored, "The table")
-    columns = dict(zip(names, table.select(stored).columns, strict=True))
+    names = checked_names(data_names(table.schema), "The table")
+    stored = set(data_names(table.schema))
+    kept = (c for name, c in zip(table.schema.names, table.columns, strict=True) if name in stored)
+    columns = dict(zip(names, kept, strict=True))
     source = from_columns(columns, options, "an Arrow table")
     return replace(source, described=arrow_descriptions(table.schema))
 

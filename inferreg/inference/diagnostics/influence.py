@@ -41,8 +41,7 @@ def row_table(fit: LeastSquares, block: Block) -> pd.DataFrame:
 
 
 def influence(regression: Regression) -> pd.DataFrame:
-    table = pd.concat(regression.design.map(partial(row_table, regression.fit)))
-    return table.set_axis(regression.design.labels(table.index.to_numpy()))
+    return pd.concat(regression.design.map(partial(row_table, regression.fit)))
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from inferreg.arrays import Array
 from inferreg.forks import can_fork, in_halves
 from inferreg.formatting import short
+from inferreg.inert import escaped
 from inferreg.process import process_settings, warnings_ignored
 from inferreg.report.charts.lettering import LINE, SIZE, lines_in, room_for, width, wrapped
 from inferreg.report.tables import minus, slug
@@ -148,7 +149,8 @@ class Chart:
         settings: Any = {"metadata": _NO_METADATA} if format == "svg" else {"dpi": 300}
         with self._styled():
             self._figure().savefig(out, format=format, **settings)
-        return out.getvalue()
+        # XML has no way to write a control character.
+        return escaped(out.getvalue().decode()).encode() if format == "svg" else out.getvalue()
 
     def _svg(self) -> str:
         text = self.file("svg").decode()

@@ -27,7 +27,7 @@ def _number(axes: Axes, rows: Residuals) -> None:
     """Rows that lie close together share a label."""
     (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
     labels: dict[tuple[float, float], list[str]] = {}
-    for i in rows.strongest:
+    for i in rows.strongest if len(rows.row) else ():
         x, y = rows.leverage[i], rows.standardized[i]
         near = (
             at
@@ -80,8 +80,8 @@ def residual_charts(
     bend = "A level band is good; a bend in the dark line is a missed curve."
     tails = "Points along the line mean normal noise; ends that peel away mean outliers or skew."
     slope = "A level dark line means equal noise; a slope means that it grows or shrinks."
-    pull = "Rows far to the right and far from zero pull on the fit. The strongest have their row "
-    pull += "numbers."
+    pull = "Rows far to the right and far from zero pull on the fit."
+    pull += " The strongest have their row numbers." if len(rows.row) else ""
     if len(sample) < 3 * _PER_MEAN:  # too few for the dark line
         bend = "A level band of points is good; a bend in it is a missed curve."
         slope = "A level band of points means equal noise; a slope means that it grows or shrinks."

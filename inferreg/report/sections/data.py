@@ -1,5 +1,7 @@
 """The account of the data: what was read, what was left out, and what was decided."""
 
+import math
+
 from inferreg.formatting import count, short
 from inferreg.report import left_out, words
 from inferreg.report.blocks import Block, Bullets, Charts, Heading, Paragraph, Section
@@ -21,6 +23,14 @@ def _values(item: Variable) -> str:
     if item.kind == "date":
         return f"{words.date(item.low)} to {words.date(item.high)}"
     return f"{short(item.low, 5)} to {short(item.high, 5)}"
+
+
+def _typical(item: Variable) -> str:
+    """Older files have only its text."""
+    if item.kind != "number":
+        return item.typical
+    rounded = float(item.typical.replace(",", ""))
+    return Number(item.typical, rounded if math.isnan(item.median) else item.median)
 
 
 def _named(results: Results, column: str) -> str:
@@ -65,7 +75,7 @@ def _variables(results: Results) -> list[Block]:
         "predictors",
         caption,
         ["Column", "Kind", "Typical", "Values"],
-        [(_named(results, v.name), v.kind, v.typical, _values(v)) for v in variables],
+        [(_named(results, v.name), v.kind, _typical(v), _values(v)) for v in variables],
         styles=("name", "text", "name", "name"),
         footnote=f"Typical is the median, or the commonest level{_sample(results)}.",
     )

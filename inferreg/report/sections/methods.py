@@ -167,7 +167,6 @@ def _formulas(results: Results) -> list[Block]:
 
 def methods(results: Results) -> Section:
     made, data = results.provenance, results.data
-    withheld = "Single rows stay out only with --no-show-rows, or show_rows=False."
     facts = [
         ("Seed", str(made.seed)),
         ("Folds", made.folds),
@@ -182,7 +181,6 @@ def methods(results: Results) -> Section:
             *_formulas(results),
             Heading("To make this report again"),
             Paragraph(made.command, style="command"),
-            *([] if data.shows_rows else [Paragraph(withheld, style="aside")]),
             table(
                 "provenance", "How it was made.", ["Item", "Value"], facts, styles=("text", "code")
             ),

@@ -11,7 +11,7 @@ from inferreg.report.tables import Table, table
 from inferreg.results.records import Results
 from inferreg.results.rows import NamedRow
 
-_SWITCH = "--no-show-rows, or show_rows=False"
+_SWITCH = "--show-rows, or show_rows=True"
 _COUNTING = "Data rows are counted from 1, without the header or any lines that are not data."
 _REASONS = {
     "finding": "An association rests on it",
@@ -30,10 +30,10 @@ def _rows_table(
     rows: list[tuple[int, str, str, str]],
     footnote: str = "",
 ) -> Table:
-    """Each row has its number, its place, and two texts. Some data has no places."""
-    kept = [0, 1, 2, 3] if any(place for _, place, _, _ in rows) else [0, 2, 3]
+    """Each row has its number, its place, and two texts. A column of blanks is left out."""
     head, styles = ["Data row", "In the data", *head], ["number", "place", "name", "name"]
     lines = [(Number(str(row), row), *texts) for row, *texts in rows]
+    kept = [j for j in range(len(head)) if any(line[j] for line in lines)]
     return table(
         name,
         caption,
@@ -88,7 +88,7 @@ def rows_left_out(results: Results) -> list[Block]:
 
 def _influence(results: Results, named: NamedRow) -> str:
     record, said = results.linear or results.mixed, []
-    if record and record.residuals:
+    if record and record.residuals and len(record.residuals.row):
         distances = record.residuals.cooks_distance[record.residuals.row == named.row]
         said = [f"Cook's distance {figure(d, 3)}" for d in distances if np.isfinite(d)]
     if named.share > 0.1:
@@ -106,12 +106,19 @@ def _cells(named: NamedRow) -> str:
     return "; ".join(f"{name} = {text or '(empty)'}" for name, text in named.cells.items())
 
 
+def _rows_to_check(results: Results) -> list[Block]:
+    named = (own for own in results.data.named if own.needs_checking)
+    if not (rows := [(own.row, own.place, _why(results, own), "") for own in named]):
+        return []
+    footnote = f"Their values are shown only on request, with {_SWITCH}."
+    listed = _rows_table("named-rows", "The rows to check.", ["Why", "Values"], rows, footnote)
+    return [Heading("Single rows"), listed]
+
+
 def rows_named(results: Results) -> list[Block]:
     data = results.data
-    if not data.shows_rows:
-        return [Paragraph("At its author's request, this report does not show single rows.")]
-    if not data.named:
-        return []
+    if not (data.shows_rows and data.named):
+        return _rows_to_check(results)
     rows = [(own.row, own.place, _why(results, own), _cells(own)) for own in data.named]
     shown, footnote = {name for own in data.named for name in own.cells}, ""
     if any(
@@ -127,6 +134,6 @@ def rows_named(results: Results) -> list[Block]:
             " A row that needs checking also shows up to three columns that the model does not "
             "use, which may identify it."
         )
-    reveals += f" Before you share a report on confidential data, leave it out with {_SWITCH}."
+    reveals += f" To share a report on confidential data, make it without {_SWITCH}."
     shown_as = Fold(f"{caption} ({len(rows)})", [listed]) if is_routine else listed
     return [Heading("Single rows"), Paragraph(reveals), shown_as]
