@@ -18,7 +18,7 @@ from inferreg.inference.tables import explained
 from inferreg.models.penalized import PenalizedModel
 from inferreg.models.reseeding import reseeded
 from inferreg.models.translation import Translated, translate
-from inferreg.notes import warn
+from inferreg.notes import remark, warn
 from inferreg.options.checks import choice, confidence_level, number, positive, texts, whole_number
 from inferreg.options.remedies import Remedy
 from inferreg.status import with_progress
@@ -206,6 +206,12 @@ class PenalizedFit(Fit[PenalizedModel]):
     @with_progress
     def stability(self) -> pd.DataFrame:
         """How often each term is selected in half-samples, and the bound on false selections."""
+        message = (
+            "The half-samples treat the rows as independent, so for a series in time the "
+            "frequencies may be too high, and the bound on false selections may not hold."
+        )
+        is_series = self._selection.in_time_order and not self._model.design.clusters
+        warn([remark("time_order_ignored", message)] if is_series else [])
         return self._selection.stability()
 
     def _require_ridge(self, what: str) -> None:

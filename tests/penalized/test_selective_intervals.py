@@ -309,3 +309,9 @@ def test_ridge_bias_variance_and_condition_along_the_path():
     expected = pd.DataFrame(rows, columns=["lam", "variance", "squared_bias", "condition_number"])
     table = ir.ridge(X=x, y=y, lambdas=[10, 0.5, 0.01]).bias_variance()
     pd.testing.assert_frame_equal(table, expected, rtol=1e-8)
+
+
+def test_stability_says_that_it_ignores_the_order_of_a_series():
+    fit = ir.lasso("progression ~ bmi + bp", ir.datasets.diabetes(), folds="forward:3")
+    with pytest.warns(ir.InferregWarning, match="time_order_ignored"):
+        fit.stability()

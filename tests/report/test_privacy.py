@@ -120,6 +120,7 @@ PEOPLE = {
     "street": ("c", "{} Mill Road, Leeds"),
     "network": ("c", "192.0.2.{}"),
     "patient": ("PatientID", "737{}"),
+    "bare id": ("ID", "737{}"),
     "employee": ("employee", "E-{}"),
 }
 
@@ -152,7 +153,7 @@ def test_the_dot_sets_aside_whatever_identifies_people(kind, tmp_path):
 )
 def test_names_and_untidy_numbers_are_set_aside_too(name, labels):
     fit = ir.ols("sales ~ .", with_column(name, labels))
-    assert "identifying people" in message(fit, "column_set_aside")
+    assert "may identify people" in message(fit, "column_set_aside")
 
 
 @pytest.mark.parametrize(

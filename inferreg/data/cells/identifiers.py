@@ -38,7 +38,7 @@ _HEADINGS = {
         r"(.* )?((tele|cell)?phone|tel|telefon|mobile|fax|account|acct|card|iban|ssn|passport|mrn"
         rf"|nhs|social security|national insurance|電話番号)( ?({_NUMBER}))?( ?\d)?"
     ),
-    "people's identifiers": rf"(.* )?({_PERSON}|national|tax|insurance|policy) ?({_NUMBER})",
+    "identifiers": rf"id|(.* )?({_PERSON}|national|tax|insurance|policy) ?({_NUMBER})",
 }
 _NAME = re.compile(r"[^\W\d_]+([-'’., ]+[^\W\d_]+){0,3}\.?")
 # Common in several languages. Those that are also places, months or words are left out.
@@ -90,11 +90,11 @@ def _by_heading(heading: str, column: Column, cells: Sequence[str]) -> str:
     coded = 2 * sum(bool(re.search(r"\d", cell)) for cell in cells) > len(cells)
     if kind:
         return kind if kind == "names" or coded or len(cells) >= _FEWEST_PEOPLE else ""
-    if len(cells) < _FEWEST_PEOPLE or not re.fullmatch(rf"id|(.* )?({_PERSON})", heading):
+    if len(cells) < _FEWEST_PEOPLE or not re.fullmatch(rf"(.* )?({_PERSON})", heading):
         return ""
     in_full = 2 * sum(" " in cell and bool(_NAME.fullmatch(cell)) for cell in cells) > len(cells)
     if coded:
-        return "people's identifiers"
+        return "identifiers"
     return "names" if in_full or len(cells) >= 2 * _FEWEST_PEOPLE else ""
 
 

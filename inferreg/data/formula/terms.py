@@ -24,7 +24,7 @@ MOST_LEVELS = 5_000
 def _unusable(column: Column, gaps: int) -> str:
     """Why a column is of no use as a predictor under `.`, if it is not. `gaps` will be marked."""
     if kind := identifying(column):
-        return f"identifying people ({kind})"
+        return f"{kind}, which may identify people"
     mostly_distinct = column.distinct >= 5 and column.distinct > 0.6 * (column.present + gaps)
     is_text = column.kind == "text" or (column.fault and column.seconds)
     if is_text and (mostly_distinct or column.distinct >= MOST_LABELS):

@@ -111,7 +111,9 @@ def _chosen(book: Any, names: Sequence[str], options: ReadOptions, needs: Needs 
     """The first table with the columns that are needed; or else the first that is data."""
     ranks = {}
     for name in names:
-        head = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        head = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+            skip_empty_area=False
+        )
         if _holds_a_table(rows := _first_rows(head)):
             ranks[name] = bool(needs and _suits(head, options, needs)), not _describes(rows)
             if ranks[name] == (bool(needs), True):
@@ -138,7 +140,8 @@ def read_sheet(path: Path, where: str, options: ReadOptions, needs: Needs | None
             if hidden:
                 message += f" The workbook hides {quoted(hidden)}."
             notes.append(remark("sheet", f"{message} Pass {Remedy('sheet')} for another."))
-        stored, merged = _filled_down(book.get_sheet_by_name(sheet))
+        has_merges = path.suffix.lower() != ".ods"  # whose merged cells calamine cannot give
+        stored, merged = _filled_down(book.get_sheet_by_name(sheet, load_merged_cells=has_merges))
     rows = [list(map(_text, row)) for row in stored]
     layout = find_layout(rows[: HEAD_ROWS + (options.header_row or 0)], options, where)
     body = rows[layout.first_row :]
