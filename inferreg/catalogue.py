@@ -43,6 +43,7 @@ _CAUTIONS = {
     "undefined_transform": "Rows are left out where a transform has no finite value.",
     "similar_labels": "Labels that look alike, but may differ, are fitted as different levels.",
     "dates_out_of_order": "Rows are taken as a series, but their dates are out of order.",
+    "row_order_unknown": "Without `time`, the table's times cannot show that a lag looks back.",
     "lag_across_gap": "Without `time`, a lag reaches across periods that have no row.",
     "uneven_times": "Times that are not evenly spaced each count as one period.",
     "grouped_residuals": "The residuals follow a column that the model does not use.",
@@ -205,7 +206,7 @@ NAMING_MODELS = {"no_clear_winner", "cross_check_disagrees"}
 _EVIDENCE = {
     ("data", ""): """
         index_differs table_with_a_log totals_row unchecked_total partition_columns typed_date
-        dates_out_of_order uneven_times time_gaps lag_across_gap""",
+        dates_out_of_order uneven_times time_gaps lag_across_gap row_order_unknown""",
     ("data", "predictors"): """
         likely_missing_code number_codes stored_term thousands_assumed numbers_as_text
         partly_labelled""",

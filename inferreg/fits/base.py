@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import pandas as pd
 
@@ -28,6 +28,9 @@ class Fit(Printable, Generic[Model]):
     """The public face of a fitted model."""
 
     _model: Model
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # it is read-only, and a copy by pickling's rules would lose its index
 
     def _display(self) -> Display:
         return self._model.display()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,21 @@ def _dropped(kept: int, given: int) -> list[Note]:
     return [remark("missing_rows", message)] if kept < given else []
 
 
+def _proportion_table(hits: int, n: int, level: float) -> pd.DataFrame:
+    p = hits / n
+    wald = estimates_table(["p"], [p], math.sqrt(p * (1 - p) / n), np.inf, level)
+    z = float(critical_value(level, np.inf))
+    centre, reach = hits + z**2 / 2, z * math.sqrt(hits * (1 - p) + z**2 / 4)
+    return wald.assign(
+        statistic=np.nan,  # that p is zero is no hypothesis to test
+        p_value=np.nan,
+        conf_low=wald["conf_low"].clip(0),
+        conf_high=wald["conf_high"].clip(upper=1),
+        wilson_low=(centre - reach) / (n + z**2) if hits else 0.0,
+        wilson_high=(centre + reach) / (n + z**2) if hits < n else 1.0,
+    )
+
+
 def proportion(values: Any, success: Any = None) -> SampleFit:
     """The MLE of a Bernoulli probability, with Wald's interval and Wilson's (1927).
 
@@ -123,24 +139,16 @@ def proportion(values: Any, success: Any = None) -> SampleFit:
         )
         notes.append(remark("wald_unreliable", message))
 
-    def table(level: float) -> pd.DataFrame:
-        wald = estimates_table(["p"], [p], math.sqrt(p * (1 - p) / n), np.inf, level)
-        z = float(critical_value(level, np.inf))
-        centre, reach = hits + z**2 / 2, z * math.sqrt(hits * (1 - p) + z**2 / 4)
-        return wald.assign(
-            statistic=np.nan,  # that p is zero is no hypothesis to test
-            p_value=np.nan,
-            conf_low=wald["conf_low"].clip(0),
-            conf_high=wald["conf_high"].clip(upper=1),
-            wilson_low=(centre - reach) / (n + z**2) if hits else 0.0,
-            wilson_high=(centre + reach) / (n + z**2) if hits < n else 1.0,
-        )
-
     warn(notes)
     likelihood = float(special.xlogy(hits, p) + special.xlogy(n - hits, 1 - p))
     covariance = pd.DataFrame(p * (1 - p) / n, ["p"], ["p"])
     return SampleFit(
-        "Proportion, by maximum likelihood", table, tuple(notes), likelihood, n, covariance
+        "Proportion, by maximum likelihood",
+        partial(_proportion_table, hits, n),
+        tuple(notes),
+        likelihood,
+        n,
+        covariance,
     )
 
 
@@ -221,7 +229,7 @@ def gaussian_mean(values: Any, sigma: Any = None) -> SampleFit:
     warn(notes)
     return SampleFit(
         "Gaussian mean, by maximum likelihood",
-        lambda level: estimates_table(names, mean, np.sqrt(spread.diagonal() / n), np.inf, level),
+        partial(estimates_table, names, mean, np.sqrt(spread.diagonal() / n), np.inf),
         tuple(notes),
         float(-n / 2 * (k * math.log(2 * math.pi) + misfit)),
         n,

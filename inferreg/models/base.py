@@ -93,6 +93,8 @@ class Resampling:
         design, imputations = _design_of(request, settings, like)
         if isinstance(folds, UsualFolds):
             folds = usual_folds(design, settings.declares_series)
+        if isinstance(folds, GivenFolds) and not isinstance(folds.labels, str):
+            folds = replace(folds, labels=None)  # the design has them, and without their index
         design = absorb(design) if design.absorbed else design
         return cls(design, 10 if folds == "loo" else folds, settings.seed, imputations)
 

@@ -56,7 +56,7 @@ def test_two_digit_years_are_read_so_that_the_column_makes_sense(
     assert ir.read_table(path)[name].tolist() == dates.tolist()
 
 
-@pytest.mark.parametrize(("first", "last"), [(-2, 30), (-99, 0), (3, 8)])
+@pytest.mark.parametrize(("first", "last"), [(-2, 30), (-99, 0), (3, 8), (4, 23)])
 def test_an_unclear_century_is_refused_until_it_is_given(table, saved, first, last):
     dates = dated(table, NOW + first, NOW + last)
     path = saved(table.assign(d=dates.dt.strftime("%d/%m/%y")).to_csv(index=False))
@@ -95,6 +95,20 @@ def test_times_in_text_are_seconds_as_they_are_in_a_workbook(table, saved, form)
     assert_allclose(fit.predict(new), fit.coef @ [1, 3600])
 
 
+def test_new_times_are_brought_to_the_unit_of_the_fit(table):
+    fit = ir.ols("y ~ t", table.assign(t=pd.to_timedelta(SECONDS, "s")))
+    expected = np.polyval(np.polyfit(SECONDS, table["y"], 1), 600)
+    for times in (["00:10:00"], ["00:10:00"] * 4):
+        assert_allclose(fit.predict({"t": times}), expected)
+    with pytest.raises(ir.InferregError, match="has times here"):
+        ir.ols("y ~ x", table).predict({"x": ["00:10:00"] * 4})
+
+
+@pytest.mark.parametrize("form", ["{:02}:00", "{:02}:00:00"])
+def test_the_hours_of_a_day_are_labels(table, form):
+    assert len(ir.ols("y ~ t", table.assign(t=[form.format(i % 24) for i in range(60)])).coef) == 24
+
+
 def test_a_time_of_two_figures_needs_its_format_unless_it_is_a_label(table, saved):
     times = [f"{s // 3600}:{s // 60 % 60:02}" for s in SECONDS]
     path = saved(table.assign(t=times, shift=["08:00", "16:00"] * 30).to_csv(index=False))
@@ -125,6 +139,9 @@ FOOTERS = {
     "notes at once": [["Notes:"], ["a", "Revised in March"]],
     "marks": [["* provisional"], ["(a) Revised"], ["p = provisional"]],
     "commas": [[], ["Source: offices of Leeds", " York", " Hull", " Bath", " and Ely"]],
+    "a quote": [['Note: sizes are for 5" screens']],
+    "with a year": [["Source: Smith", " 2020"], ["Last updated", "2024-03-01"]],
+    "codes": [[], ["Key"], ["male", "1"], ["female", "2"]],
     "set in": [[], [], ["", "Figures are rounded to two places"]],
 }
 
@@ -164,6 +181,38 @@ def test_a_last_row_with_gaps_is_still_data(saved, last):
 def test_a_damaged_last_row_is_still_refused(saved, last, cause):
     with pytest.raises(ir.InferregError, match=cause):
         ir.ols("b ~ a", saved(f"region,a,b\nKent,1,2\nFife,2,5\nCork,4,4\nBute,5,1\n{last}"))
+
+
+@pytest.mark.parametrize("gap", ["", "\n"])
+@pytest.mark.parametrize(
+    "last",
+    [
+        "Well 7 by the river,a,<0.1",
+        "Key West,a,",
+        "#11,c,none",
+        "A: low,c,4+",
+        "Notes,c,3",
+        "7,b,no",
+    ],
+)
+def test_a_last_row_that_is_like_the_others_is_never_a_note(saved, gap, last):
+    rows = [f"Well {i} by the road,{'ab'[i % 2]},{i}.5" for i in range(8)]
+    assert len(ir.read_table(saved("\n".join(["site,type,lead", *rows, gap + last, last])))) == 10
+
+
+def test_a_long_last_cell_is_not_a_footer(saved):
+    remark = "\n".join(["some words of a long remark"] * 70)
+    table = ir.read_table(saved(f'a,b,remark\n1,2,x\n2,5,y\n3,4,z\n4,1,"{remark}"\n'))
+    assert table["remark"][3] == remark
+
+
+def test_a_codebook_is_passed_over_but_data_with_gaps_is_not(table, tmp_path):
+    book = pd.DataFrame({"No": [1, 2, 3], "Variable": list("gyx"), "Description": "some words"})
+    data = table[["g", "y"]].assign(y=table["y"].mask(table.index < 6))
+    with pd.ExcelWriter(path := tmp_path / "t.xlsx") as writer:
+        for name, sheet in {"one": book, "two": data, "three": data.tail(9)}.items():
+            sheet.to_excel(writer, sheet_name=name, index=False, na_rep="NA")
+    assert (len(ir.read_table(path)), ir.ols("y ~ g", path).n_obs) == (60, 54)
 
 
 def test_the_sheet_is_the_one_that_has_the_formulas_columns():
@@ -269,6 +318,11 @@ def with_labels(table, counts):
         ({"AA": 40, "Aa": 19, "aa": 1}, ["AA", "Aa", "aa"], None),
         ({"AABB": 30, "AaBb": 29, "aabb": 1}, ["AABB", "AaBb", "aabb"], None),
         ({"x10²": 30, "x102": 1, "low": 29}, ["low", "x102", "x10²"], None),
+        ({"Adh/Adh": 40, "Adh/adh": 19, "adh/adh": 1}, ["Adh/Adh", "Adh/adh", "adh/adh"], None),
+        ({"AA type": 59, "aa type": 1}, ["AA type", "aa type"], None),
+        ({"CDe": 58, "cde": 1, "cDE": 1}, ["CDe", "cDE", "cde"], "similar_labels"),
+        ({"Rht": 30, "rht": 30}, ["Rht", "rht"], "similar_labels"),
+        ({"in MBps": 30, "in Mbps": 30}, ["in MBps", "in Mbps"], "similar_labels"),
         ({"CO": 30, "Co": 20, "Ni": 10}, ["CO", "Co", "Ni"], "similar_labels"),
         ({"BRCA1": 30, "Brca1": 30}, ["BRCA1", "Brca1"], "similar_labels"),
     ],

@@ -19,6 +19,10 @@ TIMED = {
     "an index": SERIES.set_axis(MONTHS),
     "periods": SERIES.set_axis(MONTHS.to_period()),
     "labels": SERIES.assign(when=MONTHS.strftime("%Y-%m")),
+    "either order of day and month": SERIES.assign(when=MONTHS.strftime("%m/%d/%Y")),
+    "names of months": SERIES.assign(when=MONTHS.strftime("%b %Y")),
+    "an index of text": SERIES.set_axis(MONTHS.strftime("%Y-%m-%d")),
+    "short names": SERIES.assign(mnth=MONTHS.month, fy=MONTHS.year),
     "years": SERIES.assign(Year=range(1970, 2018)),
     "years and months": SERIES.assign(month=MONTHS.month, year=MONTHS.year),
     "days and hours": SERIES.assign(date=MONTHS[:2].repeat(24), hour=[*range(24)] * 2),
@@ -93,3 +97,24 @@ def test_one_series_is_not_mistaken_for_a_panel_or_for_disorder():
 
 def test_a_lag_across_a_missing_period_draws_a_caution():
     assert "lag_across_gap" in codes(ir.ols("invest ~ lag(value, by=firm)", FIRMS.drop(7)))
+
+
+def test_a_panel_is_known_by_times_that_start_again_though_no_one_column_names_its_units():
+    data = FIRMS.assign(a=FIRMS["firm"].factorize()[0] % 3, b=FIRMS["firm"].factorize()[0] // 3)
+    with pytest.raises(ir.InferregError, match=r"one series of 'year' into the next.*by=\.\.\."):
+        ir.ols("invest ~ lag(value)", data.drop(columns="firm"))
+    twice = FIRMS.rename(columns={"firm": "q"}).iloc[[0, *range(len(FIRMS))]]
+    with pytest.raises(ir.InferregError, match="by=q"):
+        ir.ols("invest ~ lag(value)", twice)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"month": MONTHS[::-1].strftime("%b-%y")},
+        {"date": MONTHS[:2].repeat(24), "slot": [*range(24)] * 2},
+        {"date": MONTHS[:16].repeat(3), "shift": ["early", "late", "night"] * 16},
+    ],
+)
+def test_times_that_cannot_confirm_the_order_draw_a_caution(columns):
+    assert "row_order_unknown" in codes(ir.ols("y ~ lag(x)", SERIES.assign(**columns)))

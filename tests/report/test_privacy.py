@@ -1,5 +1,6 @@
 """What people pass on holds no cell of a column that the model does not use, and no row's label."""
 
+import copy
 import json
 import pickle
 from pathlib import Path
@@ -146,6 +147,11 @@ def test_the_dot_sets_aside_whatever_identifies_people(kind, tmp_path):
     [
         ("c", ["Anna Berg", "Tom Okafor", "Xiu Lin", "Maria Silva"]),
         ("c", ["Berg, Anna", "Okafor, Tom", "Lin, Xiu"]),
+        ("c", ["Keisha Brown", "Gareth Jones", "Ove Lund", "Noor Aziz"]),
+        ("EMPNAME", ["Ngozi Eze", "Ove Lund"]),
+        ("created_by", ["Ngozi Eze", "Ilse Brandt", "Ove Lund", "Taro Abe", "Noor Aziz"]),
+        ("phone", [2025550143, 2025550144, -99]),
+        ("contact_details", ["2025550143", "2025550144", "2025550145", "call Ove on 2025550146"]),
         ("Surname", ["Berg", "Okafor", "Lin"]),
         ("surgeon", ["Ngozi Eze", "Ilse Brandt", "Ove Lund", "Taro Sato", "Noor Aziz"]),
         ("phone", ["5550100", "5550101", "555 0102 (home)", "5550103", "5550104", "5550105"]),
@@ -161,6 +167,14 @@ def test_names_and_untidy_numbers_are_set_aside_too(name, labels):
     [
         ("city", ["New York", "San Jose", "Los Angeles", "Fort Worth", "St Paul", "Santa Ana"]),
         ("firm", ["General Motors", "US Steel", "Union Oil", "John Deere", "Diamond Match"]),
+        ("drive", ["2 wheel drive", "4 wheel drive"]),
+        ("savings_account", ["<100", "100-500", "500-1000", ">1000", "none"]),
+        ("owner", [f"{nth} Owner" for nth in ("First", "Second", "Third", "Fourth", "No")]),
+        ("credit_card", ["Visa", "MasterCard", "Amex", "Diners", "Discover"]),
+        ("name", ["control", "drug A", "drug B"]),
+        ("staff_number", [3, 40, 150]),
+        ("range", ["100-1000", "500-1000", "200-2000"]),
+        ("gain", ["+1200000", "+3400000", "+5100000"]),
         ("drug_name", ["aspirin", "placebo"]),
         ("customer", ["Small Business", "Large Enterprise", "Retail"]),
         ("subject", ["maths", "physics", "history", "art", "music"]),
@@ -208,6 +222,18 @@ def test_a_pickled_fit_keeps_an_index_only_if_that_just_numbers_the_rows():
     with pytest.warns(ir.InferregWarning, match="index_not_kept"):
         fitted = pickle.loads(saved).fitted
     assert fitted.set_axis(labelled.index[fitted.index]).equals(fit.fitted)
+
+
+def test_nor_does_it_keep_the_index_of_a_series_though_a_copy_does():
+    data = pd.read_csv(STAFF, index_col="email").assign(fold=np.arange(40) % 4)
+    fit = ir.ridge("pay ~ tenure", data, folds=data["fold"], weights=data["fold"] + 1)
+    assert not leaks(pickle.dumps(fit))
+    assert copy.deepcopy(fit).residuals.index[0] == data.index[0]
+
+
+def test_the_fit_of_one_sample_can_be_pickled():
+    for fit in (ir.proportion([0, 1, 1] * 9), ir.gaussian_mean(shops()["area"])):
+        assert pickle.loads(pickle.dumps(fit)).table(0.9).equals(fit.table(0.9))
 
 
 def test_a_pickled_fit_leaves_a_dask_table_behind():

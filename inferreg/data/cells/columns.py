@@ -1,5 +1,6 @@
 """Deciding, from its survey, what a column holds and how its cells are to be read."""
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -20,6 +21,7 @@ from inferreg.options.declared import ReadOptions
 from inferreg.options.remedies import Remedy
 
 _FEW_LABELS = 10  # up to this many, cells such as '10mg' are labels rather than measurements
+_QUARTER_HOUR = re.compile(r"[012]?\d:(00|15|30|45)(:00)?(?![:.\d])")
 _FORMS = {"boolean": ("boolean",), "number": (".", ","), "date": ("dmy", "mdy"), "time": TIME_FORMS}
 _OPTIONS = {"number": "decimal", "date": "date_order", "time": "time_format"}  # that choose a form
 
@@ -86,6 +88,11 @@ class Column:
     @property
     def is_categorical(self) -> bool:
         return not self.fault and (self.kind == "text" or self.described.categorical)
+
+    @property
+    def is_unsettled(self) -> bool:
+        """Every cell is a date, but the order of day and month, or the century, is not known."""
+        return bool(self.fault) and self.kind == "date" and self.tally.count == self.present
 
     @property
     def fills_labels(self) -> bool:
@@ -186,10 +193,11 @@ def _by_its_cells(name: str, survey: Survey, context: Context) -> Column:
 
 
 def _times(name: str, survey: Survey, context: Context) -> Column:
-    """Durations or times of day. A few that repeat, such as the starts of shifts, are labels."""
+    """Durations or times of day. Slots that repeat, such as the starts of shifts, are labels."""
     column = replace(_values(name, "time", TIME_FORMS, survey, context), kind="number", seconds=1)
     distinct = len(survey.words) + len(survey.values)
-    if distinct > min(_FEW_LABELS, survey.present // 2):
+    are_slots = distinct <= _FEW_LABELS or all(map(_QUARTER_HOUR.match, survey.values))
+    if not (are_slots and distinct <= survey.present // 2):
         return replace(column, distinct=distinct)
     form = "" if column.fault else column.form
     return replace(_labels(name, survey), numeric_form=form, notes=())

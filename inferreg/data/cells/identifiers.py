@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from inferreg.data.cells.columns import Column
+from inferreg.data.cells.survey import Tally
 
 _SAMPLE = 200  # distinct cells
 _FEWEST_PEOPLE = 5  # fewer labels under "customer" are more likely kinds of customer
@@ -12,7 +13,8 @@ _SHAPES = {
     "e-mail addresses": r".*[^\s@]@[^\s@]+\.[^\W\d]{2,}.*",
     "phone or account numbers": (
         r"(?=(\D*\d){7})(?!\d{4}[-/ ]+\d\d(\d\d)?$)"  # but not 2019-2020
-        r"(\+\d[-\d ./()]+|\(\d+\)[-\d .]+|0\d{8,}|\d{3}-\d{4}|\d{3}\.\d{3}\.\d{4}"
+        r"(\+(?!\d{,9}$)\d[-\d ./()]+|\(\d+\)[-\d .]+|0\d{8,}"
+        r"|\d{3}-\d{4}(?<!00)|\d{3}\.\d{3}\.\d{4}"
         r"|\d+([- ]\d{2,}){2,}|0\d+[-/ ]\d{5,}|[A-Z]{2}\d\d( ?[A-Z\d]){11,30})"
     ),
     "network addresses": r"(\d{1,3}\.){3}\d{1,3}|([\da-f]{2}[:-]){5}[\da-f]{2}",
@@ -26,23 +28,31 @@ _PERSON = (
     "patient|person|participant|respondent|subject|employee|staff|worker|customer|client|member"
     "|user|student|pupil|teacher|doctor|physician|surgeon|nurse|clinician|therapist|owner|manager"
     "|agent|rep|salesperson|driver|author|applicant|donor|tenant|holder|buyer|seller|player|contact"
+    "|emp|cust|child|parent|guest|candidate|supervisor|interviewer|assignee|reviewer"
 )
 _NUMBER = "id|identifier|uid|no|nr|num|number"
 _HEADINGS = {
     "names": (
-        rf"(.* )?((first|last|middle|full|given|family|maiden|sur|fore|nick|{_PERSON})s? ?names?)"
-        r"|[fl]?name|login|nom|prénom|nombre|apellidos?|nome|naam|(vor|nach)name|氏名|名前|姓名|이름"
+        rf"(.* )?(first|last|middle|full|given|family|maiden|sur|fore|nick|your|{_PERSON})s? ?name"
+        r"|[fl]?name( full| first| last)?|login|nom|prénom|nombre|apellidos?|nome|naam"
+        r"|(vor|nach)name|氏名|名前|姓名|이름"
     ),
     "addresses": r"(.* )?(e ?mail|address|addr|adresse|street|住所|地址)( line)?( ?\d)?",
     "phone or account numbers": (
         r"(.* )?((tele|cell)?phone|tel|telefon|mobile|fax|account|acct|card|iban|ssn|passport|mrn"
         rf"|nhs|social security|national insurance|電話番号)( ?({_NUMBER}))?( ?\d)?"
+        rf"|contact (details|info|information|{_NUMBER})"
     ),
-    "identifiers": rf"id|(.* )?({_PERSON}|national|tax|insurance|policy) ?({_NUMBER})",
+    "identifiers": rf"id|(.* )?({_PERSON}|national|ni|tax|insurance|policy) ?({_NUMBER})",
 }
 _NAME = re.compile(r"[^\W\d_]+([-'’., ]+[^\W\d_]+){0,3}\.?")
-# Common in several languages. Those that are also places, months or words are left out.
-_GIVEN_NAMES = frozenset(
+# Places and firms are often named after people.
+_PLACE = re.compile(
+    r"\b(sant?a?|são|st|saint|fort|port|lake|mount|county|city|town|district|neighbou?rhood|school"
+    r"|college|university|hospital|firm|company|brand|inc|ltd)\b"
+)
+# Given names, titles and surnames. Those that are also places, months or words are left out.
+_COMMON_NAMES = frozenset(
     """
     adam ahmed aisha alan alex alexander ali alice amanda amy ana andrea andrew angela ann anna anne
     anthony antonio barbara ben benjamin betty bob brian carl carlos carol catherine charles chen
@@ -55,6 +65,10 @@ _GIVEN_NAMES = frozenset(
     patricia patrick paul pedro peter pierre priya rachel rahul raj rebecca richard robert ruth ryan
     sam samuel sandra sara sarah scott sharon sofia sophie stephen steve steven susan thomas tim
     timothy tom wei william yuki mr mrs ms miss dr prof
+    adams allen anderson baker brown campbell clark davies davis evans fernandez garcia garcía
+    gonzalez harris hernandez hughes johnson jones khan kim kumar lee lewis liu lopez martinez
+    miller moore müller murphy nguyen patel perez roberts robinson rodriguez rossi sanchez sato
+    schmidt sharma silva singh smith suzuki taylor thompson walker wang williams wilson wright zhang
     """.split()  # noqa: SIM905
 )
 
@@ -65,37 +79,57 @@ def _words(heading: str) -> str:
 
 def _are_names(cells: Sequence[str]) -> bool:
     """Names such as 'Anna Berg', 'Berg, Anna' or 'Dr Berg', among others that we do not know."""
-    names = [cell for cell in cells if _NAME.fullmatch(cell)]
-    firsts = {word for name in names for word in _words(name.rpartition(",")[2]).split()[:1]}
-    known = len(firsts & _GIVEN_NAMES)
-    return 2 * len(names) > len(cells) and known > 1 and 4 * known >= len(firsts)
+    names = [cell for cell in cells if _NAME.fullmatch(cell) and not _PLACE.search(_words(cell))]
+    known = [words & _COMMON_NAMES for words in (set(_words(name).split()) for name in names)]
+    is_varied = len(set().union(*known)) > 1  # unlike the branches of one John Lewis
+    return 2 * len(names) > len(cells) and is_varied and 4 * sum(map(bool, known)) >= len(names)
 
 
-def _by_cells(cells: Sequence[str]) -> str:
+def _by_cells(heading: str, cells: Sequence[str]) -> str:
     for kind, shape in _SHAPES.items():
         found = sum(bool(re.fullmatch(shape, cell, re.IGNORECASE)) for cell in cells)
+        if kind == "street addresses" and found < _FEWEST_PEOPLE:  # such as "4 wheel drive"
+            continue
         if found > (0.1 if kind == "e-mail addresses" else 0.5) * len(cells):
             return kind
-    return "names" if _are_names(cells) else ""
+    return "names" if _are_names(cells) and not _PLACE.search(heading) else ""
+
+
+def _numbers_identify(heading: str, tally: Tally) -> bool:
+    """`phone` may also be 0 or 1, `account` a balance, and `staff_number` a count."""
+    if tally.low % 1 or tally.high % 1 or tally.total % 1:
+        return False
+    if re.fullmatch(r".*(id|identifier)", heading):
+        return tally.high >= _FEWEST_PEOPLE
+    if re.fullmatch(rf".*({_NUMBER})", heading):
+        return tally.high >= 1000
+    return tally.low >= 100_000 or (tally.high >= 1e6 and not heading.endswith(("account", "card")))
+
+
+def _mostly(pattern: str, cells: Sequence[str]) -> bool:
+    return 2 * sum(bool(re.search(pattern, cell)) for cell in cells) > len(cells)
 
 
 def _by_heading(heading: str, column: Column, cells: Sequence[str]) -> str:
-    """`phone` may also be yes or no, `account` a balance, and `subject` one taught at school."""
+    """`card` may also be Visa, `name` that of a drug, and `subject` one taught at school."""
     kind = next((kind for kind, form in _HEADINGS.items() if re.fullmatch(form, heading)), "")
     if column.kind == "number":
-        tally = column.tally
-        is_whole = not (tally.low % 1 or tally.high % 1 or tally.total % 1) and tally.low >= 0
-        is_named = re.fullmatch(rf".*({_NUMBER})", heading) and tally.high >= _FEWEST_PEOPLE
-        return kind if is_whole and (is_named or tally.low >= 100_000) else ""
-    coded = 2 * sum(bool(re.search(r"\d", cell)) for cell in cells) > len(cells)
+        return kind if kind and _numbers_identify(heading, column.tally) else ""
+    are_many = len(cells) >= _FEWEST_PEOPLE
+    if kind == "phone or account numbers":
+        return kind if _mostly(r"^(?![<>]|\d+0\D+\d+0$)(\D*\d){4}", cells) else ""
     if kind:
-        return kind if kind == "names" or coded or len(cells) >= _FEWEST_PEOPLE else ""
-    if len(cells) < _FEWEST_PEOPLE or not re.fullmatch(rf"(.* )?({_PERSON})", heading):
+        are_proper = kind == "names" and not any(cell[0].islower() for cell in cells)
+        return kind if are_many or are_proper or _mostly(r"\d", cells) else ""
+    role = re.fullmatch(rf"(?:.* )?({_PERSON})|.+ by|assigned to", heading)
+    if not (role and are_many) or heading == "subject" and not _mostly(r"\d", cells):
         return ""
-    in_full = 2 * sum(" " in cell and bool(_NAME.fullmatch(cell)) for cell in cells) > len(cells)
-    if coded:
+    if _mostly(r"\d", cells):
         return "identifiers"
-    return "names" if in_full or len(cells) >= 2 * _FEWEST_PEOPLE else ""
+    if role[1] and _mostly(f"(?i){role[1]}", cells):  # such as "Second Owner"
+        return ""
+    is_in_full = _mostly(r"^[^\W\d_a-z]\S*,? [^\W\d_a-z]", cells)
+    return "names" if is_in_full or (role[1] and len(cells) >= 2 * _FEWEST_PEOPLE) else ""
 
 
 def identifying(column: Column) -> str:
@@ -107,5 +141,6 @@ def identifying(column: Column) -> str:
     dialled = [cell for cell in cells if re.match(r"[+(]|0\d", cell)]
     shaped = cells if column.kind == "text" or column.fault else dialled
     is_measured = column.kind == "number" and (column.tally.low % 1 or column.tally.low < 1e6)
-    found = _by_cells(shaped) if 2 * len(shaped) > len(cells) and not is_measured else ""
-    return found or _by_heading(_words(column.name), column, cells)
+    heading = _words(column.name)
+    found = _by_cells(heading, shaped) if 2 * len(shaped) > len(cells) and not is_measured else ""
+    return found or _by_heading(heading, column, cells)

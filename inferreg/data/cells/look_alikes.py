@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable, Mapping
 
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 _OTHER_WIDTH = re.compile("[\uff01-\uffee]+")
-_GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1+[ ;/]*)+", re.IGNORECASE)  # Aa, A/a or AaBb
-_WORD = re.compile(r"(?<![^\W_])(?:[^\W\d_]{3,}|no)(?![^\W_])", re.IGNORECASE)
+# Aa, AaBb, A/a or Adh/adh, as the whole label or as one of its words.
+_GENOTYPE = re.compile(r"\b((([a-z])\3+)+|([a-z]\w*)[/|]\4)\b", re.IGNORECASE)
+_WORD = re.compile(r"[^\W\d_]{4,}|yes|no", re.IGNORECASE)
 _MANY_LABELS, _ODD_SHARE = 20, 0.2
 
 
@@ -23,9 +24,11 @@ def look_alikes(labels: Iterable[str]) -> list[list[str]]:
     """Sets that differ only in case, spacing, a full stop or Unicode form. Genotypes do differ."""
     sets: dict[str, list[str]] = {}
     for label in labels:
-        key = _typed_alike(label)
-        sets.setdefault(key if _GENOTYPE.fullmatch(key) else key.casefold(), []).append(label)
-    return [alike for alike in sets.values() if len(alike) > 1]
+        sets.setdefault(_typed_alike(label).casefold(), []).append(label)
+    found: dict[tuple[object, ...], list[str]] = {}
+    for key, label in ((key, own) for key, alike in sets.items() if alike[1:] for own in alike):
+        found.setdefault((key, *_GENOTYPE.findall(_typed_alike(label))), []).append(label)
+    return [alike for alike in found.values() if len(alike) > 1]
 
 
 def _has_usual_case(label: str) -> bool:
@@ -39,10 +42,13 @@ def _case_is_data(labels: Collection[str]) -> bool:
 
 
 def _is_slip(label: str, usual: str, is_rare: bool, case_is_data: bool) -> bool:
-    """A word is the same in any case. A code, such as Co beside CO, is only if it is rare."""
+    """A word is the same in any usual case. A code, such as Co beside CO, only if it is rare."""
     label, usual = _typed_alike(label), _typed_alike(usual)
-    is_word = bool(_WORD.search(label))
-    return label == usual or (not case_is_data and (is_word or is_rare and _has_usual_case(label)))
+    if label == usual or case_is_data or not _has_usual_case(label):
+        return label == usual
+    pairs = zip(re.findall(r"\w+", label), re.findall(r"\w+", usual), strict=False)
+    is_word = any(_WORD.fullmatch(own) for own, other in pairs if own != other)
+    return (is_word or is_rare) if _has_usual_case(usual) else (is_word and is_rare)
 
 
 def respellings(

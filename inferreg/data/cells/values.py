@@ -90,6 +90,11 @@ _DATES = [
 POSIX_YEAR = 1969
 
 
+def month_number(word: str) -> int:
+    """From 1; or 0 if the word starts no month's name."""
+    return next((i for i, name in enumerate(_MONTHS, 1) if name.startswith(word.lower())), 0)
+
+
 def _date(text: str, day_first: bool, first_year: int = POSIX_YEAR) -> float | None:
     """Days since 1970-01-01. A two-digit year is one of the hundred from `first_year`."""
     plain = text.translate(_PLAIN)
@@ -101,8 +106,7 @@ def _date(text: str, day_first: bool, first_year: int = POSIX_YEAR) -> float | N
         order = ("first", "second") if day_first else ("second", "first")
         part["d"], part["m"] = part[order[0]], part[order[1]]
     if "name" in part:
-        months = (i for i, name in enumerate(_MONTHS, 1) if name.startswith(part["name"].lower()))
-        part["m"] = str(next(months, 0))
+        part["m"] = str(month_number(part["name"]))
     year = int(part["y"])
     if len(part["y"]) == 2:
         year = first_year + (year - first_year) % 100

@@ -14,6 +14,7 @@ import pandas as pd
 
 from inferreg.arrays import Array
 from inferreg.data.cells.columns import Column
+from inferreg.data.cells.values import TIME_FORMS
 from inferreg.data.cells.zones import is_local, years_of
 from inferreg.data.design.group_effects import GroupEffects
 from inferreg.data.design.lags import with_shifts
@@ -151,6 +152,10 @@ def _as_in_the_fit(column: Column, item: Input, options: ReadOptions) -> Column:
     if column.kind == "text" and column.described.codes:  # here, every value has a label
         return replace(column, kind="number")
     column = replace(column, value_names={})
+    if column.kind == "text" and column.numeric_form in TIME_FORMS:
+        column = replace(column, kind="number", form=column.numeric_form, seconds=1)
+    if column.form in TIME_FORMS and not item.seconds:
+        raise InferregError(f"Column '{column.name}' has times here, but had none in the fit.")
     if item.kind == "date" and column.kind == "date":
         if not options.first_year:  # the hundred years around the fit's dates
             middle = int(years_of(np.nan_to_num([(item.low + item.high) / 2]))[0])

@@ -8,6 +8,7 @@ import pandas as pd
 
 from inferreg.arrays import Array
 from inferreg.data.cells.columns import Column
+from inferreg.data.cells.values import month_number
 from inferreg.data.cells.zones import days_of, on_the_clock
 from inferreg.data.formula.shifts import Clock
 from inferreg.data.sources.source import Chunk, date_label
@@ -17,20 +18,28 @@ from inferreg.notes import Note, remark
 
 _SLACK = 0.06  # of a step: 1969.08 and 1969.17 are a month apart, and so are 1969.17 and 1969.25
 _PERIOD = re.compile(r"(\d{4})[-_ /.]?([QMHSW]?)(\d{1,2})", re.IGNORECASE)
+_YEAR_LAST = re.compile(r"([a-z]{3,9}|[QH]\d)[-_ /.]*(\d{4})", re.IGNORECASE)
 _CODED = ("yyyyq", "yyyymm", "yyyymmdd")
 _IN_A_YEAR = {"Q": 4, "M": 12, "": 12, "H": 2, "S": 2}
 
 
+def _period(label: str) -> int | None:
+    """Of a label such as 2021Q3, 2021-07, Q3 2021 or Jul 2021, counted by the calendar."""
+    if turned := _YEAR_LAST.fullmatch(label):
+        label = f"{turned[2]}-{month_number(turned[1]) or turned[1]}"
+    if (part := _PERIOD.fullmatch(label)) and int(part[3]) <= _IN_A_YEAR.get(part[2].upper(), -1):
+        return int(part[1]) * _IN_A_YEAR[part[2].upper()] + int(part[3])
+    return None
+
+
 def are_periods(labels: Sequence[str]) -> bool:
-    parts = map(_PERIOD.fullmatch, labels)
-    return all(part and int(part[3]) <= _IN_A_YEAR.get(part[2].upper(), -1) for part in parts)
+    return None not in map(_period, labels)
 
 
 def _label_times(labels: Sequence[str], name: str, order: Sequence[str]) -> Array:
-    """2021Q3 and 2021-07 are counted by the calendar; other labels need a declared order."""
+    """Labels that are not periods of the calendar need a declared order."""
     if are_periods(labels):
-        parts = map(_PERIOD.fullmatch, labels)
-        return np.array([int(p[1]) * _IN_A_YEAR[p[2].upper()] + int(p[3]) for p in parts if p])
+        return np.array(list(map(_period, labels)))
     places = {label: i for i, label in enumerate(order)}
     if unknown := [label for label in labels if label not in places]:
         raise InferregError(

@@ -2,24 +2,16 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array
-from inferreg.data.cells.columns import Column
-from inferreg.data.cells.zones import days_of
+from inferreg.data.design.evident_times import EvidentTime, combined, evident_times, index_source
 from inferreg.data.design.lags import unit_codes
 from inferreg.data.design.other_groups import possible_groups
-from inferreg.data.design.periods import clock_of, periods_of, times_in
-from inferreg.data.design.time_order import (
-    calendar_rank,
-    date_order_notes,
-    date_orders,
-    time_columns,
-)
+from inferreg.data.design.periods import are_periods
+from inferreg.data.design.time_order import calendar_rank, date_order_notes, date_orders
 from inferreg.data.formula.groups import Group
 from inferreg.data.formula.parsing import quote_name
 from inferreg.data.formula.shifts import Shift
@@ -34,67 +26,7 @@ _NAMED_AS_UNIT = re.compile(
     r"|site|station|subject|patient|person|household|product|ticker|symbol)([_. ]?(id|code|name))?",
     re.IGNORECASE,
 )
-_ONE_SERIES = "If the rows are one series, in order already, pass a column that counts them as {}."
-
-
-@dataclass(frozen=True, eq=False)
-class _Time:
-    names: tuple[str, ...]  # several, such as a year and a month
-    values: Array
-    kind: str = "number"
-    in_index: bool = False
-
-    @property
-    def remedy(self) -> str:
-        if self.names[1:]:
-            return f"join {quoted(self.names)} in one column and pass it as {Remedy('time')}"
-        if self.in_index:
-            return f"make the index a column and pass it as {Remedy('time')}"
-        return f"pass {Remedy('time', self.names[0])}"
-
-    @property
-    def steps(self) -> Array | None:
-        """Each row's period, if the times are evenly spaced but for gaps."""
-        known, column = ~np.isnan(self.values), Column("", self.kind, 0)
-        distinct, at = np.unique(self.values[known], return_inverse=True)
-        if (clock := clock_of(distinct, column)).unit == "order":
-            return None
-        periods = np.full(len(known), np.nan)
-        periods[known] = periods_of(distinct, clock, column)[at]
-        return periods
-
-
-def _index_levels(source: Source) -> list[pd.Index]:
-    index = source.index
-    return [] if index is None else [index.get_level_values(i) for i in range(index.nlevels)]
-
-
-def _combined(*columns: Array) -> Array:
-    """A number for each combination, in their order; NaN where one is missing."""
-    table = pd.DataFrame(dict(enumerate(columns)))
-    return table.groupby(list(table)).ngroup().to_numpy(float)
-
-
-def _times(source: Source) -> list[_Time]:
-    """Those that may order the rows, the likeliest first."""
-    found, dated = [], time_columns(source)
-    for level in _index_levels(source):
-        level = level.to_timestamp() if isinstance(level, pd.PeriodIndex) else level
-        if isinstance(level, pd.DatetimeIndex):
-            days = days_of(level.tz_convert(None) if level.tz else level)
-            found.append(_Time((str(level.name or "index"),), days, "date", True))
-        elif level.dtype.kind in "fiu" and calendar_rank(str(level.name)) is not None:
-            found.append(_Time((str(level.name),), level.to_numpy(float), in_index=True))
-    for name, column in dated.columns.items():
-        values = np.concatenate(list(dated.map(partial(times_in, name=name, order=()))))
-        found.append(_Time((name,), values, column.kind))
-    found.sort(key=lambda time: (time.kind != "date", calendar_rank(time.names[0]) or 0))
-    # A year is finer with its month, and a date with its hour.
-    finer = [time for time in found[1:] if calendar_rank(time.names[0]) and time.kind == "number"]
-    if finer and not pd.Series(found[0].values).is_unique:
-        names = tuple(time.names[0] for time in (found[0], *finer))
-        found.insert(1, _Time(names, _combined(*(time.values for time in (found[0], *finer)))))
-    return found
+_MANY, _FEW = 0.25, 0.05  # as shares of the rows, whose time has occurred before
 
 
 def _moves(values: Array, groups: Array) -> Array:
@@ -106,31 +38,38 @@ def _moves(values: Array, groups: Array) -> Array:
 
 def _repeats(values: Array, groups: Array) -> float:
     """The share of the rows whose time their group has had before."""
-    pairs = _combined(values, groups)
+    pairs = combined(values, groups)
     return 1 - (np.nanmax(pairs, initial=-1) + 1) / max(np.count_nonzero(~np.isnan(pairs)), 1)
 
 
-def _units(source: Source, names: Iterable[str]) -> Iterator[tuple[str, Array]]:
-    """Columns that could name a panel's units, with each row's code. Likely names come first."""
-    columns = {str(level.name): level.to_numpy() for level in _index_levels(source) if level.name}
+def _units(source: Source, names: Iterable[str]) -> Iterator[tuple[str, Array, bool]]:
+    """What could name a panel's units, with each row's code, and whether they are numbers."""
+    rows, index = np.arange(source.n_rows), index_source(source)
     listed = sorted(names, key=lambda name: not _NAMED_AS_UNIT.fullmatch(name))
-    columns |= possible_groups(source, listed, np.arange(source.n_rows)).to_dict("series")
-    for name, values in columns.items():
-        codes, distinct = pd.factorize(values)
-        if 1 < len(distinct) <= len(codes) / 2 and calendar_rank(name) is None:
-            yield name, codes
+    tables = (
+        [possible_groups(index, (name for name in index.names if name != "index"), rows)]
+        if index
+        else []
+    )
+    for table in (*tables, possible_groups(source, listed, rows)):
+        for name, values in table.items():
+            codes, distinct = pd.factorize(values)
+            if 1 < len(distinct) <= len(codes) / 2 and calendar_rank(str(name)) is None:
+                yield str(name), codes, values.dtype.kind == "f"
 
 
-def _crossing(shift: Shift, unit: str, time: _Time | None) -> InferregError:
-    by = ":".join(map(quote_name, (*shift.by, unit)))
+def _crossing(shift: Shift, unit: str | None, time: EvidentTime | None) -> InferregError:
+    into = f"'{unit}'" if unit else f"series of {quoted(time.names if time else ())}"
+    by = ":".join([*map(quote_name, shift.by), quote_name(unit) if unit else "..."])
     also = f", and {time.remedy}" if time else ""
     return InferregError(
-        f"'{shift.name}' would cross from one '{unit}' into the next. Write by={by} inside its "
-        f"brackets{also}. {_ONE_SERIES.format(Remedy('time'))}"
+        f"'{shift.name}' would cross from one {into} into the next. Write by={by} inside its "
+        f"brackets{also}. If the rows are one series, in order already, pass a column that counts "
+        f"them as {Remedy('time')}."
     )
 
 
-def _disordered(shift: Shift, time: _Time, how: str) -> InferregError:
+def _disordered(shift: Shift, time: EvidentTime, how: str) -> InferregError:
     within = f" within each {quoted(shift.by)}" if shift.by else ""
     return InferregError(
         f"By {quoted(time.names)}, the rows run {how}{within}, so '{shift.name}' would not look "
@@ -138,8 +77,8 @@ def _disordered(shift: Shift, time: _Time, how: str) -> InferregError:
     )
 
 
-def _gap_notes(shift: Shift, time: _Time, groups: Array) -> list[Note]:
-    if (steps := time.steps) is None or not np.any(_moves(steps, groups) > 1):
+def _gap_notes(shift: Shift, time: EvidentTime, groups: Array) -> list[Note]:
+    if (periods := time.periods) is None or not np.any(_moves(periods, groups) > 1):
         return []
     message = (
         f"Some periods of {quoted(time.names)} have no row, and '{shift.name}' reaches across them "
@@ -148,37 +87,62 @@ def _gap_notes(shift: Shift, time: _Time, groups: Array) -> list[Note]:
     return [remark("lag_across_gap", message)]
 
 
+def _refuse_panel(
+    shift: Shift, source: Source, time: EvidentTime, groups: Array, named: Sequence[str]
+) -> None:
+    """Where times recur. If they never fall, a number that tells them apart may be a finer time."""
+    moves = _moves(time.values, groups)
+    for name, codes, is_number in _units(source, (n for n in source.names if n not in time.names)):
+        may_be_finer = is_number and name not in named and np.all(moves >= 0)
+        if not may_be_finer and _repeats(time.values, combined(groups, codes)) < _FEW:
+            raise _crossing(shift, name, time)
+    fewer, more = sorted([np.sum(moves < 0), np.sum(moves > 0)])
+    starts_again = 0 < fewer <= more / 2 and np.mean(moves == 0) < _FEW
+    if starts_again and not (time.is_cyclic or time.names[1:]):
+        raise _crossing(shift, None, time)
+
+
+def _unsettled_notes(shift: Shift, source: Source, times: Sequence[EvidentTime]) -> list[Note]:
+    """No time shows that the rows are in order, nor that they are not."""
+    if notes := date_order_notes(date_orders(source), ["rising"], "lag and diff"):
+        return notes
+    named = source.readable([name for name in source.names if calendar_rank(name) is not None])
+    unread = [n for n, c in named.columns.items() if c.distinct > 1 and not are_periods(c.examples)]
+    steady = [t.names[0] for t in times if not t.is_cyclic and np.all(np.diff(t.values) >= 0)]
+    message = (
+        f"'{shift.name}' takes the rows as one series, oldest first, which "
+        f"{quoted(steady[:1] + unread)} cannot confirm. If they are not, pass {Remedy('time')}, "
+        "and write by= for the units of a panel."
+    )
+    return [remark("row_order_unknown", message)] if steady or unread else []
+
+
 def _checked(
-    shift: Shift, source: Source, times: Sequence[_Time], known: Sequence[Group]
+    shift: Shift, source: Source, times: Sequence[EvidentTime], known: Sequence[Group]
 ) -> list[Note]:
     """The first time that is evidently the rows' own decides. Others may be mere attributes."""
     groups = unit_codes(source, shift.by).astype(float)
     groups[groups < 0] = np.nan
-    dated = {name for time in times for name in time.names}
-    others = [name for name in source.names if name not in dated]
-    for time in times:
-        if not np.any(moves := _moves(time.values, groups)):
-            continue
-        if np.all(moves > 0):
+    moving = [(time, moves) for time in times if np.any(moves := _moves(time.values, groups))]
+    named = [name for name in source.names if (name,) in known or _NAMED_AS_UNIT.fullmatch(name)]
+    rising = next((time for time, moves in moving if np.all(moves > 0)), None)
+    for time, moves in moving:
+        if time is rising:
             return _gap_notes(shift, time, groups)
-        repeats = _repeats(time.values, groups)
-        for name, codes in _units(source, others) if repeats > 0.25 else ():
-            if not _repeats(time.values, _combined(groups, codes)):
-                raise _crossing(shift, name, time)
+        if (repeats := _repeats(time.values, groups)) > _MANY and not rising:
+            _refuse_panel(shift, source, time, groups, named)
         if np.all(moves <= 0):
-            raise _disordered(shift, time, "newest first")
-        wraps = calendar_rank(time.names[0]) and np.sum(moves < 0) == 1  # as at a year's end
-        if not (repeats or wraps or time.steps is None):
+            finest = next((t for t in times if t.names[1:] and t.names[0] == time.names[0]), time)
+            raise _disordered(shift, finest, "newest first")
+        wraps = time.is_cyclic and np.sum(moves < 0) == 1  # as at a year's end
+        if not (repeats or wraps or time.periods is None):
             raise _disordered(shift, time, "out of order")
-    if shift.by:
-        return []
-    named = [name for name in others if (name,) in known or _NAMED_AS_UNIT.fullmatch(name)]
-    for name, codes in _units(source, named):
+    for name, codes, _ in () if shift.by else _units(source, named):
         size = codes.max() + 1
         in_runs, in_turns = np.count_nonzero(np.diff(codes)) < size, codes[size:] == codes[:-size]
         if in_runs or in_turns.all():
             raise _crossing(shift, name, None)
-    return date_order_notes(date_orders(source), ["rising"], "lag and diff")
+    return _unsettled_notes(shift, source, [time for time, _ in moving])
 
 
 def row_order_notes(
@@ -187,7 +151,7 @@ def row_order_notes(
     """Rows that are plainly out of order are refused. `known` are the model's other groups."""
     if not shifts:
         return []
-    times, alike = _times(source), {shift.by: shift for shift in reversed(shifts)}
+    times, alike = evident_times(source), {shift.by: shift for shift in reversed(shifts)}
     notes = [note for shift in alike.values() for note in _checked(shift, source, times, known)]
     message = (
         "lag and diff take the rows as they come, each one period after the one before. To order "

@@ -18,8 +18,8 @@ from inferreg.options.remedies import Remedy
 
 # Names of numbers that count time: any that can stand alone, and then ever finer parts of a year.
 _CALENDAR = (
-    "f?year|yr|jahr|année|año|time|timestamp|date|period|wave|visit|t", "season", "quarter|qtr",
-    "month|mon", "week", "day|weekday|dow", "hour", "minute",
+    "f?year|yr|fy|jahr|année|año|time|timestamp|date|period|wave|visit|t", "season", "quarter|qtr",
+    "month|mo?nth|mon|mo", "week|wk", "day|weekday|dow", "shift", "hour|hr", "minute",
 )  # fmt: skip
 
 

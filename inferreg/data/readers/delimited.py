@@ -309,13 +309,13 @@ def _without_footer(
     with file.open() as stream:
         at = stream.seek(max(start, stop - _FOOTER_BYTES))
         lines = stream.read().splitlines(keepends=True)[at > start :][-FOOTER_ROWS:]
-        # Starting inside a quoted cell would turn every later quote inside out.
-        while sum(line.count(b'"') for line in lines) % 2:
-            del lines[0]
-    with suppress(csv.Error):
-        tail, ends = _rows([line.decode(errors="replace") for line in lines], sep, len(lines))
-        if size := footer_size(head, tail, na):
-            return stop - sum(map(len, lines[ends[-size - 1] :])), [footer_note(tail[-size:])]
+        with suppress(csv.Error):
+            tail, ends = _rows([line.decode(errors="replace") for line in lines], sep, len(lines))
+            if size := footer_size(head, tail, na):
+                end = stop - sum(map(len, lines[ends[-size - 1] :]))
+                content = stream.read(end - stream.seek(start))
+                if b'"' not in content or _WHOLE_LINES.fullmatch(content):  # not within a cell
+                    return end, [footer_note(tail[-size:])]
     return stop, []
 
 

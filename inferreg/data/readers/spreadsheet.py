@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks, brought to text so that one set of rules reads every table."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, time, timedelta
@@ -26,6 +27,13 @@ from inferreg.notes import Note, remark
 from inferreg.options.declared import ReadOptions
 from inferreg.options.remedies import Remedy
 
+_ABOUT = re.compile(
+    r"read ?me|about|cover|contents|info(rmation)?|notes?|code ?book|(data )?dictionary|meta ?data"
+    r"|descriptions?|definitions|dimensions|variables|legend|key",
+    re.IGNORECASE,
+)
+_EXPLANATIONS = {"description", "definition", "label", "meaning"}
+
 Needs = Callable[[Names], object]  # raises if the columns that it needs are not among these
 
 
@@ -51,10 +59,11 @@ def _holds_a_table(rows: list[list[str]]) -> bool:
     return sum(len(row) > 1 and any(map(is_value, row)) for row in rows) > 2
 
 
-def _describes(rows: list[list[str]]) -> bool:
-    """As a list of items and their settings does: words, and then rows with a number."""
-    wordy = sum(len(row) > 1 and not any(map(is_value, row)) for row in rows)
-    return wordy > 3 and max(map(len, rows)) == 2
+def _describes(name: str, rows: list[list[str]]) -> bool:
+    """A sheet about the data is known by its name, or by headings such as a codebook's."""
+    headings = {cell.casefold() for row in rows[:3] for cell in row}
+    is_codebook = headings & {"variable", "field", "column"} and headings & _EXPLANATIONS
+    return bool(is_codebook or _ABOUT.fullmatch(name))
 
 
 def _text_numbers(names: Sequence[str], stored: list[list[Any]]) -> list[Note]:
@@ -115,7 +124,7 @@ def _chosen(book: Any, names: Sequence[str], options: ReadOptions, needs: Needs 
             skip_empty_area=False
         )
         if _holds_a_table(rows := _first_rows(head)):
-            ranks[name] = bool(needs and _suits(head, options, needs)), not _describes(rows)
+            ranks[name] = bool(needs and _suits(head, options, needs)), not _describes(name, rows)
             if ranks[name] == (bool(needs), True):
                 break
     return max(ranks, key=ranks.__getitem__, default=[*names, *book.sheet_names][0])

@@ -281,13 +281,17 @@ class Source:
         return source
 
     def readable(self, names: Sequence[str]) -> "Source":
-        """With those of these columns that have values and no fault. The model needs none."""
+        """With those of these columns that can be read. The model needs none of them.
+
+        Dates that could be read two ways are read in one.
+        """
         repeated, plain = repeated_names(self.names), replace(self, extras={})
         found: Iterable[Column] = ()
         if names := [name for name in names if name not in repeated]:
             with suppress(InferregError):  # a part of the file that only they are in is damaged
                 found = plain.surveyed(names).columns.values()
-        return replace(plain, columns={c.name: c for c in found if c.present and not c.fault})
+        columns = {c.name: c for c in found if c.present and (c.is_unsettled or not c.fault)}
+        return replace(plain, columns={n: replace(c, fault="") for n, c in columns.items()})
 
     def with_numbers(self, name: str, values: Array) -> "Source":
         """A surveyed source, with one more column."""
