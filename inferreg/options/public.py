@@ -3,7 +3,9 @@
 import inspect
 import textwrap
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import wraps
+from threading import Event
 from typing import Any, TypeVar, cast
 
 from inferreg.options.declared import OPTIONS
@@ -11,6 +13,9 @@ from inferreg.options.foreign import refuse_foreign
 from inferreg.status import with_progress
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# Until the public call in hand returns, its caller cannot have changed the data.
+call_returned: ContextVar[Event | None] = ContextVar("call_returned", default=None)
 
 
 def public(function: F) -> F:
@@ -24,6 +29,11 @@ def public(function: F) -> F:
     @wraps(function)
     def guarded(*args: Any, **keywords: Any) -> Any:
         refuse_foreign(keywords)
-        return function(*args, **keywords)
+        token = call_returned.set(returned := Event())
+        try:
+            return function(*args, **keywords)
+        finally:
+            returned.set()
+            call_returned.reset(token)
 
     return cast(F, with_progress(guarded))

@@ -151,13 +151,14 @@ FOOTERS = {
 def test_so_are_footnotes_of_every_shape(table, tmp_path, monkeypatch, footer, form):
     data, path = table[["k", "x", "y"]], tmp_path / "t.csv"
     rows = [list(data), *data.astype(object).to_numpy().tolist(), *FOOTERS[footer]]
+    padded = pd.DataFrame([row + [""] * (max(map(len, rows)) - len(row)) for row in rows])
     if form == "in parts":
         monkeypatch.setattr(files, "LARGE_BYTES", 0)
         monkeypatch.setattr(delimited, "PART_BYTES", 600)
     if form == "workbook":
-        pd.DataFrame(rows).to_excel(path := tmp_path / "t.xlsx", header=False, index=False)
+        padded.to_excel(path := tmp_path / "t.xlsx", header=False, index=False)
     elif form == "padded":
-        pd.DataFrame(rows).to_csv(path, header=False, index=False)
+        padded.to_csv(path, header=False, index=False)
     else:
         path.write_text("\n".join(",".join(map(str, row)) for row in rows))
     fit = ir.ols("y ~ x + k", path)

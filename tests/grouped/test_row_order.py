@@ -118,3 +118,11 @@ def test_a_panel_is_known_by_times_that_start_again_though_no_one_column_names_i
 )
 def test_times_that_cannot_confirm_the_order_draw_a_caution(columns):
     assert "row_order_unknown" in codes(ir.ols("y ~ lag(x)", SERIES.assign(**columns)))
+
+
+def test_a_fiscal_year_may_start_in_july_and_a_repeated_row_hides_no_disorder():
+    data = SERIES.assign(year=MONTHS.year, month=(MONTHS.month + 5) % 12 + 1)
+    assert ir.ols("y ~ lag(x)", data).coef.iloc[1] == lagged_slope(SERIES)
+    shuffled = FIRMS.iloc[[0, *range(len(FIRMS))]].sample(frac=1, random_state=0)
+    with pytest.raises(ir.InferregError, match="out of order"):
+        ir.ols("invest ~ lag(value, by=firm)", shuffled)

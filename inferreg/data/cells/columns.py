@@ -21,6 +21,7 @@ from inferreg.options.declared import ReadOptions
 from inferreg.options.remedies import Remedy
 
 _FEW_LABELS = 10  # up to this many, cells such as '10mg' are labels rather than measurements
+_WHOLE_MINUTE = re.compile(r"\d+:\d\d(:00)?(?![:.\d])")
 _QUARTER_HOUR = re.compile(r"[012]?\d:(00|15|30|45)(:00)?(?![:.\d])")
 _FORMS = {"boolean": ("boolean",), "number": (".", ","), "date": ("dmy", "mdy"), "time": TIME_FORMS}
 _OPTIONS = {"number": "decimal", "date": "date_order", "time": "time_format"}  # that choose a form
@@ -196,7 +197,8 @@ def _times(name: str, survey: Survey, context: Context) -> Column:
     """Durations or times of day. Slots that repeat, such as the starts of shifts, are labels."""
     column = replace(_values(name, "time", TIME_FORMS, survey, context), kind="number", seconds=1)
     distinct = len(survey.words) + len(survey.values)
-    are_slots = distinct <= _FEW_LABELS or all(map(_QUARTER_HOUR.match, survey.values))
+    slot = _WHOLE_MINUTE if distinct <= _FEW_LABELS else _QUARTER_HOUR
+    are_slots = all(map(slot.match, survey.values))
     if not (are_slots and distinct <= survey.present // 2):
         return replace(column, distinct=distinct)
     form = "" if column.fault else column.form

@@ -20,14 +20,16 @@ _SHAPES = {
     "network addresses": r"(\d{1,3}\.){3}\d{1,3}|([\da-f]{2}[:-]){5}[\da-f]{2}",
     "street addresses": (
         r".*\b\d+\w?,? (\S+ ){1,3}(st(reet)?|r(oa)?d|ave(nue)?|lane|ln|dr(ive)?|way|close|court"
-        r"|ct|place|pl|boulevard|blvd|terrace|crescent)\b.*|\S*(straße|strasse|str\.|weg) \d+.*"
+        r"|ct|place|pl|boulevard|blvd|terrace|crescent|grove|gardens)\b.*"
+        r"|\S*(straße|strasse|str\.|weg) \d+.*"
         r"|\d+,? (rue|avenue|calle|via) .*"
     ),
 }
 _PERSON = (
     "patient|person|participant|respondent|subject|employee|staff|worker|customer|client|member"
     "|user|student|pupil|teacher|doctor|physician|surgeon|nurse|clinician|therapist|owner|manager"
-    "|agent|rep|salesperson|driver|author|applicant|donor|tenant|holder|buyer|seller|player|contact"
+    "|agent|sales ?rep|salesperson|driver|author|applicant"
+    "|donor|tenant|holder|buyer|seller|player|contact"
     "|emp|cust|child|parent|guest|candidate|supervisor|interviewer|assignee|reviewer"
 )
 _NUMBER = "id|identifier|uid|no|nr|num|number"
@@ -39,7 +41,8 @@ _HEADINGS = {
     ),
     "addresses": r"(.* )?(e ?mail|address|addr|adresse|street|住所|地址)( line)?( ?\d)?",
     "phone or account numbers": (
-        r"(.* )?((tele|cell)?phone|tel|telefon|mobile|fax|account|acct|card|iban|ssn|passport|mrn"
+        r"(.* )?((tele|cell)?phone|tel|telefon|mobile|fax|account|acct|(?<!graphics )card|iban"
+        r"|ssn|passport|mrn"
         rf"|nhs|social security|national insurance|電話番号)( ?({_NUMBER}))?( ?\d)?"
         rf"|contact (details|info|information|{_NUMBER})"
     ),
@@ -97,8 +100,6 @@ def _by_cells(heading: str, cells: Sequence[str]) -> str:
 
 def _numbers_identify(heading: str, tally: Tally) -> bool:
     """`phone` may also be 0 or 1, `account` a balance, and `staff_number` a count."""
-    if tally.low % 1 or tally.high % 1 or tally.total % 1:
-        return False
     if re.fullmatch(r".*(id|identifier)", heading):
         return tally.high >= _FEWEST_PEOPLE
     if re.fullmatch(rf".*({_NUMBER})", heading):
@@ -119,7 +120,9 @@ def _by_heading(heading: str, column: Column, cells: Sequence[str]) -> str:
     if kind == "phone or account numbers":
         return kind if _mostly(r"^(?![<>]|\d+0\D+\d+0$)(\D*\d){4}", cells) else ""
     if kind:
-        are_proper = kind == "names" and not any(cell[0].islower() for cell in cells)
+        are_proper = kind == "names" and not (
+            heading == "name" and any(c[0].islower() for c in cells)
+        )
         return kind if are_many or are_proper or _mostly(r"\d", cells) else ""
     role = re.fullmatch(rf"(?:.* )?({_PERSON})|.+ by|assigned to", heading)
     if not (role and are_many) or heading == "subject" and not _mostly(r"\d", cells):
@@ -134,13 +137,15 @@ def _by_heading(heading: str, column: Column, cells: Sequence[str]) -> str:
 
 def identifying(column: Column) -> str:
     """What it holds, such as "e-mail addresses", if that identifies people."""
-    if column.kind not in ("text", "number") or column.seconds:
+    tally, is_number = column.tally, column.kind == "number"
+    is_whole = is_number and not (tally.low % 1 or tally.high % 1 or tally.total % 1)
+    if not (column.kind == "text" or is_whole) or column.seconds:
         return ""
     cells = [cell[:200] for cell in column.examples[:: len(column.examples) // _SAMPLE + 1]]
     # Of numbers, only those that no measurement would be: with a plus sign or a zero in front.
     dialled = [cell for cell in cells if re.match(r"[+(]|0\d", cell)]
     shaped = cells if column.kind == "text" or column.fault else dialled
-    is_measured = column.kind == "number" and (column.tally.low % 1 or column.tally.low < 1e6)
+    is_measured = is_number and tally.low < 1e6
     heading = _words(column.name)
     found = _by_cells(heading, shaped) if 2 * len(shaped) > len(cells) and not is_measured else ""
     return found or _by_heading(heading, column, cells)

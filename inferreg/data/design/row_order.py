@@ -135,7 +135,9 @@ def _checked(
             finest = next((t for t in times if t.names[1:] and t.names[0] == time.names[0]), time)
             raise _disordered(shift, finest, "newest first")
         wraps = time.is_cyclic and np.sum(moves < 0) == 1  # as at a year's end
-        if not (repeats or wraps or time.periods is None):
+        if time.names[1:]:  # as in a fiscal year, whose months need not start with the first
+            wraps = np.all(_moves(times[0].values, groups) >= 0)
+        if not (repeats > _FEW or wraps or time.periods is None):
             raise _disordered(shift, time, "out of order")
     for name, codes, _ in () if shift.by else _units(source, named):
         size = codes.max() + 1

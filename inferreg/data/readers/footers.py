@@ -15,7 +15,8 @@ _INTRODUCED = re.compile(rf"{_HEADING} ?:|last updated$", re.IGNORECASE)
 _MARK = re.compile(r"\W{1,3}|[(\[]?\w[)\].]?|n[./]?a\.?", re.IGNORECASE)  # what a key explains
 # A mark, a heading, four words, an explanation as in "p = provisional", or "(a) Revised".
 _NOTE = re.compile(
-    rf"```|[#*†‡]|{_HEADING}\b|\S+( \S+){{3}}|\S{{1,4}} ?[=:] [^\W\d]|[(\[]?\w[)\]] [^\W\d]",
+    rf"```|[#*†‡©]|{_HEADING}\b|\S+( \S+){{3}}|\S{{1,4}} ?[=:] [^\W\d]|[(\[]?\w[)\]] [^\W\d]"
+    r"|\d\.? [^\W\d]{3}",
     re.IGNORECASE,
 )
 _READING = re.compile(r"[<>≤≥~]? ?-?[\d.,]+ ?\S{0,3}")  # a figure, or one such as <0.1 or 4+

@@ -29,7 +29,7 @@ from inferreg.options.remedies import Remedy
 
 _ABOUT = re.compile(
     r"read ?me|about|cover|contents|info(rmation)?|notes?|code ?book|(data )?dictionary|meta ?data"
-    r"|descriptions?|definitions|dimensions|variables|legend|key",
+    r"|descriptions?|definitions|dimensions|variables|legend|key|summary",
     re.IGNORECASE,
 )
 _EXPLANATIONS = {"description", "definition", "label", "meaning"}

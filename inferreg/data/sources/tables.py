@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from inferreg.data.sources.source import Source
 from inferreg.errors import InferregError
 from inferreg.notes import Note, remark
 from inferreg.options.declared import ReadOptions
+from inferreg.options.public import call_returned
 
 Locate = Callable[[Sequence[int]], list[str]]  # see `Part.places`
 _PART_VALUES = 1 << 23  # parts of a table in memory are views, so they can be large
@@ -47,12 +49,14 @@ class Slice(Part):
     rows: slice
     owner: pd.DataFrame | None = None  # keeps a pandas table's copy-on-write protection alive
     locate: Locate | None = None  # by positions in the whole table
+    returned: Event | None = None  # no column is checked twice before that
     _checksums: dict[str, list[int]] = field(default_factory=dict)  # when first loaded
 
     def load(self, wanted: Wanted) -> tuple[Stored, Sequence[Note]]:
         cells = {name: self.columns[name][self.rows] for name in wanted.names}
-        for name, column in cells.items():
-            found = list(map(zlib.crc32, _shared_memory(column)))
+        may_have_changed = self.returned is None or self.returned.is_set()
+        for name in (name for name in cells if may_have_changed or name not in self._checksums):
+            found = list(map(zlib.crc32, _shared_memory(cells[name])))
             if self._checksums.setdefault(name, found) != found:
                 raise InferregError(
                     f"Column '{name}' has changed since the fit was made, through an array that "
@@ -79,8 +83,8 @@ def from_columns(
 ) -> Source:
     n_rows = len(next(iter(columns.values())))
     step = min(max(_PART_VALUES // len(columns), 1000), 1 << 17)
-    starts = range(0, n_rows or 1, step)
-    parts = [Slice(columns, slice(at, at + step), owner, locate) for at in starts]
+    starts, returned = range(0, n_rows or 1, step), call_returned.get()
+    parts = [Slice(columns, slice(at, at + step), owner, locate, returned) for at in starts]
     return Source(tuple(columns), parts, options, label)
 
 
