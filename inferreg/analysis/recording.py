@@ -14,6 +14,7 @@ from inferreg.arrays import Array
 from inferreg.data.cells.zones import on_the_clock
 from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.inputs import InputRows
+from inferreg.formatting import short
 from inferreg.inference import expressions
 from inferreg.inference.diagnostics.influence import row_table, variance_inflation
 from inferreg.inference.diagnostics.verdicts import Diagnostic
@@ -63,7 +64,7 @@ def _variable(inputs: Inputs, name: str) -> r.Variable:
         median = float(np.median(values))
         if item.kind == "date":
             return r.Variable(name, item.kind, inputs.show(name, median), low, high)
-        return r.Variable(name, item.kind, inputs.show(name, median), low, high, median=median)
+        return r.Variable(name, item.kind, short(median, 5), low, high, median=median)
     levels = factor.levels if factor else [inputs.show(name, v) for v in sorted(set(values))]
     reference = "" if factor and factor.summed else levels[0]
     typical = inputs.show(name, pd.Series(values).mode()[0])

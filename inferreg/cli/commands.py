@@ -120,6 +120,7 @@ def _report(
         from inferreg.analysis.saved import as_asked
         from inferreg.analysis.steps import run_analysis
         from inferreg.report.files import report_files
+        from inferreg.report.messages import with_places
         from inferreg.report.render import render, template
         from inferreg.results.building import live_notes
         from inferreg.results.storage import to_json
@@ -132,7 +133,8 @@ def _report(
         texts: Contents = {output: render(results, None, (), templates)}
         texts |= {} if json is None else {json: to_json(results)}
         write_texts((report_files(results, (), folder) if folder else {}) | texts, inputs)
-        notes += sorted(live_notes(results.notes), key=lambda note: note.severity != "caution")
+        said = (replace(n, message=with_places(results, n.message)) for n in results.notes)
+        notes += sorted(live_notes(said), key=lambda note: note.severity != "caution")
     _finish(results, [*written, *filter(None, [export])])
 
 

@@ -40,6 +40,7 @@ def test_a_report_writes_and_prints_nothing_private(words, tmp_path):
     outputs = "-o", tmp_path / "r.html", "--json", tmp_path / "r.json", "--export", tmp_path / "out"
     result = run("report", *words, *outputs, "--models", "ols", "--repeats", 2)
     assert result.exit_code == 0 and not leaks(result.stdout, result.stderr, *written(tmp_path))
+    assert ("Row 12 is at line 13." in result.stderr) == (words[0] == STAFF)
 
 
 def test_a_row_that_needs_checking_is_named_by_its_line_and_shown_on_request():
@@ -189,6 +190,11 @@ def test_names_and_untidy_numbers_are_set_aside_too(name, labels):
 )
 def test_other_columns_stay(name, labels):
     assert "column_set_aside" not in codes(ir.ols("sales ~ .", with_column(name, labels)))
+
+
+def test_dates_that_are_stored_as_labels_stay():
+    data = with_column("day", ["2020-01-31", "2020-02-29"]).astype({"day": "category"})
+    assert "day[T.2020-02-29]" in ir.ols("sales ~ .", data).coef
 
 
 def as_file(data, path):

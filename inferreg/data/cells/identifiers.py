@@ -13,6 +13,7 @@ _SHAPES = {
     "e-mail addresses": r".*[^\s@]@[^\s@]+\.[^\W\d]{2,}.*",
     "phone or account numbers": (
         r"(?=(\D*\d){7})(?!\d{4}[-/ ]+\d\d(\d\d)?$)"  # but not 2019-2020
+        r"(?!(\d{4}-\d\d-\d\d|\d\d-\d\d-\d{4})\b)"  # nor a date that is stored as a label
         r"(\+(?!\d{,9}$)\d[-\d ./()]+|\(\d+\)[-\d .]+|0\d{8,}"
         r"|\d{3}-\d{4}(?<!00)|\d{3}\.\d{3}\.\d{4}"
         r"|\d+([- ]\d{2,}){2,}|0\d+[-/ ]\d{5,}|[A-Z]{2}\d\d( ?[A-Z\d]){11,30})"
@@ -120,12 +121,11 @@ def _by_heading(heading: str, column: Column, cells: Sequence[str]) -> str:
     if kind == "phone or account numbers":
         return kind if _mostly(r"^(?![<>]|\d+0\D+\d+0$)(\D*\d){4}", cells) else ""
     if kind:
-        are_proper = kind == "names" and not (
-            heading == "name" and any(c[0].islower() for c in cells)
-        )
+        are_common_nouns = heading == "name" and any(cell[0].islower() for cell in cells)
+        are_proper = kind == "names" and not are_common_nouns
         return kind if are_many or are_proper or _mostly(r"\d", cells) else ""
     role = re.fullmatch(rf"(?:.* )?({_PERSON})|.+ by|assigned to", heading)
-    if not (role and are_many) or heading == "subject" and not _mostly(r"\d", cells):
+    if not (role and are_many) or (heading == "subject" and not _mostly(r"\d", cells)):
         return ""
     if _mostly(r"\d", cells):
         return "identifiers"
