@@ -295,7 +295,7 @@ class Source:
 
     def with_numbers(self, name: str, values: Array) -> "Source":
         """A surveyed source, with one more column."""
-        tally = survey_part(raw_column(values), ()).tally(".")
+        tally = _tally(values)
         column = Column(name, "number", tally.count, tally=tally, is_derived=True)
         return replace(
             self, extras={**self.extras, name: values}, columns={**self.columns, name: column}
@@ -323,8 +323,12 @@ def nameless(index: pd.Index | None) -> pd.Index | None:
     return index if index is not None and index.dtype.kind == "i" and not index.name else None
 
 
+def _tally(values: Array) -> Tally:
+    return survey_part(raw_column(values), ()).tally(".")
+
+
 def _tally_of(name: str, chunk: Chunk) -> Tally:
-    return survey_part(raw_column(chunk.numbers(name)), ()).tally(".")
+    return _tally(chunk.numbers(name))
 
 
 def _read(task: Callable[[Chunk], T], chunk: Chunk, wanted: Wanted, part: Part) -> T:
