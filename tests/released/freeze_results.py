@@ -1,7 +1,7 @@
 """Saves analyses, and the answers that they give, for later releases to be held to.
 
 Run it once for each format version, with the release that writes that version:
-python tests/released/freeze_results.py tests/released/version-N
+python tests/released/freeze_results.py tests/released/version-N [CASE ...]
 """
 
 import json
@@ -16,6 +16,8 @@ import inferreg as ir
 
 FEW = {"models": "ols,lasso", "lambdas": [0.5, 0.1, 0.02], "sections": "data,estimates"}
 WHOLE = {"lambdas": [2, 0.5, 0.1, 0.02, 0.004], "repeats": 3}
+MIXED = {"sections": "data,estimates,checks,methods"}
+IMPUTED = {"missing": "multiple", "imputations": 5}
 WIDE = " + ".join(f"v{j}" for j in range(30))
 
 # For each file: its formula, its number of rows, and its options.
@@ -40,6 +42,20 @@ CASES = {
         FEW | {"hypothesis": ["a = b", "a = 0, c = 0"], "derive": "a / b", "against": "y ~ a"},
     ),
     "held_out": ("y ~ a + b", 40, {"lam": 0.1, "sections": "comparison,regularization,methods"}),
+    "absorbed": ("y ~ a + b + lot | firm", 60, WHOLE | {"weights": "w", "models": "ols,ridge"}),
+    "absorbed_twice": ("y ~ a + b | firm + k", 60, FEW | {"cluster": "firm", "focus": "a"}),
+    "mixed": ("z ~ a + g + total + b + (1 | firm)", 60, {"hypothesis": "a = 0"}),
+    "mixed_slopes": ("z ~ b + (1 + b | firm)", 60, MIXED | {"against": "z ~ b", "method": "ml"}),
+    "mixed_crossed": ("z ~ a + (1 | firm) + (1 | k)", 60, MIXED | {"weights": "w"}),
+    "imputed": ("y ~ a + gappy + g", 60, IMPUTED | {"derive": "a / gappy"}),
+    "imputed_robust": ("y ~ a + gappy", 60, IMPUTED | {"cov": "HC3", "focus": "gappy"}),
+    "incomplete": ("y ~ a + gappy", 60, {"models": "ols", "repeats": 3}),
+    "filled": ("y ~ gappy + C(firm)", 62, FEW | {"missing": "indicator", "min_count": 3}),
+    "lagged": ("y ~ lag(a) + diff(b)", 60, FEW | {"time": "t"}),
+    "grouped_penalty": ("y ~ a + b + g", 50, FEW | {"models": "group_lasso,lasso", "relax": True}),
+    "adaptive": ("y ~ a + b + c", 50, FEW | {"penalty_factor": "adaptive"}),
+    "candidates": ("y ~ a + b", 40, {"models": "ols", "candidates": "log(y) ~ a", "repeats": 3}),
+    "wide_focus": (f"y ~ a + {WIDE}", 30, WHOLE | {"models": "lasso", "focus": "a"}),
 }
 
 
@@ -62,14 +78,24 @@ def table(n, seed):
         }
     )
     mean = 20 + 0.5 * data["a"] - 1.5 * data["b"] + np.sqrt(data["c"]) + 3 * (data["g"] == "top")
-    return data.assign(total=data["a"] + data["b"], y=(mean + rng.normal(0, 1, n)).round(3))
+    data = data.assign(total=data["a"] + data["b"], y=(mean + rng.normal(0, 1, n)).round(3))
+    return data.assign(
+        t=np.arange(n),
+        lot=data["firm"] % 3,
+        gappy=data["b"].where(rng.random(n) > 0.2),
+        z=(data["y"] + 3 * np.sin(data["firm"]) + np.cos(data["firm"]) * data["b"]).round(3),
+    )
 
 
 def new_rows():
-    """Ordinary rows; then one far outside, one with a gap, one unseen, one against `total`."""
+    """Ordinary rows; then one far outside, one with a gap, one unseen, one against `total`.
+
+    One is of a new firm.
+    """
     new = table(9, seed=1)
     new.loc[5, ["a", "b", "c", "total"]] = 90, -9, 14, 81
     new.loc[6, "a"], new.loc[7, "g"], new.loc[8, "total"] = np.nan, "other", 0
+    new.loc[4, "firm"] = 99
     return new
 
 
@@ -88,10 +114,11 @@ def answers(analysis, new):
     return found
 
 
-def main(folder):
+def main(folder, names):
     warnings.simplefilter("ignore", ir.InferregWarning)
     new_rows().to_csv(folder / "new.csv", index=False)
-    for name, (formula, n, options) in CASES.items():
+    for name in names or CASES:
+        formula, n, options = CASES[name]
         test = table(15, seed=2) if name == "held_out" else None
         analysis = ir.analyze(formula, table(n, seed=0), test=test, **options)
         analysis.to_json(folder / f"{name}.json")
@@ -100,4 +127,4 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])
