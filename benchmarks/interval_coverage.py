@@ -25,8 +25,8 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import inferreg as ir
-from inferreg.inference.selection.full_model import Asked, debiased_estimates
-from inferreg.inference.selection.intervals import OfColumns
+from inferreg.inference.selection.full_model import IntervalOptions, debiased_estimates
+from inferreg.inference.selection.intervals import DesignCache
 
 DESIGNS, RESPONSES = 50, one_term.RESPONSES
 NEW_ROWS = 100
@@ -109,7 +109,9 @@ def intervals(shape, x, y, beta, new_x, new_y, known, seed):
 
     # This is infer("debiased"), sharing the work that depends on X alone.
     selection = replace(fit._model.selection, of_columns=known)
-    low, high = ends(fit.infer() if selection.full else debiased_estimates(selection, Asked(0.95)))
+    low, high = ends(
+        fit.infer() if selection.full else debiased_estimates(selection, IntervalOptions(0.95))
+    )
     for name, terms in [("signals", signal), ("nulls", ~signal)]:
         yield f"debiased, {name}", low[terms], high[terms], beta[terms]
     largest = [np.argmax(beta)]
@@ -141,7 +143,7 @@ def intervals(shape, x, y, beta, new_x, new_y, known, seed):
 def on_one_design(name, design):
     """For each repeat, noise and method: the design, hits, count and median width."""
     shape, rng = SHAPES[name], np.random.default_rng([list(SHAPES).index(name), design])
-    x, beta, known, records = shape.draw(rng, shape.n), np.zeros(shape.p), OfColumns(), []
+    x, beta, known, records = shape.draw(rng, shape.n), np.zeros(shape.p), DesignCache(), []
     where = rng.choice(shape.p, len(SIGNALS), replace=False)
     beta[where] = SIGNALS
     for seed in range(RESPONSES):

@@ -14,8 +14,12 @@ import pandas as pd
 from scipy import signal
 
 import inferreg as ir
-from inferreg.inference.selection.full_model import Asked, debiased_table, double_selection_table
-from inferreg.inference.selection.intervals import OfColumns
+from inferreg.inference.selection.full_model import (
+    IntervalOptions,
+    debiased_table,
+    double_selection_table,
+)
+from inferreg.inference.selection.intervals import DesignCache
 
 EFFECT = 0.5
 RESPONSES = 20  # on each wide design
@@ -79,7 +83,7 @@ class Wide:
         return np.column_stack([d, x]), EFFECT * d + 2 * drivers, scales, clusters
 
     def run(self, rng):
-        (x, mean, scales, clusters), known = self.design(rng), OfColumns()
+        (x, mean, scales, clusters), known = self.design(rng), DesignCache()
         for _ in range(RESPONSES):
             noise = scales * rng.standard_normal(len(x))
             if clusters is not None:
@@ -88,8 +92,10 @@ class Wide:
             fit = ir.lasso(X=x, y=mean + noise, cluster=clusters)
             selection = replace(fit._model.selection, of_columns=known)
             for method, (table, notes) in {
-                "debiased": debiased_table(selection, Asked(0.95, focus=[0])),
-                "double selection": double_selection_table(selection, Asked(0.95, focus=[0])),
+                "debiased": debiased_table(selection, IntervalOptions(0.95, focus=[0])),
+                "double selection": double_selection_table(
+                    selection, IntervalOptions(0.95, focus=[0])
+                ),
             }.items():
                 yield method, *ends(table, "x1"), EFFECT, bool(cautions(notes))
 

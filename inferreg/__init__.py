@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from inferreg import datasets
     from inferreg.analysis.api import Analysis, analyze, export_table, load
     from inferreg.data.readers.frames import read_table
-    from inferreg.fits.functions import (
+    from inferreg.models.functions import (
         best_subset,
         elastic_net,
         group_lasso,
@@ -25,15 +25,15 @@ if TYPE_CHECKING:
         ols,
         ridge,
     )
-    from inferreg.fits.linear import LinearFit
-    from inferreg.fits.mixed import MixedFit
-    from inferreg.fits.one_sample import gaussian_mean, proportion
-    from inferreg.fits.penalized import PenalizedFit
-    from inferreg.fits.subset import SubsetFit
+    from inferreg.models.linear import LinearFit
+    from inferreg.models.mixed import MixedFit
+    from inferreg.models.one_sample import gaussian_mean, proportion
+    from inferreg.models.penalized import PenalizedFit
+    from inferreg.models.subset import SubsetFit
     from inferreg.notes import Note
     from inferreg.options.declared import forward_folds
-    from inferreg.studies.audit.coverage import audit
     from inferreg.studies.compare import compare
+    from inferreg.studies.coverage import audit
 
 __version__ = "0.1.0"
 
@@ -49,7 +49,7 @@ _HOMES = {
     "analysis.api": ("Analysis", "analyze", "export_table", "load"),
     "data.readers.frames": ("read_table",),
     "options.declared": ("forward_folds",),
-    "fits.functions": (
+    "models.functions": (
         "best_subset",
         "elastic_net",
         "group_lasso",
@@ -59,13 +59,13 @@ _HOMES = {
         "ols",
         "ridge",
     ),
-    "fits.linear": ("LinearFit",),
-    "fits.mixed": ("MixedFit",),
-    "fits.one_sample": ("gaussian_mean", "proportion"),
-    "fits.penalized": ("PenalizedFit",),
-    "fits.subset": ("SubsetFit",),
+    "models.linear": ("LinearFit",),
+    "models.mixed": ("MixedFit",),
+    "models.one_sample": ("gaussian_mean", "proportion"),
+    "models.penalized": ("PenalizedFit",),
+    "models.subset": ("SubsetFit",),
     "notes": ("Note",),
-    "studies.audit.coverage": ("audit",),
+    "studies.coverage": ("audit",),
     "studies.compare": ("compare",),
 }
 

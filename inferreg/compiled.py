@@ -3,56 +3,157 @@
 Numba is slow to load, so nothing imports it until a kernel is called.
 """
 
+import hashlib
+import inspect
+import sys
 import threading
-from collections.abc import Callable
-from functools import wraps
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, wraps
+from numbers import Number
+from pathlib import Path
+from types import CodeType, ModuleType
 from typing import Any, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# NUMBA_CACHE_DIR, or else the user's cache folder. Never numba's default, beside the source: pip
+# would leave those files behind, and their folder would then shadow a later editable install.
+_CACHES = "UserProvidedCacheLocator,UserWideCacheLocator"
 _REORDERED = {"reassoc", "contract", "nsz"}  # sums may be taken in any order, so they vectorise
 _loading = threading.Lock()
 _waiting: list[tuple[Callable[..., Any], Any]] = []  # parts that numba has not yet been told of
+_parts: set[object] = set()
 
 
-def _on_first_call(function: Callable[..., Any], fastmath: Any) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], fastmath: Any = _REORDERED) -> Callable[..., Any]:
     ready: list[Callable[..., Any]] = []
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
         if not ready:
             with _loading:
-                from inferreg import compiler
-
-                while _waiting:
-                    compiler.allow_in_kernels(*_waiting.pop())
                 if not ready:  # another thread may have been first
-                    ready.append(compiler.cached(function, fastmath))
-        return ready[0](*arguments)
+                    ready.append(_compile(function, fastmath))
+        try:
+            return ready[0](*arguments)
+        except Exception:  # no kernel raises, and a damaged cache can raise nearly anything
+            _dispatcher(function, fastmath).recompile()  # which only empties the cache
+            return ready[0](*arguments)
 
     return call
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    return _on_first_call(function, _REORDERED)
-
-
 def exact_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """With IEEE rounding kept exactly as written."""
-    return _on_first_call(function, False)
+    return kernel(function, False)
 
 
-def part(function: F) -> F:
+def part(function: F, fastmath: Any = _REORDERED) -> F:
     """A function that kernels may call."""
-    _waiting.append((function, _REORDERED))
+    _waiting.append((function, fastmath))
+    _parts.add(function)
     return function
 
 
 def exact_part(function: F) -> F:
-    _waiting.append((function, False))
-    return function
+    return part(function, False)
 
 
 def fma(a: float, b: float, c: float) -> float:
     """a * b + c, rounded once."""
     raise NotImplementedError("Only a kernel can call this.")
+
+
+def borrowed(array: Any) -> Any:
+    """A view of a kernel's C-contiguous argument, whose slices numba counts no references to.
+
+    The counts are atomic, and outweigh a short loop. The view must not outlive the call.
+    """
+    return array
+
+
+@cache
+def _numba() -> Any:
+    """With `fma` and `borrowed` defined, and a notice that explains the pause while it compiles."""
+    import numba
+    from numba.core import event
+    from numba.extending import intrinsic, overload
+
+    class Notice(event.Listener):
+        said = False
+
+        def on_start(self, event: Any) -> None:
+            module = event.data["dispatcher"].py_func.__module__ or ""
+            if not self.said and module.startswith("inferreg."):
+                self.said = True
+                print("inferreg: compiling numerical kernels (first use only).", file=sys.stderr)
+
+        def on_end(self, event: Any) -> None:
+            pass
+
+    @intrinsic
+    def fused(typing: Any, a: Any, b: Any, c: Any) -> Any:
+        number = numba.float64
+        return number(number, number, number), lambda _, builder, __, args: builder.fma(*args)
+
+    @intrinsic
+    def pointer(typing: Any, address: Any) -> Any:
+        def cast(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
+
+        return numba.types.voidptr(address), cast
+
+    def view(array):  # type: ignore[no-untyped-def]  # numba wants both signatures alike
+        return numba.carray(pointer(array.ctypes.data), array.shape, array.dtype)
+
+    event.register("numba:compile", Notice())
+    overload(fma)(lambda a, b, c: lambda a, b, c: fused(a, b, c))  # type: ignore[call-arg]
+    overload(borrowed, inline="always")(lambda array: view if array.layout == "C" else None)
+    return numba
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in (item for item in code.co_consts if isinstance(item, CodeType)):
+        yield from _names_in(inner)
+
+
+def _compiled_in(function: Any, seen: set[object]) -> Iterator[bytes]:
+    """The files of a function and of the parts that it calls, and the constants that they read."""
+    seen.add(function)
+    names, scope = list(_names_in(function.__code__)), function.__globals__
+    with suppress(OSError):  # there is no source, so there is none to change
+        yield Path(function.__code__.co_filename).read_bytes()
+    values = [scope[name] for name in names if name in scope]
+    modules = [vars(value) for value in values if isinstance(value, ModuleType)]
+    values += [module[name] for module in modules for name in names if name in module]
+    for value in values:
+        if isinstance(value, Number):
+            yield repr(value).encode()
+        elif inspect.isfunction(value) and value in _parts and value not in seen:
+            yield from _compiled_in(value, seen)
+
+
+def _dispatcher(function: Callable[..., Any], fastmath: Any) -> Any:
+    numba, options = _numba(), {"fastmath": fastmath, "error_model": "numpy", "nogil": True}
+    theirs, numba.config.CACHE_LOCATOR_CLASSES = numba.config.CACHE_LOCATOR_CLASSES, _CACHES
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # no cache folder is writable
+        return numba.njit(**options)(function)
+    finally:
+        numba.config.CACHE_LOCATOR_CLASSES = theirs
+
+
+def _compile(function: Callable[..., Any], fastmath: Any) -> Any:
+    # Parts are always inlined. A call could reach any of several copies, each ordering its sums
+    # its own way, so the run that compiles would round differently from those that load the cache.
+    register = _numba().extending.register_jitable
+    while _waiting:
+        called, flags = _waiting.pop()
+        register(fastmath=flags, forceinline=True, error_model="numpy")(called)
+    # Numba watches only a kernel's own file, so the cache's name says what else went into it.
+    sources = (*_compiled_in(function, set()), *_compiled_in(_dispatcher, set()))
+    function.__qualname__ += "_" + hashlib.sha256(b"".join(sources)).hexdigest()[:12]
+    return _dispatcher(function, fastmath)

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable
 
-from inferreg.inert import escaped
+from inferreg.formatting import escaped
 
 
 class InferregError(ValueError):

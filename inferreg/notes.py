@@ -1,4 +1,4 @@
-"""Notes: what was decided on the user's behalf, and what to be careful about."""
+"""Notes on what was decided on the user's behalf; and cautions, with the checks that raise some."""
 
 import inspect
 import warnings
@@ -7,11 +7,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from itertools import islice
+from typing import TypeVar
 
 from inferreg.catalogue import CATALOGUE
 from inferreg.errors import InferregWarning
-from inferreg.inert import escaped
+from inferreg.formatting import MOST_LISTED, escaped
 
+T = TypeVar("T")
+
+CLEAR = 0.01  # the p-value below which a check sees a departure
 _MOST_ALIKE = 5
 
 
@@ -27,19 +32,28 @@ class Note:
         "info" or "caution".
     message : str
         The cause and the remedy, for people to read.
+    names : tuple of str
+        The columns and terms that the message quotes, in its order. A report shows their labels.
+    rows : tuple of int
+        The first rows of the data that it is about, counted from 1.
     """
 
     code: str
     severity: str
     message: str
+    names: tuple[str, ...] = ()
+    rows: tuple[int, ...] = ()
 
     def __str__(self) -> str:
         return f"{'Caution' if self.severity == 'caution' else 'Note'}: {escaped(self.message)}"
 
 
-def remark(code: str, message: str) -> Note:
+def remark(code: str, message: str, names: Iterable[str] = (), rows: Iterable[int] = ()) -> Note:
     """A note with the severity that the catalogue gives its code."""
-    return Note(code, CATALOGUE[code].severity, message)
+    said = (str(name) for name in names if f"'{name}'" in message)  # a long list is cut
+    quoted = tuple(sorted(set(said), key=lambda name: message.index(f"'{name}'")))
+    listed = tuple(map(int, islice(rows, MOST_LISTED)))
+    return Note(code, CATALOGUE[code].severity, message, quoted, listed)
 
 
 def condensed(notes: Sequence[Note]) -> tuple[Note, ...]:
@@ -88,3 +102,53 @@ def warn(notes: Iterable[Note]) -> None:
             warnings.warn(warning, stacklevel=_levels_to_the_user())
         else:
             collector.append(note)
+
+
+def warned(answer: T, notes: Iterable[Note]) -> T:
+    warn(notes)
+    return answer
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    code: str
+    check: str
+    test: str
+    statistic: float
+    p_value: float
+    size: float  # of the departure; see `inference.diagnostics`
+    verdict: str  # ok; minor (detectable, but small); handled (by the covariance); or problem
+    finding: str
+    consequence: str = "None."
+    remedy: str = "None needed."
+    is_sorted: bool = False  # the rows are, by the response
+    names: tuple[str, ...] = ()  # as in `Note`, of the finding and the remedy
+    rows: tuple[int, ...] = ()
+
+    def notes(self) -> list[Note]:
+        message = f"{self.finding} {self.consequence} {self.remedy}"
+        if self.is_sorted:
+            return [remark("sorted_by_response", message)]
+        return (
+            [remark(self.code, message, self.names, self.rows)] if self.verdict == "problem" else []
+        )
+
+    def found(
+        self, verdict: str, finding: str, consequence: str = consequence, remedy: str = remedy
+    ) -> "Diagnostic":
+        return replace(
+            self, verdict=verdict, finding=finding, consequence=consequence, remedy=remedy
+        )
+
+    def judged(self, large: bool, finding: str, consequence: str, remedy: str) -> "Diagnostic":
+        """The verdict of a test, given what to say if it finds a large departure."""
+        if not self.p_value < CLEAR:
+            return self
+        if not large:
+            return self.found("minor", finding, "Too small to matter much.", self.remedy)
+        return self.found("problem", finding, consequence, remedy)
+
+    def handled(self, remedy: str) -> "Diagnostic":
+        if self.verdict != "problem":
+            return self
+        return self.found("handled", self.finding, "The chosen errors allow for it.", remedy)

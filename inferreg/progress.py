@@ -1,15 +1,25 @@
-"""Long work says what it is doing and how far it has come. Only what is shown reads the clock."""
+"""Long work says what it is doing, and a terminal or a notebook shows that with the time left."""
 
 import math
+import sys
+import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TypeVar
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+Show = Callable[[str], object]
 
 _ENOUGH_SHARE, _ENOUGH_SECONDS = 0.02, 0.5  # of a loop, to estimate the rest from
+_INTERVAL = 0.5  # seconds between lines
+
+# A copy of the process that was made amid a line could inherit a lock that nothing will release.
+not_while_forking = threading.Lock()
 
 
 @dataclass(eq=False)
@@ -53,7 +63,7 @@ def announce(step: str) -> None:
         progress.step = step
 
 
-def weighed(items: Iterable[T], weights: Sequence[float], is_whole: bool = False) -> Iterator[T]:
+def tracked(items: Iterable[T], weights: Sequence[float], is_whole: bool = False) -> Iterator[T]:
     """The items, as each takes its weight's share of the work. Loops within subdivide that."""
     if not (progress := watched.get()):
         yield from items
@@ -71,4 +81,80 @@ def weighed(items: Iterable[T], weights: Sequence[float], is_whole: bool = False
 
 
 def counted(items: Sequence[T]) -> Iterator[T]:
-    return weighed(items, [1] * len(items))
+    return tracked(items, [1] * len(items))
+
+
+@contextmanager
+def _in_terminal() -> Iterator[Show]:
+    from rich.console import Console
+    from rich.live import Live
+
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        yield lambda line: live.update(line, refresh=True)
+
+
+@contextmanager
+def _in_notebook() -> Iterator[Show]:
+    """Not by rich, whose live display would need ipywidgets."""
+    handle = sys.modules["IPython.display"].DisplayHandle()
+    handle.display({"text/plain": ""}, raw=True)
+    try:
+        yield lambda line: handle.update({"text/plain": line}, raw=True)
+    finally:
+        handle.update({"text/plain": ""}, raw=True)
+
+
+def _is_terminal() -> bool:
+    """Not if the user has put something else in the place of standard error."""
+    stream = sys.__stderr__
+    return bool(stream and stream is sys.stderr and not stream.closed and stream.isatty())
+
+
+def _is_notebook() -> bool:
+    shell = "IPython.display" in sys.modules and sys.modules["IPython"].get_ipython()
+    return hasattr(shell, "kernel")
+
+
+def _keep_showing(progress: Progress, finished: threading.Event, patience: float) -> None:
+    if finished.wait(patience):
+        return
+    with ExitStack() as stack:
+        with not_while_forking:
+            show = stack.enter_context(_in_notebook() if _is_notebook() else _in_terminal())
+        while not finished.is_set():
+            with not_while_forking:
+                show(progress.line(time.monotonic()))
+            finished.wait(_INTERVAL)
+
+
+@contextmanager
+def showing_progress(patience: float = 2) -> Iterator[None]:
+    """After `patience` seconds, and erased at the end. A pipe or a user's thread gets none."""
+    is_seen = _is_notebook() or _is_terminal()
+    if watched.get() or not is_seen or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    progress, finished = Progress(), threading.Event()
+    ticker = threading.Thread(
+        target=_keep_showing, args=(progress, finished, patience), daemon=True
+    )
+    token = watched.set(progress)
+    ticker.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        ticker.join()
+        watched.reset(token)
+
+
+def with_progress(function: F) -> F:
+    """Unlike a context manager as a decorator, it adds no frame that a warning could point at."""
+
+    @wraps(function)
+    def shown(*args: Any, **keywords: Any) -> Any:
+        with showing_progress():
+            return function(*args, **keywords)
+
+    return cast(F, shown)

@@ -13,7 +13,7 @@ MIXED = "mixed"  # the one model of a formula with random effects
 
 @dataclass(frozen=True)
 class ModelEntry:
-    home: str  # its subclass of `Fitted`, which fits, summarises and cross-checks
+    home: str  # its subclass of `Fit`, which fits, summarises and cross-checks
     title: str
     colour: str
     options: tuple[str, ...] = ()  # the fields of `Settings` that it reads
@@ -33,7 +33,7 @@ _LINEAR_TABLES = (
 )  # fmt: skip
 _MIXED_TABLES = (
     "means", "contrasts", "slopes", "anova", "diagnostics", "covariance", "variance_components",
-    "correlations", "group_effects",
+    "correlations", "group_effects", "influence",
 )  # fmt: skip
 _PATH_OPTIONS = ("lam", "lambdas", "folds", "rule", "unpenalized", "penalty_factor")
 _SCALED_OPTIONS = (*_PATH_OPTIONS, "standardize")
@@ -43,39 +43,39 @@ _SCALED_TABLES = (*_PATH_TABLES, "polyhedral", "translations")
 # The colours are Okabe and Ito's, which readers with any common colour blindness can tell apart.
 MODELS = {
     MLE: ModelEntry(
-        "inferreg.models.linear:MaximumLikelihood", "maximum likelihood", "#0072b2",
+        "inferreg.models.linear:LinearFit", "maximum likelihood", "#0072b2",
         _LINEAR_OPTIONS, _LINEAR_TABLES, effort=1, by_default=lambda width: False,
     ),
     OLS: ModelEntry(
-        "inferreg.models.linear:LeastSquaresModel", "least squares", "#0072b2",
+        "inferreg.models.linear:LinearFit", "least squares", "#0072b2",
         _LINEAR_OPTIONS, _LINEAR_TABLES, effort=1, by_default=lambda width: True,
     ),
     MIXED: ModelEntry(
-        "inferreg.models.mixed:MixedModel", "mixed model", "#0072b2", ("method",), _MIXED_TABLES,
-        article="the ", by_default=lambda width: False,
+        "inferreg.models.mixed:MixedFit", "mixed model", "#0072b2", ("method", "cov"),
+        _MIXED_TABLES, article="the ", by_default=lambda width: False,
     ),
     "ridge": ModelEntry(
-        "inferreg.models.penalized:RidgeModel", "ridge", "#009e73",
+        "inferreg.models.penalties:RidgeFit", "ridge", "#009e73",
         (*_SCALED_OPTIONS, "solver"), (*_SCALED_TABLES, "bias_variance", "trace"),
         leaves_one_out=True, effort=4,
     ),
     "lasso": ModelEntry(
-        "inferreg.models.penalized:LassoModel", "lasso", "#d55e00",
+        "inferreg.models.penalties:LassoFit", "lasso", "#d55e00",
         (*_SCALED_OPTIONS, "relax"), (*_SCALED_TABLES, "stability"), selects=True, article="the ",
         effort=2,
     ),
     "group_lasso": ModelEntry(
-        "inferreg.models.group_lasso:GroupLassoModel", "group lasso", "#56b4e9",
+        "inferreg.models.penalties:GroupLassoFit", "group lasso", "#56b4e9",
         (*_PATH_OPTIONS, "relax", "groups"), (*_PATH_TABLES, "stability"), selects=True,
         article="the ", effort=3, needs_groups=True,
     ),
     "elastic_net": ModelEntry(
-        "inferreg.models.penalized:ElasticNetModel", "elastic net", "#cc79a7",
+        "inferreg.models.penalties:ElasticNetFit", "elastic net", "#cc79a7",
         (*_SCALED_OPTIONS, "relax", "l1_ratio"), (*_SCALED_TABLES, "stability"),
         selects=True, article="the ", effort=5,
     ),
     "best_subset": ModelEntry(
-        "inferreg.models.subset:SubsetModel", "best subset", "#e69f00",
+        "inferreg.models.subset:SubsetFit", "best subset", "#e69f00",
         ("max_size", "lam", "folds", "rule", "unpenalized", "time_limit"), ("by_size",),
         selects=True, effort=6, by_default=lambda width: 0 < width <= 15,
     ),
@@ -104,14 +104,21 @@ SECTIONS = {
     "estimates": SectionEntry(f"{_IN}.estimates:estimates", "Estimates"),
     "sensitivity": SectionEntry(f"{_IN}.assumptions:sensitivity", "Sensitivity"),
     "checks": SectionEntry(f"{_IN}.assumptions:checks", "Checks"),
-    "comparison": SectionEntry(f"{_IN}.comparison:comparison", "Comparison"),
-    "regularization": SectionEntry(f"{_IN}.regularization:regularization", "Regularization"),
-    "selection": SectionEntry(f"{_IN}.selection:selection", "Intervals after selection", True),
-    "predictions": SectionEntry(f"{_IN}.predictions:predictions", "Predictions", True),
+    "comparison": SectionEntry(f"{_IN}.prediction:comparison", "Comparison"),
+    "regularization": SectionEntry(f"{_IN}.penalized:regularization", "Regularization"),
+    "selection": SectionEntry(f"{_IN}.penalized:selection", "Intervals after selection", True),
+    "predictions": SectionEntry(f"{_IN}.prediction:predictions", "Predictions", True),
     "audit": SectionEntry(f"{_IN}.audit:audit", "Coverage audit", True),
-    "crosscheck": SectionEntry(f"{_IN}.crosscheck:crosscheck", "Cross-check"),
+    "crosscheck": SectionEntry(f"{_IN}.methods:crosscheck", "Cross-check"),
     "methods": SectionEntry(f"{_IN}.methods:methods", "Methods"),
 }
 # It cannot be left out: a choice of sections must not hide a caution. Its function is also given
 # the ids of the other sections' parts, to link to.
 LAST_SECTION = {"notes": SectionEntry(f"{_IN}.methods:notes", "Cautions and notes")}
+
+# For each part of a fit's `Structure`, its subclass of `Description`. An earlier one wraps a later.
+DESCRIPTIONS = {
+    "imputation": "inferreg.descriptions.imputation:ImputedFit",
+    "absorbed": "inferreg.descriptions.absorbed:AbsorbedEffects",
+    "random": "inferreg.descriptions.random_effects:MixedModel",
+}

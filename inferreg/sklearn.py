@@ -17,18 +17,18 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from inferreg.arrays import Array
+from inferreg.data.design.folds import folds_of_splits
 from inferreg.data.design.request import read_design
-from inferreg.data.design.splits import folds_of_splits
 from inferreg.errors import InferregError
-from inferreg.fits.linear import LinearFit
-from inferreg.fits.penalized import PenalizedFit
-from inferreg.inert import for_console
+from inferreg.formatting import for_console
 from inferreg.inference.regression import NoMaximum
 from inferreg.models.fitting import fit_alone
+from inferreg.models.linear import LinearFit
+from inferreg.models.penalized import PenalizedFit
 from inferreg.moments.products import moments
 from inferreg.notes import remark, warn
 from inferreg.options.declared import Request, checked
-from inferreg.options.foreign import refuse_foreign
+from inferreg.options.public import refuse_foreign
 from inferreg.solvers.least_squares import least_squares
 
 __all__ = ["ElasticNetCV", "GaussianMLE", "GroupLassoCV", "LassoCV", "RidgeCV"]
@@ -110,7 +110,7 @@ class _Regressor(RegressorMixin, BaseEstimator):
     def _fit(self, request: Request, options: dict[str, Any]) -> Any:
         model = fit_alone(self._model, request, checked(**options))
         warn(model.notes)
-        self.intercept_, self.coef_ = float(model.coef[0]), model.coef[1:].copy()
+        self.intercept_, self.coef_ = float(model.beta[0]), model.beta[1:].copy()
         return model
 
     def predict(self, X: Any) -> Array:
@@ -139,7 +139,7 @@ class GaussianMLE(_Regressor):
         if request.cluster is not None and self.cov == "classical":
             options = options | {"cov": "CR1"}
         try:
-            self.fit_: LinearFit | None = LinearFit(super()._fit(request, options))
+            self.fit_: LinearFit | None = super()._fit(request, options)
         except NoMaximum as error:
             if (design := read_design(request)).width > _MOST_UNIDENTIFIED:
                 raise
@@ -169,7 +169,7 @@ class _Penalized(_Regressor):
         if is_listed or (hasattr(folds, "split") and not isinstance(folds, str)):
             splits = check_cv(folds).split(request.X, request.y, request.cluster)
             folds = folds_of_splits(splits, np.size(request.y))  # type: ignore[arg-type]
-        self.fit_ = PenalizedFit(super()._fit(request, options | {"folds": folds}))
+        self.fit_ = super()._fit(request, options | {"folds": folds})
         self.lam_ = self.fit_.lam
 
 

@@ -1,20 +1,32 @@
+import importlib
 import json
 import os
+import pkgutil
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
-from hypothesis.internal.conjecture import providers
+from hypothesis import HealthCheck, is_hypothesis_test, settings
+
+import inferreg
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
 )
 settings.load_profile("seeded")
-# Hypothesis also draws constants from whichever of our modules a worker has imported by then, so
-# the examples would differ from run to run despite the seed. It has no setting for that.
-providers._get_local_constants = lambda: providers._local_constants
 
 CASES = Path(__file__).parent / "cases"
+
+
+def pytest_collection_finish(session):
+    """Hypothesis also draws constants from whichever of our modules are imported by then.
+
+    It has no setting for that. With all of them imported, a test gets the same examples
+    whichever tests ran before it.
+    """
+    if any(is_hypothesis_test(getattr(item, "function", None)) for item in session.items):
+        for module in pkgutil.walk_packages(inferreg.__path__, "inferreg."):
+            if not module.name.endswith("__main__"):
+                importlib.import_module(module.name)
 
 
 @pytest.fixture(scope="session")

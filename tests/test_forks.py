@@ -9,27 +9,27 @@ import pandas as pd
 import pytest
 
 import inferreg as ir
-from inferreg.forks import Aside, in_halves
 from inferreg.options.remedies import addressing
+from inferreg.parallel import ForkedTask, forked_map
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
 
 
 def test_the_work_is_done_elsewhere_and_comes_back_in_order():
-    found = in_halves(lambda item: (item, os.getpid()), range(5))
+    found = forked_map(lambda item: (item, os.getpid()), range(5))
     assert [item for item, _ in found] == list(range(5))
     assert [pid == os.getpid() for _, pid in found] == [True, False, True, False, True]
 
 
 def test_an_error_is_raised_here_and_nothing_is_printed_there(capfd):
     with pytest.raises(ZeroDivisionError):
-        Aside(lambda: 1 / 0).result()
+        ForkedTask(lambda: 1 / 0).result()
     assert capfd.readouterr().err == ""
 
 
 def test_the_work_of_a_process_that_dies_is_done_again():
     here = os.getpid()
-    assert Aside(lambda: "done" if os.getpid() == here else os._exit(9)).result() == "done"
+    assert ForkedTask(lambda: "done" if os.getpid() == here else os._exit(9)).result() == "done"
 
 
 @pytest.mark.parametrize(("n", "p"), [(120, 4), (40, 210)])

@@ -72,6 +72,7 @@ def test_the_readme_lists_every_page():
 
 def test_the_api_page_has_every_public_name():
     words = set(re.findall(r"`(\w+)", text_of(ROOT / "docs" / "api.md")))
-    classes = (ir.Analysis, ir.LinearFit, ir.MixedFit, ir.PenalizedFit, ir.SubsetFit)
-    members = {name for cls in classes for name in dir(cls) if not name.startswith("_")}
+    listed = text_of(ROOT / "tests" / "released" / "interface.txt")
+    members = re.findall(r"^(?:method|attribute) (?:Analysis|\w+Fit)\.(\w+)", listed, re.M)
+    assert len(members) > 100
     assert {*ir.__all__, *members} <= words

@@ -54,7 +54,7 @@ def test_every_keyword_reaches_its_check(call):
     [
         ({"models": "ols", "rule": "banana"}, "rule= is not used: it is for ridge, lasso"),
         ({"models": "ols,ridge", "relax": True}, "relax= is not used"),
-        ({"models": "lasso", "cov": "HC3"}, "cov= is not used: it is for mle and ols"),
+        ({"models": "lasso", "cov": "HC3"}, "cov= is not used: it is for mle, ols and mixed"),
         ({"models": "ols,lasso", "folds": "loo"}, 'folds="loo" is not used: it is for ridge'),
     ],
 )

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 import inferreg as ir
-from inferreg import progress, status
+from inferreg import progress
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def watched(monkeypatch):
 
 def test_the_estimate_follows_weights_and_inner_loops(watched):
     lines = []
-    for _ in progress.weighed("ab", [1, 3], is_whole=True):
+    for _ in progress.tracked("ab", [1, 3], is_whole=True):
         lines += [watched.line(12) for _ in progress.counted("xy")]
     # An eighth, a quarter and five eighths were done in 12 seconds.
     assert lines == ["Working", *(f"Working: about {left} s left" for left in (85, 35, 8))]
@@ -44,10 +44,10 @@ def test_a_notebook_gets_a_line_that_is_erased(monkeypatch):
     shell = SimpleNamespace(kernel=object())
     monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: shell))
     monkeypatch.setitem(sys.modules, "IPython.display", SimpleNamespace(DisplayHandle=Handle))
-    with status.showing_progress(patience=600):
+    with progress.showing_progress(patience=600):
         pass
     assert shown == []
-    with status.showing_progress(patience=0):
+    with progress.showing_progress(patience=0):
         assert has_line.wait(60)
         ir.lasso("progression ~ .", ir.datasets.diabetes())
         assert progress.watched.get().step == "Fitting lasso"
@@ -55,7 +55,7 @@ def test_a_notebook_gets_a_line_that_is_erased(monkeypatch):
 
 
 def test_a_pipe_gets_no_progress(capsys):
-    with status.showing_progress(patience=0):
+    with progress.showing_progress(patience=0):
         assert progress.watched.get() is None
     assert capsys.readouterr().err == ""
 

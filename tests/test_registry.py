@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import inferreg as ir
 from inferreg.cli.commands import app
 from inferreg.crosscheck.linear import check_selected
-from inferreg.models.tuned import TunedModel
+from inferreg.models.tuned import TunedFit
 from inferreg.registry import MODELS, SECTIONS, ModelEntry, SectionEntry
 from inferreg.report.blocks import Section
 
@@ -24,20 +24,20 @@ LINE = np.polyfit(DATA["bmi"], DATA["progression"], 1)
 class FirstColumns:
     size: int
 
-    def fit(self, pieces, within):
-        coef = np.zeros(pieces.design.width + 1)
-        coef[: self.size + 1] = pieces.least_squares(within, np.arange(self.size)).coef
+    def fit(self, by_fold, within):
+        coef = np.zeros(by_fold.design.width + 1)
+        coef[: self.size + 1] = by_fold.least_squares(within, np.arange(self.size)).coef
         return coef
 
 
-class Toy(TunedModel):
+class Toy(TunedFit):
     """Least squares on the first `max_size` columns."""
 
     @classmethod
-    def fit(cls, name, resampling, settings):
-        pieces, procedure = resampling.pieces, FirstColumns(settings.max_size or 1)
+    def of(cls, name, dataset, settings):
+        by_fold, procedure = dataset.by_fold, FirstColumns(settings.max_size or 1)
         return cls(
-            name, resampling, procedure.fit(pieces, pieces.everything), procedure, None, pieces
+            name, dataset, procedure.fit(by_fold, by_fold.everything), procedure, None, by_fold
         )
 
     @property
@@ -45,7 +45,7 @@ class Toy(TunedModel):
         return self.procedure.size + 1
 
     def cross_check(self, level):
-        return check_selected(self.name, self.pieces, self.coef, self.resampling.seed)
+        return check_selected(self.name, self.by_fold, self.beta, self.dataset.seed)
 
 
 @pytest.fixture

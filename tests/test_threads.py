@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from inferreg.process import warnings_ignored
+from inferreg.parallel import warnings_ignored
 
 OVERLAPPING = """
 import threading, warnings

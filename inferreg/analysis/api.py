@@ -13,18 +13,14 @@ import pandas as pd
 from inferreg.analysis.columns import by_name, live_column, saved_column
 from inferreg.analysis.saved import as_asked, load_results, model_name, saved_predictor
 from inferreg.data.formula.encoding import INTERCEPT
-from inferreg.fits.base import Fit, interval_table, predictions
-from inferreg.fits.faces import face_of
-from inferreg.inert import for_console
-from inferreg.models.base import Fitted
+from inferreg.formatting import for_console
+from inferreg.models.base import Fit, interval_table, predictions
 from inferreg.notes import Note, warn
 from inferreg.options.checks import choice
-from inferreg.options.declared import USUAL_FOLDS, Request, checked
+from inferreg.options.declared import USUAL_FOLDS, checked, split
 from inferreg.options.public import public
-from inferreg.registry import MLE
-from inferreg.report.papers import Layout, paper_table
+from inferreg.report.exports import TableOptions, paper_table
 from inferreg.report.words import capital, with_titles
-from inferreg.results.building import live_notes
 from inferreg.results.output import PathLike, made_folder, write_text, write_texts
 from inferreg.results.records import Results
 from inferreg.results.storage import damage_in, to_json
@@ -40,21 +36,21 @@ class Analysis:
     _results: Results
     _inputs: tuple[PathLike, ...] = ()
     _loaded_from: PathLike | None = None
-    _models: Mapping[str, Fitted] = field(default_factory=dict)
-    _with_rows: Results | None = None  # like the models, this is never saved
+    _fits: Mapping[str, Fit] = field(default_factory=dict)
+    _with_rows: Results | None = None  # like the fits, this is never saved
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Analysis, (self._results, self._inputs, self._loaded_from)
 
     @property
-    def fits(self) -> dict[str, Fit[Any]]:
+    def fits(self) -> dict[str, Fit]:
         """The live fits by name, for further questions. There are none after `load`."""
-        return {name: face_of(model) for name, model in self._models.items()}
+        return dict(self._fits)
 
     @property
     def notes(self) -> tuple[Note, ...]:
         """What was decided on your behalf, and what to be careful about, in every step."""
-        return tuple(live_notes(self._results.notes))
+        return tuple(self._results.notes)
 
     @property
     def checks(self) -> pd.DataFrame:
@@ -88,11 +84,7 @@ class Analysis:
 
     def table(self, model: str | None = None) -> pd.DataFrame:
         """A model's table of estimates: by default the MLE's, or else the best model's."""
-        name = model_name(self._results, model)
-        table = pd.DataFrame(map(vars, self._results.models[name].terms)).set_index("term")
-        if self._results.linear and self._results.imputations:
-            return table.assign(fmi=self._results.linear.missing_information)
-        return table.assign(df=np.inf) if name == MLE else table
+        return self._results.table(model_name(self._results, model))
 
     def _shown(self, show_rows: bool | None = None) -> Results:
         with damage_in(self._loaded_from):
@@ -274,26 +266,15 @@ def analyze(
     >>> set(analysis.checks["status"])
     {'agrees'}
     """
+    options = dict(locals())
     from inferreg.analysis.steps import run_analysis
 
-    request = Request(
-        formula, data, X, y, intercept, weights, cluster, read, None, time, missing, min_count
-    )
     if focus is not None and isinstance(unpenalized, list | tuple) and not unpenalized:
-        unpenalized = INTERCEPT  # which says that the focus is to be penalised too
-    settings = checked(
-        cov=cov, lags=lags, solver=solver, models=models, lam=lam, lambdas=lambdas,
-        l1_ratio=l1_ratio, folds=folds, rule=rule, standardize=standardize, unpenalized=unpenalized,
-        relax=relax, max_size=max_size, test=test, hypothesis=hypothesis, derive=derive,
-        against=against, repeats=repeats, noise=noise, level=level, intervals=intervals,
-        title=title, sections=sections, seed=seed, focus=focus, labels=labels, method=method,
-        imputations=imputations, penalty_factor=penalty_factor, groups=groups, unseen=unseen,
-        candidates=candidates, thorough=thorough, show_rows=show_rows,
-    )  # fmt: skip
-    results, fits = run_analysis(request, settings)
-    warn(live_notes(results.notes))
+        options["unpenalized"] = INTERCEPT  # which says that the focus is to be penalised too
+    results, fits = run_analysis(*split(options))
+    warn(results.notes)
     paths = (Path(item).resolve() for item in (data, test) if isinstance(item, str | os.PathLike))
-    return Analysis(as_asked(results), tuple(paths), _models=fits, _with_rows=results)
+    return Analysis(as_asked(results), tuple(paths), _fits=fits, _with_rows=results)
 
 
 def load(path: PathLike) -> Analysis:
@@ -346,11 +327,11 @@ def export_table(
     """
     if isinstance(fits, Analysis):
         results = fits._results
-        columns = {name: saved_column(results, name, fits.table(name)) for name in results.models}
+        columns = {name: saved_column(results, name) for name in results.models}
     else:
         columns = {name: live_column(fit) for name, fit in by_name(fits).items()}
     if labels is not None and not isinstance(fits, Mapping):
         columns = {capital(with_titles(name)): column for name, column in columns.items()}
-    text, notes = paper_table(columns, format, Layout.checked(keep, drop, labels, statistics))
+    text, notes = paper_table(columns, format, TableOptions.checked(keep, drop, labels, statistics))
     warn(notes)
     return text

@@ -10,7 +10,7 @@ from inferreg.analysis.findings.gathering import (
     from_least_squares,
     from_selection,
 )
-from inferreg.analysis.kinds import Fits, Noted, Ols, Tested
+from inferreg.analysis.running import Fits, Main, Noted, Tested
 from inferreg.catalogue import FEW_UNITS
 from inferreg.data.design.focus import Focus
 from inferreg.data.formula.encoding import Encoding
@@ -18,42 +18,36 @@ from inferreg.errors import InferregError
 from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.regression import NoMaximum
 from inferreg.inference.selection.debiased import is_exact
-from inferreg.inference.selection.full_model import Asked
-from inferreg.models.base import Fitted, Resampling
-from inferreg.models.linear import LeastSquaresModel
-from inferreg.models.wald import WaldModel
+from inferreg.inference.selection.full_model import IntervalOptions
+from inferreg.models.base import Fit
+from inferreg.models.dataset import Dataset
+from inferreg.models.linear import LinearFit
 from inferreg.notes import Note, remark
 from inferreg.options.declared import Settings
 from inferreg.options.remedies import Remedy
 from inferreg.progress import announce
-from inferreg.registry import MIXED, MLE, MODELS, OLS
-from inferreg.results import records as r
-from inferreg.results.building import live_notes
-from inferreg.studies.audit.coverage import FULL_REPEATS, affordable_repeats, run_audit
-from inferreg.studies.audit.judging import shortfall_notes
-from inferreg.studies.audit.linear import method_of
-from inferreg.studies.audit.simulation import Study
+from inferreg.registry import MLE, MODELS, OLS
+from inferreg.results.studies import AfterSelection, AuditRecord
+from inferreg.studies.coverage import FULL_REPEATS, affordable_repeats, run_audit, shortfall_notes
+from inferreg.studies.linear_repeats import method_of
+from inferreg.studies.simulation import Study
 
 _MOST_DEBIASED = 5_000  # columns, where each needs a lasso of its own
 
 
-def choose_penalized(fits: Fits) -> Noted[Fitted | None]:
+def choose_penalized(fits: Fits) -> Noted[Fit | None]:
     """For intervals after selection: the first that selects terms, or else one that shrinks."""
     able = (fit for fit in fits.values() if fit.selection)
     return min(able, key=lambda fit: not MODELS[fit.name].selects, default=None), []
 
 
-def choose_tested(
-    resampling: Resampling, fits: Fits, ols: Ols, penalized: Fitted | None
-) -> Noted[Tested]:
+def choose_tested(dataset: Dataset, main: Main, penalized: Fit | None) -> Noted[Tested]:
     """Findings come from least squares wherever the rows support it, even unasked."""
-    if isinstance(mixed := fits.get(MIXED), WaldModel):
-        return mixed, []
     is_supported = penalized and penalized.selection and penalized.selection.full
-    if not ols and (is_supported or resampling.design.absorbed):
+    if not main and (is_supported or "selection" in dataset.lacks):
         with suppress(NoMaximum):
-            return LeastSquaresModel.fit(OLS, resampling, Settings()), []
-    return ols, []
+            return LinearFit.of(OLS, dataset, Settings()), []
+    return main, []
 
 
 def summarise(
@@ -65,34 +59,34 @@ def summarise(
     return from_least_squares(tested, focus, folded, settings.level)
 
 
-def ask(resampling: Resampling, focus: Focus, settings: Settings) -> Noted[Asked]:
-    asked = Asked.about(focus, resampling.design.encoding, settings.level)
+def ask(dataset: Dataset, focus: Focus, settings: Settings) -> Noted[IntervalOptions]:
+    asked = IntervalOptions.about(focus, dataset.design.encoding, settings.level)
     if not focus.names:
         return asked, []
-    return replace(asked, focus=columns_of_interest(focus, resampling.inputs)), []
+    return replace(asked, focus=columns_of_interest(focus, dataset.inputs)), []
 
 
 def select_twice(
-    penalized: Fitted | None, tested: Tested, question: Asked
-) -> Noted[r.AfterSelection | None]:
+    penalized: Fit | None, tested: Tested, question: IntervalOptions
+) -> Noted[AfterSelection | None]:
     if tested or not (penalized and question.focus):
         return None, []
     announce("Choosing controls for the focus")
     record = recording.double_selection_record(penalized, question)
-    return record, live_notes(record.notes)
+    return record, record.notes
 
 
 def debias(
-    penalized: Fitted | None,
-    ols: Ols,
+    penalized: Fit | None,
+    main: Main,
     tested: Tested,
     by_least_squares: Found | None,
-    double_selection: r.AfterSelection | None,
-    question: Asked,
+    double_selection: AfterSelection | None,
+    question: IntervalOptions,
     settings: Settings,
-) -> Noted[r.AfterSelection | None]:
+) -> Noted[AfterSelection | None]:
     """Its cautions are the report's only if the summary rests on it."""
-    is_needed = not (ols or double_selection)
+    is_needed = not (main or double_selection)
     if not penalized or not (is_needed or settings.shows("selection")):
         return None, []
     design = penalized.design
@@ -104,10 +98,10 @@ def debias(
     announce("Debiasing the lasso")
     shown = None
     if tested and by_least_squares and by_least_squares.covariance:
-        shown = replace(tested.regression, covariance=by_least_squares.covariance)
+        shown = replace(tested.estimates, covariance=by_least_squares.covariance)
     question = replace(question, has_double=bool(double_selection))
     record = recording.selection_record(penalized, shown, question)
-    notes = live_notes(record.notes) if is_needed else []
+    notes = record.notes if is_needed else []
     if not (question.focus or any(term.p_holm < 1 - settings.level for term in record.terms)):
         # The summary then states no term, so a doubt about one stays with the table.
         notes = [note for note in notes if note.code not in {"debiased_confounded", *FEW_UNITS}]
@@ -136,32 +130,33 @@ def _fewer_repeats(repeats: tuple[int, int]) -> list[Note]:
 
 
 def audit(
-    resampling: Resampling,
-    penalized: Fitted | None,
-    ols: Ols,
+    dataset: Dataset,
+    penalized: Fit | None,
+    main: Main,
     intervals: str,
     associations: Found,
-    double_selection: r.AfterSelection | None,
-    question: Asked,
-    inapplicable: dict[str, str],
+    double_selection: AfterSelection | None,
+    question: IntervalOptions,
     settings: Settings,
-) -> Noted[r.AuditRecord | None]:
-    design, n = resampling.design, settings.repeats
-    if not (settings.shows("audit") and design.width) or "audit" in inapplicable:
+) -> Noted[AuditRecord | None]:
+    design, n = dataset.design, settings.repeats
+    if not (settings.shows("audit") and design.width) or "audit" in dataset.lacks:
         return None, []
     study = Study.declared(design, settings, question)
     if penalized and penalized.selection:
         study = replace(study, of_columns=penalized.selection.of_columns)
-    own = "double_selection" if double_selection else "debiased"
+    stated = "double_selection" if double_selection else "debiased"
     if errors := associations.covariance:
-        own = method_of(errors)
+        stated = method_of(errors)
         choice = study.choice if study.choice.robust else CovarianceChoice(errors.kind)
         study = replace(study, choice=choice, is_small=errors.satterthwaite is not None)
     repeats = FULL_REPEATS if settings.thorough else affordable_repeats(design)
     audit = run_audit(design, (n, n) if n else repeats, settings, study)
-    tabled = method_of(ols.regression.covariance) if ols else ""
+    tabled = method_of(main.estimates.covariance) if main else ""
     tabled = MLE if tabled == OLS and intervals == "normal" else tabled
-    record = recording.audit_record(audit, own, tabled, study.faults_kept(settings.noise == "wild"))
+    record = recording.audit_record(
+        audit, stated, tabled, study.faults_kept(settings.noise == "wild")
+    )
     return record, [
         *audit.notes,
         *([] if n else _fewer_repeats(repeats)),
@@ -170,14 +165,14 @@ def audit(
 
 
 def associate(
-    resampling: Resampling,
+    dataset: Dataset,
     by_least_squares: Found | None,
-    selection: r.AfterSelection | None,
-    double_selection: r.AfterSelection | None,
+    selection: AfterSelection | None,
+    double_selection: AfterSelection | None,
     focus: Focus,
     settings: Settings,
 ) -> Noted[Found]:
     tables = [table for table in (selection, double_selection) if table]
     if by_least_squares or not tables:
         return by_least_squares or Found(), []
-    return from_selection(resampling.inputs, tables, focus, settings.level), []
+    return from_selection(dataset.inputs, tables, focus, settings.level), []

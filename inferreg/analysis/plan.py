@@ -1,13 +1,15 @@
 """How much optional work a report does. It depends on counts alone, so results repeat."""
 
+from collections import Counter
 from dataclasses import replace
 
-from inferreg.analysis.kinds import Fits, Noted
+import pandas as pd
+
+from inferreg.analysis.running import Fits, Noted
 from inferreg.data.design.blocks import Design
 from inferreg.formatting import listing
-from inferreg.models.penalized import PenalizedModel
-from inferreg.models.reseeding import reseeded, reseeding_record
-from inferreg.moments.levels import many_levels
+from inferreg.models.penalized import PenalizedFit, reseeded
+from inferreg.moments.products import many_levels
 from inferreg.notes import remark
 from inferreg.options.declared import Settings
 from inferreg.options.remedies import Remedy
@@ -41,7 +43,7 @@ def shorten_refits(fitted: Fits, settings: Settings) -> Noted[Fits]:
     shortened: Fits = {
         name: replace(fit, floor=fit.tuned.floor)
         for name, fit in fitted.items()
-        if isinstance(fit, PenalizedModel) and len(fit.procedure.penalties) == 1 and fit.tuned.floor
+        if isinstance(fit, PenalizedFit) and len(fit.procedure.penalties) == 1 and fit.tuned.floor
     }
     titles = listing(MODELS[name].article + MODELS[name].title for name in shortened)
     message = (
@@ -63,7 +65,7 @@ def reseed(fits: Fits, settings: Settings) -> Noted[dict[str, Reseeding]]:
     tuned = [
         fit
         for fit in fits.values()
-        if isinstance(fit, PenalizedModel) and fit.tuned.curve and fit.pieces.folds.random
+        if isinstance(fit, PenalizedFit) and fit.tuned.curve and fit.by_fold.folds.random
     ]
     if not tuned:
         return {}, []
@@ -71,7 +73,7 @@ def reseed(fits: Fits, settings: Settings) -> Noted[dict[str, Reseeding]]:
     if seeds:
         announce("Choosing λ again on other folds")
         runs = zip(tuned, reseeded(tuned, seeds, afresh=False), strict=True)
-        found = {fit.name: reseeding_record(table) for fit, table in runs}
+        found = {fit.name: _reseeding_record(table) for fit, table in runs}
     done = (
         f"was chosen on {seeds} sets of folds" if seeds else "was not chosen again on other folds"
     )
@@ -80,3 +82,10 @@ def reseed(fits: Fits, settings: Settings) -> Noted[dict[str, Reseeding]]:
         f"{_ALL_SEEDS} sets."
     )
     return found, [remark("work_reduced", message)] if seeds < _ALL_SEEDS else []
+
+
+def _reseeding_record(runs: pd.DataFrame) -> Reseeding:
+    times = Counter(term for selected in runs["selected"] for term in selected)
+    sometimes = [term for term, n in times.most_common() if n < len(runs)]
+    always = len(times) - len(sometimes)
+    return Reseeding(len(runs), runs["lam"].min(), runs["lam"].max(), always, sometimes)

@@ -5,72 +5,64 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from inferreg.analysis import groups, recording
-from inferreg.analysis.conversion import saved_encoding
+from inferreg.analysis import recording
 from inferreg.analysis.findings.gathering import from_least_squares
 from inferreg.data.design.focus import Focus
-from inferreg.models.base import Fitted
-from inferreg.models.mixed import MixedModel
-from inferreg.models.wald import WaldModel
+from inferreg.models.base import Fit
+from inferreg.models.wald import WaldFit
 from inferreg.report.charts.canvas import Chart
 from inferreg.report.charts.effects import effect_charts
-from inferreg.report.charts.groups import group_chart
-from inferreg.report.charts.linear import residual_charts
+from inferreg.report.charts.residuals import residual_charts
 from inferreg.report.charts.tuning import tuning_charts
+from inferreg.report.description import described
 from inferreg.report.sections.coefficients import interval_chart
 from inferreg.results import records as r
 from inferreg.results.storage import as_saved
 
 _LEVEL = 0.95
-_known: WeakKeyDictionary[Fitted, dict[str, Chart]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Fit, dict[str, Chart]] = WeakKeyDictionary()
 
 
-def _results(model: Fitted) -> r.Results:
+def _results(model: Fit) -> r.Results:
     design, origin = model.design, model.design.origin
-    deviations = recording.column_deviations(model.resampling.pieces_for(False))
+    deviations = recording.column_deviations(model.dataset.divided(False))
     data = r.Data(
         origin.label, origin.rows_read, design.n_obs, 0, [], "", "", design.weights, [], [],
         deviations, np.nan, recording.logged(design), [], dict(origin.titles),
     )  # fmt: skip
-    encoding = saved_encoding(design.encoding, design.encoding.names)
     results = r.Results(
         r.FORMAT_VERSION, "", origin.formula, _LEVEL, "t", [], data,
         models={model.name: model.record(_LEVEL, deviations)},
-        checks=[], notes=[], linear=None, effects=[], curves=[], comparison=None, selection=None,
+        checks=[], notes=[], linear=None, curves=[], comparison=None, selection=None,
         predictions=None, audit=None, provenance=r.Provenance(0, "", {}, ""),
-        encoding=replace(encoding, intercept=not design.first_shown), skipped={},
-        absorbed=groups.absorbed_record(design, None),
+        encoding=design.shown_encoding, skipped={},
+        structure=model.structure()[0],
     )  # fmt: skip
     return as_saved(results)
 
 
-def _of_residuals(results: r.Results, model: Fitted) -> list[Chart]:
-    if isinstance(model, WaldModel) and model.sigma:
-        return residual_charts(
-            results, recording.residuals_record(model), [], isinstance(model, MixedModel)
-        )
-    at = recording.thinned(model.design.n_obs, model.resampling.seed)
-    row, fitted, residual = (values[at] for values in model.residuals())
+def _of_residuals(results: r.Results, model: Fit) -> list[Chart]:
+    if isinstance(model, WaldFit) and model.sigma:
+        return residual_charts(results, recording.residuals_record(model), [])
+    at = recording.thinned(model.design.n_obs, model.dataset.seed)
+    row, fitted, residual = (values[at] for values in model.at_rows())
     unknown = np.full(len(at), np.nan)
     rows = r.Residuals(len(at), row + 1, fitted, residual, unknown, unknown, unknown)
     return residual_charts(results, rows, [])[:1]
 
 
-def _of_estimates(results: r.Results, model: WaldModel) -> list[Chart]:
+def _of_estimates(results: r.Results, model: WaldFit) -> list[Chart]:
     if not (model.sigma and results.models[model.name].terms[results.encoding.intercept :]):
         return []
     curves = from_least_squares(model, Focus(), Focus(), _LEVEL)[0].curves
     return [interval_chart(results, model.name), *effect_charts(replace(results, curves=curves))]
 
 
-def charts_of(model: Fitted) -> dict[str, Chart]:
+def charts_of(model: Fit) -> dict[str, Chart]:
     if model not in _known:
         results = _results(model)
-        charts = _of_estimates(results, model) if isinstance(model, WaldModel) else []
-        if isinstance(model, MixedModel):
-            sizes = {term.grouping.name: term.grouping.size for term in model.design.random}
-            effects = groups.level_effects(model.group_effects(_LEVEL))
-            charts += [group_chart(results, own, sizes[own.group]) for own in effects]
+        charts = _of_estimates(results, model) if isinstance(model, WaldFit) else []
+        charts += described(results).charts()
         tuning = tuning_charts(results, model.name)  # named after the model, which goes unsaid here
         charts += [replace(chart, name=chart.name.partition(":")[0]) for chart in tuning]
         _known[model] = {chart.name: chart for chart in (*charts, *_of_residuals(results, model))}

@@ -2,46 +2,52 @@
 
 import hashlib
 import math
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from inferreg.analysis.conversion import saved_geometry
-from inferreg.arrays import Array
+from inferreg.arrays import Array, row_squares
 from inferreg.data.cells.zones import on_the_clock
 from inferreg.data.design.blocks import Block, Design
-from inferreg.data.design.inputs import InputRows
+from inferreg.data.rows.inputs import InputRows
 from inferreg.formatting import short
-from inferreg.inference import expressions
+from inferreg.inference.conformal import HeldOut
 from inferreg.inference.diagnostics.influence import row_table, variance_inflation
-from inferreg.inference.diagnostics.verdicts import Diagnostic
-from inferreg.inference.effects.columns import Inputs
-from inferreg.inference.likelihood import normal_coverage
-from inferreg.inference.prediction.predictor import Geometry
-from inferreg.inference.regression import Regression
+from inferreg.inference.effects.grids import Inputs
+from inferreg.inference.estimates import Estimates
+from inferreg.inference.predictor import Geometry
 from inferreg.inference.selection.full_model import (
-    Asked,
+    IntervalOptions,
     debiased_table,
     double_selection_table,
     exact_table,
 )
-from inferreg.inference.selection.stating import Stated
-from inferreg.models.base import Fitted, Resampling
-from inferreg.models.imputed import ImputedModel
-from inferreg.models.linear import LeastSquaresModel
-from inferreg.models.wald import WaldModel
-from inferreg.notes import Note
+from inferreg.inference.selection.intervals import IntervalTable
+from inferreg.inference.tables import critical_value, normal_coverage
+from inferreg.models.base import Fit
+from inferreg.models.dataset import Dataset
+from inferreg.models.wald import WaldFit
+from inferreg.notes import Diagnostic, Note, collected
 from inferreg.options.declared import Settings
 from inferreg.results import records as r
-from inferreg.results.building import rows_of, saved_notes
-from inferreg.results.rows import Distribution
+from inferreg.results.records import Distribution, rows_of
 from inferreg.results.statements import Estimate
+from inferreg.results.studies import (
+    AfterSelection,
+    AuditRecord,
+    AuditRow,
+    AuditVerdict,
+    Coverage,
+    Debiased,
+    ErrorSplit,
+    Example,
+    Predictions,
+)
 from inferreg.solvers.problem import Scaling
-from inferreg.studies.audit.coverage import Audit
-from inferreg.tuning.pieces import Pieces
+from inferreg.studies.coverage import Audit
+from inferreg.tuning.fold_data import FoldData
 
 PLOTTED_ROWS = 2_000
 _LISTED_VARIABLES = 200
@@ -88,10 +94,10 @@ def _distribution(values: Array) -> Distribution:
     return Distribution(quantiles, values.mean(), values.std(ddof=1), edges, counts)
 
 
-def column_deviations(pieces: Pieces) -> Array:
-    if not pieces.design.width:
+def column_deviations(by_fold: FoldData) -> Array:
+    if not by_fold.design.width:
         return np.zeros(0)
-    return pieces.problem(pieces.everything, Scaling()).deviation
+    return by_fold.problem(by_fold.everything, Scaling()).deviation
 
 
 def logged(design: Design) -> r.Logged | None:
@@ -100,25 +106,24 @@ def logged(design: Design) -> r.Logged | None:
 
 
 def data_record(
-    resampling: Resampling, deviations: Array, labels: dict[str, str], balance: list[r.Balance]
+    dataset: Dataset, deviations: Array, labels: dict[str, str], balance: list[r.Balance]
 ) -> r.Data:
-    design, inputs = resampling.design, resampling.inputs
+    design, inputs = dataset.design, dataset.inputs
     origin, response = design.origin, design.encoding.response.node
-    sample = design.working_sample(resampling.seed)[0]
+    sample = design.working_sample(dataset.seed)[0]
     listed = [name for name in inputs.factors if not inputs.item(name).marks]
     base = response.log_base
-    rows = design.within.raw if design.within else design
     digest = (
         origin.digest()
         if origin.digest
-        else hashlib.sha256(b"".join(rows.map(_block_digest))).hexdigest()
+        else hashlib.sha256(b"".join(design.as_read.map(_block_digest))).hexdigest()
     )
     return r.Data(
         label=origin.label,
         rows_read=origin.rows_read,
         rows_used=design.n_obs,
         rows_sampled=len(sample),
-        dropped=[r.Dropped(item.cause, item.rows, item.by_column) for item in origin.dropped],
+        dropped=list(origin.dropped),
         sha256=digest,
         hashed="file" if origin.digest else "values",
         weights=design.weights,
@@ -127,7 +132,7 @@ def data_record(
         deviations=deviations,
         response_median=float(np.median(sample.response)),
         logged=logged(design),
-        notes=saved_notes(design.notes),
+        notes=list(dict.fromkeys(design.notes)),
         labels=labels,
         time=design.time.grouping.name if design.time else "",
         missing=origin.missing,
@@ -140,59 +145,59 @@ def data_record(
 
 
 def linear_record(
-    fit: LeastSquaresModel, verdicts: list[Diagnostic], settings: Settings
+    fit: WaldFit, verdicts: list[Diagnostic], settings: Settings
 ) -> tuple[r.Linear, list[Note]]:
-    regression, least, overall, level = (
-        fit.regression,
-        fit.regression.fit,
-        fit.overall,
-        settings.level,
-    )
-    asked = [fit.test([text], level) for text in settings.hypothesis]
-    asked += [expressions.derive(regression, [text], level) for text in settings.derive]
-    anova, untested = fit.anova()
-    notes = [*(note for _, said in asked for note in said), *untested]
+    estimates, least, level = fit.estimates, fit.estimates.fit, settings.level
+    with collected() as notes:
+        asked = [fit.test(text, level) for text in settings.hypothesis]
+        asked += [fit.derive(text, level) for text in settings.derive]
+        anova = fit.anova()
+    overall = fit.overall
     linear = r.Linear(
-        covariance=regression.covariance.label,
-        rank=len(regression.shown),
+        model=fit.name,
+        covariance=estimates.covariance.label,
+        rank=len(estimates.shown),
         df_resid=least.df_resid,
-        r_squared=regression.r_squared,
-        adj_r_squared=regression.adj_r_squared,
+        r_squared=estimates.r_squared,
+        adj_r_squared=estimates.adj_r_squared,
         centred=bool(least.spans_constant),
         normal_coverage=normal_coverage(least.n, least.parameters, level),
-        aliased=regression.aliased,
+        aliased=estimates.aliased,
         overall=r.TermTest(
             "overall", overall.df_num, overall.statistic, overall.df_den, overall.p_value
         ),
-        anova=rows_of(r.TermTest, anova.assign(vif=variance_inflation(fit.examined))),
-        requested=[row for table, _ in asked for row in rows_of(Estimate, table)],
-        geometry=saved_geometry(Geometry.of(regression)),
+        anova=rows_of(r.TermTest, anova.assign(vif=variance_inflation(estimates.examined))),
+        requested=[row for table in asked for row in rows_of(Estimate, table)],
+        geometry=Geometry.of(estimates),
     )
-    if isinstance(fit, ImputedModel):
-        shares = fit.missing_information.tolist()
-        linear = replace(linear, imputations=len(fit.pooled.fits), missing_information=shares)
     if not least.rss:
         return linear, notes
-    view = fit.sensitivity
-    linear = replace(
-        linear,
-        diagnostics=diagnostic_records(verdicts),
-        sensitivity=rows_of(
-            r.SensitivityRow, view.table(level).assign(**dict.fromkeys(_OTHER_ROWS, np.nan))
-        ),
-        robust=view.robust.label,
-        small_sample="" if view.small_sample is view.robust else view.small_sample.label,
-        trimmed_rows=(view.trimmed_rows + 1).tolist(),
-        residuals=residuals_record(fit),
-    )
+    linear = replace(linear, diagnostics=verdicts, residuals=residuals_record(fit))
+    if "sensitivity" not in fit.dataset.lacks:
+        view = fit.views
+        table = view.table(level).assign(**dict.fromkeys(_OTHER_ROWS, np.nan))
+        linear = replace(
+            linear,
+            sensitivity=rows_of(r.SensitivityRow, table),
+            robust=view.robust.label,
+            small_sample="" if view.small_sample is view.robust else view.small_sample.label,
+            trimmed_rows=(view.trimmed_rows + 1).tolist(),
+        )
     return linear, [*(note for verdict in verdicts for note in verdict.notes()), *notes]
 
 
-def likelihood_ratio_record(fit: LeastSquaresModel, smaller: Fitted) -> r.TermTest:
-    """The statistic is the likelihood ratio's; the p-value is the exact F test's."""
-    row = fit.likelihood_ratio(smaller).iloc[0]
-    formula, df_resid = smaller.design.origin.formula, fit.regression.fit.df_resid
-    return r.TermTest(formula, int(row["df"]), row["statistic"], df_resid, row["p_exact"])
+def with_likelihood_ratio(linear: r.Linear, fit: WaldFit, smaller: WaldFit) -> r.Linear:
+    """The statistic is the likelihood ratio's; the p-value is any exact F test's."""
+    row = (table := fit.likelihood_ratio(smaller)).iloc[0]
+    test = r.TermTest(
+        smaller.design.origin.formula, int(row["df"]), row["statistic"], np.nan, row["p_value"]
+    )
+    if "p_exact" in row:
+        return replace(
+            linear, against=replace(test, df_resid=linear.df_resid, p_value=row["p_exact"])
+        )
+    method = "By {method} The p-value is from {distribution}".format(**table.attrs)
+    return replace(linear, against=test, against_method=method)
 
 
 def thinned(size: int, seed: int) -> Array:
@@ -200,37 +205,35 @@ def thinned(size: int, seed: int) -> Array:
     return np.sort(np.random.default_rng(seed).permutation(size)[:PLOTTED_ROWS])
 
 
-def diagnostic_records(checks: Iterable[Diagnostic]) -> list[r.Diagnostic]:
-    return rows_of(r.Diagnostic, pd.DataFrame(map(vars, checks)).set_index("code"))
-
-
-def residuals_record(fit: WaldModel) -> r.Residuals:
-    regression, seed = fit.examined, fit.resampling.seed
-    sample = regression.design.working_sample(seed)[0]
+def residuals_record(fit: WaldFit) -> r.Residuals:
+    estimates, seed = fit.estimates.examined, fit.dataset.seed
+    sample = estimates.design.working_sample(seed)[0]
     influential = fit.residual_tests.influential.block
     sample = sample.take(thinned(len(sample), seed))
     missed = influential.take(np.flatnonzero(~np.isin(influential.rows, sample.rows)))
-    table = row_table(regression.fit, Block.join([sample, missed]))
+    table = row_table(estimates.fit, Block.join([sample, missed]))
     columns = ("fitted", "residual", "standardized_residual", "leverage", "cooks_distance")
     return r.Residuals(
         len(sample), table.index.to_numpy() + 1, *(table[c].to_numpy() for c in columns)
     )
 
 
-def _after_selection(fit: Fitted, stated: Stated, robust: bool) -> r.AfterSelection:
+def _after_selection(fit: Fit, stated: IntervalTable, robust: bool) -> AfterSelection:
     assert fit.selection
     (table, notes), exact = stated, fit.selection.full is not None
     target, assumptions = table.attrs["target"], table.attrs["assumptions"]
-    terms = rows_of(r.Debiased, table.assign(frequency=np.nan, false_selection_bound=np.nan))
-    return r.AfterSelection(fit.name, target, assumptions, exact, terms, saved_notes(notes), robust)
+    terms = rows_of(Debiased, table.assign(frequency=np.nan, false_selection_bound=np.nan))
+    return AfterSelection(
+        fit.name, target, assumptions, exact, terms, list(dict.fromkeys(notes)), robust
+    )
 
 
-def selection_record(fit: Fitted, tested: Regression | None, asked: Asked) -> r.AfterSelection:
+def selection_record(fit: Fit, tested: Estimates | None, asked: IntervalOptions) -> AfterSelection:
     """Where the table is simply least squares, it takes the errors of the report's findings."""
     selection = fit.selection
     assert selection
     if selection.full and tested:
-        stated = exact_table(selection, tested, Asked(asked.level))
+        stated = exact_table(selection, tested, IntervalOptions(asked.level))
         record = _after_selection(fit, stated, tested.covariance.meat is not None)
     else:
         record = _after_selection(fit, debiased_table(selection, asked), not selection.full)
@@ -246,24 +249,84 @@ def selection_record(fit: Fitted, tested: Regression | None, asked: Asked) -> r.
     return replace(record, terms=terms)
 
 
-def double_selection_record(fit: Fitted, asked: Asked) -> r.AfterSelection:
+def double_selection_record(fit: Fit, asked: IntervalOptions) -> AfterSelection:
     assert fit.selection
     return _after_selection(fit, double_selection_table(fit.selection, asked), robust=True)
 
 
-def audit_record(audit: Audit, own: str, tabled: str, simulates: list[str]) -> r.AuditRecord:
+def audit_record(audit: Audit, stated: str, tabled: str, simulates: list[str]) -> AuditRecord:
     efficiency = audit.efficiency
-    return r.AuditRecord(
+    return AuditRecord(
         audit.truth,
-        rows_of(r.AuditRow, audit.table()),
-        rows_of(r.ErrorSplit, audit.estimation),
+        rows_of(AuditRow, audit.table()),
+        rows_of(ErrorSplit, audit.estimation),
         audit.normality.to_numpy(float),
         (efficiency["variance"] / efficiency["bound"]).to_numpy()
         if len(efficiency)
         else np.zeros(0),
         audit.growth.to_numpy(float),
-        rows_of(r.AuditVerdict, audit.verdicts),
-        own,
+        rows_of(AuditVerdict, audit.verdicts),
+        stated,
         tabled,
         simulates,
     )
+
+
+def _classical_margins(fit: Fit, level: float) -> Array:
+    held, by_fold = fit.held_out, fit.dataset.by_fold
+    margins = np.full(len(held.block), np.nan)
+    for split, (training, _) in enumerate(by_fold.folds.splits()):
+        least, tested = by_fold.least_squares(training), held.split == split
+        if least.df_resid:
+            reach = row_squares(
+                (held.block.x[tested] - least.shift[1:-1]) @ least.basis[1:] + least.basis[0]
+            )
+            variance = least.rss / least.df_resid * (reach + 1 / held.block.weights[tested])
+            margins[tested] = critical_value(level, least.df_resid) * np.sqrt(variance)
+    return margins
+
+
+def _conformal_margins(held: HeldOut, level: float, scaled: bool) -> Array:
+    """Each fold is judged by the scores of the others."""
+    scale = np.ones(len(held.block))
+    for split in np.unique(held.split) if scaled else ():
+        tested = held.split == split
+        scale[tested] = held.members[split].noise.at(held.block.x[tested], held.prediction[tested])
+    scores, margins = held.sizes / scale, np.full(len(scale), np.inf)
+    for split in np.unique(held.split):
+        others = np.sort(scores[held.split != split])
+        if (rank := math.ceil(level * (len(others) + 1))) <= len(others):
+            margins[held.split == split] = others[rank - 1]
+    return margins * scale / np.sqrt(held.block.weights)
+
+
+def _coverage(kind: str, model: str, held: HeldOut, margins: Array) -> list[Coverage]:
+    if not np.isfinite(margins).all():
+        return []
+    covered = np.abs(held.block.y - held.prediction) <= margins
+    fifths = np.array_split(covered[np.argsort(held.predicted, kind="stable")], 5)
+    shares = np.array([part.mean() for part in fifths])
+    return [Coverage(kind, model, covered.mean(), shares, 2 * float(np.median(margins)))]
+
+
+def held_out_predictions(fit: Fit, linear: Fit | None, level: float) -> Predictions:
+    name, held = fit.name, fit.held_out
+    margins = {scaled: _conformal_margins(held, level, scaled) for scaled in (False, True)}
+    coverage = []
+    if linear and not linear.groups:  # whose effects are not kept for each fold
+        classical = _classical_margins(linear, level)
+        coverage += _coverage("observation", linear.name, linear.held_out, classical)
+    coverage += _coverage("conformal", name, held, margins[False])
+    coverage += _coverage("conformal_scaled", name, held, margins[True])
+    order, y, centre = (
+        np.argsort(held.predicted, kind="stable"),
+        held.block.response,
+        held.predicted,
+    )
+    low, high = centre - margins[True], centre + margins[True]
+    examples = [
+        Example(held.block.rows[i] + 1, y[i], centre[i], low[i], high[i])
+        for i in order[(np.array([0.1, 0.3, 0.5, 0.7, 0.9]) * len(order)).astype(int)]
+    ]
+    shown = thinned(len(y), fit.dataset.seed)
+    return Predictions(name, len(y), coverage, examples, y[shown], centre[shown])

@@ -17,9 +17,10 @@ from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.covariance.newey_west import periods_in
 from inferreg.inference.covariance.sandwich import covariance
 from inferreg.inference.diagnostics.influence import variance_inflation
-from inferreg.inference.diagnostics.verdicts import Diagnostic
-from inferreg.models.base import Resampling
-from inferreg.models.linear import LeastSquaresModel
+from inferreg.models.dataset import Dataset
+from inferreg.models.linear import LinearFit
+from inferreg.models.wald import WaldFit
+from inferreg.notes import Diagnostic
 from inferreg.options.declared import Request, Settings
 from inferreg.options.remedies import Remedy
 from inferreg.registry import OLS
@@ -28,38 +29,38 @@ _MOST_TRIES = 12
 _WORK = 1e9  # in all the tries, as rows times squared columns; reading counts as 100 columns
 
 
-def _of_response(fit: LeastSquaresModel) -> list[str]:
+def _of_response(fit: WaldFit) -> list[str]:
     design, least = fit.design, fit.residual_tests.least_response
     functions = [name for name, able in (("log", least > 0), ("sqrt", least >= 0)) if able]
     plain = design.encoding.response.node.op == "column" and design.encoding.intercept
     return [with_response(design.origin.formula, name) for name in functions if plain]
 
 
-def _bent(fit: LeastSquaresModel, name: str) -> list[str]:
-    inputs, quoted = fit.resampling.inputs, quote_name(name)
+def _bent(fit: WaldFit, name: str) -> list[str]:
+    inputs, quoted = fit.dataset.inputs, quote_name(name)
     curves = [f"poly({quoted}, 2)", f"ns({quoted}, 3)"]
     if len(sampled_values(inputs, name)) <= 5:
         curves = [f"C({quoted})"]
     return [with_replaced(fit.design.origin.formula, {name: curve}) for curve in curves]
 
 
-def _crossed(fit: LeastSquaresModel) -> list[str]:
+def _crossed(fit: WaldFit) -> list[str]:
     """With the interaction of the two clearest terms, if there are ten rows for each column."""
-    encoding, least = fit.design.encoding, fit.regression.fit
+    encoding, least = fit.design.encoding, fit.estimates.fit
     clarity = np.nan_to_num(np.abs(ratio(least.coef, np.sqrt(row_squares(least.loadings)))))[1:]
     pairs = zip(encoding.terms, encoding.spans, strict=True)
     spans = {term.label: span for term, span in pairs if len(term.factors) == 1}
     two = sorted(spans, key=lambda label: -clarity[list(spans[label])].max(initial=0))[:2]
     if len(two) < 2 or math.prod(len(spans[label]) for label in two) > max(least.n / 10, 4):
         return []
-    names = fit.resampling.inputs.factors
+    names = fit.dataset.inputs.factors
     spelt = [quote_name(label) if label in names else label for label in two]
     return [with_added(fit.design.origin.formula, ":".join(spelt))]
 
 
-def _straightened(fit: LeastSquaresModel) -> list[str]:
+def _straightened(fit: WaldFit) -> list[str]:
     tests = fit.residual_tests
-    plain = [name for name in tests.most_curved if name in fit.resampling.inputs.factors]
+    plain = [name for name in tests.most_curved if name in fit.dataset.inputs.factors]
     bent = _bent(fit, plain[0]) if plain else []
     response = _of_response(fit)
     if tests.proportional:
@@ -67,10 +68,10 @@ def _straightened(fit: LeastSquaresModel) -> list[str]:
     return [*bent, *_crossed(fit), *response]
 
 
-def _thinned(fit: LeastSquaresModel) -> list[str]:
+def _thinned(fit: WaldFit) -> list[str]:
     """Without one of the two columns that the others come nearest to giving."""
-    inflation, formula = variance_inflation(fit.regression), fit.design.origin.formula
-    plain = inflation[inflation.index.isin(fit.resampling.inputs.factors)]
+    inflation, formula = variance_inflation(fit.estimates), fit.design.origin.formula
+    plain = inflation[inflation.index.isin(fit.dataset.inputs.factors)]
     return [with_replaced(formula, {name: ""}) for name in plain.nlargest(2).index]
 
 
@@ -81,23 +82,23 @@ class Trials:
     left: int
 
     @classmethod
-    def of(cls, request: Request, settings: Settings, fit: LeastSquaresModel) -> "Trials":
-        if fit.resampling.imputations:  # each try would impute again
+    def of(cls, request: Request, settings: Settings, fit: WaldFit) -> "Trials":
+        if not fit.dataset.by_cross_products:  # each try would be as slow as the fit
             return cls(request, settings, 0)
         work = fit.design.origin.rows_read * (fit.design.width + 100) ** 2
         return cls(request, settings, min(int(_WORK / work), _MOST_TRIES))
 
     def _each(
         self, formulas: Sequence[str], code: str, rows: int
-    ) -> Iterator[tuple[Diagnostic, LeastSquaresModel]]:
+    ) -> Iterator[tuple[Diagnostic, WaldFit]]:
         """The check under each formula that can be fitted to the same rows, focus and all."""
         for formula in formulas[: self.left]:
             self.left -= 1
             try:
-                data = Resampling.of(replace(self.request, formula=formula), self.settings)
+                data = Dataset.of(replace(self.request, formula=formula), self.settings)
                 focus_of(data.design.encoding, self.settings.focus)
-                fit = LeastSquaresModel.fit(OLS, data, replace(self.settings, solver="direct"))
-                check = fit.diagnostics[code]
+                fit: WaldFit = LinearFit.of(OLS, data, replace(self.settings, solver="direct"))
+                check = fit.checks[code]
             except InferregError:
                 continue
             if fit.design.n_obs == rows:
@@ -105,16 +106,16 @@ class Trials:
 
     def passing(
         self,
-        fit: LeastSquaresModel,
+        fit: WaldFit,
         failed: Diagnostic,
-        changes: Callable[[LeastSquaresModel], list[str]],
+        changes: Callable[[WaldFit], list[str]],
         first: list[str],
     ) -> str | None:
         """Each round builds on the change that helped most, or on `first` if it is given."""
         formulas = list(first) or changes(fit)
         while tried := list(self._each(formulas, failed.code, fit.design.n_obs)):
             if passed := [changed for check, changed in tried if check.verdict != "problem"]:
-                best = max(passed, key=lambda changed: changed.regression.adj_r_squared)
+                best = max(passed, key=lambda changed: changed.estimates.adj_r_squared)
                 return best.design.origin.formula
             check, fit = min(tried, key=lambda pair: pair[0].size)
             if check.size >= failed.size and formulas != first:
@@ -123,7 +124,7 @@ class Trials:
         return None
 
 
-def _for_curve(trials: Trials, fit: LeastSquaresModel, check: Diagnostic, codes: list[Code]) -> str:
+def _for_curve(trials: Trials, fit: WaldFit, check: Diagnostic, codes: list[Code]) -> str:
     spellings = {code.name: code.spelling for code in codes if code.spelling}
     first = [with_replaced(fit.design.origin.formula, spellings)] if spellings else []
     if not trials.left and (formulas := [*first, *_straightened(fit)]):
@@ -133,12 +134,12 @@ def _for_curve(trials: Trials, fit: LeastSquaresModel, check: Diagnostic, codes:
     return "None of the simple changes to the formula that were tried removes it."
 
 
-def _for_series(fit: LeastSquaresModel, check: Diagnostic) -> str:
+def _for_series(fit: WaldFit, check: Diagnostic) -> str:
     design, lags = fit.design, None
     if design.time and design.time.repeats:
         return f"Name the column of the panel's units in {Remedy('cluster')}."
     for _ in range(5):
-        errors = covariance(design, fit.regression.fit, CovarianceChoice("HAC", lags))
+        errors = covariance(design, fit.estimates.fit, CovarianceChoice("HAC", lags))
         if not any(note.code == "too_few_lags" for note in errors.notes):
             remedy = Remedy("cov", "HAC") if lags is None else Remedy("lags", lags)
             return (
@@ -152,12 +153,10 @@ def _for_series(fit: LeastSquaresModel, check: Diagnostic) -> str:
     )
 
 
-def with_tried_remedies(
-    fit: LeastSquaresModel, trials: Trials, codes: list[Code]
-) -> Iterator[Diagnostic]:
+def with_tried_remedies(fit: WaldFit, trials: Trials, codes: list[Code]) -> Iterator[Diagnostic]:
     has_formula = fit.design.origin.has_formula
-    is_plain = fit.regression.choice.kind == "classical" and not fit.design.absorbed
-    for check in fit.diagnostics.values():
+    is_plain = fit.estimates.choice.kind == "classical" and not fit.groups
+    for check in fit.checks.values():
         remedy = check.remedy
         if check.verdict != "problem":
             pass
@@ -166,17 +165,17 @@ def with_tried_remedies(
         elif check.code == "non_normality" and has_formula:
             if formula := trials.passing(fit, check, _of_response, []):
                 remedy += f" Or change the scale: {Remedy('formula', formula)} passes this check."
-        elif check.code == "unequal_variance":
+        elif check.code == "unequal_variance" and fit.has_unequal_noise:
             remedy = (
                 f"The findings allow for that, but the table of coefficients does not. {remedy}"
             )
         elif check.code == "collinearity" and has_formula:
             if formula := trials.passing(fit, check, _thinned, []):
                 remedy += f" For example, {Remedy('formula', formula)} passes this check."
-        elif check.code == "serial_correlation" and "grouped_residuals" in fit.diagnostics:
-            remedy = fit.diagnostics["grouped_residuals"].remedy
+        elif check.code == "serial_correlation" and "grouped_residuals" in fit.checks:
+            remedy = fit.checks["grouped_residuals"].remedy
         elif check.code == "serial_correlation" and is_plain:
             remedy = _for_series(fit, check)
-            if fit.diagnostics["nonlinearity"].verdict == "problem":
+            if fit.checks["nonlinearity"].verdict == "problem":
                 remedy = f"The missed curve may be the cause, so mend that first. {remedy}"
         yield replace(check, remedy=remedy)

@@ -7,25 +7,23 @@ import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import Design
-from inferreg.data.design.lookup import number_text
+from inferreg.data.rows.inputs import number_text
 from inferreg.formatting import MOST_LISTED
-from inferreg.inference.effects.columns import Inputs
-from inferreg.models.wald import WaldModel
-from inferreg.results.records import Results
-from inferreg.results.rows import ROUTINE, LeftOutRow, NamedRow
+from inferreg.inference.effects.grids import Inputs
+from inferreg.models.wald import WaldFit
+from inferreg.results.records import ROUTINE, LeftOutRow, NamedRow, Results
 
 _MOST_LEFT_OUT = 1_000
 _MOST_PREDICTORS = 10  # shown of a row; in a larger model, those in which it is most unusual
 _MOST_UNUSED = 3  # of the data's other columns, which may say whose row it is
 
 
-def _mentions(results: Results, fit: WaldModel | None) -> Iterator[tuple[int, str]]:
+def _mentions(results: Results, fit: WaldFit | None) -> Iterator[tuple[int, str]]:
     """Each row, counted from 1, with a reason."""
     yield from ((f.row, "finding") for f in results.findings if f.row)
-    record = results.linear or results.mixed
+    record = results.linear
     if fit and record and record.residuals:
-        checked = fit.diagnostics["influential_rows"].rows
-        yield from ((row + 1, "check") for row in checked[:MOST_LISTED])
+        yield from ((row, "check") for row in fit.checks["influential_rows"].rows)
         notes = (*results.notes, *(results.selection.notes if results.selection else ()))
         if any(note.code == "leverage_one" for note in notes):
             yield from ((row + 1, "pinned") for row in fit.residual_tests.pinned.rows[:MOST_LISTED])
@@ -57,7 +55,7 @@ def _telling(inputs: Inputs, predictors: list[str], rows: Array) -> list[list[st
     values = dict(zip(table.columns, table.to_numpy().T, strict=True))
     oddness = np.array([_oddness(inputs, name, values[name]) for name in predictors]).T
     order = np.argsort(-oddness, axis=1, kind="stable")[:, :_MOST_PREDICTORS]
-    return [[predictors[j] for j in own] for own in order]
+    return [[predictors[j] for j in chosen] for chosen in order]
 
 
 def _matrix_cells(design: Design, rows: Array) -> list[dict[str, str]]:
@@ -67,16 +65,16 @@ def _matrix_cells(design: Design, rows: Array) -> list[dict[str, str]]:
     return [dict(zip(names, map(number_text, values), strict=True)) for values in table.tolist()]
 
 
-def _shares(results: Results, fit: WaldModel | None) -> dict[int, float]:
+def _shares(results: Results, fit: WaldFit | None) -> dict[int, float]:
     """Of the residual sum of squares, that leaving out each row would remove."""
-    record = results.linear or results.mixed
+    record = results.linear
     if not (fit and record and record.residuals):
         return {}
-    shares = np.minimum(record.residuals.standardized**2 / fit.examined.fit.df_resid, 1)
+    shares = np.minimum(record.residuals.standardized**2 / fit.estimates.examined.fit.df_resid, 1)
     return dict(zip(record.residuals.row.tolist(), shares.tolist(), strict=True))
 
 
-def _named_rows(results: Results, inputs: Inputs, fit: WaldModel | None) -> list[NamedRow]:
+def _named_rows(results: Results, inputs: Inputs, fit: WaldFit | None) -> list[NamedRow]:
     reasons: dict[int, list[str]] = {}
     for row, reason in dict.fromkeys(_mentions(results, fit)):
         reasons.setdefault(int(row), []).append(reason)
@@ -89,11 +87,16 @@ def _named_rows(results: Results, inputs: Inputs, fit: WaldModel | None) -> list
     unused = [n for n in lookup.source.names if n not in lookup.source.columns] if lookup else []
     shown: dict[int, Collection[str]] = {}
     telling = _telling(inputs, [name for name in used if name in predictors], rows)
-    for row, own in zip((rows + 1).tolist(), telling, strict=True):
+    for row, shown_names in zip((rows + 1).tolist(), telling, strict=True):
         about = (f for f in results.findings if f.row == row and f.kind != "together")
         resting = (name for finding in about for name in finding.columns)
         others = [] if set(reasons[row]) <= ROUTINE else unused[:_MOST_UNUSED]
-        shown[row] = {*own, *resting, *others, *(name for name in used if name not in predictors)}
+        shown[row] = {
+            *shown_names,
+            *resting,
+            *others,
+            *(name for name in used if name not in predictors),
+        }
     if lookup:
         wanted = set().union(*shown.values())
         cells = lookup.cells([name for name in lookup.source.names if name in wanted], rows)
@@ -106,10 +109,10 @@ def _named_rows(results: Results, inputs: Inputs, fit: WaldModel | None) -> list
             row,
             place,
             reasons[row],
-            {n: t for n, t in own.items() if n in shown[row]},
+            {n: t for n, t in shown_names.items() if n in shown[row]},
             shares.get(row, np.nan),
         )
-        for row, place, own in zip(shown, places, cells, strict=True)
+        for row, place, shown_names in zip(shown, places, cells, strict=True)
     }
     return [found[row] for row in reasons]
 
@@ -124,7 +127,7 @@ def _left_out_rows(design: Design) -> list[LeftOutRow]:
     ]
 
 
-def with_rows(results: Results, inputs: Inputs, fit: WaldModel | None, asked: bool) -> Results:
+def with_rows(results: Results, inputs: Inputs, fit: WaldFit | None, asked: bool) -> Results:
     """`fit` is the one whose residuals were examined."""
     named, left_out = _named_rows(results, inputs, fit), _left_out_rows(inputs.design)
     data = replace(results.data, named=named, left_out=left_out, rows_asked=asked)

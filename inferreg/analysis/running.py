@@ -4,16 +4,24 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
-from inferreg.analysis.kinds import Noted
 from inferreg.errors import InferregError
-from inferreg.forks import Aside
+from inferreg.models.base import Fit
+from inferreg.models.wald import WaldFit
 from inferreg.notes import Note, remark
-from inferreg.progress import announce, weighed
+from inferreg.parallel import ForkedTask
+from inferreg.progress import announce, tracked
 
 _SKIPPED = "step_skipped"
 _PAGE = 1.0  # the weight of what follows the steps
+
+
+T = TypeVar("T")
+Noted = tuple[T, Sequence[Note]]
+Fits = dict[str, Fit]
+Main = WaldFit | None  # the one with standard errors, if it was asked for
+Tested = WaldFit | None  # the fit that the findings come from
 
 
 @dataclass(frozen=True)
@@ -23,7 +31,7 @@ class Step:
     optional: str = ""  # its name in the note, if the report can do without it
     demanded_by: str = ""  # an option that makes it necessary after all
     weight: float = 0.0  # its usual share of the time, for the estimate of what is left
-    aside: str = ""  # what it does, if it may run in another process
+    forked: str = ""  # what it does, if it may run in another process
 
     @property
     def inputs(self) -> list[str]:
@@ -43,28 +51,28 @@ def _outcome(step: Step, inputs: Sequence[Any], is_demanded: bool) -> Noted[Any]
 class Run:
     found: dict[str, Any]
     said: dict[str, Sequence[Note]] = field(default_factory=dict)  # in the order of the steps
-    _pending: dict[str, tuple[Step, Aside[Noted[Any]]]] = field(default_factory=dict)
+    _pending: dict[str, tuple[Step, ForkedTask[Noted[Any]]]] = field(default_factory=dict)
 
     def _value(self, name: str) -> Any:
         if name in self._pending:
-            step, aside = self._pending.pop(name)
-            if not aside.is_ready:
-                announce(step.aside)
-            self.found[name], self.said[name] = aside.result()
+            step, forked = self._pending.pop(name)
+            if not forked.is_ready:
+                announce(step.forked)
+            self.found[name], self.said[name] = forked.result()
         return self.found[name]
 
     def take(self, step: Step, forks: bool = False) -> None:
         inputs = [self._value(name) for name in step.inputs]
         task = partial(_outcome, step, inputs, step.demanded_by in self.found["asked"].given)
-        if step.aside and forks:
-            self._pending[step.gives], self.said[step.gives] = (step, Aside(task)), []
+        if step.forked and forks:
+            self._pending[step.gives], self.said[step.gives] = (step, ForkedTask(task)), []
         else:
             self.found[step.gives], self.said[step.gives] = task()
 
     def finish(self, steps: Sequence[Step], forks: bool, meanwhile: Callable[[], object]) -> None:
         """`meanwhile` fills the wait for those that were set aside."""
         weights = [*(step.weight for step in steps), _PAGE]
-        for step in weighed([*steps, None], weights, is_whole=True):
+        for step in tracked([*steps, None], weights, is_whole=True):
             if step:
                 self.take(step, forks)
             else:
@@ -75,9 +83,9 @@ class Run:
 
     @property
     def notes(self) -> list[Note]:
-        return [note for own in self.said.values() for note in own]
+        return [note for said in self.said.values() for note in said]
 
     @property
     def skipped(self) -> dict[str, str]:
-        pairs = ((name, note) for name, own in self.said.items() for note in own)
+        pairs = ((name, note) for name, said in self.said.items() for note in said)
         return {name: note.message for name, note in pairs if note.code == _SKIPPED}

@@ -6,14 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from inferreg.analysis.conversion import live_conformal, live_encoding, live_geometry, live_groups
 from inferreg.data.formula.expression import Node
 from inferreg.data.formula.transforms import TRANSFORMS
 from inferreg.errors import InferregError
 from inferreg.formatting import figure
-from inferreg.inference.prediction.conformal import Conformal
-from inferreg.inference.prediction.predictor import NO_CONFORMAL, Predictor
-from inferreg.models.imputed import needs_one_data_set
+from inferreg.inference.conformal import Conformal
+from inferreg.inference.predictor import Predictor
 from inferreg.notes import Note, remark, warn
 from inferreg.options.checks import choice, true_or_false
 from inferreg.options.remedies import Remedy
@@ -42,17 +40,14 @@ def load_results(path: PathLike) -> Results:
         raise InferregError(f"'{path}' cannot be read: {error.strerror}.") from None
     results = from_json(content, path)
     with damage_in(path):
-        encoding = live_encoding(results.encoding)
-        # The first files of version 1 did not list the names.
-        require(results.encoding.names in ((), encoding.names), "its terms are not its encoding's")
+        encoding = results.encoding
         used = (name for factor in encoding.factors for name in factor.node.columns())
         inputs = [item.name for item in encoding.inputs]
         require(list(dict.fromkeys(used)) == inputs, "its factors are not of its input columns")
         slopes = results.groups.slopes if results.groups else None
-        factors = (*encoding.factors, *(live_encoding(slopes).factors if slopes else ()))
+        factors = (*encoding.factors, *(slopes.factors if slopes else ()))
         for node in (node for factor in factors for node in factor.node.walk()):
             require(_is_taught(node), f"what '{node.op}' learned is missing or impossible")
-        results = replace(results, encoding=replace(results.encoding, names=encoding.names))
         check_agreement(results)
     return results
 
@@ -85,8 +80,8 @@ def _if_worse(results: Results, name: str) -> tuple[Note, ...]:
     record, scored = results.comparison, OLS if name == MLE else name
     if not record or not any(s.model == scored and s.verdict == "worse" for s in record.scores):
         return ()
-    own, better = (figure(record.score(model).rmse, 3) for model in (scored, record.recommended))
-    message = f"These predictions are those of {name}, whose held-out error (RMSE) is {own}. "
+    error, better = (figure(record.score(model).rmse, 3) for model in (scored, record.recommended))
+    message = f"These predictions are those of {name}, whose held-out error (RMSE) is {error}. "
     if record.recommended == MEAN:
         baseline = "Guessing the mean does" if record.baseline == MEAN else "The effects alone do"
         message += f"{baseline} better, with {better}."
@@ -98,28 +93,23 @@ def _if_worse(results: Results, name: str) -> tuple[Note, ...]:
 
 def saved_predictor(results: Results, model: str | None) -> Predictor:
     name = model_name(results, model)
-    saved, encoding = results.models[name], live_encoding(results.encoding)
+    saved, encoding = results.models[name], results.encoding
     estimates = {term.term: term.estimate for term in saved.terms}
     coef = np.array([estimates.get(term, 0.0) for term in encoding.coefficient_names])
 
     def conformal() -> Conformal:
-        if results.mixed:
-            raise InferregError(NO_CONFORMAL)
-        if results.imputations:
-            raise needs_one_data_set("conformal interval")
         if saved.conformal is None:
-            raise InferregError("These results have no conformal scores, which need 3 folds.")
-        return live_conformal(saved.conformal)
+            lacking = "These results have no conformal scores, which need 3 folds."
+            raise InferregError(results.inapplicable.get("conformal", lacking))
+        return saved.conformal
 
     notes = _if_worse(results, name) if model is None else ()
-    groups = live_groups(results.groups) if results.groups else None
     predictor = Predictor(
-        encoding, results.data.weights, coef, conformal, notes=notes, groups=groups
+        encoding, results.data.weights, coef, conformal, notes=notes, groups=results.groups
     )
-    if not (record := results.linear if name in (MLE, OLS) else results.mixed):
+    if not (linear := results.linear_of(name)):
         return predictor
-    geometry = live_geometry(record.geometry)
-    if results.imputations:  # both have the pooled t intervals
-        name, saved = OLS, results.models[OLS]
-    df = np.inf if name == MLE else saved.prediction_df
-    return replace(predictor, geometry=geometry, variance=saved.sigma**2, df=df)
+    if math.isnan(saved.prediction_df):  # its intervals are normal
+        return replace(predictor, geometry=linear.geometry, variance=saved.sigma**2, df=np.inf)
+    variance, df = results.tested.sigma**2, saved.prediction_df
+    return replace(predictor, geometry=linear.geometry, variance=variance, df=df)

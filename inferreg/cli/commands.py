@@ -18,9 +18,10 @@ from inferreg.errors import InferregError
 from inferreg.formatting import listing
 from inferreg.notes import remark
 from inferreg.options import declared as group
-from inferreg.options.foreign import refuse_foreign
+from inferreg.options.declared import split
+from inferreg.options.public import refuse_foreign
 from inferreg.options.remedies import addressing
-from inferreg.registry import MIXED, MLE, MODELS, TABLES
+from inferreg.registry import MODELS, TABLES
 from inferreg.results.output import (
     Contents,
     check_target,
@@ -67,9 +68,11 @@ def _command(*groups: str) -> Callable[[Callable[..., None]], None]:
     """Register a command, with the flags of `groups` standing in for its `**options`."""
 
     def register(function: Callable[..., None]) -> None:
-        own = list(inspect.signature(function).parameters.values())[:-1]
+        declared = list(inspect.signature(function).parameters.values())[:-1]
         compares = group.COMPARISON in groups
-        parameters = own + [flag for name in groups for flag in flags.parameters(name, compares)]
+        parameters = declared + [
+            flag for name in groups for flag in flags.parameters(name, compares)
+        ]
 
         def run(**given: Any) -> None:
             with exit_status():
@@ -122,19 +125,18 @@ def _report(
         from inferreg.report.files import report_files
         from inferreg.report.messages import with_places
         from inferreg.report.render import render, template
-        from inferreg.results.building import live_notes
         from inferreg.results.storage import to_json
 
         template(templates)  # a mistake in it shows before the work, not after
         load_charts = partial(import_module, "inferreg.report.document")
-        results = as_asked(run_analysis(*flags.split({"data": data, **options}), load_charts)[0])
+        results = as_asked(run_analysis(*split({"data": data, **options}), load_charts)[0])
         if command:
             results = replace(results, provenance=replace(results.provenance, command=command))
         texts: Contents = {output: render(results, None, (), templates)}
         texts |= {} if json is None else {json: to_json(results)}
         write_texts((report_files(results, (), folder) if folder else {}) | texts, inputs)
-        said = (replace(n, message=with_places(results, n.message)) for n in results.notes)
-        notes += sorted(live_notes(said), key=lambda note: note.severity != "caution")
+        said = (replace(n, message=with_places(results, n.message, n.rows)) for n in results.notes)
+        notes += sorted(said, key=lambda note: note.severity != "caution")
     _finish(results, [*written, *filter(None, [export])])
 
 
@@ -164,7 +166,7 @@ def report(
 
 
 _MODEL = f"Any of {listing(MODELS, len(MODELS))}; several go side by side."
-_MODEL += f" Default: {MLE}, or {MIXED} for a formula with random effects."
+_MODEL += " Default: the first that suits the formula."
 _SHOW = f"Another table, of {listing(TABLES, len(TABLES))}."
 _SIGMA = "The noise's deviation, if known, for intervals after selection."
 _FOCUS = "The terms of interest, for --show bootstrap, double_selection or debiased."

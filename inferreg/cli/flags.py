@@ -1,6 +1,5 @@
 """The flags: the library's options, hyphenated, and those that only a command line has."""
 
-from dataclasses import fields
 from inspect import Parameter
 from typing import Annotated, Any
 
@@ -15,9 +14,6 @@ from inferreg.options.declared import (
     QUESTION,
     READING,
     Option,
-    Request,
-    Settings,
-    checked,
 )
 from inferreg.options.remedies import flag_words
 
@@ -67,12 +63,6 @@ def parameters(group: str, compares: bool) -> list[Parameter]:
         hint: Any = Annotated[kind | None, flag]
         found.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=hint))
     return found
-
-
-def split(options: dict[str, Any]) -> tuple[Request, Settings]:
-    about_data = {field.name for field in fields(Request)}
-    request = Request(**{name: v for name, v in options.items() if name in about_data})
-    return request, checked(**{name: v for name, v in options.items() if name not in about_data})
 
 
 def _numbers(name: str, texts: list[str]) -> list[float]:

@@ -2,30 +2,25 @@
 
 import json
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from inferreg.analysis.unused import unused_options
-from inferreg.cli import flags
-from inferreg.cli.questions import Question
-from inferreg.cli.views import VIEWS, Intervals
-from inferreg.data.formula.groups import has_random_effects
+from inferreg.analysis.request import unused_options
+from inferreg.cli.views import take_flags, view
 from inferreg.errors import InferregError
-from inferreg.fits.linear import LinearFit
-from inferreg.fits.wald import WaldFit
 from inferreg.formatting import listing
 from inferreg.inference.tables import legend
-from inferreg.models.base import Fitted, Resampling
+from inferreg.models.base import Fit
+from inferreg.models.dataset import Dataset
 from inferreg.models.display import display_of
-from inferreg.models.fitting import fit_model, fit_smaller, refuse_leave_one_out
-from inferreg.models.wald import WaldModel
+from inferreg.models.fitting import fit_model, fit_smaller, refuse_leave_one_out, suited_models
 from inferreg.notes import Note, remark
 from inferreg.options.checks import choice, choices
-from inferreg.options.declared import OPTIONS, USUAL_FOLDS, Request, Settings
+from inferreg.options.declared import OPTIONS, USUAL_FOLDS, Request, Settings, split
 from inferreg.options.remedies import Remedy
-from inferreg.registry import MIXED, MLE, MODELS, OLS, TABLES, models_taking
+from inferreg.registry import MODELS, TABLES, models_taking
 from inferreg.report.exports import FORMATS, export, export_frame, readable
 from inferreg.results.records import Results
 from inferreg.results.storage import plain
@@ -61,19 +56,17 @@ def _frame_text(table: pd.DataFrame, format: str) -> str:
 
 
 def _check_flags(
-    names: tuple[str, ...], show: str | None, given: list[str], is_mixed: bool
+    names: tuple[str, ...], show: str | None, given: list[str], suited: list[str]
 ) -> None:
     """A flag that would do nothing is a mistake."""
     asked = [f"--{name}" for name in ("hypothesis", "derive", "against") if name in given]
     if show and asked:
         raise InferregError(f"--show and {asked[0]} each print a table. Give one of them.")
     if show or asked:
-        able = [name for name in MODELS if show in MODELS[name].tables] if show else [MLE, OLS]
-        able += [] if show or "derive" in given else [MIXED]
-        flag = f"--show {show}" if show else asked[0]
-        if not (able := [name for name in able if (name == MIXED) == is_mixed]):
-            having = "without" if is_mixed else "with"
-            raise InferregError(f"{flag} is for a formula {having} random effects.")
+        flag, table = f"--show {show}" if show else asked[0], show or "anova"
+        if not (able := [name for name in suited if table in MODELS[name].tables]):
+            having = listing(name for name in MODELS if table in MODELS[name].tables)
+            raise InferregError(f"{flag} is for {having}, and so not for this formula.")
         if len(names) > 1 or names[0] not in able:
             raise InferregError(f"{flag} needs one --model, of: {', '.join(able)}.")
     for option in given:
@@ -82,16 +75,9 @@ def _check_flags(
             raise InferregError(f"{problem} Choose one with --model.")
 
 
-def _view(show: str, model: Any, level: float) -> pd.DataFrame:
-    if (table := VIEWS[show](model, level)) is None:
-        need = "--solver gd or sgd" if show == "trace" else "a lambda that is not fixed"
-        raise InferregError(f"--show {show} needs {need}.")
-    return table
-
-
 def _answers(model: Any, request: Request, settings: Settings, notes: list[Note]) -> pd.DataFrame:
-    tables = [WaldFit(model).test(text, settings.level) for text in settings.hypothesis]
-    tables += [LinearFit(model).derive(text, settings.level) for text in settings.derive]
+    tables = [model.test(text, settings.level) for text in settings.hypothesis]
+    tables += [model.derive(text, settings.level) for text in settings.derive]
     if settings.against is not None:
         smaller = fit_smaller(model, request, settings)
         notes += [note for note in smaller.notes if note.severity == "caution"]
@@ -100,10 +86,10 @@ def _answers(model: Any, request: Request, settings: Settings, notes: list[Note]
     return pd.concat(tables).rename_axis("term")
 
 
-def _estimates_text(fits: dict[str, Fitted], format: str, level: float, notes: list[Note]) -> str:
+def _estimates_text(fits: dict[str, Fit], format: str, level: float, notes: list[Note]) -> str:
     if format == "text":
         return "\n".join(fit.display(level).without_notes() + "\n" for fit in fits.values())
-    tables = {name: fit.table(level) for name, fit in fits.items()}
+    tables = {name: fit.table_at(level) for name, fit in fits.items()}
     if format != "json":
         return export(tables, format)
     design = next(iter(fits.values())).design
@@ -130,28 +116,24 @@ def fit_text(
     if options.pop("candidates", None):
         message = "Only the last -f is fitted. To set formulas side by side, use inferreg compare."
         notes.append(remark("option_unused", message))
-    is_mixed = has_random_effects(options["formula"])
-    models = models or [MIXED if is_mixed else MLE]
+    suited = suited_models(options["formula"])
+    models = models or suited[:1]
     names, format = choices("A model", models, MODELS), choice("--format", format, _FORMATS)
     show = show and choice("--show", show, TABLES)
-    question, intervals = Question.take(show, options), Intervals.take(show, options)
+    flags = take_flags(show, options)
     _check_flags(
-        names, show, [name for name, value in options.items() if value is not None], is_mixed
+        names, show, [name for name, value in options.items() if value is not None], suited
     )
-    request, settings = flags.split(options)
+    request, settings = split(options)
     if len(names) == 1:
         refuse_leave_one_out(settings, names)
     settings = settings.for_models(names)
-    resampling = Resampling.of(request, settings)
-    fits = {name: fit_model(name, resampling, settings) for name in names}
+    dataset = Dataset.of(request, settings)
+    fits = {name: fit_model(name, dataset, settings) for name in names}
     notes += [note for fit in fits.values() for note in fit.notes]
-    notes += unused_options(settings, fits)
-    if question:
-        table = question.answer(cast(WaldModel, fits[names[0]]), settings.level)
-    elif intervals:
-        table = intervals.answer(fits[names[0]], settings.level)
-    elif show:
-        table = _view(show, fits[names[0]], settings.level)
+    notes += unused_options(settings, fits, () if dataset.by_cross_products else ["comparison"])
+    if show:
+        table = view(show, fits[names[0]], settings.level, flags)
     elif settings.hypothesis or settings.derive or settings.against is not None:
         table = _answers(fits[names[0]], request, settings, notes)
     else:
@@ -166,7 +148,7 @@ def fit_text(
 def _compared(rules: list[str], options: dict[str, Any]) -> Comparison:
     if not (rules or "candidates" in options):
         return compare(**options)
-    request, settings = flags.split(options)
+    request, settings = split(options)
     if rules and not set(settings.models or ()) & set(models_taking("rule")):
         raise InferregError("--rule is for a model that is tuned. Name one, as in --models lasso.")
     refuse_leave_one_out(settings)

@@ -11,12 +11,12 @@ from contextlib import ExitStack, contextmanager
 
 import typer
 
-from inferreg import forks
 from inferreg.errors import InferregError
-from inferreg.inert import PLAINLY, escaped
+from inferreg.formatting import PLAINLY, escaped
 from inferreg.notes import Note, collected
 from inferreg.options.remedies import addressing
-from inferreg.status import showing_progress
+from inferreg.parallel import forking_allowed
+from inferreg.progress import showing_progress
 
 MISTAKE, DISAGREEMENT, INTERRUPTED = 2, 3, 130
 _NEW_OBJECTS = 100_000  # between collections of garbage; at the usual 700 they slow the imports
@@ -47,7 +47,7 @@ def whole_process() -> Iterator[None]:
             signal.signal(number, _stop)
     for stream in (s for s in (sys.stdout, sys.stderr) if isinstance(s, io.TextIOWrapper)):
         stream.reconfigure(errors=PLAINLY)
-    forks.allowed.set(True)
+    forking_allowed.set(True)
     gc.set_threshold(_NEW_OBJECTS)
     try:
         yield
@@ -89,7 +89,7 @@ def _cluster(address: str) -> Iterator[None]:
     except (OSError, ValueError) as error:
         raise InferregError(f"No Dask scheduler answers at '{address}': {error}") from None
     token = use_cluster.set(True)
-    forks.allowed.set(False)  # a copy would share the client's connections
+    forking_allowed.set(False)  # a copy would share the client's connections
     try:
         with client:
             yield

@@ -10,10 +10,10 @@ from scipy import linalg
 from inferreg.arrays import Array, row_squares
 from inferreg.crosscheck.checks import judged, relative
 from inferreg.crosscheck.linear import Reference, check_linear
-from inferreg.data.design.blocks import Block, Grouping
-from inferreg.data.design.within import levels_of
+from inferreg.data.design.blocks import Block, Grouping, levels_of
 from inferreg.inference.covariance.base import CovarianceChoice
-from inferreg.inference.regression import Regression, regress
+from inferreg.inference.estimates import Estimates
+from inferreg.inference.regression import regress
 from inferreg.results.records import Check
 
 _MOST_WORK, _MOST_VALUES = 2e9, 5e6  # of the dummies: rows times columns squared, and not squared
@@ -31,7 +31,7 @@ def _residuals(
     return sums, weighted @ x, block.weights @ x**2, weighted @ residual, block.weights @ size**2
 
 
-def _certificate(name: str, ours: Regression) -> Check:
+def _certificate(name: str, ours: Estimates) -> Check:
     """Least squares leaves residuals that average zero in every group, and along every column."""
     design, coef = ours.design, ours.fit.coef[1:]
     within = design.within
@@ -47,7 +47,7 @@ def _certificate(name: str, ours: Regression) -> Check:
     return judged(name, "optimality", worst / np.sqrt(rss + 1e-14 * size or 1), detail, _CERTIFIED)
 
 
-def _with_dummies(ours: Regression) -> Block:
+def _with_dummies(ours: Estimates) -> Block:
     """Our estimated columns, and as many dummies as a pivoted QR finds to be independent."""
     assert ours.design.within
     block = ours.design.within.raw.gather()
@@ -59,7 +59,7 @@ def _with_dummies(ours: Regression) -> Block:
     return replace(block, x=np.hstack([block.x[:, ours.shown - 1], dummies[:, np.sort(kept)]]))
 
 
-def _against_dummies(name: str, ours: Regression) -> list[Check]:
+def _against_dummies(name: str, ours: Estimates) -> list[Check]:
     detail, fit = "statsmodels with a dummy for each level.", ours.fit
     if ours.choice.kind == "CR2":
         again = regress(ours.design, CovarianceChoice("CR1"))
@@ -68,14 +68,14 @@ def _against_dummies(name: str, ours: Regression) -> list[Check]:
             f"{detail} It has no CR2, so this checks CR1.",
         )
     block = _with_dummies(ours)
-    reference, own = (
+    reference, terms = (
         Reference(block, np.arange(block.x.shape[1] + 1)),
         slice(1, len(ours.shown) + 1),
     )
     errors = np.sqrt(fit.rss / fit.df_resid * row_squares(ours.loadings))
     differences = {
         "degrees of freedom": relative(fit.df_resid, reference.plain.df_resid),
-        "coefficients": relative(ours.coef, reference.coef[own], errors),
+        "coefficients": relative(ours.coef, reference.coef[terms], errors),
         "log-likelihood": relative(ours.log_likelihood, reference.plain.llf, 1.0),
     }
     checks = [judged(name, *item, detail, _CERTIFIED) for item in differences.items()]
@@ -84,7 +84,7 @@ def _against_dummies(name: str, ours: Regression) -> list[Check]:
     is_pinned = ours.choice.kind in ("HC2", "HC3") and blind is not None and blind.size
     if is_pinned or not (known := np.isfinite(variances)).any():
         return checks
-    back = reference.back[own][known]
+    back = reference.back[terms][known]
     theirs = np.einsum("ij,jk,ik->i", back, reference.result(ours).cov_params(), back)
     within = ours.design.within
     assert within
@@ -97,7 +97,7 @@ def _against_dummies(name: str, ours: Regression) -> list[Check]:
     return [*checks, replace(check, status="convention") if is_converted else check]
 
 
-def check_absorbed(name: str, ours: Regression, seed: int, level: float) -> list[Check]:
+def check_absorbed(name: str, ours: Estimates, seed: int, level: float) -> list[Check]:
     within = ours.design.within
     assert within
     checks, columns = [_certificate(name, ours)], len(within.weights) + ours.fit.rank

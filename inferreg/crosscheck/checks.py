@@ -9,7 +9,7 @@ import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import Block, Design
-from inferreg.process import process_settings, warnings_ignored
+from inferreg.parallel import process_settings, warnings_ignored
 from inferreg.results.records import Check
 
 AGREEMENT = 1e-8

@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from inferreg.arrays import Array, row_squares
+from inferreg.arrays import Array, root, row_squares
 from inferreg.crosscheck.checks import AGREEMENT, checked_rows, judged, relative, shared
 from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.grouping import renumbered
 from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.covariance.newey_west import periods_in, spaced_periods
 from inferreg.inference.covariance.scores import Whitened
-from inferreg.inference.regression import NoMaximum, Regression, regress
+from inferreg.inference.estimates import Estimates
+from inferreg.inference.imputation.pooling import Pooled
+from inferreg.inference.regression import NoMaximum, regress
 from inferreg.results.records import Check
 from inferreg.solvers.least_squares import LeastSquares
-from inferreg.tuning.pieces import Pieces
+from inferreg.tuning.fold_data import FoldData
 
 _EPS = np.finfo(float).eps
 
@@ -67,7 +69,7 @@ class Reference:
     def coef(self) -> Array:
         return self.back @ self.plain.params
 
-    def result(self, ours: Regression) -> Any:
+    def result(self, ours: Estimates) -> Any:
         """Set to our convention: the covariance, the noise variance and the distribution."""
         kind, use_t = ours.choice.kind, not ours.is_mle
         if kind == "classical":
@@ -96,7 +98,7 @@ class Reference:
         params, bread = self.plain.params, self.plain.normalized_cov_params
         return RegressionResults(self.model, params, bread, 1.0, kind, options, use_t)
 
-    def _by_period(self, periods: Array, lags: int, ours: Regression) -> Any:
+    def _by_period(self, periods: Array, lags: int, ours: Estimates) -> Any:
         """Its own form for panels closes wide gaps, so it is given each period's scores."""
         from statsmodels.regression.linear_model import RegressionResults
         from statsmodels.stats.sandwich_covariance import S_hac_simple
@@ -128,9 +130,9 @@ class Reference:
         return float(1e3 * _EPS * (lengths[0] / lengths[-1]) * (lengths[0] / lengths[-1] + spread))
 
 
-def _refit(whole: Regression, block: Block, choice: CovarianceChoice) -> Regression:
-    regression = regress(renumbered(whole.design, block), choice)
-    return regression.as_mle() if whole.is_mle else regression
+def _refit(whole: Estimates, block: Block, choice: CovarianceChoice) -> Estimates:
+    estimates = regress(renumbered(whole.design, block), choice)
+    return estimates.as_mle() if whole.is_mle else estimates
 
 
 def _gradient(fit: LeastSquares, coef: Array, block: Block) -> tuple[Array, float]:
@@ -146,7 +148,7 @@ def _normal_equations(name: str, design: Design, fit: LeastSquares, coef: Array)
     return judged(name, "optimality", np.linalg.norm(gradient) / (size**0.5 or 1), detail)
 
 
-def check_linear(name: str, ours: Regression, seed: int, level: float) -> list[Check]:
+def check_linear(name: str, ours: Estimates, seed: int, level: float) -> list[Check]:
     (block, detail), checks = checked_rows(ours.design, seed), []
     choice, pinned = ours.choice, Whitened.of(ours.fit, block).leverage == 1
     if choice.kind == "CR2":
@@ -187,7 +189,7 @@ def check_linear(name: str, ours: Regression, seed: int, level: float) -> list[C
 
 
 def _differences(
-    ours: Regression, reference: Reference, table: Any, level: float
+    ours: Estimates, reference: Reference, table: Any, level: float
 ) -> dict[str, float]:
     unit = np.sqrt(row_squares(ours.loadings))  # a standard error, for each unit of noise
     if not ours.fit.rss:  # beyond the coefficients, statsmodels prints rounding noise
@@ -209,15 +211,15 @@ def _differences(
     return differences | {"log-likelihood": relative(ours.log_likelihood, reference.plain.llf, 1.0)}
 
 
-def check_selected(name: str, pieces: Pieces, coef: Array, seed: int) -> list[Check]:
+def check_selected(name: str, by_fold: FoldData, coef: Array, seed: int) -> list[Check]:
     """That the coefficients are those of least squares on the columns that they use."""
-    design, columns = pieces.design, np.flatnonzero(coef[1:])
+    design, columns = by_fold.design, np.flatnonzero(coef[1:])
     block, subset = checked_rows(design, seed)
     kept = np.r_[np.zeros(int(design.encoding.intercept), dtype=int), columns + 1]
     if not len(kept):
         return []
     if subset:
-        least = pieces.least_squares(pieces.everything, columns)
+        least = by_fold.least_squares(by_fold.everything, columns)
         narrow = design.total(
             lambda b: _gradient(least, coef[np.r_[0, columns + 1]], b.with_columns(columns))
         )
@@ -229,3 +231,38 @@ def check_selected(name: str, pieces: Pieces, coef: Array, seed: int) -> list[Ch
     gap = (reference.x @ (coef[kept] - reference.coef)) * np.sqrt(block.weights)
     difference = float(np.linalg.norm(gap) / (np.linalg.norm(reference.model.wendog) or 1))
     return [judged(name, "fitted values", difference, "Least squares on the selected terms.")]
+
+
+_FIRST = "On the first completed data set."
+_POOLED = "Rubin's rules, over {} classical fits to every completed data set."
+
+
+def _classical(pooled: Pooled, number: int) -> tuple[Array, Array, float]:
+    """One set's coefficients, their variances, and the rounding in those.
+
+    They are statsmodels', unless the model has groups: its fit of those is checked on the first.
+    """
+    ours = pooled.each[number]
+    if pooled.groups:
+        return ours.coef, ours.covariance.variance * row_squares(ours.loadings), 0.0
+    theirs = Reference(pooled.imputations.completed(number).gather(), ours.fit.kept)
+    variances = np.diag(theirs.back @ theirs.plain.cov_params() @ theirs.back.T)
+    return theirs.coef, variances, 0.0 if number else theirs.rounding()
+
+
+def check_pooled(name: str, pooled: Pooled, first: list[Check], seed: int) -> list[Check]:
+    checks = [replace(check, detail=f"{_FIRST} {check.detail}".strip()) for check in first]
+    if pooled.is_ml or checked_rows(pooled.design, seed)[1] or not pooled.fit.rss:
+        return checks
+    m = len(pooled.each)
+    coefs, variances, rounding = zip(*(_classical(pooled, i) for i in range(m)), strict=True)
+    errors = np.sqrt(np.mean(variances, axis=0) + (1 + 1 / m) * np.var(coefs, axis=0, ddof=1))
+    ours = root(pooled.under(CovarianceChoice()).variances(pooled.loadings))
+    gaps = {
+        "pooled coefficients": relative(pooled.coef, np.mean(coefs, axis=0), errors),
+        "pooled standard errors": relative(ours, errors),
+    }
+    # Where statsmodels' own rounding is too coarse for our standard, it is no judge of the pooling.
+    judges = {what: gap for what, gap in gaps.items() if not 1e-8 < gap <= max(rounding)}
+    detail = _POOLED.format("our" if pooled.groups else "statsmodels'")
+    return [*checks, *(judged(name, what, gap, detail) for what, gap in judges.items())]

@@ -15,10 +15,9 @@ from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.grouping import renumbered
 from inferreg.errors import InferregError
 from inferreg.inference.covariance.base import CovarianceChoice
-from inferreg.inference.mixed.criterion import Criterion
-from inferreg.inference.mixed.estimation import Estimated
-from inferreg.inference.mixed.layout import effect_columns, sums_of
 from inferreg.inference.regression import regress
+from inferreg.noise.likelihood import ACCEPTABLE, Deviance, Solution
+from inferreg.noise.random_terms import effect_columns, sums_of
 from inferreg.results.records import Check
 from inferreg.solvers.mixed import Marginal
 
@@ -31,10 +30,10 @@ def _chosen(position: int, levels: Array, block: Block) -> Block:
     return block.take(np.flatnonzero(levels[block.groups[:, position]]))
 
 
-def _some_groups(fit: Estimated, seed: int) -> Block:
+def _some_groups(fit: Solution, seed: int) -> Block:
     """Whole levels of the largest grouping, as far as the limits allow."""
-    design, layout = fit.plain.design, fit.layout
-    first, is_crossed = layout.groupings[0], len(layout.groupings) > 1
+    design, random = fit.plain.design, fit.random
+    first, is_crossed = random.groupings[0], len(random.groupings) > 1
     most = _MOST_CROSSED_ROWS if is_crossed else _MOST_ROWS
     wanted = min(max(most * first.size // design.n_obs, 2), _MOST_GROUPS)
     levels = np.random.default_rng(seed).permutation(first.size) < wanted
@@ -46,40 +45,40 @@ def _some_groups(fit: Estimated, seed: int) -> Block:
         return block
     block = block.take(np.argsort(block.groups[:, first.position], kind="stable")[:most])
     effects = np.zeros(len(block))
-    for term in layout.merged:
+    for term in random.merged:
         effects[np.unique(block.groups[:, term.grouping.position], return_index=True)[1]] += len(
             term.names
         )
     return block.take(np.flatnonzero(np.cumsum(effects) <= _MOST_EFFECTS))
 
 
-def _on_rows(fit: Estimated, design: Design) -> Estimated:
+def _on_rows(fit: Solution, design: Design) -> Solution:
     """The same variances, with the coefficients and the noise's size that these rows give."""
-    layout, plain = replace(fit.layout, terms=design.random), regress(design, CovarianceChoice())
-    marginal = Marginal(sums_of(design, layout, plain.fit))
-    criterion = Criterion(layout, marginal, plain.fit, fit.criterion.is_reml)
+    random, plain = replace(fit.random, terms=design.random), regress(design, CovarianceChoice())
+    marginal = Marginal(sums_of(design, random, plain.fit))
+    criterion = Deviance(random, marginal, plain.fit, fit.criterion.is_reml)
     x = criterion.parameters(fit.factors)
-    return Estimated(plain, criterion, replace(fit.minimum, x=x, value=criterion(x)))
+    return Solution(plain, criterion, replace(fit.minimum, x=x, value=criterion(x)))
 
 
-def _reference(fit: Estimated, block: Block, x: Array) -> Any:
+def _reference(fit: Solution, block: Block, x: Array) -> Any:
     """One variance component of size 1, whose columns carry the fitted covariance."""
     from statsmodels.regression.mixed_linear_model import MixedLM, VCSpec
 
     root, parts = np.sqrt(block.weights)[:, None], []
-    is_crossed = len(fit.layout.groupings) > 1
-    for term, covariance in zip(fit.layout.terms, fit.covariances, strict=True):
+    is_crossed = len(fit.random.groupings) > 1
+    for term, covariance in zip(fit.random.terms, fit.covariances, strict=True):
         sizes = np.sqrt(covariance.diagonal())
         sizes[sizes == 0] = 1
         values, vectors = np.linalg.eigh(covariance / sizes / sizes[:, None])
         factor = sizes[:, None] * vectors * np.sqrt(np.maximum(values, 0) / fit.variance)
         z = effect_columns(term.columns, block) @ factor * root
         if is_crossed:
-            own = block.groups[:, [term.grouping.position]] == np.arange(term.grouping.size)
-            z = (own[:, :, None] * z[:, None]).reshape(len(block), -1)
+            levels = block.groups[:, [term.grouping.position]] == np.arange(term.grouping.size)
+            z = (levels[:, :, None] * z[:, None]).reshape(len(block), -1)
         parts.append(z)
     z = np.hstack(parts)
-    groups = block.groups[:, fit.layout.groupings[0].position] * (not is_crossed)
+    groups = block.groups[:, fit.random.groupings[0].position] * (not is_crossed)
     members = [z[groups == group] for group in np.unique(groups)]
     components = VCSpec(["all"], [[list(range(z.shape[1]))] * len(members)], [members])
     response = (block.y - fit.plain.fit.shift[-1]) * root[:, 0]
@@ -88,11 +87,11 @@ def _reference(fit: Estimated, block: Block, x: Array) -> Any:
     return model
 
 
-def check_mixed(name: str, whole: Estimated, seed: int) -> list[Check]:
+def check_mixed(name: str, whole: Solution, seed: int) -> list[Check]:
     from statsmodels.regression.mixed_linear_model import MixedLMParams
 
     found = "How far the deviance could still fall, by its slope and curvature on all rows."
-    checks = [judged(name, "optimality", whole.minimum.promised, found, 1e-4)]
+    checks = [judged(name, "optimality", whole.minimum.promised, found, ACCEPTABLE)]
     block, design = _some_groups(whole, seed), whole.plain.design
     fit, detail = whole, "statsmodels' likelihood, at our variances."
     if len(block) < design.n_obs:
@@ -110,7 +109,7 @@ def check_mixed(name: str, whole: Estimated, seed: int) -> list[Check]:
     at = MixedLMParams.from_components(theirs, none, vcomp=one)
     likelihood = model.loglike(at, profile_fe=False) + ours.log_weights / 2
     likelihood -= fit.criterion.is_reml * np.log(scale).sum()
-    general = fit.regression.fit
+    general = fit.general
     errors = np.sqrt(fit.variance * row_squares(general.basis[ours.kept]))
     differences = {
         "coefficients": relative(general.shifted_coef[ours.kept], theirs / scale, errors),

@@ -4,6 +4,7 @@ statsmodels' coordinate descent can stop at a wrong lasso solution and call it c
 conditions are the certificate, and its objective is only something that ours must not exceed.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,9 +15,9 @@ from inferreg.crosscheck.checks import AGREEMENT, checked_rows, judged, relative
 from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.folds import UNDIVIDED
 from inferreg.results.records import Check
+from inferreg.tuning.fold_data import divide
 from inferreg.tuning.lambdas import Tuned
-from inferreg.tuning.paths import fit_path
-from inferreg.tuning.pieces import divide
+from inferreg.tuning.penalties import fit_path
 
 OPTIMALITY = 1e-6
 _MOST_COORDINATES = 100  # that statsmodels may move; each costs it a Python-level model
@@ -155,3 +156,44 @@ def _against_descent(
             check, status="reference_unreliable", detail=f"{detail} Ours is the smaller."
         )
     return check
+
+
+_NULL = 1e-10  # an eigenvalue of a group's correlations
+_ROUNDING = 16 * np.finfo(float).eps
+
+
+def _products(
+    centre: Array, scale: Array, groups: Sequence[Sequence[int]], block: Block
+) -> tuple[Array, ...]:
+    z = (block.x - centre) / scale * np.sqrt(block.weights)[:, None]
+    return block.weights.sum(), *(z[:, members].T @ z[:, members] for members in groups)
+
+
+def _violation(products: Array, gradient: Array, b: Array, lam: float, spread: float) -> float:
+    """Less what rounding in the group's own cross-products can explain."""
+    values, vectors = np.linalg.eigh(products)
+    lengths, vectors = np.sqrt(values[values > _NULL]), vectors[:, values > _NULL]
+    pull, theta = gradient @ vectors / lengths, b @ vectors * lengths
+    limit = lam * np.sqrt(len(lengths))
+    if not 0 < limit < np.inf:
+        return 0.0
+    rounding = _ROUNDING * spread / lengths.min() ** 2
+    if not theta.any():
+        return float((np.linalg.norm(pull) - rounding) / limit - 1)
+    return float((np.linalg.norm(pull - limit * theta / np.linalg.norm(theta)) - rounding) / limit)
+
+
+def check_group_lasso(
+    name: str, design: Design, fit: Tuned, coef: Array, groups: Sequence[Sequence[int]]
+) -> list[Check]:
+    if fit.path.relaxed or not fit.lam:
+        return check_penalized(name, design, fit, coef, 0)
+    rows, free = RowObjective.of(fit, design, coef), fit.path.problem.free
+    weight, *products = design.total(partial(_products, rows.centre[:-1], rows.scale, groups))
+    b, violations = coef[1:] * rows.scale, [abs(rows.mean_residual) / rows.spread]
+    violations += np.abs(rows.gradient[free] / fit.lam).tolist()
+    for members, block in zip(map(list, groups), products, strict=True):
+        state = block / weight, rows.gradient[members], b[members]
+        violations.append(_violation(*state, rows.l1[members[0]], rows.spread))
+    detail = "The KKT conditions of each group, recomputed from all rows, relative to its penalty."
+    return [judged(name, "optimality", float(np.max(violations)), detail, OPTIMALITY)]

@@ -18,10 +18,10 @@ from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.focus import focus_of
 from inferreg.errors import InferregError
 from inferreg.formatting import count, level_text, quoted
-from inferreg.inference.absorbed.dummies import with_dummies
 from inferreg.inference.covariance.clustered import cr1_factor
+from inferreg.inference.covariance.cr2 import with_dummies
 from inferreg.inference.covariance.scores import Whitened, sum_by
-from inferreg.inference.regression import Regression
+from inferreg.inference.estimates import Estimates
 from inferreg.inference.tables import estimates_table, explained
 from inferreg.notes import Note, remark
 from inferreg.options.remedies import Remedy
@@ -96,7 +96,7 @@ class _Draws:
 
 
 def _one_term(
-    regression: Regression,
+    estimates: Estimates,
     whole: tuple[Design, LeastSquares],
     at: int,
     draws: int,
@@ -104,15 +104,15 @@ def _one_term(
     level: float,
 ) -> dict[str, float]:
     """`whole` is the same fit, with any absorbed effects that refitting a draw would move."""
-    fit, estimate = regression.fit, float(regression.coef[at])
-    length = float(np.linalg.norm(regression.loadings[at]))
-    t = np.pad(regression.loadings[at] / length, (0, whole[1].rank - fit.rank))
-    parts = whole[0].map(partial(_block_sums, whole[1], bool(regression.design.clusters), t))
+    fit, estimate = estimates.fit, float(estimates.coef[at])
+    length = float(np.linalg.norm(estimates.loadings[at]))
+    t = np.pad(estimates.loadings[at] / length, (0, whole[1].rank - fit.rank))
+    parts = whole[0].map(partial(_block_sums, whole[1], bool(estimates.design.clusters), t))
     scores, pulls = np.hsplit(sum_by(*map(np.concatenate, zip(*parts, strict=True)))[1], 2)
     units, spread = len(scores), float(np.linalg.norm(scores @ t))
     if not spread > 1e-7 * np.sqrt(fit.rss / fit.n):
         raise InferregError(
-            f"'{regression.names[at]}' has no robust standard error, so it has no bootstrap: the "
+            f"'{estimates.names[at]}' has no robust standard error, so it has no bootstrap: the "
             "fit passes exactly through the rows or clusters that decide it."
         )
     found = _Draws.of(scores / spread, pulls, t, _signs(units, draws, seed))
@@ -120,7 +120,7 @@ def _one_term(
     error, alpha = spread * length, round(1 - level, 12)
     return {
         "estimate": estimate,
-        "std_error": error * np.sqrt(cr1_factor(regression.design, fit, units)),
+        "std_error": error * np.sqrt(cr1_factor(estimates.design, fit, units)),
         "p_value": found.p_value(estimate / error),
         "conf_low": estimate - error * found.reach(1, alpha),
         "conf_high": estimate + error * found.reach(-1, alpha),
@@ -128,13 +128,13 @@ def _one_term(
     }
 
 
-def _coefficients(regression: Regression, terms: Sequence[str]) -> list[str]:
+def _coefficients(estimates: Estimates, terms: Sequence[str]) -> list[str]:
     """A name is that of a coefficient; or of a term or a column, for all its coefficients."""
     if not terms:
         raise InferregError("The bootstrap needs the name of a term to test.")
-    encoding, names = regression.design.encoding, []
+    encoding, names = estimates.design.encoding, []
     for text in terms:
-        if text in (*regression.names, *regression.aliased):
+        if text in (*estimates.names, *estimates.aliased):
             names.append(text)
         else:
             columns = focus_of(encoding, [text], "bootstrap").design_columns(encoding)
@@ -142,9 +142,9 @@ def _coefficients(regression: Regression, terms: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _checked_units(regression: Regression, draws: int, level: float) -> int:
-    design, fit = regression.design, regression.fit
-    if regression.choice.kind == "HAC":
+def _checked_units(estimates: Estimates, draws: int, level: float) -> int:
+    design, fit = estimates.design, estimates.fit
+    if estimates.choice.kind == "HAC":
         raise InferregError(
             "The wild bootstrap takes rows or clusters as independent, so it does not suit a "
             f"series. Cluster by long runs of rows instead, with {Remedy('cluster')}."
@@ -172,38 +172,38 @@ def _notes(rows: pd.DataFrame, unit: str) -> list[Note]:
             f"few {unit}s behind the estimate, no value is extreme enough to be rejected. More "
             "draws will not help."
         )
-        notes.append(remark("bootstrap_unbounded", message))
+        notes.append(remark("bootstrap_unbounded", message, rows.index))
     if (thin := (rows["effective"] < _FEWEST_UNITS) & ~unbounded).any():
         message = (
             f"One or two {unit}s decide the estimate of {quoted(rows.index[thin], 4)}, so their "
             "signs give the bootstrap little to go on. Its interval can be far too wide, or too "
             f"narrow if those {unit}s are much noisier than the rest."
         )
-        notes.append(remark("bootstrap_few_units", message))
+        notes.append(remark("bootstrap_few_units", message, rows.index))
     return notes
 
 
 def wild_bootstrap(
-    regression: Regression, terms: Sequence[str], draws: int, seed: int, level: float
+    estimates: Estimates, terms: Sequence[str], draws: int, seed: int, level: float
 ) -> tuple[pd.DataFrame, list[Note]]:
-    units, asked = _checked_units(regression, draws, level), _coefficients(regression, terms)
-    names = [name for name in asked if name in regression.names]
+    units, asked = _checked_units(estimates, draws, level), _coefficients(estimates, terms)
+    names = [name for name in asked if name in estimates.names]
     lost = [name for name in asked if name not in names]
     no_estimate = f"{quoted(lost)} follows from other columns, so it has no estimate."
     if not names:
         raise InferregError(no_estimate)
-    positions = map(regression.names.index, names)
+    positions = map(estimates.names.index, names)
     remedy = f"Cluster by the largest of the effects, with {Remedy('cluster')}."
-    whole = with_dummies(regression.design, regression.fit, True, "The wild bootstrap", remedy)
-    found = [_one_term(regression, whole, at, draws, seed, level) for at in positions]
+    whole = with_dummies(estimates.design, estimates.fit, True, "The wild bootstrap", remedy)
+    found = [_one_term(estimates, whole, at, draws, seed, level) for at in positions]
     rows = pd.DataFrame(found, names)
     table = estimates_table(names, rows["estimate"], rows["std_error"])
     table = table.assign(**{c: rows[c].to_numpy() for c in ("p_value", "conf_low", "conf_high")})
-    unit, kind = ("cluster", "CR1") if regression.design.clusters else ("row", "HC1")
+    unit, kind = ("cluster", "CR1") if estimates.design.clusters else ("row", "HC1")
     signs = f"all {2**units:,}" if _is_enumerated(units, draws) else f"{draws:,} random"
     method = (
         f"the restricted wild bootstrap of the {kind} t statistic, with {signs} sets of signs for "
         f"{count(units, unit)}. The interval holds the values that the test does not reject."
     )
-    notes = _notes(rows, unit) + ([remark("aliased", no_estimate)] if lost else [])
+    notes = _notes(rows, unit) + ([remark("aliased", no_estimate, lost)] if lost else [])
     return explained(table, method=method, notes=tuple(map(str, notes))), notes

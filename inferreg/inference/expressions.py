@@ -14,11 +14,10 @@ from inferreg.data.formula.grammar import Token, tokenize
 from inferreg.data.formula.syntax import parse_expression
 from inferreg.errors import InferregError, suggestion
 from inferreg.formatting import quoted
+from inferreg.inference.estimates import Estimates
 from inferreg.inference.hypotheses import joint_table, wald
-from inferreg.inference.regression import Regression
 from inferreg.inference.tables import critical_value, estimates_table
 from inferreg.notes import Note, remark
-from inferreg.options.remedies import Remedy
 
 _STEP = 1e-30  # complex-step differentiation has no cancellation, so any tiny step is exact
 _PART = r"\w[\w.]*(?:\([^()]*\))?"
@@ -41,11 +40,11 @@ def _pattern(name: str) -> str:
 class _Point:
     """Values of the coefficients and sigma, for `evaluate`."""
 
-    def __init__(self, regression: Regression) -> None:
-        self.regression = regression
-        self.values = dict(zip(regression.names, regression.coef, strict=True))
-        self.values.setdefault("sigma", np.sqrt(regression.covariance.variance))
-        self.aliased = regression.aliased
+    def __init__(self, estimates: Estimates) -> None:
+        self.estimates = estimates
+        self.values = dict(zip(estimates.names, estimates.coef, strict=True))
+        self.values.setdefault("sigma", np.sqrt(estimates.covariance.variance))
+        self.aliased = estimates.aliased
         self.moves: dict[str, complex] = {}
 
     def numbers(self, name: str) -> Any:
@@ -100,7 +99,7 @@ class _Point:
     def linearised(self, nodes: Sequence[Node], labels: Sequence[str]) -> tuple[Array, Array]:
         """Each node's value, and its gradient over the coefficients and then sigma."""
         values = np.zeros(len(nodes))
-        gradients = np.zeros((len(nodes), len(self.regression.coef) + 1))
+        gradients = np.zeros((len(nodes), len(self.estimates.coef) + 1))
         position = {name: j for j, name in enumerate(self.values)}
         for i, (node, label) in enumerate(zip(nodes, labels, strict=True)):
             if any(part.op not in (*SMOOTH, "column", "number") for part in node.walk()):
@@ -116,31 +115,23 @@ class _Point:
         self, nodes: Sequence[Node], labels: Sequence[str]
     ) -> tuple[Array, Array, Array]:
         """Each node's value, standard error and degrees of freedom."""
-        regression, covariance = self.regression, self.regression.covariance
+        estimates, covariance = self.estimates, self.estimates.covariance
         values, gradients = self.linearised(nodes, labels)
-        if gradients[:, -1].any() and covariance.kind != "classical":
-            raise InferregError(
-                f"Sigma's error assumes equal, Gaussian noise: use {Remedy('cov', 'classical')}."
-            )
-        if covariance.between is not None and gradients[:, -1].any():
-            raise InferregError("After imputation, sigma has an interval only by sigma_interval().")
-        t = gradients[:, :-1] @ regression.loadings
-        from_sigma = gradients[:, -1] ** 2 * self.sigma_variance
+        t = gradients[:, :-1] @ estimates.loadings
+        from_sigma = gradients[:, -1] * self._with_sigma(gradients[:, -1])
         return values, root(covariance.variances(t) + from_sigma), covariance.degrees(t)
 
-    @property
-    def sigma_variance(self) -> float:
-        regression = self.regression
-        rows = regression.fit.n if regression.is_mle else regression.fit.df_resid
-        return regression.covariance.variance / (2 * rows)
+    def _with_sigma(self, slopes: Array) -> Array:
+        """The covariance with sigma of functions that have these slopes along it."""
+        return slopes * self.estimates.sigma_variance if slopes.any() else slopes
 
     def bends(self, node: Node, error: float, critical: float) -> bool:
         """Whether the function is far from its tangent where that reaches the interval's ends."""
         (value,), (gradient,) = self.linearised([node], [""])
-        loadings, covariance = self.regression.loadings, self.regression.covariance
+        loadings, covariance = self.estimates.loadings, self.estimates.covariance
         t = gradient[:-1] @ loadings
         spread = covariance.variance * t if covariance.meat is None else covariance.meat @ t
-        way = np.r_[loadings @ spread, gradient[-1] * self.sigma_variance] * critical / error
+        way = np.r_[loadings @ spread, self._with_sigma(gradient[-1:])] * critical / error
         margin = critical * error
         for side in (-1, 1):
             end = self.moved(node, dict(zip(self.values, side * way, strict=False)))
@@ -158,10 +149,10 @@ def _kept_from_zero(node: Node) -> list[Node]:
 
 
 def derive(
-    regression: Regression, expressions: Sequence[str], level: float
+    estimates: Estimates, expressions: Sequence[str], level: float
 ) -> tuple[pd.DataFrame, list[Note]]:
     """The function of the estimates, by the MLE's invariance; its error, by the delta method."""
-    point, notes = _Point(regression), []
+    point, notes = _Point(estimates), []
     nodes = [parse_expression(point.tokens(text), text, point.find) for text in expressions]
     table = estimates_table(expressions, *point.delta_method(nodes, expressions), level)
     for node, (text, row) in zip(nodes, table.iterrows(), strict=True):
@@ -213,8 +204,8 @@ def _sides(equation: Sequence[Token]) -> list[list[Token]]:
     return _split(equation[1:-1], "=", "==") if bracketed else sides
 
 
-def linear_test(regression: Regression, hypotheses: Sequence[str], level: float) -> pd.DataFrame:
-    point, nodes = _Point(regression), []
+def linear_test(estimates: Estimates, hypotheses: Sequence[str], level: float) -> pd.DataFrame:
+    point, nodes = _Point(estimates), []
     for text in hypotheses:
         for equation in filter(None, _split(point.tokens(text), ",", ";", "and", "&")):
             sides = [parse_expression(side, text, point.find) for side in _sides(equation)]
@@ -233,7 +224,7 @@ def linear_test(regression: Regression, hypotheses: Sequence[str], level: float)
         raise InferregError(
             f"A restriction in '{label}' is empty, or follows from the others. Leave it out."
         )
-    t = gradients[:, :-1] @ regression.loadings
+    t = gradients[:, :-1] @ estimates.loadings
     if len(nodes) == 1:
-        return regression.contrast_table([label], values, t, level).assign(restrictions=1)
-    return joint_table(label, wald(regression, values, t))
+        return estimates.contrast_table([label], values, t, level).assign(restrictions=1)
+    return joint_table(label, wald(estimates, values, t))

@@ -1,4 +1,4 @@
-"""Joint tests of coefficients: Wald's, and type II analysis of variance."""
+"""Joint tests of coefficients: Wald's, type II analysis of variance, and the likelihood ratio."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,11 +6,14 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from inferreg.arrays import Array
-from inferreg.data.design.blocks import Block
+from inferreg.arrays import Array, row_squares
+from inferreg.data.design.blocks import Block, Design
+from inferreg.errors import InferregError
+from inferreg.formatting import quoted
 from inferreg.inference.covariance.scores import Whitened
-from inferreg.inference.regression import Regression
+from inferreg.inference.estimates import Estimates
 from inferreg.inference.tables import estimates_table, f_test_p
 from inferreg.solvers.least_squares import LeastSquares
 
@@ -36,10 +39,10 @@ def _is_definite(matrix: Array) -> bool:
     return not np.isnan(matrix).any() and np.linalg.eigvalsh(matrix)[0] > 1e-11 * np.trace(matrix)
 
 
-def wald(regression: Regression, values: Array, t: Array) -> Wald:
+def wald(estimates: Estimates, values: Array, t: Array) -> Wald:
     """That the contrasts `t`, estimated as `values`, are all zero. NaN if no test exists."""
-    q, covariance = len(t), regression.covariance
-    clusters = [way.size for way in regression.design.clusters if covariance.kind != "classical"]
+    q, covariance = len(t), estimates.covariance
+    clusters = [way.size for way in estimates.design.clusters if covariance.kind != "classical"]
     if not 0 < q < min(clusters, default=np.inf):
         return Wald(np.nan, q, covariance.df, np.nan)
     values, t = _orthonormal(values, t)
@@ -47,7 +50,7 @@ def wald(regression: Regression, values: Array, t: Array) -> Wald:
     if not _is_definite(matrix):
         return Wald(np.nan, q, df, np.nan)
     statistic = float(values @ np.linalg.solve(matrix, values)) / q
-    if covariance.satterthwaite and not regression.is_mle:
+    if covariance.satterthwaite and not estimates.is_mle:
         df = found = covariance.satterthwaite.of(t)
         if covariance.is_hotelling:
             df = found - q + 1 if found > q - 1 else np.nan
@@ -67,29 +70,29 @@ def _constant(fit: LeastSquares, block: Block) -> tuple[Array, Array]:
     return u.T @ u, np.sqrt(block.weights) @ u
 
 
-def overall_contrasts(regression: Regression) -> Array:
+def overall_contrasts(estimates: Estimates) -> Array:
     """Against the mean alone; or against zero, if the model does not span a constant."""
-    fit = regression.fit
+    fit = estimates.fit
     t = np.eye(fit.rank)
-    if regression.design.encoding.intercept:
+    if estimates.design.encoding.intercept:
         t = t[1:]
     elif fit.spans_constant:
-        constant = np.linalg.solve(*regression.design.total(partial(_constant, fit)))
+        constant = np.linalg.solve(*estimates.design.total(partial(_constant, fit)))
         t = np.linalg.qr(constant[:, None], mode="complete")[0][:, 1:].T
     return t
 
 
-def overall_test(regression: Regression) -> Wald:
-    t = overall_contrasts(regression)
-    return wald(regression, t @ regression.fit.effects, t)
+def overall_test(estimates: Estimates) -> Wald:
+    t = overall_contrasts(estimates)
+    return wald(estimates, t @ estimates.fit.effects, t)
 
 
-def term_columns(regression: Regression) -> list[Array]:
+def term_columns(estimates: Estimates) -> list[Array]:
     """For each term of the formula, its positions among the estimated coefficients."""
-    kept = regression.fit.kept
+    kept = estimates.fit.kept
     return [
         np.flatnonzero((kept > span.start) & (kept <= span.stop))
-        for span in regression.design.encoding.spans
+        for span in estimates.design.encoding.spans
     ]
 
 
@@ -105,57 +108,130 @@ def _estimable(fit: LeastSquares, columns: Array) -> Array:
 
 
 def _after_higher(
-    fit: LeastSquares, own: Sequence[int], higher: Sequence[int]
+    fit: LeastSquares, columns: Sequence[int], higher: Sequence[int]
 ) -> tuple[Array, Array, int]:
-    """Estimates and orthonormal contrasts: so many for `higher`, and then those of `own`."""
-    both = np.r_[higher, own].astype(int) + 1
+    """Estimates and orthonormal contrasts: so many for `higher`, and then those of `columns`."""
+    both = np.r_[higher, columns].astype(int) + 1
     above, together = _estimable(fit, both[: len(higher)]), _estimable(fit, both)
     m, q = len(above), len(together) - len(above)
     if q <= 0:  # the other terms already give all that it could
         return np.zeros(0), np.zeros((0, fit.rank)), 0
     estimates, loadings = fit.coef[both], fit.loadings[both]
     if len(together) < len(both):
-        above = np.pad(above, ((0, 0), (0, len(own))))
+        above = np.pad(above, ((0, 0), (0, len(columns))))
         beyond = np.linalg.svd(together - together @ above.T @ above, full_matrices=False)[2][:q]
         contrasts = np.r_[above, beyond] * np.where(fit.spreads[both] > 0, fit.spreads[both], 1)
         estimates, loadings = contrasts @ estimates, contrasts @ loadings
     return *_orthonormal(estimates, loadings), m
 
 
-def type_two_contrasts(regression: Regression, own: Sequence[int], higher: Sequence[int]) -> Array:
+def type_two_contrasts(
+    estimates: Estimates, columns: Sequence[int], higher: Sequence[int]
+) -> Array:
     """Of these columns of the design, in the part that is orthogonal to the `higher` ones."""
-    _, t, m = _after_higher(regression.fit, own, higher)
+    _, t, m = _after_higher(estimates.fit, columns, higher)
     return t[m:]
 
 
-def _type_two(regression: Regression, own: range, higher: list[int]) -> tuple[float, Wald]:
-    """The sum of squares and the test of `own`, in the part uncorrelated with `higher`."""
-    values, t, m = _after_higher(regression.fit, own, higher)
+def _type_two(estimates: Estimates, columns: range, higher: list[int]) -> tuple[float, Wald]:
+    """The sum of squares and the test of `columns`, in the part uncorrelated with `higher`."""
+    values, t, m = _after_higher(estimates.fit, columns, higher)
     if not (q := len(values) - m):
-        return np.nan, Wald(np.nan, 0, regression.covariance.df, np.nan)
+        return np.nan, Wald(np.nan, 0, estimates.covariance.df, np.nan)
     sum_sq, slopes = float(values[m:] @ values[m:]), np.zeros((q, m))
-    if m and regression.covariance.meat is not None:
-        matrix = regression.covariance.matrix(t)
+    if m and estimates.covariance.meat is not None:
+        matrix = estimates.covariance.matrix(t)
         if _is_definite(matrix[:m, :m]) and not np.isnan(matrix).any():
             slopes = np.linalg.solve(matrix[:m, :m], matrix[:m, m:]).T
-    return sum_sq, wald(regression, values[m:] - slopes @ values[:m], t[m:] - slopes @ t[:m])
+    return sum_sq, wald(estimates, values[m:] - slopes @ values[:m], t[m:] - slopes @ t[:m])
 
 
-def anova(regression: Regression) -> pd.DataFrame:
+def anova(estimates: Estimates) -> pd.DataFrame:
     """Type II: each term after all others except those that contain it, as in car's Anova."""
-    terms, columns = regression.design.encoding.terms, regression.design.encoding.spans
+    terms, columns = estimates.design.encoding.terms, estimates.design.encoding.spans
     interactions = [
         (set(term.factors), at)
         for term, at in zip(terms, columns, strict=True)
         if len(term.factors) > 1
     ]
     rows = []
-    for term, own in zip(terms, columns, strict=True):
+    for term, span in zip(terms, columns, strict=True):
         higher = [j for factors, at in interactions if factors > set(term.factors) for j in at]
-        sum_sq, test = _type_two(regression, own, higher)
+        sum_sq, test = _type_two(estimates, span, higher)
         rows.append((sum_sq, test.df_num, test.statistic, test.df_den, test.p_value))
     return pd.DataFrame(
         rows,
         pd.Index([term.label for term in terms], name="term"),
         ["sum_sq", "df", "statistic", "df_resid", "p_value"],
     )
+
+
+WRONG_WAY = (
+    "The fit to test against must be the smaller. Call likelihood_ratio on the larger fit; in a "
+    "report or a command, give the larger one as the formula."
+)
+
+
+def _probe(fit: LeastSquares, block: Block) -> Array:
+    """Each row's response and weight, and its values of random combinations of the columns."""
+    mix = np.random.default_rng(0).standard_normal((fit.rank, 4))
+    return np.column_stack([block.y, block.weights, Whitened.of(fit, block).u @ mix])
+
+
+def _projected(fit: LeastSquares, columns: Array, block: Block) -> Array:
+    return columns[block.start : block.start + len(block)].T @ Whitened.of(fit, block).u
+
+
+def _probed(fit: Estimates) -> Array:
+    return np.concatenate(list(fit.design.map(partial(_probe, fit.fit))))
+
+
+def _effects_of(design: Design) -> set[frozenset[str]]:
+    return {frozenset(g.coding.columns) for g in design.absorbed if g.coding}
+
+
+def require_nested(larger: Estimates, smaller: Estimates) -> None:
+    """That these least-squares fits are of the same rows, and that the larger spans the other."""
+    if _effects_of(larger.design) != _effects_of(smaller.design):
+        raise InferregError(
+            "A likelihood ratio needs the same absorbed effects in both fits. To test a set of "
+            "effects, write it as C(g) before the bar."
+        )
+    outer, inner = _probed(larger), _probed(smaller)
+    factors = (*larger.design.encoding.factors, *smaller.design.encoding.factors)
+    offsets = any(factor.node.op == "offset" for factor in factors)  # which move the response
+    is_alike = outer.shape == inner.shape and np.array_equal(outer[:, 1], inner[:, 1])
+    if is_alike and not offsets:  # absorbed along with other columns, it may be rounded otherwise
+        slack = larger.design.within.error[-1] * 100 if larger.design.within else 0
+        is_alike = bool(np.all(np.abs(outer[:, 0] - inner[:, 0]) <= slack))
+    if not is_alike:
+        raise InferregError(
+            f"The two fits are on different rows, responses or weights ({len(outer):,} and "
+            f"{len(inner):,} rows), so their likelihoods cannot be compared. Drop incomplete rows "
+            "before fitting."
+        )
+    if smaller.fit.rank > larger.fit.rank:
+        raise InferregError(WRONG_WAY)
+    mixtures = inner[:, 2:]  # they lie in the larger model's span only if all the columns do
+    if offsets:  # so must any difference between the two offsets
+        mixtures = np.column_stack([mixtures, (outer[:, 0] - inner[:, 0]) * np.sqrt(inner[:, 1])])
+    inside = larger.design.total(partial(_projected, larger.fit, mixtures))
+    if np.any(row_squares(inside) < (1 - 1e-7) * row_squares(mixtures.T)):
+        extra = [name for name in smaller.names if name not in larger.names]
+        raise InferregError(
+            f"The fits are not nested: the larger one lacks {quoted(extra) or 'a term'}."
+        )
+
+
+def likelihood_ratio(larger: Estimates, smaller: Estimates) -> pd.DataFrame:
+    big, small = larger.fit, smaller.fit
+    require_nested(larger, smaller)
+    if small.rank == big.rank:
+        raise InferregError(WRONG_WAY)
+    if not big.rss:
+        raise InferregError("The larger fit is exact, so its likelihood has no maximum.")
+    gain, df = max(small.rss - big.rss, 0) / big.rss, big.rank - small.rank
+    statistic = big.n * np.log1p(gain)
+    row = {"statistic": statistic, "df": df, "p_value": special.chdtrc(df, statistic)}
+    row["p_exact"] = f_test_p(gain * big.df_resid / df, df, big.df_resid)
+    return pd.DataFrame([row], pd.Index(["likelihood ratio"], name="term"))

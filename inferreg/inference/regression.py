@@ -1,28 +1,21 @@
-"""A least-squares fit together with its covariance: what every test and interval starts from."""
+"""Least squares on a design, by elimination or by descent."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import pandas as pd
 
-from inferreg.arrays import Array, root
-from inferreg.data.design.blocks import MOST_COLUMNS, Block, Design, check_size
-from inferreg.data.design.within import Within
-from inferreg.data.formula.rewriting import with_replaced
+from inferreg.arrays import Array
+from inferreg.data.design.blocks import MOST_COLUMNS, Block, Design, Within, check_size
 from inferreg.errors import InferregError
-from inferreg.formatting import count, level_text, listing, percent, quoted
-from inferreg.inference.covariance.base import Covariance, CovarianceChoice
+from inferreg.formatting import count, listing, quoted
+from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.covariance.sandwich import covariance
-from inferreg.inference.covariance.scores import shown_terms
-from inferreg.inference.likelihood import log_likelihood, normal_coverage
-from inferreg.inference.tables import critical_value, estimates_table, two_sided_p
+from inferreg.inference.estimates import Estimates
 from inferreg.moments.products import combined, moments
-from inferreg.notes import Note, remark
-from inferreg.options.remedies import Remedy
 from inferreg.solvers.gradient import Descent, gradient_descent, stochastic_descent
 from inferreg.solvers.least_squares import LeastSquares, least_squares
 from inferreg.solvers.problem import GramProblem, Problem, Scaling
@@ -30,163 +23,6 @@ from inferreg.solvers.problem import GramProblem, Problem, Scaling
 
 class NoMaximum(InferregError):
     """The likelihood is unbounded, because the model can fit the rows exactly."""
-
-
-@dataclass(frozen=True)
-class Regression:
-    design: Design
-    fit: LeastSquares
-    covariance: Covariance
-    choice: CovarianceChoice
-    descent: Descent | None = None
-
-    @property
-    def is_mle(self) -> bool:
-        return math.isinf(self.covariance.df)
-
-    def as_mle(self) -> "Regression":
-        variance = self.fit.rss / self.fit.n
-        return replace(self, covariance=replace(self.covariance, variance=variance, df=math.inf))
-
-    @property
-    def shown(self) -> Array:
-        """The coefficients that are estimated and reported."""
-        return shown_terms(self.design, self.fit)
-
-    @property
-    def names(self) -> list[str]:
-        return [self.design.encoding.coefficient_names[j] for j in self.shown]
-
-    @property
-    def aliased(self) -> list[str]:
-        return [self.design.encoding.coefficient_names[j] for j in self.fit.aliased]
-
-    @property
-    def coef(self) -> Array:
-        return self.fit.coef[self.shown]
-
-    @property
-    def loadings(self) -> Array:
-        return self.fit.loadings[self.shown]
-
-    @property
-    def log_likelihood(self) -> float:
-        return log_likelihood(self.fit.rss, self.fit.n, self.fit.log_weights)
-
-    @property
-    def r_squared(self) -> float:
-        tss = self.design.within.tss if self.design.within else self.fit.tss
-        return 1 - self.fit.rss / tss if tss else math.nan
-
-    @property
-    def within_r_squared(self) -> float:
-        is_defined = self.design.within and self.fit.tss
-        return 1 - self.fit.rss / self.fit.tss if is_defined else math.nan
-
-    @property
-    def adj_r_squared(self) -> float:
-        fit = self.fit
-        return 1 - (1 - self.r_squared) * (fit.n - fit.spans_constant) / fit.df_resid
-
-    def contrast_table(
-        self, names: Sequence[str], estimates: Array, t: Array, level: float
-    ) -> pd.DataFrame:
-        errors = root(self.covariance.variances(t))
-        return estimates_table(names, estimates, errors, self.covariance.degrees(t), level)
-
-    def table(self, level: float) -> pd.DataFrame:
-        return self.contrast_table(self.names, self.coef, self.loadings, level)
-
-    def partners(self) -> dict[int, Array]:
-        """For each aliased coefficient, those of the columns that it is a combination of."""
-        sizes = np.abs(self.fit.relations) * self.fit.spreads[:-1]
-        return {
-            int(j): np.setdiff1d(np.flatnonzero(row > 1e-7 * row.max()), [0, j])
-            for j, row in zip(self.fit.aliased, sizes, strict=True)
-        }
-
-    def notes(self, level: float = 0.95) -> list[Note]:
-        fit, notes = self.fit, [*self.alias_notes(), *self.covariance.notes]
-        if not fit.tss:
-            where = " once the effects are absorbed" if self.design.within else ""
-            message = (
-                f"The response is constant{where}, so R², tests and the likelihood are undefined."
-            )
-            notes.append(remark("constant_response", message + " Check the response column."))
-        elif not fit.rss:
-            message = (
-                "The fit is exact to the response's 15 digits: there is no noise, so there are no "
-                "tests, log-likelihood or AIC. Check whether the response was calculated from the "
-                "predictors, or has a large offset that should be subtracted."
-            )
-            notes.append(remark("exact_fit", message))
-        if not self.design.encoding.intercept:
-            message = (
-                "There is no intercept, but the terms add up to a constant, so R² is centred."
-                if fit.spans_constant
-                else "There is no intercept, so R² is uncentred: it compares the fit with zero, "
-                "not with the mean, and is usually much larger."
-            )
-            notes.append(remark("r_squared_definition", message))
-        return notes + self.normal_notes(level) + descent_notes(self.descent)
-
-    def normal_notes(self, level: float) -> list[Note]:
-        shortfall = self.normal_shortfall(level) if self.is_mle else ""
-        message = f"{shortfall} Use the t intervals (ols)."
-        return [remark("normal_interval_short", message)] if shortfall else []
-
-    def normal_shortfall(self, level: float) -> str:
-        """A sentence on the MLE's intervals, if they cover too seldom."""
-        fit = self.fit
-        if not fit.rss:
-            return ""
-        size = f"{count(fit.n, 'row')} and {count(fit.parameters, 'coefficient')}"
-        size += " and effects" if fit.absorbed else ""
-        coverage, verb = normal_coverage(fit.n, fit.parameters, level), "they cover"
-        if self.choice.clustered:
-            clusters = min(way.size for way in self.design.clusters)
-            size, verb = count(clusters, "cluster"), "at best they cover about"
-            df = clusters - 1.0
-            if self.covariance.satterthwaite and not self.is_mle:
-                df = float(np.fmin.reduce(self.covariance.degrees(self.loadings), initial=df))
-                verb = "they can cover as little as"
-            coverage = 1 - float(two_sided_p(critical_value(level, math.inf), df))
-        elif self.choice.kind == "HAC" and self.design.time and self.design.time.repeats:
-            times = int(np.count_nonzero(self.design.time.counts))
-            size, verb = count(times, "time"), "at best they cover about"
-            coverage = 1 - float(two_sided_p(critical_value(level, math.inf), times - 1))
-        elif self.choice.robust:
-            verb = "with classical errors they would cover"
-        message = (
-            f"With {size}, the MLE's {level_text(level)} normal intervals are too narrow: {verb} "
-            f"{percent(coverage, 1)} of the time."
-        )
-        return message if coverage < level - 0.01 else ""
-
-    def alias_notes(self) -> list[Note]:
-        names, causes = self.design.encoding.coefficient_names, []
-        absorbed = self.design.within.lost + 1 if self.design.within else ()  # they have a note
-        redundant = {j: others for j, others in self.partners().items() if j not in absorbed}
-        for j, others in redundant.items():
-            cause = (
-                f"follows from {quoted((names[i] for i in others), 3)}"
-                if len(others)
-                else "is constant"
-            )
-            causes.append(f"'{names[j]}' {cause}{' within groups' if self.design.within else ''}")
-        more = [f"and {len(causes) - 3} more"] if len(causes) > 3 else []
-        subject = count(len(causes), "redundant column is", "redundant columns are")
-        remedy, origin = "choose which to keep by editing the formula", self.design.origin
-        columns = {item.name for item in self.design.encoding.inputs if not item.marks}
-        dropped = {names[j]: "" for j in redundant}
-        if origin.has_formula and 0 < len(causes) <= 10 and columns.issuperset(dropped):
-            formula = with_replaced(origin.formula, dropped)
-            remedy = f"drop others instead, or accept this with {Remedy('formula', formula)}"
-        message = (
-            f"{subject} aliased, and left out of the fit: {'; '.join(causes[:3] + more)}. The "
-            f"columns that stay carry the effects of those that go; {remedy}."
-        )
-        return [remark("aliased", message)] if causes else []
 
 
 _solved: WeakKeyDictionary[Design, LeastSquares] = WeakKeyDictionary()
@@ -205,7 +41,7 @@ def _least_squares(design: Design) -> LeastSquares:
 
 def regress(
     design: Design, choice: CovarianceChoice, solver: str = "direct", seed: int = 0
-) -> Regression:
+) -> Estimates:
     n, intercept = design.n_obs, design.encoding.intercept
     columns = design.width + intercept
     if design.sparse and n > design.width:
@@ -229,7 +65,7 @@ def regress(
     descent = None
     if solver != "direct":
         fit, descent = _iterated(design, fit, solver, seed)
-    return Regression(design, fit, covariance(design, fit, choice), choice, descent)
+    return Estimates(design, fit, covariance(design, fit, choice), choice, descent)
 
 
 def _after_absorbing(fit: LeastSquares, within: Within) -> LeastSquares:
@@ -292,17 +128,3 @@ def _iterated(
     moved = replace(fit, coef=coef, shifted_coef=shifted)
     excess = 0.0 if descent.converged else float(np.sum((moved.effects - fit.effects) ** 2))
     return replace(moved, rss=fit.rss + excess), descent
-
-
-def descent_notes(descent: Descent | None) -> list[Note]:
-    if descent is None:
-        return []
-    steps, _, gradient = descent.trace[-1]
-    what = (
-        f"{Remedy('solver', descent.solver)} left the gradient at {gradient:.1e} of its starting "
-        f"size after {count(int(steps), 'epoch' if descent.solver == 'sgd' else 'step')}"
-    )
-    if descent.converged:
-        return [remark("converged", f"Converged: {what}.")]
-    remedy = f"The estimates are not the optimum. Use {Remedy('solver', 'direct')}."
-    return [remark("not_converged", f"Not converged: {what}. {remedy}")]

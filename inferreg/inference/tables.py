@@ -1,6 +1,7 @@
-"""The one table in which every estimate is given, and the distributions behind it."""
+"""The Gaussian likelihood, the distributions of estimates, and the one table that gives them."""
 
 import html
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,8 @@ import pandas as pd
 from scipy import special
 
 from inferreg.arrays import Array, ratio
-from inferreg.inert import for_console
+from inferreg.data.design.group_effects import GroupEffects
+from inferreg.formatting import for_console
 from inferreg.options.checks import confidence_level
 
 COLUMNS = ("estimate", "std_error", "statistic", "df", "p_value", "conf_low", "conf_high")
@@ -89,3 +91,62 @@ def explained(table: pd.DataFrame, **attrs: Any) -> pd.DataFrame:
     result = Explained(table)
     result.attrs = attrs
     return result
+
+
+def log_likelihood(rss: float, n: int, log_weights: float) -> float:
+    """At the best noise variance, RSS/n. Row i has variance sigma²/w_i. An exact fit has none."""
+    if rss <= 0:
+        return math.nan
+    return (log_weights - n * (math.log(2 * math.pi * rss / n) + 1)) / 2
+
+
+def information_criteria(log_likelihood: float, df: float, n: int) -> tuple[float, float]:
+    """AIC and BIC. `df` counts coefficients only, as statsmodels does; R adds one for sigma."""
+    return 2 * df - 2 * log_likelihood, math.log(n) * df - 2 * log_likelihood
+
+
+def sigma_interval(rss: float, n: int, df: float, level: float) -> tuple[float, float]:
+    """Exact, from the chi-squared distribution; or Wald's, where `df` is infinite."""
+    z = float(critical_value(level, math.inf))
+    if math.isinf(df):
+        sigma, margin = math.sqrt(rss / n), z / math.sqrt(2 * n)
+        return sigma * max(1 - margin, 0), sigma * (1 + margin)
+    low, high = (math.sqrt(rss / special.chdtri(df, (1 + side * level) / 2)) for side in (-1, 1))
+    return low, high
+
+
+def normal_coverage(n: int, rank: int, level: float) -> float:
+    """How often the MLE's asymptotic interval covers, when the model is true."""
+    reach = critical_value(level, math.inf) * math.sqrt((n - rank) / n)
+    return float(1 - 2 * special.stdtr(n - rank, -reach))
+
+
+def level_effects(groups: GroupEffects, coef: Array) -> list[Array]:
+    """For each table, its levels' effects under these coefficients, intercept first."""
+    effects = [t.taken[..., -1] - t.taken[..., 1:-1] @ coef[1:] for t in groups.tables]
+    if not groups.are_random:
+        effects[0] = effects[0] + groups.centre[-1] - groups.centre[:-1] @ coef[1:]
+    return effects
+
+
+def effects_table(
+    groups: GroupEffects, coef: Array, errors: list[Array] | None, df: float, level: float
+) -> pd.DataFrame:
+    """The standard columns, and then the `group`, `level` and `effect` of each row.
+
+    A variance of zero gives errors of zero, which would claim a certainty that no data has.
+    """
+    errors = [np.where(part > 0, part, np.nan) for part in errors or ()]
+    tables = []
+    for i, (table, values) in enumerate(
+        zip(groups.tables, level_effects(groups, coef), strict=True)
+    ):
+        levels = table.level_names
+        for j, effect in enumerate(table.effects):
+            slope = "" if table.columns[j] < 0 else f":{effect}"
+            names = [f"{table.name}[{name}]{slope}" for name in levels]
+            found = estimates_table(
+                names, values[:, j], errors[i][:, j] if errors else np.nan, df, level
+            )
+            tables.append(found.assign(group=table.name, level=levels, effect=effect))
+    return pd.concat(tables)

@@ -1,135 +1,69 @@
-"""What every model gives the layers above it."""
+"""What every fit offers: to users, its coefficients and predictions; to later layers, more."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array
-from inferreg.data.design.blocks import Block, Design
-from inferreg.data.design.filling import Handling
-from inferreg.data.design.folds import UNDIVIDED, make_folds, usual_folds
-from inferreg.data.design.group_effects import GroupEffects, absorbed_effects
-from inferreg.data.design.request import read_design
-from inferreg.data.formula.encoding import Encoding
+from inferreg.data.design.blocks import Design, offsets
+from inferreg.data.design.group_effects import GroupEffects
 from inferreg.errors import InferregError
 from inferreg.formatting import listing
-from inferreg.inference.absorbed.absorbing import absorb
-from inferreg.inference.effects.columns import Inputs
-from inferreg.inference.imputation.completing import Imputations, impute
-from inferreg.inference.imputation.obstacles import not_imputable
-from inferreg.inference.likelihood import information_criteria
-from inferreg.inference.prediction.conformal import Conformal, HeldOut, calibrate
-from inferreg.inference.prediction.predictor import Predictor
+from inferreg.inference.conformal import Conformal, HeldOut, calibrate
+from inferreg.inference.estimates import residuals_of
+from inferreg.inference.predictor import Predictor
 from inferreg.inference.selection.intervals import Selection
-from inferreg.inference.tables import estimates_table
-from inferreg.models.display import Display
-from inferreg.notes import Note, remark
-from inferreg.options.declared import (
-    MULTIPLE,
-    ForwardFolds,
-    GivenFolds,
-    Request,
-    Settings,
-    UsualFolds,
-)
-from inferreg.options.remedies import Remedy
-from inferreg.registry import MODELS
+from inferreg.inference.tables import estimates_table, information_criteria
+from inferreg.models.dataset import Dataset
+from inferreg.models.display import Display, Printable
+from inferreg.notes import Note, remark, warn
+from inferreg.options.checks import choice
+from inferreg.options.declared import Settings
+from inferreg.progress import with_progress
+from inferreg.registry import FIT_CHARTS, MODELS
 from inferreg.results import records as r
-from inferreg.results.building import rows_of
+from inferreg.results.records import rows_of
 from inferreg.results.statements import Estimate
+from inferreg.results.structure import Absorbed, Structure
 from inferreg.solvers.gradient import Descent
-from inferreg.tuning.absorbed import pieces_for
-from inferreg.tuning.nested import Procedure, outer_fits
-from inferreg.tuning.pieces import Pieces
+from inferreg.tuning.validation import Procedure, outer_fits
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
-def _design_of(
-    request: Request, settings: Settings, like: Encoding | None
-) -> tuple[Design, Imputations | None]:
-    is_related = request.cluster is not None or request.time is not None or settings.declares_series
-    is_classical = str(settings.given.get("cov", "classical")).lower() == "classical"
-    handling = Handling(
-        request.missing, request.min_count, is_classical and not is_related, (), like
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit(Printable):
+    """A fitted model. Its public members are those that `dir` lists."""
+
+    _public: ClassVar[str] = (
+        "coef figures fitted log_likelihood n_obs notes plot predict predict_interval residuals "
+        "table"
     )
-    labels = settings.folds.labels if isinstance(settings.folds, GivenFolds) else None
-    design = read_design(request, labels, handling)
-    if request.missing != MULTIPLE:
-        message = f"{Remedy('imputations')} is not used without {Remedy('missing', MULTIPLE)}."
-        unused = [remark("option_unused", message)] if "imputations" in settings.given else []
-        return replace(design, notes=(*design.notes, *unused)), None
-    unfilled, notes = not_imputable(design) if design.origin.filled else ([], [])
-    if unfilled:
-        design = read_design(request, labels, replace(handling, unfilled=tuple(unfilled)))
-    lacking = {name for item in design.origin.dropped for name in item.by_column}
-    if not handling.imputes_response and lacking & set(design.encoding.response.node.columns()):
-        message = (
-            "Rows without a response are left out. It would be imputed as independent noise, which "
-            "robust errors and series do not assume."
-        )
-        notes.append(remark("response_not_imputed", message))
-    design = replace(design, notes=(*design.notes, *notes))
-    if not design.origin.filled:
-        return design, None
-    imputations = impute(design, settings.imputations, settings.seed)
-    return imputations.completed(0), imputations
-
-
-@dataclass(frozen=True)
-class Resampling:
-    """The user's `folds` and `seed`, and the pieces that they give, made when first needed."""
-
-    design: Design
-    folds: int | ForwardFolds | GivenFolds
-    seed: int
-    imputations: Imputations | None = None  # then `design` is the first completed data set
-
-    @classmethod
-    def of(cls, request: Request, settings: Settings, like: Encoding | None = None) -> "Resampling":
-        """With `like`, the terms have the knots, scales and reference levels of that encoding."""
-        folds = settings.folds
-        design, imputations = _design_of(request, settings, like)
-        if isinstance(folds, UsualFolds):
-            folds = usual_folds(design, settings.declares_series)
-        if isinstance(folds, GivenFolds) and not isinstance(folds.labels, str):
-            folds = replace(folds, labels=None)  # the design has them, and without their index
-        design = absorb(design) if design.absorbed else design
-        return cls(design, 10 if folds == "loo" else folds, settings.seed, imputations)
-
-    @cached_property
-    def pieces(self) -> Pieces:
-        return pieces_for(self.design, make_folds(self.design, self.folds, self.seed))
-
-    @cached_property
-    def inputs(self) -> Inputs:
-        return Inputs.of(self.design, self.seed)
-
-    @cached_property
-    def absorbed_effects(self) -> GroupEffects | None:
-        return absorbed_effects(self.design)
-
-    def pieces_for(self, validated: bool) -> Pieces:
-        """A fit that holds nothing out needs no folds."""
-        if self.design.n_obs < 3:
-            raise InferregError(f"There are too few rows to fit: {self.design.n_obs}.")
-        return self.pieces if validated else pieces_for(self.design, UNDIVIDED)
-
-
-@dataclass(frozen=True, eq=False)
-class Fitted(ABC):
-    """A fitted model. Nothing here warns: notes are returned, for the caller to pass on."""
 
     name: str  # its key in `MODELS`
-    resampling: Resampling
-    coef: Array  # intercept first, with zeros for whatever the model lacks
-    procedure: Procedure  # how to make this fit again on part of the rows
+    dataset: Dataset
+    beta: Array  # intercept first, with zeros for whatever the model lacks
+    procedure: Procedure  # how to make this fit again from some folds' cross-products
     descent: Descent | None  # if an iterative solver found it
+
+    def __dir__(self) -> list[str]:
+        return [
+            name for kind in type(self).__mro__ for name in vars(kind).get("_public", "").split()
+        ]
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # it is read-only, and a copy by pickling's rules would lose its index
 
     @classmethod
     @abstractmethod
-    def fit(cls, name: str, resampling: Resampling, settings: Settings) -> "Fitted":
+    def of(cls, name: str, dataset: Dataset, settings: Settings) -> "Fit":
         """`settings` has the options that the model's row names, and defaults for the others."""
 
     @property
@@ -144,8 +78,170 @@ class Fitted(ABC):
     def cross_check(self, level: float) -> list[r.Check]: ...
 
     @property
+    def design(self) -> Design:
+        return self.dataset.design
+
+    @property
+    def title(self) -> str:
+        return MODELS[self.name].title
+
+    @property
+    def coef(self) -> pd.Series:
+        """The coefficients, in the data's units."""
+        return self.table()["estimate"]
+
+    def table(self) -> pd.DataFrame:
+        """The estimates. A penalty or a selection biases them, so the other columns are NaN."""
+        first = self.design.first_shown
+        return estimates_table(self.design.encoding.coefficient_names[first:], self.beta[first:])
+
+    def table_at(self, level: float) -> pd.DataFrame:
+        return self.table()
+
+    @property
+    def n_obs(self) -> int:
+        """The number of rows used."""
+        return self.design.n_obs
+
+    @property
     def notes(self) -> tuple[Note, ...]:
+        """What was decided on your behalf, and what to be careful about."""
         return self.design.notes
+
+    @property
+    def selected(self) -> list[str]:
+        """The terms whose coefficient is not zero, the intercept aside."""
+        return selected_names(self.design, self.beta)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion. It does not count the noise's variance, so R's is 2 more.
+
+        A penalised fit counts its `effective_df`, with no charge for choosing lambda.
+        """
+        return information_criteria(self.log_likelihood, self.effective_df, self.n_obs)[0]
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion, with the same count as `aic`."""
+        return information_criteria(self.log_likelihood, self.effective_df, self.n_obs)[1]
+
+    @property
+    def trace(self) -> pd.DataFrame | None:
+        """The objective and the gradient's norm along the way, for solver "gd" or "sgd"."""
+        if self.descent is None:
+            return None
+        columns = ["iteration", "objective", "gradient_norm"]
+        return pd.DataFrame(self.descent.trace, columns=columns).astype({"iteration": int})
+
+    def at_rows(self) -> tuple[Array, Array, Array]:
+        return residuals_of(self.design, self.beta)
+
+    def _labels(self, rows: Array) -> pd.Index:
+        message = (
+            "A pickled fit does not keep the labels of its rows, so these are positions from 0. "
+            "data.index[positions] gives the labels."
+        )
+        warn([remark("index_not_kept", message)] if self.design.origin.lost_index else [])
+        return self.design.labels(rows)
+
+    def _by_row(self, rows: Array, values: Array, name: str) -> pd.Series:
+        return pd.Series(values, self._labels(rows), name=name)
+
+    @property
+    def fitted(self) -> pd.Series:
+        """The fit at each row used, with any offset and any effects of its groups."""
+        rows, fitted, _ = self.at_rows()
+        return self._by_row(rows, fitted + offsets(self.design), "fitted")
+
+    @property
+    def residuals(self) -> pd.Series:
+        """The formula's left side less `fitted`. They are not weighted."""
+        rows, _, residuals = self.at_rows()
+        return self._by_row(rows, residuals, "residual")
+
+    @property
+    def figures(self) -> list[str]:
+        """The names that `plot` takes."""
+        return list(resolve_name(FIT_CHARTS)(self))
+
+    def plot(self, name: str | None = None) -> "Figure":
+        """One of this fit's charts, as a matplotlib figure; by default the first of `figures`.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> fit = ir.lasso("progression ~ .", ir.datasets.diabetes())
+        >>> fit.figures
+        ['cv', 'path', 'residuals']
+        >>> fit.plot("path").savefig(getfixture("tmp_path") / "path.png")
+        """
+        charts = resolve_name(FIT_CHARTS)(self)
+        chosen = next(iter(charts)) if name is None else choice("The figure", name, list(charts))
+        return charts[chosen].figure()
+
+    def predict(
+        self, new: Any = None, *, read: Mapping[str, Any] | None = None, unseen: str | None = None
+    ) -> pd.Series:
+        """Predict each row of `new`, on the scale of the formula's left side; or give `fitted`.
+
+        Columns are matched by name, and only those that the model uses are needed. A row with a
+        missing value or an unseen level gets NaN, and a warning says why. With
+        ``unseen="average"``, such a level gets the mix of levels of the fitted rows.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> fit = ir.ols("progression ~ bmi", ir.datasets.diabetes())
+        >>> fit.predict({"bmi": [20, 30]}).round().tolist()
+        [87.0, 189.0]
+        """
+        return self.fitted if new is None else predictions(self.predictor(), new, read, unseen)
+
+    @with_progress
+    def predict_interval(
+        self,
+        new: Any,
+        level: float = 0.95,
+        kind: str | None = None,
+        *,
+        weights: Any = None,
+        read: Mapping[str, Any] | None = None,
+        unseen: str | None = None,
+    ) -> pd.DataFrame:
+        """Predictions with intervals: the columns `prediction`, `low` and `high`.
+
+        If the fit fills in missing values, or `unseen` is given, `filled` marks the rows affected.
+
+        Parameters
+        ----------
+        kind
+            "mean" is for the mean response and "observation" for a new row under Gaussian noise;
+            both need `mle`, `ols` or `mixed`. "conformal" is for a new row under any noise, and
+            "conformal_scaled" lets its width follow the noise. The default is "observation" for
+            `mle`, `ols` and `mixed`, and "conformal" for the rest.
+        weights
+            For a weighted fit, the new rows' weights; by default, their column of the same name.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> fit = ir.ols("progression ~ bmi", ir.datasets.diabetes())
+        >>> fit.predict_interval({"bmi": [30]}, kind="mean").round()
+           prediction    low   high
+        0       189.0  182.0  197.0
+        """
+        return interval_table(self.predictor(), new, level, kind, weights, read, unseen)
+
+    @property
+    def groups(self) -> GroupEffects | None:
+        return self.dataset.absorbed_effects
+
+    def predictor(self) -> Predictor:
+        design = self.design
+        return Predictor(
+            design.encoding, design.weights, self.beta, lambda: self.conformal, groups=self.groups
+        )
 
     @property
     def selection(self) -> Selection | None:
@@ -162,99 +258,88 @@ class Fitted(ABC):
         """The procedure, with whatever it tunes held at this fit's choice."""
         return self.procedure
 
+    @cached_property
+    def outer_coefs(self) -> Array:
+        """The model fitted again without each fold."""
+        return outer_fits(self.dataset.by_fold, self.refitting)
+
+    @cached_property
+    def held_out(self) -> HeldOut:
+        by_fold, seed = self.dataset.by_fold, self.dataset.seed
+        return HeldOut.of(by_fold.tested, by_fold.folds, self.outer_coefs, seed)
+
+    @cached_property
+    def conformal(self) -> Conformal:
+        if why := self.dataset.lacks.get("conformal"):
+            raise InferregError(why)
+        by_fold, seed = self.dataset.by_fold, self.dataset.seed
+        return calibrate(by_fold, self.refitting, seed, lambda: self.held_out, self.beta)
+
+    @property
+    def rows_used(self) -> str:
+        design = self.design
+        said = [f"{design.n_obs:,} of {design.origin.rows_read:,} rows used"]
+        if sizes := listing(f"{g.name} ({g.size:,})" for g in design.groupings):
+            said.append(f"{'groups' if design.random else 'absorbed effects'}: {sizes}")
+        return "; ".join(said)
+
     def summary_lines(self, level: float) -> list[str]:
         """What is printed between the title and the table."""
         return [self.rows_used]
 
-    def statistics(self) -> dict[str, float]:
-        """The figures of `inferreg fit --format json`."""
-        return {"log_likelihood": self.log_likelihood}
-
-    def table(self, level: float = 0.95) -> pd.DataFrame:
-        first = self.design.first_shown
-        return estimates_table(self.design.encoding.coefficient_names[first:], self.coef[first:])
-
     def printed_table(self, level: float) -> pd.DataFrame:
-        return self.table(level)
+        return self.table_at(level)
 
     def display(self, level: float = 0.95) -> Display:
         title = f"{self.title.capitalize()}: {self.design.origin.formula[:200]}"
         return Display([title, *self.summary_lines(level)], self.printed_table(level), self.notes)
 
+    def _display(self) -> Display:
+        return self.display()
+
+    def statistics(self) -> dict[str, float]:
+        """The figures of `inferreg fit --format json`."""
+        return {"log_likelihood": self.log_likelihood}
+
     def record(self, level: float, deviations: Array) -> r.Model:
         """`deviations` are the columns'. The analysis adds the conformal scores."""
-        terms = rows_of(Estimate, self.table(level))
+        terms = rows_of(Estimate, self.table_at(level))
         solved = (self.descent.solver, self.descent.trace) if self.descent else ("direct", None)
-        figures = (self.log_likelihood, *self.criteria, self.effective_df)
+        figures = (self.log_likelihood, self.aic, self.bic, self.effective_df)
         return r.Model(terms, *figures, conformal=None, solver=solved[0], trace=solved[1])
 
-    def residuals(self) -> tuple[Array, Array, Array]:
-        """For the rows used: their positions in the source, fitted values, and residuals."""
-        return residuals_of(self.design, self.coef)
-
-    def predictor(self) -> Predictor:
+    def structure(self, level: float | None = None) -> tuple[Structure, list[Note]]:
+        """What is particular to this fit, for the page. Intervals that are slow need a `level`."""
         design = self.design
-        return Predictor(
-            design.encoding, design.weights, self.coef, lambda: self.conformal, groups=self.groups
+        if not (within := design.within):
+            return Structure(), []
+        absorbed = Absorbed(
+            {grouping.name: grouping.size for grouping in design.absorbed},
+            within.rank,
+            [grouping.name for grouping in within.nested],
+            [design.encoding.names[j] for j in within.lost if j < design.width],
         )
-
-    @property
-    def groups(self) -> GroupEffects | None:
-        return self.resampling.absorbed_effects
-
-    @property
-    def design(self) -> Design:
-        return self.resampling.design
-
-    @property
-    def title(self) -> str:
-        return MODELS[self.name].title
-
-    @property
-    def rows_used(self) -> str:
-        design = self.design
-        effects = listing(f"{g.name} ({g.size:,})" for g in design.absorbed)
-        used = f"{design.n_obs:,} of {design.origin.rows_read:,} rows used"
-        return f"{used}; absorbed effects: {effects}" if effects else used
-
-    @property
-    def selected(self) -> list[str]:
-        return selected_names(self.design, self.coef)
-
-    @property
-    def criteria(self) -> tuple[float, float]:
-        """AIC and BIC."""
-        return information_criteria(self.log_likelihood, self.effective_df, self.design.n_obs)
-
-    @cached_property
-    def outer_coefs(self) -> Array:
-        """The model fitted again without each fold."""
-        return outer_fits(self.resampling.pieces, self.refitting)
-
-    @cached_property
-    def held_out(self) -> HeldOut:
-        pieces, seed = self.resampling.pieces, self.resampling.seed
-        return HeldOut.of(pieces.tested, pieces.folds, self.outer_coefs, seed)
-
-    @cached_property
-    def conformal(self) -> Conformal:
-        pieces, seed = self.resampling.pieces, self.resampling.seed
-        return calibrate(pieces, self.refitting, seed, lambda: self.held_out, self.coef)
+        return Structure(absorbed), []
 
 
-def _residuals(pivot: Array, coef: Array, block: Block) -> tuple[Array, Array, Array]:
-    level = pivot[-1] - pivot[:-1] @ coef[1:] - coef[0]
-    residuals = block.y - pivot[-1] - (block.x - pivot[:-1]) @ coef[1:] + level
-    return block.rows, block.response - residuals, residuals
+def predictions(predictor: Predictor, new: Any, read: Any, unseen: str | None) -> pd.Series:
+    table, notes = predictor.table(new, None, read=read, unseen=unseen)
+    warn(notes)
+    return table["prediction"]
 
 
-def residuals_of(design: Design, coef: Array) -> tuple[Array, Array, Array]:
-    if held := design.sparse:
-        fitted = held.x @ coef[1:] + coef[0]
-        return held.rest.rows, fitted, held.rest.y - fitted
-    parts = design.map(partial(_residuals, design.pivot, coef))
-    rows, fitted, residuals = map(np.concatenate, zip(*parts, strict=True))
-    return rows, fitted, residuals
+def interval_table(
+    predictor: Predictor,
+    new: Any,
+    level: float,
+    kind: str | None,
+    weights: Any,
+    read: Any,
+    unseen: str | None,
+) -> pd.DataFrame:
+    table, notes = predictor.table(new, kind or predictor.usual_kind, level, weights, read, unseen)
+    warn(notes)
+    return table.filter(["prediction", "low", "high", "filled"])
 
 
 def selected_names(design: Design, coef: Array) -> list[str]:

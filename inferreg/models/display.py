@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from inferreg.formatting import figure, p_value
-from inferreg.inert import escaped, for_console
+from inferreg.formatting import escaped, figure, for_console, p_value
 from inferreg.notes import Note
 
 

@@ -46,7 +46,7 @@ def _in_sequence(
             f"penalty_factor has {count(len(given), 'value')}, but the model has "
             f"{count(width, 'column')}{others}. Give one for each, or a mapping from terms."
         )
-    by_column = {j: factor for own, factor in zip(groups, given, strict=True) for j in own}
+    by_column = {j: factor for columns, factor in zip(groups, given, strict=True) for j in columns}
     return [by_column[j] for j in range(width)]
 
 
@@ -101,11 +101,11 @@ def groups_of(encoding: Encoding, settings: Settings) -> list[Sequence[int]]:
 def penalized_groups(encoding: Encoding, settings: Settings, scaling: Scaling) -> list[list[int]]:
     """Without their unpenalised columns. What is left of each must have one factor."""
     free = set(scaling.free)
-    groups = [[j for j in own if j not in free] for own in groups_of(encoding, settings)]
-    for own in groups if scaling.factors else ():
-        if len({scaling.factors[j] for j in own}) > 1:
+    groups = [[j for j in members if j not in free] for members in groups_of(encoding, settings)]
+    for members in groups if scaling.factors else ():
+        if len({scaling.factors[j] for j in members}) > 1:
             raise InferregError(
-                f"penalty_factor differs among {quoted((encoding.names[j] for j in own), 3)}, "
+                f"penalty_factor differs among {quoted((encoding.names[j] for j in members), 3)}, "
                 "which are one group. Give the whole group one factor."
             )
     return list(filter(None, groups))

@@ -3,41 +3,48 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pkgutil import resolve_name
+from typing import cast
 
-from inferreg.data.design.blocks import Design
+from inferreg.data.formula.algebra import has_random_effects
 from inferreg.errors import InferregError
 from inferreg.formatting import listing
 from inferreg.inference.regression import NoMaximum
-from inferreg.models.base import Fitted, Resampling
-from inferreg.models.imputed import ImputedModel
+from inferreg.models.base import Fit
+from inferreg.models.dataset import Dataset
+from inferreg.models.wald import WaldFit
 from inferreg.notes import Note, remark
-from inferreg.options.declared import INDICATOR, MULTIPLE, Request, Settings
+from inferreg.options.declared import DROP, INDICATOR, MULTIPLE, Request, Settings
 from inferreg.options.remedies import Remedy
 from inferreg.progress import announce, counted
 from inferreg.registry import MIXED, MLE, MODELS, OLS
 
+_MOST_VALUES, _MOST_COLUMNS = 1_000_000, 300  # for an imputed view that nobody asked for
+
 
 def _refuse_imputation(name: str) -> None:
-    if name not in (MLE, OLS):
+    if name not in (MLE, OLS, MIXED):
         raise InferregError(
-            f"{Remedy('missing', MULTIPLE)} is for {MLE} and {OLS}, not {name}. To predict from "
-            f"incomplete rows, use {Remedy('missing', INDICATOR)}."
+            f"{Remedy('missing', MULTIPLE)} is for {MLE}, {OLS} and {MIXED}, not {name}. To "
+            f"predict from incomplete rows, use {Remedy('missing', INDICATOR)}."
         )
 
 
-def fit_model(name: str, resampling: Resampling, settings: Settings) -> Fitted:
-    if resampling.design.random and name != MIXED:
+def suited_models(formula: str) -> list[str]:
+    """The usual one first."""
+    return [MIXED] if has_random_effects(formula) else [name for name in MODELS if name != MIXED]
+
+
+def fit_model(name: str, dataset: Dataset, settings: Settings) -> Fit:
+    if dataset.design.random and name != MIXED:
         raise InferregError(
             f"The formula has random effects, which {name} cannot fit. Use {MIXED}, which a "
             "report chooses by itself; or absorb the groups, as in y ~ x | g."
         )
-    if resampling.imputations:
+    if dataset.imputations:
         _refuse_imputation(name)
     announce(f"Fitting {MODELS[name].title}")
-    model: type[Fitted] = (
-        ImputedModel if resampling.imputations else resolve_name(MODELS[name].home)
-    )
-    return model.fit(name, resampling, settings.seen_by(name))
+    model: type[Fit] = resolve_name(MODELS[name].home)
+    return model.of(name, dataset, settings.seen_by(name))
 
 
 def refuse_leave_one_out(settings: Settings, names: Collection[str] = ()) -> None:
@@ -48,39 +55,61 @@ def refuse_leave_one_out(settings: Settings, names: Collection[str] = ()) -> Non
         raise InferregError(f"{loo} is for {listing(able)} alone. Give a number of folds.")
 
 
-def fit_alone(name: str, request: Request, settings: Settings) -> Fitted:
+def fit_alone(name: str, request: Request, settings: Settings) -> Fit:
     refuse_leave_one_out(settings, [name])
     if request.missing == MULTIPLE:
         _refuse_imputation(name)
     settings = settings.for_models([name])
-    return fit_model(name, Resampling.of(request, settings), settings)
+    return fit_model(name, Dataset.of(request, settings), settings)
 
 
-def fit_smaller(larger: Fitted, request: Request, settings: Settings) -> Fitted:
+def fit_smaller(larger: WaldFit, request: Request, settings: Settings) -> WaldFit:
     """The formula of `against`. Without random effects, a mixed model is least squares."""
-    rows = Resampling.of(replace(request, formula=settings.against), settings)
+    rows = Dataset.of(replace(request, formula=settings.against), settings)
     name = OLS if larger.name == MIXED and not rows.design.random else larger.name
-    return fit_model(name, rows, settings)
+    return cast(WaldFit, fit_model(name, rows, settings))
 
 
-def default_models(design: Design, free: Collection[int], can_tune: bool = True) -> list[str]:
+def default_models(dataset: Dataset, free: Collection[int], can_tune: bool = True) -> list[str]:
     """`free` are the columns that are to be unpenalised."""
-    width = design.width if can_tune else 0
+    if not dataset.by_cross_products:
+        return [dataset.unpenalized_model]
+    design, width = dataset.design, dataset.design.width * can_tune
     has_groups = any(len(set(span) - set(free)) > 1 for span in design.encoding.spans)
     usual = (name for name, entry in MODELS.items() if entry.by_default(width))
     return [name for name in usual if has_groups or not MODELS[name].needs_groups]
 
 
 def fit_together(
-    names: Iterable[str], resampling: Resampling, settings: Settings
-) -> tuple[dict[str, Fitted], list[Note]]:
+    names: Iterable[str], dataset: Dataset, settings: Settings
+) -> tuple[dict[str, Fit], list[Note]]:
     """Several models on the same folds, and a note on any that does not exist."""
     fits, notes = {}, []
     for name in counted(list(names)):
         try:
-            fits[name] = fit_model(name, resampling, replace(settings, compared=True))
+            fits[name] = fit_model(name, dataset, replace(settings, compared=True))
         except NoMaximum as error:
             notes = [remark("mle_does_not_exist", str(error))]
     if notes and not fits:
         raise InferregError(notes[0].message)
     return fits, notes
+
+
+def fit_other_rows(fit: Fit, request: Request, settings: Settings) -> Fit:
+    """Imputed if `fit` is of complete rows, and the reverse; with its knots and references."""
+    design, missing = fit.design, DROP if fit.design.origin.filled else MULTIPLE
+    size = design.origin.rows_read * design.width
+    is_large = size > _MOST_VALUES or design.width > _MOST_COLUMNS
+    if missing == MULTIPLE and is_large and not settings.thorough:
+        raise InferregError(
+            f"It is made for up to {_MOST_COLUMNS} terms, and {_MOST_VALUES:,} values in all. For "
+            f"a larger model, use {Remedy('thorough', True)} or {Remedy('missing', MULTIPLE)}."
+        )
+    rows = Dataset.of(replace(request, missing=missing), settings, design.encoding)
+    if missing == MULTIPLE and not rows.imputations:
+        raise InferregError("No predictor has a gap that could be imputed.")
+    pairs = zip(design.encoding.factors, rows.design.encoding.factors, strict=True)
+    for ours, theirs in pairs:
+        if (ours.summed and ours.levels != theirs.levels) or ours.pooled != theirs.pooled:
+            raise InferregError(f"The two sets of rows give '{ours.label}' different levels.")
+    return fit_model(fit.name, rows, replace(settings, solver="direct"))

@@ -1,136 +1,165 @@
-"""Least squares, and the maximum-likelihood fit that shares its coefficients."""
+"""The result of `mle` and `ols`, which share their coefficients."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import cast
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar, Self
 
 import pandas as pd
 
 from inferreg.arrays import Array
 from inferreg.crosscheck.absorbed import check_absorbed
 from inferreg.crosscheck.linear import check_linear
-from inferreg.errors import InferregError
 from inferreg.formatting import figure, level_text, p_value, short
-from inferreg.inference.absorbed.naming import effects_table
-from inferreg.inference.covariance.base import CovarianceChoice
-from inferreg.inference.diagnostics.residual_tests import ResidualTests, residual_tests
-from inferreg.inference.diagnostics.sensitivity import Sensitivity
-from inferreg.inference.diagnostics.verdicts import Diagnostic, diagnose
-from inferreg.inference.likelihood import sigma_interval
-from inferreg.inference.nested_fits import likelihood_ratio
-from inferreg.inference.prediction.predictor import prediction_df
-from inferreg.inference.regression import regress
-from inferreg.models.base import Fitted, Resampling
-from inferreg.models.wald import NO_TEST, WaldModel
-from inferreg.notes import Note, remark
+from inferreg.inference.bootstrap import wild_bootstrap
+from inferreg.inference.diagnostics.influence import variance_inflation
+from inferreg.inference.estimates import Estimates
+from inferreg.inference.tables import explained
+from inferreg.models.dataset import Dataset
+from inferreg.models.wald import WaldFit
+from inferreg.notes import remark, warn, warned
+from inferreg.options import checks
 from inferreg.options.declared import Settings
+from inferreg.progress import with_progress
 from inferreg.registry import MLE
 from inferreg.results import records as r
-from inferreg.tuning.nested import LeastSquaresProcedure
 
 
-@dataclass(frozen=True, eq=False)
-class LeastSquaresModel(WaldModel):
+class LinearFit(WaldFit):
+    """A Gaussian linear model, from `mle` (normal intervals) or `ols` (Student's t).
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> fit = ir.ols("progression ~ bmi + bp", ir.datasets.diabetes())
+    >>> round(fit.r_squared, 3), fit.df_resid
+    (0.396, 439)
+    >>> fit.test("bmi = bp")["p_value"].item() < 0.001
+    True
+    """
+
+    _public: ClassVar[str] = (
+        "adj_r_squared bootstrap df_resid r_squared sensitivity sigma_interval trace vif "
+        "within_r_squared"
+    )
+
     @classmethod
-    def fit(cls, name: str, resampling: Resampling, settings: Settings) -> "LeastSquaresModel":
-        design = resampling.design
-        chosen = CovarianceChoice.checked(settings.cov, settings.lags, len(design.clusters))
-        found = regress(design, chosen, settings.solver, resampling.seed)
-        return cls(name, resampling, found.fit.coef, LeastSquaresProcedure(), found.descent, found)
+    def of(cls, name: str, dataset: Dataset, settings: Settings) -> Self:
+        fit = super().of(name, dataset, settings)
+        return fit.as_mle() if name == MLE else fit
 
-    def as_mle(self) -> "LeastSquaresModel":
-        return replace(self, name=MLE, regression=self.regression.as_mle())
+    def as_mle(self) -> Self:
+        return replace(self, name=MLE, estimates=self.estimates.as_mle())
 
     @property
-    def log_likelihood(self) -> float:
-        return self.regression.log_likelihood
+    def r_squared(self) -> float:
+        """Centred, unless the model does not span a constant; a note then says so."""
+        return self.estimates.r_squared
 
     @property
-    def effective_df(self) -> float:
-        return self.regression.fit.parameters
-
-    def sigma_interval(self, level: float) -> tuple[float, float]:
-        fit = self.regression.fit
-        df = math.inf if self.regression.is_mle else fit.df_resid
-        return sigma_interval(fit.rss, fit.n, df, level)
-
-    @cached_property
-    def residual_tests(self) -> ResidualTests:
-        if not self.regression.fit.rss:
-            raise InferregError("The fit is exact, so it has no residuals to examine.")
-        return residual_tests(self.examined)
-
-    @cached_property
-    def diagnostics(self) -> dict[str, Diagnostic]:
-        checks = diagnose(self.examined, self.residual_tests, self.resampling.seed)
-        return {check.code: check for check in checks}
-
-    @cached_property
-    def sensitivity(self) -> Sensitivity:
-        return Sensitivity.of(self.regression, self.residual_tests.influential)
+    def within_r_squared(self) -> float:
+        """The share that the terms explain of what absorbed effects leave; NaN without any."""
+        return self.estimates.within_r_squared
 
     @property
-    def has_unequal_noise(self) -> bool:
-        """It fails its check, and the chosen errors do not allow for that."""
-        return self.diagnostics["unequal_variance"].verdict == "problem"
+    def adj_r_squared(self) -> float:
+        """R², less what this many coefficients would explain by chance."""
+        return self.estimates.adj_r_squared
 
-    @cached_property
-    def notes(self) -> tuple[Note, ...]:
-        notes = [*self.design.notes, *self.regression.notes()]
-        robust = self.regression.choice.robust and self.regression.fit.rss
-        if robust and self.overall.df_num and math.isnan(self.overall.p_value):
-            notes.append(remark("no_overall_test", NO_TEST.format("overall F test")))
-        return tuple(notes)
+    @property
+    def df_resid(self) -> int:
+        """The rows used, less the coefficients and the absorbed effects that are estimated."""
+        return self.estimates.fit.df_resid
 
-    def likelihood_ratio(self, smaller: Fitted) -> pd.DataFrame:
-        if smaller.resampling.imputations:
-            return cast(LeastSquaresModel, smaller).likelihood_ratio(self)  # which says why not
-        if not isinstance(smaller, LeastSquaresModel):
-            raise InferregError("likelihood_ratio needs another fit from mle or ols.")
-        return likelihood_ratio(self.regression, smaller.regression)
+    def sigma_interval(self, level: float = 0.95) -> tuple[float, float]:
+        """Asymptotic for `mle`, and exact for `ols`. Both lean heavily on Gaussian noise."""
+        if self.estimates.choice.robust:
+            message = (
+                "The interval for sigma assumes independent Gaussian noise of one size, whatever "
+                "the covariance, and is otherwise too narrow."
+            )
+            warn([remark("sigma_assumes_equal_noise", message)])
+        return self.estimates.sigma_interval(level)
 
-    def group_effects(self, level: float) -> pd.DataFrame:
-        if not self.groups:
-            raise InferregError("The model has no absorbed effects. Write them as y ~ x | g.")
-        return effects_table(self.groups, self.coef, None, math.nan, level)
+    @with_progress
+    def bootstrap(
+        self, term: str | Sequence[str], draws: int = 999, seed: int = 0, *, level: float = 0.95
+    ) -> pd.DataFrame:
+        """A coefficient's p-value and interval by the restricted wild bootstrap.
+
+        It is for a term that few rows or clusters decide, where robust intervals are too narrow.
+        Signs are drawn for whole clusters if the fit has them. An end can be infinite.
+
+        Parameters
+        ----------
+        term
+            A coefficient; or a term or a column, for a row for each of its coefficients.
+        draws
+            The number of random sets of signs. If there are no more in all, each is used once.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> fit = ir.ols("progression ~ bmi + bp", ir.datasets.diabetes())
+        >>> fit.bootstrap("bmi")[["conf_low", "conf_high"]].round().to_numpy().tolist()
+        [[7.0, 10.0]]
+        """
+        self.estimates.require_one_data_set("bootstrap")
+        table, notes = wild_bootstrap(
+            self.estimates,
+            checks.texts("term", term),
+            checks.whole_number("draws", draws, 1, 1_000_000),
+            checks.whole_number("seed", seed),
+            checks.confidence_level(level),
+        )
+        return warned(table, notes)
+
+    def vif(self) -> pd.Series:
+        """The generalised variance inflation factor of each term."""
+        return variance_inflation(self.estimates.examined)
+
+    def sensitivity(self, level: float = 0.95) -> pd.DataFrame:
+        """Each t interval under classical and robust errors, and without influential rows.
+
+        The `small_sample` columns give a fourth view: HC3, or CR2 for clusters, on each term's
+        effective degrees of freedom. `changes` marks the terms for which the views do not agree on
+        whether zero is excluded.
+        """
+        view = self.views
+        rows = ", ".join(map(str, self._labels(view.trimmed_rows)))
+        return explained(
+            view.table(level),
+            robust=view.robust.label,
+            trimmed=f"without the rows labelled {rows}" if rows else "none, after imputation",
+            small_sample=view.small_sample.label,
+        )
 
     def summary_lines(self, level: float) -> list[str]:
-        regression, overall, (aic, bic) = self.regression, self.overall, self.criteria
-        law, df = "t", f"{overall.df_num} and {short(overall.df_den)}"
-        if regression.is_mle:
-            law, df = "normal", str(overall.df_num)
-        within = f" ({figure(regression.within_r_squared)} within)" if self.design.within else ""
-        lines = [
-            f"{self.rows_used}; standard errors: {regression.covariance.label}; "
-            f"{level_text(level)} {law} intervals",
-            f"sigma {figure(self.sigma)}, R² {figure(regression.r_squared)}{within}, "
-            f"log-likelihood {figure(self.log_likelihood, 6)}, AIC {figure(aic, 6)}, "
-            f"BIC {figure(bic, 6)}",
-        ]
+        estimates, overall = self.estimates, self.overall
+        law, df = "t intervals", f"{overall.df_num} and {short(overall.df_den)}"
+        if estimates.is_mle:
+            law, df = "normal intervals", str(overall.df_num)
+        within = f" ({figure(self.within_r_squared)} within)" if self.design.within else ""
+        sizes = f"sigma {figure(self.sigma)}, R² {figure(self.r_squared)}{within}"
+        if estimates.each[1:]:
+            law, sizes = f"{law} on Barnard and Rubin's df", self.pooled_line(sizes)
+        else:
+            sizes = f"{sizes}, {self.likelihood_line}"
+        errors = f"standard errors: {estimates.covariance.label}; {level_text(level)} {law}"
+        lines = [f"{self.rows_used}; {errors}", sizes]
         if math.isfinite(overall.statistic):
             test = f"Overall F {figure(overall.statistic)} on {df} df"
             lines.append(f"{test}, p-value {p_value(overall.p_value)}")
         return lines
 
     def statistics(self) -> dict[str, float]:
-        (aic, bic), r_squared = self.criteria, self.regression.r_squared
-        own = {"aic": aic, "bic": bic, "sigma": self.sigma, "r_squared": r_squared}
-        if self.design.within:
-            own["within_r_squared"] = self.regression.within_r_squared
-        return super().statistics() | own
+        within = {"within_r_squared": self.within_r_squared} if self.design.within else {}
+        return super().statistics() | {"r_squared": self.r_squared} | within
 
     def record(self, level: float, deviations: Array) -> r.Model:
-        (low, high), df = self.sigma_interval(level), prediction_df(self.regression)
-        model = super().record(level, deviations)
-        return replace(model, sigma=self.sigma, sigma_low=low, sigma_high=high, prediction_df=df)
+        low, high = self.estimates.sigma_interval(level)
+        return replace(super().record(level, deviations), sigma_low=low, sigma_high=high)
 
-    def cross_check(self, level: float) -> list[r.Check]:
+    def _cross_check(self, estimates: Estimates, level: float) -> list[r.Check]:
         check = check_absorbed if self.design.within else check_linear
-        return check(self.name, self.regression, self.resampling.seed, level)
-
-
-class MaximumLikelihood(LeastSquaresModel):
-    @classmethod
-    def fit(cls, name: str, resampling: Resampling, settings: Settings) -> LeastSquaresModel:
-        return super().fit(name, resampling, settings).as_mle()
+        return check(self.name, estimates, self.dataset.seed, level)

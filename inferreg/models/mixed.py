@@ -1,166 +1,171 @@
-"""A linear mixed model, by REML or maximum likelihood."""
+"""The result of `mixed`."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
+from typing import ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
 
-from inferreg.arrays import Array
 from inferreg.crosscheck.mixed import check_mixed
-from inferreg.data.design.group_effects import GroupEffects
 from inferreg.errors import InferregError
-from inferreg.formatting import figure, level_text, listing
-from inferreg.inference.absorbed.naming import effects_table
-from inferreg.inference.diagnostics.residual_tests import ResidualTests, residual_tests
-from inferreg.inference.diagnostics.sensitivity import Sensitivity
-from inferreg.inference.diagnostics.verdicts import Diagnostic
-from inferreg.inference.mixed import shares
-from inferreg.inference.mixed.checking import mixed_diagnostics, within_groups
-from inferreg.inference.mixed.estimation import Estimated, estimate
-from inferreg.inference.mixed.predicted import Predicted
-from inferreg.inference.mixed.profile import deviation_intervals
-from inferreg.inference.mixed.testing import mixed_likelihood_ratio
-from inferreg.inference.prediction.conformal import Conformal
-from inferreg.inference.prediction.predictor import NO_CONFORMAL, prediction_df
-from inferreg.inference.regression import Regression
-from inferreg.models.base import Fitted, Resampling, residuals_of
-from inferreg.models.wald import WaldModel
-from inferreg.notes import Note
+from inferreg.formatting import figure, level_text
+from inferreg.inference.estimates import Estimates
+from inferreg.models.dataset import Dataset
+from inferreg.models.wald import WaldFit
+from inferreg.noise.checks import mixed_diagnostics
+from inferreg.noise.likelihood import Solution
+from inferreg.noise.mixed import MixedEstimates
+from inferreg.noise.variances import Components, deviation_intervals, profile_work
+from inferreg.notes import Diagnostic, Note, remark
+from inferreg.options.checks import confidence_level
 from inferreg.options.declared import Settings
-from inferreg.options.remedies import Remedy
+from inferreg.progress import announce, with_progress
 from inferreg.results import records as r
-from inferreg.tuning.nested import LeastSquaresProcedure
+from inferreg.results.structure import Correlation, LevelEffects, RandomPart, Structure, Variance
+
+_DRAWN_LEVELS, _DRAWN_EFFECTS = 200, 6
+_MOST_PROFILE_WORK = 1e12  # for a report
 
 
-@dataclass(frozen=True, eq=False)
-class MixedModel(WaldModel):
-    estimated: Estimated
+class MixedFit(WaldFit):
+    """A linear mixed model. Its tests and intervals have Satterthwaite's degrees of freedom.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> fit = ir.mixed("body_mass_g ~ sex + (1 | species:island)", ir.datasets.penguins())
+    >>> fit.variance_components["group"].tolist()
+    ['species:island', 'Residual']
+    >>> len(fit.group_effects())
+    5
+    """
+
+    _public: ClassVar[str] = "correlations icc variance_components variance_intervals"
 
     @classmethod
-    def fit(cls, name: str, resampling: Resampling, settings: Settings) -> "MixedModel":
-        design = resampling.design
-        if not design.random:
+    def of(cls, name: str, dataset: Dataset, settings: Settings) -> Self:
+        if not dataset.design.random:
             raise InferregError(
                 "A mixed model needs a random effect, in brackets: y ~ x + (1 | g)."
             )
-        if design.clusters:
-            raise InferregError(
-                f"A mixed model takes no {Remedy('cluster')}: its random effects say how rows are "
-                "related. Add (1 | g) for each grouping."
-            )
-        found = estimate(design, settings.method == "reml")
-        regression = found.regression
-        return cls(
-            name, resampling, regression.fit.coef, LeastSquaresProcedure(), None, regression, found
-        )
+        usual = "CR2" if len(dataset.design.clusters) == 1 else None
+        return super().of(name, dataset, replace(settings, cov=settings.cov or usual))
+
+    @property
+    def solutions(self) -> list[Solution]:
+        """One for each completed data set."""
+        return [cast(MixedEstimates, fit).solution for fit in self.estimates.each]
 
     @property
     def method(self) -> str:
-        return "REML" if self.estimated.criterion.is_reml else "ML"
-
-    @property
-    def log_likelihood(self) -> float:
-        return self.estimated.log_likelihood
-
-    @property
-    def effective_df(self) -> float:
-        """The noise's variance is not counted, so that AIC compares with that of least squares."""
-        return self.regression.fit.rank + len(self.estimated.minimum.x)
+        return "REML" if self.solutions[0].criterion.is_reml else "ML"
 
     @cached_property
-    def notes(self) -> tuple[Note, ...]:
-        return (*self.design.notes, *self.regression.alias_notes(), *self.estimated.notes())
-
-    @cached_property
-    def predicted(self) -> Predicted:
-        return Predicted(self.estimated)
+    def components(self) -> Components:
+        return Components.of(self.solutions)
 
     @property
-    def groups(self) -> GroupEffects:
-        return self.predicted.groups
+    def variance_components(self) -> pd.DataFrame:
+        """A row for each variance: its `group`, `term` and `sd`, with a 95% profile interval.
 
-    def likelihood_ratio(self, smaller: Fitted) -> pd.DataFrame:
-        if not isinstance(smaller, WaldModel):
-            raise InferregError("likelihood_ratio needs another fit from mixed, mle or ols.")
-        theirs = smaller.estimated if isinstance(smaller, MixedModel) else smaller.regression
-        return mixed_likelihood_ratio(self.estimated, theirs)
-
-    def group_effects(self, level: float) -> pd.DataFrame:
-        df = prediction_df(self.regression)
-        return effects_table(self.groups, self.coef, self.predicted.errors, df, level)
+        The intervals are calculated on first use, and take several times as long as the fit. After
+        imputation there is no one likelihood to profile, so they are NaN.
+        """
+        return self.variance_intervals(0.95)
 
     @cached_property
     def _intervals(self) -> dict[float, list[tuple[float, float]]]:
         return {}
 
-    def variance_components(self, level: float) -> pd.DataFrame:
-        if level not in self._intervals:
-            self._intervals[level] = deviation_intervals(self.estimated, level)
-        low, high = np.transpose(self._intervals[level])
-        return shares.deviations(self.estimated).assign(conf_low=low, conf_high=high)
-
-    @cached_property
-    def shares(self) -> shares.Shares:
-        return shares.Shares.of(self.estimated)
-
-    @cached_property
-    def examined(self) -> Regression:
-        return within_groups(self.predicted)
-
-    def residuals(self) -> tuple[Array, Array, Array]:
-        """With each group's predicted effects in the fit."""
-        return residuals_of(self.examined.design, self.coef)
-
-    @cached_property
-    def residual_tests(self) -> ResidualTests:
-        return residual_tests(self.examined)
-
-    @cached_property
-    def diagnostics(self) -> dict[str, Diagnostic]:
-        fit, seed = self.estimated, self.resampling.seed
-        checks = mixed_diagnostics(fit, self.examined, self.residual_tests, seed)
-        return {check.code: check for check in checks}
-
-    @cached_property
-    def sensitivity(self) -> Sensitivity:
-        return Sensitivity.of_one_view(self.regression)
+    @with_progress
+    def variance_intervals(self, level: float) -> pd.DataFrame:
+        """`variance_components`, at another confidence level."""
+        level, (solution, *others) = confidence_level(level), self.solutions
+        if not (others or level in self._intervals):
+            announce("Profiling the variances")
+            self._intervals[level] = deviation_intervals(solution, level)
+        low, high = np.transpose(self._intervals.get(level, (np.nan, np.nan)))
+        return self.components.deviations().assign(conf_low=low, conf_high=high)
 
     @property
-    def to_rows(self) -> Array:
-        return self.estimated.reduced.root[:-1, :-1].T
+    def correlations(self) -> pd.DataFrame:
+        """For each pair of one group's effects, `term` and `other`, their `correlation`."""
+        return self.components.correlations()
 
     @property
-    def conformal(self) -> Conformal:
-        raise InferregError(NO_CONFORMAL)
+    def icc(self) -> float:
+        """The intraclass correlation: the groups' share of the variance that the terms leave.
+
+        It is that of all groupings together. With random slopes it is averaged over the rows.
+        """
+        return sum(self.components.icc.values())
+
+    def _diagnose(self) -> Iterable[Diagnostic]:
+        within, seed = self.estimates.examined, self.dataset.seed
+        return mixed_diagnostics(self.solutions[0], within, self.residual_tests, seed)
 
     def summary_lines(self, level: float) -> list[str]:
-        (aic, bic), fit, icc = self.criteria, self.estimated, sum(self.shares.icc.values())
-        groups = listing(f"{g.name} ({g.size:,})" for g in fit.layout.groupings)
         sizes = [
             f"{f'{group} {term}'.strip()} {figure(sd)}"
-            for group, term, sd in shares.deviations(fit).itertuples(index=False)
+            for group, term, sd in self.components.deviations().itertuples(index=False)
         ]
         links = [
             f"{group} {term} with {other} {figure(value, 2)}"
-            for group, term, other, value in shares.correlations(fit).itertuples(index=False)
+            for group, term, other, value in self.correlations.itertuples(index=False)
         ]
+        errors = f"{level_text(level)} t intervals"
+        icc = f"intraclass correlation {figure(self.icc, 3)}"
+        if self.estimates.each[1:]:
+            errors, fit = f"{errors} on Barnard and Rubin's df", self.pooled_line(icc)
+        else:
+            errors += "" if self.estimates.choice.robust else " on Satterthwaite's df"
+            fit = f"{self.likelihood_line}, {icc}"
+        if self.estimates.choice.robust:
+            errors = f"standard errors: {self.estimates.covariance.label}; {errors}"
         return [
-            f"{self.rows_used}; groups: {groups}; {level_text(level)} t intervals on "
-            "Satterthwaite's df",
-            f"{self.method} log-likelihood {figure(self.log_likelihood, 6)}, AIC {figure(aic, 6)}, "
-            f"BIC {figure(bic, 6)}, intraclass correlation {figure(icc, 3)}",
+            f"{self.rows_used}; {errors}",
+            f"{self.method} {fit}",
             f"Standard deviations: {', '.join(sizes)}",
             *([f"Correlations: {', '.join(links)}"] if links else []),
         ]
 
     def statistics(self) -> dict[str, float]:
-        (aic, bic), icc = self.criteria, sum(self.shares.icc.values())
-        return super().statistics() | {"aic": aic, "bic": bic, "sigma": self.sigma, "icc": icc}
+        return super().statistics() | {"icc": self.icc}
 
-    def record(self, level: float, deviations: Array) -> r.Model:
-        model = super().record(level, deviations)
-        return replace(model, sigma=self.sigma, prediction_df=prediction_df(self.regression))
+    def structure(self, level: float | None = None) -> tuple[Structure, list[Note]]:
+        table, notes = self.components.deviations(), []
+        if level and profile_work(self.solutions[0]) <= _MOST_PROFILE_WORK:
+            table = self.variance_intervals(level)
+        elif level:
+            message = (
+                "Skipped the intervals of the standard deviations, which would take many minutes. "
+                "The fit's variance_components has them, as does inferreg fit --show "
+                "variance_components."
+            )
+            notes.append(remark("step_skipped", message))
+        random = RandomPart(
+            self.method,
+            {term.grouping.name: term.grouping.size for term in self.design.random},
+            [Variance(*row) for row in table.itertuples(index=False)],
+            [Correlation(*row) for row in self.correlations.itertuples(index=False)],
+            self.components.icc,
+            *self.components.r_squared,
+            _drawn(self.group_effects(level or 0.95)),
+        )
+        return replace(super().structure(level)[0], random=random), notes
 
-    def cross_check(self, level: float) -> list[r.Check]:
-        return check_mixed(self.name, self.estimated, self.resampling.seed)
+    def _cross_check(self, estimates: Estimates, level: float) -> list[r.Check]:
+        return check_mixed(self.name, cast(MixedEstimates, estimates).solution, self.dataset.seed)
+
+
+def _drawn(table: pd.DataFrame) -> list[LevelEffects]:
+    found = []
+    for (group, term), rows in table.groupby(["group", "effect"], sort=False):
+        at = np.unique(np.linspace(0, len(rows) - 1, _DRAWN_LEVELS).round().astype(int))
+        rows = rows.sort_values("estimate", kind="stable").iloc[at]
+        figures = (rows[name].to_numpy() for name in ("estimate", "conf_low", "conf_high"))
+        if rows["std_error"].any():
+            found.append(LevelEffects(str(group), str(term), rows["level"].tolist(), *figures))
+    return found[:_DRAWN_EFFECTS]

@@ -1,52 +1,84 @@
-"""Ridge, the lasso and the elastic net: one search for lambda, over different penalties."""
+"""The result of `ridge`, `lasso`, `group_lasso` and `elastic_net`: one search for lambda."""
 
 import math
 from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array
 from inferreg.crosscheck.penalized import OPTIMALITY, check_penalized
+from inferreg.data.design.focus import focus_of
 from inferreg.errors import InferregError
 from inferreg.formatting import figure
 from inferreg.inference.covariance.base import CovarianceChoice
-from inferreg.inference.regression import descend, descent_notes, regress
-from inferreg.inference.selection.intervals import Selection
-from inferreg.inference.selection.shrinkage import bias_and_variance, squared_bias_error
-from inferreg.models.base import Resampling
+from inferreg.inference.estimates import descent_notes
+from inferreg.inference.regression import descend, regress
+from inferreg.inference.selection.full_model import (
+    IntervalOptions,
+    debiased_table,
+    double_selection_table,
+)
+from inferreg.inference.selection.intervals import (
+    Selection,
+    bias_and_variance,
+    ridge_loadings,
+    squared_bias_error,
+)
+from inferreg.inference.tables import explained
+from inferreg.models.base import selected_names
+from inferreg.models.dataset import Dataset
 from inferreg.models.factors import scaling_of
-from inferreg.models.penalized_notes import (
+from inferreg.models.translation import TOOLS, Objective, Translated, translate
+from inferreg.models.tuned import (
+    TunedFit,
     collinearity_notes,
     degenerate_notes,
     edge_notes,
     rule_notes,
+    tuning_record,
 )
-from inferreg.models.translation import TOOLS, Objective, Translated, translate
-from inferreg.models.tuned import TunedModel, tuning_record
-from inferreg.notes import Note, remark
+from inferreg.notes import Note, remark, warn, warned
+from inferreg.options.checks import choice, confidence_level, number, positive, texts, whole_number
 from inferreg.options.declared import ForwardFolds, Settings
 from inferreg.options.remedies import Remedy
+from inferreg.progress import counted, with_progress
 from inferreg.registry import MODELS
 from inferreg.results import records as r
-from inferreg.results.building import saved_notes
 from inferreg.solvers.problem import Scaling
+from inferreg.tuning.fold_data import FoldData
 from inferreg.tuning.lambdas import LambdaSearch, Tuned
-from inferreg.tuning.paths import fit_path
-from inferreg.tuning.penalties import LASSO, RIDGE, Penalty, mixture
-from inferreg.tuning.pieces import Pieces
+from inferreg.tuning.penalties import Penalty, fit_path
 
 # A fold's fit only helps to choose among lambdas, which are several percent apart.
 _FOLD_OPTIMALITY = 1e-3
 _PLOTTED_PATHS = 40
-_MIXES, _EVEN = (0.1, 0.5, 0.9, 1.0), 0.5  # for a response of unit deviation
 
 
-@dataclass(frozen=True, eq=False)
-class PenalizedModel(TunedModel):
+@dataclass(frozen=True, repr=False, eq=False)
+class PenalizedFit(TunedFit):
+    """A ridge, lasso, group-lasso or elastic-net fit, with its path and its cross-validation.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> fit = ir.lasso("progression ~ .", ir.datasets.diabetes(), lam=10)
+    >>> fit.selected
+    ['bmi', 'bp', 'hdl', 'ltg']
+    >>> fit.infer("polyhedral").index.tolist()
+    ['bmi', 'bp', 'hdl', 'ltg']
+    """
+
+    _public: ClassVar[str] = (
+        "aic bias_variance bic cv effective_df infer l1_ratio lam lam_1se lam_for lam_min "
+        "optimality path penalty_factor reseeded sampling_covariance selected stability trace"
+    )
+
     procedure: LambdaSearch
     tuned: Tuned
     fitting_notes: tuple[Note, ...]
@@ -54,12 +86,12 @@ class PenalizedModel(TunedModel):
 
     @staticmethod
     @abstractmethod
-    def penalised(scaling: Scaling, pieces: Pieces, settings: Settings) -> LambdaSearch:
+    def penalised(scaling: Scaling, by_fold: FoldData, settings: Settings) -> LambdaSearch:
         """A search with this model's penalties, and the pilot that it would adapt them by."""
 
     @classmethod
-    def fit(cls, name: str, resampling: Resampling, settings: Settings) -> "PenalizedModel":
-        design, lam, is_adaptive = resampling.design, settings.lam, settings.is_adaptive
+    def of(cls, name: str, dataset: Dataset, settings: Settings) -> "PenalizedFit":
+        design, lam, is_adaptive = dataset.design, settings.lam, settings.is_adaptive
         leave_one_out = settings.folds == "loo" and MODELS[name].leaves_one_out
         if leave_one_out and design.clusters:
             raise InferregError(
@@ -74,8 +106,8 @@ class PenalizedModel(TunedModel):
                 f"{Remedy('folds', 'loo')} would not learn the factors again. Give a number."
             )
         lambdas, scaling = sorted(set(settings.lambdas or ())), scaling_of(design, settings)
-        pieces = resampling.pieces_for(lam is None and not leave_one_out)
-        search = cls.penalised(scaling, pieces, settings)
+        by_fold = dataset.divided(lam is None and not leave_one_out)
+        search = cls.penalised(scaling, by_fold, settings)
         search = replace(
             search,
             lam=lam,
@@ -86,19 +118,203 @@ class PenalizedModel(TunedModel):
             unit_free=search.unit_free and lam is None and not lambdas,
             pilot=search.pilot if is_adaptive else None,
         )
-        pieces = resampling.pieces_for(True) if len(search.penalties) > 1 else pieces
-        tuned = search.tune(pieces)
+        by_fold = dataset.divided(True) if len(search.penalties) > 1 else by_fold
+        tuned = search.tune(by_fold)
         coef, problem, descent, notes = tuned.coef, tuned.path.problem, None, []
         if settings.solver != "direct":
             columns = np.arange(design.width)
-            descent = descend(design, problem, tuned.lam, settings.solver, resampling.seed, columns)
+            descent = descend(design, problem, tuned.lam, settings.solver, dataset.seed, columns)
             coef = problem.restore(descent.b[None])[0]
         elif np.inf in problem.scaling.factors:
             pass  # least squares would bring back the columns that are left out
         elif lam == 0 or (tuned.lam == 0 and not problem.wide):
             plain = regress(design, CovarianceChoice())
             coef, notes = plain.fit.coef, plain.alias_notes()
-        return cls(name, resampling, coef, search, descent, pieces, tuned, tuple(notes))
+        return cls(name, dataset, coef, search, descent, by_fold, tuned, tuple(notes))
+
+    @property
+    def lam(self) -> float:
+        """The penalty: as given, or as cross-validation chose it."""
+        return self.tuned.lam
+
+    @property
+    def l1_ratio(self) -> float:
+        """The share of the penalty on absolute values: 0 for ridge, and 1 for the lasso."""
+        return self.penalty.shares[0]
+
+    @property
+    def lam_min(self) -> float:
+        """The lambda of least cross-validated error; NaN if lambda was fixed."""
+        curve = self.tuned.curve
+        return float(self.tuned.path.lambdas[curve.minimum]) if curve else math.nan
+
+    @property
+    def lam_1se(self) -> float:
+        """The largest lambda within one standard error of that; NaN if lambda was fixed."""
+        curve = self.tuned.curve
+        return float(self.tuned.path.lambdas[curve.one_se]) if curve else math.nan
+
+    @property
+    def penalty_factor(self) -> pd.Series:
+        """Each column's factor on the penalty, as given or as learnt. 0 is none; inf leaves out."""
+        names = pd.Index(self.design.encoding.names, name="term")
+        return pd.Series(self.factors, names, name="penalty_factor")
+
+    @property
+    def path(self) -> pd.DataFrame:
+        """The coefficients at each lambda, from the largest down."""
+        path, skip = self.tuned.path, self.design.first_shown
+        return pd.DataFrame(
+            path.coefs()[:, skip:], pd.Index(path.lambdas, name="lam"), self.coef.index
+        )
+
+    @property
+    def cv(self) -> pd.DataFrame | None:
+        """Cross-validated error at each lambda; None if lambda was fixed."""
+        path, curve = self.tuned.path, self.tuned.curve
+        if curve is None:
+            return None
+        sizes = np.count_nonzero(path.coefs()[:, 1:], axis=1)
+        columns = {"lam": path.lambdas, "mse": curve.mse, "std_error": curve.std_error}
+        return pd.DataFrame(columns).assign(n_selected=sizes)
+
+    def predict(
+        self,
+        new: Any = None,
+        *,
+        lam: float | None = None,
+        read: Mapping[str, Any] | None = None,
+        unseen: str | None = None,
+    ) -> pd.Series:
+        """As for any fit. With `lam`, the model is solved at that penalty, not interpolated.
+
+        Examples
+        --------
+        >>> import inferreg as ir
+        >>> fit = ir.lasso("progression ~ .", ir.datasets.diabetes())
+        >>> fit.predict({"bmi": [30], "ltg": [5]}, lam=40).round().tolist()
+        [157.0]
+        """
+        if lam is None:
+            return super().predict(new, read=read, unseen=unseen)
+        return replace(self, beta=self.coef_at(number("lam", lam))).predict(
+            new, read=read, unseen=unseen
+        )
+
+    @property
+    def _selection(self) -> Selection:
+        if self.selection is None:
+            raise InferregError(
+                "With absorbed effects, a penalised fit has no intervals, variances or stability. "
+                "Use ols for intervals, or write the effects as C(g), unpenalised."
+            )
+        return self.selection
+
+    @with_progress
+    def infer(
+        self,
+        method: str = "debiased",
+        level: float = 0.95,
+        sigma: float | None = None,
+        *,
+        cov: str | None = None,
+        focus: str | Sequence[str] | None = None,
+    ) -> pd.DataFrame:
+        """Intervals and p-values that allow for the penalty and the selection.
+
+        Parameters
+        ----------
+        method
+            "debiased" gives every term's coefficient in the full model. "double_selection" gives
+            the same for the `focus` alone, and is safer where other columns predict it.
+            "polyhedral" and "split" give the selected terms' coefficients in the model of those
+            terms alone.
+        sigma
+            The noise's standard deviation (in a row of weight 1), if it is known.
+        cov
+            "robust", by cluster if the fit has clusters, or "classical". The default is robust,
+            except for a debiased table that is simply least squares, which takes `ols`'s errors.
+        focus
+            The columns or terms of interest. The debiased table checks these for confounding.
+
+        Returns
+        -------
+        DataFrame
+            With `p_holm` and `p_bh` added. Its ``attrs`` give the `target` and the `assumptions`.
+        """
+        after, level = self._selection, confidence_level(level)
+        of_full = {"debiased": debiased_table, "double_selection": double_selection_table}
+        of_selected = {"polyhedral": after.polyhedral, "split": after.split}
+        method = choice("method", method, {**of_full, **of_selected})
+        sigma = None if sigma is None else positive("sigma", sigma)
+        cov = None if cov is None else choice("cov", cov, ("robust", "classical"))
+        if cov == "robust" and sigma is not None:
+            raise InferregError(
+                f"{Remedy('sigma')} says that the noise is of one size, so it cannot go with "
+                f"{Remedy('cov', 'robust')}."
+            )
+        encoding = self.design.encoding
+        named = focus_of(encoding, () if focus is None else texts("focus", focus))
+        if method in of_full:
+            table, notes = of_full[method](
+                after, IntervalOptions.about(named, encoding, level, cov, sigma)
+            )
+        elif named.names or cov == "robust":
+            option = Remedy("focus") if named.names else Remedy("cov", "robust")
+            raise InferregError(f"{option} is for debiased and double_selection, not {method}.")
+        else:
+            table, notes = of_selected[method](level, sigma)
+        return warned(table, notes)
+
+    @with_progress
+    def stability(self) -> pd.DataFrame:
+        """How often each term is selected in half-samples, and the bound on false selections."""
+        message = (
+            "The half-samples treat the rows as independent, so for a series in time the "
+            "frequencies may be too high, and the bound on false selections may not hold."
+        )
+        is_series = self._selection.in_time_order and not self.design.clusters
+        warn([remark("time_order_ignored", message)] if is_series else [])
+        return self._selection.stability()
+
+    def _require_ridge(self, what: str) -> None:
+        if self.penalty.selects:
+            raise InferregError(f"{what} is for ridge. For the {self.title}, use infer().")
+
+    def sampling_covariance(self) -> pd.DataFrame:
+        """Ridge's covariance at a fixed lambda, about its shrunken mean and not the truth."""
+        self._require_ridge("sampling_covariance()")
+        warn(self._selection.dependence_ignored("ridge variances"))
+        terms = self.coef.index
+        loadings = ridge_loadings(self._selection)[-len(terms) :]
+        return explained(
+            pd.DataFrame(loadings @ loadings.T, terms, terms),
+            target="the spread of the ridge estimates about their own shrunken mean. It is not "
+            "centred on the true coefficients, so it gives no interval for them: use infer().",
+            assumptions="a fixed lambda, and independent rows with noise of equal variance.",
+        )
+
+    def bias_variance(self) -> pd.DataFrame:
+        """Ridge's total variance, estimated squared bias and condition number at each lambda."""
+        self._require_ridge("bias_variance()")
+        warn(self._selection.dependence_ignored("ridge variances"))
+        return bias_and_variance(self._selection)
+
+    @with_progress
+    def reseeded(self, repeats: int = 10) -> pd.DataFrame:
+        """The chosen `lam` and the `selected` terms under this fold seed and the next ones."""
+        if self.tuned.curve is None or not self.by_fold.folds.random:
+            raise InferregError("This fit has no random folds, so the seed makes no difference.")
+        return reseeded([self], whole_number("repeats", repeats, 1), afresh=True)[0]
+
+    def lam_for(self, tool: str) -> Translated:
+        """The penalty that gives this fit in "sklearn", "statsmodels", "glmnet" or a "textbook".
+
+        The number has the attributes `l1_ratio`, that tool's mixing value, and `call`, in which Z
+        is the columns as they were penalised: centred if there is an intercept, and divided by
+        their standard deviation if standardised. For a relaxed fit it gives the selection only.
+        """
+        return translate(tool, self.objective)
 
     @property
     def title(self) -> str:
@@ -115,7 +331,7 @@ class PenalizedModel(TunedModel):
 
     @property
     def settled(self) -> LambdaSearch:
-        search, lam = self.procedure, self.tuned.lam
+        search, lam = self.procedure, self.lam
         return LambdaSearch(
             (self.penalty,), search.scaling, lam, None, "min", search.relax, pilot=search.pilot
         )
@@ -128,32 +344,35 @@ class PenalizedModel(TunedModel):
     def coef_at(self, lam: float) -> Array:
         """Solved afresh, unless it is on the path."""
         path = self.tuned.path
-        if lam == self.tuned.lam:
-            return self.coef
+        if lam == self.lam:
+            return self.beta
         if lam not in path.lambdas:
             path = fit_path(path.problem, np.array([lam]), path.penalty, path.relaxed)
         return path.coefs([int(np.argmax(path.lambdas == lam))])[0]
 
     @cached_property
     def effective_df(self) -> float:
+        """The trace of the smoother at this lambda, the intercept included."""
         return self.tuned.path.effective_df(self.tuned.index) + self.absorbed_df
 
     @cached_property
     def optimality(self) -> float:
+        """The worst violation of the KKT conditions on the path, relative to lambda."""
         return self.tuned.path.optimality()
 
     @cached_property
     def selection(self) -> Selection | None:
         if self.design.absorbed:
             return None
-        weight, seed = float(self.pieces.weights.sum()), self.resampling.seed
-        forward = isinstance(self.resampling.folds, ForwardFolds)
+        weight, seed = float(self.by_fold.weights.sum()), self.dataset.seed
+        forward = isinstance(self.dataset.folds, ForwardFolds)
         return Selection(self.design, self.procedure, self.tuned, weight, seed, forward)
 
     @cached_property
     def notes(self) -> tuple[Note, ...]:
+        """What was decided on your behalf, and what to be careful about."""
         tuned, names = self.tuned, self.design.encoding.names
-        notes = [*self.design.notes, *self.pieces.folds.notes, *descent_notes(self.descent)]
+        notes = [*self.design.notes, *self.by_fold.folds.notes, *descent_notes(self.descent)]
         if not (self.optimality <= OPTIMALITY and tuned.fold_violation <= _FOLD_OPTIMALITY):
             worst = np.maximum(self.optimality, tuned.fold_violation)
             message = (
@@ -168,12 +387,12 @@ class PenalizedModel(TunedModel):
 
     @property
     def objective(self) -> Objective:
-        design, moments = self.design, self.pieces.response_moments()
+        design, moments = self.design, self.by_fold.response_moments()
         mean, square = moments.products[1] / moments.weight
         spread = math.sqrt(max(square - mean**2 * design.encoding.intercept, 0))
         sizes, weighted = (design.n_obs, design.width, spread), design.weights is not None
         scaling = self.tuned.path.problem.scaling
-        return Objective(self.tuned.lam, self.penalty.shares[0], *sizes, scaling, weighted)
+        return Objective(self.lam, self.l1_ratio, *sizes, scaling, weighted)
 
     def translations(self) -> dict[str, Translated]:
         """Lambda for each tool that can make this fit."""
@@ -188,7 +407,7 @@ class PenalizedModel(TunedModel):
         search = self.procedure
         if search.lam is not None:
             return "fixed", ""
-        folds = "leave-one-out" if search.leave_one_out else self.pieces.folds.description
+        folds = "leave-one-out" if search.leave_one_out else self.by_fold.folds.description
         rule = "least error" if search.rule == "min" else "one-standard-error rule"
         return f"{rule}, {folds}", folds
 
@@ -197,9 +416,9 @@ class PenalizedModel(TunedModel):
         return table[table["estimate"] != 0] if len(table) > 30 else table
 
     def summary_lines(self, level: float) -> list[str]:
-        penalty = f"lambda {figure(self.tuned.lam)}"
+        penalty = f"lambda {figure(self.lam)}"
         if "l1_ratio" in MODELS[self.name].options:
-            penalty += f", l1_ratio {self.penalty.shares[0]:.10g}"
+            penalty += f", l1_ratio {self.l1_ratio:.10g}"
         return [
             f"{self.rows_used}; {penalty} ({self._choice()[0]})",
             f"{self.kept()} are not zero; effective df {figure(self.effective_df, 3)}, "
@@ -210,9 +429,8 @@ class PenalizedModel(TunedModel):
         return f"{len(self.selected):,} of {self.design.width:,} terms"
 
     def statistics(self) -> dict[str, float]:
-        (aic, bic), mix = self.criteria, self.penalty.shares[0]
-        own = {"aic": aic, "bic": bic, "lam": self.tuned.lam, "l1_ratio": mix}
-        return super().statistics() | own | {"effective_df": self.effective_df}
+        names = ("aic", "bic", "lam", "l1_ratio", "effective_df")
+        return super().statistics() | {name: getattr(self, name) for name in names}
 
     def record(self, level: float, deviations: Array) -> r.Model:
         tuned, names = self.tuned, self.design.encoding.names
@@ -231,14 +449,14 @@ class PenalizedModel(TunedModel):
         finite = {name: factor for name, factor in uneven.items() if factor < math.inf}
         tuning = replace(tuning, factors=finite, adaptive=is_adaptive)
         tuning = replace(tuning, left_out=[name for name in uneven if name not in finite])
-        return replace(model, lam=tuned.lam, l1_ratio=self.penalty.shares[0], tuning=tuning)
+        return replace(model, lam=tuned.lam, l1_ratio=self.l1_ratio, tuning=tuning)
 
     def cross_check(self, level: float) -> list[r.Check]:
-        return check_penalized(self.name, self.design, self.tuned, self.coef, self.resampling.seed)
+        return check_penalized(self.name, self.design, self.tuned, self.beta, self.dataset.seed)
 
 
 def _with_shrinkage(tuning: r.Tuning, selection: Selection) -> r.Tuning:
-    notes = saved_notes(selection.dependence_ignored("ridge variances"))
+    notes = list(dict.fromkeys(selection.dependence_ignored("ridge variances")))
     try:
         table = bias_and_variance(selection)
     except InferregError:  # the noise cannot be estimated, so neither can the variance
@@ -248,35 +466,21 @@ def _with_shrinkage(tuning: r.Tuning, selection: Selection) -> r.Tuning:
     return replace(tuning, notes=notes, **{name: table[name].to_numpy() for name in columns})
 
 
-class RidgeModel(PenalizedModel):
-    @staticmethod
-    def penalised(scaling: Scaling, pieces: Pieces, settings: Settings) -> LambdaSearch:
-        return LambdaSearch((RIDGE,), scaling, pilot=RIDGE)
+def reseeded(fits: Sequence[PenalizedFit], repeats: int, afresh: bool) -> list[pd.DataFrame]:
+    """A table for each of these fits, which have the same rows and folds.
 
-
-class LassoModel(PenalizedModel):
-    @staticmethod
-    def penalised(scaling: Scaling, pieces: Pieces, settings: Settings) -> LambdaSearch:
-        return LambdaSearch((LASSO,), scaling, pilot=LASSO)
-
-
-class ElasticNetModel(PenalizedModel):
-    @staticmethod
-    def penalised(scaling: Scaling, pieces: Pieces, settings: Settings) -> LambdaSearch:
-        given = settings.l1_ratio if isinstance(settings.l1_ratio, tuple) else None
-        mixes = given or ((_EVEN,) if _has_one_mix(settings) else _MIXES)
-        return LambdaSearch(tuple(map(mixture, mixes)), scaling, unit_free=not given, pilot=LASSO)
-
-    @classmethod
-    def fit(cls, name: str, resampling: Resampling, settings: Settings) -> PenalizedModel:
-        model = super().fit(name, resampling, settings)
-        message = (
-            "The elastic net here has one even mix of the two penalties, since ridge and the lasso "
-            f"are the ends. Fitted alone it chooses among {len(_MIXES)} mixes, so it can differ."
-        )
-        notes = [remark("even_mix", message)] if _has_one_mix(settings) else []
-        return replace(model, fitting_notes=(*model.fitting_notes, *notes))
-
-
-def _has_one_mix(settings: Settings) -> bool:
-    return settings.l1_ratio is None and settings.compared
+    The path on all rows depends on the folds only by rounding, so need not be solved `afresh`.
+    """
+    dataset, runs = fits[0].dataset, [[fit.tuned for fit in fits]]
+    seeds = range(dataset.seed, dataset.seed + repeats)
+    for seed in counted(seeds[1:]):
+        by_fold = replace(dataset, seed=seed).by_fold
+        with by_fold.remembering():
+            paths = [(fit.refitting, None if afresh else fit.tuned.path) for fit in fits]
+            runs.append([search.tune(by_fold, known=path) for search, path in paths])
+    tables = []
+    for by_seed in zip(*runs, strict=True):
+        terms = [selected_names(dataset.design, tuned.coef) for tuned in by_seed]
+        columns = {"lam": [tuned.lam for tuned in by_seed], "n_selected": list(map(len, terms))}
+        tables.append(pd.DataFrame(columns | {"selected": terms}, pd.Index(seeds, name="seed")))
+    return tables

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -9,36 +10,47 @@ import pandas as pd
 from inferreg.arrays import Array
 from inferreg.crosscheck.linear import check_selected
 from inferreg.formatting import figure
-from inferreg.inference.likelihood import information_criteria, log_likelihood
-from inferreg.models.base import Resampling
+from inferreg.inference.tables import information_criteria, log_likelihood
+from inferreg.models.dataset import Dataset
 from inferreg.models.factors import scaling_of
-from inferreg.models.penalized_notes import degenerate_notes, rule_notes
-from inferreg.models.tuned import TunedModel, tuning_record
+from inferreg.models.tuned import TunedFit, degenerate_notes, rule_notes, tuning_record
 from inferreg.notes import Note, remark
 from inferreg.options.declared import Settings
 from inferreg.options.remedies import Remedy
 from inferreg.results import records as r
 from inferreg.solvers.subset import MOST_SEARCHED, Subsets, is_too_collinear
-from inferreg.tuning.sizes import Sized, SubsetSearch
+from inferreg.tuning.sizes import SubsetSearch, TunedSubset
 
 _COMPARED_WORK = 1e9  # operations for each search, in place of the time limit
 
 
-@dataclass(frozen=True, eq=False)
-class SubsetModel(TunedModel):
+@dataclass(frozen=True, repr=False, eq=False)
+class SubsetFit(TunedFit):
+    """Least squares on the best subset of the columns.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> fit = ir.best_subset("progression ~ .", ir.datasets.diabetes())
+    >>> fit.by_size.loc[2, "terms"]
+    ['bmi', 'ltg']
+    """
+
+    _public: ClassVar[str] = "by_size selected"
+
     procedure: SubsetSearch
-    sized: Sized
+    sized: TunedSubset
 
     @classmethod
-    def fit(cls, name: str, resampling: Resampling, settings: Settings) -> "SubsetModel":
-        design, pieces = resampling.design, resampling.pieces_for(settings.lam is None)
+    def of(cls, name: str, dataset: Dataset, settings: Settings) -> "SubsetFit":
+        design, by_fold = dataset.design, dataset.divided(settings.lam is None)
         scaling, n, width = scaling_of(design, settings), design.n_obs, design.width
         usual = min(width if width <= 40 else 20, max(n * 3 // 4 - 2, 1))
         largest = usual if settings.max_size is None else settings.max_size
         largest = min(largest, width - len(scaling.free), n - 2)
         limits = (np.inf, _COMPARED_WORK) if settings.compared else (settings.time_limit, np.inf)
         search = SubsetSearch(largest, scaling, settings.lam, settings.rule, *limits)
-        sized = search.tune(pieces)
+        sized = search.tune(by_fold)
         if is_too_collinear(sized.problem):
             sized = replace(
                 sized, subsets=Subsets(sized.subsets.members, np.arange(largest + 1) < 2)
@@ -46,8 +58,8 @@ class SubsetModel(TunedModel):
         coef = sized.problem.restore(sized.b)[sized.size]
         # Solved again at the precision of `ols`, which ill-conditioned columns need.
         if len(columns := np.flatnonzero(coef[1:])):
-            coef[np.r_[0, columns + 1]] = pieces.least_squares(pieces.everything, columns).coef
-        return cls(name, resampling, coef, search, None, pieces, sized)
+            coef[np.r_[0, columns + 1]] = by_fold.least_squares(by_fold.everything, columns).coef
+        return cls(name, dataset, coef, search, None, by_fold, sized)
 
     @property
     def settled(self) -> SubsetSearch:
@@ -57,7 +69,7 @@ class SubsetModel(TunedModel):
     @property
     def effective_df(self) -> float:
         problem = self.sized.problem
-        selected = int(np.count_nonzero(np.delete(self.coef[1:], problem.free)))
+        selected = int(np.count_nonzero(np.delete(self.beta[1:], problem.free)))
         return selected + problem.free_df + self.absorbed_df
 
     @property
@@ -65,11 +77,13 @@ class SubsetModel(TunedModel):
         names = self.design.encoding.names
         return [[names[j] for j in np.flatnonzero(row)] for row in self.sized.subsets.members]
 
+    @property
     def by_size(self) -> pd.DataFrame:
+        """The best subset of each size. `proven` is False where the search could not prove it."""
         sized, n, rows = self.sized, self.design.n_obs, []
         for terms, coef in zip(self.subsets, sized.problem.restore(sized.b), strict=True):
             rss, df = self.residual_sum(coef), len(terms) + sized.problem.free_df + self.absorbed_df
-            likelihood = log_likelihood(rss, n, self.pieces.log_weights)
+            likelihood = log_likelihood(rss, n, self.by_fold.log_weights)
             rows.append((terms, rss, information_criteria(likelihood, df, n)[1]))
         table = pd.DataFrame(rows, pd.RangeIndex(len(rows), name="size"), ["terms", "rss", "bic"])
         errors = sized.curve.mse if sized.curve else np.nan
@@ -77,7 +91,8 @@ class SubsetModel(TunedModel):
 
     @cached_property
     def notes(self) -> tuple[Note, ...]:
-        sized, notes = self.sized, [*self.design.notes, *self.pieces.folds.notes]
+        """What was decided on your behalf, and what to be careful about."""
+        sized, notes = self.sized, [*self.design.notes, *self.by_fold.folds.notes]
         notes += degenerate_notes(sized.problem, self.log_likelihood, self.design.encoding.names)
         notes += rule_notes(self.procedure.lam, self.procedure.rule)
         if not (sized.subsets.proven.all() and sized.folds_proven):
@@ -101,7 +116,7 @@ class SubsetModel(TunedModel):
 
     def _choice(self) -> tuple[str, str]:
         """How the size was chosen, and on which folds."""
-        lam, folds = self.procedure.lam, self.pieces.folds.description
+        lam, folds = self.procedure.lam, self.by_fold.folds.description
         return (folds, folds) if lam is None else (f"L0 penalty {figure(lam)}", "")
 
     def printed_table(self, level: float) -> pd.DataFrame:
@@ -118,4 +133,4 @@ class SubsetModel(TunedModel):
         return replace(super().record(level, deviations), tuning=tuning)
 
     def cross_check(self, level: float) -> list[r.Check]:
-        return check_selected(self.name, self.resampling.pieces, self.coef, self.resampling.seed)
+        return check_selected(self.name, self.dataset.by_fold, self.beta, self.dataset.seed)

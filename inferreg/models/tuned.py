@@ -1,19 +1,30 @@
-"""What the models that penalise or select have in common."""
+"""What the models that penalise or select have in common, and what their readers must be told."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+from scipy import special
+
 from inferreg.arrays import Array
-from inferreg.inference.likelihood import log_likelihood
-from inferreg.models.base import Fitted
+from inferreg.formatting import quoted
+from inferreg.inference.selection.intervals import condition_numbers
+from inferreg.inference.tables import log_likelihood
+from inferreg.models.base import Fit
+from inferreg.notes import Note, remark
+from inferreg.options.remedies import Remedy
 from inferreg.results import records as r
-from inferreg.tuning.pieces import Pieces
+from inferreg.solvers.problem import Problem
+from inferreg.tuning.fold_data import FoldData
+from inferreg.tuning.lambdas import LambdaSearch, Tuned
 from inferreg.tuning.validation import Curve
 
 
-@dataclass(frozen=True, eq=False)
-class TunedModel(Fitted):
-    pieces: Pieces  # that it was tuned on
+@dataclass(frozen=True, repr=False, eq=False)
+class TunedFit(Fit):
+    by_fold: FoldData  # that it was tuned on
 
     @property
     def absorbed_df(self) -> int:
@@ -21,22 +32,136 @@ class TunedModel(Fitted):
 
     def residual_sum(self, coef: Array) -> float:
         """From the moments, unless it is so small that they would give rounding."""
-        pieces = self.pieces
-        rss = sum(pieces.squared_errors(piece, coef[None])[0] for piece in pieces.everything)
-        scale = pieces.response_moments().products[-1, -1]
+        by_fold = self.by_fold
+        rss = sum(by_fold.squared_errors(fold, coef[None])[0] for fold in by_fold.everything)
+        scale = by_fold.response_moments().products[-1, -1]
         if rss > 1e-5 * scale:
             return float(rss)
         rss = self.design.total(lambda b: b.weights @ (b.y - b.x @ coef[1:] - coef[0]) ** 2)
-        size = scale + pieces.weights.sum() * self.design.pivot[-1] ** 2
+        size = scale + by_fold.weights.sum() * self.design.pivot[-1] ** 2
         return float(rss) if rss > 1e-28 * size else 0.0
 
     @cached_property
     def log_likelihood(self) -> float:
-        rss = self.residual_sum(self.coef)
-        return log_likelihood(rss, self.design.n_obs, self.pieces.log_weights)
+        """The Gaussian log-likelihood at these coefficients, with noise variance RSS/n.
+
+        A penalty is no part of it. It is NaN if the fit is exact.
+        """
+        rss = self.residual_sum(self.beta)
+        return log_likelihood(rss, self.design.n_obs, self.by_fold.log_weights)
 
 
 def tuning_record(how: str, folds: str, grid: Array, chosen: int, curve: Curve | None) -> r.Tuning:
     if curve is None:
         return r.Tuning(how, grid, chosen, None, None, None, folds=folds)
     return r.Tuning(how, grid, chosen, curve.mse, curve.std_error, curve.one_se, folds=folds)
+
+
+_RIDGE_CONDITION = 1e10  # of the penalised columns; beyond it fewer than six digits are sure
+_MOST_DECOMPOSED = 5_000  # columns; only a sparse X has more, with rows to spare
+
+
+def degenerate_notes(problem: Problem, likelihood: float, names: Sequence[str]) -> list[Note]:
+    """On a response with nothing to explain, and on unpenalised terms that repeat each other."""
+    notes = []
+    if problem.yy == 0:
+        message = "The response is constant, or the unpenalised terms fit it exactly."
+        notes.append(remark("constant_response", f"{message} There is nothing to select."))
+    elif math.isnan(likelihood):
+        message = (
+            "The fit is exact, so there is no log-likelihood, AIC or BIC. Either the response was "
+            "calculated from the predictors, or there are as many terms as rows."
+        )
+        notes.append(remark("exact_fit", message))
+    if len(problem.free_y) < len(problem.free):
+        message = (
+            f"The unpenalised terms ({quoted((names[j] for j in problem.free), 3)}) are redundant "
+            "among themselves, so their separate coefficients are arbitrary. Drop or penalise some."
+        )
+        notes.append(remark("unpenalized_redundant", message, (names[j] for j in problem.free)))
+    return notes
+
+
+def collinearity_notes(tuned: Tuned, names: Sequence[str]) -> list[Note]:
+    problem, b, lam = tuned.path.problem, tuned.b, tuned.lam
+    if lam and not tuned.path.penalty.selects and problem.scaling.standardize:
+        if not condition_numbers(problem, np.array([lam]))[0] > _RIDGE_CONDITION:
+            return []
+        message = (
+            "Lambda is too small for columns this collinear, so the ridge coefficients have "
+            "lost digits. Use a larger lambda, or ols, which works at higher precision."
+        )
+        return [remark("ridge_ill_conditioned", message)]
+    if lam and tuned.is_lasso and b.any():
+        gradient = np.abs(problem.c - problem.times(b[None])[0])
+        tied = np.flatnonzero((b == 0) & (np.abs(gradient - lam) <= 1e-9 * lam))
+        tied_names = [names[j] for j in tied.tolist()]
+        message = (
+            f"The lasso left out {quoted(tied_names, 3)}, which may stand in for selected terms "
+            "at no cost: the predictions are unique, but the selection need not be. The elastic "
+            "net shares an effect among such terms."
+        )
+        return [remark("selection_not_unique", message, tied_names)] if tied_names else []
+    return []
+
+
+def _grid_falls_short(tuned: Tuned, search: LambdaSearch) -> bool:
+    """Whether the default grid ends far from least squares, which may predict better."""
+    path, curve = tuned.path, tuned.curve
+    problem = path.problem
+    if curve is None or search.lambdas or search.lam is not None or problem.wide:
+        return False
+    if not path.penalty.selects or search.pilot or problem.width > _MOST_DECOMPOSED:
+        return False
+    values = problem.eigenvalues
+    plain = problem.along_eigenvectors(problem.effects / values)
+    last, least = problem.mean_squares(np.array([path.b[-1], plain]))
+    unused = max(len(values) - int(np.count_nonzero(path.b[-1])), 1)
+    spare = problem.n - problem.free_df - len(values)  # positive, since it is not wide
+    by_chance = special.fdtri(unused, spare, 0.999) * unused / spare
+    if last - least <= max(0.01, by_chance) * least + 1e-8 * problem.yy:
+        return False
+    at_limit = path.lambdas[-1] <= 1.01e-6 * path.lambdas[0]
+    turned_up = curve.mse[-1] > (curve.mse + curve.std_error)[curve.minimum]
+    if at_limit and not turned_up:
+        return True
+    # The error can level off long before collinear columns are told apart; then generalised
+    # cross-validation prefers least squares. It flatters a fit with rows of high leverage, so
+    # against a curve that has passed its minimum it must win by far.
+    return bool(least * (problem.n / spare) ** 2 < curve.mse.min() / (10 if turned_up else 1))
+
+
+def edge_notes(tuned: Tuned, search: LambdaSearch, name: str) -> list[Note]:
+    """On a best lambda that lies at an end of the grid, or beyond it."""
+    curve = tuned.curve
+    if _grid_falls_short(tuned, search):
+        remedy = "The columns are nearly collinear: centre any powers, or use ols"
+        if not search.scaling.standardize:
+            remedy = "Standardise the columns"
+        elif tuned.path.penalty.shares[1] and not search.unit_free:
+            remedy = f"Leave out {Remedy('l1_ratio')}; or if columns are nearly collinear, use ols"
+        message = (
+            f"Even the smallest lambda tried penalises the {name} heavily, so a better fit "
+            f"may have been missed. {remedy}."
+        )
+        return [remark("lambda_out_of_reach", message)]
+    if curve is None or len(curve.mse) < 2 or 0 < curve.minimum < len(curve.mse) - 1:
+        return []
+    if search.lambdas:
+        message = f"The best {name} lambda is at an end of those given. Try some beyond it."
+        return [remark("lambda_at_edge", message)]
+    if curve.minimum == 0:
+        message = f"For {name}, the empty model is best: no predictor lowers the held-out error."
+        return [remark("empty_model_best", message)]
+    message = (
+        f"For {name}, a penalty does not help: held-out error is least at the smallest lambda."
+    )
+    return [remark("no_penalty_best", message)]
+
+
+def rule_notes(lam: float | None, rule: str) -> list[Note]:
+    message = (
+        f"{Remedy('rule')} is not used: with {Remedy('lam')} given, nothing is left to choose."
+    )
+    note = replace(remark("option_unused", message), severity="info")
+    return [note] if lam is not None and rule != "min" else []

@@ -1,7 +1,7 @@
 """The cross-products of [1, X, y] about a shift, for a whole design or for each of its folds."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 
@@ -18,6 +18,15 @@ _RUN_VALUES = 1 << 17  # shifted at a time, so that BLAS finds them in cache
 # Data written with 15 digits, as spreadsheets write it, is off by about this much.
 _ROUNDING = 16 * np.finfo(float).eps
 CANCELLED = 1e-7  # a sum of squares this small, beside its terms, has under nine digits left
+_FEWEST_LEVELS = 150  # of a term that gets `LevelMoments`
+_MOST_OTHERS = 2  # columns beside it, times the root of its levels
+
+
+def residual_weights(coefs: Array, shift: Array) -> Array:
+    """For each row of `coefs`, the combination of [1, x, y] - shift that is minus the residual."""
+    v = np.column_stack([coefs, np.full(len(coefs), -1.0)])
+    v[:, 0] += v @ shift
+    return v
 
 
 @dataclass(frozen=True)
@@ -61,19 +70,30 @@ class Moments:
         error = 0 if self.error is None else self.error[1:] * np.sqrt(self.weight)
         return np.r_[0, _ROUNDING * np.sqrt(np.abs(squares[1:])) + error]
 
-    def root(self, order: Array) -> tuple[Array, Array]:
-        """R with R'R = products, triangular in this order of columns; and each row's column.
+    def eliminated(self, order: Array) -> tuple[Array, Array]:
+        """What `extended.eliminate` leaves of these columns, and a mask of the independent ones.
 
-        For the precise form. A redundant column gets no row, and one not in `order` is zero.
+        For the precise form.
         """
         assert self.remainder is not None
         m, both = len(order), np.ix_(order, order)
         high, low = np.zeros((2, m, 2 * m + 1))
         high[:, :m], low[:, :m] = self.products[both], self.remainder[both]
-        high[:, m + 1 :] = np.eye(m)
-        kept = eliminate(high, low, self.rounding()[order])
-        root = np.zeros((kept.sum(), len(self.shift)))
-        root[:, order] = np.triu(high[:, :m])[kept] / np.sqrt(high.diagonal()[kept])[:, None]
+        high[:, m], high[:, m + 1 :] = np.r_[1, -self.shift[1:]][order], np.eye(m)
+        independent = np.zeros(m, dtype=bool)
+        home = uncompiled if m <= uncompiled.MOST_COLUMNS else extended
+        with np.errstate(all="ignore"):
+            home.eliminate(high, low, self.rounding()[order], independent)
+        return high, independent
+
+    def root(self, order: Array) -> tuple[Array, Array]:
+        """R with R'R = products, triangular in this order of columns; and each row's column.
+
+        For the precise form. A redundant column gets no row, and one not in `order` is zero.
+        """
+        high, kept = self.eliminated(order)
+        upper, root = np.triu(high[:, : len(order)]), np.zeros((kept.sum(), len(self.shift)))
+        root[:, order] = upper[kept] / np.sqrt(upper.diagonal()[kept])[:, None]
         return root, order[kept]
 
     def squared_errors(self, coefs: Array) -> Array | None:
@@ -81,8 +101,7 @@ class Moments:
 
         None if the fast form would lose its digits.
         """
-        v = np.column_stack([coefs, np.full(len(coefs), -1.0)])
-        v[:, 0] += v @ self.shift
+        v = residual_weights(coefs, self.shift)
         if self.remainder is not None:
             return row_squares(v @ self._whole_root.T)
         squares = np.einsum("ij,ij->i", v @ self.products, v)
@@ -104,15 +123,6 @@ def merged(parts: Sequence[Moments]) -> Moments:
         products += part.products
     n, log_weights = sum(part.n for part in parts), sum(part.log_weights for part in parts)
     return Moments(n, log_weights, first.shift, products)
-
-
-def eliminate(high: Array, low: Array, rounding: Array) -> Array:
-    """In place, as `extended.eliminate` says. Gives a mask of the independent columns."""
-    independent = np.zeros(len(rounding), dtype=bool)
-    home = uncompiled if len(rounding) <= uncompiled.MOST_COLUMNS else extended
-    with np.errstate(all="ignore"):
-        home.eliminate(high, low, rounding, independent)
-    return independent
 
 
 def shift_of(design: Design) -> Array:
@@ -162,10 +172,8 @@ def shifted_columns(x: sparse.csr_array, shift: Array) -> sparse.csr_array:
 
 def sparse_moments(x: sparse.csr_array, rest: Block, shift: Array) -> Moments:
     """`rest` has the same rows. The products are dense, but the rows never are."""
-    ends = (
-        sparse.csr_array(column[:, None]) for column in (np.ones(len(rest)), rest.y - shift[-1])
-    )
-    z = sparse.hstack([next(ends), shifted_columns(x, shift[1:-1]), next(ends)], format="csr")
+    ones, y = (sparse.csr_array(v[:, None]) for v in (np.ones(len(rest)), rest.y - shift[-1]))
+    z = sparse.hstack([ones, shifted_columns(x, shift[1:-1]), y], format="csr")
     z.data *= np.repeat(np.sqrt(rest.weights), np.diff(z.indptr))
     return Moments(len(rest), float(np.log(rest.weights).sum()), shift, (z.T @ z).toarray())
 
@@ -196,21 +204,100 @@ def combined(design: Design, mixes: Array) -> tuple[Array, Array]:
     return design.total(partial(_combined, mixes, shift_of(design)))
 
 
-def pieces_of(folds: Folds, block: Block) -> Array:
-    return folds.piece_of(np.arange(block.start, block.start + len(block)), block.groups)
+def fold_of_rows(folds: Folds, block: Block) -> Array:
+    return folds.fold_of(np.arange(block.start, block.start + len(block)), block.groups)
 
 
-def _by_piece(folds: Folds, shift: Array, precise: bool, block: Block) -> tuple[Moments, ...]:
-    pieces = pieces_of(folds, block)
-    return tuple(
-        block_moments(block, shift, precise, np.flatnonzero(pieces == piece))
-        for piece in range(folds.size)
-    )
+def _rows_by_fold(folds: Folds, block: Block) -> Iterator[Array]:
+    labels = fold_of_rows(folds, block)
+    return (np.flatnonzero(labels == fold) for fold in range(folds.size))
+
+
+def _moments_by_fold(
+    folds: Folds, shift: Array, precise: bool, block: Block
+) -> tuple[Moments, ...]:
+    return tuple(block_moments(block, shift, precise, rows) for rows in _rows_by_fold(folds, block))
 
 
 def fold_moments(design: Design, folds: Folds, precise: bool) -> tuple[Moments, ...]:
+    shift = shift_of(design)
     if (held := design.sparse) and not precise:
-        pieces, shift = pieces_of(folds, held.rest), shift_of(design)
-        members = (np.flatnonzero(pieces == piece) for piece in range(folds.size))
+        members = _rows_by_fold(folds, held.rest)
         return tuple(sparse_moments(held.x[rows], held.rest.take(rows), shift) for rows in members)
-    return design.total(partial(_by_piece, folds, shift_of(design), precise))
+    return design.total(partial(_moments_by_fold, folds, shift, precise))
+
+
+@dataclass(frozen=True)
+class LevelMoments:
+    """As `Moments`, for a design with a term of many levels, whose columns have no shift.
+
+    No row has two of those columns, so their products with each other are zero. What is left is
+    their squares, and a narrow border: the products of the other columns with everything.
+    """
+
+    n: int
+    log_weights: float
+    shift: Array
+    levels: slice  # of z
+    squares: Array  # of the levels
+    border: Array  # a row for each of z's other columns
+    overlaps: int  # rows with several of the levels' columns; if any, these sums are not all
+
+    def __add__(self, other: "LevelMoments") -> "LevelMoments":
+        summed = ("n", "log_weights", "squares", "border", "overlaps")
+        return replace(self, **{name: vars(self)[name] + vars(other)[name] for name in summed})
+
+    @property
+    def weight(self) -> float:
+        return float(self.border[0, 0])
+
+    @property
+    def others(self) -> Array:
+        return np.delete(np.arange(len(self.shift)), self.levels)
+
+    @property
+    def diagonal(self) -> Array:
+        rest = self.border[:, self.others].diagonal()
+        return np.concatenate([rest[: self.levels.start], self.squares, rest[self.levels.start :]])
+
+    def squared_errors(self, coefs: Array) -> Array | None:
+        """As `Moments.squared_errors`."""
+        v = residual_weights(coefs, self.shift)
+        rest, inner = v[:, self.others], self.border[:, self.others]
+        squares = np.einsum("ij,ij->i", 2 * (v @ self.border.T) - rest @ inner, rest)
+        squares += np.square(v, out=v)[:, self.levels] @ self.squares
+        return squares if np.all(squares >= CANCELLED * (v @ self.diagonal)) else None
+
+
+def many_levels(design: Design) -> range | None:
+    """The columns of a term that is far wider than all the others together."""
+    widest = max(design.encoding.spans, key=len, default=range(0))
+    is_narrow = design.width - len(widest) <= _MOST_OTHERS * np.sqrt(len(widest))
+    return widest if len(widest) >= _FEWEST_LEVELS and is_narrow else None
+
+
+def _level_moments_by_fold(
+    folds: Folds, shift: Array, span: range, block: Block
+) -> tuple[LevelMoments, ...]:
+    levels, in_x = slice(span.start + 1, span.stop + 1), slice(span.start, span.stop)
+    is_filled = block.x[:, in_x] != 0
+    code, overlaps = is_filled.argmax(axis=1), np.count_nonzero(is_filled, axis=1) > 1
+    value = block.x[np.arange(len(block)), span.start + code]
+    rest = np.column_stack([np.ones(len(block)), np.delete(block.x, in_x, axis=1), block.y])
+    rest -= np.delete(shift, levels)
+    found = []
+    for rows in _rows_by_fold(folds, block):
+        w, by_level = block.weights[rows], np.zeros((len(span), rest.shape[1]))
+        np.add.at(by_level, code[rows], rest[rows] * (w * value[rows])[:, None])
+        inner = (rest[rows].T * w) @ rest[rows]
+        border = np.hstack([inner[:, : levels.start], by_level.T, inner[:, levels.start :]])
+        squares = np.bincount(code[rows], w * value[rows] ** 2, len(span)).astype(float)
+        counted = len(rows), float(np.log(w).sum())
+        found.append(LevelMoments(*counted, shift, levels, squares, border, overlaps[rows].sum()))
+    return tuple(found)
+
+
+def level_moments(design: Design, folds: Folds, span: range) -> tuple[LevelMoments, ...]:
+    shift = shift_of(design)
+    shift[span.start + 1 : span.stop + 1] = 0
+    return design.total(partial(_level_moments_by_fold, folds, shift, span))

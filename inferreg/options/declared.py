@@ -359,3 +359,9 @@ def read_options(read: Mapping[str, object] | None, every_row: bool = False) -> 
     named = (read or {}).items()
     given = {choice("An option of read", key, READING): v for key, v in named if v is not None}
     return ReadOptions(**_checked(given, lambda name: True), every_row=every_row)
+
+
+def split(options: dict[str, Any]) -> tuple[Request, Settings]:
+    about_data = {field.name for field in fields(Request)}
+    request = Request(**{name: v for name, v in options.items() if name in about_data})
+    return request, checked(**{name: v for name, v in options.items() if name not in about_data})

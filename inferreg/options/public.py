@@ -2,15 +2,16 @@
 
 import inspect
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from functools import wraps
 from threading import Event
 from typing import Any, TypeVar, cast
 
+from inferreg.errors import InferregError
 from inferreg.options.declared import OPTIONS
-from inferreg.options.foreign import refuse_foreign
-from inferreg.status import with_progress
+from inferreg.options.remedies import Remedy
+from inferreg.progress import with_progress
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -37,3 +38,31 @@ def public(function: F) -> F:
             call_returned.reset(token)
 
     return cast(F, with_progress(guarded))
+
+
+# Each with the options that it may stand for, and what they are.
+_OURS = {
+    "alpha": {
+        "lam": "the penalty, as in scikit-learn",
+        "l1_ratio": "the mix, as in glmnet",
+        "level": "the confidence level, which is 1 - alpha",
+    },
+    "alphas": {"lambdas": ""},
+    "cv": {"folds": ""},
+    "nfolds": {"folds": ""},
+    "foldid": {"folds": ""},
+    "random_state": {"seed": ""},
+    "sample_weight": {"weights": ""},
+}
+
+
+class ForeignKeyword(InferregError, TypeError):
+    """A mistake in the request, and what Python raises for a keyword that does not exist."""
+
+
+def refuse_foreign(given: Iterable[str]) -> None:
+    for name in (name for name in given if name in _OURS):
+        ours = (
+            f"{Remedy(keyword)}{what and f' for {what}'}" for keyword, what in _OURS[name].items()
+        )
+        raise ForeignKeyword(f"There is no {Remedy(name)} here. Use {'; or '.join(ours)}.")

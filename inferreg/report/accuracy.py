@@ -1,12 +1,14 @@
-"""How well the models predict, and which to use, in words."""
+"""How well the models and the user's formulas predict, and which to use, in words."""
 
 import math
 
 from inferreg.formatting import MOST_LISTED, figure, listing, row_list
 from inferreg.registry import MEAN
 from inferreg.report import words
+from inferreg.report.description import described
 from inferreg.report.messages import with_places
-from inferreg.results.records import ComparisonRecord, Results, Score
+from inferreg.results.records import Results
+from inferreg.results.studies import Candidates, ComparisonRecord, Score
 
 _UNSEEN = {
     "rows": "On rows it has not seen",
@@ -21,30 +23,30 @@ def _held_out(results: Results, comparison: ComparisonRecord) -> str:
     return comparison.held_out if comparison.held_out in _UNSEEN else usual
 
 
-def _median_misses(results: Results, own: Score, mean: Score) -> list[str]:
-    misses = [own.median_error, mean.median_error]
+def _median_misses(results: Results, quoted: Score, mean: Score) -> list[str]:
+    misses = [quoted.median_error, mean.median_error]
     if not (logged := results.data.logged):
         return [figure(miss, 3) for miss in misses]
     factors = [words.unlogged(miss, logged.base) for miss in misses]
     if max(factors) >= 2:  # nothing can be too low by 100% or more
         return [f"a factor of {figure(factor, 3)}" for factor in factors]
-    return [f"{figure(100 * score.median_share, 2)}%" for score in (own, mean)]
+    return [f"{figure(100 * score.median_share, 2)}%" for score in (quoted, mean)]
 
 
 def accuracy_sentence(results: Results) -> str:
     if not (comparison := results.comparison):
         return "Prediction error could not be measured on held-out rows."
-    own, mean = comparison.score(comparison.quoted), comparison.score(MEAN)
-    model, outcome = words.model_phrase(own.model), words.outcome(results)
-    if own.rmse <= 1e-10 * mean.rmse:
+    quoted, mean = comparison.score(comparison.quoted), comparison.score(MEAN)
+    model, outcome = words.model_phrase(quoted.model), words.outcome(results)
+    if quoted.rmse <= 1e-10 * mean.rmse:
         return f"{words.capital(model)} predicts {outcome} exactly, even for rows it has not seen."
     rmse = "weighted RMSE" if results.data.weights is not None else "RMSE"
     scale = f" in {words.response(results)}" if results.data.logged else ""
-    errors = f"{figure(own.rmse, 3)}{scale}, against {figure(mean.rmse, 3)}"
-    unseen, baseline = _UNSEEN[_held_out(results, comparison)], words.baseline(results)
-    if math.isnan(own.median_error):
+    errors = f"{figure(quoted.rmse, 3)}{scale}, against {figure(mean.rmse, 3)}"
+    unseen, baseline = _UNSEEN[_held_out(results, comparison)], described(results).baseline
+    if math.isnan(quoted.median_error):
         return f"{unseen}, {model} has an {rmse} of {errors} for {baseline}."
-    miss, guess = _median_misses(results, own, mean)
+    miss, guess = _median_misses(results, quoted, mean)
     return (
         f"{unseen}, {model} typically misses {outcome} by {miss} (the median), "
         f"against {guess} for {baseline}. Its {rmse} is {errors}."
@@ -59,7 +61,7 @@ def _phrases(scores: list[Score], baseline: str, most_named: int) -> str:
     return listing([*models, *means])
 
 
-def _blow_up(comparison: ComparisonRecord) -> str:
+def _blow_up(results: Results, comparison: ComparisonRecord) -> str:
     """Of the model that single rows hurt most."""
     if not (blown := [score for score in comparison.scores if score.rows]):
         return ""
@@ -67,7 +69,8 @@ def _blow_up(comparison: ComparisonRecord) -> str:
     rows = row_list(row - 1 for row in worst.rows)
     where = f"data {rows}" if comparison.nested else f"held-out {rows}"
     name = words.capital(words.model_phrase(worst.model))
-    return f"{name} has an RMSE of {figure(worst.rmse, 3)}, because it badly mispredicts {where}."
+    text = f"{name} has an RMSE of {figure(worst.rmse, 3)}, because it badly mispredicts {where}."
+    return with_places(results, text, worst.rows if comparison.nested else ())
 
 
 def _advice(comparison: ComparisonRecord, units: str, baseline: str, most_named: int) -> list[str]:
@@ -106,5 +109,29 @@ def model_sentence(results: Results, most_named: int = MOST_LISTED) -> str:
     if not (comparison := results.comparison):
         return "The models were not compared."
     units = "clusters" if results.data.clusters and comparison.nested else "rows"
-    advice = _advice(comparison, units, words.baseline(results), most_named)
-    return " ".join([*advice, with_places(results, _blow_up(comparison))]).strip()
+    advice = _advice(comparison, units, described(results).baseline, most_named)
+    return " ".join([*advice, _blow_up(results, comparison)]).strip()
+
+
+def candidates_sentence(found: Candidates) -> str:
+    record = found.comparison
+    choice = record.score(record.recommended)
+    reported = next(score for score in record.scores if score.model != MEAN)
+    start = f"Of {len(record.scores) - 1} formulas fitted by {words.model_phrase(found.model)}"
+    if choice.model == MEAN:
+        return f"{start}, none is shown to predict usefully better than the mean alone."
+    if choice is not reported:
+        errors = f"an RMSE of {figure(choice.rmse, 3)}, against {figure(reported.rmse, 3)}"
+        if choice.rmse > reported.rmse:
+            return (
+                f"{start}, {choice.model} is simpler, and comes close: {errors} for this report's."
+            )
+        doubt = "" if reported.verdict == "worse" else " That gap is small, or could be chance."
+        return f"{start}, use {choice.model}: it has {errors} for this report's.{doubt}"
+    close = [
+        s for s in record.scores if s.verdict != "worse" and s.model not in (reported.model, MEAN)
+    ]
+    if not close:
+        return f"{start}, this report's predicts best."
+    rivals = listing(score.model for score in close)
+    return f"{start}, keep this report's. These rows do not show {rivals} to be usefully better."

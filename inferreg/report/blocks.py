@@ -1,8 +1,12 @@
-"""The parts of a page, with all their text settled: a template only lays them out."""
+"""The parts of a page, with all their text settled: a renderer has a case for each `kind`.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar
+No text holds markup. A `style` is a hint on looks, which a renderer may ignore. A link is the name
+of a section, or the `anchor` of a table, a row or an entry.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 from inferreg.report.tables import Table
 
@@ -11,12 +15,32 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Span:
+    text: str
+    style: str = ""  # strong, evidence, or detail, which takes a line of its own
+    link: str = ""
+
+
+@dataclass(frozen=True)
 class Paragraph:
     kind: ClassVar = "paragraph"
-    text: str
+    text: str | Sequence[Span]
     lead: str = ""  # set in bold, before the text
-    style: str = ""  # quote, formula, command or caution
-    evidence: str = ""  # the id of the part of the page that supports it
+    style: str = ""  # such as quote, formula, command, caution, alarm or aside
+    evidence: str = ""  # a link to what supports it
+    details: Sequence[str] = ()  # lesser lines beneath it
+
+    @property
+    def spans(self) -> list[Span]:
+        """All of it, in order. A renderer needs nothing else but the style."""
+        spans = [Span(f"{self.lead}.", "strong"), Span(" ")] if self.lead else []
+        spans += [Span(self.text)] if isinstance(self.text, str) else self.text
+        after = [Span("Evidence", "evidence", self.evidence)] if self.evidence else []
+        after += [Span(detail, "detail") for detail in self.details]
+        return spans + [part for span in after for part in (Span(" "), span)]
+
+    def __str__(self) -> str:
+        return self.text if isinstance(self.text, str) else "".join(s.text for s in self.text)
 
 
 @dataclass(frozen=True)
@@ -29,12 +53,14 @@ class Heading:
 class Bullets:
     kind: ClassVar = "bullets"
     items: Sequence[Paragraph]
+    style: str = ""
+    numbered: bool = False
 
 
 @dataclass(frozen=True)
 class Charts:
-    kind: ClassVar = "charts"
-    charts: Sequence["Chart"]
+    kind: ClassVar = "charts"  # side by side, where there is room
+    blocks: Sequence["Chart"]
 
 
 @dataclass(frozen=True)
@@ -44,15 +70,42 @@ class Fold:
     blocks: Sequence["Block"]
 
 
-Block = Paragraph | Heading | Bullets | Table | Charts | Fold
+@dataclass(frozen=True)
+class Entry:
+    label: Span
+    blocks: Sequence["Block"]
+    style: str = ""
+    anchor: str = ""
+
+
+@dataclass(frozen=True)
+class Entries:
+    kind: ClassVar = "entries"  # each label stands beside its blocks
+    items: Sequence[Entry]
+
+
+Block: TypeAlias = "Paragraph | Heading | Bullets | Table | Chart | Charts | Fold | Entries"
 
 
 @dataclass(frozen=True)
 class Section:
     conclusion: str
-    blocks: Sequence[Block] = field(default_factory=list)
+    blocks: Sequence[Block] = ()
+    title: str = ""  # the registry gives it
 
 
-def unfolded(blocks: Sequence[Block]) -> Iterator[Block]:
+def not_empty(blocks: Iterable[Block]) -> Iterator[Block]:
+    """A block with nothing in it is left off the page, so a section need not ask."""
     for block in blocks:
-        yield from unfolded(block.blocks) if isinstance(block, Fold) else [block]
+        match block:
+            case Paragraph("") | Bullets([]) | Table(rows=[]) | Charts([]) | Fold(blocks=[]):
+                continue
+        yield block
+
+
+def innermost(blocks: Iterable[Block]) -> Iterator[Block]:
+    for block in blocks:
+        if isinstance(block, Entries):
+            yield from innermost(inner for entry in block.items for inner in entry.blocks)
+        else:
+            yield from innermost(block.blocks) if isinstance(block, Fold | Charts) else [block]

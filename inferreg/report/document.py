@@ -1,51 +1,43 @@
 """The parts of a report, in order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
+from typing import TypeVar
 
 from inferreg.errors import InferregError
 from inferreg.formatting import listing
-from inferreg.registry import LAST_SECTION, SECTIONS
-from inferreg.report.blocks import Block, Charts, Section, unfolded
+from inferreg.registry import LAST_SECTION, SECTIONS, SectionEntry
+from inferreg.report.blocks import Section, innermost, not_empty
 from inferreg.report.charts.canvas import Chart
-from inferreg.report.charts.findings import findings_chart
+from inferreg.report.charts.intervals import findings_chart
 from inferreg.report.summary import Summary, summarize
 from inferreg.report.tables import Table
 from inferreg.results.records import Results
 
-
-@dataclass(frozen=True)
-class Chapter:
-    title: str
-    conclusion: str
-    blocks: Sequence[Block]
+_Kind = TypeVar("_Kind")
 
 
 @dataclass(frozen=True)
 class Document:
     summary: Summary
-    chart: Chart | None  # of the findings
-    chapters: dict[str, Chapter]
+    sections: dict[str, Section]
 
     @property
     def charts(self) -> list[Chart]:
-        sets = (block for block in _blocks(self.chapters) if isinstance(block, Charts))
-        return [*filter(None, [self.chart]), *(chart for own in sets for chart in own.charts)]
+        return _every(Chart, self.summary, *self.sections.values())
 
     @property
     def tables(self) -> list[Table]:
-        return [block for block in _blocks(self.chapters) if isinstance(block, Table)]
+        return _every(Table, *self.sections.values())
 
 
-def _blocks(chapters: dict[str, Chapter]) -> Iterator[Block]:
-    return (block for chapter in chapters.values() for block in unfolded(chapter.blocks))
+def _every(kind: type[_Kind], *parts: Summary | Section) -> list[_Kind]:
+    return [block for part in parts for block in innermost(part.blocks) if isinstance(block, kind)]
 
 
-def _anchors(chapters: dict[str, Chapter]) -> set[str]:
-    tables = [block for block in _blocks(chapters) if isinstance(block, Table)]
-    rows = (row.line.anchor for table in tables for row in table.rows if row.line.anchor)
-    return {*chapters, *(table.anchor for table in tables), *rows}
+def _finished(section: Section, entry: SectionEntry) -> Section:
+    return Section(section.conclusion, list(not_empty(section.blocks)), entry.title)
 
 
 def document(results: Results, wanted: Sequence[str] = ()) -> Document:
@@ -54,13 +46,14 @@ def document(results: Results, wanted: Sequence[str] = ()) -> Document:
         raise InferregError(
             f"These results were made without {listing(absent)}. Run the analysis again with it."
         )
-    chapters = {}
+    sections = {}
     for name in (name for name in SECTIONS if name in (wanted or results.sections)):
         entry, why_not = SECTIONS[name], results.inapplicable.get(name)
         section = Section(why_not) if why_not else resolve_name(entry.home)(results)
-        chapters[name] = Chapter(entry.title, section.conclusion, section.blocks)
-    anchors = _anchors(chapters) - set(results.inapplicable)
+        sections[name] = _finished(section, entry)
+    anchors = set(sections) - set(results.inapplicable)
+    for table in _every(Table, *sections.values()):
+        anchors |= {table.anchor, *(row.anchor for row in table.rows if row.anchor)}
     for name, entry in LAST_SECTION.items():
-        section = resolve_name(entry.home)(results, anchors)
-        chapters[name] = Chapter(entry.title, section.conclusion, section.blocks)
-    return Document(summarize(results, anchors), findings_chart(results), chapters)
+        sections[name] = _finished(resolve_name(entry.home)(results, anchors), entry)
+    return Document(summarize(results, anchors, findings_chart(results)), sections)

@@ -6,8 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from inferreg.errors import InferregError
-from inferreg.formatting import quoted
-from inferreg.inert import escaped
+from inferreg.formatting import escaped, quoted
 from inferreg.progress import announce
 from inferreg.results.output import Contents
 from inferreg.results.records import Results
@@ -43,14 +42,16 @@ def _exported_earlier(folder: Path) -> dict[str, str]:
     if text != _with_checksums(captions, checksums):
         return {}
     checksums[_CONTENTS] = _checksum(text)
-    return {name: own for name, own in checksums.items() if _checksum_of(folder / name) == own}
+    return {
+        name: saved for name, saved in checksums.items() if _checksum_of(folder / name) == saved
+    }
 
 
 def _into(folder: Path, files: dict[str, bytes], captions: bytes) -> Contents:
     """An earlier export's tables of single rows go, so that the folder shows what was asked."""
     earlier = _exported_earlier(folder)
     stale = [name for name in _OF_SINGLE_ROWS if name in earlier and name not in files]
-    checksums = {name: own for name, own in earlier.items() if name not in (*stale, _CONTENTS)}
+    checksums = {name: saved for name, saved in earlier.items() if name not in (*stale, _CONTENTS)}
     checksums |= {name: _checksum(content) for name, content in files.items()}
     files = files | {_CONTENTS: _with_checksums(captions, checksums)}
     others = (name for name in files if name not in earlier and (folder / name).exists())

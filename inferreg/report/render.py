@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import jinja2
@@ -76,20 +77,24 @@ def template(folder: PathLike | None = None) -> jinja2.Template:
         return environment.get_template("report.html")
 
 
+_our_template = cache(template)  # compiling it takes as long as laying out a short report
+
+
 def render(
     results: Results, title: str | None, sections: Sequence[str], folder: PathLike | None
 ) -> str:
     announce("Drawing the report")
-    from inferreg.report.charts.canvas import Chart
+    from inferreg.report.charts.canvas import Chart  # which loads matplotlib
     from inferreg.report.document import document
 
-    page, parts = template(folder), document(results, sections)
+    page = _our_template() if folder is None else template(folder)
+    parts = document(results, sections)
     Chart.draw_ahead(parts.charts)
     with _template_mistakes():
         return page.render(
             title=title or results.title,
             summary=parts.summary,
-            findings_chart=parts.chart,
-            sections=parts.chapters,
+            findings_chart=parts.summary.chart,
+            sections=parts.sections,
             results=results,
         )

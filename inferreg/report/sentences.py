@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from inferreg.formatting import count, figure, level_text, listing, short, to_precision
 from inferreg.registry import MEAN
 from inferreg.report import words
+from inferreg.report.description import described
 from inferreg.report.messages import with_places
 from inferreg.report.tables import minus
 from inferreg.results.records import Results
@@ -101,10 +102,6 @@ def signed(results: Results, estimate: float, low: float, high: float) -> str:
     return f"{size} {_interval(results, ' to '.join(ends), low)}"
 
 
-def _is_date(results: Results, name: str) -> bool:
-    return any(item.name == name and item.kind == "date" for item in results.encoding.inputs)
-
-
 def _amount(step: float, digits: int = 3) -> str:
     return figure(step, 1) if step >= 10**digits else short(step, digits)
 
@@ -126,7 +123,7 @@ def _condition(results: Results, change: Change, digits: int) -> Sentence:
         return Sentence(
             "", words.name(results, marks[change.variable]), " is {} rather than {}".format(*states)
         )
-    if change.form == "linear" and _is_date(results, change.variable):
+    if change.form == "linear" and words.is_of_kind(results, change.variable, "date"):
         days = "1 day" if change.step == 1 else f"{_amount(change.step, digits)} days"
         return Sentence("", name, f" is {days} later")
     after = {
@@ -145,7 +142,7 @@ def _briefly(results: Results, change: Change, digits: int) -> str:
         return name
     if change.form == "linear":
         step = _amount(change.step, digits)
-        if _is_date(results, change.variable):
+        if words.is_of_kind(results, change.variable, "date"):
             return f"{name} {step} {'day' if change.step == 1 else 'days'} later"
         return f"{name} up by {step}"
     if change.form == "test" or any(
@@ -181,7 +178,7 @@ def _rate(results: Results, finding: Finding, change: Change) -> str:
     if math.isclose(unit, change.step, rel_tol=1e-3) or _is_manifold(results, slope):
         return ""
     per = f"per {_amount(unit)}"
-    if _is_date(results, change.variable):
+    if words.is_of_kind(results, change.variable, "date"):
         per = "a day" if unit == 1 else f"{per} days"
     elif unit == 1:
         per = "per unit"
@@ -198,11 +195,8 @@ def _pairs(finding: Finding) -> str:
 
 def _coefficient(results: Results, finding: Finding, term: str) -> Sentence:
     scale = f" in {words.response(results)}" if results.data.logged else ""
-    return Sentence(
-        "The coefficient of ",
-        results.naming.label(term),
-        f" is {signed(results, *finding.figures)}{scale}.",
-    )
+    size = signed(results, *finding.figures)
+    return Sentence("The coefficient of ", results.naming.label(term), f" is {size}{scale}.")
 
 
 def _difference(results: Results, finding: Finding, change: Change) -> Sentence:
@@ -228,10 +222,8 @@ def _difference(results: Results, finding: Finding, change: Change) -> Sentence:
 
 def _interaction(results: Results, finding: Finding) -> Sentence:
     first, *others = (words.name(results, name) for name in finding.variables)
-    outcome, partners = (
-        words.outcome(results),
-        listing(others) + (" together" if others[1:] else ""),
-    )
+    outcome = words.outcome(results)
+    partners = listing(others) + (" together" if others[1:] else "")
     if finding.status == "found":
         before, after = f"How {outcome} varies with ", f" depends on {partners}."
     elif finding.status in words.CHANCE:
@@ -245,10 +237,9 @@ def _interaction(results: Results, finding: Finding) -> Sentence:
             share = minus(figure(relative(results, finding.estimate), 2))
             size += f" in {words.response(results)}"
             size += "" if _is_manifold(results, finding.estimate) else f", or {share}%"
-        own, theirs = (
-            _condition(results, c, _digits(finding)) for c in (finding.change, finding.across)
-        )
-        after += f" The difference in differences is {size}: where {own}, and {theirs}."
+        change = _condition(results, finding.change, _digits(finding))
+        across = _condition(results, finding.across, _digits(finding))
+        after += f" The difference in differences is {size}: where {change}, and {across}."
     return Sentence(before, first, after)
 
 
@@ -268,23 +259,12 @@ def _whole(results: Results, finding: Finding) -> Sentence:
     is_claimed = finding.status == "found"
     if finding.status == "redundant":
         before = "The interaction of " if finding.variables[1:] else ""
-        after = " cannot be told apart from other terms, which give it exactly."
-        if results.absorbed:
-            after = " cannot be told apart from the absorbed effects and the other terms."
-        if results.absorbed and set(finding.variables) <= set(results.absorbed.lost):
-            after = " has no estimate: it follows from the absorbed effects and the other terms."
-        return Sentence(before, names, after)
+        return Sentence(before, names, f" {described(results).redundant(finding.variables)}")
     if finding.kind == "together":
         verb = "account" if is_claimed else "may account"
         alone = _none_alone(results) if is_claimed else ""
-        part = "some"
-        if (
-            is_claimed
-            and results.linear
-            and not results.absorbed
-            and results.linear.adj_r_squared > 0
-        ):
-            part = f"about {words.share(results.linear.adj_r_squared)}"
+        explained = described(results).explained
+        part = f"about {words.share(explained)}" if is_claimed and explained > 0 else "some"
         everything = f"the {count(len(finding.variables), 'predictor')}"
         return Sentence(
             "Together, ", everything, f" {verb} for {part} of the variation in {outcome}{alone}."
@@ -308,14 +288,13 @@ def _prediction(results: Results, finding: Finding) -> Sentence:
     assert results.comparison
     model, baseline = results.comparison.quoted, results.comparison.score(MEAN).rmse
     before = (
-        f"{words.capital(words.model_phrase(model))} cuts the error of {words.baseline(results)} "
-        f"(RMSE) by {words.share(finding.estimate / baseline)}, or "
+        f"{words.capital(words.model_phrase(model))} cuts the error of "
+        f"{described(results).baseline} (RMSE) by {words.share(finding.estimate / baseline)}, or "
         f"{signed(results, *finding.figures)}"
     )
     if words.model_entry(model).selects:
-        terms = results.models[model].terms[results.encoding.intercept :]
-        kept = sum(term.estimate != 0 for term in terms)
-        before += f", with {kept:,} of the {count(len(terms), 'term')}"
+        kept, terms = words.terms_kept(results, model), count(results.encoding.width, "term")
+        before += f", with {kept:,} of the {terms}"
     certain = any(f.status == "found" and f.kind != "prediction" for f in results.findings)
     after = "." if certain else ". No predictor is certain alone."
     return Sentence(f"{before}. It leans most on ", words.names(results, finding.variables), after)
@@ -340,5 +319,7 @@ def sentence(results: Results, finding: Finding) -> Sentence:
     if not why or (finding.kind == "interaction" and finding.status == "unclear"):
         return stated
     if finding.row and finding.status == "row":
-        why = with_places(results, f"That rests on a single row, data row {finding.row}.")
+        why = with_places(
+            results, f"That rests on a single row, data row {finding.row}.", [finding.row or 0]
+        )
     return Sentence(stated.before, stated.variable, f"{stated.after} {why}")

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from inferreg.catalogue import (
     CATALOGUE,
@@ -12,18 +13,22 @@ from inferreg.catalogue import (
     NOT_OF_LEAST_SQUARES,
     UNTESTABLE_TERMS,
 )
-from inferreg.formatting import count, listing, percent
-from inferreg.registry import MIXED, OLS
+from inferreg.formatting import count, listing
+from inferreg.notes import Note
+from inferreg.registry import MLE
 from inferreg.report import words
-from inferreg.report.accuracy import accuracy_sentence, model_sentence
-from inferreg.report.blocks import Paragraph
-from inferreg.report.candidates import candidates_sentence
-from inferreg.report.groups import absorbed_sentence, mixed_facts
-from inferreg.report.left_out import balance_sentence
-from inferreg.report.messages import evidence, first_on_page, message, message_of
-from inferreg.report.sentences import Sentence, sentence, signed
-from inferreg.results.records import Note, Results
+from inferreg.report.accuracy import accuracy_sentence, candidates_sentence, model_sentence
+from inferreg.report.blocks import Block, Bullets, Entries, Entry, Paragraph, Span, not_empty
+from inferreg.report.description import described
+from inferreg.report.messages import first_on_page, linked, message_of
+from inferreg.report.rows import rows_sentence
+from inferreg.report.sentences import sentence, signed
+from inferreg.results.records import Results
 from inferreg.results.statements import Finding
+
+if TYPE_CHECKING:
+    from inferreg.report.charts.canvas import Chart
+
 
 _MOST_FINDINGS, _MOST_CAUTIONS = 5, 3
 _MOST_DETAILS, _MOST_OF_INTEREST = 4, 6  # statements beneath a finding
@@ -35,45 +40,50 @@ _DOUBTS = {
 }
 _FACT_SECTIONS = {
     "Data": "data", "Groups": "estimates", "Imputation": "estimates", "Accuracy": "comparison",
-    "Model": "comparison", "Formula": "comparison",
+    "Formula": "comparison", "Checked": "crosscheck",
 }  # fmt: skip
-_CAUSES = {
-    "missing": "missing values",
-    "zero_weight": "a weight of zero",
-    "no_earlier": "having no earlier value",
-    "undefined": "a transform that is undefined there",
-    "alone": "being alone in a group",
-}
-
-
-@dataclass(frozen=True)
-class Point(Sentence):
-    details: tuple[Sentence, ...] = ()
-    evidence: str = ""  # here and below, the id of a part of the page
 
 
 @dataclass(frozen=True)
 class Summary:
     question: str
+    chart: "Chart | None"
+    findings: list[Paragraph]
+    remarks: list[Paragraph]  # on the findings
+    cautions: list[Paragraph]
+    lesser_cautions: int
     facts: list[Paragraph]
-    findings: list[Point]
-    about_findings: str
-    not_claimed: str
-    cautions: list[str]
-    more_cautions: str
+    verdict: Paragraph  # of the cross-check
     agrees: bool
-    verdict: str
-    caution_evidence: list[str]  # for each of `cautions`
-    not_claimed_evidence: str
-    verdict_evidence: str
+
+    @property
+    def blocks(self) -> list[Block]:
+        """For a page. A cross-check that disagrees moves to the top."""
+        blocks: list[Block] = [] if self.agrees else [Paragraph(self.verdict.text, style="alarm")]
+        blocks.append(Paragraph(self.question, style="conclusion"))
+        found: list[Block] = [self.chart] if self.chart else []
+        found += not_empty([Bullets(self.findings, "findings"), *self.remarks])
+        entries = [Entry(Span("Findings"), found, "found")]
+        if self.cautions:
+            ahead = Span("Read the cautions below before you rely on this.", link="cautions")
+            blocks.append(Paragraph([ahead], style="ahead"))
+            warned: list[Block] = [Bullets(self.cautions, "cautions", numbered=True)]
+            if self.lesser_cautions:
+                more = Span(count(self.lesser_cautions, "lesser caution"), link="notes")
+                warned.append(Paragraph([Span("And "), more, Span(".")], style="aside"))
+            entries.append(Entry(Span("Cautions"), warned, anchor="cautions"))
+        for fact in [*self.facts, self.verdict] if self.agrees else self.facts:
+            entries.append(Entry(Span(fact.lead, link=fact.evidence), [Paragraph(fact.text)]))
+        return [*blocks, Entries(entries)]
 
     def lines(self, cautions: bool = True) -> list[str]:
+        """For a terminal."""
         lines = [self.question]
         for point in self.findings:
             lines += [f"- {point}", *(f"  {detail}" for detail in point.details)]
-        lines += [self.not_claimed, self.about_findings, *(fact.text for fact in self.facts)]
+        lines += map(str, [*self.remarks, *self.facts])
         lines += [f"Caution: {caution}" for caution in self.cautions if cautions]
-        return [*filter(None, lines), self.verdict]
+        return [*filter(None, lines), str(self.verdict)]
 
 
 def worst_first(results: Results) -> list[Note]:
@@ -81,14 +91,10 @@ def worst_first(results: Results) -> list[Note]:
     rank = {code: entry.rank for code, entry in CATALOGUE.items()}
     for code in NOT_OF_LEAST_SQUARES if results.linear else ():
         rank[code] += len(CATALOGUE)
-    if results.linear and results.normal_coverage > results.level - 0.04:
+    if MLE in results.models and results.normal_coverage > results.level - 0.04:
         del rank["normal_interval_short"]  # a slight shortfall, with its cure in the same table
     cautions = [note for note in results.notes if note.severity == "caution"]
     return sorted(cautions, key=lambda note: (rank.get(note.code, math.inf), note.code))
-
-
-def cause_phrase(cause: str) -> str:
-    return _CAUSES.get(cause, cause)
 
 
 def _question(results: Results) -> str:
@@ -96,36 +102,17 @@ def _question(results: Results) -> str:
     if not names:
         return f"What is the typical value of {outcome}?"
     named = [name for f in results.findings if f.focus for name in f.variables]
-    own = list(dict.fromkeys(named)) or results.focus
-    controls = [words.name(results, name) for name in results.controls if name not in own]
+    focus = list(dict.fromkeys(named)) or results.focus
+    groups = described(results).allowed_for
+    controls = [words.name(results, name) for name in results.controls if name not in focus]
     controls = [count(len(controls), "control")] if controls[3:] else controls
-    controls += [
-        words.group_name(results, g) for g in (results.absorbed.levels if results.absorbed else ())
-    ]
+    controls += [words.group_name(results, group) for group in groups]
     allowing = f", allowing for {listing(controls)}" if controls else ""
     if results.focus:
-        return f"How does {outcome} vary with {words.names(results, own)}{allowing}?"
-    groups = results.absorbed.levels if results.absorbed else {}
+        return f"How does {outcome} vary with {words.names(results, focus)}{allowing}?"
     names = [name for name in names if name not in (*results.controls, *groups)] or names
     listed = words.names(results, names) if len(names) <= 4 else f"{len(names):,} predictors"
     return f"How does {outcome} vary with {listed}{allowing}?"
-
-
-def rows_sentence(results: Results) -> str:
-    data = results.data
-    text = f"{data.rows_used:,} of {count(data.rows_read, 'row')} were used."
-    for dropped in data.dropped:
-        columns = [name for name, _ in Counter(dropped.by_column).most_common()]
-        how = "most often in" if len(columns) > 1 else "in"
-        where = f", {how} {words.name(results, columns[0])}" if columns else ""
-        where = "" if dropped.cause in ("no_earlier", "alone") else where
-        verb = "was" if dropped.rows == 1 else "were"
-        text += f" {dropped.rows:,} {verb} left out for {cause_phrase(dropped.cause)}{where}."
-    filled = ""
-    if data.filled_rows:
-        how = f"imputed {results.imputations} times over" if results.imputations else "filled in"
-        filled = f"Gaps in {data.filled_rows:,} of the rows used were {how}."
-    return " ".join(filter(None, [text, balance_sentence(results), filled]))
 
 
 def _stated(results: Results) -> list[list[Finding]]:
@@ -157,12 +144,14 @@ def listed_findings(results: Results) -> list[list[Finding]]:
     return [_shortened(point)[0] for point in _listed(results)]
 
 
-def _point(results: Results, point: list[Finding], anchors: Collection[str]) -> Point:
+def _point(results: Results, point: list[Finding], anchors: Collection[str]) -> Paragraph:
     shown, more = _shortened(point)
-    first, *details = (sentence(results, finding) for finding in shown)
-    details += [Sentence(f"Estimates has {more} more.", "", "")] if more else []
-    link = first_on_page(anchors, words.anchor(point[0]))
-    return Point(first.before, first.variable, first.after, tuple(details), link)
+    lead, *rest = (sentence(results, finding) for finding in shown)
+    return Paragraph(
+        [Span(lead.before), Span(lead.variable, "strong"), Span(lead.after)],
+        evidence=first_on_page(anchors, words.anchor(point[0])),
+        details=[*map(str, rest), *([f"Estimates has {more} more."] if more else [])],
+    )
 
 
 def _unclear_interactions(results: Results, leads: list[Finding]) -> list[str]:
@@ -177,9 +166,9 @@ def _unclear_interactions(results: Results, leads: list[Finding]) -> list[str]:
 
 
 def _mean(results: Results) -> str:
-    if not ((results.linear or results.mixed) and results.encoding.intercept):
+    if not (results.linear and results.encoding.intercept):
         return ""
-    (term,) = results.models[MIXED if results.mixed else OLS].terms
+    (term,) = results.tested.terms
     mean = signed(results, term.estimate, term.conf_low, term.conf_high)
     return f" The mean of {words.response(results)} is {mean}."
 
@@ -193,7 +182,7 @@ def _not_claimed(results: Results, stated: int) -> str:
         return f"The model has no predictor, so there is no association to report.{_mean(results)}"
     if results.focus and results.findings and not stated:
         return f"These rows cannot show how it varies with {words.names(results, results.focus)}."
-    if not (results.linear or results.mixed or results.selection or stated):
+    if not (results.linear or results.selection or stated):
         return "None of the fitted models gives the intervals by which associations are judged."
     leads, said = [f for f in words.leads(results) if not f.focus], []
     if any(f.status in _DOUBTS and f.kind != "together" for f in leads):
@@ -241,13 +230,9 @@ def _about_findings(results: Results, leads: list[Finding], more: int) -> str:
             moves = any(f.moves for f in results.findings if f.status == "found")
             where = ", where that is possible" if moves else ""
             said.append(f"Each compares rows that are alike in the other predictors{where}.")
-        if results.absorbed:
-            said.append("They come from variation within the groups, not between them.")
-        said += [words.interval_kind(results), *words.widening(leads)]
-        said += [
-            *_narrowness(results),
-            *filter(None, [message_of(results, "lagged_response")]),
-        ]
+        said += filter(None, [described(results).about_findings])
+        said += [described(results).interval_kind(), *words.widening(leads), *_narrowness(results)]
+        said += filter(None, [message_of(results, "lagged_response")])
     if more:
         said.append(f"Estimates has {more:,} more.")
     if results.findings and not results.focus:
@@ -294,27 +279,12 @@ def _leading_cautions(results: Results, cautions: list[Note]) -> list[Note]:
     return list(by_kind.values())[:_MOST_CAUTIONS]
 
 
-def _imputation_sentence(results: Results) -> str:
-    assert results.linear
-    shares = results.linear.missing_information
-    most = max((s for s in shares[results.encoding.intercept :] or shares if s == s), default=0)
-    return (
-        "The intervals allow for the imputation, if what is missing depends only on the model's "
-        f"observed values. The gaps cost a coefficient up to {percent(most)} of its information."
-    )
-
-
 def _facts(results: Results) -> list[Paragraph]:
-    if results.mixed:
-        return mixed_facts(results, results.mixed)
-    if results.imputations:
-        return [Paragraph(_imputation_sentence(results), "Imputation")]
-    facts = [
+    on_prediction = [
         Paragraph(accuracy_sentence(results), "Accuracy"),
         Paragraph(model_sentence(results, most_named=2), "Model"),
     ]
-    if results.absorbed:
-        facts.insert(0, Paragraph(absorbed_sentence(results, results.absorbed), "Groups"))
+    facts = described(results).facts(on_prediction)
     if results.candidates:
         facts.append(Paragraph(candidates_sentence(results.candidates), "Formula"))
     return facts
@@ -329,24 +299,26 @@ def _doubts_evidence(results: Results, anchors: Collection[str]) -> str:
     return first_on_page(anchors, *map(words.anchor, doubted or leads))
 
 
-def summarize(results: Results, anchors: Collection[str] = ()) -> Summary:
-    """`anchors` are the ids that the rest of the page has."""
+def summarize(
+    results: Results, anchors: Collection[str] = (), chart: "Chart | None" = None
+) -> Summary:
+    """`anchors` are those that the rest of the page has."""
     stated, listed, cautions = _stated(results), _listed(results), worst_first(results)
     shown = _leading_cautions(results, cautions)
-    hidden = len(cautions) - len(shown)
-    sections = _FACT_SECTIONS | ({"Model": "estimates"} if results.mixed else {})
+    sections = _FACT_SECTIONS | {"Model": described(results).model_section}
     facts = [Paragraph(rows_sentence(results), "Data"), *_facts(results)]
+    facts.append(Paragraph(check_sentence(results), "Checked"))
+    *facts, verdict = (replace(f, evidence=first_on_page(anchors, sections[f.lead])) for f in facts)
+    doubts, why = _not_claimed(results, len(stated)), _doubts_evidence(results, anchors)
+    about = _about_findings(results, [point[0] for point in listed], len(stated) - len(listed))
     return Summary(
-        question=_question(results),
-        facts=[replace(f, evidence=first_on_page(anchors, sections[f.lead])) for f in facts],
-        findings=[_point(results, point, anchors) for point in listed],
-        about_findings=_about_findings(results, [p[0] for p in listed], len(stated) - len(listed)),
-        not_claimed=_not_claimed(results, len(stated)),
-        cautions=[message(results, note) for note in shown],
-        more_cautions=count(hidden, "lesser caution") if hidden > 0 else "",
-        agrees=all(check.status != "disagrees" for check in results.checks),
-        verdict=check_sentence(results),
-        caution_evidence=[evidence(results, note, anchors) for note in shown],
-        not_claimed_evidence=_doubts_evidence(results, anchors),
-        verdict_evidence=first_on_page(anchors, "crosscheck"),
+        _question(results),
+        chart,
+        [_point(results, point, anchors) for point in listed],
+        [Paragraph(doubts, style="unclaimed", evidence=why), Paragraph(about, style="aside")],
+        [linked(results, note, anchors) for note in shown],
+        len(cautions) - len(shown),
+        facts,
+        verdict,
+        agrees=words.agrees(results),
     )

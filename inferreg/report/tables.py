@@ -4,18 +4,46 @@ import csv
 import io
 import math
 import re
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from typing import ClassVar
 
-from inferreg.formatting import MISSING
-from inferreg.inert import for_spreadsheet
-from inferreg.report.numbers import Number
+from inferreg import formatting
+from inferreg.formatting import MISSING, for_spreadsheet
 
-_SHORT = 25  # rows; a longer table scrolls beneath its headings, and can be filtered
-_HUGE = 1_000
+
+class Number(str):
+    """Rounded for the reader, with its value in full for a spreadsheet."""
+
+    value: float
+
+    def __new__(cls, text: str, value: float | None) -> "Number":
+        number = super().__new__(cls, text)
+        number.value = math.nan if value is None else float(value)
+        return number
+
+
+def _keeping_value(as_text: Callable[..., str]) -> Callable[..., Number]:
+    return lambda value, *precision: Number(as_text(value, *precision), value)
+
+
+figure, to_precision = _keeping_value(formatting.figure), _keeping_value(formatting.to_precision)
+p_value, percent = _keeping_value(formatting.p_value), _keeping_value(formatting.percent)
+
+
+def whole(n: int) -> Number:
+    return Number(f"{n:,}", n)
+
+
+def tiny(value: float) -> Number:
+    if 0 < value < math.inf:
+        return Number(f"{value:.0e}", value)
+    return Number("0", 0) if value == 0 else Number(formatting.MISSING, None)
+
+
+_SHORT, _HUGE = 25, 1_000  # rows
 _PHONE, _PAGE = 54, 105  # digit widths across each
 _WRAPPED = 18  # that a column of text needs at most, since it can wrap
 
@@ -33,57 +61,50 @@ def _as_text(text: str) -> str:
     return for_spreadsheet(" ".join(text.split()))
 
 
-@dataclass(frozen=True)
-class Cell:
-    text: str
-    style: str  # number, name, text, place or code
-    pad: float = 0  # digit widths on the right that bring the decimal points into line
-    value: float = math.nan  # of a number, unrounded
-
-    @property
-    def copied(self) -> str:
-        """What a spreadsheet is given."""
-        if not math.isnan(self.value):
-            return f"{self.value:.15g}"
-        if self.style == "number" and self.text == MISSING:
-            return ""
-        return _as_text(self.text)
+def _tail(number: str) -> float:
+    """The width of what follows the whole digits."""
+    tail = re.sub(r"^\D?[\d,]*", "", number)
+    return len(tail) - 0.55 * ("." in tail) if re.search(r"\d", number) else 0
 
 
 @dataclass(frozen=True)
-class Line:
-    """A row to be tabled that is more than its texts."""
-
-    texts: Sequence[str]
+class Row:
+    cells: Mapping[str, str]  # by heading; 'group|name' shares 'group' with its neighbours
     marked: bool = False
     group: str = ""  # a heading that it shares with its neighbours
-    prefix: str = ""  # the start of its first text, which that heading makes needless to show
+    prefix: str = ""  # the start of its first cell, which that heading makes needless to show
     remark: str = ""  # in place of the other cells
     anchor: str = ""
 
 
 @dataclass(frozen=True)
-class Row:
-    cells: Sequence[Cell]
-    line: Line
-
-    @property
-    def marked(self) -> bool:
-        return self.line.marked
-
-    @property
-    def own_name(self) -> str:
-        return self.cells[0].text.removeprefix(self.line.prefix)
-
-
-@dataclass(frozen=True)
 class Column:
+    key: str  # to a row's cells
     group: str
     name: str
+    style: str  # number, text, place, code; or name, in which a long word may be broken
+    longest_tail: float
 
     @property
     def heading(self) -> str:
         return f"{self.group}: {self.name}" if self.group else self.name
+
+    def _is_aligned(self, row: Row) -> bool:
+        return self.style == "number" and isinstance(row.cells[self.key], Number)
+
+    def text(self, row: Row) -> str:
+        return minus(row.cells[self.key]) if self._is_aligned(row) else row.cells[self.key]
+
+    def pad(self, row: Row) -> float:
+        """Digit widths on the right that bring the decimal points into line."""
+        return self._is_aligned(row) and round(self.longest_tail - _tail(row.cells[self.key]), 2)
+
+    def copied(self, row: Row) -> str:
+        """What a spreadsheet is given."""
+        cell = row.cells[self.key]
+        if isinstance(cell, Number) and not math.isnan(cell.value):
+            return f"{cell.value:.15g}"
+        return "" if self.style == "number" and cell == MISSING else _as_text(cell)
 
 
 @dataclass(frozen=True)
@@ -92,7 +113,6 @@ class Table:
     name: str  # for its id and its file
     caption: str
     columns: Sequence[Column]
-    head: Sequence[Cell]
     rows: Sequence[Row]
     footnote: str = ""
 
@@ -108,42 +128,32 @@ class Table:
 
     @property
     def bodies(self) -> list[tuple[str, list[Row]]]:
-        return [(group, list(rows)) for group, rows in groupby(self.rows, lambda r: r.line.group)]
-
-    @property
-    def is_long(self) -> bool:
-        return len(self.rows) > _SHORT
-
-    @property
-    def is_huge(self) -> bool:
-        """The browser had better not lay it out until it comes into view."""
-        return len(self.rows) > _HUGE
+        return [(group, list(rows)) for group, rows in groupby(self.rows, lambda r: r.group)]
 
     @cached_property
     def _width(self) -> float:
         needed = 0.0
-        for j, heading in enumerate(self.head):
-            cells = [row.cells[j] for row in self.rows]
-            widest = max((len(cell.text) + cell.pad for cell in cells), default=0)
-            words = [heading.text, *(cell.text for cell in cells)]
-            longest_word = max(len(word) for text in words for word in text.split() or [""])
-            wrapped = widest if heading.style == "number" else min(widest, _WRAPPED)
+        for column in self.columns:
+            widest = max(len(column.text(row)) + column.pad(row) for row in self.rows)
+            texts = [column.name, *map(column.text, self.rows)]
+            longest_word = max(len(word) for text in texts for word in text.split() or [""])
+            wrapped = widest if column.style == "number" else min(widest, _WRAPPED)
             needed += max(wrapped, longest_word) + 2.3
         return needed
 
-    @property
-    def is_wide(self) -> bool:
-        """Too wide for a phone, where each row is then set out on lines of its own."""
-        return self._width > _PHONE
-
-    @property
-    def is_crowded(self) -> bool:
-        """Too wide for the page, unless it gives up aligning its decimal points."""
-        return self._width > _PAGE
+    @cached_property
+    def style(self) -> list[str]:
+        holds = {
+            "long": len(self.rows) > _SHORT,  # it scrolls beneath its headings, and has a filter
+            "huge": len(self.rows) > _HUGE,  # a browser had better not lay it out until in view
+            "stacks": self._width > _PHONE,  # on a phone, each row is set out on lines of its own
+            "crowded": self._width > _PAGE,  # to fit, it gives up aligning its decimal points
+        }
+        return [name for name in holds if holds[name]]
 
     @cached_property
     def labels(self) -> list[str]:
-        """For each column, what stands before its cell where a row is set out that way."""
+        """For each column, what stands before its cell where the table stacks."""
         found, group = [], ""
         for column in self.columns:
             label = column.name if column.group == group else column.heading
@@ -153,14 +163,14 @@ class Table:
 
     @cached_property
     def _has_remarks(self) -> bool:
-        return any(row.line.remark for row in self.rows)
+        return any(row.remark for row in self.rows)
 
     def copied(self, row: Row | None = None, separator: str = "\t") -> str:
         """A line for a spreadsheet; without a row, that of the headings."""
         if row is None:
             texts, remark = [_as_text(column.heading) for column in self.columns], "Remark"
         else:
-            texts, remark = [cell.copied for cell in row.cells], _as_text(row.line.remark)
+            texts, remark = [column.copied(row) for column in self.columns], _as_text(row.remark)
         out = io.StringIO()
         texts += [remark] if self._has_remarks else []
         csv.writer(out, delimiter=separator, lineterminator="").writerow(texts)
@@ -170,58 +180,33 @@ class Table:
         return "".join(f"{self.copied(row, ',')}\n" for row in (None, *self.rows))
 
 
-def _tail(number: str) -> float:
-    """The width of what follows the whole digits."""
-    tail = re.sub(r"^\D?[\d,]*", "", number)
-    return len(tail) - 0.55 * ("." in tail) if re.search(r"\d", number) else 0
-
-
-def _cells(style: str, texts: Sequence[str]) -> list[Cell]:
-    if style == "name" and all(len(word) <= 22 for text in texts for word in text.split()):
-        style = "text"  # no word is so long that it must be broken
-    if style != "number":
-        return [Cell(text, style, value=getattr(text, "value", math.nan)) for text in texts]
-    tails = [_tail(text) for text in texts]
-    widest = max(tails, default=0)
-    return [
-        Cell(minus(text), style, round(widest - tail, 2), text.value)
-        if isinstance(text, Number)
-        else Cell(text, style)
-        for text, tail in zip(texts, tails, strict=True)
-    ]
+def _column(key: str, cells: Sequence[str], style: str | None) -> Column:
+    group, name = key.split("|", 1) if "|" in key else ("", key)
+    has_numbers = any(isinstance(cell, Number) for cell in cells) or set(cells) == {MISSING}
+    if style == "number" or (has_numbers and not style):
+        return Column(key, group, name, "number", max(map(_tail, cells)))
+    if style not in ("place", "code"):
+        style = "name" if any(len(w) > 22 for cell in cells for w in cell.split()) else "text"
+    return Column(key, group, name, style, 0)
 
 
 def table(
     name: str,
     caption: str,
-    head: Sequence[str],
-    rows: Iterable[Sequence[str] | Line],
-    *,
-    styles: Sequence[str] = ("name",),
-    marked: Collection[int] = (),
-    mark: str = "",
+    rows: Iterable[Row | Mapping[str, str]],
     footnote: str = "",
+    mark: str = "",
+    styles: Mapping[str, str] | None = None,
 ) -> Table:
-    """Columns past `styles` hold `Number`s. A heading 'group|name' shares 'group' with neighbours.
+    """A column with a `Number` in it is set as numbers, unless `styles` says otherwise.
 
     `mark` says what a marked row is, and is shown only if there is one.
     """
-    styles = [*styles, *["number"] * len(head)][: len(head)]
-    lines = [row if isinstance(row, Line) else Line(row) for row in rows]
-    lines = [replace(line, marked=True) if i in marked else line for i, line in enumerate(lines)]
-    by_column = zip(*(line.texts for line in lines), strict=True)
-    cells = zip(*map(_cells, styles, by_column), strict=True)
+    listed = [row if isinstance(row, Row) else Row(row) for row in rows]
     columns = [
-        Column(*heading.split("|", 1)) if "|" in heading else Column("", heading)
-        for heading in head
+        _column(key, [row.cells[key] for row in listed], (styles or {}).get(key))
+        for key in (listed[0].cells if listed else ())
     ]
-    if mark and any(line.marked for line in lines):
+    if mark and any(row.marked for row in listed):
         footnote = f"▸ marks {mark} {footnote}"
-    return Table(
-        name,
-        caption,
-        columns,
-        [Cell(column.name, style) for column, style in zip(columns, styles, strict=True)],
-        list(map(Row, cells, lines)),
-        footnote.strip(),
-    )
+    return Table(name, caption, columns, listed, footnote.strip())

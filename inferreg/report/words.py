@@ -7,9 +7,10 @@ from itertools import groupby
 
 import numpy as np
 
-from inferreg.formatting import figure, level_text, listing, percent
+from inferreg.formatting import figure, listing, percent
+from inferreg.notes import Diagnostic
 from inferreg.registry import MEAN, MODELS, ModelEntry
-from inferreg.results.records import Diagnostic, Results, Tuning
+from inferreg.results.records import Results, Tuning
 from inferreg.results.statements import Finding
 
 GREY = "#6b737a"
@@ -24,6 +25,8 @@ FAULTS = {  # what each check finds when it fails
     "grouped_residuals": "groups of related rows",
     "slope_varies": "a slope that varies by group",
 }
+# The faults that intervals assume away, and that an audit can simulate.
+ASSUMED = ("nonlinearity", "unequal_variance", "serial_correlation")
 CHANCE = ("unclear", "multiplicity")  # the statuses that chance alone explains
 
 
@@ -44,11 +47,6 @@ def model_entry(model: str) -> ModelEntry:
 
 def fault(check: Diagnostic) -> str:
     return FAULTS.get(check.code, check.check.lower())
-
-
-def baseline(results: Results) -> str:
-    """What the models' predictions are compared with."""
-    return "using the groups' effects alone" if results.absorbed else "guessing the mean"
 
 
 def model_phrase(model: str) -> str:
@@ -140,23 +138,6 @@ def clear_terms(results: Results) -> str:
     return f"{allowing} there is a clear association with {names(results, clear, 5)}."
 
 
-def interval_kind(results: Results) -> str:
-    """Of the findings."""
-    if results.mixed:
-        return (
-            "Each CI is a t confidence interval from the mixed model, which allows for the groups."
-        )
-    if not (results.linear or results.absorbed or (results.selection and results.selection.exact)):
-        if results.double_selection:
-            return "Each CI of interest is an approximate confidence interval, by double selection."
-        return "Each CI is an approximate confidence interval."
-    errors = results.finding_errors
-    if not any(finding.df for finding in results.findings) and results.linear:  # the first files
-        errors = "HC3" if has_note(results, "unequal_variance") else results.linear.covariance
-    robust = f", with robust errors: {errors}" if errors not in ("", "classical") else ""
-    return f"Each CI is a t confidence interval{robust}."
-
-
 def has_other_errors(results: Results) -> bool:
     """Whether the findings' intervals use other errors than the table of coefficients does."""
     return bool(results.linear and results.finding_errors not in ("", results.linear.covariance))
@@ -203,10 +184,16 @@ def estimated_bias(tuning: Tuning) -> str:
     return f"{bias} (standard error {figure(error, 3)})" if math.isfinite(error) else bias
 
 
-def interval_columns(results: Results, kind: str = "") -> list[str]:
-    """The headings of a confidence interval's ends."""
-    title = " ".join(filter(None, [level_text(results.level), kind, "interval"]))
-    return [f"{title}|low", f"{title}|high"]
+def agrees(results: Results) -> bool:
+    return all(check.status != "disagrees" for check in results.checks)
+
+
+def terms_kept(results: Results, model: str) -> int:
+    return sum(t.estimate != 0 for t in results.models[model].terms[results.encoding.intercept :])
+
+
+def is_of_kind(results: Results, column: str, kind: str) -> bool:
+    return any(item.name == column and item.kind == kind for item in results.encoding.inputs)
 
 
 def date(days: float) -> str:
@@ -221,3 +208,7 @@ def share(value: float) -> str:
     """A percentage that is not rounded up to all, or down to none."""
     places = next((p for p in range(7) if 0 < round(100 * value, p) < 100), 0)
     return percent(value, places)
+
+
+def with_levels(results: Results, levels: dict[str, int]) -> str:
+    return listing(f"{group_name(results, g)} ({n:,} levels)" for g, n in levels.items())

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from inferreg.arrays import Array
+from inferreg.inference.predictor import Geometry
 from inferreg.registry import MEAN, MIXED, MLE, OLS
-from inferreg.results.predictive import Geometry
 from inferreg.results.records import Linear, Model, Results
 
 
@@ -33,7 +33,8 @@ def check_agreement(results: Results) -> None:
     left_out = sum(dropped.rows for dropped in data.dropped)
     require(0 < data.rows_used == data.rows_read - left_out, "its counts of rows do not add up")
     require(_is_whole(data.deviations, len(names)), "its deviations are not those of the terms")
-    paired = (MLE in models) == (OLS in models) == (results.linear is not None)
+    tested = {results.linear.model} if results.linear else set()
+    paired = tested | ({MLE} if OLS in tested else set()) == set(models) & {MLE, OLS, MIXED}
     require(paired, "part of its least-squares fit is missing")
     for name, model in models.items():
         _check_model(results, name, model)
@@ -50,6 +51,10 @@ def check_agreement(results: Results) -> None:
             n > 0 for n in factor.counts
         )
         require(has_counts, f"the counts of '{factor.label}' are not those of its levels")
+    for term in results.encoding.terms:
+        coded = {i for product in term.products for i in product.factors}
+        is_whole = term.factors and coded <= set(term.factors) and min(term.factors) >= 0
+        require(is_whole, f"the factors of '{term.label}' are not those of its columns")
     require(set(results.focus_terms) <= set(names), "its focus is not among its terms")
     if selection := results.selection:
         same = [term.term for term in selection.terms] == names
@@ -60,9 +65,8 @@ def check_agreement(results: Results) -> None:
 
 
 def _check_model(results: Results, name: str, model: Model) -> None:
-    aliased = set(results.linear.aliased if results.linear and name in (MLE, OLS) else ())
-    aliased |= set(results.mixed.aliased if results.mixed else ())
-    expected = [term for term in results.encoding.coefficient_names if term not in aliased]
+    aliased = set(results.linear.aliased if results.linear and not model.tuning else ())
+    expected = [term for term in results.encoding.shown_names if term not in aliased]
     found = [term.term if math.isfinite(term.estimate) else None for term in model.terms]
     require(found == expected, f"the terms of '{name}' are not those of the formula, in order")
     if tuning := model.tuning:
@@ -74,41 +78,39 @@ def _check_model(results: Results, name: str, model: Model) -> None:
             _is_whole(member.coef, results.encoding.width + 1)
             and member.scores.shape == member.scaled_scores.shape
             and np.all(np.diff(member.scores, prepend=0) >= 0)
-            and not np.any(np.diff(member.scaled_scores) < 0),
+            and np.all(np.diff(member.scaled_scores, prepend=0) >= 0)
+            and np.isfinite([member.noise.base, member.noise.floor, *member.noise.slopes]).all(),
             f"the conformal scores of '{name}' are incomplete or out of order",
         )
 
 
 def _check_linear(results: Results, linear: Linear) -> None:
-    mle, ols, n = results.models[MLE], results.models[OLS], results.data.rows_used
-    rank = len(ols.terms)
-    df = n - rank - (results.absorbed.rank if results.absorbed else 0)
+    model, n, structure = results.tested, results.data.rows_used, results.structure
+    rank = len(model.terms)
+    df = n - rank - (structure.absorbed.rank if structure.absorbed else 0)
     require((linear.rank, linear.df_resid) == (rank, df), "its rank is not that of its terms")
-    same = [term.estimate for term in mle.terms] == [term.estimate for term in ols.terms]
-    require(same, "the estimates of 'mle' and 'ols' differ")
-    one_rss = math.isclose(mle.sigma * math.sqrt(n), ols.sigma * math.sqrt(df), rel_tol=1e-6)
-    require(one_rss and ols.sigma >= 0, "a sigma is missing, or those of 'mle' and 'ols' disagree")
-    require(ols.sigma or not any(t.std_error > 0 for t in ols.terms), "its sigma is zero")
-    slopes = ols.terms[results.encoding.intercept :]
-    within = not any(ols.prediction_df > term.df * (1 + 1e-6) for term in slopes)
-    has_own_df = results.data.clusters or results.data.time or linear.imputations
-    exact_df = has_own_df or ols.prediction_df == df
+    require(model.sigma >= 0, "a sigma is missing")
+    require(model.sigma or not any(t.std_error > 0 for t in model.terms), "its sigma is zero")
+    if mle := results.models.get(MLE):
+        same = [term.estimate for term in mle.terms] == [term.estimate for term in model.terms]
+        require(same, "the estimates of 'mle' and 'ols' differ")
+        one_rss = math.isclose(mle.sigma * math.sqrt(n), model.sigma * math.sqrt(df), rel_tol=1e-6)
+        require(one_rss, "a sigma is missing, or those of 'mle' and 'ols' disagree")
+    slopes = model.terms[results.encoding.intercept :]
+    within = not any(model.prediction_df > term.df * (1 + 1e-6) for term in slopes)
+    varies = results.data.clusters or results.data.time or structure.imputation or structure.random
+    exact_df = varies or model.prediction_df == df
     require(within and exact_df, "its degrees of freedom are not those of its terms")
-    shares = len(linear.missing_information)
-    require(shares == rank * bool(linear.imputations), "its missing information is incomplete")
-    is_classical = linear.covariance == "classical"
-    _check_geometry(results, ols, linear.geometry, len(linear.aliased), is_classical)
+    if pooled := structure.imputation:
+        require(len(pooled.missing_information) == rank, "its missing information is incomplete")
+    is_classical = linear.covariance in ("classical", "model-based")
+    _check_geometry(results, model, linear.geometry, len(linear.aliased), is_classical)
 
 
 def _check_groups(results: Results) -> None:
-    record, groups, width = (
-        results.absorbed or results.mixed,
-        results.groups,
-        results.encoding.width,
-    )
-    is_whole = (record is None) == (groups is None) and (MIXED in results.models) == bool(
-        results.mixed
-    )
+    random, groups, width = results.structure.random, results.groups, results.encoding.width
+    record = results.structure.absorbed or random
+    is_whole = (record is None) == (groups is None) and (MIXED in results.models) == bool(random)
     require(is_whole, "part of its group effects is missing")
     if not (record and groups):
         return
@@ -119,16 +121,15 @@ def _check_groups(results: Results) -> None:
         require(
             all(len(labels) == levels for labels in table.labels)
             and _is_whole(table.taken, levels, q, width + 2)
-            and _is_whole(table.own, levels, q, q)
+            and _is_whole(table.variance, levels, q, q)
             and _is_whole(table.shared, levels, q, groups.tables[0].shared.shape[2])
             and (table.null is None or _is_whole(table.null, levels))
-            and (table.prior is None) == (results.mixed is None),
+            and (table.prior is None) == (random is None),
             f"the effects of '{table.name}' are incomplete",
         )
-    if mixed := results.mixed:
-        model = results.models[MIXED]
-        require(math.isclose(model.sigma, mixed.variances[-1].sd), "its two sigmas disagree")
-        _check_geometry(results, model, mixed.geometry, len(mixed.aliased), True)
+    if random:
+        sigmas = results.tested.sigma, random.variances[-1].sd
+        require(math.isclose(*sigmas), "its two sigmas disagree")
 
 
 def _check_geometry(
@@ -145,7 +146,7 @@ def _check_geometry(
         and (geometry.meat is None) == is_classical,
         "its geometry is not that of its terms and covariance",
     )
-    if results.absorbed:  # its effects hold the intercept
+    if results.structure.absorbed:  # its effects hold the intercept
         return
     estimates = {term.term: term.estimate for term in model.terms}
     coef = np.array([estimates.get(name, 0) for name in ("Intercept", *results.encoding.names)])

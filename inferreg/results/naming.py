@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, product
 
-from inferreg.results.predictive import Encoding, Factor, Input, Term, basis_width
+from inferreg.data.formula.encoding import Encoding, Factor, Input, Term
+from inferreg.data.formula.transforms import basis_width
 
 _BASES = {
     "powers": "power", "orthonormal": "polynomial term", "chebyshev": "polynomial term",
@@ -29,13 +30,13 @@ class Coefficient:
     term: str  # as the formula has it
     columns: frozenset[str]  # the inputs, and the data's columns behind those
     prefix: str  # what it shares with the rest of its term, such as "species: "
-    own: str  # such as "Gentoo vs Adelie"
+    part: str  # such as "Gentoo vs Adelie"
     is_of_levels: bool  # alone, with no number in it
     meaning: frozenset[object]  # the same however the formula orders or spaces its factors
 
     @property
     def label(self) -> str:
-        return self.prefix + self.own
+        return self.prefix + self.part
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,8 +159,8 @@ class Naming:
         columns = frozenset(
             name
             for i in term.factors
-            for own in all_factors[i].node.columns()
-            for name in self._behind(own)
+            for column in all_factors[i].node.columns()
+            for name in self._behind(column)
         )
         for item in term.products:
             factors = [all_factors[i] for i in item.factors]
@@ -168,16 +169,23 @@ class Naming:
             for chosen in product(*reversed(list(parts))):
                 pairs = list(zip(names, reversed(chosen), strict=True))
                 if len(pairs) == 1 and chosen[0]:
-                    prefix, own = f"{names[0]}: ", chosen[0]
+                    prefix, column = f"{names[0]}: ", chosen[0]
                 else:
-                    prefix, own = "", " × ".join(f"{n}: {part}" if part else n for n, part in pairs)
+                    prefix, column = (
+                        "",
+                        " × ".join(f"{n}: {part}" if part else n for n, part in pairs),
+                    )
                 meaning = frozenset(zip((f.node for f in factors), reversed(chosen), strict=True))
-                found.append(Coefficient(term.label, columns, prefix, own, is_of_levels, meaning))
+                found.append(
+                    Coefficient(term.label, columns, prefix, column, is_of_levels, meaning)
+                )
         return found
 
     @cached_property
     def coefficients(self) -> dict[str, Coefficient]:
-        found = (own for term in self.encoding.terms for own in self._coefficients(term))
+        found = (
+            coefficient for term in self.encoding.terms for coefficient in self._coefficients(term)
+        )
         return dict(zip(self.encoding.names, found, strict=True))
 
     def label(self, name: str) -> str:

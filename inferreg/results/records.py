@@ -1,32 +1,83 @@
-"""The records. Their fields are the keys of results.json, so they may only be added to."""
+"""The records of an analysis. Their fields are the keys of results.json: see `upgrade`."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from math import nan
+from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from inferreg.arrays import Array
-from inferreg.registry import OLS
-from inferreg.results.grouped import Absorbed, Correlation, LevelEffects, Variance
+from inferreg.data.design.group_effects import GroupEffects
+from inferreg.data.formula.encoding import Encoding
+from inferreg.data.rows.inputs import INDEX, Balance
+from inferreg.data.rows.screening import Dropped
+from inferreg.inference.conformal import Conformal
+from inferreg.inference.predictor import Geometry
+from inferreg.inference.tables import COLUMNS
+from inferreg.notes import Diagnostic, Note
+from inferreg.registry import MLE
 from inferreg.results.naming import Naming
-from inferreg.results.predictive import Encoding, Geometry, GroupEffects, Member
-from inferreg.results.rows import Distribution, LeftOutRow, NamedRow
-from inferreg.results.statements import Answer, Effect, EffectCurve, Estimate, Finding
+from inferreg.results.statements import Answer, EffectCurve, Estimate, Finding
+from inferreg.results.structure import Structure
+from inferreg.results.studies import (
+    AfterSelection,
+    AuditRecord,
+    Candidates,
+    ComparisonRecord,
+    Predictions,
+)
 
-FORMAT_VERSION = 1
+T = TypeVar("T")
+
+FORMAT_VERSION = 2
 _FEWEST_POOLED = 5  # rows; a mean of fewer all but shows them
 
 
-@dataclass(frozen=True)
-class Note:
-    code: str
-    severity: str
-    message: str
+ROUTINE = {"influential", "example"}
 
-    def __str__(self) -> str:
-        return f"{'Caution' if self.severity == 'caution' else 'Note'}: {self.message}"
+
+@dataclass(frozen=True)
+class NamedRow:
+    """A row that the report mentions."""
+
+    row: int  # counted from 1
+    place: str  # such as "line 21"; empty if the data has nothing but the count
+    reasons: list[str]  # of finding, check, pinned, wild, influential and example
+    cells: dict[str, str]  # some of its columns, as the data has them
+    share: float = nan  # of the residual sum of squares, that leaving it out would remove
+
+    @property
+    def needs_checking(self) -> bool:
+        """Every report has its examples, and rows that are the most influential."""
+        return not set(self.reasons) <= ROUTINE
+
+    def withheld(self) -> "NamedRow":
+        """Its share stays only as a caution gives it: all its digits would single out a dot."""
+        place = "" if self.place.startswith(INDEX) else self.place
+        share = round(self.share, 2) if self.needs_checking else nan
+        return replace(self, place=place, cells={}, share=share)
+
+
+@dataclass(frozen=True)
+class LeftOutRow:
+    row: int
+    place: str
+    cause: str  # as in `Dropped`
+    columns: list[str]
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """Of the response, over the sampled rows and without weights."""
+
+    quantiles: Array  # the least, the three quartiles, and the greatest
+    mean: float
+    sd: float
+    edges: Array  # of a histogram
+    counts: Array
 
 
 @dataclass(frozen=True)
@@ -36,33 +87,6 @@ class Check:
     status: str  # agrees, convention, reference_unreliable or disagrees
     difference: float
     detail: str = ""
-
-
-@dataclass(frozen=True)
-class Dropped:
-    cause: str  # missing, zero_weight, no_earlier, undefined or alone
-    rows: int
-    by_column: dict[str, int]
-
-
-@dataclass(frozen=True)
-class Conformal:
-    members: list[Member]
-    notes: list[Note]
-
-
-@dataclass(frozen=True)
-class Diagnostic:
-    code: str
-    check: str
-    test: str
-    statistic: float
-    p_value: float
-    size: float
-    verdict: str  # ok, minor, handled or problem
-    finding: str
-    consequence: str = "None."
-    remedy: str = "None needed."
 
 
 @dataclass(frozen=True)
@@ -86,18 +110,6 @@ class Logged:
 
     column: str
     base: float  # the natural log of the logarithm's base
-
-
-@dataclass(frozen=True)
-class Balance:
-    """A column's mean, or a level's share, in the rows kept and in those left out."""
-
-    column: str
-    level: str | None
-    kept: float
-    dropped: float
-    dropped_rows: int  # that have a value
-    gap: float  # in standard deviations
 
 
 @dataclass(frozen=True)
@@ -127,7 +139,7 @@ class Data:
     left_out: list[LeftOutRow] = field(default_factory=list)  # the first of the dropped rows
     named: list[NamedRow] = field(default_factory=list)
     shows_rows: bool = True  # False once `Results.without_rows` has been through
-    rows_asked: bool = False  # older files hold rows that nobody asked for
+    rows_asked: bool = False  # whether a page shows them unless it is told
 
 
 @dataclass(frozen=True)
@@ -220,7 +232,7 @@ class OtherRows:
 
     kind: str  # imputed or complete
     rows: int = 0
-    imputations: int = 0
+    data_sets: int = 0  # that an imputed view is pooled over
     obstacle: str = ""  # why there is no such fit
     doubt: str = ""  # about the imputation
 
@@ -252,8 +264,9 @@ class Residuals:
 
 @dataclass(frozen=True)
 class Linear:
-    """What `mle` and `ols` share."""
+    """The inference of the fit that has standard errors, whatever its noise."""
 
+    model: str  # the one with t intervals; the MLE, if it is there, shares this record
     covariance: str
     rank: int
     df_resid: int
@@ -274,170 +287,7 @@ class Linear:
     residuals: Residuals | None = None
     small_sample: str = ""  # the covariance of that view, if it is not the robust one itself
     other_rows: OtherRows | None = None
-    imputations: int = 0  # that the fit is pooled over
-    missing_information: list[float] = field(default_factory=list)  # for each coefficient
-
-
-@dataclass(frozen=True)
-class Mixed:
-    """What a mixed model has beyond its table, in place of `Linear`."""
-
-    method: str  # REML or ML
-    levels: dict[str, int]
-    variances: list[Variance]  # the noise's is last
-    correlations: list[Correlation]
-    icc: dict[str, float]
-    marginal_r_squared: float
-    conditional_r_squared: float
-    effects: list[LevelEffects]
-    aliased: list[str]
-    anova: list[TermTest]
-    requested: list[Estimate]
-    geometry: Geometry
-    diagnostics: list[Diagnostic]
-    residuals: Residuals
-    against: TermTest | None = None
-    against_method: str = ""
-
-
-@dataclass(frozen=True)
-class Score:
-    model: str
-    rmse: float
-    std_error: float
-    difference: float
-    difference_std_error: float
-    train_rmse: float
-    gain_std_error: float = nan  # of its gap from the mean's error
-    median_error: float = nan  # of the absolute errors on held-out rows
-    median_share: float = nan  # for a logged response: of those errors, relative to its value
-    verdict: str = ""  # best, same, unsure (too few rows to tell) or worse
-    rows: list[int] = field(default_factory=list)  # counted from 1: the few that blow it up
-
-
-@dataclass(frozen=True)
-class ComparisonRecord:
-    method: str
-    best: str
-    tied: list[str]
-    scores: list[Score]
-    nested: bool  # cross-validation, as opposed to held-out data
-    recommended: str = ""  # may be the mean
-    quoted: str = ""  # whose accuracy is stated: that model, or the next in line after the mean
-    with_training: bool = False  # the standard errors include the variation from the training rows
-    held_out: str = ""  # by the folds: rows, clusters or later
-    baseline: str = "mean"  # what the model of that name is: the mean, or absorbed effects
-
-    def score(self, model: str) -> Score:
-        return {score.model: score for score in self.scores}[model]
-
-
-@dataclass(frozen=True)
-class Candidates:
-    """Several formulas under one model. Each score is named by its formula, the report's first."""
-
-    model: str
-    comparison: ComparisonRecord
-    notes: list[Note]
-
-
-@dataclass(frozen=True)
-class Debiased:
-    term: str
-    estimate: float
-    std_error: float
-    conf_low: float
-    conf_high: float
-    p_holm: float
-    p_bh: float
-    frequency: float = nan
-    false_selection_bound: float = nan
-    p_value: float = nan
-
-
-@dataclass(frozen=True)
-class AfterSelection:
-    model: str
-    target: str
-    assumptions: str
-    exact: bool
-    terms: list[Debiased]
-    notes: list[Note]
-    robust: bool = False  # whether the errors allow for unequal noise, and for any clusters
-
-
-@dataclass(frozen=True)
-class Coverage:
-    kind: str
-    model: str
-    overall: float
-    by_fifth: Array
-    median_width: float
-
-
-@dataclass(frozen=True)
-class Example:
-    row: int
-    observed: float
-    prediction: float
-    low: float
-    high: float
-
-
-@dataclass(frozen=True)
-class Predictions:
-    model: str
-    rows: int
-    coverage: list[Coverage]
-    examples: list[Example]
-    observed: Array  # a bounded sample
-    predicted: Array
-
-    def untied(self) -> "Predictions":
-        at = np.lexsort((self.observed, self.predicted))
-        return replace(self, examples=[], observed=self.observed[at], predicted=self.predicted[at])
-
-
-@dataclass(frozen=True)
-class AuditRow:
-    method: str
-    coverage: float
-    std_error: float
-    median_width: float
-    nonzero_coverage: float
-    repeats: int
-
-
-@dataclass(frozen=True)
-class AuditVerdict:
-    method: str
-    scope: str  # average, worst or focus
-    term: str  # none for the average
-    coverage: float
-    high: float  # the most that it may be, given the simulation's error
-    repeats: int
-    short: bool
-
-
-@dataclass(frozen=True)
-class ErrorSplit:
-    model: str
-    squared_bias: float
-    variance: float
-
-
-@dataclass(frozen=True)
-class AuditRecord:
-    truth: str
-    methods: list[AuditRow]
-    estimation: list[ErrorSplit]
-    quantiles: Array  # rows of the normal's, and the simulated
-    variance_to_bound: Array
-    growth: Array  # rows of n, the simulated error, and the theory's
-    verdicts: list[AuditVerdict] = field(default_factory=list)
-    own: str = ""  # the method behind the summary's intervals
-    tabled: str = ""  # and the one that leads in the table of coefficients
-    simulates: list[str] = field(default_factory=list)  # the checks whose faults its noise keeps
+    against_method: str = ""  # if its p-value is not the exact F test's
 
 
 @dataclass(frozen=True)
@@ -461,7 +311,6 @@ class Results:
     checks: list[Check]
     notes: list[Note]
     linear: Linear | None
-    effects: list[Effect]
     curves: list[EffectCurve]
     comparison: ComparisonRecord | None
     selection: AfterSelection | None
@@ -479,10 +328,9 @@ class Results:
     focus_terms: list[str] = field(default_factory=list)  # their coefficients
     controls: list[str] = field(default_factory=list)  # the predictors that are not tested
     folded_terms: list[str] = field(default_factory=list)  # their coefficients, without a focus
-    absorbed: Absorbed | None = None
-    mixed: Mixed | None = None
+    structure: Structure = Structure()
     groups: GroupEffects | None = None  # for prediction
-    inapplicable: dict[str, str] = field(default_factory=dict)  # sections that the model lacks
+    inapplicable: dict[str, str] = field(default_factory=dict)  # what the model lacks, and why
     candidates: Candidates | None = None
 
     @cached_property
@@ -490,14 +338,26 @@ class Results:
         return Naming(self.encoding, self.data.labels)
 
     @property
-    def imputations(self) -> int:
-        return self.linear.imputations if self.linear else 0
+    def tested(self) -> Model:
+        """The one with t intervals."""
+        assert self.linear
+        return self.models[self.linear.model]
+
+    def linear_of(self, model: str) -> Linear | None:
+        return self.linear if self.linear and model in (MLE, self.linear.model) else None
+
+    def table(self, model: str) -> pd.DataFrame:
+        table = pd.DataFrame(map(vars, self.models[model].terms), columns=["term", *COLUMNS])
+        table = table.set_index("term").astype(float)
+        if pooled := self.structure.imputation:
+            return table.assign(fmi=pooled.missing_information)
+        return table.assign(df=np.inf) if model == MLE else table
 
     @property
     def normal_coverage(self) -> float:
         """Of the MLE's interval; with clusters, about that of the term with the fewest df."""
         assert self.linear
-        degrees = [term.df for term in self.models[OLS].terms if term.df > 0]
+        degrees = [term.df for term in self.tested.terms if term.df > 0]
         if not degrees or not (self.data.clusters or min(degrees) < self.linear.df_resid):
             return self.linear.normal_coverage
         return float(1 - 2 * special.stdtr(min(degrees), special.ndtri((1 - self.level) / 2)))
@@ -508,15 +368,20 @@ class Results:
 
     def without_rows(self) -> "Results":
         """A row that is named keeps its line. No value can be traced to a row."""
-        balance = [own for own in self.data.balance if not 0 < own.dropped_rows < _FEWEST_POOLED]
-        named = [own.withheld() for own in self.data.named if own.reasons != ["example"]]
+        balance = [item for item in self.data.balance if not 0 < item.dropped_rows < _FEWEST_POOLED]
+        named = [item.withheld() for item in self.data.named if item.reasons != ["example"]]
         data = replace(self.data, named=named, left_out=[], balance=balance)
-        linear, mixed = self.linear, self.mixed
+        linear = self.linear
         return replace(
             self,
             data=replace(data, shows_rows=False, rows_asked=False),
             linear=linear and replace(linear, residuals=(r := linear.residuals) and r.untied()),
-            mixed=mixed and replace(mixed, residuals=mixed.residuals.untied()),
             curves=[curve.untied() for curve in self.curves],
             predictions=self.predictions and self.predictions.untied(),
         )
+
+
+def rows_of(record: type[T], table: pd.DataFrame) -> list[T]:
+    """A record for each row. Its first field is the index, and every other must be a column."""
+    _, *columns = (field.name for field in fields(record))  # type: ignore[arg-type]
+    return [record(*row) for row in table[columns].itertuples(name=None)]

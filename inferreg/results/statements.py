@@ -1,4 +1,4 @@
-"""The records of what a report says of its predictors. Their fields may only be added to."""
+"""The records of what a report says of its predictors."""
 
 from dataclasses import dataclass, field, replace
 from math import nan
@@ -66,24 +66,6 @@ class Finding:
     @property
     def figures(self) -> tuple[float, float, float]:
         return self.estimate, self.low, self.high
-
-
-@dataclass(frozen=True)
-class Effect:
-    """A finding in short: the difference in the fitted response between two values of a column."""
-
-    variable: str
-    form: str  # linear, log, curve or category
-    start: str
-    end: str  # for linear, the size of the step
-    given: dict[str, str]  # the columns that it interacts with, and where they are held
-    moves: list[str]  # aliased columns that cannot stay fixed while it changes
-    estimate: float
-    low: float
-    high: float
-    strength: float
-    status: str
-    row: int | None = None
 
 
 @dataclass(frozen=True)

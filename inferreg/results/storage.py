@@ -1,8 +1,10 @@
 """Records to and from strict JSON. Reading builds only our records, and checks each value."""
 
+import base64
 import json
 import math
 import types
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import MISSING, fields, is_dataclass
@@ -11,10 +13,14 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
+from inferreg.arrays import Array
+from inferreg.data.design.group_effects import GroupTable
 from inferreg.errors import InferregError
 from inferreg.results.output import PathLike
 from inferreg.results.records import FORMAT_VERSION, Results
 from inferreg.results.upgrade import completed, upgrade
+
+_MOST_UNPACKED = 1_000  # values in an array of groups' effects
 
 
 def plain(value: Any) -> Any:
@@ -33,8 +39,24 @@ def plain(value: Any) -> Any:
         return {key: plain(item) for key, item in value.items()}
     if is_dataclass(value):
         record: Any = type(value)
-        return {name: plain(getattr(value, name)) for name in _fields(record)}
+        written = _packed if record is GroupTable else plain
+        return {name: written(getattr(value, name)) for name in _fields(record)}
     return value
+
+
+def _packed(value: Any) -> Any:
+    """A large array, without loss. Its bytes are sorted by their place, so like ones compress."""
+    if not isinstance(value, np.ndarray) or value.size <= _MOST_UNPACKED:
+        return plain(value)
+    planes = np.ascontiguousarray(value, "<f8").reshape(len(value), -1).view(np.uint8).T
+    packed = base64.b64encode(zlib.compress(planes.tobytes(), 1))
+    return {"shape": list(value.shape), "packed": packed.decode()}
+
+
+def _unpacked(shape: list[int], packed: str) -> Array:
+    content = zlib.decompressobj().decompress(base64.b64decode(packed), 8 * math.prod(shape) + 1)
+    planes = np.frombuffer(content, np.uint8).reshape(-1, shape[0])
+    return np.ascontiguousarray(planes.T).view("<f8").reshape(shape)
 
 
 @cache
@@ -62,6 +84,8 @@ def _built(kind: Any, value: Any) -> Any:
         return None if value is None else _built(args[0], value)
     if origin is np.ndarray and isinstance(value, list):
         return np.array(value, dtype=np.float64)
+    if origin is np.ndarray and isinstance(value, dict):
+        return _unpacked(**value)
     if origin in (list, tuple) and isinstance(value, list):
         return origin(_built(args[0], item) for item in value)
     if origin is dict and isinstance(value, dict):
@@ -91,7 +115,15 @@ def to_json(results: Results) -> str:
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
-_DAMAGE = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError
+_DAMAGE = (
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    ArithmeticError,
+    RecursionError,
+    zlib.error,
+)
 
 
 @contextmanager

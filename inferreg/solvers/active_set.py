@@ -10,16 +10,13 @@ Each l2 would need a factor of its own. An earlier one serves instead, as the pr
 conjugate gradients, until those have cost as much as a new factor.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from inferreg.arrays import Array
-from inferreg.compiled import kernel, part
-from inferreg.solvers.vectors import append, backward, forward, subtract_rows
+from inferreg.compiled import borrowed, kernel, part
+from inferreg.solvers.vectors import ROUNDING, append, backward, forward, subtract_rows
 
 TOLERANCE = 1e-10  # of lambda
-ROUNDING = 4.4e-16
 _BATCH = 12  # columns admitted at once
 _SOLVED, _MOST_ITERATIONS = 1e-23, 60  # a squared residual, relative to the first
 _USUAL_ITERATIONS = 8  # at one lambda
@@ -52,7 +49,7 @@ def _solve(upper: Array, k: int, shift: float, work: Vectors) -> int:
     size, goal = 1.0, 0.0
     for iteration in range(_MOST_ITERATIONS):
         forward(upper, k, z)
-        size, before, bend = 0.0, size, 0.0
+        size, before, curvature = 0.0, size, 0.0
         for i in range(k):
             size += z[i] * z[i]
         if size <= goal:
@@ -62,8 +59,8 @@ def _solve(upper: Array, k: int, shift: float, work: Vectors) -> int:
         for i in range(k):  # `image` is the matrix times `way`, known without a product
             way[i] = z[i] + size / before * way[i]
             image[i] = left[i] + shift * z[i] + size / before * image[i]
-            bend += way[i] * image[i]
-        length = size / bend if shift != 0.0 else 1.0
+            curvature += way[i] * image[i]
+        length = size / curvature if shift != 0.0 else 1.0
         for i in range(k):
             v[i] += length * way[i]
             z[i] = left[i] = left[i] - length * image[i]
@@ -78,9 +75,9 @@ def _descend(
 ) -> tuple[int, int]:
     """Move to the minimum for the current signs, dropping each column that reaches zero.
 
-    `work[0]` is the pull on each active column. Gives the columns left, and the extra iterations.
+    `work[0]` is the penalised score of each. Gives the columns left, and the extra iterations.
     """
-    pull, v, iterations = work[0], work[1], 0
+    score, v, iterations = work[0], work[1], 0
     while k:
         iterations += _solve(upper, k, shift, work)
         step, gone = 1.0, -1
@@ -92,14 +89,14 @@ def _descend(
                     step, gone = reach, i
         for i in range(k):
             b[active[i]] += step * v[i]
-            pull[i] *= 1.0 - step
+            score[i] *= 1.0 - step
         if gone < 0:
             break
         b[active[gone]] = sign[active[gone]] = 0.0
         _remove(upper, k, gone)
         k -= 1
         for i in range(gone, k):
-            active[i], pull[i] = active[i + 1], pull[i + 1]
+            active[i], score[i] = active[i + 1], score[i + 1]
     return k, iterations
 
 
@@ -114,13 +111,14 @@ def _solve_path(
     active: Array,
     outside: Array,
     upper: Array,
-    by_column: Vectors,
-    work: Vectors,
+    vectors: Array,
     out: Array,
     violation: Array,
 ) -> tuple[int, float]:
     """Solve for each (l1, l2) in turn. `upper` holds the factor at l2 = `factored`."""
-    (b, sign, length, s, gradient, excess), pull, v = by_column, work[0], work[1]
+    gram, upper, active, rows = borrowed(gram), borrowed(upper), borrowed(active), borrowed(vectors)
+    b, sign, length, s, gradient, excess = rows[0], rows[1], rows[2], rows[3], rows[4], rows[5]
+    work = score, v, _, _, _, _ = rows[6], rows[7], rows[8], rows[9], rows[10], rows[11]
     p, stale, spent = len(c), True, 0
     for at in range(len(penalties)):
         l1, l2 = penalties[at, 0], penalties[at, 1]
@@ -141,9 +139,9 @@ def _solve_path(
                 noise += ROUNDING * abs(b[active[i]]) * length[active[i]]
             for i in range(k):
                 j = active[i]
-                pull[i] = gradient[j] - l2 * b[j] - l1 * s[j] * sign[j]
-                worst = abs(pull[i]) / s[j] if abs(pull[i]) > worst * s[j] else worst
-                settled &= not abs(pull[i]) > TOLERANCE * l1 * s[j] + noise * length[j]
+                score[i] = gradient[j] - l2 * b[j] - l1 * s[j] * sign[j]
+                worst = abs(score[i]) / s[j] if abs(score[i]) > worst * s[j] else worst
+                settled &= not abs(score[i]) > TOLERANCE * l1 * s[j] + noise * length[j]
             for j in range(p if settled or attempt else 0):
                 off = abs(gradient[j]) - l1 * s[j]
                 if off > 0.0 and sign[j] == 0.0 and j != barred:
@@ -165,7 +163,7 @@ def _solve_path(
                 independent = append(upper, k, gram, active, factored, v)
                 if independent or k == before:
                     sign[j] = 1.0 if gradient[j] > 0.0 else -1.0
-                    pull[k] = gradient[j] - l1 * s[j] * sign[j]
+                    score[k] = gradient[j] - l1 * s[j] * sign[j]
                     k += 1
                 if not independent:
                     break
@@ -178,37 +176,33 @@ def _solve_path(
     return k, factored
 
 
-@dataclass
 class ActiveSet:
     """A solution to start from: its nonzero columns in the factor's order, and their values."""
 
-    columns: Array
-    values: Array
-    upper: Array
-    l2: float = 0.0  # that is in the factor
-
-    @classmethod
-    def empty(cls) -> "ActiveSet":
-        return cls(np.zeros(0, dtype=np.int64), np.zeros(0), np.zeros((0, 0)))
+    def __init__(self, start: Array | None = None) -> None:
+        b = np.zeros(0) if start is None else start
+        self.columns = np.flatnonzero(b)
+        self.values, self.upper = b[self.columns], np.eye(len(self.columns))
+        self.l2 = np.nan  # that is in the factor, which is yet to be made
 
     def solve(
         self,
         gram: Array,
         c: Array,
         penalties: Array,
-        most: int,
+        rows: int,
         barred: int = -1,
         strength: Array | float = 1.0,
         diagonal: Array | None = None,
     ) -> tuple[Array, Array]:
         """A solution and its worst violation for each row (l1, l2) of `penalties`.
 
-        At most `most` columns are active at once, and `barred` never is. `strength` multiplies each
-        column's l1. A large matrix's `diagonal` is slow to gather, so it may be given. Moves this
-        set to the last solution.
+        The lasso has at most one more active column than `rows`, and `barred` is never active.
+        `strength` multiplies each column's l1. A large matrix's `diagonal` is slow to gather, so it
+        may be given. Moves this set to the last solution.
         """
         p, k = len(c), len(self.columns)
-        most = max(min(most, p), k)
+        most = p if penalties[:, 1].any() else max(min(rows + 1, p), k)
         if len(self.upper) < most:
             upper = np.zeros((most, most | 8))  # a power-of-two stride would thrash the cache
             upper[:k, :k] = self.upper[:k, :k]
@@ -220,7 +214,7 @@ class ActiveSet:
         work[2], work[3] = np.sqrt(np.maximum(diagonal, 1e-300)), strength
         out, violation = np.zeros((len(penalties), p)), np.zeros(len(penalties))
         gram, c, penalties = map(np.ascontiguousarray, (gram, c, penalties))
-        held = active, np.empty(p, dtype=np.int64), self.upper, (*work[:6],), (*work[6:],)
+        held = active, np.empty(p, dtype=np.int64), self.upper, work
         k, self.l2 = _solve_path(gram, c, penalties, barred, k, self.l2, *held, out, violation)
         self.columns, self.values = active[:k], work[0, active[:k]]
         return out, violation

@@ -9,9 +9,8 @@ import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.compiled import kernel, part
-from inferreg.solvers.vectors import dot, subtract
+from inferreg.solvers.vectors import ROUNDING, dot, subtract
 
-_ROUNDING = 4.4e-16
 _DAMPING = 1e-11  # on the Hessian's diagonal: redundant columns would leave it singular
 _MOST_SWEEPS = 3_000  # at one lambda
 _SWEEPS_PER_COLUMN = 1 / 40  # that a new factor costs as much as
@@ -22,11 +21,11 @@ def _violation(starts: Array, limits: Array, b: Array, gradient: Array, noise: f
     """The worst over the groups, relative to each one's penalty, beyond rounding `noise`."""
     worst = 0.0
     for g in range(len(limits)):
-        own, pull = b[starts[g] : starts[g + 1]], gradient[starts[g] : starts[g + 1]]
-        size, squares = dot(own, own) ** 0.5, 0.0
+        b_g, score = b[starts[g] : starts[g + 1]], gradient[starts[g] : starts[g + 1]]
+        size, squares = dot(b_g, b_g) ** 0.5, 0.0
         scale = limits[g] / size if size > 0.0 else 0.0
-        for i in range(len(own)):
-            squares += (pull[i] - scale * own[i]) ** 2
+        for i in range(len(b_g)):
+            squares += (score[i] - scale * b_g[i]) ** 2
         off = (squares**0.5 - (0.0 if size > 0.0 else limits[g]) - noise) / limits[g]
         worst = off if off > worst or off != off else worst
     return worst
@@ -52,17 +51,17 @@ def _factor(
     """Of the objective's Hessian in the nonzero groups. Their columns go into `members`."""
     k = 0
     for g in range(len(limits)):
-        own, first = b[starts[g] : starts[g + 1]], k
-        squares = dot(own, own)
+        b_g, first = b[starts[g] : starts[g + 1]], k
+        squares = dot(b_g, b_g)
         if squares == 0.0:
             continue
-        bend = limits[g] / squares**0.5 if len(own) > 1 else 0.0
+        curvature = limits[g] / squares**0.5 if len(b_g) > 1 else 0.0
         for j in range(starts[g], starts[g + 1]):
             members[k], row = j, lower[k]
             for i in range(k + 1):
                 row[i] = gram[j, members[i]]
             for i in range(first, k + 1):
-                row[i] += bend * ((i == k) - b[j] * b[members[i]] / squares)
+                row[i] += curvature * ((i == k) - b[j] * b[members[i]] / squares)
             for i in range(k):
                 row[i] = (row[i] - dot(row[:i], lower[i, :i])) / lower[i, i]
             least = _DAMPING * (1.0 + row[k])
@@ -79,8 +78,8 @@ def _direction(
     """Newton's, in the groups that were factored and are still nonzero."""
     b, gradient, v, k = work[0], work[1], work[2], len(members)
     for g in range(len(limits)):
-        own = b[starts[g] : starts[g + 1]]
-        size = dot(own, own) ** 0.5
+        b_g = b[starts[g] : starts[g + 1]]
+        size = dot(b_g, b_g) ** 0.5
         for j in range(starts[g], starts[g + 1]):
             step[j] = gradient[j] - limits[g] * b[j] / size if size > 0.0 else 0.0
     for i in range(k):
@@ -116,17 +115,19 @@ def _advance(gram: Array, starts: Array, limits: Array, work: Array, step: Array
     b, gradient, change = work[0], work[1], work[2]
     length, gone = 1.0, -1
     for g in range(len(limits)):
-        own = b[starts[g] : starts[g + 1]]
-        squares, slope = dot(own, own), dot(own, step[starts[g] : starts[g + 1]])
+        b_g = b[starts[g] : starts[g + 1]]
+        squares, slope = dot(b_g, b_g), dot(b_g, step[starts[g] : starts[g + 1]])
         if squares + length * slope < 0.0:
             length, gone = -squares / slope, g
     for j in range(len(b)):
         change[j] = 0.0
     for j in range(len(b)):
         subtract(change, -step[j], gram[j])
-    gain, bend = dot(gradient, step), dot(change, step)
+    gain, curvature = dot(gradient, step), dot(change, step)
     for _ in range(30):
-        if _penalty_change(starts, limits, b, step, length) <= length * (gain - length * bend / 2):
+        if _penalty_change(starts, limits, b, step, length) <= length * (
+            gain - length * curvature / 2
+        ):
             break
         length, gone = length / 2, -1
     else:
@@ -135,9 +136,9 @@ def _advance(gram: Array, starts: Array, limits: Array, work: Array, step: Array
     subtract(gradient, length, change)
     if gone < 0:
         return False
-    own, pull = b[starts[gone] : starts[gone + 1]], gradient[starts[gone] : starts[gone + 1]]
-    squares = dot(own, own)
-    if len(own) > 1 and dot(pull, own) + squares / 2 > limits[gone] * squares**0.5:
+    b_g, score = b[starts[gone] : starts[gone + 1]], gradient[starts[gone] : starts[gone + 1]]
+    squares = dot(b_g, b_g)
+    if len(b_g) > 1 and dot(score, b_g) + squares / 2 > limits[gone] * squares**0.5:
         return False
     for j in range(starts[gone], starts[gone + 1]):
         subtract(gradient, -b[j], gram[j])
@@ -171,7 +172,7 @@ def _solve_path(
             gradient[j] = c[j]
         for j in range(len(b)):
             subtract(gradient, b[j], gram[j])
-        spent, noise = 0, _ROUNDING * dot(b, b) ** 0.5
+        spent, noise = 0, ROUNDING * dot(b, b) ** 0.5
         for _ in range(_MOST_SWEEPS):
             _sweep(gram, starts, limits, b, gradient, work[2])
             if _violation(starts, limits, b, gradient, noise) <= tolerance:

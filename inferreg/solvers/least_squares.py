@@ -6,15 +6,95 @@ that precision, which gives the exact solution for the float64 data, correctly r
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 
 from inferreg.arrays import Array, row_squares
 from inferreg.moments.products import Moments
-from inferreg.solvers.elimination import Combined, eliminated
 
 _CHEAP = 5e7  # rows times columns squared, below which the precise form costs little
+_MOST_INFLATION = 1e4  # of any column's variance, for float64 to keep about 11 digits
+_SUSPECT = 1e-10  # of a column's variance: with no more left, it may be redundant
+
+# A pass over the rows, as `products.combined` makes it.
+Combined = Callable[[Array], tuple[Array, Array]]
+
+
+@dataclass(frozen=True)
+class Elimination:
+    """Row j of `rows` is the combination that is column j's residual on those before it."""
+
+    rows: Array
+    at_origin: Array  # each residual's value where x and y are zero
+    squares: Array
+    independent: Array
+    noise: Array
+
+
+def _factor(products: Array) -> tuple[Array, Array]:
+    """Cholesky's, of a matrix with a unit diagonal; and a mask of the suspects that it skips."""
+    is_suspect = np.zeros(len(products), dtype=bool)
+    with suppress(np.linalg.LinAlgError):
+        if (lower := np.linalg.cholesky(products)).diagonal().min() ** 2 > _SUSPECT:
+            return lower, is_suspect
+    lower = np.eye(len(products))
+    for j in range(len(products)):
+        column = products[j, j:] - lower[j:, :j] @ lower[j, :j]
+        is_suspect[j] = not column[0] > _SUSPECT
+        if not is_suspect[j]:
+            lower[j:, j] = column / np.sqrt(column[0])
+    return lower, is_suspect
+
+
+def _in_float64(
+    moments: Moments, order: Array, rounding: Array, combined: Combined | None
+) -> tuple[Array, Array, Array] | None:
+    """The rows, squares and mask of an `Elimination`. None if float64 is too coarse for them."""
+    products = moments.products[np.ix_(order, order)]
+    is_zero = products.diagonal() == 0
+    scale = np.sqrt(products.diagonal() + is_zero)
+    products /= np.outer(scale, scale)
+    np.fill_diagonal(products, 1)
+    lower, is_suspect = _factor(products)
+    inverse, lengths = dtrtri(lower.T)[0].T, lower.diagonal() * scale
+    rows, kept = inverse * lengths[:, None] / scale, ~(is_zero | is_suspect)
+    is_inflated = not row_squares(inverse[kept].T).max(initial=0) <= _MOST_INFLATION
+    if is_inflated or np.any((lengths <= np.abs(rows) @ rounding)[kept]):
+        return None
+    if is_suspect.any():
+        if combined is None:
+            return None
+        # On the rows, a suspect's residual is tiny, so its own products lose no digits.
+        mixes = np.zeros((is_suspect.sum(), len(moments.shift)))
+        mixes[:, order] = rows[is_suspect]
+        crossed, squares = combined(mixes)
+        basis = inverse[kept] / scale
+        is_earlier = np.flatnonzero(kept) < np.flatnonzero(is_suspect)[:, None]
+        missed = crossed[:, order] @ basis.T * is_earlier
+        rows[is_suspect] -= missed @ basis
+        if np.any(squares - row_squares(missed) > (np.abs(rows[is_suspect]) @ rounding / 2) ** 2):
+            return None
+    return rows, np.where(kept, lengths**2, 0), kept
+
+
+def _eliminated(
+    moments: Moments, order: Array, combined: Combined | None = None
+) -> Elimination | None:
+    """None if these moments are too coarse for the problem."""
+    m, rounding = len(order), moments.rounding()[order]
+    if moments.remainder is not None:
+        high, independent = moments.eliminated(order)
+        rows, at_origin = high[:, m + 1 :], high[:, m]
+        squares = np.where(independent, high.diagonal(), 0)
+    elif found := _in_float64(moments, order, rounding, combined):
+        rows, squares, independent = found
+        at_origin = rows @ np.r_[1, -moments.shift[1:]][order]
+    else:
+        return None
+    return Elimination(rows, at_origin, squares, independent, np.abs(rows) @ rounding)
 
 
 @dataclass(frozen=True)
@@ -69,11 +149,11 @@ def _solve(
 ) -> LeastSquares | None:
     m = len(moments.shift)
     order = np.arange(not intercept, m)
-    full = eliminated(moments, order, combined)
+    full = _eliminated(moments, order, combined)
     if full is None or (moments.remainder is None and not full.independent[-1]):
         return None
-    mean_only = eliminated(moments, np.array([0, m - 1]))
-    constant = full if intercept else eliminated(moments, np.r_[order[:-1], 0], combined)
+    mean_only = _eliminated(moments, np.array([0, m - 1]))
+    constant = full if intercept else _eliminated(moments, np.r_[order[:-1], 0], combined)
     if mean_only is None or constant is None:
         return None
     spans_constant = intercept or not constant.independent[-1]

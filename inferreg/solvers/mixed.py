@@ -15,8 +15,13 @@ import numpy as np
 from scipy import sparse
 
 from inferreg.arrays import Array
-from inferreg.solvers.level_blocks import block_matrix, forward, lower_factors
-from inferreg.solvers.remainder import Factorised, Remainder
+from inferreg.solvers.random_effects import (
+    Factorised,
+    Remainder,
+    block_matrix,
+    forward,
+    lower_factors,
+)
 
 Shape = tuple[int, int]  # a grouping's effects for each level, and its levels
 
@@ -33,10 +38,10 @@ class Sums:
 
 @dataclass(frozen=True)
 class Posterior:
-    """Of the effects, with rows as in z. Their covariance is `own`, plus H S⁻¹ H'."""
+    """Of the effects, with rows as in z. Their covariance is `variances`, plus H S⁻¹ H'."""
 
     means: Array  # if each column of m were the response
-    own: Array  # of the first grouping: effect by effect by level
+    variances: Array  # of the first grouping: effect by effect by level
     loadings: sparse.csr_array | None  # H
     remainder: Factorised | None  # S
 
@@ -55,11 +60,11 @@ class Marginal:
     def __init__(self, sums: Sums) -> None:
         self.shapes = sums.shapes
         q, levels = self.shapes[0]
-        size, own = q * levels, np.empty((q, q, levels))
+        size, blocks = q * levels, np.empty((q, q, levels))
         first = sums.zz[:size, :size]
         for i, j in zip(*np.tril_indices(q), strict=True):
-            own[i, j] = own[j, i] = first.diagonal((j - i) * levels)[j * levels :][:levels]
-        self._root = lower_factors(own)
+            blocks[i, j] = blocks[j, i] = first.diagonal((j - i) * levels)[j * levels :][:levels]
+        self._root = lower_factors(blocks)
         self._m = forward(self._root, sums.zm[:size].reshape(q, levels, -1).transpose(0, 2, 1))
         self.within = sums.mm - self._products(self._m)
         self._remainder: Remainder | None = None
@@ -71,8 +76,8 @@ class Marginal:
     @property
     def work(self) -> float:
         """About the operations in one call of `reduced`."""
-        own = self._m.size * (len(self._m) + self._m.shape[1]) * 10
-        return own + (self._remainder.work if self._remainder else 0)
+        first = self._m.size * (len(self._m) + self._m.shape[1]) * 10
+        return first + (self._remainder.work if self._remainder else 0)
 
     @staticmethod
     def _products(m: Array) -> Array:
@@ -111,12 +116,12 @@ class Marginal:
     def posterior(self, factors: Sequence[Array]) -> Posterior:
         first, stage = factors[0], self._stage(factors[0])
         gain = forward(stage.root, np.einsum("ikg,jk->ijg", stage.scaled, first))
-        own = (first @ first.T)[:, :, None] - np.einsum("kig,kjg->ijg", gain, gain)
+        variances = (first @ first.T)[:, :, None] - np.einsum("kig,kjg->ijg", gain, gain)
         back = block_matrix(gain).T
         means = back @ self._by_row(stage.m)
         if not self._remainder:
-            return Posterior(means, own, None, None)
+            return Posterior(means, variances, None, None)
         factorised, right = self._rest(stage, factors)
         loadings = sparse.vstack([-back @ stage.z @ factorised.factor, factorised.factor]).tocsr()
         means = np.pad(means, ((0, len(right)), (0, 0))) + loadings @ factorised.solve(right)
-        return Posterior(means, own, loadings, factorised)
+        return Posterior(means, variances, loadings, factorised)

@@ -11,15 +11,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dgejsv
 
 from inferreg.arrays import Array, row_squares
 from inferreg.moments.products import CANCELLED, Moments
-from inferreg.solvers.spectrum import RESOLVED, Spectrum, of_gram, of_root
+from inferreg.solvers.active_set import ActiveSet
 
 _NULL = 1e-12  # a variance this small, relative to the sums that it came from, is rounding
+RESOLVED = 1e-6  # a variance this large, beside those that it came from, keeps ten digits
 _EPS = np.finfo(float).eps
+_MOST_JACOBI = 200  # rank, above which Jacobi's method is kept for columns of unlike size
 
 
 @dataclass(frozen=True)
@@ -45,8 +49,69 @@ def whitener(gram: Array) -> Array:
     return vectors[:, kept] / np.sqrt(values[kept]) / scale[:, None]
 
 
+class Spectrum(NamedTuple):
+    """The eigendecomposition that ridge is solved from.
+
+    Eigenvalues of a Gram matrix are in error by eps times the largest, so they serve only when the
+    problem is well conditioned. Otherwise they are the squared singular values of a root of it.
+    """
+
+    values: Array  # the positive eigenvalues
+    vectors: Array  # as columns
+    effects: Array  # c @ vectors, without that product's cancellation
+
+
+def _spectrum_of_gram(gram: Array, c: Array, yy: float, size: float) -> Spectrum | None:
+    """None if digits would be lost. `size` is the largest variance that went into `gram`.
+
+    A redundant column is no obstacle: its eigenvalue and its effect are both mere rounding. That
+    of a nearly redundant column can look the same, but its effect does not.
+    """
+    values, vectors = np.linalg.eigh(gram)
+    size, diagonal, effects = values.max(initial=size), gram.diagonal(), c @ vectors
+    kept = values > RESOLVED * size
+    noise = 8 * _EPS * np.sqrt(len(c)) * size
+    reach = np.linalg.norm(effects[kept] / values[kept]) + np.sqrt(yy / (size or 1))
+    null = (values <= noise) & (np.abs(effects) <= noise * reach)
+    if not (kept | null).all() or np.any(diagonal[diagonal > 0] < RESOLVED * size):
+        return None
+    return Spectrum(values[kept], vectors[:, kept] * (diagonal > 0)[:, None], effects[kept])
+
+
+def _spectrum_of_root(z: Array, y: Array) -> Spectrum:
+    """G = z z' and c = z y, where z has full column rank.
+
+    Jacobi's method finds even the small singular values to high relative accuracy: Drmac and
+    Veselic (2008), "New fast and accurate Jacobi SVD algorithm".
+    """
+    squares = row_squares(z)
+    are_unlike = np.any(squares[squares > 0] < RESOLVED * squares.max(initial=0))
+    if z.shape[1] and (z.shape[1] <= _MOST_JACOBI or are_unlike):
+        lengths, left, right, work, _, _ = dgejsv(z, joba=2, jobu=0, jobv=0, jobr=0, jobp=0)
+        lengths, turned = lengths * (work[0] / work[1]), y @ right
+    else:
+        left, lengths, right = np.linalg.svd(z, full_matrices=False)
+        turned = right @ y
+    kept = lengths**2 > 0
+    vectors = left[:, kept] * (squares > 0)[:, None]
+    return Spectrum(lengths[kept] ** 2, vectors, (lengths * turned)[kept])
+
+
+def spectrum_of_rows(z: Array, y: Array, most_rank: int) -> Spectrum:
+    """The dual form, for a z with a row for each of many columns: z'z has G's eigenvalues."""
+    values, vectors = np.linalg.eigh(z.T @ z)
+    kept = values > RESOLVED * values.max()
+    if kept.sum() >= most_rank:
+        lengths, vectors = np.sqrt(values[kept]), vectors[:, kept]
+        return Spectrum(values[kept], z @ (vectors / lengths), lengths * (y @ vectors))
+    norms = np.sqrt(row_squares(z))  # rank is decided free of units
+    triangle = np.linalg.qr(z / np.where(norms > 0, norms, 1)[:, None], mode="r")
+    _, lengths, right = np.linalg.svd(triangle, full_matrices=False)
+    span = right[lengths > 8 * _EPS * np.sqrt(len(y)) * lengths.max()][:most_rank]
+    return _spectrum_of_root(z @ span.T, span @ y)
+
+
 class Problem(ABC):
-    gram: Array
     c: Array
     yy: float
     alike: Callable[[], "Problem"] | None = None  # one with the same G, and so its eigenvectors
@@ -81,6 +146,10 @@ class Problem(ABC):
     def wide(self) -> bool:
         return self.width - len(self.free) + self.free_df >= self.n
 
+    @cached_property
+    def gram(self) -> Array:
+        return self.submatrix(np.arange(self.width))
+
     @abstractmethod
     def submatrix(self, columns: Array) -> Array:
         """The Gram matrix of some columns."""
@@ -97,30 +166,27 @@ class Problem(ABC):
     def _decompose(self) -> Spectrum: ...
 
     @property
-    def _decomposed(self) -> Spectrum:
+    def decomposition(self) -> Spectrum:
         # Before Python 3.12, cached_property would hold one lock over every fold's problem.
-        self._spectrum = self._spectrum or self._borrowed() or self._decompose()
+        if not self._spectrum and self.alike:
+            values, vectors = self.alike().spectrum
+            if np.all(values > RESOLVED * values.max(initial=0)):
+                self._spectrum = Spectrum(values, vectors, self.c @ vectors)
+        self._spectrum = self._spectrum or self._decompose()
         return self._spectrum
-
-    def _borrowed(self) -> Spectrum | None:
-        if not self.alike:
-            return None
-        values, vectors = self.alike().spectrum
-        is_resolved = np.all(values > RESOLVED * values.max(initial=0))
-        return Spectrum(values, vectors, self.c @ vectors) if is_resolved else None
 
     @property
     def spectrum(self) -> tuple[Array, Array]:
         """The positive eigenvalues of G, and its eigenvectors as columns."""
-        return self._decomposed[:2]
+        return self.decomposition[:2]
 
     @property
     def eigenvalues(self) -> Array:
-        return self._decomposed.values
+        return self.decomposition.values
 
     def along_eigenvectors(self, weights: Array) -> Array:
         """The combination of them that each row of `weights` gives."""
-        return np.asarray(weights @ self._decomposed.vectors.T)
+        return np.asarray(weights @ self.decomposition.vectors.T)
 
     def active_eigenvalues(self, b: Array) -> Array:
         """Of the columns that `b` uses."""
@@ -130,7 +196,7 @@ class Problem(ABC):
     @property
     def effects(self) -> Array:
         """c in the basis of those eigenvectors."""
-        return self._decomposed.effects
+        return self.decomposition.effects
 
     def gram_rows(self, columns: Array | list[int]) -> Array:
         units = np.zeros((len(columns), self.width))
@@ -170,6 +236,17 @@ class Problem(ABC):
         b[columns] = white @ (self.c[columns] @ white)
         return b
 
+    def ridge_path(self, lambdas: Array) -> Array:
+        weights = self.effects / (self.eigenvalues + lambdas[:, None])
+        return np.ascontiguousarray(self.along_eigenvectors(weights))
+
+    def lasso_path(self, penalties: Array, tolerance: float) -> tuple[Array, Array]:
+        """A solution and its worst KKT violation for each row (l1, l2) of `penalties`.
+
+        Only a sparse problem stops at the `tolerance`; the others are solved exactly.
+        """
+        return ActiveSet().solve(self.gram, self.c, penalties, self.n, strength=self.strength)
+
 
 class GramProblem(Problem):
     def __init__(self, moments: Moments, scaling: Scaling, precise: Callable[[], Moments]) -> None:
@@ -193,10 +270,14 @@ class GramProblem(Problem):
         cross = basis.T @ second[self.free]
         second -= cross.T @ cross
         second[self.free] = second[:, self.free] = 0
-        own = self._squares[self.free]
-        inflation = np.max(row_squares(basis) * own, initial=1)
+        free_squares = self._squares[self.free]
+        inflation = np.max(row_squares(basis) * free_squares, initial=1)
         cancelled = np.delete(second.diagonal() < RESOLVED * self._squares, self.free)
-        if cancelled.any() or inflation * RESOLVED > 1 or len(cross) < np.count_nonzero(own):
+        if (
+            cancelled.any()
+            or inflation * RESOLVED > 1
+            or len(cross) < np.count_nonzero(free_squares)
+        ):
             cross, pivots, rest = self._roots
             basis, second = np.zeros((len(self.free), len(cross))), rest.T @ rest
             basis[pivots] = np.linalg.inv(cross[:, self.free[pivots]])
@@ -236,8 +317,8 @@ class GramProblem(Problem):
 
     def _decompose(self) -> Spectrum:
         size = self._squares[:-1][self.gram.diagonal() > 0].max(initial=0)
-        if spectrum := of_gram(self.gram, self.c, self.yy, size):
+        if spectrum := _spectrum_of_gram(self.gram, self.c, self.yy, size):
             return spectrum
         root = self._roots[2]
         root = root[root[:, :-1].any(axis=1)]
-        return of_root(root[:, :-1].T, root[:, -1])
+        return _spectrum_of_root(root[:, :-1].T, root[:, -1])

@@ -3,6 +3,7 @@
 from inferreg.arrays import Array
 from inferreg.compiled import part
 
+ROUNDING = 4.4e-16  # in a gradient, relative to the terms that it is summed from
 _SINGULAR = 1e-13  # a squared pivot, relative to its column
 
 

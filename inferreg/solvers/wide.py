@@ -6,19 +6,25 @@ from functools import cached_property
 import numpy as np
 
 from inferreg.arrays import Array, row_squares
-from inferreg.solvers.problem import Problem, Scaling, whitener
-from inferreg.solvers.spectrum import Spectrum, of_rows
+from inferreg.solvers.active_set import ActiveSet
+from inferreg.solvers.problem import Problem, Scaling, Spectrum, spectrum_of_rows, whitener
+
+_MOST_GRAM = 800  # columns, beyond which the lasso takes a working set
+_RUN = 12  # lambdas whose optimality is checked by one matrix product
+_FEWEST_SPARE, _MOST_SPARE = 120, 500  # columns beyond the active ones, which add as many again
+_BREACH = 1e-9  # of lambda
+_GROWTH = 60  # columns, beyond those that failed the check
 
 
 @dataclass(frozen=True)
-class Table:
+class WideTable:
     """[x, y] - shift, transposed, which all folds share."""
 
     values: Array
     shift: Array
 
     @cached_property
-    def rough(self) -> tuple[Array, Array]:
+    def in_float32(self) -> tuple[Array, Array]:
         """The columns of x at unit length in float32, whose products are twice as quick.
 
         With their lengths.
@@ -30,7 +36,7 @@ class Table:
 
 
 class RowProblem(Problem):
-    def __init__(self, table: Table, weights: Array, scaling: Scaling) -> None:
+    def __init__(self, table: WideTable, weights: Array, scaling: Scaling) -> None:
         """`weights` is zero outside the training rows."""
         share, values = weights / weights.sum(), table.values
         mean, square = values @ share, np.einsum("ij,ij,j->i", values, values, share)
@@ -63,9 +69,9 @@ class RowProblem(Problem):
         """
         return (self._padded(residuals) @ self._table.values[:-1].T) * self._factors[:-1]
 
-    def pulls_at_most(self, residuals: Array) -> Array:
+    def score_bounds(self, residuals: Array) -> Array:
         """For each column, a close bound on the greatest size of those, over its strength."""
-        (unit, lengths), padded = self._table.rough, self._padded(residuals)
+        (unit, lengths), padded = self._table.in_float32, self._padded(residuals)
         size = np.sqrt(row_squares(padded).max()) or 1
         products = (padded / size).astype(np.float32) @ unit.T
         rounding = (unit.shape[1] + 2) * np.finfo(np.float32).eps  # twice the most that it can be
@@ -81,10 +87,6 @@ class RowProblem(Problem):
         z = self.columns(columns)
         return z @ z.T
 
-    @cached_property
-    def gram(self) -> Array:  # type: ignore[override]
-        return self.submatrix(np.arange(self.width))
-
     def _fitted(self, b: Array) -> Array:
         used = np.flatnonzero(b.any(axis=0))
         return b[:, used] @ self.columns(used)
@@ -96,4 +98,69 @@ class RowProblem(Problem):
         return row_squares(self.y - self._fitted(b))
 
     def _decompose(self) -> Spectrum:
-        return of_rows(self.columns(np.arange(self.width)), self.y, self.n - self.free_df)
+        return spectrum_of_rows(self.columns(np.arange(self.width)), self.y, self.n - self.free_df)
+
+    def lasso_path(self, penalties: Array, tolerance: float) -> tuple[Array, Array]:
+        if self.width <= _MOST_GRAM:
+            return super().lasso_path(penalties, tolerance)
+        return working_set_path(self, self.y, penalties)
+
+
+class _WorkingSet:
+    """Some columns and their products. One that stays keeps its place."""
+
+    def __init__(self, problem: RowProblem) -> None:
+        self.problem, self.columns = problem, np.zeros(0, dtype=np.int64)
+        self.z, self.gram = np.zeros((0, problem.n)), np.zeros((0, 0))
+
+    def choose(self, scores: Array, size: int) -> None:
+        """The best `size` columns, which are no fewer than it has."""
+        is_wanted, more = np.zeros(len(scores), dtype=bool), size - len(self.columns)
+        is_wanted[np.argpartition(scores, -size)[len(scores) - size :]] = True
+        places = np.flatnonzero(np.append(~is_wanted[self.columns], np.ones(more, dtype=bool)))
+        is_wanted[self.columns] = False
+        if more:
+            self.columns = np.append(self.columns, np.zeros(more, dtype=np.int64))
+            self.z, gram = np.vstack([self.z, np.empty((more, self.problem.n))]), self.gram
+            self.gram = np.empty((size, size))
+            self.gram[: len(gram), : len(gram)] = gram
+        self.columns[places] = np.flatnonzero(is_wanted)
+        self.z[places] = new = self.problem.columns(self.columns[places])
+        self.gram[places] = products = new @ self.z.T
+        self.gram[:, places] = products.T
+
+
+def working_set_path(
+    problem: RowProblem, y: Array, penalties: Array, barred: int = -1
+) -> tuple[Array, Array]:
+    """The lasso on the likeliest columns, which is then checked on all the others.
+
+    Columns that break the optimality conditions join the set, and those lambdas are redone.
+    """
+    out, violation = np.zeros((len(penalties), problem.width)), np.zeros(len(penalties))
+    state, pending, working = ActiveSet(), np.arange(len(penalties)), _WorkingSet(problem)
+    never = [barred] if barred >= 0 else []
+    scores, breaking = problem.score_bounds(y[None]), 0
+    while len(pending):
+        run, active, size = pending[:_RUN], state.columns, len(working.columns)
+        if breaking:  # the set then only grows, so the loop ends
+            scores[working.columns], size = np.inf, size + min(breaking + _GROWTH, _MOST_SPARE)
+        else:
+            scores[working.columns[active]] = np.inf
+            size = max(size, len(active) + min(_FEWEST_SPARE + len(active), _MOST_SPARE))
+        scores[never] = -1
+        working.choose(scores, min(size, problem.width - len(never)))
+        c, strength = working.z @ y, problem.strength[working.columns]
+        b, violation[run] = state.solve(working.gram, c, penalties[run], problem.n, -1, strength)
+        residuals = (y - b @ working.z) / penalties[run, :1]
+        scores = problem.score_bounds(residuals)
+        is_doubtful = scores > 1
+        is_doubtful[working.columns] = is_doubtful[never] = False
+        doubtful = np.flatnonzero(is_doubtful)
+        exact = np.abs(problem.columns(doubtful) @ residuals.T) / problem.strength[doubtful, None]
+        scores[doubtful], excess = exact.max(axis=1), exact.max(axis=0, initial=1) - 1
+        failed, breaking = excess > _BREACH, int(np.count_nonzero(scores[doubtful] - 1 > _BREACH))
+        out[np.ix_(run[~failed], working.columns)] = b[~failed]
+        violation[run] = np.maximum(violation[run], excess * penalties[run, 0])
+        pending = np.concatenate([run[failed], pending[_RUN:]])
+    return out, violation

@@ -1,73 +1,60 @@
 """The user's own candidates, each refitted and retuned as it was specified, on shared folds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array, power_of_two
 from inferreg.catalogue import DOUBTFUL_FIT
-from inferreg.data.design.blocks import Block
+from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.folds import Folds
-from inferreg.data.design.held_out import scored_rows
+from inferreg.data.design.group_effects import GroupEffects
+from inferreg.data.design.new_rows import scored_rows
 from inferreg.errors import InferregError
 from inferreg.formatting import count, listing, quoted
-from inferreg.inference.covariance.scores import sum_by
-from inferreg.models.base import Fitted, Resampling
+from inferreg.inference.estimates import less_groups
+from inferreg.models.base import Fit
+from inferreg.models.dataset import Dataset
 from inferreg.models.fitting import fit_model
-from inferreg.moments.products import pieces_of
+from inferreg.models.wald import WaldFit
 from inferreg.notes import Note, remark
 from inferreg.options.checks import texts
-from inferreg.options.declared import INDICATOR, Request, Settings
+from inferreg.options.declared import Request, Settings
 from inferreg.options.remedies import Remedy
 from inferreg.progress import announce, counted
-from inferreg.registry import MEAN, MODELS, OLS
-from inferreg.results.records import ComparisonRecord
-from inferreg.studies.losses import Largest, errors_of, weighted_losses
-from inferreg.studies.scoring import Losses, scored, verdict_notes
+from inferreg.registry import MEAN, MODELS
+from inferreg.results.studies import ComparisonRecord
+from inferreg.studies.scoring import Errors, errors_of, scored
 from inferreg.studies.shared_rows import Shared, SharedFolds, log_bases, shared_rows
-from inferreg.studies.training import left_out_note, obstacle, training_loadings
-from inferreg.tuning.absorbed import pieces_for
-from inferreg.tuning.nested import MeanProcedure, outer_fits
-from inferreg.tuning.pieces import Pieces
+from inferreg.studies.training import training_variation
+from inferreg.tuning.absorbed import fold_data
+from inferreg.tuning.fold_data import FoldData
+from inferreg.tuning.validation import outer_fits
 
 
 def fitted_candidates(
     formulas: Sequence[str], request: Request, settings: Settings, rules: Sequence[str] = ()
-) -> dict[str, Fitted]:
+) -> dict[str, Fit]:
     """Each formula under each model and rule, and named by whichever of those differ."""
-    models, fits = [name for name in settings.models or [OLS] if name != MEAN], {}
-    if not (formulas and models):
+    named, fits = [name for name in settings.models or () if name != MEAN], {}
+    if not formulas or (settings.models and not named):
         raise InferregError("There is no candidate to compare with the mean.")
     for formula in dict.fromkeys(texts("The formulas", formulas)):
-        resampling = Resampling.of(replace(request, formula=formula), settings)
-        for model in models:
-            own = rules if "rule" in MODELS[model].options else ()
-            for rule in own or [settings.rule]:
-                how = f"{model} ({rule})" if own else model
-                parts = [how] if own or models[1:] or not formulas[1:] else []
+        dataset = Dataset.of(replace(request, formula=formula), settings)
+        for model in (models := named or [dataset.unpenalized_model]):
+            its_rules = rules if "rule" in MODELS[model].options else ()
+            for rule in its_rules or [settings.rule]:
+                how = f"{model} ({rule})" if its_rules else model
+                parts = [how] if its_rules or models[1:] or not formulas[1:] else []
                 name = ": ".join([*parts, formula] if formulas[1:] else parts)
-                fits[name] = fit_model(model, resampling, replace(settings, rule=rule))
+                fits[name] = fit_model(
+                    model, dataset, replace(settings.for_models([model]), rule=rule)
+                )
     return fits
-
-
-def _check(fits: Mapping[str, Fitted]) -> None:
-    if MEAN in fits:
-        raise InferregError(f"'{MEAN}' is the baseline's name. Give that candidate another.")
-    for name, fit in fits.items():
-        if fit.design.random:
-            raise InferregError(
-                f"'{name}' has random effects, so it cannot be compared by held-out error. Test "
-                "two mixed models by their likelihood ratio."
-            )
-        if fit.resampling.imputations:
-            raise InferregError(
-                f"The imputations of '{name}' used every response, so no row can be held out. Fit "
-                f"it with {Remedy('missing', INDICATOR)}."
-            )
 
 
 def _smearing(errors: Array, weights: Array, base: float) -> float:
@@ -82,53 +69,86 @@ def _rescaled(errors: Array, y: Array, base: float, smearing: float) -> Array:
     return np.exp(y * base) * (1 - smearing * np.exp(np.minimum(-errors * base, 100)))
 
 
-def _errors_by_fit(folds: Folds, coefs: Array, block: Block) -> tuple[Array, ...]:
-    return errors_of(coefs, block), pieces_of(folds, block), block.response, block.weights
+@dataclass(frozen=True)
+class _Refits:
+    """A candidate fitted again: without each fold, and last, to all the shared rows."""
+
+    errors: Array  # a column for each of those fits, on the shared rows in the source's order
+    beta: Array  # of the last
+    groups: GroupEffects | None
+    by_fold: FoldData | None = None
+
+    @classmethod
+    def by_cross_products(cls, fit: Fit, rows: Array, folds: Folds, nested: bool) -> "_Refits":
+        is_whole = len(rows) == fit.n_obs
+        by_fold = fold_data(fit.design if is_whole else fit.design.only(rows), folds)
+        beta = fit.beta if is_whole else fit.procedure.fit(by_fold, by_fold.everything)
+        parts = [by_fold.design.map(partial(errors_of, beta[None]))]
+        if nested:
+            parts.insert(
+                0, by_fold.tested.map(partial(errors_of, outer_fits(by_fold, fit.procedure)))
+            )
+        return cls(np.hstack([np.vstack(list(part)) for part in parts]), beta, fit.groups, by_fold)
+
+    @classmethod
+    def by_rows(cls, fit: WaldFit, rows: Array, trainings: Iterable[Array]) -> "_Refits":
+        """Variances are found, and gaps imputed, from each set of training rows alone."""
+        block, columns = fit.design.as_read.only(rows).gather(), []
+        for training in trainings:
+            (beta, groups), left = fit.refitted(training), block
+            if groups:
+                within = less_groups(fit.design, groups, block)
+                left = replace(block, x=within.x, y=block.y - within.taken)
+            columns.append(errors_of(beta[None], left))
+        errors = np.hstack(columns)
+        errors[np.isin(rows, fit.dataset.incomplete_rows())] = np.nan
+        return cls(errors, beta, groups)
 
 
-def _gathered(pieces: Pieces, coefs: Array, as_held_out: bool) -> list[Array]:
-    rows = pieces.tested if as_held_out else pieces.design
-    parts = rows.map(partial(_errors_by_fit, pieces.folds, coefs))
-    return list(map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _held_out_errors(pieces: Pieces, fit: Fitted, base: float) -> Array:
-    """NaN for a row that no fold holds out. A smearing factor comes from training rows alone."""
-    errors, piece, y, w = _gathered(pieces, outer_fits(pieces, fit.procedure), True)
-    found = np.full(len(y), np.nan)
-    for own, (training, tested) in zip(errors.T, pieces.folds.splits(), strict=True):
-        trained, held = np.isin(piece, training), piece == tested
-        found[held] = _rescaled(own[held], y[held], base, _smearing(own[trained], w[trained], base))
-    return found
+def _spare_rows(fit: Fit, rows: Array, folds: Folds) -> Array:
+    """Incomplete rows that only imputation can use. They train every fit, if rows are unrelated."""
+    spare = np.setdiff1d(fit.dataset.incomplete_rows(), rows)
+    return spare if folds.random and not (folds.whole_clusters or folds.anchored) else spare[:0]
 
 
 @dataclass(frozen=True)
-class _Refitted:
-    """A candidate on the shared rows."""
+class _Candidate:
+    """Its errors are on the common scale, and in the shared order."""
 
-    pieces: Pieces
-    order: Array  # takes its rows to the shared order
-    coef: Array
+    refits: _Refits
+    held_out: Array
+    training: Array
     smearing: float
-    training: Array  # its errors, on the common scale
 
     @classmethod
-    def of(cls, fit: Fitted, rows: Block, at: Array, folds: Folds, base: float) -> "_Refitted":
-        design, coef = fit.design, fit.coef
-        if len(rows) < design.n_obs:
-            design = design.only(np.sort(rows.rows))
-        pieces, order = pieces_for(design, folds), np.argsort(np.argsort(at))
-        if design is not fit.design:
-            coef = fit.procedure.fit(pieces, pieces.everything)
-        errors, _, y, w = _gathered(pieces, coef[None], False)
-        smearing = _smearing(errors[:, 0], w, base)
-        return cls(pieces, order, coef, smearing, _rescaled(errors[:, 0], y, base, smearing)[order])
+    def of(
+        cls, fit: Fit, block: Block, folds: SharedFolds, base: float, nested: bool
+    ) -> "_Candidate":
+        rows, splits = np.sort(block.rows), folds.folds.splits() if nested else []
+        masks = [*(np.isin(folds.numbers, training) for training, _ in splits), folds.numbers >= 0]
+        if fit.dataset.by_cross_products:
+            refits = _Refits.by_cross_products(fit, rows, folds.at(block.rows), nested)
+        else:
+            spare = _spare_rows(fit, rows, folds.folds)
+            trainings = (np.union1d(block.rows[mask], spare) for mask in counted(masks))
+            refits = _Refits.by_rows(cast(WaldFit, fit), rows, trainings)
+        columns, factors = [], []
+        for errors, trained in zip(
+            refits.errors[np.searchsorted(rows, block.rows)].T, masks, strict=True
+        ):
+            trained = trained & ~np.isnan(errors)
+            factors.append(_smearing(errors[trained], block.weights[trained], base))
+            columns.append(_rescaled(errors, block.y, base, factors[-1]))
+        held_out = np.full(len(block), np.nan)
+        for errors, (_, tested) in zip(columns, splits, strict=False):
+            held_out[folds.numbers == tested] = errors[folds.numbers == tested]
+        return cls(refits, held_out, columns[-1], factors[-1])
 
 
 def _mean_errors(y: Array, w: Array, folds: SharedFolds) -> Array:
     errors = np.full(len(y), np.nan)
     for training, tested in folds.folds.splits():
-        trained, held = np.isin(folds.pieces, training), folds.pieces == tested
+        trained, held = np.isin(folds.numbers, training), folds.numbers == tested
         errors[held] = y[held] - np.average(y[trained], weights=w[trained])
     return errors
 
@@ -138,63 +158,68 @@ def _common(shared: Shared, bases: Mapping[str, float]) -> tuple[Block, list[Not
     name, first = next(iter(shared.rows.items()))
     y = np.exp(first.y * bases[name]) if bases[name] else first.y
     relative = [rows.weights / rows.weights.mean() for rows in shared.rows.values()]
-    if all(np.allclose(own, relative[0], rtol=1e-9, atol=0) for own in relative):
+    if all(np.allclose(weights, relative[0], rtol=1e-9, atol=0) for weights in relative):
         return replace(first, y=y), []
     message = "The candidates' weights differ, so in their errors every row counts once."
     return replace(first, y=y, w=None), [remark("compared_unweighted", message)]
 
 
 def _on_test_rows(
-    fits: Mapping[str, Fitted],
-    refitted: Mapping[str, _Refitted],
+    fits: Mapping[str, Fit],
+    candidates: Mapping[str, _Candidate],
     bases: Mapping[str, float],
     settings: Settings,
     read: Any,
-) -> tuple[Block, Array, list[Note]]:
-    own, notes = {}, []
+) -> tuple[Block, list[Array], list[Note]]:
+    blocks, notes = {}, []
     for name, fit in fits.items():
-        own[name], said = scored_rows(fit.design, settings.test, read, bool(settings.unseen))
+        groups, averages = candidates[name].refits.groups, bool(settings.unseen)
+        blocks[name], said = scored_rows(fit.design, groups, settings.test, read, averages)
         notes += said
-    shared, errors = Shared.of(own, {name: pd.Index(b.rows) for name, b in own.items()}), []
+    shared, errors = Shared.of(blocks, {name: pd.Index(b.rows) for name, b in blocks.items()}), []
     for name, block in shared.rows.items():
-        found = errors_of(refitted[name].coef[None], block)[:, 0]
-        errors.append(_rescaled(found, block.response, bases[name], refitted[name].smearing))
+        found = errors_of(candidates[name].refits.beta[None], block)[:, 0]
+        errors.append(_rescaled(found, block.response, bases[name], candidates[name].smearing))
     responses = {name: replace(block, y=block.response) for name, block in shared.rows.items()}
-    return _common(replace(shared, rows=responses), bases)[0], np.transpose(errors), notes
+    return _common(replace(shared, rows=responses), bases)[0], errors, notes
 
 
-def _training_variation(
-    fits: Mapping[str, Fitted], refitted: Mapping[str, _Refitted], is_common: bool, thorough: bool
-) -> tuple[Array, list[Note]]:
-    why = next(filter(None, (obstacle(own.pieces, thorough) for own in refitted.values())), "")
-    why = why or ("" if is_common else "the candidates differ in scale, weights or groups")
-    loadings = np.zeros((len(fits) + 1, 0))
-    if not why:
-        # Its mean stands for the baseline, so it is best one with no offset in its response.
-        designs = sorted(
-            refitted.values(), key=lambda own: own.pieces.design.encoding.response.node.op == "-"
+def _setting_notes(
+    fits: Mapping[str, Fit], shared: Shared, folds: Folds, bases: Mapping[str, float]
+) -> list[Note]:
+    notes, n = [], len(next(iter(shared.rows.values())))
+    used = {
+        name: n + len(_spare_rows(f, shared.rows[name].rows, folds)) for name, f in fits.items()
+    }
+    more = [f"'{name}' ({fit.n_obs:,})" for name, fit in fits.items() if fit.n_obs > used[name]]
+    if pooled := [name for name, fit in fits.items() if len(fit.dataset.incomplete_rows())]:
+        also = [f"'{name}' ({used[name] - n:,})" for name in pooled if used[name] > n]
+        message = (
+            f"For {quoted(pooled)}, gaps are imputed again within each training set. An imputed "
+            "fit predicts only complete rows, so only those are scored."
         )
-        first = designs[0].pieces
-        rows = (training_loadings(refitted[n].pieces, [fit.settled]) for n, fit in fits.items())
-        loadings = np.vstack([training_loadings(first, [MeanProcedure()]), *rows])
-    n = len(next(iter(refitted.values())).order)
-    return np.nan_to_num(loadings), left_out_note(list(fits), loadings, why, fits.values(), n)
-
-
-def _setting_notes(fits: Mapping[str, Fitted], n: int, bases: Mapping[str, float]) -> list[Note]:
-    notes, more = (
-        [],
-        [f"'{name}' ({f.design.n_obs:,})" for name, f in fits.items() if f.design.n_obs > n],
-    )
+        if also:
+            message += f" Incomplete rows that are not shared also train {listing(also)}."
+        notes.append(remark("compared_imputed", message))
+    if modelled := [
+        n for n, fit in fits.items() if fit.groups and not fit.dataset.kept_in_training
+    ]:
+        message = (
+            f"Rows of a group that is in the training set are predicted with its effects by "
+            f"{quoted(modelled)}. To judge predictions for new groups, give folds that hold out "
+            f"whole groups, with {Remedy('folds')}."
+        )
+        notes += (
+            [remark("compared_within_groups", message)]
+            if folds.random and not folds.whole_clusters
+            else []
+        )
     if more:
         message = (
             f"Every candidate is fitted and scored on the {count(n, 'row')} that they all can use. "
             f"Alone, some use more: {listing(more)}."
         )
-        note, most = (
-            remark("compared_on_fewer_rows", message),
-            max(f.design.n_obs for f in fits.values()),
-        )
+        note, most = remark("compared_on_fewer_rows", message), max(f.n_obs for f in fits.values())
         notes.append(note if n < 0.9 * most else replace(note, severity="info"))
     if logged := [name for name, base in bases.items() if base]:
         column = fits[logged[0]].design.encoding.response.node.args[0].text
@@ -202,70 +227,54 @@ def _setting_notes(fits: Mapping[str, Fitted], n: int, bases: Mapping[str, float
             f"Errors are in units of '{column}'. The predictions of {quoted(logged)} are taken "
             "back from the logarithm, and multiplied by Duan's smearing factor to be means."
         )
-        notes.append(remark("compared_unlogged", message))
+        notes.append(remark("compared_unlogged", message, [column]))
     for name, fit in fits.items():
         doubts = (note for note in fit.notes if note.code in DOUBTFUL_FIT)
         notes += [replace(note, message=f"For '{name}': {note.message}") for note in doubts]
     return notes
 
 
-def _refit(
-    fits: Mapping[str, Fitted], shared: Shared, folds: SharedFolds, bases: Mapping[str, float]
-) -> dict[str, _Refitted]:
-    refitted = {}
-    for name, fit in fits.items():
-        rows, at = shared.rows[name], shared.positions[name]
-        refitted[name] = _Refitted.of(fit, rows, at, folds.at(at), bases[name])
-    return refitted
-
-
-def _losses(
-    rows: Block,
-    errors: Array,
-    clusters: Array | None,
-    training: Array,
-    unit: float,
-    loadings: Array,
-) -> Losses:
-    losses = weighted_losses(errors, unit, rows)
-    is_scored = losses[:, -1] > 0
-    sums = losses[is_scored]
-    sums = sums if clusters is None else sum_by(clusters[is_scored], sums)[1]
-    totals = losses.sum(axis=0), sums.T @ sums, len(sums), int(is_scored.sum())
-    return Losses(unit, *totals, Largest.of(rows.rows, losses), training, losses, errors, loadings)
-
-
 def compare_candidates(
-    fits: Mapping[str, Fitted], settings: Settings, read: Any = None
+    fits: Mapping[str, Fit], settings: Settings, read: Any = None
 ) -> tuple[ComparisonRecord, list[Note]]:
     """Among those that are tied, the one with the fewest effective df is recommended."""
-    _check(fits)
-    shared = shared_rows(fits)
+    if MEAN in fits:
+        raise InferregError(f"'{MEAN}' is the baseline's name. Give that candidate another.")
+    shared, is_nested = shared_rows(fits), settings.test is None
     bases = log_bases(fits, {name: block.y for name, block in shared.rows.items()})
     (rows, unlike), folds = _common(shared, bases), SharedFolds.of(fits, shared, settings)
-    notes = [*_setting_notes(fits, len(rows), bases), *unlike, *folds.folds.notes]
-    refitted, mean = _refit(fits, shared, folds, bases), np.average(rows.y, weights=rows.weights)
-    unit = power_of_two(np.abs(rows.y - mean).mean())
-    training = np.column_stack([rows.y - mean, *(own.training for own in refitted.values())])
-    training = weighted_losses(training, unit, rows).sum(axis=0)
+    notes = [*_setting_notes(fits, shared, folds.folds, bases), *unlike, *folds.folds.notes]
+    candidates, mean = {}, np.average(rows.y, weights=rows.weights)
+    for name, fit in counted(list(fits.items())):
+        announce(f"Cross-validating {name}")
+        candidates[name] = _Candidate.of(fit, shared.rows[name], folds, bases[name], is_nested)
 
-    if is_nested := settings.test is None:
-        columns = [_mean_errors(rows.y, rows.weights, folds)]
-        for name, own in counted(list(refitted.items())):
-            announce(f"Cross-validating {name}")
-            columns.append(_held_out_errors(own.pieces, fits[name], bases[name])[own.order])
-        differ = unlike or any(bases.values()) or any(f.design.absorbed for f in fits.values())
-        loadings, said = _training_variation(fits, refitted, not differ, settings.thorough)
-        losses = _losses(rows, np.column_stack(columns), folds.clusters, training, unit, loadings)
-        method = f"nested cross-validation on {folds.folds.description}"
+    def design_of(block: Block, errors: list[Array], clustered: Fit | None = None) -> Design:
+        design = (clustered or next(iter(fits.values()))).design
+        block = replace(block, x=np.column_stack(errors))
+        return replace(design.with_rows(block), clusters=design.clusters if clustered else ())
+
+    training = design_of(rows, [rows.y - mean, *(c.training for c in candidates.values())])
+    errors = Errors(training, training, power_of_two(np.abs(rows.y - mean).mean()))
+    if is_nested:
+        by_fold = {name: c.refits.by_fold for name, c in candidates.items() if c.refits.by_fold}
+        differ = unlike or any(bases.values()) or any(fit.groups for fit in fits.values())
+        why = "the candidates differ in scale, weights or groups" if differ else ""
+        why = why if len(by_fold) == len(fits) else "measuring it would take too many refits"
+        loadings, said = training_variation(fits, by_fold, settings.thorough, why)
+        held = [
+            _mean_errors(rows.y, rows.weights, folds),
+            *(c.held_out for c in candidates.values()),
+        ]
+        if name := folds.clustered:
+            rows = replace(rows, groups=shared.rows[name].groups)
+        held_out = design_of(rows, held, fits.get(name))
+        errors = replace(errors, held_out=held_out, folds=folds.folds, loadings=loadings)
     else:
-        rows, errors, said = _on_test_rows(fits, refitted, bases, settings, read)
-        errors, loadings = np.column_stack([rows.y - mean, errors]), np.zeros((len(fits) + 1, 0))
-        losses = _losses(rows, errors, None, training, unit, loadings)
-        method = f"{count(len(rows), 'row')} of held-out data"
-
+        rows, held, said = _on_test_rows(fits, candidates, bases, settings, read)
+        errors = replace(errors, held_out=design_of(rows, [rows.y - mean, *held]))
+    titles = {name: f"'{name}'" for name in fits}
     efforts = {name: 1 + fit.effective_df for name, fit in fits.items()}
-    used = folds.folds if is_nested else None
-    record, more = scored([MEAN, *fits], losses, method, used, 0, efforts)
-    notes += [*said, *more, *verdict_notes(record, {name: f"'{name}'" for name in fits})]
-    return replace(record, with_training=is_nested and not said), list(dict.fromkeys(notes))
+    record, verdicts = scored(titles, errors, settings.seed, efforts=efforts)
+    notes = list(dict.fromkeys([*notes, *said, *verdicts]))
+    return replace(record, with_training=is_nested and not said), notes

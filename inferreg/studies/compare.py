@@ -1,36 +1,37 @@
-"""`compare`, and its result."""
+"""`compare`, its result, and its usual case: the package's models on one design of any size."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from inferreg.arrays import Array, power_of_two
 from inferreg.catalogue import DOUBTFUL_FIT
+from inferreg.data.design.blocks import Block
+from inferreg.data.design.folds import Folds
 from inferreg.data.design.grouping import nested_columns
+from inferreg.data.design.new_rows import scored_rows
 from inferreg.errors import InferregError
-from inferreg.fits.base import Fit, model_of
-from inferreg.formatting import listing
-from inferreg.models.base import Fitted, Resampling
+from inferreg.formatting import count, listing
+from inferreg.models.base import Fit
+from inferreg.models.dataset import Dataset
 from inferreg.models.display import Display, Printable
-from inferreg.models.fitting import default_models, fit_together, refuse_leave_one_out
-from inferreg.notes import Note, warn
-from inferreg.options.declared import (
-    INDICATOR,
-    MULTIPLE,
-    USUAL_FOLDS,
-    Request,
-    Settings,
-    checked,
-    is_default,
-)
+from inferreg.models.fitting import default_models, fit_model, fit_together, refuse_leave_one_out
+from inferreg.moments.products import fold_of_rows
+from inferreg.notes import Note, remark, warn
+from inferreg.options.declared import USUAL_FOLDS, Request, Settings, is_default, split
 from inferreg.options.public import public
-from inferreg.options.remedies import Remedy
-from inferreg.registry import MEAN
-from inferreg.results.records import ComparisonRecord
+from inferreg.progress import announce, counted
+from inferreg.registry import MEAN, MLE, MODELS, OLS
+from inferreg.results.studies import ComparisonRecord
 from inferreg.studies.candidates import compare_candidates, fitted_candidates
-from inferreg.studies.comparison import compare_fits
+from inferreg.studies.scoring import Errors, errors_of, scored
+from inferreg.studies.training import training_variation
+from inferreg.tuning.fold_data import FoldData
+from inferreg.tuning.validation import MeanProcedure, outer_fits
 
 _COLUMNS = ("rmse", "std_error", "difference", "difference_std_error", "train_rmse")
 _VERDICTS = {"same": "About the same", "unsure": "Too few rows to tell", "worse": "Worse"}
@@ -108,7 +109,8 @@ def compare(
 
     To compare your own candidates, give a dictionary of fits in place of the formula. Each is
     refitted and retuned as it was specified, on the rows that they share. A list of formulas
-    makes a candidate of each, with each of the `models`, which by default is ols alone.
+    makes a candidate of each, with each of the `models`, which by default is ols alone, or
+    mixed for a formula with random effects.
 
     Parameters
     ----------
@@ -125,13 +127,7 @@ def compare(
     >>> ir.compare(fits).recommended
     'all'
     """
-    text = cast(str, formula)  # or else the candidates, which take its place
-    request = Request(
-        text, data, X, y, intercept, weights, cluster, read, None, time, missing, min_count
-    )
-    settings = checked(
-        models=models, folds=folds, test=test, unseen=unseen, thorough=thorough, seed=seed
-    )
+    request, settings = split(locals())
     if X is not None and isinstance(test, np.ndarray):
         raise InferregError("test needs the responses too: give it as a pair, (X, y).")
     refuse_leave_one_out(settings)
@@ -154,34 +150,93 @@ def comparison_of(record: ComparisonRecord, notes: Sequence[Note]) -> Comparison
     return Comparison(record, record.recommended, record.best, tied, verdicts, tuple(notes))
 
 
-def _own_fits(given: Mapping[str, Any], request: Request, settings: Settings) -> dict[str, Fitted]:
+def _own_fits(given: Mapping[str, Any], request: Request, settings: Settings) -> dict[str, Fit]:
     if not given or not all(isinstance(fit, Fit) for fit in given.values()):
         raise InferregError("The candidates must be fits, as in {'linear': ir.ols(...), ...}.")
     options = {**vars(request), "models": settings.models}
     for name in options.keys() - {"formula", "read", "names"}:
         if not is_default(name, options[name]):
             raise InferregError(f"Each candidate has its own {name}, so compare takes none.")
-    return {str(name): model_of(fit) for name, fit in given.items()}
+    return {str(name): fit for name, fit in given.items()}
 
 
 def _of_one_formula(request: Request, settings: Settings) -> tuple[ComparisonRecord, list[Note]]:
-    if request.missing == MULTIPLE:
-        raise InferregError(
-            "Imputation uses every response, so no row could be held out. To compare models on "
-            f"incomplete rows, use {Remedy('missing', INDICATOR)}."
-        )
-    resampling = Resampling.of(request, settings)
-    design = resampling.design
-    if design.random:
-        raise InferregError(
-            "A formula with random effects cannot be compared by held-out error. Absorb the groups "
-            "instead, as in y ~ x | g; or test two mixed models by their likelihood ratio."
-        )
+    design = (dataset := Dataset.of(request, settings)).design
+    if not dataset.by_cross_products:  # then each model is refitted as a user's candidate is
+        names = [name for name in settings.models or default_models(dataset, ()) if name != MEAN]
+        fits = {name: fit_model(name, dataset, settings) for name in names}
+        record, said = compare_candidates(fits, replace(settings, folds=USUAL_FOLDS), request.read)
+        return record, [*design.notes, *said]
     settings = replace(settings, unpenalized=nested_columns(design))
-    usual = default_models(design, nested_columns(design))
-    names = usual if settings.models is None else settings.models
-    fits, missing = fit_together([name for name in names if name != MEAN], resampling, settings)
+    names = list(settings.models or default_models(dataset, nested_columns(design)))
+    fits, missing = fit_together([name for name in names if name != MEAN], dataset, settings)
     repeated = DOUBTFUL_FIT | {"even_mix"}
     doubts = (note for fit in fits.values() for note in fit.notes if note.code in repeated)
-    record, said = compare_fits(resampling, fits, settings, request.read)
+    record, said = compare_fits(dataset, fits, settings, request.read)
     return record, [*design.notes, *missing, *dict.fromkeys(doubts), *said]
+
+
+_FEW_SPARE_ROWS = 1  # with no more, the expected error of least squares is infinite
+
+
+def _starved_folds(by_fold: FoldData, fits: Mapping[str, Fit]) -> list[Note]:
+    """Least squares collapses as the rows run out, so a fold says little about the full fit."""
+    fewest = min(
+        int(by_fold.counts[list(training)].sum()) for training, _ in by_fold.folds.splits()
+    )
+    for name, fit in fits.items():
+        if name in (MLE, OLS) and fewest - fit.effective_df <= _FEW_SPARE_ROWS:
+            message = (
+                f"A training fold has {count(fewest, 'row')} for {name}'s "
+                f"{count(int(fit.effective_df), 'coefficient')}, so its held-out error is erratic "
+                "and can far exceed that of the fit to all rows. Use fewer terms, or held-out data."
+            )
+            return [remark("folds_too_small", message)]
+    return []
+
+
+def _as_errors(coefs: Array, block: Block) -> Block:
+    return replace(block, x=errors_of(coefs, block))
+
+
+def _as_fold_errors(folds: Folds, coefs: Array, block: Block) -> Block:
+    """`coefs` is by model and split."""
+    split = fold_of_rows(folds, block) - folds.tested[0]
+    errors = np.full((len(block), len(coefs)), np.nan)
+    for at in np.unique(split[split >= 0]):
+        errors[split == at] = errors_of(coefs[:, at], block.take(np.flatnonzero(split == at)))
+    return replace(block, x=errors)
+
+
+def compare_fits(
+    dataset: Dataset, fits: Mapping[str, Fit], settings: Settings, read: Any = None
+) -> tuple[ComparisonRecord, list[Note]]:
+    design, by_fold, loadings = dataset.design, dataset.by_fold, None
+    fits = {name: fit for name, fit in fits.items() if name != MLE or OLS not in fits}
+    mean = MeanProcedure().fit(by_fold, by_fold.everything)
+    whole = partial(_as_errors, np.array([mean, *(fit.beta for fit in fits.values())]))
+    if is_nested := settings.test is None:
+        refits = [outer_fits(by_fold, MeanProcedure())]
+        with by_fold.remembering():
+            for fit in counted(list(fits.values())):
+                announce(f"Cross-validating {fit.title}")
+                refits.append(fit.outer_coefs)
+            loadings, said = training_variation(
+                fits, dict.fromkeys(fits, by_fold), settings.thorough
+            )
+        held_out = by_fold.tested.transformed(
+            partial(_as_fold_errors, by_fold.folds, np.array(refits))
+        )
+        notes = [*_starved_folds(by_fold, fits), *said]
+    else:
+        groups, averages = dataset.absorbed_effects, bool(settings.unseen)
+        rows, notes = scored_rows(design, groups, settings.test, read, averages)
+        held_out = replace(design.with_rows(whole(rows)), clusters=())
+    moments, folds = by_fold.response_moments(), by_fold.folds if is_nested else None
+    unit = power_of_two(np.sqrt(moments.products[-1, -1] / moments.weight))
+    errors = Errors(held_out, design.transformed(whole), unit, folds, loadings)
+    titles, log_base = {n: MODELS[n].title for n in fits}, design.encoding.response.node.log_base
+    record, verdicts = scored(titles, errors, dataset.seed, log_base)
+    baseline = "effects" if dataset.kept_in_training else MEAN
+    record = replace(record, with_training=is_nested and not said, baseline=baseline)
+    return record, [*by_fold.folds.notes, *notes, *verdicts]

@@ -1,49 +1,147 @@
-"""From the sums of held-out losses to each model's error, its gap from the best, and a verdict."""
+"""The comparison's engine: from each model's errors to its gap from the best, and a verdict."""
 
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array, ratio, row_squares
+from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.folds import Folds
-from inferreg.formatting import listing, row_list
+from inferreg.formatting import count, listing, row_list
+from inferreg.inference.covariance.scores import cluster_products, sum_by
 from inferreg.inference.tables import critical_value
 from inferreg.notes import Note, remark
-from inferreg.results.building import rows_of
-from inferreg.results.records import ComparisonRecord, Score
-from inferreg.results.verdicts import judged, tied_models
-from inferreg.studies.losses import Largest, is_heavy_tailed, median_misses
+from inferreg.registry import MEAN
+from inferreg.results.records import rows_of
+from inferreg.results.studies import ComparisonRecord, Score, judged, tied_models
+
+_MOST_NAMED = 5
+_KURTOSIS = 5  # of the errors: Gaussian ones pass this about once in a hundred
+_SKEWNESS = 0.35  # of the mean of their squares
+_MOST_HELD = 10_000_000  # errors; more are calculated again for each pass
 
 
 @dataclass(frozen=True)
-class Losses:
-    """A column for each model, the mean first, and last the weights. Errors are in `unit`s."""
+class Errors:
+    """The columns of these rows are each model's errors, the mean's first. NaN is not scored."""
 
-    unit: float
+    held_out: Design  # rows of one of its clusters are scored together
+    training: Design  # of the fits to all the rows
+    unit: float  # near the response's spread, so that fourth powers stay in range
+    folds: Folds | None = None  # None for held-out data
+    loadings: Array | None = None  # see `training`
+
+
+def errors_of(coefs: Array, block: Block) -> Array:
+    """A column for each model."""
+    return np.asarray(block.y[:, None] - block.x @ coefs[:, 1:].T - coefs[:, 0])
+
+
+def _losses(unit: float, block: Block) -> Array:
+    """Weighted squared errors, and last the weights themselves: 0 for a row with no errors."""
+    losses = np.column_stack([(block.x / unit) ** 2, np.ones(len(block))]) * block.weights[:, None]
+    losses[np.isnan(block.x).any(axis=1)] = 0
+    return losses
+
+
+def _median_misses(errors: Array, log_base: float) -> dict[str, Array | float]:
+    """Every row counts once. For a logged response, also as a share of its own value."""
+    errors = errors[~np.isnan(errors).any(axis=1)]
+    shares = np.abs(np.expm1(np.minimum(-errors * log_base, 700)))
+    return {
+        "median_error": np.median(np.abs(errors), axis=0),
+        "median_share": np.median(shares, axis=0) if log_base else np.nan,
+    }
+
+
+def _is_heavy_tailed(losses: Array, rows: int) -> bool:
+    """Whether the mean of so many `rows` of losses like these is far from normal."""
+    if not losses.std() > 0:
+        return False
+    losses = losses / losses.mean()
+    skewness = np.mean((losses - 1) ** 3) / losses.std() ** 3 / np.sqrt(rows)
+    return bool(np.mean(losses**2) > _KURTOSIS and skewness > _SKEWNESS)
+
+
+@dataclass(frozen=True)
+class _Largest:
+    """The rows on which some model has one of its largest losses; merges with `+`."""
+
+    rows: Array
+    losses: Array
+
+    @classmethod
+    def of(cls, rows: Array, losses: Array) -> "_Largest":
+        beyond = max(len(rows) - _MOST_NAMED, 0)
+        kept = np.unique(np.argpartition(losses[:, :-1], beyond, axis=0)[beyond:])
+        return cls(rows[kept], losses[kept])
+
+    def __add__(self, other: "_Largest") -> "_Largest":
+        return self.of(np.r_[self.rows, other.rows], np.r_[self.losses, other.losses])
+
+    def blowing_up(self, model: int, best: int, totals: Array, scored: int) -> list[int]:
+        """The few rows, if any, that make most of a model's error and of its gap from the best."""
+        if totals[model] <= 1.25**2 * totals[best]:
+            return []
+        order = np.argsort(-self.losses[:, model], kind="stable")[: min(scored // 20, _MOST_NAMED)]
+        ours, theirs = (np.cumsum(self.losses[order, at]) for at in (model, best))
+        enough = (ours > totals[model] / 2) & (ours - theirs > 0.8 * (totals[model] - totals[best]))
+        return self.rows[order[: enough.argmax() + 1]].tolist() if enough.any() else []
+
+
+def _row_sums(unit: float, block: Block) -> tuple[Array, Array, int, _Largest]:
+    losses = _losses(unit, block)
+    scored = int(np.count_nonzero(losses[:, -1]))
+    return losses.sum(axis=0), losses.T @ losses, scored, _Largest.of(block.rows, losses)
+
+
+def _cluster_sums(unit: float, passes: int, turn: int, block: Block) -> tuple[Array, Array]:
+    losses = _losses(unit, block)
+    mine = (block.groups[:, 0] % passes == turn) & (losses[:, -1] > 0)
+    return sum_by(block.groups[mine, 0], losses[mine])
+
+
+def _totals(unit: float, block: Block) -> Array:
+    return _losses(unit, block).sum(axis=0)
+
+
+@dataclass(frozen=True)
+class _Losses:
+    """A column for each model, and last the weights."""
+
     totals: Array
     products: Array  # summed over rows, or over clusters
-    units: int  # of those
     rows: int
-    largest: Largest
+    largest: _Largest
+    units: int  # rows or clusters
     training: Array  # the totals on the rows that were fitted
-    sample: Array  # the losses of some of the held-out rows
-    errors: Array  # and their errors, in the response's own units
-    loadings: Array  # see `training`
+
+    @classmethod
+    def of(cls, held_out: Design, training: Design, unit: float) -> "_Losses":
+        totals, products, rows, largest = held_out.total(partial(_row_sums, unit))
+        units = rows
+        if held_out.clusters:
+            products, units = cluster_products(
+                lambda *turn: held_out.map(partial(_cluster_sums, unit, *turn)),
+                held_out.clusters[0].size * len(totals),
+            )
+        return cls(totals, products, rows, largest, units, training.total(partial(_totals, unit)))
 
 
 def _paired(
-    names: list[str], losses: Losses, critical: float
+    names: list[str], losses: _Losses, loadings: Array, critical: float
 ) -> tuple[pd.DataFrame, int, list[str]]:
     """The scores, the best model's position, and the models whose gap from it is clear.
 
     Each error is a ratio of sums over rows or clusters; the delta method carries it to RMSE.
     The `loadings` add the variation from the training rows.
     """
-    totals, units, loadings = losses.totals, losses.units, losses.loadings / losses.unit**2
+    totals, units = losses.totals, losses.units
     mse = totals[:-1] / totals[-1]
     best, rmse = int(np.argmax(mse <= mse.min() * (1 + 1e-12))), np.sqrt(mse)
 
@@ -69,18 +167,23 @@ def _paired(
 
 
 def scored(
-    names: list[str],
-    losses: Losses,
-    method: str,
-    folds: Folds | None,
-    log_base: float,
+    titles: Mapping[str, str],
+    errors: Errors,
+    seed: int,
+    log_base: float = 0,
     efforts: Mapping[str, float] | None = None,
 ) -> tuple[ComparisonRecord, list[Note]]:
-    """There are no `folds` for held-out data. `efforts` ranks models that `MODELS` does not."""
+    """`titles` has each model but the mean. `efforts` ranks those that `MODELS` does not."""
+    names, held_out, unit, folds = [MEAN, *titles], errors.held_out, errors.unit, errors.folds
+    if held_out.n_obs * (len(names) + 4) <= _MOST_HELD:
+        held_out = held_out.held()
+    losses, sample = _Losses.of(held_out, errors.training, unit), held_out.working_sample(seed)[0]
     critical, totals, notes = float(critical_value(0.95, losses.units - 1)), losses.totals, []
-    table, best, clearly_worse = _paired(names, losses, critical)
+    loadings = np.zeros((len(names), 0)) if errors.loadings is None else errors.loadings
+    table, best, clearly_worse = _paired(names, losses, loadings / unit**2, critical)
     is_real = totals[best] > 1e-10 * totals[0]  # below that, the misses are rounding
-    if is_real and is_heavy_tailed(losses.sample[losses.sample[:, -1] > 0, best], losses.rows):
+    sampled = _losses(unit, sample)
+    if is_real and _is_heavy_tailed(sampled[sampled[:, -1] > 0, best], losses.rows):
         message = (
             "A few large misses make much of the held-out error. Its standard error leaves out "
             "rarer and larger ones that these rows may not hold, so the true RMSE can be well "
@@ -89,24 +192,22 @@ def scored(
         notes.append(remark("heavy_tailed_losses", message))
     blown: list[list[int]] = [[]]  # the mean cannot blow up
     blown += [losses.largest.blowing_up(i, best, totals, losses.rows) for i in range(1, len(table))]
-    table = (table * losses.unit).assign(
-        **median_misses(losses.errors, log_base),
+    table = (table * unit).assign(
+        **_median_misses(sample.x, log_base),
         verdict="",
         rows=[[row + 1 for row in rows] for rows in blown],
     )
+    method, what = f"{count(losses.rows, 'row')} of held-out data", ""
+    if folds:
+        method = f"nested cross-validation on {folds.description}"
+        what = "later" if folds.forward else "clusters" if folds.whole_clusters else "rows"
     record = ComparisonRecord(method, names[best], [], rows_of(Score, table), folds is not None)
     record = judged(record, clearly_worse, critical, losses.rows, efforts)
-    held_out = _what_is_held_out(folds) if folds else ""
-    return replace(record, tied=tied_models(record), held_out=held_out), notes
+    record = replace(record, tied=tied_models(record), held_out=what)
+    return record, [*notes, *_verdict_notes(record, titles)]
 
 
-def _what_is_held_out(folds: Folds) -> str:
-    if folds.forward:
-        return "later"
-    return "clusters" if folds.whole_clusters else "rows"
-
-
-def verdict_notes(record: ComparisonRecord, titles: Mapping[str, str]) -> Iterator[Note]:
+def _verdict_notes(record: ComparisonRecord, titles: Mapping[str, str]) -> Iterator[Note]:
     if len(close := [s.model for s in record.scores if s.verdict != "worse"]) > 1:
         named = listing((titles.get(name, "the mean alone") for name in close), len(close))
         yield remark("no_clear_winner", f"There is no clear winner among {named}.")
@@ -117,4 +218,4 @@ def verdict_notes(record: ComparisonRecord, titles: Mapping[str, str]) -> Iterat
             f"The held-out error of {titles[score.model]} comes mostly from {where}, which "
             "it predicts wildly. Look there for a value far from those of the other rows."
         )
-        yield remark("rows_blow_up_model", message)
+        yield remark("rows_blow_up_model", message, rows=score.rows if record.nested else ())

@@ -9,15 +9,14 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array
-from inferreg.data.design.blocks import Block, Design, Grouping
+from inferreg.data.design.blocks import Block, Design, Grouping, offsets
 from inferreg.data.design.folds import Folds, make_folds
 from inferreg.data.design.grouping import renumbered
-from inferreg.data.design.offsets import offsets
-from inferreg.data.design.pairing import Pairing
+from inferreg.data.design.request import Pairing
 from inferreg.errors import InferregError
 from inferreg.formatting import count, quoted
-from inferreg.models.base import Fitted
-from inferreg.moments.products import pieces_of
+from inferreg.models.base import Fit
+from inferreg.moments.products import fold_of_rows
 from inferreg.options.declared import ForwardFolds, GivenFolds, Settings, UsualFolds
 
 _FEWEST_ROWS = 8
@@ -27,34 +26,34 @@ def _without_columns(block: Block) -> Block:
     return Block(block.x[:, :0], block.response, block.w, block.rows, block.groups, block.start)
 
 
-def rows_of_design(design: Design) -> Block:
-    """The formula's left side, the weights and the groups of every row."""
+def _rows_of(fit: Fit) -> Block:
+    """The formula's left side, the weights and the groups of every row that has a response."""
+    design = fit.design
     rows = design.sparse.rest if design.sparse else design.transformed(_without_columns).gather()
-    return replace(rows, y=rows.y + offsets(design))
+    has_response = ~np.isin(rows.rows, fit.dataset.incomplete_rows(of_response=True))
+    return replace(rows, y=rows.y + offsets(design)).take(np.flatnonzero(has_response))
 
 
 @dataclass(frozen=True)
 class Shared:
-    """For each candidate, its shared rows in one order, and their positions among its own."""
+    """For each candidate, its shared rows in one order."""
 
     rows: dict[str, Block]
-    positions: dict[str, Array]
 
     @classmethod
-    def of(cls, own: Mapping[str, Block], labels: Mapping[str, pd.Index]) -> "Shared":
+    def of(cls, blocks: Mapping[str, Block], labels: Mapping[str, pd.Index]) -> "Shared":
         common = reduce(lambda a, b: a.intersection(b, sort=False), labels.values())
         if len(common) < _FEWEST_ROWS:
             raise InferregError(
                 f"The candidates share {count(len(common), 'row')}, too few to compare them on."
             )
-        positions = {name: index.get_indexer(common) for name, index in labels.items()}
-        return cls({name: own[name].take(at) for name, at in positions.items()}, positions)
+        return cls({name: blocks[name].take(labels[name].get_indexer(common)) for name in blocks})
 
 
-def shared_rows(fits: Mapping[str, Fitted]) -> Shared:
+def shared_rows(fits: Mapping[str, Fit]) -> Shared:
     """Rows are matched by a DataFrame's index if that tells them apart, and else by position."""
-    own = {name: rows_of_design(fit.design) for name, fit in fits.items()}
-    labels = {name: fit.design.labels(own[name].rows) for name, fit in fits.items()}
+    blocks = {name: _rows_of(fit) for name, fit in fits.items()}
+    labels = {name: fit.design.labels(blocks[name].rows) for name, fit in fits.items()}
     is_labelled = all(f.design.origin.index is not None for f in fits.values())
     if not (is_labelled and all(index.is_unique for index in labels.values())):
         if len({fit.design.origin.rows_read for fit in fits.values()}) > 1:
@@ -62,10 +61,10 @@ def shared_rows(fits: Mapping[str, Fitted]) -> Shared:
                 "The candidates were fitted to data of different lengths, whose rows cannot be "
                 "matched. Fit them all to one table."
             )
-        labels = {name: pd.Index(block.rows) for name, block in own.items()}
-    shared = Shared.of(own, labels)
+        labels = {name: pd.Index(block.rows) for name, block in blocks.items()}
+    shared = Shared.of(blocks, labels)
     for name, fit in fits.items():
-        if fit.design.absorbed and fit.design.n_obs > len(shared.rows[name]):
+        if fit.dataset.kept_in_training and fit.design.n_obs > len(shared.rows[name]):
             raise InferregError(
                 f"'{name}' has absorbed effects, and rows that another candidate cannot use. Fit "
                 "them all to the rows that are complete for every one."
@@ -73,7 +72,7 @@ def shared_rows(fits: Mapping[str, Fitted]) -> Shared:
     return shared
 
 
-def log_bases(fits: Mapping[str, Fitted], responses: Mapping[str, Array]) -> dict[str, float]:
+def log_bases(fits: Mapping[str, Fit], responses: Mapping[str, Array]) -> dict[str, float]:
     """What takes each candidate's response to the scale of them all: a log's base, or 0."""
 
     def agree(bases: Mapping[str, float]) -> bool:
@@ -96,25 +95,24 @@ def log_bases(fits: Mapping[str, Fitted], responses: Mapping[str, Array]) -> dic
     )
 
 
-def _leader(fits: Mapping[str, Fitted]) -> str:
+def _leader(fits: Mapping[str, Fit]) -> str:
     """The candidate that says most of how rows may be held out."""
 
     def says(name: str) -> tuple[int, bool, bool, int]:
-        design, is_forward = (
-            fits[name].design,
-            isinstance(fits[name].resampling.folds, ForwardFolds),
-        )
-        return len(design.absorbed), bool(design.folds), is_forward, len(design.clusters)
+        dataset, design = fits[name].dataset, fits[name].design
+        is_forward = isinstance(dataset.folds, ForwardFolds)
+        return len(dataset.kept_in_training), bool(design.folds), is_forward, len(design.clusters)
 
     leader = max(fits, key=says)
-    known = {grouping.name for grouping in fits[leader].design.absorbed}
-    if any(g.name not in known for fit in fits.values() for g in fit.design.absorbed):
+    if any(
+        f.dataset.kept_in_training - fits[leader].dataset.kept_in_training for f in fits.values()
+    ):
         raise InferregError("The candidates absorb different groups, so no folds suit them all.")
     return leader
 
 
-def _looked_up(pieces: Array, positions: Array, _groups: Array) -> Array:
-    return pieces[positions]
+def _looked_up(fold_of: Array, positions: Array, _groups: Array) -> Array:
+    return fold_of[positions]
 
 
 def _fold_labels(design: Design, rows: Array, given: object) -> Any:
@@ -148,32 +146,30 @@ def _with_given_folds(design: Design, block: Block, given: GivenFolds) -> tuple[
 @dataclass(frozen=True)
 class SharedFolds:
     folds: Folds
-    pieces: Array  # of each shared row
-    clusters: Array | None
+    numbers: Array  # the fold of each shared row
+    clustered: str  # the candidate whose clusters are scored whole, if any has them
 
     @classmethod
-    def of(cls, fits: Mapping[str, Fitted], shared: Shared, settings: Settings) -> "SharedFolds":
+    def of(cls, fits: Mapping[str, Fit], shared: Shared, settings: Settings) -> "SharedFolds":
         """Those of the leading candidate, unless `settings` gives others."""
         leader = _leader(fits)
-        resampling, order = fits[leader].resampling, np.argsort(shared.positions[leader])
-        design, block = resampling.design, shared.rows[leader].take(order)
+        dataset, order = fits[leader].dataset, np.argsort(shared.rows[leader].rows)
+        design, block = dataset.design, shared.rows[leader].take(order)
         if len(block) < design.n_obs:
             design = renumbered(design, block)
             block = design.gather()
-        asked, seed = settings.folds, settings.seed if "seed" in settings.given else resampling.seed
+        asked, seed = settings.folds, settings.seed if "seed" in settings.given else dataset.seed
         if isinstance(asked, GivenFolds):
             design, block = _with_given_folds(design, block, asked)
         elif not isinstance(asked, UsualFolds):
             design = replace(design, folds=None)
-        folds = make_folds(
-            design, resampling.folds if isinstance(asked, UsualFolds) else asked, seed
-        )
-        pieces = pieces_of(folds, block)[np.argsort(order)]
-        if len(np.unique(pieces)) < folds.size:
+        folds = make_folds(design, dataset.folds if isinstance(asked, UsualFolds) else asked, seed)
+        fold_of = fold_of_rows(folds, block)[np.argsort(order)]
+        if len(np.unique(fold_of)) < folds.size:
             raise InferregError("One of the folds has none of the rows that the candidates share.")
-        clustered = next((name for name in (leader, *fits) if fits[name].design.clusters), None)
-        return cls(folds, pieces, shared.rows[clustered].groups[:, 0] if clustered else None)
+        clustered = next((name for name in (leader, *fits) if fits[name].design.clusters), "")
+        return cls(folds, fold_of, clustered)
 
     def at(self, positions: Array) -> Folds:
         """For a design of the shared rows, which has them in the order of these positions."""
-        return replace(self.folds, piece_of=partial(_looked_up, self.pieces[np.argsort(positions)]))
+        return replace(self.folds, fold_of=partial(_looked_up, self.numbers[np.argsort(positions)]))

@@ -7,15 +7,22 @@ import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.solvers.problem import Problem, Scaling
-from inferreg.tuning.adaptive import adaptive_factors
-from inferreg.tuning.leave_one_out import leave_one_out
-from inferreg.tuning.paths import FOLD_TOLERANCE, Path, fit_path, further_grid
-from inferreg.tuning.penalties import LASSO, Penalty, mixture
-from inferreg.tuning.pieces import Pieces
-from inferreg.tuning.validation import Curve, cross_validate
+from inferreg.tuning.fold_data import FoldData
+from inferreg.tuning.penalties import (
+    FOLD_TOLERANCE,
+    LASSO,
+    Path,
+    Penalty,
+    fit_path,
+    further_grid,
+    mixture,
+    ridge_df,
+)
+from inferreg.tuning.validation import Curve, cross_validate, leave_one_out
 
 # Held-out errors, as multiples of the least. See `Tuned.floor`.
 _CLEARLY_WORSE, _PAST_THE_BEST = 1.05, 1.02
+_MOST_USED = 0.6  # of the rows, by a first fit that selects; beyond it, GCV is erratic
 
 
 @dataclass(frozen=True)
@@ -70,32 +77,32 @@ class LambdaSearch:
     pilot: Penalty | None = None  # of a first fit, from which each training set learns its factors
     floor: float = 0.0  # the search stops here, if by then its own error has turned up
 
-    def problem(self, pieces: Pieces, training: Sequence[int]) -> Problem:
-        problem = pieces.problem(training, self.scaling)
+    def problem(self, data: FoldData, training: Sequence[int]) -> Problem:
+        problem = data.problem(training, self.scaling)
         if self.pilot is None:
             return problem
-        factors = adaptive_factors(problem, self.pilot)
-        return pieces.problem(training, replace(self.scaling, factors=factors))
+        factors = _adaptive_factors(problem, self.pilot)
+        return data.problem(training, replace(self.scaling, factors=factors))
 
     def tune(
-        self, pieces: Pieces, within: tuple[int, ...] | None = None, known: Path | None = None
+        self, data: FoldData, within: tuple[int, ...] | None = None, known: Path | None = None
     ) -> Tuned:
-        """Fit to all pieces; or to those `within` an outer training set, seeing no others.
+        """Fit to all folds; or to those `within` an outer training set, seeing no others.
 
         A `known` path, from this search on the same rows in other folds, is not solved again.
         """
-        problem = known.problem if known else self.problem(pieces, within or pieces.everything)
+        problem = known.problem if known else self.problem(data, within or data.everything)
         if self.lam is not None and len(self.penalties) == 1:
             return self._fixed(problem, whole_path=within is None)
         penalties = self.penalties
         if self.unit_free:
             unit = float(np.sqrt(problem.yy) or 1)
             penalties = tuple(mixture(penalty.shares[0], unit) for penalty in penalties)
-        fits = [self._validated(pieces, within, problem, penalty, known) for penalty in penalties]
+        fits = [self._validated(data, within, problem, penalty, known) for penalty in penalties]
         return min(fits, key=lambda fit: fit.curve.mse.min() if fit.curve else 0)
 
-    def fit(self, pieces: Pieces, within: tuple[int, ...]) -> Array:
-        return self.tune(pieces, within).coef
+    def fit(self, data: FoldData, within: tuple[int, ...]) -> Array:
+        return self.tune(data, within).coef
 
     def _fixed(self, problem: Problem, whole_path: bool) -> Tuned:
         (penalty,), lam = self.penalties, np.array([self.lam])
@@ -110,7 +117,7 @@ class LambdaSearch:
 
     def _validated(
         self,
-        pieces: Pieces,
+        data: FoldData,
         within: tuple[int, ...] | None,
         problem: Problem,
         penalty: Penalty,
@@ -122,15 +129,15 @@ class LambdaSearch:
 
         def curve_over(lambdas: Array) -> Curve:
             if self.leave_one_out and within is None:
-                return leave_one_out(pieces.design, problem, lambdas, pieces.weights.sum())
+                return leave_one_out(data.design, problem, lambdas, data.weights.sum())
 
             def candidates(training: tuple[int, ...]) -> Array:
-                own = self.problem(pieces, training)
-                path = fit_path(own, lambdas, penalty, self.relax, FOLD_TOLERANCE)
+                fold = self.problem(data, training)
+                path = fit_path(fold, lambdas, penalty, self.relax, FOLD_TOLERANCE)
                 violations.append(float(path.violation.max()))
                 return path.coefs()
 
-            return cross_validate(pieces, pieces.folds.splits(within), candidates)
+            return cross_validate(data, data.folds.splits(within), candidates)
 
         curve = curve_over(lambdas[: np.count_nonzero(lambdas >= self.floor) + 1])
         if len(curve.mse) < len(lambdas) and not curve.mse[-1] > _PAST_THE_BEST * curve.mse.min():
@@ -143,3 +150,23 @@ class LambdaSearch:
         else:
             path = fit_path(problem, lambdas[: len(curve.mse)], penalty, self.relax)
         return Tuned(path, curve.choose(self.rule), curve, float(np.max(violations)))
+
+
+def _adaptive_factors(problem: Problem, pilot: Penalty) -> tuple[float, ...]:
+    """The response's deviation over each coefficient's size, and infinite where that is zero.
+
+    The first fit has the lambda of least generalised cross-validation, which needs no folds. So a
+    training set learns its factors from its own rows alone. After Zou (2006), and Bühlmann and
+    van de Geer (2011, 2.8).
+    """
+    lambdas = pilot.grid(problem)[::2]
+    b = fit_path(problem, lambdas, pilot, tolerance=FOLD_TOLERANCE).b
+    used = np.count_nonzero(b, axis=1) if pilot.selects else ridge_df(problem.eigenvalues, lambdas)
+    left = 1 - (used + problem.free_df) / problem.n
+    is_allowed = left > (1 - _MOST_USED if pilot.selects else 0)
+    errors = np.where(is_allowed, problem.mean_squares(b) / np.maximum(left, 1e-9) ** 2, np.inf)
+    sizes = pilot.sizes(problem, b[errors.argmin()])
+    factors = np.full(problem.width, np.inf)
+    np.divide(np.sqrt(problem.yy), sizes, out=factors, where=sizes > 0)
+    factors[problem.free] = 0
+    return tuple(factors.tolist())

@@ -1,74 +1,86 @@
-"""The penalties. Each solves its own path, and knows which lambdas are worth trying."""
+"""The penalties, each of which knows the lambdas worth trying, and their paths."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, Protocol
+from typing import ClassVar
 
 import numpy as np
 
 from inferreg.arrays import Array
-from inferreg.solvers.groups import Groups, Whitened
-from inferreg.solvers.lasso import lasso_path
+from inferreg.solvers.group_lasso import ColumnGroups, GroupProblem
 from inferreg.solvers.problem import Problem
-from inferreg.solvers.ridge import ridge_df, ridge_path, ridge_violation
 
 _GRID_SIZE = 100
 _MOST_DECOMPOSED = 1_000  # active columns; beyond, the lasso's are taken to be independent
+_FURTHER = 25  # lambdas added when the best is the last
+# Violations of optimality at which an iterative solver stops. A fold only helps to choose lambda.
+_TOLERANCE, FOLD_TOLERANCE = 1e-9, 5e-4
 
 
-class Penalty(Protocol):
-    selects: ClassVar[bool]  # whether it sets coefficients to zero
+class Penalty(ABC):
+    selects: ClassVar[bool] = True  # whether it sets coefficients to zero
+    # Of lambda, on the absolute values and on the squares. Either may be far below 1e-16.
+    shares: tuple[float, float]
 
-    @property
-    def shares(self) -> tuple[float, float]:
-        """Of lambda, on the absolute values and on the squares. Either may be far below 1e-16."""
-
+    @abstractmethod
     def solve(self, problem: Problem, lambdas: Array, tolerance: float) -> tuple[Array, Array]:
         """A solution for each decreasing lambda, and any violation of optimality that it saw.
 
         An iterative solver may stop once that is below the `tolerance`.
         """
 
-    def optimality(self, problem: Problem, lambdas: Array, b: Array, seen: Array) -> float:
-        """The worst violation along a path."""
-
+    @abstractmethod
     def grid(self, problem: Problem) -> Array:
         """Lambdas from nearly the empty model to nearly least squares."""
 
+    @abstractmethod
     def degrees(self, problem: Problem, b: Array, lam: float) -> float:
         """The trace of the smoother at the solution `b`, over the penalised columns."""
 
+    def optimality(self, problem: Problem, lambdas: Array, b: Array, seen: Array) -> float:
+        """The worst violation along a path."""
+        return float(seen.max())
+
     def sizes(self, problem: Problem, b: Array) -> Array:
         """For each column, the size of the coefficient that the penalty acts on."""
+        return np.abs(b)
+
+
+def ridge_df(values: Array, lambdas: Array | float) -> Array:
+    """The trace of the smoother, for each lambda, from the eigenvalues."""
+    return (values / np.add.outer(lambdas, values)).sum(axis=-1)
 
 
 @dataclass(frozen=True)
-class Ridge:
-    selects: ClassVar[bool] = False
-    shares: ClassVar[tuple[float, float]] = (0, 1)
+class Ridge(Penalty):
+    selects = False
+    shares = (0, 1)
 
     def solve(self, problem: Problem, lambdas: Array, tolerance: float) -> tuple[Array, Array]:
-        return ridge_path(problem, lambdas), np.zeros(len(lambdas))
+        return problem.ridge_path(lambdas), np.zeros(len(lambdas))
 
     def optimality(self, problem: Problem, lambdas: Array, b: Array, seen: Array) -> float:
-        return float(ridge_violation(problem, b, lambdas).max())
+        """The largest entry of the gradient, relative to its largest entry at zero.
+
+        Ridge's lambda has no units, unlike the lasso's, so it cannot serve as the yardstick.
+        """
+        gradient = problem.c - problem.times(b) - lambdas[:, None] * b
+        return float(np.abs(gradient).max(initial=0) / (np.abs(problem.c).max(initial=0) or 1))
 
     def grid(self, problem: Problem) -> Array:
         values = problem.eigenvalues if len(problem.eigenvalues) else np.ones(1)
         return np.geomspace(1e3 * values.max(), 1e-3 * values.min(), _GRID_SIZE)
 
     def degrees(self, problem: Problem, b: Array, lam: float) -> float:
-        return float(ridge_df(problem.eigenvalues, np.array([lam]))[0])
-
-    def sizes(self, problem: Problem, b: Array) -> Array:
-        return np.abs(b)
+        return float(ridge_df(problem.eigenvalues, lam))
 
 
-def _largest(problem: Problem, pulls: Array) -> float:
+def _largest(problem: Problem, scores: Array) -> float:
     """Or 1, where there is nothing to explain."""
     is_rounding = np.abs(problem.c * problem.strength).max(initial=0) <= 1e-14 * np.sqrt(problem.yy)
-    return 1.0 if is_rounding else float(pulls.max(initial=0)) or 1.0
+    return 1.0 if is_rounding else float(scores.max(initial=0)) or 1.0
 
 
 def _led_up_to(
@@ -81,21 +93,23 @@ def _led_up_to(
     b, worst = solve(np.r_[lead, positive])
     b, violation[: len(positive)] = b[len(lead) :], worst[len(lead) :]
     if len(positive) < len(lambdas):
-        b = np.vstack([b, ridge_path(problem, np.zeros(1))])
+        b = np.vstack([b, problem.ridge_path(np.zeros(1))])
     return b, violation
 
 
 @dataclass(frozen=True)
-class ElasticNet:
-    selects: ClassVar[bool] = True
+class ElasticNet(Penalty):
     shares: tuple[float, float]  # the first is above zero
 
     def solve(self, problem: Problem, lambdas: Array, tolerance: float) -> tuple[Array, Array]:
-        solve = partial(lasso_path, problem, shares=self.shares, tolerance=tolerance)
-        return _led_up_to(problem, lambdas, self._top(problem), solve)
+        if not problem.width:
+            return np.zeros((len(lambdas), 0)), np.zeros(len(lambdas))
 
-    def optimality(self, problem: Problem, lambdas: Array, b: Array, seen: Array) -> float:
-        return float(seen.max())
+        def solve(lambdas: Array) -> tuple[Array, Array]:
+            b, violation = problem.lasso_path(np.outer(lambdas, self.shares), tolerance)
+            return b, violation / lambdas
+
+        return _led_up_to(problem, lambdas, self._top(problem), solve)
 
     def grid(self, problem: Problem) -> Array:
         top = self._top(problem)
@@ -106,10 +120,7 @@ class ElasticNet:
         l2, active = lam * self.shares[1], int(np.count_nonzero(b))
         if not l2 and active > _MOST_DECOMPOSED:
             return float(min(active, problem.n - problem.free_df))
-        return float(ridge_df(problem.active_eigenvalues(b), np.array([l2]))[0])
-
-    def sizes(self, problem: Problem, b: Array) -> Array:
-        return np.abs(b)
+        return float(ridge_df(problem.active_eigenvalues(b), l2))
 
     def _top(self, problem: Problem) -> float:
         """The least lambda at which every penalised coefficient is zero."""
@@ -124,32 +135,30 @@ class ElasticNet:
 
 
 @dataclass(frozen=True)
-class GroupLasso:
-    selects: ClassVar[bool] = True
-    shares: ClassVar[tuple[float, float]] = (1, 0)
-    groups: Groups
+class GroupLasso(Penalty):
+    shares = (1, 0)
+    groups: ColumnGroups
 
     def solve(self, problem: Problem, lambdas: Array, tolerance: float) -> tuple[Array, Array]:
-        white = Whitened.of(self.groups, problem)
-        top = _largest(problem, white.pulls(problem.c))
+        white = GroupProblem.of(self.groups, problem)
+        top = _largest(problem, white.scores(problem.c))
         return _led_up_to(problem, lambdas, top, partial(white.path, tolerance=tolerance))
-
-    def optimality(self, problem: Problem, lambdas: Array, b: Array, seen: Array) -> float:
-        return float(seen.max())
 
     def grid(self, problem: Problem) -> Array:
         """It starts a hair above the first group's entry, so that rounding cannot let that in."""
-        top = _largest(problem, Whitened.of(self.groups, problem).pulls(problem.c)) * (1 + 1e-12)
+        top = _largest(problem, GroupProblem.of(self.groups, problem).scores(problem.c)) * (
+            1 + 1e-12
+        )
         return np.geomspace(top, top * (1e-2 if problem.wide else 1e-4), _GRID_SIZE)
 
     def degrees(self, problem: Problem, b: Array, lam: float) -> float:
         if not lam:
             return float(len(problem.active_eigenvalues(b)))
-        return Whitened.of(self.groups, problem).degrees(b, lam)
+        return GroupProblem.of(self.groups, problem).degrees(b, lam)
 
     def sizes(self, problem: Problem, b: Array) -> Array:
         """The root mean square of its group's part of the fit, for each dimension of that."""
-        return Whitened.of(self.groups, problem).sizes(b)
+        return GroupProblem.of(self.groups, problem).sizes(b)
 
 
 RIDGE, LASSO = Ridge(), ElasticNet((1.0, 0.0))
@@ -160,3 +169,49 @@ def mixture(l1_ratio: float, unit: float = 1) -> Penalty:
     l1, l2 = l1_ratio * unit, 1 - l1_ratio
     total = 1 if unit == 1 else l1 + l2
     return ElasticNet((l1 / total, l2 / total)) if l1_ratio else RIDGE
+
+
+@dataclass(frozen=True)
+class Path:
+    """A penalised fit at each of a decreasing list of lambdas."""
+
+    problem: Problem
+    penalty: Penalty
+    relaxed: bool
+    lambdas: Array
+    b: Array  # on the problem's scale
+    violation: Array  # of the optimality conditions, as far as the solver saw
+
+    def coefs(self, rows: slice | list[int] = slice(None)) -> Array:
+        return self.problem.restore(self.b[rows])
+
+    def optimality(self) -> float:
+        return self.penalty.optimality(self.problem, self.lambdas, self.b, self.violation)
+
+    def effective_df(self, index: int) -> float:
+        lam = 0.0 if self.relaxed else float(self.lambdas[index])
+        return self.problem.free_df + self.penalty.degrees(self.problem, self.b[index], lam)
+
+
+def fit_path(
+    problem: Problem,
+    lambdas: Array,
+    penalty: Penalty,
+    relax: bool = False,
+    tolerance: float = _TOLERANCE,
+) -> Path:
+    b, violation = penalty.solve(problem, lambdas, tolerance)
+    relax = relax and penalty.selects
+    if relax:
+        refits: dict[bytes, Array] = {}
+        for row in b:
+            columns = np.flatnonzero(row)
+            if columns.tobytes() not in refits:
+                refits[columns.tobytes()] = problem.refit(columns)
+            row[:] = refits[columns.tobytes()]
+    return Path(problem, penalty, relax, lambdas, b, violation)
+
+
+def further_grid(lambdas: Array) -> Array:
+    """The grid continued a hundredfold lower. Beyond that, rounding swamps the KKT conditions."""
+    return np.r_[lambdas, np.geomspace(lambdas[-1], lambdas[-1] / 100, _FURTHER + 1)[1:]]

@@ -8,12 +8,12 @@ import numpy as np
 from inferreg.arrays import Array
 from inferreg.solvers.problem import Problem, Scaling
 from inferreg.solvers.subset import Budget, Subsets, best_subsets
-from inferreg.tuning.pieces import Pieces
+from inferreg.tuning.fold_data import FoldData
 from inferreg.tuning.validation import Curve, cross_validate
 
 
 @dataclass(frozen=True)
-class Sized:
+class TunedSubset:
     problem: Problem
     subsets: Subsets
     b: Array  # a row for each size
@@ -35,26 +35,26 @@ class SubsetSearch:
         subsets = best_subsets(problem, self.largest, budget)
         return subsets, np.array([problem.refit(np.flatnonzero(row)) for row in subsets.members])
 
-    def tune(self, pieces: Pieces, within: tuple[int, ...] | None = None) -> Sized:
+    def tune(self, data: FoldData, within: tuple[int, ...] | None = None) -> TunedSubset:
         budget = Budget(time.monotonic() + self.time_limit, self.work)
-        problem = pieces.problem(within or pieces.everything, self.scaling)
+        problem = data.problem(within or data.everything, self.scaling)
         subsets, b = self._search(problem, budget)
         if self.lam is not None:
             objective = problem.mean_squares(b) / 2 + self.lam * np.arange(len(b))
-            return Sized(problem, subsets, b, int(objective.argmin()), None, True)
+            return TunedSubset(problem, subsets, b, int(objective.argmin()), None, True)
         proven = []
 
         def candidates(training: tuple[int, ...]) -> Array:
-            fold = pieces.problem(training, self.scaling)
+            fold = data.problem(training, self.scaling)
             found, fold_b = self._search(fold, budget)
             proven.append(found.proven.all())
             return fold.restore(fold_b)
 
         curve = cross_validate(
-            pieces, pieces.folds.splits(within), candidates, threads=problem.width > 20
+            data, data.folds.splits(within), candidates, threads=problem.width > 20
         )
-        return Sized(problem, subsets, b, curve.choose(self.rule), curve, all(proven))
+        return TunedSubset(problem, subsets, b, curve.choose(self.rule), curve, all(proven))
 
-    def fit(self, pieces: Pieces, within: tuple[int, ...]) -> Array:
-        sized = replace(self, time_limit=self.time_limit / pieces.folds.size).tune(pieces, within)
+    def fit(self, data: FoldData, within: tuple[int, ...]) -> Array:
+        sized = replace(self, time_limit=self.time_limit / data.folds.size).tune(data, within)
         return sized.problem.restore(sized.b[[sized.size]])[0]

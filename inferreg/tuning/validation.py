@@ -1,14 +1,22 @@
-"""Held-out error over a list of candidates, and the two rules for choosing among them."""
+"""Cross-validation: over a list of candidates, by leaving one row out, and around a whole fit."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
 
 import numpy as np
 
-from inferreg.arrays import Array, power_of_two
+from inferreg.arrays import Array, power_of_two, row_squares
+from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.folds import Split
+from inferreg.errors import InferregError
 from inferreg.parallel import in_order
-from inferreg.tuning.pieces import Pieces
+from inferreg.solvers.problem import Problem
+from inferreg.tuning.fold_data import FoldData
+
+_PINNED = 1e-9  # a row is fitted exactly if its residual and 1 - h are both this small
+_RUN = 512  # rows at a time, so that the products stay in cache
 
 
 @dataclass(frozen=True)
@@ -33,23 +41,110 @@ class Curve:
 
 
 def cross_validate(
-    pieces: Pieces,
+    data: FoldData,
     splits: list[Split],
     candidates: Callable[[tuple[int, ...]], Array],
     threads: bool = False,
 ) -> Curve:
-    """`candidates` fits to the training pieces, and gives a row of coefficients for each.
+    """`candidates` fits to the training folds, and gives a row of coefficients for each.
 
     The mean and its standard error are cv.glmnet's: folds count in proportion to their weight.
     """
 
     def held_out(split: Split) -> Array:
-        return pieces.held_out_errors(*split, candidates(split[0])) / pieces.weights[split[1]]
+        return data.held_out_errors(*split, candidates(split[0])) / data.weights[split[1]]
 
-    errors = np.array(list(in_order(held_out, splits, threads or pieces.worth_threads)))
-    share = pieces.weights[[piece for _, piece in splits]]
+    errors = np.array(list(in_order(held_out, splits, threads or data.worth_threads)))
+    share = data.weights[[fold for _, fold in splits]]
     share = share / share.sum()
     mse = share @ errors
     unit = power_of_two(errors.max(axis=0))  # their squares could leave float64's range
     variance = share @ ((errors - mse) / unit) ** 2 / (len(splits) - 1 or np.nan)
     return Curve(mse, unit * np.sqrt(variance))
+
+
+class _Smoother:
+    """What a pass needs of the problem, which is too large to send with it."""
+
+    def __init__(self, problem: Problem, lambdas: Array, weight: float) -> None:
+        (values, vectors), self.free = problem.spectrum, len(problem.free_y)
+        self.centre, self.intercept, self.weight = problem.centre, problem.scaling.intercept, weight
+        self.spread = float(
+            np.sqrt(problem.yy + problem.free_y @ problem.free_y)
+        )  # of the response
+        # The basis makes the centred columns orthonormal; the unpenalised directions are last.
+        directions = problem.directions((vectors / np.sqrt(values)).T), problem.free_directions()
+        self.basis = np.vstack(directions)[:, 1:].T
+        self.effects = np.r_[problem.effects / np.sqrt(values), problem.free_y]
+        lambdas = np.maximum(lambdas, 1e-40 * values.min(initial=1))  # zero is taken as a limit
+        self.shrinkage = np.pad(lambdas / (values[:, None] + lambdas), ((0, self.free), (0, 0)))
+
+    def losses(self, block: Block) -> Array:
+        """The weighted means of the squared held-out errors, and of their squares.
+
+        The errors are in a unit near the response's spread, so that fourth powers stay in range.
+        """
+        runs = (block.take(slice(at, at + _RUN)) for at in range(0, len(block), _RUN))
+        return np.sum([self._losses(run) for run in runs], axis=0)
+
+    def _losses(self, block: Block) -> tuple[Array, Array]:
+        u, share = (block.x - self.centre[:-1]) @ self.basis, block.weights / self.weight
+        plain = block.y - self.centre[-1] - u @ self.effects
+        room = 1 / share - self.intercept - row_squares(u)  # 1 - h, over the row's share
+        pinned = (np.abs(room * share) < _PINNED) & (np.abs(plain) <= _PINNED * self.spread)
+        plain[pinned] = room[pinned] = 0
+        if self.free:  # a row with an unpenalised term to itself has no held-out prediction
+            u[pinned & (row_squares(u[:, : -self.free]) * share < _PINNED)] = 0
+        errors = u @ (self.effects[:, None] * self.shrinkage)
+        errors += plain[:, None]
+        rooms = np.square(u, out=u) @ self.shrinkage
+        rooms += room[:, None]
+        errors /= np.maximum(rooms, np.where(pinned, 1e-300, 1e-14 / share)[:, None], out=rooms)
+        errors /= share[:, None] * power_of_two(self.spread)
+        losses = np.square(errors, out=errors)
+        return share @ losses, share @ np.square(losses, out=rooms)
+
+
+def leave_one_out(design: Design, problem: Problem, lambdas: Array, weight: float) -> Curve:
+    """Ridge's leave-one-out error for every lambda, from one decomposition and one pass.
+
+    A row's held-out residual is e / (1 - h). That is exact for the fit that keeps the full data's
+    column scales and its k = n * lambda. Both e and 1 - h are taken as least squares' values plus
+    what the penalty adds, so that neither cancels as the fit nears interpolation.
+    """
+    smoother = _Smoother(problem, lambdas, weight)
+    mse, second = design.total(smoother.losses)
+    error = np.sqrt(np.maximum(second - mse**2, 0) / (design.n_obs - 1))
+    return Curve(*np.array([mse, error]) * power_of_two(smoother.spread) ** 2)
+
+
+class Procedure(Protocol):
+    def fit(self, data: FoldData, within: tuple[int, ...]) -> Array:
+        """Coefficients, intercept first, from the folds `within` and no others."""
+
+
+@dataclass(frozen=True)
+class LeastSquaresProcedure:
+    def fit(self, data: FoldData, within: tuple[int, ...]) -> Array:
+        return data.least_squares(within).coef
+
+
+@dataclass(frozen=True)
+class MeanProcedure:
+    def fit(self, data: FoldData, within: tuple[int, ...]) -> Array:
+        moments = data.response_moments(within)
+        mean = moments.shift[-1] + moments.products[0, -1] / moments.weight
+        return np.r_[mean, np.zeros(data.design.width)]
+
+
+def outer_fits(data: FoldData, procedure: Procedure) -> Array:
+    """A row of coefficients for each split, from a model tuned without its held-out fold."""
+    if len(data.folds.tested) < 3 and not data.folds.forward:
+        raise InferregError(
+            "Comparisons and conformal intervals tune a model inside each fold, so they need at "
+            f"least 3 folds{' and 3 clusters' if data.design.clusters else ''}."
+        )
+    # The first runs here, so that any further pass over the rows is made once, and in parallel.
+    first, *others = (training for training, _ in data.folds.splits())
+    fit = partial(procedure.fit, data)
+    return np.array([fit(first), *in_order(fit, others, data.worth_threads)])

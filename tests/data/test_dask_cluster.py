@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 import inferreg as ir
 from inferreg.cli.terminal import working
 from inferreg.data.readers import delimited, files
-from inferreg.data.sources import on_dask as module
-from inferreg.inference.absorbed import absorbing
+from inferreg.data.sources import parts as module
+from inferreg.inference import absorbing
 
 dask = pytest.importorskip("dask")
 dd = pytest.importorskip("dask.dataframe")
@@ -105,7 +105,7 @@ def test_a_scheduler_address_sends_a_files_parts_to_the_workers(client, tmp_path
     FRAME.to_csv(tmp_path / "t.csv", index=False)
     with working(client.scheduler.address):
         fit = ir.ols(FORMULA, tmp_path / "t.csv", cov="HC1")
-        assert os.getpid() not in set(fit._model.design.map(lambda block: os.getpid()))
+        assert os.getpid() not in set(fit.design.map(lambda block: os.getpid()))
         assert_same_fit(fit, ir.ols(FORMULA, FRAME, cov="HC1"))
 
 

@@ -14,8 +14,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import inferreg as ir
-from inferreg.data.cells.bulk import read_cells
-from inferreg.data.cells.values import READERS
+from inferreg.data.cells.values import READERS, read_cells
 from inferreg.data.readers import delimited, files
 
 TABLE = mixed_table(30).assign(t=pd.date_range("2024-01-01", periods=30))

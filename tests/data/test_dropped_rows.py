@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from support import codes, message
 
 import inferreg as ir
-from inferreg.data.design.blocks import Dropped
 from inferreg.data.design.request import read_design
+from inferreg.data.rows.screening import Dropped
 from inferreg.options.declared import Request
 
 

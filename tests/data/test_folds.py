@@ -14,7 +14,7 @@ from inferreg.options.declared import Request
 def divided(table, folds, seed=0, fold_labels=None, **roles):
     design = read_design(Request("y ~ x", table, **roles), fold_labels)
     made = make_folds(design, folds, seed)
-    return made, made.piece_of(np.arange(design.n_obs), design.gather().groups)
+    return made, made.fold_of(np.arange(design.n_obs), design.gather().groups)
 
 
 def test_random_folds_are_balanced_and_follow_the_seed(table):
@@ -28,7 +28,7 @@ def test_folds_do_not_depend_on_how_rows_are_cut(table, monkeypatch):
     monkeypatch.setattr(module, "_PAGE", 4)
     folds, pieces = divided(table, 4)
     runs = np.split(np.arange(60), [1, 15, 16, 16, 50])
-    assert np.array_equal(np.concatenate([folds.piece_of(rows, None) for rows in runs]), pieces)
+    assert np.array_equal(np.concatenate([folds.fold_of(rows, None) for rows in runs]), pieces)
     assert np.bincount(pieces).tolist() == [15] * 4
 
 

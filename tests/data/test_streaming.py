@@ -15,7 +15,7 @@ import inferreg as ir
 from inferreg import arrays
 from inferreg.data.design import passes
 from inferreg.data.readers import delimited, files, parquet
-from inferreg.inference.absorbed import absorbing
+from inferreg.inference import absorbing
 from inferreg.options.declared import ReadOptions
 
 FORMULA = "y ~ scale(x) * g + poly(z, 2) + ns(x, 3):h"
@@ -67,7 +67,7 @@ def test_every_kind_of_source(kind, frame, streamed):
     path = streamed(frame, kind)
     fit = ir.ols(FORMULA, path, weights="w", cluster="firm")
     assert_same_fit(fit, expected)
-    assert fit._model.design.origin.dropped == expected._model.design.origin.dropped
+    assert fit.design.origin.dropped == expected.design.origin.dropped
     assert_allclose(fit.predict(path), expected.predict(frame), 1e-9)
 
 
@@ -140,7 +140,7 @@ def test_subtotals_that_span_parts(frame, streamed, monkeypatch):
 
 
 def test_sampled_knots_say_so_and_do_not_depend_on_the_parts(frame, streamed, monkeypatch):
-    for module in ("formula.transforms", "design.learning"):
+    for module in ("formula.transforms", "design.factors"):
         monkeypatch.setattr(f"inferreg.data.{module}.KNOT_SAMPLE", 100)
     expected = ir.ols("y ~ ns(x, 4)", frame)
     assert_same_fit(ir.ols("y ~ ns(x, 4)", streamed(frame)), expected)
@@ -160,7 +160,7 @@ def test_passes_agree_with_and_without_room_to_spool(frame, streamed, monkeypatc
     monkeypatch.setattr(passes, "has_room", lambda size: False)
     unspooled = ir.ols(FORMULA, path, cov="HC1")
     assert spooled.influence().equals(unspooled.influence())
-    assert spooled._model.design.map._spool and not unspooled._model.design.map._spool
+    assert spooled.design.map._spool and not unspooled.design.map._spool
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet"])

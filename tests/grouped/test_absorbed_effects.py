@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from support import codes, message
 
 import inferreg as ir
-from inferreg.solvers import effects
+from inferreg.solvers import fixed_effects as effects
 
 DATA = panel(2)
 FORMS = {
@@ -247,9 +247,9 @@ def test_a_solution_that_falls_short_is_cautioned(monkeypatch):
 
 @pytest.mark.parametrize("form", ["worker", "year + worker + firm"])
 def test_held_out_error_is_that_of_refitting_without_each_fold(form):
-    fit = ir.ridge(f"y ~ x + z | {form}", DATA, weights="w", folds=4)._model
+    fit = ir.ridge(f"y ~ x + z | {form}", DATA, weights="w", folds=4)
     rows = fit.design.gather()
-    piece = fit.pieces.folds.piece_of(np.arange(len(DATA)), rows.groups)
+    piece = fit.by_fold.folds.fold_of(np.arange(len(DATA)), rows.groups)
     table = ir.compare(f"y ~ x + z | {form}", DATA, weights="w", folds=4, models="ols").table()
     for model, terms in (("ols", " + x + z"), ("mean", "")):
         errors = pd.concat(
@@ -313,7 +313,7 @@ def test_a_curve_is_seen_within_groups_and_two_waves_are_not_serial():
         (lambda: ir.ols("y ~ x | worker[year]", DATA), "Slopes cannot be absorbed"),
         (lambda: ir.compare("y ~ x | worker", DATA, folds="region"), "whole levels of 'worker'"),
         (lambda: ir.compare("y ~ x | year", DATA, time="year", folds="forward:3"), "of 'year'"),
-        (lambda: ir.compare("y ~ x + (1 | worker)", DATA, models="mixed"), "cannot be compared"),
+        (lambda: ir.compare("y ~ x + (1 | worker)", DATA, models="lasso"), "cannot fit"),
         (lambda: ir.analyze("y ~ x | worker", DATA, focus="worker"), "makes the groups"),
         (lambda: ir.ols("y ~ x | log(worker)", DATA), "not a column of groups"),
         (lambda: ir.ols("y ~ x | wroker", DATA), "Did you mean 'worker'"),

@@ -13,8 +13,8 @@ from support import codes, message
 
 import inferreg as ir
 from inferreg.data.formula.rewriting import with_replaced
-from inferreg.inference.mixed import predicted
-from inferreg.solvers import remainder
+from inferreg.noise import predicted
+from inferreg.solvers import random_effects as remainder
 
 DATA = panel(1)
 DATA["y"] += (
@@ -34,7 +34,7 @@ TERMS = {
 
 
 def covariances(fit):
-    return fit._model.estimated.covariances
+    return fit.components.covariances
 
 
 @pytest.mark.parametrize("method", ["reml", "ml"])
@@ -76,7 +76,7 @@ def test_dense_algebra(random, method, weights):
             Dense(DATA, X, TERMS[random], moved, fit.sigma, w).log_likelihood(reml)
             < fit.log_likelihood + 1e-9
         )
-    assert {check.status for check in fit._model.cross_check(0.95)} == {"agrees"}
+    assert {check.status for check in fit.cross_check(0.95)} == {"agrees"}
 
 
 def test_intervals_tell_a_known_group_from_a_new_one():
@@ -124,7 +124,7 @@ def test_many_nested_levels_are_factorised_in_blocks(monkeypatch):
     errors = np.sqrt(dense.error_variances(np.zeros((480, 2)), np.eye(480)))
     assert_allclose(np.sort(fit.group_effects()["std_error"]), np.sort(errors), 1e-8)
     exact = 1.96 * np.sqrt(dense.error_variances(with_x(data), dense.z))
-    table, notes = fit._model.predictor().table(data, "mean")
+    table, notes = fit.predictor().table(data, "mean")
     assert (table["high"] - table["prediction"] > exact).all()
     assert [note.code for note in notes] == ["effects_taken_apart"]
     with pytest.raises(ir.InferregError, match="the limit is 100"):

@@ -13,19 +13,20 @@ from statsmodels.datasets import grunfeld
 from support import codes, message
 
 import inferreg as ir
-from inferreg.inference.selection.full_model import Asked
+from inferreg.inference.selection.full_model import IntervalOptions
 from inferreg.options.declared import checked
-from inferreg.studies.audit.coverage import run_audit
-from inferreg.studies.audit.linear import run_least_squares
-from inferreg.studies.audit.noise import Noise
-from inferreg.studies.audit.rows import audited_rows
-from inferreg.studies.audit.simulation import Runs, Study, Truth
+from inferreg.studies.coverage import run_audit
+from inferreg.studies.linear_repeats import run_least_squares
+from inferreg.studies.simulated_noise import Noise
+from inferreg.studies.simulation import Runs, Study, Truth, audited_rows
 
 
 def audit_of(fit, repeats=2000, focus=(), **options):
     """Of least squares alone."""
-    regression = fit._model.regression
-    study = Study(Asked(0.95, focus=focus), regression.choice, regression.choice.kind == "HAC")
+    regression = fit.estimates
+    study = Study(
+        IntervalOptions(0.95, focus=focus), regression.choice, regression.choice.kind == "HAC"
+    )
     return run_audit(regression.design, (repeats, 0), checked(**options), study)
 
 
@@ -37,9 +38,9 @@ def verdict(audit, method, scope):
 @pytest.mark.parametrize("name", COVARIANCES)
 def test_each_repeats_interval_is_that_of_a_real_fit(name, weights):
     data, options = sample(), {"weights": weights, **COVARIANCES[name]}
-    regression = ir.ols("y ~ a + b + g", data, **options)._model.regression
+    regression = ir.ols("y ~ a + b + g", data, **options).estimates
     truth, runs = Truth.of(regression.design, name == "HAC", False, 0), Runs()
-    run_least_squares(runs, truth, Study(Asked(0.95), regression.choice), 2)
+    run_least_squares(runs, truth, Study(IntervalOptions(0.95), regression.choice), 2)
     response = truth.with_noise(truth.noise.draw(1)).gather().y
     table = ir.ols("y ~ a + b + g", data.assign(y=response), **options).table().iloc[1:]
     found = runs.intervals[{"classical": "ols", "two-way": "CR1"}.get(name, name)][1]
@@ -100,11 +101,11 @@ def test_a_declared_series_is_simulated_as_one(noise):
 
 def test_a_sample_keeps_small_clusters_whole_and_a_series_in_one_run():
     x = np.random.default_rng(0).standard_normal((12_000, 2))
-    pairs = ir.ols(X=x[:, :1], y=x[:, 1], cluster=np.arange(12_000) // 2)._model.design
+    pairs = ir.ols(X=x[:, :1], y=x[:, 1], cluster=np.arange(12_000) // 2).design
     sampled = audited_rows(pairs, False, 0)
     assert np.bincount(sampled.gather().groups[:, 0]).tolist() == [2] * sampled.clusters[0].size
     assert sampled.n_obs == 5000
-    series = audited_rows(ir.ols(X=x[:, :1], y=x[:, 1])._model.design, True, 0)
+    series = audited_rows(ir.ols(X=x[:, :1], y=x[:, 1]).design, True, 0)
     assert series.gather().rows.tolist() == list(range(5000))
 
 
@@ -142,7 +143,7 @@ def test_the_error_of_ridges_squared_bias_matches_its_spread():
     rng, found = np.random.default_rng(0), []
     x = rng.standard_normal((100, 4))
     for _ in range(150):
-        model = ir.ridge(X=x, y=x.sum(axis=1) + 3 * rng.standard_normal(100), lam=1)._model
+        model = ir.ridge(X=x, y=x.sum(axis=1) + 3 * rng.standard_normal(100), lam=1)
         tuning = model.record(0.95, np.ones(4)).tuning
         found.append((tuning.squared_bias[tuning.chosen], tuning.squared_bias_error))
     estimates, errors = np.transpose(found)

@@ -5,10 +5,10 @@ from scipy import stats
 from support import ar_design, message
 
 import inferreg as ir
-from inferreg.inference.selection.full_model import Asked
+from inferreg.inference.selection.full_model import IntervalOptions
 from inferreg.options.declared import checked
-from inferreg.studies.audit.coverage import affordable_repeats, run_audit
-from inferreg.studies.audit.simulation import Study
+from inferreg.studies.coverage import affordable_repeats, run_audit
+from inferreg.studies.simulation import Study
 
 
 def simulated(n, p, signals=2, seed=0):
@@ -18,12 +18,12 @@ def simulated(n, p, signals=2, seed=0):
 
 
 def design_of(x, y, **options):
-    return ir.ridge(X=x, y=y, lam=1, **options)._model.design
+    return ir.ridge(X=x, y=y, lam=1, **options).design
 
 
 def audit_of(design, repeats, focus=(), **options):
     settings = checked(**options).for_models(["ols"])
-    study = Study.declared(design, settings, Asked(settings.level, focus=focus))
+    study = Study.declared(design, settings, IntervalOptions(settings.level, focus=focus))
     return run_audit(design, repeats, settings, study)
 
 
@@ -117,9 +117,9 @@ def test_the_fits_own_debiasing_scores_change_nothing():
     x, y = simulated(40, 60)
     fit = ir.lasso(X=x, y=y)
     fit.infer()
-    alone = audit_of(fit._model.design, (0, 3)).table()
-    study = Study(Asked(0.95), of_columns=fit._model.selection.of_columns)
-    shared = run_audit(fit._model.design, (0, 3), checked(), study).table()
+    alone = audit_of(fit.design, (0, 3)).table()
+    study = Study(IntervalOptions(0.95), of_columns=fit.selection.of_columns)
+    shared = run_audit(fit.design, (0, 3), checked(), study).table()
     pd.testing.assert_frame_equal(alone, shared)
 
 

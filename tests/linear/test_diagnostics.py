@@ -65,7 +65,7 @@ def test_the_statistics_are_those_of_the_whitened_regression(weights):
     data = sample().assign(y=lambda d: d["y"] + 0.4 * d["b"] ** 2)
     w = data[weights] if weights else np.ones(120)
     plain, curved = (smf.wls(f, data, weights=w).fit() for f in ("y ~ a+b", "y ~ a+b+I(b**2)"))
-    tests = ir.ols("y ~ a + b", data, weights=weights)._model.residual_tests
+    tests = ir.ols("y ~ a + b", data, weights=weights).residual_tests
     spread = het_breuschpagan(plain.wresid, plain.model.exog)[:2]
     close([tests.by_predictors.statistic, tests.by_predictors.p_value], spread)
     influence = sm.OLS(plain.model.wendog, plain.model.wexog).fit().get_influence()
@@ -75,7 +75,7 @@ def test_the_statistics_are_those_of_the_whitened_regression(weights):
     curve = tests.curvature
     close([curve.statistic, curve.p_value], [statistic, 3 * p_value])  # RESET and two squares
     close(curve.size, 1 - curved.ssr / plain.ssr)
-    assert curve.where == "'b'"
+    assert curve.where == "b"
 
 
 def test_reset_finds_a_missing_interaction():

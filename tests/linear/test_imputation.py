@@ -9,7 +9,6 @@ from scipy import special, stats
 from support import codes, message
 
 import inferreg as ir
-from inferreg.fits.base import model_of
 
 
 def at_random(seed, n, kind="line"):
@@ -45,7 +44,7 @@ def test_airquality_agrees_with_mice(reference):
 def test_the_pooling_is_rubins_with_barnard_and_rubins_df(cov):
     data, formula, _ = at_random(0, 80, "product")
     fit = ir.ols(formula, data, missing="multiple", imputations=6, cov=cov)
-    imputations, fits = model_of(fit).resampling.imputations, []
+    imputations, fits = fit.dataset.imputations, []
     for block in (imputations.completed(i).gather() for i in range(6)):
         assert_allclose(block.x[:, 2], block.x[:, 0] * block.x[:, 1])
         assert_allclose(block.x[data["x"].notna(), 0], data["x"].dropna())
@@ -134,12 +133,12 @@ def test_what_needs_one_data_set_is_refused():
     for ask in (
         lambda: fit.bootstrap("x"),
         lambda: fit.likelihood_ratio(ir.ols("y ~ z", data)),
-        lambda: fit.predict_interval(data, kind="conformal"),
         lambda: ir.lasso(formula, data, missing="multiple"),
-        lambda: ir.ols("y ~ x | h", data.assign(h=data.index % 3), missing="multiple"),
     ):
         with pytest.raises(ir.InferregError, match='missing="multiple"'):
             ask()
+    with pytest.raises(ir.InferregError, match="pooled over several completed data sets"):
+        fit.predict_interval(data, kind="conformal")
 
 
 def test_a_level_that_has_no_response_gets_no_coefficient():

@@ -159,7 +159,7 @@ def test_blocks_of_rows_add_up_to_the_whole(options, monkeypatch):
     def results():
         fit = ir.ols(FORMULA, sample(), weights="w", **options)
         numbers = fit.diagnostics()[["statistic", "p_value"]]
-        blocks = len(list(fit._model.design.blocks()))
+        blocks = len(list(fit.design.blocks()))
         return blocks, fit.notes, fit.table(), fit.influence(), fit.sensitivity(), numbers
 
     whole = results()

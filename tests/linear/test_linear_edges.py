@@ -192,7 +192,7 @@ def test_rows_with_no_weight_or_no_cluster_drop_in_step(options):
     expected = ir.ols(FORMULA, data.drop(gone), weights="w", **options)
     close(fit.table(), expected.table())
     close([fit.n_obs, fit.bic], [120 - len(gone), expected.bic])
-    assert sum(cause.rows for cause in fit._model.design.origin.dropped) == len(gone)
+    assert sum(cause.rows for cause in fit.design.origin.dropped) == len(gone)
 
 
 def test_a_cluster_whose_rows_are_all_dropped_is_not_counted():

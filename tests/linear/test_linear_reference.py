@@ -103,7 +103,7 @@ def test_anova_and_diagnostics_match_car(reference, name):
     columns = ["leverage", "cooks_distance", "standardized_residual", "studentized_residual"]
     close(fit.influence()[columns].T, [r[key] for key in ("hat", "cooks", "rstandard", "rstudent")])
     if r["bptest"]:
-        ours, theirs = fit._model.residual_tests.by_predictors, r["bptest"]["koenker"]
+        ours, theirs = fit.residual_tests.by_predictors, r["bptest"]["koenker"]
         close([ours.statistic, ours.p_value], [theirs["statistic"], theirs["p"]])
 
 

@@ -88,7 +88,6 @@ def test_held_out_data_scores_the_rows_that_all_can_predict():
     [
         (lambda: ir.ols("sqrt(y) ~ x", DATA), "not on one scale"),
         (lambda: ir.ols(LINE, DATA[::-1].reset_index()), "not fitted to the same data"),
-        (lambda: ir.mixed("y ~ x + (1 | site)", DATA), "random effects"),
         (lambda: "y ~ x", "must be fits"),
     ],
 )

@@ -30,7 +30,7 @@ def test_intervals_are_those_of_cv_plus(model):
     new, x, y = x[60:], x[:60], y[:60]
     w, new_w, lows, highs = np.linspace(1, 3, 60), np.arange(1.0, 6), [], []
     fit = ir.ols(X=x, y=y, weights=w) if model == "ols" else ir.lasso(X=x, y=y, weights=w, lam=0.2)
-    labels = fit._model.held_out.split
+    labels = fit.held_out.split
     for i in range(60):
         kept = labels != labels[i]
         coef = least_squares(x[kept], y[kept], w=w[kept])

@@ -49,7 +49,8 @@ def test_a_prediction_at_another_lambda_is_solved_exactly():
 
 def test_an_analysis_has_its_fits_until_it_is_saved(tmp_path):
     analysis = ir.analyze("body_mass_g ~ sex + year", DATA, models="ols,lasso", sections="data")
-    assert [type(fit) for fit in analysis.fits.values()] == [*[ir.LinearFit] * 2, ir.PenalizedFit]
+    kinds = [ir.LinearFit, ir.LinearFit, ir.PenalizedFit]
+    assert list(map(isinstance, analysis.fits.values(), kinds)) == [True] * 3
     assert_allclose(analysis.fits["lasso"].coef, analysis.table("lasso")["estimate"])
     assert np.isinf(analysis.fits["mle"].table()["df"]).all()
     analysis.to_json(tmp_path / "r.json")

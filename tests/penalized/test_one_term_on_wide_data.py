@@ -14,7 +14,7 @@ from support import ar_design, codes
 
 import inferreg as ir
 from inferreg.inference.selection import double, full_model
-from inferreg.inference.selection.intervals import OfColumns
+from inferreg.inference.selection.intervals import DesignCache
 
 ENDS = ["conf_low", "conf_high"]
 
@@ -58,7 +58,7 @@ def test_debiased_errors_are_those_of_the_dense_formula(p, clustered):
     w, groups = np.linspace(1, 4, 60), np.arange(60) % (20 if clustered else 60)
     y = y + clustered * np.cos(groups)
     fit = ir.lasso(X=x, y=y, weights=w, cluster=groups if clustered else None)
-    table, selection = fit.infer(), fit._model.selection
+    table, selection = fit.infer(), fit.selection
     coef, root = selection.plain_lasso.tuned.coef, np.sqrt(w)
     residuals, selected = root * (y - coef[0] - x @ coef[1:]), np.flatnonzero(coef[1:])
     centred = root[:, None] * (x - np.average(x, axis=0, weights=w))
@@ -86,16 +86,16 @@ def test_with_rows_enough_robust_errors_are_hc2_or_cr2(method):
 
 
 def coverage(x, draw, ask, repeats=60, **options):
-    known, hits = OfColumns(), []
+    known, hits = DesignCache(), []
     for _ in range(repeats):
-        selection = ir.lasso(X=x, y=draw(), folds=4, **options)._model.selection
+        selection = ir.lasso(X=x, y=draw(), folds=4, **options).selection
         tables = ask(replace(selection, of_columns=known))
         hits.append([np.prod(table.loc["x1", ENDS]) < 0 for table in tables])  # the truth is zero
     return np.mean(hits, axis=0)
 
 
 def robust_and_classical(selection):
-    asked = (full_model.Asked(0.95, cov) for cov in ("robust", "classical"))
+    asked = (full_model.IntervalOptions(0.95, cov) for cov in ("robust", "classical"))
     return [full_model.debiased_estimates(selection, each) for each in asked]
 
 
@@ -126,7 +126,7 @@ def confounded(seed=0, n=100, p=150):
 
 def test_double_selection_covers_a_confounded_term_that_the_debiased_lasso_misses():
     def both(selection):
-        asked = full_model.Asked(0.95, focus=[0])
+        asked = full_model.IntervalOptions(0.95, focus=[0])
         twice = full_model.double_selection_estimates(selection, asked)[0]
         return twice, full_model.debiased_estimates(selection, asked)
 
@@ -140,9 +140,9 @@ def test_double_selection_is_least_squares_on_the_chosen_controls():
     fit = ir.lasso(X=x, y=y, weights=w)
     table = fit.infer("double_selection", focus=["x1", "x20"])
     assert table.index.tolist() == ["x1", "x20"]
-    given = np.union1d([0, 19], fit._model.selection.controls(0, (0, 19)).columns)
+    given = np.union1d([0, 19], fit.selection.controls(0, (0, 19)).columns)
     assert set(range(9)) <= set(given)
-    columns = np.union1d(given, double.response_controls(fit._model.design, [0, 19], [0, 19], 0))
+    columns = np.union1d(given, double.response_controls(fit.design, [0, 19], [0, 19], 0))
     hc2 = sm.OLS(y * w**0.5, sm.add_constant(x[:, columns]) * w[:, None] ** 0.5).fit(cov_type="HC2")
     charge = np.sqrt(1 + (len(columns) - len(given)) / hc2.df_resid)
     error, df = dense_row_error(annihilator(hc2.model.exog), hc2.model.pinv_wexog[1], hc2.resid)

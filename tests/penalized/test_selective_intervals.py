@@ -12,8 +12,8 @@ from support import ar_design
 
 import inferreg as ir
 from inferreg.inference.selection import debiased
-from inferreg.inference.selection.full_model import Asked, debiased_estimates
-from inferreg.inference.selection.intervals import OfColumns
+from inferreg.inference.selection.full_model import IntervalOptions, debiased_estimates
+from inferreg.inference.selection.intervals import DesignCache
 from inferreg.inference.selection.polyhedral import _log_odds
 from inferreg.inference.tables import COLUMNS
 
@@ -57,12 +57,12 @@ def test_with_rows_enough_debiasing_is_least_squares(model):
 def test_debiased_intervals_cover_on_wide_data():
     rng, hits, signal = np.random.default_rng(0), [], []
     for _ in range(3):
-        x, known = ar_design(rng, 100, 300), OfColumns()
+        x, known = ar_design(rng, 100, 300), DesignCache()
         for _ in range(25):
             beta = rng.permutation(np.r_[SIGNALS, np.zeros(295)])
             fit = ir.lasso(X=x, y=x @ beta + rng.standard_normal(100), folds=3)
-            selection = replace(fit._model.selection, of_columns=known)
-            hits.append(covered(debiased_estimates(selection, Asked(0.95)), beta))
+            selection = replace(fit.selection, of_columns=known)
+            hits.append(covered(debiased_estimates(selection, IntervalOptions(0.95)), beta))
             signal.append(beta != 0)
     hits, signal = np.array(hits), np.array(signal)
     assert hits[signal].mean() >= 0.90
@@ -292,7 +292,7 @@ def test_ridge_covariance_is_the_dense_sandwich(p, options):
 def test_ridge_that_interpolates_still_sees_the_noise():
     rng = np.random.default_rng(0)
     fit = ir.ridge(X=rng.standard_normal((80, 400)), y=rng.standard_normal(80), lam=1e-3)
-    assert 0.6 < fit._model.selection.noise(None)[0] < 1.6
+    assert 0.6 < fit.selection.noise(None)[0] < 1.6
 
 
 def test_ridge_bias_variance_and_condition_along_the_path():

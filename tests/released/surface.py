@@ -1,7 +1,12 @@
-"""Lists what programs and templates can rely on, one line for each thing."""
+"""Lists what programs and templates can rely on, one line for each thing.
+
+To write the list again: python tests/released/surface.py > tests/released/interface.txt
+"""
 
 import inspect
 from dataclasses import fields, is_dataclass
+from functools import cache
+from typing import get_args, get_type_hints
 
 import typer.main
 
@@ -9,6 +14,7 @@ import inferreg as ir
 from inferreg.catalogue import CATALOGUE
 from inferreg.cli.commands import app
 from inferreg.report.render import template
+from inferreg.results.records import Results
 
 
 def parameters(name, function):
@@ -20,22 +26,25 @@ def parameters(name, function):
         yield f"parameter {name} {place} {parameter.name}{default}"
 
 
-def public_members(cls):
-    names = {*dir(cls), *(field.name for field in (fields(cls) if is_dataclass(cls) else ()))}
-    return sorted(name for name in names if not name.startswith("_"))
+def public_members(example):
+    return [name for name in dir(example) if not name.startswith("_")]
 
 
-def public_classes():
-    """Those that inferreg exports, and those that its functions return."""
-    data = ir.datasets.diabetes().head(40)
+@cache
+def examples():
+    """One of each class that inferreg exports, or that its functions return."""
+    data, formula = ir.datasets.diabetes().head(40), "progression ~ bmi"
     return {
-        **{n: getattr(ir, n) for n in ("Analysis", "LinearFit", "PenalizedFit", "SubsetFit")},
-        "MixedFit": ir.MixedFit,
-        "Note": ir.Note,
-        "compare()": type(ir.compare("progression ~ bmi", data, models=["ols"])),
-        "audit()": type(ir.audit("progression ~ bmi", data, repeats=2)),
-        "proportion()": type(ir.proportion([0, 1])),
-        "gaussian_mean()": type(ir.gaussian_mean([0, 1])),
+        "Analysis": ir.analyze(formula, data, models="ols", sections="data"),
+        "LinearFit": ir.ols(formula, data),
+        "MixedFit": ir.mixed(f"{formula} + (1 | sex)", data),
+        "PenalizedFit": ir.lasso(formula, data),
+        "SubsetFit": ir.best_subset(formula, data),
+        "Note": ir.Note("", "", ""),
+        "compare()": ir.compare(formula, data, models=["ols"]),
+        "audit()": ir.audit(formula, data, repeats=2),
+        "proportion()": ir.proportion([0, 1]),
+        "gaussian_mean()": ir.gaussian_mean([0, 1]),
     }
 
 
@@ -45,9 +54,9 @@ def names():
             yield f"name {prefix}{name}"
             if inspect.isfunction(item := getattr(module, name)) or prefix or item is ir.Note:
                 yield from parameters(prefix + name, item)
-    for name, cls in public_classes().items():
-        for member in public_members(cls):
-            if inspect.isfunction(method := getattr(cls, member, None)):
+    for name, example in examples().items():
+        for member in public_members(example):
+            if inspect.isfunction(method := getattr(type(example), member, None)):
                 yield f"method {name}.{member}"
                 yield from parameters(f"{name}.{member}", method)
             else:
@@ -73,3 +82,22 @@ def blocks():
 
 def notes():
     return (f"note {code}" for code in CATALOGUE)
+
+
+def saved_fields(kind=Results, seen=None):
+    """Live classes are saved as they are, so renaming a field would change the format."""
+    seen, parts = set() if seen is None else seen, get_args(kind)
+    if inspect.isclass(kind) and is_dataclass(kind) and kind not in seen:
+        seen.add(kind)
+        yield f"saved {kind.__name__}: {' '.join(field.name for field in fields(kind))}"
+        parts = get_type_hints(kind).values()
+    for part in parts:
+        yield from saved_fields(part, seen)
+
+
+def lines():
+    return {*names(), *flags(), *blocks(), *notes(), *saved_fields()}
+
+
+if __name__ == "__main__":
+    print(*sorted(lines()), sep="\n")

@@ -1,31 +1,21 @@
-"""interface.txt lists all that programs rely on. A line may be added, and never changed."""
+"""interface.txt lists the public interface. Taking a line out of it needs a row in CHANGELOG.md."""
 
 import inspect
 from pathlib import Path
 
-import pytest
 import surface
 
 LISTED = set((Path(__file__).parent / "interface.txt").read_text(encoding="utf-8").splitlines())
 
 
-@pytest.fixture(scope="module")
-def offered():
-    return {*surface.names(), *surface.flags(), *surface.blocks(), *surface.notes()}
-
-
-def test_nothing_that_was_released_is_gone(offered):
-    """A parameter may gain a default, and a flag may become one that can be repeated."""
-    narrower = {line.partition(" = ")[0].removesuffix(", repeated") for line in offered}
-    assert sorted(LISTED - offered - narrower) == []
-
-
-def test_nothing_becomes_public_by_accident(offered):
-    assert sorted(offered - LISTED) == []
+def test_the_interface_is_the_listed_one():
+    offered = surface.lines()
+    assert (sorted(LISTED - offered), sorted(offered - LISTED)) == ([], [])
 
 
 def test_every_public_member_is_documented():
-    for name, cls in surface.public_classes().items():
-        for member in surface.public_members(cls):
+    for name, example in surface.examples().items():
+        for member in surface.public_members(example):
+            cls = type(example)
             listed = f"\n{member} : " in inspect.getdoc(cls)
             assert listed or getattr(cls, member).__doc__, f"{name}.{member}"

@@ -30,10 +30,43 @@ def assert_holds(new, old):
         assert new == old
 
 
+def in_the_first_layout(saved):
+    """A file of today's, with each value where version 1 kept it. CHANGELOG.md lists the moves."""
+    (absorbed, random, pooled), linear = saved["structure"].values(), saved["linear"]
+    if linear:
+        linear["imputations"] = pooled["data_sets"] if pooled else 0
+        linear["missing_information"] = pooled["missing_information"] if pooled else []
+        if other := linear["other_rows"]:
+            other["imputations"] = other["data_sets"]
+    for table in saved["groups"]["tables"] if saved["groups"] else ():
+        table["own"] = table["variance"]
+    if audit := saved["audit"]:
+        audit["own"] = audit["stated"]
+    moved = {"linear": None, "mixed": linear | random} if random else {"mixed": None}
+    return saved | moved | {"absorbed": absorbed, "format_version": 1}
+
+
+def assert_findings_hold(findings, effects):
+    """Version 1 also had the first comparison of each predictor in short, as `effects`."""
+    stated = [(f["change"]["variable"], f["estimate"], f["low"]) for f in findings if f["change"]]
+    assert {(e["variable"], e["estimate"], e["low"]) for e in effects} <= set(stated)
+
+
 @every("*.json")
 def test_nothing_is_lost_and_every_section_renders(path):
     analysis, document = ir.load(path), json.loads(path.read_text())
-    assert_holds(json.loads(analysis.to_json()), document)
+    saved = in_the_first_layout(json.loads(analysis.to_json()))
+    assert_findings_hold(saved["findings"], document.pop("effects"))
+    for encoding in filter(
+        None, [document["encoding"], (document.get("groups") or {}).get("slopes")]
+    ):
+        names = encoding.pop("names", ())  # which follow from the rest of it
+        terms = {
+            *analysis.table().index,
+            *(saved["linear"] or saved["mixed"] or {}).get("aliased", ()),
+        }
+        assert set(names) <= terms
+    assert_holds(saved, document)
     page = analysis.to_html()
     assert all(f'<section id="{name}"' in page for name in document["sections"])
     assert f"{document['data']['rows_used']} of {document['data']['rows_read']} rows" in page
@@ -76,4 +109,18 @@ def test_facts_that_the_first_files_held_only_in_words_are_recovered():
     for name in ("ridge", "lasso", "elastic_net", "best_subset"):
         assert fixed["models"][name]["tuning"]["folds"] == ""
         assert validated["models"][name]["tuning"]["folds"] == "10 random folds"
-    assert validated["encoding"]["names"] == ["a", "b", "g[T.mid]", "g[T.top]"]
+
+
+def test_an_old_notes_names_and_rows_are_recovered_from_its_words():
+    notes = {note.code: note for note in ir.load(HERE / "version-1" / "aliased.json").notes}
+    assert notes["aliased"].names == ("total", "a", "b")
+    assert notes["leverage_one"].rows == (4,)  # the one row at which `lone` is 1
+
+
+@pytest.mark.parametrize("name", ["version-1/weights", "version-1-later/mixed"])
+def test_an_old_file_whose_parts_disagree_is_refused(tmp_path, name):
+    document = json.loads((HERE / f"{name}.json").read_text())
+    next(iter(document["models"].values()))["terms"].reverse()
+    (tmp_path / "bad.json").write_text(json.dumps(document))
+    with pytest.raises(ir.InferregError, match="terms of .* are not those of the formula"):
+        ir.load(tmp_path / "bad.json")

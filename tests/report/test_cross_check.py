@@ -8,8 +8,10 @@ from report_support import quick, run, section, shops
 
 import inferreg as ir
 from inferreg.crosscheck import checks
-from inferreg.inference.regression import Regression
+from inferreg.inference.estimates import Estimates
 from inferreg.registry import MODELS
+
+pytestmark = pytest.mark.usefixtures("blank_charts")
 
 
 def disagreements(table):
@@ -17,14 +19,14 @@ def disagreements(table):
 
 
 def corrupt_table(monkeypatch, column, factor):
-    honest = Regression.table
+    honest = Estimates.table
 
     def table(self, *args):
         result = honest(self, *args)
         result[column] *= factor
         return result
 
-    monkeypatch.setattr(Regression, "table", table)
+    monkeypatch.setattr(Estimates, "table", table)
 
 
 def test_a_corrupted_fit_shows_on_the_first_screen_and_exits_3(monkeypatch, tmp_path):
@@ -53,8 +55,8 @@ def test_each_quantity_is_checked_on_its_own(monkeypatch, column, quantity):
 
 @pytest.mark.parametrize("model", ["ridge", "lasso", "elastic_net"])
 def test_a_corrupted_penalised_fit_fails_its_optimality_conditions(model):
-    fit = getattr(ir, model)("sales ~ .", shops(), lam=0.5)._model
-    wrong = replace(fit, coef=fit.coef * 1.001)
+    fit = getattr(ir, model)("sales ~ .", shops(), lam=0.5)
+    wrong = replace(fit, beta=fit.beta * 1.001)
     assert {check.status for check in fit.cross_check(0.95)} == {"agrees"}
     assert {check.status for check in wrong.cross_check(0.95)} == {"disagrees"}
 

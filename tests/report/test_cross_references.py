@@ -31,7 +31,6 @@ ANALYSES = {
     "penicillin": ("diameter ~ (1 | plate) + (1 | sample)", {}),
     "petersen": ("y ~ x", {"cluster": ["firm", "year"], **FEW}),
     "prostate": ("lpsa ~ . - train", {}),
-    "riboflavin": ("y ~ .", {"models": "lasso", "sections": "data,estimates,comparison"}),
     "sacramento": ("log(price) ~ . - zip", {"cov": "HC2", **FEW}),
     "seatbelts": ("log(drivers) ~ law + C(month) + lag(kms)", {"time": "t", "cov": "HAC", **FEW}),
     "sleepstudy": ("Reaction ~ Days + (1 | Subject)", {}),
@@ -126,10 +125,7 @@ def check_words(page):
     assert len(ids) == len(set(ids)) and set(re.findall(r'<a [^>]*href="#([^"]*)', page)) <= {*ids}
 
 
-@pytest.mark.parametrize("name", ANALYSES)
-def test_the_evidence_is_there_and_agrees(reference, name):
-    (formula, options), path = ANALYSES[name], reference / "data" / f"{name}.csv"
-    analysis = ir.analyze(formula, path, repeats=2, **options)
+def check_evidence(analysis, path):
     page = analysis.to_html()
     check_findings(page)
     check_cautions(page)
@@ -138,15 +134,25 @@ def test_the_evidence_is_there_and_agrees(reference, name):
     check_words(page)
 
 
+@pytest.mark.parametrize("name", ANALYSES)
+def test_the_evidence_is_there_and_agrees(reference, name):
+    (formula, options), path = ANALYSES[name], reference / "data" / f"{name}.csv"
+    check_evidence(ir.analyze(formula, path, repeats=2, **options), path)
+
+
+def test_so_it_does_for_wide_data(reference, riboflavin):
+    check_evidence(riboflavin, reference / "data" / "riboflavin.csv")
+
+
 def test_longleys_unemp_is_shown_to_depend_on_the_errors():
     data = longley.load_pandas().data
     page = quick("TOTEMP ~ .", data, sections="estimates").to_html()
     assert LINKED.findall(section(page, "summary"))[1][1] == "table-choice-of-errors"
     check_choice_of_errors(page)
     check_cautions(page)
-    name, own, _, other, _ = rows_of(page, "choice-of-errors")[0]
+    name, classical, _, other, _ = rows_of(page, "choice-of-errors")[0]
     model = ols("TOTEMP ~ GNPDEFL + GNP + UNEMP + ARMED + POP + YEAR", data)
-    assert (name, own) == ("UNEMP", f"{model.fit().pvalues['UNEMP']:.3f}")
+    assert (name, classical) == ("UNEMP", f"{model.fit().pvalues['UNEMP']:.3f}")
     df = ir.ols("TOTEMP ~ .", data).sensitivity().loc["UNEMP", "small_sample_df"]
     assert other == f"{2 * stats.t.sf(abs(model.fit(cov_type='HC3').tvalues['UNEMP']), df):.3f}"
 

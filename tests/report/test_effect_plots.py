@@ -35,8 +35,8 @@ def test_an_interaction_has_a_line_for_each_level_over_that_levels_own_values():
     lines = curves(analysis, "area", "town")
     assert len(analysis.figure("interaction:area:town").axes[0].lines) == len(lines) == 3
     for line in lines:
-        own = data.loc[data["town"] == line["by_value"], "area"]
-        assert own.min() <= min(line["values"]) < max(line["values"]) <= own.max()
+        areas = data.loc[data["town"] == line["by_value"], "area"]
+        assert areas.min() <= min(line["values"]) < max(line["values"]) <= areas.max()
         at = {"area": line["values"], "town": line["by_value"], "staff": data["staff"].mean()}
         assert_allclose(line["mean"], fit.predict(pd.DataFrame(at)))
 

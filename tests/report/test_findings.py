@@ -25,6 +25,7 @@ from support import codes, message
 import inferreg as ir
 from inferreg.data.readers import delimited, files
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
 EVERYDAY = Path(__file__).parents[1] / "cases" / "everyday"
 
 

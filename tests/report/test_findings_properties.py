@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from report_support import claims, figures, first_screen, quick
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
+
 # Each model's terms, and a response on which its last term has an effect.
 MODELS = {
     "factor": (["x", "g"], "g == 'c'"),

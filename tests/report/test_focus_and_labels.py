@@ -24,6 +24,7 @@ from support import codes, message
 
 import inferreg as ir
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
 CONTROLS = [f"c{j}" for j in range(12)]
 
 

@@ -17,10 +17,12 @@ import inferreg as ir
 def visits(people=32, seed=0):
     rng = np.random.default_rng(seed)
     person, week = (part.ravel() for part in np.indices((people, 5)))
-    own = 2 * rng.normal(size=people)[person]
-    dose = rng.normal(size=len(own)) - own / 2
+    effect = 2 * rng.normal(size=people)[person]
+    dose = rng.normal(size=len(effect)) - effect / 2
     data = pd.DataFrame({"person": [f"<p{i}>" for i in person], "week": week, "dose": dose})
-    return data.assign(sex=person % 2, score=own + dose + 0.3 * week + rng.normal(size=len(own)))
+    return data.assign(
+        sex=person % 2, score=effect + dose + 0.3 * week + rng.normal(size=len(effect))
+    )
 
 
 DATA = visits()

@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose
 from support import codes, message
 
 import inferreg as ir
-from inferreg.analysis import incomplete
+from inferreg.models import fitting
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
 RNG = np.random.default_rng(0)
 WHOLE = pd.DataFrame({"x": RNG.normal(size=500), "g": RNG.choice(list("abc"), 500)})
 WHOLE["y"] = WHOLE["x"] + (WHOLE["g"] == "c") + RNG.normal(size=500)
@@ -26,7 +27,7 @@ def test_rows_left_out_are_compared_with_the_rest_and_imputed_in_one_view():
     assert y["gap"] == pytest.approx(
         np.ptp(by_kind["y"].mean()) / by_kind["y"].var(ddof=0).mean() ** 0.5
     )
-    assert_allclose([g["kept"], g["dropped"]], by_kind["g"].agg(lambda own: (own == "c").mean()))
+    assert_allclose([g["kept"], g["dropped"]], by_kind["g"].agg(lambda g: (g == "c").mean()))
     assert (x["dropped"], x["dropped_rows"]) == (None, 0)
     assert "Those left out differ from the rest in y and g." in repr(analysis)
     imputed = ir.ols("y ~ x + g", DATA, missing="multiple").conf_int()
@@ -48,7 +49,7 @@ def test_a_few_dropped_rows_draw_neither_and_a_large_model_says_why_not(monkeypa
     few = ir.analyze("y ~ x + g", WHOLE.assign(x=WHOLE["x"].mask(WHOLE.index < 25)), **QUICK)
     assert "Imputed" not in (page := few.to_html())
     assert "Rows kept" not in page
-    monkeypatch.setattr(incomplete, "_MOST_VALUES", 1_000)
+    monkeypatch.setattr(fitting, "_MOST_VALUES", 1_000)
     assert (
         "no imputed view. It is made for up to" in ir.analyze("y ~ x + g", DATA, **QUICK).to_html()
     )
@@ -68,6 +69,6 @@ def test_a_report_on_imputed_rows_is_pooled_throughout(tmp_path):
     loaded, page = ir.load(tmp_path / "r.json"), analysis.to_html()
     assert loaded.to_html() == page
     assert_allclose(loaded.predict_interval(WHOLE[:3]), fit.predict_interval(WHOLE[:3]))
-    for words in ("imputed 20 times", "Complete rows", "no row can be held out", "Rubin"):
+    for words in ("imputed 20 times", "Complete rows", "neither penalises nor predicts", "Rubin"):
         assert words in page
     assert ">AIC<" not in page

@@ -11,6 +11,8 @@ from statsmodels.datasets import longley
 
 import inferreg as ir
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
+
 
 def page_of(formula, data, sections="data,estimates", **options):
     return quick(formula, data, sections=sections, **options).to_html()
@@ -126,8 +128,8 @@ def test_a_ratio_too_far_from_one_for_a_percentage_is_given_as_a_factor(shift, n
 def test_the_data_section_describes_the_response_and_counts_the_levels():
     data = ir.datasets.penguins()
     used, page = data.dropna(subset="sex"), page_of("log(body_mass_g) ~ species + sex", data)
-    own, logged = rows_of(page, "response")
-    for row, values in ((own, used["body_mass_g"]), (logged, np.log(used["body_mass_g"]))):
+    grams, logged = rows_of(page, "response")
+    for row, values in ((grams, used["body_mass_g"]), (logged, np.log(used["body_mass_g"]))):
         shown = [float(text.replace(",", "")) for text in row[1:]]
         assert shown == pytest.approx(values.describe().iloc[1:].tolist(), rel=5e-4)
     counts = {f"{c}: {k}": n for c in ("species", "sex") for k, n in used[c].value_counts().items()}

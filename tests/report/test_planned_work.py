@@ -8,11 +8,11 @@ from support import ar_design
 
 import inferreg as ir
 from inferreg.analysis import plan
-from inferreg.fits.base import model_of
 from inferreg.studies import training
 from inferreg.tuning.lambdas import LambdaSearch
 from inferreg.tuning.penalties import LASSO
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
 SECTIONS = ["comparison", "regularization"]
 
 
@@ -35,16 +35,16 @@ def test_shorter_refits_are_stated_and_give_the_same_figures():
     assert "leave out the small λ" in quick.to_html()
     assert not messages(whole, "work_reduced")
     ours, theirs = (json.loads(analysis.to_json()) for analysis in (quick, whole))
-    for own, other in zip(*(r["comparison"]["scores"] for r in (ours, theirs)), strict=True):
-        assert own["rmse"] == pytest.approx(other["rmse"], rel=1e-10)
+    for score, other in zip(*(r["comparison"]["scores"] for r in (ours, theirs)), strict=True):
+        assert score["rmse"] == pytest.approx(other["rmse"], rel=1e-10)
     assert ours["models"]["lasso"]["tuning"] == theirs["models"]["lasso"]["tuning"]
 
 
 def test_a_search_goes_below_its_floor_if_its_error_has_not_turned_up():
-    model = model_of(ir.lasso(**sample()))
+    model = ir.lasso(**sample())
     lambdas, chosen = model.tuned.path.lambdas, model.tuned.index
     for floor, searched in ((lambdas[chosen - 5], len(lambdas)), (model.tuned.floor, None)):
-        found = LambdaSearch((LASSO,), floor=floor).tune(model.pieces)
+        found = LambdaSearch((LASSO,), floor=floor).tune(model.by_fold)
         assert found.lam == model.tuned.lam
         assert len(found.curve.mse) == (searched or np.count_nonzero(lambdas >= floor) + 1)
     assert lambdas[-10] < model.tuned.floor < model.tuned.lam

@@ -13,6 +13,7 @@ from support import message
 
 import inferreg as ir
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
 KEYWORD = re.compile(r'\b(formula|cov|lags|intervals)=("[^"]*"|\d+)')
 FLAG = re.compile(r"--(formula|cov|lags|intervals) ('[^']*'|\w+)")
 

@@ -13,6 +13,7 @@ from scipy import stats
 from statsmodels.datasets import longley
 
 import inferreg as ir
+from inferreg.report.document import document
 
 ORDER = [
     "summary", "data", "estimates", "sensitivity", "checks", "comparison", "regularization",
@@ -107,6 +108,35 @@ def test_a_template_overrides_one_block_and_keeps_the_rest(analysis, tmp_path):
     assert '<p>Ours first</p><section id="data">' in page
 
 
+def test_a_template_sees_the_variables_that_the_manual_names(analysis, tmp_path):
+    (tmp_path / "report.html").write_text(
+        "{{ title }}|{{ summary.question }}|{{ findings_chart.name }}|{{ sections.data.title }}|"
+        "{{ results.formula }}"
+    )
+    page = analysis.to_html(templates=tmp_path, sections="data", title="Shops")
+    assert page == f"Shops|{repr(analysis).splitlines()[1]}|findings|Data|sales ~ ."
+
+
+def words_of(block):
+    """A second renderer, which knows only the kinds of block."""
+    match block.kind:
+        case "paragraph":
+            return "".join(span.text for span in block.spans)
+        case "chart":
+            return f"{block.title} {block.how_to_read}"
+        case "bullets":
+            return " ".join(map(words_of, block.items))
+        case "entries":
+            return " ".join(e.label.text + " ".join(map(words_of, e.blocks)) for e in block.items)
+
+
+def test_the_summarys_blocks_hold_every_word_of_it():
+    analysis = quick("TOTEMP ~ .", longley.load_pandas().data, sections="estimates")
+    said = " ".join(map(words_of, document(analysis._results).summary.blocks))
+    shown = text_of(section(analysis.to_html(), "summary"))
+    assert "Cautions" in said and "".join(said.split()) == "".join(shown.split())
+
+
 @pytest.mark.parametrize(
     ("template", "cause"),
     [
@@ -170,7 +200,7 @@ def test_requested_tests_are_in_the_estimates():
         ("sales ~ area", {"cluster": "town", "models": ["ols"]}, "the guarantee fails"),
     ],
 )
-def test_unusual_analyses_explain_what_is_missing(formula, options, said):
+def test_unusual_analyses_explain_what_is_missing(formula, options, said, blank_charts):
     text = text_of(ir.analyze(formula, shops(), repeats=2, **options).to_html())
     assert said in text
     assert not re.search(r"\b(nan|inf)\b", text)

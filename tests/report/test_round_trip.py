@@ -3,10 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from report_support import shops
+from report_support import rows_of, shops
+from support import codes
 
 import inferreg as ir
+from inferreg import registry
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
 TERMS = [
     "staff", "area", "town", "C(staff)", "log(area)", "scale(area)", "poly(area, 2)", "bs(area, 4)",
     "ns(area, 3)", "cr(area, 4)", "town:area", "town*staff", "I(2 * staff)", "I(area > 90)", "one",
@@ -52,35 +55,50 @@ def drawn(seed):
     return f"{left} ~ {' + '.join(terms)}", table(one_of([9, 16, 50]), seed), options
 
 
-def assert_survives(analysis, path):
+def reloaded(analysis, path):
     analysis.to_json(path)
-    loaded, new = ir.load(path), table(8, seed=1000).assign(w=1)
+    loaded = ir.load(path)
     assert loaded.to_json() == analysis.to_json()
     assert loaded.to_html() == analysis.to_html()
     assert loaded.notes == analysis.notes
-    pd.testing.assert_series_equal(loaded.predict(new), analysis.predict(new))
-    return loaded, new
+    return loaded
 
 
-@pytest.mark.parametrize("batch", range(4))
-def test_any_analysis_survives(batch, tmp_path):
-    accepted = 0
-    for seed in range(15 * batch, 15 * batch + 15):
-        formula, data, options = drawn(seed)
-        try:
-            analysis = ir.analyze(formula, data, **options)
-        except ir.InferregError:
+def refusal(seed, formula, options):
+    if formula.endswith("~ 0"):
+        return "no terms and no intercept"
+    if formula.endswith("~ 1") and options["models"] != "ols":
+        return "no term to penalise"
+    return "too few rows" if seed in (19, 42, 51) else None  # of nine
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_loaded_analysis_is_the_same_and_predicts_as_each_live_fit(seed, tmp_path):
+    formula, data, options = drawn(seed)
+    if cause := refusal(seed, formula, options):
+        with pytest.raises(ir.InferregError, match=cause):
+            ir.analyze(formula, data, **options)
+        return
+    loaded = reloaded(ir.analyze(formula, data, **options), tmp_path / "results.json")
+    new, options = table(8, seed=1000).assign(w=1), options | {"l1_ratio": 0.5}  # a report's mix
+    if seed == 24:  # given lags, a report takes these folds; a lone best subset has no such option
+        options["folds"] = ir.forward_folds(2)
+    has_mle = seed not in (29, 57)  # these have no more rows than coefficients
+    for model in options["models"].split(","):
+        if model == "ols" and not has_mle:
+            assert "mle_does_not_exist" in codes(loaded)
             continue
-        accepted += 1
-        loaded, new = assert_survives(analysis, tmp_path / "results.json")
-        if "mle" in set(analysis.checks["model"]):
-            same = {k: options[k] for k in ("cov", "weights", "lags", "cluster") if k in options}
-            fit = ir.ols(formula, data, solver=options.get("solver", "direct"), **same)
-            found = loaded.predict_interval(new, model="ols")
+        taken = ("weights", "cluster", *registry.MODELS[model].options)
+        fit = getattr(ir, model)(formula, data, **{k: options[k] for k in taken if k in options})
+        found = loaded.predict(new, model)
+        assert found.notna().any()
+        pd.testing.assert_series_equal(found, fit.predict(new), rtol=1e-9)
+        if model == "ols":
+            found = loaded.predict_interval(new, model=model)
             pd.testing.assert_frame_equal(found, fit.predict_interval(new), rtol=1e-9)
-    assert accepted >= 8
 
 
 def test_a_model_without_an_intercept_shows_no_row_for_one(tmp_path):
     analysis = ir.analyze("sales ~ 0 + staff + area", shops(), sections="regularization")
-    assert "Intercept" not in assert_survives(analysis, tmp_path / "results.json")[0].to_html()
+    rows = rows_of(reloaded(analysis, tmp_path / "results.json").to_html(), "side-by-side")
+    assert [row[0] for row in rows] == ["staff", "area"]

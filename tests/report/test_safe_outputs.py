@@ -101,7 +101,7 @@ def cells_of(folder, delimiter=","):
     ]
 
 
-def test_a_negative_number_reaches_a_spreadsheet_as_a_number(tmp_path):
+def test_a_negative_number_reaches_a_spreadsheet_as_a_number(tmp_path, blank_charts):
     data = shops(121).assign(area=lambda d: -500 * d["area"], staff=lambda d: d["staff"] - 9.5)
     data = data.assign(sales=-data["sales"], area=data["area"].mask(data.index < 10))
     ir.analyze("sales ~ .", data, repeats=2).export(tmp_path)
@@ -113,7 +113,7 @@ def test_a_negative_number_reaches_a_spreadsheet_as_a_number(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["x;=5+5", 'x;"=5+5', "x\n=5+5", "x\t@A1", "x; +A1"])
-def test_no_formula_starts_wherever_a_spreadsheet_splits_a_line(name, tmp_path):
+def test_no_formula_starts_wherever_a_spreadsheet_splits_a_line(name, tmp_path, blank_charts):
     data = shops().rename(columns={"area": name})
     quick("sales ~ .", data, sections="estimates").export(tmp_path)
     (tmp_path / "paper.csv").write_text(ir.export_table(ir.ols("sales ~ .", data), "csv"))
@@ -189,7 +189,9 @@ def test_a_star_in_a_formula_is_never_a_pattern_of_file_names(monkeypatch):
     ],
 )
 def test_a_level_either_changes_the_table_or_is_said_to_be_unused(data, flags, is_used):
-    usual, other = (run("fit", data, "-y", "sales", *flags, *own) for own in ((), ("--level", 0.5)))
+    usual, other = (
+        run("fit", data, "-y", "sales", *flags, *level) for level in ((), ("--level", 0.5))
+    )
     assert (usual.stdout != other.stdout) == is_used == ("--level is not used" not in other.stderr)
 
 

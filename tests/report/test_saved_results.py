@@ -1,12 +1,13 @@
 import json
+import re
+from functools import reduce
+from operator import getitem
 
-import numpy as np  # noqa: F401  (a formula uses it)
+import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from report_support import shops
+from report_support import quick, shops
 
 import inferreg as ir
 
@@ -26,14 +27,14 @@ def saved(tmp_path_factory):
 
 def test_the_file_is_strict_json_with_the_promised_keys(saved):
     document = json.loads(saved[1].read_text(), parse_constant=pytest.fail)
-    assert (document["format_version"], document["formula"]) == (1, FORMULA)
+    assert (document["format_version"], document["formula"]) == (2, FORMULA)
     assert (document["data"]["rows_read"], document["data"]["rows_used"]) == (120, 120)
     fit = smf.ols("np.log(sales) ~ staff + town", shops()).fit()
     assert document["models"]["mle"]["log_likelihood"] > fit.llf
     assert document["models"]["lasso"]["lam"] > 0
     assert {"term", "estimate"} <= set(document["models"]["ridge"]["terms"][0])
     assert {"model", "quantity", "status", "difference"} <= set(document["checks"][0])
-    assert set(document["notes"][0]) == {"code", "severity", "message"}
+    assert set(document["notes"][0]) == {"code", "severity", "message", "names", "rows"}
 
 
 def test_a_round_trip_gives_the_same_report_and_file(saved):
@@ -64,7 +65,7 @@ def test_loaded_predictions_are_those_of_the_fit(saved, model, kind):
     ("change", "cause"),
     [
         (lambda text: text[: len(text) // 2], "truncated"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "newer"),
+        (lambda text: text.replace('"format_version": 2', '"format_version": 3'), "newer"),
         (lambda text: "[1, 2]", "not an inferreg results file"),
         (lambda text: text.replace('"rows_used"', '"rows"'), "'rows_used' is missing"),
         (lambda text: text.replace('"op": "scale"', '"op": "eval"'), "eval"),
@@ -80,7 +81,6 @@ def reverse(items):
     return items[::-1]
 
 
-@pytest.mark.parametrize("first_release", [False, True])
 @pytest.mark.parametrize(
     ("place", "change"),
     [
@@ -115,12 +115,8 @@ def reverse(items):
         ("level", lambda _: 95),
     ],
 )
-def test_parts_that_contradict_each_other_are_refused(
-    saved, tmp_path, place, change, first_release
-):
+def test_parts_that_contradict_each_other_are_refused(saved, tmp_path, place, change):
     document = parent = json.loads(saved[1].read_text())
-    if first_release:
-        del document["encoding"]["names"], document["skipped"]
     *keys, last = (int(key) if key.isdigit() else key for key in place.split())
     for key in keys:
         parent = parent[key]
@@ -137,24 +133,57 @@ def test_best_subset_counts_an_unpenalised_term_once():
     assert model["best_subset"]["aic"] == pytest.approx(expected.aic, rel=1e-12)
 
 
-@settings(max_examples=150)
-@given(st.data())
-def test_any_damage_gives_a_result_or_our_own_error(saved, tmp_path_factory, data):
-    document = parent = json.loads(saved[1].read_text())
-    key = data.draw(st.sampled_from(["encoding", "models", "linear", "data"]))
-    while isinstance(parent[key], dict | list) and parent[key] and data.draw(st.integers(0, 5)):
-        parent = parent[key]
-        key = data.draw(
-            st.sampled_from(list(parent) if isinstance(parent, dict) else range(len(parent)))
-        )
-    parent[key] = data.draw(st.sampled_from([None, [], {}, "x", 99, -1, [1.5]]))
-    path = tmp_path_factory.getbasetemp() / "damaged.json"
+def places(part, path):
+    """The path to everything in it. Of a list, the last item stands for the others."""
+    yield path
+    keys = part if isinstance(part, dict) else range(len(part))[-1:] if type(part) is list else ()
+    for key in keys:
+        yield from places(part[key], (*path, key))
+
+
+def answers(analysis):
+    kinds = ("conformal_scaled", "mean")
+    return np.hstack([analysis.predict_interval(shops(3), kind=k).to_numpy(float) for k in kinds])
+
+
+def with_damage(text, place, value, path):
+    document = json.loads(text)
+    reduce(getitem, place[:-1], document)[place[-1]] = value
     path.write_text(json.dumps(document))
-    try:
-        analysis = ir.load(path)
-        table = analysis.predict_interval(shops(3), kind="conformal_scaled")
-        analysis.predict_interval(shops(3), kind="mean")
-        analysis.to_html(sections="data")
-    except ir.InferregError:
-        return
-    assert len(table) == 3
+    return path
+
+
+WRONG = {dict: {}, list: [], str: "x", int: 99, float: -1.5, bool: "x", type(None): [1.5]}
+# No other part of a file says what these numbers should be, so only their absence can be seen.
+UNCHECKABLE = re.compile(r"conformal members \d+ (coef|noise|scaled_scores)|geometry basis")
+
+
+# Damage that loading does not notice yet, though the answers change.
+@pytest.fixture(scope="module")
+def small():
+    analysis = quick(FORMULA, shops())
+    return analysis.to_json(), answers(analysis)
+
+
+@pytest.mark.parametrize("key", ["encoding", "models", "linear", "data"])
+def test_damage_is_refused_as_such_or_changes_no_prediction(small, tmp_path, blank_charts, key):
+    (text, expected), path, refused = small, tmp_path / "damaged.json", 0
+    document = json.loads(text)
+    for place in places(document[key], (key,)):
+        was, name = reduce(getitem, place, document), " ".join(map(str, place))
+        is_free = type(was) is float and UNCHECKABLE.search(name)
+        for value in [None] if is_free else [None, WRONG[type(was)]]:
+            if value == was:
+                continue
+            try:
+                analysis = ir.load(with_damage(text, place, value, path))
+                found = answers(analysis)
+                analysis.to_html(sections="data") if key in ("encoding", "data") else repr(analysis)
+            except ir.InferregError as error:
+                is_sound = (name, value) == ("models mle conformal", None)  # as with two folds
+                cause = "no conformal scores" if is_sound else f"'{path}' is damaged"
+                assert cause in str(error), (name, value)
+                refused += 1
+            else:
+                np.testing.assert_array_equal(found, expected, f"{name} = {value}")
+    assert refused

@@ -10,6 +10,8 @@ from report_support import claims, first_screen, interval, quick, section, shops
 
 import inferreg as ir
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
+
 
 def assert_states(sentence, expected):
     """A sentence is rounded to a twentieth of its interval's width, or finer."""

@@ -30,7 +30,7 @@ def test_every_chart_and_table_of_the_page_gets_its_files(tmp_path):
     assert "table-coefficients.csv\nMaximum-likelihood estimates, on the scale of" in contents
 
 
-def test_a_table_has_one_row_of_headings_and_unrounded_numbers(tmp_path):
+def test_a_table_has_one_row_of_headings_and_unrounded_numbers(tmp_path, blank_charts):
     data = shops().assign(twice=lambda d: 2 * d["area"])
     quick("sales ~ .", data, sections="estimates", intervals="t").export(tmp_path)
     table = pd.read_csv(tmp_path / "table-coefficients.csv", index_col="Term")
@@ -42,7 +42,7 @@ def test_a_table_has_one_row_of_headings_and_unrounded_numbers(tmp_path):
     assert table.loc["twice", "Remark"] == "Redundant: it equals 2 × area."
 
 
-def test_names_stay_text_and_stay_in_the_folder(tmp_path):
+def test_names_stay_text_and_stay_in_the_folder(tmp_path, blank_charts):
     names = {"staff": "=1+1", "area": "../../Size", "town": "size"}
     quick("sales ~ .", shops().rename(columns=names), sections="estimates").export(tmp_path / "a")
     assert [path.name for path in tmp_path.iterdir()] == ["a"]

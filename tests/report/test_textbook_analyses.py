@@ -9,6 +9,8 @@ from support import codes, message
 
 import inferreg as ir
 
+pytestmark = pytest.mark.usefixtures("blank_charts")
+
 
 @pytest.fixture
 def data(reference):
@@ -62,9 +64,8 @@ def test_sacramento_typically_misses_by_its_median(data):
     assert "misses price by 17%" in first_screen(quick("log(price) ~ .", data("sacramento")))
 
 
-def test_riboflavin_is_predictable_though_no_gene_is_certain(data):
-    analysis = ir.analyze("y ~ .", data("riboflavin"), models="lasso", sections="data")
-    (finding,) = claims(analysis).itertuples()
+def test_riboflavin_is_predictable_though_no_gene_is_certain(riboflavin):
+    (finding,) = claims(riboflavin).itertuples()
     assert finding.estimate > 0.4 * 0.92  # the response's deviation
     assert {"YOAB_at", "YXLD_at"} <= set(finding.columns)
 

@@ -9,8 +9,10 @@ from scipy import stats
 from support import codes, message
 
 import inferreg as ir
-from inferreg.inference.covariance.effective import RowDegrees
+from inferreg.inference.covariance.base import RowDegrees
 from inferreg.inference.covariance.scores import Whitened
+
+pytestmark = pytest.mark.usefixtures("blank_charts")
 
 
 def schools(treated, effect=0.0, seed=0):
@@ -43,7 +45,7 @@ def test_five_treated_rows_draw_a_caution_however_many_rows_there_are(n):
 def test_the_degrees_of_rows_are_those_of_cr2_with_a_cluster_for_each_row():
     rng = np.random.default_rng(1)
     x, y = rng.lognormal(size=(70, 4)), rng.standard_normal(70)
-    cr2 = ir.ols(X=x, y=y, cluster=np.arange(70), cov="CR2")._model.regression
+    cr2 = ir.ols(X=x, y=y, cluster=np.arange(70), cov="CR2").estimates
     rows = RowDegrees(cr2.fit, Whitened.of(cr2.fit, cr2.design.gather()))
     for t in (cr2.loadings[[1]], cr2.loadings[[4]], cr2.loadings[1:4]):
         assert rows.of(t) == pytest.approx(cr2.covariance.satterthwaite.of(t), rel=1e-9)

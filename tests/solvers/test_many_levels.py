@@ -8,10 +8,9 @@ import pytest
 from sklearn.linear_model import ElasticNet
 
 import inferreg as ir
-from inferreg.fits.base import model_of
-from inferreg.moments import levels
-from inferreg.solvers import lasso
-from inferreg.tuning.pieces import LevelPieces
+from inferreg.moments import products
+from inferreg.solvers import problem
+from inferreg.tuning.fold_data import LevelFoldData
 
 
 def table(seed, rare=False):
@@ -43,17 +42,22 @@ def test_the_fit_is_that_of_the_usual_solver(monkeypatch, model, formula, option
     data, options = table(0, rare), options | {"folds": 4}
     options |= {"l1_ratio": 0.5} if model is ir.elastic_net else {}
     with monkeypatch.context() as patch:
-        patch.setattr(lasso, "ActiveSet", None)  # so that the usual solver cannot step in
-        own = model(formula, data, **options)
-    monkeypatch.setattr(levels, "_FEWEST_LEVELS", 10**6)
+        patch.setattr(problem, "ActiveSet", None)  # so that the usual solver cannot step in
+        by_levels = model(formula, data, **options)
+    monkeypatch.setattr(products, "_FEWEST_LEVELS", 10**6)
     usual = model(formula, data, **options)
-    assert [isinstance(model_of(fit).pieces, LevelPieces) for fit in (own, usual)] == [True, False]
+    assert [isinstance(fit.by_fold, LevelFoldData) for fit in (by_levels, usual)] == [
+        True,
+        False,
+    ]
     close = 1e-3 if model is ir.group_lasso else 1e-7  # its folds stop at a tolerance
-    np.testing.assert_allclose(own.cv["mse"], usual.cv["mse"], rtol=close)
-    np.testing.assert_allclose(own.predict(data), usual.predict(data, lam=own.lam), atol=1e-6)
-    assert own.optimality < 1e-7
-    if own.lam == pytest.approx(usual.lam):
-        assert own.effective_df == pytest.approx(usual.effective_df, rel=1e-6)
+    np.testing.assert_allclose(by_levels.cv["mse"], usual.cv["mse"], rtol=close)
+    np.testing.assert_allclose(
+        by_levels.predict(data), usual.predict(data, lam=by_levels.lam), atol=1e-6
+    )
+    assert by_levels.optimality < 1e-7
+    if by_levels.lam == pytest.approx(usual.lam):
+        assert by_levels.effective_df == pytest.approx(usual.effective_df, rel=1e-6)
 
 
 @pytest.mark.parametrize("mix", [0.3, 1.0])
@@ -68,7 +72,7 @@ def test_against_scikit_learn(mix):
 
 def test_a_wide_term_whose_columns_overlap_is_solved_as_usual():
     fit = ir.lasso("y ~ C(g, Sum)", table(2), lam=0.05)
-    assert not isinstance(model_of(fit).pieces, LevelPieces)
+    assert not isinstance(fit.by_fold, LevelFoldData)
     assert fit.optimality < 1e-7
 
 

@@ -6,12 +6,9 @@ from itertools import compress
 
 import numpy as np
 
-from inferreg.analysis.findings.comparing import Comparison
-from inferreg.analysis.findings.evidence import Evidence
-from inferreg.analysis.findings.interactions import conditional_effects
-from inferreg.analysis.findings.probing import Probe
-from inferreg.analysis.findings.subjects import Names, Subjects
-from inferreg.analysis.findings.weighing import Weighed, all_together
+from inferreg.analysis.findings.comparing import Comparison, conditional_effects
+from inferreg.analysis.findings.evidence import Evidence, MarginalMeans
+from inferreg.analysis.findings.subjects import Names, Subjects, TestedSubject, all_together
 from inferreg.inference.tables import holm
 from inferreg.results.statements import Finding
 
@@ -27,11 +24,11 @@ class Verdict:
     p_other: float = np.nan
 
 
-def _lead(item: Weighed) -> Comparison | None:
+def _lead(item: TestedSubject) -> Comparison | None:
     return item.comparisons[0] if item.comparisons else None
 
 
-def _doubts(evidence: Evidence, item: Weighed) -> list[float]:
+def _doubts(evidence: Evidence, item: TestedSubject) -> list[float]:
     """Other p-values, wherever that of the chosen errors is known to be too small.
 
     Robust tests of several contrasts reject too often, and so do those of a contrast that few rows
@@ -40,7 +37,7 @@ def _doubts(evidence: Evidence, item: Weighed) -> list[float]:
     test, lead = item.test, _lead(item)
     if not (item.is_described and test.p_value < 1 - evidence.level):
         return []
-    if evidence.regression.choice.robust:
+    if evidence.estimates.choice.robust:
         doubted = test.df > 1
     else:
         doubted = not (lead and lead.measured.inflation <= _MUCH_LARGER * evidence.usual_inflation)
@@ -50,7 +47,7 @@ def _doubts(evidence: Evidence, item: Weighed) -> list[float]:
     return p_values
 
 
-def _verdict(evidence: Evidence, item: Weighed, plain: float, cautious: float) -> Verdict:
+def _verdict(evidence: Evidence, item: TestedSubject, plain: float, cautious: float) -> Verdict:
     """`plain` and `cautious` are adjusted p-values."""
     test, lead, alpha = item.test, _lead(item), 1 - evidence.level
     if not test.df:
@@ -73,7 +70,7 @@ def _verdict(evidence: Evidence, item: Weighed, plain: float, cautious: float) -
     return Verdict("covariance", cautious, None, plain, _other_p(evidence, item, survives))
 
 
-def _other_p(evidence: Evidence, item: Weighed, survives: bool) -> float:
+def _other_p(evidence: Evidence, item: TestedSubject, survives: bool) -> float:
     """The largest of the p-values that stood against a claim; NaN if one of them does not exist."""
     lead, p_values = _lead(item), _doubts(evidence, item)
     if lead and item.test.df == 1 and not (survives and p_values):
@@ -83,11 +80,11 @@ def _other_p(evidence: Evidence, item: Weighed, survives: bool) -> float:
     return float(np.max(p_values))
 
 
-def _verdicts(evidence: Evidence, family: Sequence[Weighed]) -> list[Verdict]:
-    own = [item.test.p_value for item in family]
+def _verdicts(evidence: Evidence, family: Sequence[TestedSubject]) -> list[Verdict]:
+    unadjusted = [item.test.p_value for item in family]
     doubts = (np.nan_to_num(_doubts(evidence, item), nan=1) for item in family)
-    largest = [max([p, *others]) for p, others in zip(own, doubts, strict=True)]
-    plain, cautious = holm(np.array(own)), holm(np.array(largest))
+    largest = [max([p, *others]) for p, others in zip(unadjusted, doubts, strict=True)]
+    plain, cautious = holm(np.array(unadjusted)), holm(np.array(largest))
     return [_verdict(evidence, *each) for each in zip(family, plain, cautious, strict=True)]
 
 
@@ -123,7 +120,9 @@ def _detail_status(status: str, comparison: Comparison) -> str:
     return "covariance" if status == "found" and not comparison.holds else status
 
 
-def _statements(evidence: Evidence, item: Weighed, verdict: Verdict, focus: bool) -> list[Finding]:
+def _statements(
+    evidence: Evidence, item: TestedSubject, verdict: Verdict, focus: bool
+) -> list[Finding]:
     """Where no single comparison shows why a term is clear, the first statement has no figure."""
     whole = Finding(
         item.kind,
@@ -149,7 +148,7 @@ def _statements(evidence: Evidence, item: Weighed, verdict: Verdict, focus: bool
     return [replace(details[0], status=status), *details[1:]]
 
 
-def _conditionals(probe: Probe, lead: Finding, name: str) -> list[Finding]:
+def _conditionals(margins: MarginalMeans, lead: Finding, name: str) -> list[Finding]:
     """One predictor's effects, at the values of its partners in an interaction."""
     partners = [other for other in lead.variables if other != name]
     whole = replace(lead, variables=[name, *partners], columns=[name, *partners], across=None)
@@ -157,7 +156,7 @@ def _conditionals(probe: Probe, lead: Finding, name: str) -> list[Finding]:
         _stating(
             replace(whole, given=c.given), c.comparison, _detail_status(lead.status, c.comparison)
         )
-        for c in conditional_effects(probe, probe.axis(name), list(map(probe.axis, partners)))
+        for c in conditional_effects(margins, margins.axis(name), list(map(margins.axis, partners)))
     ]
 
 
@@ -165,7 +164,9 @@ def _is_clear_interaction(lead: Finding) -> bool:
     return lead.kind == "interaction" and lead.status == "found"
 
 
-def _with_interactions(probe: Probe, points: list[list[Finding]]) -> Iterator[list[Finding]]:
+def _with_interactions(
+    margins: MarginalMeans, points: list[list[Finding]]
+) -> Iterator[list[Finding]]:
     """A clear interaction speaks for its predictors, in place of their averages."""
     clear = [set(p[0].variables) for p in points if _is_clear_interaction(p[0])]
     widest = [names for names in clear if not any(names < other for other in clear)]
@@ -180,7 +181,7 @@ def _with_interactions(probe: Probe, points: list[list[Finding]]) -> Iterator[li
             partners.setdefault(part, set()).update(names - part)
             replaced |= {part} if len(part) > 1 else set()
         for name in lead.variables:
-            effects = _conditionals(probe, lead, name)
+            effects = _conditionals(margins, lead, name)
             # Where there are none, the levels share no rows that are alike in the partner.
             if not effects or any(effect.status == "found" for effect in effects):
                 replaced.add(frozenset([name]))
@@ -199,17 +200,19 @@ def _with_interactions(probe: Probe, points: list[list[Finding]]) -> Iterator[li
         yield point
 
 
-def _explaining(probe: Probe, subjects: Subjects, item: Weighed, lead: Finding) -> list[Finding]:
+def _explaining(
+    margins: MarginalMeans, subjects: Subjects, item: TestedSubject, lead: Finding
+) -> list[Finding]:
     """Effects within levels: of a nested factor, or where an empty cell leaves no average."""
     name = item.names[0]
     if item.kind == "difference" and item.test.df and not item.comparisons:
         pairs = [names for names in subjects.interactions if len(names) == 2 and name in names]
         if len(pairs) == 1:
-            return _conditionals(probe, replace(lead, variables=list(pairs[0])), name)
-    return _conditionals(probe, lead, name) if item.kind == "nested" else []
+            return _conditionals(margins, replace(lead, variables=list(pairs[0])), name)
+    return _conditionals(margins, lead, name) if item.kind == "nested" else []
 
 
-def _is_of_interest(item: Weighed, focus: Collection[Names]) -> bool:
+def _is_of_interest(item: TestedSubject, focus: Collection[Names]) -> bool:
     if item.kind == "entangled":
         return any(frozenset([name]) in focus for name in item.names)
     return frozenset(item.names) in focus
@@ -217,21 +220,21 @@ def _is_of_interest(item: Weighed, focus: Collection[Names]) -> bool:
 
 def has_thin_statement(
     evidence: Evidence,
-    weighed: Sequence[Weighed],
+    tested: Sequence[TestedSubject],
     focus: Collection[Names],
-    parts: Sequence[Weighed],
+    parts: Sequence[TestedSubject],
 ) -> bool:
     """Among those of interest. Unlike the coefficients, they do not depend on the coding."""
-    judged = [item for item in weighed if _is_of_interest(item, focus) or not (focus or parts)]
+    judged = [item for item in tested if _is_of_interest(item, focus) or not (focus or parts)]
     comparisons = (c for item in (*parts, *judged) for c in item.comparisons)
     return any(evidence.is_thin(c.contrast) for c in comparisons if c.is_sound)
 
 
 def linear_points(
-    probe: Probe,
-    weighed: list[Weighed],
+    margins: MarginalMeans,
+    tested: list[TestedSubject],
     focus: Collection[Names],
-    parts: Sequence[Weighed],
+    parts: Sequence[TestedSubject],
     codes: Collection[str],
     folded: Collection[str],
 ) -> list[list[Finding]]:
@@ -240,15 +243,15 @@ def linear_points(
     The subjects in `focus` are of interest, and so are these `parts` of other subjects. `codes`
     have no slope worth claiming. Without a focus, the `folded` predictors are the only controls.
     """
-    evidence, subjects = probe.evidence, Subjects.of(probe.inputs.encoding)
+    evidence, subjects = margins.evidence, Subjects.of(margins.inputs.encoding)
     has_focus = bool(focus or parts)
-    family = [*parts, *(item for item in weighed if _is_of_interest(item, focus))]
-    controls = [item for item in weighed if has_focus and not _is_of_interest(item, focus)]
+    family = [*parts, *(item for item in tested if _is_of_interest(item, focus))]
+    controls = [item for item in tested if has_focus and not _is_of_interest(item, focus)]
     if not has_focus:
-        controls = [item for item in weighed if set(item.names) <= set(folded)]
-        family = [item for item in weighed if not set(item.names) <= set(folded)]
-        if not controls and sum(item.test.df > 0 for item in weighed) > 1:
-            family.append(all_together(probe))
+        controls = [item for item in tested if set(item.names) <= set(folded)]
+        family = [item for item in tested if not set(item.names) <= set(folded)]
+        if not controls and sum(item.test.df > 0 for item in tested) > 1:
+            family.append(all_together(margins))
     verdicts = [*_verdicts(evidence, family), *(Verdict("control") for _ in controls)]
     points = []
     for item, verdict in zip([*family, *controls], verdicts, strict=True):
@@ -259,7 +262,7 @@ def linear_points(
         if item.is_described:
             points.append(point := _statements(evidence, item, verdict, is_focus))
             if is_focus or verdict.status == "found":
-                point += _explaining(probe, subjects, item, point[0])
+                point += _explaining(margins, subjects, item, point[0])
     claimed = {
         name
         for lead, *_ in points
@@ -271,4 +274,4 @@ def linear_points(
     if claimed or tied or coded:  # the joint test then adds nothing
         points = [point for point in points if point[0].kind != "together"]
     points = [p for p in points if p[0].kind != "entangled" or claimed.isdisjoint(p[0].variables)]
-    return list(_with_interactions(probe, points))
+    return list(_with_interactions(margins, points))

@@ -8,11 +8,11 @@ import numpy as np
 from scipy import special
 
 from inferreg.analysis.findings.axes import sampled_values
-from inferreg.analysis.findings.probing import Probe
+from inferreg.analysis.findings.evidence import MarginalMeans
 from inferreg.data.formula.parsing import quote_name
 from inferreg.data.formula.rewriting import with_replaced
 from inferreg.formatting import listing, percent
-from inferreg.inference.effects.columns import Inputs
+from inferreg.inference.effects.grids import Inputs
 from inferreg.notes import Note, remark
 from inferreg.options.remedies import Remedy
 
@@ -58,19 +58,19 @@ def _by_name(inputs: Inputs, name: str, distinct: int) -> Code | None:
     return None
 
 
-def _by_fit(probe: Probe, name: str, tests: int) -> Code | None:
+def _by_fit(margins: MarginalMeans, name: str, tests: int) -> Code | None:
     """The residuals' own means by value: a lower bound on what labels would explain."""
-    x, e, w = probe.inputs.sample.numbers(name), probe.residuals, probe.sample.weights
-    fit = probe.evidence.regression.fit
+    x, e, w = margins.inputs.sample.numbers(name), margins.residuals, margins.sample.weights
+    fit = margins.evidence.estimates.fit
     values, level = np.unique(x, return_inverse=True)
     k, spare = len(values), len(x) - fit.rank - len(values) + 2
     if spare < k or k < 3 or (k > _FEW and np.mean(np.bincount(level) == 1) > 0.1):
         return None  # many values of which some occur once are a measurement's
-    design = probe.inputs.design
-    for way in (*design.clusters, *(term.grouping for term in design.random)):
+    design = margins.inputs.design
+    for way in (*design.clusters, *design.groupings):
         # If it is constant within groups, the differences may be those of the groups.
-        cells = len(np.unique(np.c_[level, probe.sample.groups[:, way.position]], axis=0))
-        if way.name != name and cells == len(np.unique(probe.sample.groups[:, way.position])):
+        cells = len(np.unique(np.c_[level, margins.sample.groups[:, way.position]], axis=0))
+        if way.name != name and cells == len(np.unique(margins.sample.groups[:, way.position])):
             return None
     weights = np.bincount(level, w)
     means = np.bincount(level, w * e) / weights
@@ -79,7 +79,7 @@ def _by_fit(probe: Probe, name: str, tests: int) -> Code | None:
     share = (between - (k - 2) * within / spare) / total
     if special.fdtrc(k - 2, spare, between / (k - 2) / (within / spare)) * tests > _CLEAR:
         return None
-    line = probe.changes({name: values[[0, -1]]}).values[1] / np.ptp(values)
+    line = margins.changes({name: values[[0, -1]]}).values[1] / np.ptp(values)
     sloped = line**2 * (w @ (x - np.average(x, weights=w)) ** 2)
     if share < _LARGE or not between > sloped / 4:
         return None
@@ -93,8 +93,8 @@ def _by_fit(probe: Probe, name: str, tests: int) -> Code | None:
     return Code(name, reason, False, steady)
 
 
-def number_codes(probe: Probe) -> Iterator[Code]:
-    inputs, time = probe.inputs, probe.inputs.design.time
+def number_codes(margins: MarginalMeans) -> Iterator[Code]:
+    inputs, time = margins.inputs, margins.inputs.design.time
     whole = [
         name
         for name, factors in inputs.factors.items()
@@ -105,7 +105,7 @@ def number_codes(probe: Probe) -> Iterator[Code]:
     ]
     for name in whole:
         if (distinct := len(sampled_values(inputs, name))) > 2:
-            named, fitted = _by_name(inputs, name, distinct), _by_fit(probe, name, len(whole))
+            named, fitted = _by_name(inputs, name, distinct), _by_fit(margins, name, len(whole))
             if code := (Code(name, fitted.reason, False) if named and fitted else named or fitted):
                 yield code
 

@@ -6,28 +6,27 @@ from dataclasses import replace
 import numpy as np
 
 from inferreg.analysis.findings.axes import Axis, as_partner, level_of_rows, sampled_values
-from inferreg.analysis.findings.probing import Probe
+from inferreg.analysis.findings.evidence import MarginalMeans
 from inferreg.arrays import Array, root, row_squares
-from inferreg.data.formula.derivatives import has_slope
-from inferreg.inference.effects.columns import FEW_VALUES
-from inferreg.inference.effects.functions import Functions
-from inferreg.inference.effects.questions import Questions
+from inferreg.data.formula.expression import has_slope
+from inferreg.inference.effects.grids import FEW_VALUES
+from inferreg.inference.effects.questions import Functions, Questions
 from inferreg.inference.tables import critical_value
-from inferreg.results.building import rows_of
+from inferreg.results.records import rows_of
 from inferreg.results.statements import Answer, EffectCurve, Estimate, Finding
 
 _CHARTS, _INTERACTIONS, _LEVELS, _LINES, _POINTS = 6, 3, 10, 5, 300
 _REACH = 3  # deviations of a predictor with the others fixed
 
 
-def _plotted(probe: Probe) -> Array:
-    size = probe.inputs.sample.size
+def _plotted(margins: MarginalMeans) -> Array:
+    size = margins.inputs.sample.size
     return np.sort(np.random.default_rng(0).permutation(size)[:_POINTS])
 
 
-def _grid(probe: Probe, axis: Axis, rows: Array) -> Array:
+def _grid(margins: MarginalMeans, axis: Axis, rows: Array) -> Array:
     """The values that these rows of the sample have, but for the outermost."""
-    values = probe.inputs.sample.numbers(axis.name)[rows]
+    values = margins.inputs.sample.numbers(axis.name)[rows]
     low, high = np.quantile(values, [0.01, 0.99], method="nearest")
     if len(distinct := np.unique(values)) <= FEW_VALUES or low == high:
         return distinct[np.unique(np.linspace(0, len(distinct) - 1, 40).round().astype(int))]
@@ -35,11 +34,11 @@ def _grid(probe: Probe, axis: Axis, rows: Array) -> Array:
     return np.union1d(np.linspace(low, high, 40), sides)
 
 
-def _band(probe: Probe, axis: Axis, grid: Array, means: Functions) -> EffectCurve | None:
+def _band(margins: MarginalMeans, axis: Axis, grid: Array, means: Functions) -> EffectCurve | None:
     """Without the points that the fit knows less well than it would one more row."""
-    evidence, known = probe.evidence, means.estimable
+    evidence, known = margins.evidence, means.estimable
     if not axis.has_levels:
-        fit = evidence.regression.fit
+        fit = evidence.estimates.fit
         known &= row_squares(np.nan_to_num(evidence.over_rows(means))) * fit.weight / fit.n <= 1
     if known.sum() < 2:
         return None
@@ -47,61 +46,61 @@ def _band(probe: Probe, axis: Axis, grid: Array, means: Functions) -> EffectCurv
     margin = critical_value(evidence.level, evidence.shown.degrees(means.t))
     margin = margin * root(evidence.shown.variances(means.t))
     labels = [axis.labels[i] for i in at] if axis.has_levels else []
-    is_date = not labels and probe.inputs.item(axis.name).kind == "date"
+    is_date = not labels and margins.inputs.item(axis.name).kind == "date"
     values, mean = at if labels else grid[at], means.values
     return EffectCurve(axis.name, values, labels, is_date, mean, mean - margin, mean + margin)
 
 
-def _narrowed(probe: Probe, axis: Axis, spread: float) -> EffectCurve | None:
+def _narrowed(margins: MarginalMeans, axis: Axis, spread: float) -> EffectCurve | None:
     """An added-variable plot: each row at the part of its value that the others leave open."""
-    fit, rows = probe.evidence.regression.fit, _plotted(probe)
-    centre = probe.inputs.sample.numbers(axis.name).mean()
+    fit, rows = margins.evidence.estimates.fit, _plotted(margins)
+    centre = margins.inputs.sample.numbers(axis.name).mean()
     grid = centre + _REACH * spread * np.linspace(-1, 1, 40)
-    if not (curve := _band(probe, axis, grid, probe.means({axis.name: grid}))):
+    if not (curve := _band(margins, axis, grid, margins.means({axis.name: grid}))):
         return None
-    step = probe.changes({axis.name: np.array([centre, centre + spread])})[[1]]
-    u = probe.evidence.over_rows(Functions.of(fit, probe.sample.x[rows], is_mean=True))
-    direction = probe.evidence.over_rows(step)
+    step = margins.changes({axis.name: np.array([centre, centre + spread])})[[1]]
+    u = margins.evidence.over_rows(Functions.of(fit, margins.sample.x[rows], is_mean=True))
+    direction = margins.evidence.over_rows(step)
     shifts = u @ direction[0] / row_squares(direction)
-    middle = probe.means({axis.name: np.array([centre])}).values
-    y = middle + shifts * step.values + probe.residuals[rows]
+    middle = margins.means({axis.name: np.array([centre])}).values
+    y = middle + shifts * step.values + margins.residuals[rows]
     return replace(curve, points_x=centre + spread * shifts, points_y=y, narrowed=True)
 
 
-def _curve(probe: Probe, axis: Axis) -> EffectCurve | None:
+def _curve(margins: MarginalMeans, axis: Axis) -> EffectCurve | None:
     """Each row is drawn at its own value, at the curve's height plus its residual."""
-    inputs, rows = probe.inputs, _plotted(probe)
+    inputs, rows = margins.inputs, _plotted(margins)
     if axis.form == "linear":
-        spread = probe.free_spread(axis)
-        is_within = inputs.design.absorbed and np.isfinite(spread)
+        spread = margins.free_spread(axis)
+        is_within = inputs.design.is_within_groups and np.isfinite(spread)
         if is_within or spread < inputs.sample.numbers(axis.name).std() / _REACH:
-            return _narrowed(probe, axis, spread)
-    axis = probe.commonest(axis, _LEVELS)
-    grid = axis.values if axis.has_levels else _grid(probe, axis, np.arange(inputs.sample.size))
-    if not (curve := _band(probe, axis, grid, probe.means({axis.name: grid}))):
+            return _narrowed(margins, axis, spread)
+    axis = margins.commonest(axis, _LEVELS)
+    grid = axis.values if axis.has_levels else _grid(margins, axis, np.arange(inputs.sample.size))
+    if not (curve := _band(margins, axis, grid, margins.means({axis.name: grid}))):
         return None
     x = (level_of_rows(inputs, axis) if axis.has_levels else inputs.sample.numbers(axis.name))[rows]
     inside = (curve.values[0] <= x) & (x <= curve.values[-1])
     if axis.has_levels:
         inside = np.isin(x, curve.values)
-    y = np.interp(x, curve.values, curve.mean) + probe.residuals[rows]
+    y = np.interp(x, curve.values, curve.mean) + margins.residuals[rows]
     return replace(curve, points_x=x[inside], points_y=y[inside])
 
 
-def _lines(probe: Probe, axis: Axis, partner: Axis) -> Iterator[EffectCurve]:
+def _lines(margins: MarginalMeans, axis: Axis, partner: Axis) -> Iterator[EffectCurve]:
     """A line for each value of the partner. A number goes along the bottom, if there is one."""
     if axis.has_levels and (not partner.has_levels or len(partner.values) > len(axis.values)):
         axis, partner = partner, axis
-    inputs, axis = probe.inputs, probe.commonest(axis, _LEVELS)
-    partner = as_partner(inputs, probe.commonest(partner, _LINES))
+    inputs, axis = margins.inputs, margins.commonest(axis, _LEVELS)
+    partner = as_partner(inputs, margins.commonest(partner, _LINES))
     level = level_of_rows(inputs, partner) if partner.has_levels else None
     for i, label in enumerate(partner.labels):
         rows = np.arange(inputs.sample.size) if level is None else np.flatnonzero(level == i)
         if not len(rows):
             continue
-        grid = axis.values if axis.has_levels else _grid(probe, axis, rows)
-        means = probe.means({partner.name: partner.values[[i]], axis.name: grid})
-        if curve := _band(probe, axis, grid, means):
+        grid = axis.values if axis.has_levels else _grid(margins, axis, rows)
+        means = margins.means({partner.name: partner.values[[i]], axis.name: grid})
+        if curve := _band(margins, axis, grid, means):
             yield replace(curve, by=partner.name, by_value=label)
 
 
@@ -119,23 +118,25 @@ def _pairs(findings: Sequence[Finding]) -> list[list[str]]:
     return [list(pair) for pair in pairs][:_INTERACTIONS]
 
 
-def effect_curves(probe: Probe, findings: Sequence[Finding]) -> list[EffectCurve]:
-    lines = [line for pair in _pairs(findings) for line in _lines(probe, *map(probe.axis, pair))]
-    curves = (_curve(probe, probe.axis(name)) for name in _leading(findings))
+def effect_curves(margins: MarginalMeans, findings: Sequence[Finding]) -> list[EffectCurve]:
+    lines = [
+        line for pair in _pairs(findings) for line in _lines(margins, *map(margins.axis, pair))
+    ]
+    curves = (_curve(margins, margins.axis(name)) for name in _leading(findings))
     return [*lines, *filter(None, curves)]
 
 
-def _values(probe: Probe, axis: Axis) -> list[str | float]:
+def _values(margins: MarginalMeans, axis: Axis) -> list[str | float]:
     """As a user would give them in `at`."""
-    inputs = probe.inputs
+    inputs = margins.inputs
     if inputs.is_categorical(axis.name) or inputs.item(axis.name).kind == "date":
         return [inputs.show(axis.name, value) for value in axis.values]
     return axis.values.tolist()
 
 
-def _is_tabulated(probe: Probe, axis: Axis, most: int) -> bool:
+def _is_tabulated(margins: MarginalMeans, axis: Axis, most: int) -> bool:
     """Whether each of its levels is one value of the column, and they are few."""
-    inputs = probe.inputs
+    inputs = margins.inputs
     if not axis.has_levels or not 2 <= len(axis.values) <= most:
         return False
     return bool(inputs.labelled(axis.name)) or (
@@ -144,23 +145,23 @@ def _is_tabulated(probe: Probe, axis: Axis, most: int) -> bool:
     )
 
 
-def answers(probe: Probe, findings: Sequence[Finding]) -> Iterator[Answer]:
+def answers(margins: MarginalMeans, findings: Sequence[Finding]) -> Iterator[Answer]:
     """For the leading predictors; by its partner, for one whose interaction is drawn."""
-    evidence, inputs = probe.evidence, probe.inputs
-    regression = replace(evidence.regression, covariance=evidence.shown)
-    ask = Questions(regression, probe.averages, evidence.level, adds_offset=False)
+    evidence, inputs = margins.evidence, margins.inputs
+    estimates = replace(evidence.estimates, covariance=evidence.shown)
+    ask = Questions(estimates, margins.averages, evidence.level, adds_offset=False)
     pairs = _pairs(findings)
     for name in _leading(findings):
-        axis, at, by = probe.axis(name), {}, ""
-        partners = (probe.axis(other) for pair in pairs if name in pair for other in pair)
+        axis, at, by = margins.axis(name), {}, ""
+        partners = (margins.axis(other) for pair in pairs if name in pair for other in pair)
         for partner in (p for p in partners if p.name != name and not by):
-            if not partner.has_levels or _is_tabulated(probe, partner, _LINES):
-                by, at = partner.name, {partner.name: _values(probe, as_partner(inputs, partner))}
+            if not partner.has_levels or _is_tabulated(margins, partner, _LINES):
+                by, at = partner.name, {partner.name: _values(margins, as_partner(inputs, partner))}
         tables = {}
-        if _is_tabulated(probe, axis, 30):
-            at[name] = _values(probe, axis)
+        if _is_tabulated(margins, axis, 30):
+            at[name] = _values(margins, axis)
             if not inputs.design.level_is_unseen and not any(
-                name == second and _is_tabulated(probe, probe.axis(first), 30)
+                name == second and _is_tabulated(margins, margins.axis(first), 30)
                 for first, second in pairs
             ):
                 tables["means"] = ask.means(name, at=at)[0]

@@ -6,24 +6,22 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from inferreg.analysis.findings import displays
+from inferreg.analysis.findings.axes import rewritten
 from inferreg.analysis.findings.claims import has_thin_statement, linear_points
 from inferreg.analysis.findings.codes import Code, code_notes, number_codes
-from inferreg.analysis.findings.evidence import Evidence
-from inferreg.analysis.findings.probing import Probe
-from inferreg.analysis.findings.rewritten import rewritten
-from inferreg.analysis.findings.subjects import Names, Subjects
-from inferreg.analysis.findings.weighing import one_term, weigh
+from inferreg.analysis.findings.evidence import Evidence, MarginalMeans
+from inferreg.analysis.findings.subjects import Names, Subjects, one_term, tested_subjects
 from inferreg.analysis.findings.wide import debiased_points
 from inferreg.data.design.focus import Focus
 from inferreg.formatting import quoted, row_list
 from inferreg.inference.covariance.base import Covariance
 from inferreg.inference.effects.averaging import Averages
-from inferreg.inference.effects.columns import Inputs
+from inferreg.inference.effects.grids import Inputs
 from inferreg.inference.effects.stored import stored_term_note
-from inferreg.models.wald import WaldModel
+from inferreg.models.wald import WaldFit
 from inferreg.notes import Note, remark
-from inferreg.results.records import AfterSelection
 from inferreg.results.statements import Answer, EffectCurve, Finding
+from inferreg.results.studies import AfterSelection
 
 Point = list[Finding]  # a statement, and those that explain it
 _STATUSES = (
@@ -89,45 +87,57 @@ def _of_interest(focus: Focus, inputs: Inputs) -> list[Names]:
     """The subjects that hold a term of interest, and each predictor that was named."""
     subjects, columns = Subjects.of(inputs.encoding), set(focus.design_columns(inputs.encoding))
     named = [frozenset([name]) for name in focus.columns if name in inputs.factors]
-    held = (names for names, own in subjects.columns.items() if not columns.isdisjoint(own))
+    held = (
+        names
+        for names, held_columns in subjects.columns.items()
+        if not columns.isdisjoint(held_columns)
+    )
     return list(dict.fromkeys([*named, *held]))
 
 
 def _controls(focus: Focus, inputs: Inputs) -> list[str]:
-    own = {name for names in _of_interest(focus, inputs) for name in names}
-    return [name for name in inputs.factors if own and name not in own]
+    named = {name for names in _of_interest(focus, inputs) for name in names}
+    return [name for name in inputs.factors if named and name not in named]
 
 
 def from_least_squares(
-    fit: WaldModel, focus: Focus, folded: Focus, level: float
+    fit: WaldFit, focus: Focus, folded: Focus, level: float
 ) -> tuple[Found, list[Note]]:
     """`fit` has some residual. The `folded` predictors are controls, though there is no focus."""
-    stored, resampling = fit.stored_terms, fit.resampling
-    inputs, behind = rewritten(resampling.inputs, stored)
-    evidence = Evidence(fit.regression, fit.sensitivity, level, fit.has_unequal_noise, fit.to_rows)
+    stored, dataset = fit.stored_terms, fit.dataset
+    inputs, behind = rewritten(dataset.inputs, stored)
+    evidence = Evidence(fit.estimates, fit.views, level, fit.has_unequal_noise)
     parts = _parts(focus, inputs)
     whole = replace(focus, terms=tuple(at for at in focus.terms if at not in parts))
     of_interest = _of_interest(whole, inputs)
-    sample = fit.design.working_sample(resampling.seed)[0]
-    probe = Probe(Averages(inputs), evidence, sample, {n for names in of_interest for n in names})
-    codes = list(number_codes(probe))
+    sample = fit.design.working_sample(dataset.seed)[0]
+    margins = MarginalMeans(
+        Averages(inputs), evidence, sample, {n for names in of_interest for n in names}
+    )
+    codes = list(number_codes(margins))
     false_slopes = [code.name for code in codes if not code.is_steady]
     subjects = Subjects.of(inputs.encoding)
-    weighed, own = weigh(probe, subjects, of_interest), [one_term(probe, at) for at in parts]
-    judged = [item for item in weighed if not set(item.names) & set(folded.columns)]
-    if has_thin_statement(evidence, judged, of_interest, own):
-        probe = replace(probe, evidence=replace(evidence, is_small=True))
-        weighed, own = weigh(probe, subjects, of_interest), [one_term(probe, at) for at in parts]
-    points = linear_points(probe, weighed, of_interest, own, false_slopes, folded.columns)
+    tested, one_terms = (
+        tested_subjects(margins, subjects, of_interest),
+        [one_term(margins, at) for at in parts],
+    )
+    judged = [item for item in tested if not set(item.names) & set(folded.columns)]
+    if has_thin_statement(evidence, judged, of_interest, one_terms):
+        margins = replace(margins, evidence=replace(evidence, is_small=True))
+        tested, one_terms = (
+            tested_subjects(margins, subjects, of_interest),
+            [one_term(margins, at) for at in parts],
+        )
+    points = linear_points(margins, tested, of_interest, one_terms, false_slopes, folded.columns)
     points = _with_columns(points, behind)
     findings = in_order(points)
-    notes = [*code_notes(resampling.inputs, codes), *_doubts(point[0] for point in points)]
+    notes = [*code_notes(dataset.inputs, codes), *_doubts(point[0] for point in points)]
     if stored:
         consequence = "The findings move such columns together; their coefficients do not."
-        notes.append(stored_term_note(resampling.inputs, stored, consequence))
-    curves, answers = displays.effect_curves(probe, findings), displays.answers(probe, findings)
+        notes.append(stored_term_note(dataset.inputs, stored, consequence))
+    curves, answers = displays.effect_curves(margins, findings), displays.answers(margins, findings)
     controls = _controls(focus, inputs) or list(folded.columns)
-    found = Found(points, probe.evidence.shown, curves, list(answers), codes, controls)
+    found = Found(points, margins.evidence.shown, curves, list(answers), codes, controls)
     has_df = evidence.needs_robust and evidence.views.small_sample.satterthwaite is not None
     return replace(found, allows_for_df=has_df), notes
 
@@ -151,20 +161,20 @@ def columns_of_interest(focus: Focus, inputs: Inputs) -> list[int]:
 def _doubts(leads: Iterable[Finding]) -> list[Note]:
     notes, leads = [], [lead for lead in leads if lead.kind != "together"]
 
-    def named(findings: Iterable[Finding]) -> str:
-        return quoted((":".join(finding.variables) for finding in findings), 4)
-
     if resting := [lead for lead in leads if lead.status == "row"]:
-        rows = row_list(dict.fromkeys((lead.row or 0) - 1 for lead in resting))
+        names = [":".join(lead.variables) for lead in resting]
+        rows = list(dict.fromkeys(lead.row or 0 for lead in resting))
         message = (
-            f"The association with {named(resting)} rests on a single row (data {rows}): without "
-            "it, the association is no longer clear. Check the values there."
+            f"The association with {quoted(names, 4)} rests on a single row (data "
+            f"{row_list(row - 1 for row in rows)}): without it, the association is no longer "
+            "clear. Check the values there."
         )
-        notes.append(remark("rests_on_one_row", message))
-    if fragile := [lead for lead in leads if lead.status == "covariance"]:
+        notes.append(remark("rests_on_one_row", message, names, rows))
+    if names := [":".join(lead.variables) for lead in leads if lead.status == "covariance"]:
         message = (
-            f"Whether the association with {named(fragile)} is clear, once the number of tests is "
-            "allowed for, depends on the choice of standard errors. The summary does not claim it."
+            f"Whether the association with {quoted(names, 4)} is clear, once the number of tests "
+            "is allowed for, depends on the choice of standard errors. The summary does not claim "
+            "it."
         )
-        notes.append(remark("rests_on_covariance", message))
+        notes.append(remark("rests_on_covariance", message, names))
     return notes

@@ -1,14 +1,30 @@
-"""What is tested as a whole: all the terms that use one predictor, or one set of predictors."""
+"""What is tested as a whole: all the terms of one predictor, or of one set, and their contrasts."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
+from inferreg.analysis.findings.axes import Axis, axis_of, jumps_of
+from inferreg.analysis.findings.comparing import (
+    Allowance,
+    Comparison,
+    best_first,
+    compared,
+    comparisons,
+    difference_in_differences,
+    jump,
+)
+from inferreg.analysis.findings.evidence import MarginalMeans, Test, length
 from inferreg.data.formula.encoding import Encoding
-from inferreg.inference.regression import Regression
+from inferreg.data.formula.expression import has_slope
+from inferreg.inference.effects.questions import Functions
+from inferreg.inference.estimates import Estimates
+from inferreg.inference.hypotheses import type_two_contrasts
+from inferreg.results.statements import Change
 
 Names = frozenset[str]
 
@@ -42,11 +58,188 @@ class Subjects:
     def interactions(self) -> list[Names]:
         return [names for names in self.columns if len(names) > 1]
 
-    def entangled(self, regression: Regression, lost: Sequence[Names]) -> list[list[Names]]:
+    def entangled(self, estimates: Estimates, lost: Sequence[Names]) -> list[list[Names]]:
         """The sets of subjects that exact relations tie together, where one of them is `lost`."""
         owner = {j + 1: names for names, columns in self.columns.items() for j in columns}
         sets: list[set[Names]] = []
-        for aliased, others in regression.partners().items():
+        for aliased, others in estimates.partners().items():
             tied = {owner[j] for j in np.r_[aliased, others].tolist() if j in owner}
             sets = [s for s in sets if not s & tied] + [tied.union(*(s for s in sets if s & tied))]
         return [sorted(s, key=sorted) for s in sets if len(s) > 1 and not s.isdisjoint(lost)]
+
+
+_MOST_DESCRIBED = 200
+_MOST_COMPARED = 40  # levels of one factor
+_MOST_CELLS = 1_500
+
+
+@dataclass(frozen=True)
+class TestedSubject:
+    kind: str  # difference, interaction, nested, combination, entangled or together
+    names: list[str]  # for an interaction, the one whose effect is stated comes first
+    test: Test
+    comparisons: list[Comparison] = field(default_factory=list)  # the first leads
+    across: Change | None = None  # an interaction's change in the partner
+    has_thin_level: bool = False
+    is_described: bool = True
+
+
+def _type_two(margins: MarginalMeans, subjects: Subjects, tested: Collection[Names]) -> Test:
+    columns = [j for names in tested for j in subjects.columns[names]]
+    t = type_two_contrasts(margins.evidence.estimates, columns, subjects.above(tested))
+    return margins.evidence.test(margins.evidence.beyond_constant(t))
+
+
+def _one_predictor(margins: MarginalMeans, name: str, whole: Test) -> TestedSubject:
+    """A single contrast is its own test, so that its verdict and its interval agree."""
+    evidence, full = margins.evidence, margins.axis(name)
+    if len(full.values) < 2:
+        return TestedSubject("difference", [name], whole)
+    axis = margins.commonest(full, _MOST_COMPARED)
+    means = margins.changes({name: axis.values})
+    test = whole
+    if not whole.df or len(full.values) == 2:
+        by_values = evidence.test_of(means[1:], length(means))
+        test = by_values if by_values.df else whole
+    listed = comparisons(evidence, axis, means, test.df) if test.df else []
+    for at, sides in axis.jumps.items() if listed else ():
+        steps = jump(evidence, axis, at, margins.changes({name: sides}), length(means))
+        # A step was written to be measured, so it leads unless only the rest is clear.
+        leads = any(step.holds for step in steps) or not listed[0].holds
+        listed = [*steps, *listed] if leads else [*listed, *steps]
+    return TestedSubject("difference", [name], test, listed, has_thin_level=full.has_thin_level)
+
+
+def _several(margins: MarginalMeans, axes: list[Axis], whole: Test) -> TestedSubject:
+    """Tested by its contrasts, since `x:g` without `x` also holds their common slope."""
+    names = [axis.name for axis in axes]
+    thin = any(axis.has_thin_level for axis in axes)
+    coarse = [
+        a.only(list(range(0, len(a.values), 1 + len(a.values) // 16))) if a.form == "curve" else a
+        for a in axes
+    ]
+    if not all(len(axis.values) > 1 for axis in axes):
+        return TestedSubject("combination", names, whole, has_thin_level=thin)
+    if math.prod(len(axis.values) for axis in coarse) > _MOST_CELLS:
+        return TestedSubject("combination", names, whole, has_thin_level=thin)
+    test = margins.test_across(coarse)
+    if not test.df:
+        return TestedSubject("combination", names, whole, has_thin_level=thin)
+    tested = TestedSubject("interaction", names, test, has_thin_level=thin)
+    if len(axes) == 2 and (found := difference_in_differences(margins, axes[0], axes[1], test.df)):
+        return replace(tested, comparisons=[found[0]], across=found[1])
+    return tested
+
+
+def _nesting(margins: MarginalMeans, subjects: Subjects, names: Names) -> list[str]:
+    """The inner and the outer of `outer/inner`, whose inner labels need not mean the same twice."""
+    inner = [name for name in names if not subjects.columns[frozenset([name])]]
+    if len(names) == 2 and len(inner) == 1 and all(map(margins.inputs.labelled, names)):
+        return [*inner, *(names - set(inner))]
+    return []
+
+
+def _entangled(margins: MarginalMeans, subjects: Subjects, tied: list[Names]) -> TestedSubject:
+    """Tied numbers are moved along with one of them, as they move in the data."""
+    evidence, test = margins.evidence, _type_two(margins, subjects, tied)
+    names = sorted({name for subject in tied for name in subject})
+    columns = [j for subject in tied for j in subjects.columns[subject]]
+    axes = [axis_of(margins.inputs, name) for name in names]
+    lines = [axis for axis in axes if axis.form == "linear"]
+    lines = [axis for axis in lines if axis.name in margins.by_unit] or lines
+    if not (test.df and lines and len(columns) == len(names) == len(tied)):
+        return TestedSubject("entangled", names, test)
+    rows = np.zeros((len(lines), margins.inputs.encoding.width))
+    for row, axis in zip(rows, lines, strict=True):
+        x = margins.inputs.sample.numbers(axis.name)
+        x, others = x - x.mean(), margins.sample.x[:, columns]
+        row[columns] = np.ptp(axis.values) * x @ (others - others.mean(axis=0)) / (x @ x)
+    moved = Functions.of(evidence.estimates.fit, rows, is_mean=False)
+    allowance = Allowance.for_any(evidence.level, test.df)
+    for i in best_first(evidence, moved, allowance)[:1]:
+        comparison = compared(evidence, lines[i].change(0, 1), moved[[i]], allowance)
+        return TestedSubject("entangled", names, test, [comparison])
+    return TestedSubject("entangled", names, test)
+
+
+def _stated_first(
+    margins: MarginalMeans, names: Names, alone: Mapping[str, TestedSubject], focus: Collection[str]
+) -> list[Axis]:
+    """The focus; a number before labels; fewer levels; and last, the one that explains less.
+
+    Before all that: one that absorbed effects give has no effect of its own to state.
+    """
+
+    def rank(axis: Axis) -> tuple[bool, bool, int, float]:
+        values = alone[axis.name].test.values if axis.name in alone else np.zeros(0)
+        levels = len(axis.values) if axis.has_levels else 0
+        is_lost = margins.inputs.design.is_within_groups and not len(values)
+        return is_lost, axis.name not in focus, levels, float(values @ values)
+
+    return sorted(map(margins.axis, sorted(names)), key=rank)
+
+
+def tested_subjects(
+    margins: MarginalMeans, subjects: Subjects, focus: Collection[Names]
+) -> list[TestedSubject]:
+    """Every subject, and then any that can only be tested together."""
+    tests = {names: _type_two(margins, subjects, [names]) for names in subjects.columns}
+    clearest = sorted(tests, key=lambda n: tests[n].p_value if tests[n].p_value >= 0 else -1)
+    described = {*clearest[:_MOST_DESCRIBED], *focus}
+    leading = [name for names in focus if len(names) == 1 for name in names]
+    alone: dict[str, TestedSubject] = {}
+    found: dict[Names, TestedSubject] = {}
+    for names in sorted(tests, key=len):
+        if names not in described:
+            found[names] = TestedSubject(
+                "combination", sorted(names), tests[names], is_described=False
+            )
+        elif len(names) == 1:
+            (name,) = names
+            found[names] = alone[name] = _one_predictor(margins, name, tests[names])
+        elif nesting := _nesting(margins, subjects, names):
+            thin = any(margins.axis(name).has_thin_level for name in names)
+            found[names] = TestedSubject("nested", nesting, tests[names], has_thin_level=thin)
+            if (inner := frozenset(nesting[:1])) not in focus:
+                found.pop(inner, None)
+        else:
+            axes = _stated_first(margins, names, alone, leading)
+            found[names] = _several(margins, axes, tests[names])
+    for name in alone:  # a constant, such as a column of ones
+        if len(margins.axis(name).values) < 2 and (names := frozenset([name])) not in focus:
+            found.pop(names, None)
+    lost = [n for n, w in found.items() if len(n) == 1 and subjects.columns[n] and not w.test.df]
+    listed = [item for names, item in found.items() if item.test.df or subjects.columns[names]]
+    if (
+        margins.inputs.design.is_within_groups
+    ):  # an interaction's part that the groups give is no news
+        crossed = {
+            name for item in listed if item.names[1:] and item.test.df for name in item.names
+        }
+        listed = [item for item in listed if item.test.df or not set(item.names) <= crossed]
+    for tied in subjects.entangled(margins.evidence.estimates, lost) if lost else ():
+        listed.append(_entangled(margins, subjects, tied))
+    return listed
+
+
+def one_term(margins: MarginalMeans, at: int) -> TestedSubject:
+    """A term of one column, apart from its predictor's others: a step, or else a coefficient."""
+    evidence, inputs, encoding = margins.evidence, margins.inputs, margins.inputs.encoding
+    term, (column,) = encoding.terms[at], encoding.spans[at]
+    (name,), factors = encoding.columns_of(term), [encoding.factors[i] for i in term.factors]
+    row = np.eye(1, encoding.width, column)
+    contrast = Functions.of(evidence.estimates.fit, row, is_mean=False)
+    change = Change(term.label, "coefficient", "", "")
+    is_step = not any(has_slope(factor.node, name) for factor in factors)
+    if is_step and len(jumps := jumps_of(inputs, name, factors)) == 1:
+        ((label, sides),) = jumps.items()
+        contrast, change = margins.changes({name: sides})[[1]], Change(name, "jump", label, label)
+    test = evidence.test_of(contrast, length(contrast))
+    allowance = Allowance.for_any(evidence.level, 1)
+    stated = [compared(evidence, change, contrast, allowance)] if test.df else []
+    return TestedSubject("difference", [name], test, stated)
+
+
+def all_together(margins: MarginalMeans) -> TestedSubject:
+    t = margins.evidence.overall
+    return TestedSubject("together", list(margins.inputs.factors), margins.evidence.test(t))

@@ -10,10 +10,10 @@ from inferreg.analysis.findings.subjects import Names, Subjects
 from inferreg.arrays import Array, ratio
 from inferreg.inference.effects.averaging import Averages
 from inferreg.inference.tables import critical_value, holm
-from inferreg.models.base import Fitted
+from inferreg.models.base import Fit
 from inferreg.registry import MEAN
-from inferreg.results.records import ComparisonRecord, Debiased
 from inferreg.results.statements import Change, Finding
+from inferreg.results.studies import ComparisonRecord, Debiased
 
 _LEADING, _MOST_DESCRIBED, _NAMED = 10, 200, 5
 # In standard errors, where least squares' tests have already spent the chance of a false claim.
@@ -52,7 +52,7 @@ def debiased_points(
     """There is no covariance between debiased estimates, so each is a subject of its own."""
     inputs = averages.inputs
     columns = Subjects.of(inputs.encoding).columns
-    owner = {j: names for names, own in columns.items() for j in own if j in terms}
+    owner = {j: names for names, held in columns.items() for j in held if j in terms}
     family = [j for j in owner if owner[j] in focus or not focus]
     adjusted = dict(zip(family, holm(np.array([terms[j].p_value for j in family])), strict=True))
     clarity = {j: _clarity(terms[j]) for j in sorted(owner)}
@@ -79,11 +79,11 @@ def debiased_points(
 
 
 def prediction_point(
-    fit: Fitted, comparison: ComparisonRecord, deviations: Array, level: float, has_tests: bool
+    fit: Fit, comparison: ComparisonRecord, deviations: Array, level: float, has_tests: bool
 ) -> list[Finding]:
     """How much of the mean's error a model removes, and the predictors that it leans on most."""
     encoding = fit.design.encoding
-    sizes = np.abs(fit.coef[1:]) * deviations
+    sizes = np.abs(fit.beta[1:]) * deviations
     weight: dict[str, float] = {}
     for subject, columns in Subjects.of(encoding).columns.items():
         for name in sorted(subject):

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from itertools import islice
 
-from inferreg.data.cells.centuries import first_year_of
 from inferreg.data.cells.survey import FEW_NUMBERS, Survey, Tally
 from inferreg.data.cells.values import (
     MISSING_TOKENS,
@@ -25,10 +25,14 @@ _WHOLE_MINUTE = re.compile(r"\d+:\d\d(:00)?(?![:.\d])")
 _QUARTER_HOUR = re.compile(r"[012]?\d:(00|15|30|45)(:00)?(?![:.\d])")
 _FORMS = {"boolean": ("boolean",), "number": (".", ","), "date": ("dmy", "mdy"), "time": TIME_FORMS}
 _OPTIONS = {"number": "decimal", "date": "date_order", "time": "time_format"}  # that choose a form
+_AHEAD = 10  # years that a column which starts in the past may plausibly run into the future
+_FAR_AHEAD = 30  # dates that could all lie within so many years may be maturities, say
+_LEAST_GAP = 5  # years without a date, to tell where a column ends and where it begins
+_BIRTH = re.compile(r"birth|born|(?<![a-z])dob(?![a-z])|geburt|naissance|nacimiento", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Described:
+class ColumnMetadata:
     """What a file says of a column, beyond its values."""
 
     title: str = ""
@@ -43,7 +47,7 @@ class Described:
     fault: str = ""
 
 
-_UNDESCRIBED = Described()
+_NO_METADATA = ColumnMetadata()
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,7 @@ class Column:
     first_year: int = POSIX_YEAR  # of the hundred that two-digit years stand for
     lacks_century: bool = False  # which is all that `fault` is
     seconds: float = 0  # in one unit, if it holds durations
-    described: Described = _UNDESCRIBED
+    described: ColumnMetadata = _NO_METADATA
     is_derived: bool = False  # calculated, so none of its values is a code for a missing one
     # Numbers or labels. A gap in row i takes the one at i, counting round and round.
     fills: tuple[float | str, ...] = ()
@@ -111,7 +115,7 @@ def marker_of(name: str) -> Column:
 
 
 @dataclass(frozen=True)
-class Context:
+class TableContext:
     """What the rest of the table says about a column that could be read two ways."""
 
     options: ReadOptions
@@ -131,11 +135,13 @@ def only_forms(survey: Survey) -> set[str]:
     return {form for form, rival in rivals.items() if form in whole and rival not in whole}
 
 
-def settle(name: str, survey: Survey, context: Context, about: Described | None) -> Column:
+def infer_column(
+    name: str, survey: Survey, context: TableContext, about: ColumnMetadata | None
+) -> Column:
     column = _by_its_cells(name, survey, context)
     if not (about or survey.stored_as or column.seconds or column.kind == "date"):
         return column
-    about = about or _UNDESCRIBED
+    about = about or _NO_METADATA
     seconds = 86_400 if "duration" in survey.stored_as else about.seconds or column.seconds
     notes = [*column.notes, *about.notes]
     if seconds and column.kind == "number" and not column.fault:
@@ -156,7 +162,7 @@ def settle(name: str, survey: Survey, context: Context, about: Described | None)
     )
 
 
-def _by_its_cells(name: str, survey: Survey, context: Context) -> Column:
+def _by_its_cells(name: str, survey: Survey, context: TableContext) -> Column:
     filled = survey.present - survey.tokens
     kinds = survey.kinds
     if kinds == {"number", "text"} or kinds == {"category", "text"}:
@@ -193,7 +199,7 @@ def _by_its_cells(name: str, survey: Survey, context: Context) -> Column:
     return _labels(name, survey)
 
 
-def _times(name: str, survey: Survey, context: Context) -> Column:
+def _times(name: str, survey: Survey, context: TableContext) -> Column:
     """Durations or times of day. Slots that repeat, such as the starts of shifts, are labels."""
     column = replace(_values(name, "time", TIME_FORMS, survey, context), kind="number", seconds=1)
     distinct = len(survey.words) + len(survey.values)
@@ -205,7 +211,7 @@ def _times(name: str, survey: Survey, context: Context) -> Column:
     return replace(_labels(name, survey), numeric_form=form, notes=())
 
 
-def _in_its_century(column: Column, survey: Survey, context: Context) -> Column:
+def _in_its_century(column: Column, survey: Survey, context: TableContext) -> Column:
     if column.fault or not survey.short_years:
         return column
     name, years = column.name, survey.short_years
@@ -225,7 +231,7 @@ def _in_its_century(column: Column, survey: Survey, context: Context) -> Column:
     return replace(column, first_year=first, notes=notes)
 
 
-def _are_labels(kind: str, survey: Survey, context: Context) -> bool:
+def _are_labels(kind: str, survey: Survey, context: TableContext) -> bool:
     """Whether cells that could be read as numbers are better taken as labels."""
     if kind != "number":
         return False
@@ -267,7 +273,9 @@ def _labels(name: str, survey: Survey) -> Column:
     )
 
 
-def _values(name: str, kind: str, forms: Sequence[str], survey: Survey, context: Context) -> Column:
+def _values(
+    name: str, kind: str, forms: Sequence[str], survey: Survey, context: TableContext
+) -> Column:
     filled = survey.present - survey.tokens
     asked = getattr(context.options, _OPTIONS[kind]) if kind in _OPTIONS else None
     allowed = [asked] if asked else forms
@@ -292,13 +300,13 @@ def _values(name: str, kind: str, forms: Sequence[str], survey: Survey, context:
                 f"In column '{name}', '{cell}' is read with a thousands comma. "
                 f"If it is a decimal comma, pass {Remedy('decimal', ',')}."
             )
-            notes.append(remark("thousands_assumed", message))
+            notes.append(remark("thousands_assumed", message, [name]))
         else:
             flags = " or ".join(str(Remedy(_OPTIONS[kind], form)) for form in forms)
             fault = f"Column '{name}' has '{cell}' in row {row + 1}, which can be read two ways."
             return replace(column, fault=f"{fault} Pass {flags} to say which.")
     tally, digits = survey.tally(form), all(map(str.isdigit, survey.values))
-    plain = form == "." and not survey.dressed and not tally.inexact
+    plain = form == "." and not survey.formatted and not tally.inexact
     column = replace(column, form=form, tally=tally, plain=plain, digits=digits)
     return replace(column, notes=(*notes, *_reading_notes(column, survey, context)))
 
@@ -323,8 +331,8 @@ def _stray(column: Column, survey: Survey) -> str:
 
 
 def _mixed_units(name: str, survey: Survey) -> str:
-    if survey.dressed and "" in survey.units:
-        row, cell = survey.dressed
+    if survey.formatted and "" in survey.units:
+        row, cell = survey.formatted
         problem = f"has plain numbers and others with a unit, such as '{cell}' in row {row + 1}"
     else:
         problem = f"mixes units ({quoted(sorted(survey.units))})"
@@ -334,7 +342,7 @@ def _mixed_units(name: str, survey: Survey) -> str:
     )
 
 
-def _reading_notes(column: Column, survey: Survey, context: Context) -> list[Note]:
+def _reading_notes(column: Column, survey: Survey, context: TableContext) -> list[Note]:
     name = column.name
     if column.kind == "date":
         cell = survey.two_ways[1] if survey.two_ways else ""
@@ -343,8 +351,8 @@ def _reading_notes(column: Column, survey: Survey, context: Context) -> list[Not
         return [remark("dates", f"Column '{name}' holds dates{how}, counted in days since 1970.")]
     if column.kind != "number":
         return []
-    if survey.dressed or column.form == ",":
-        cell = (survey.dressed or survey.two_ways or (0, next(iter(survey.values), "")))[1]
+    if survey.formatted or column.form == ",":
+        cell = (survey.formatted or survey.two_ways or (0, next(iter(survey.values), "")))[1]
         how = "a decimal comma" if column.form == "," else "a decimal point"
         unit = "".join(survey.units)
         how += f", in units of {unit}" if unit else ""
@@ -352,7 +360,9 @@ def _reading_notes(column: Column, survey: Survey, context: Context) -> list[Not
         return [remark("number_format", message)]
     if context.typed:
         message = f"Column '{name}' holds numbers stored as text; they are read as numbers."
-        return [remark("numbers_as_text", f"{message} Write {_as_labels(name)} for labels.")]
+        return [
+            remark("numbers_as_text", f"{message} Write {_as_labels(name)} for labels.", [name])
+        ]
     if column.digits and (code := next((c for c in survey.values if c[0] == "0" and c[1:]), "")):
         message = (
             f"Column '{name}' has cells such as '{code}', read as numbers. If they are codes, "
@@ -394,3 +404,19 @@ def column_notes(columns: list[Column], labelled: Collection[str] = ()) -> list[
         )
         notes.append(remark("na_label", message))
     return notes
+
+
+def first_year_of(years: Collection[int], name: str) -> int | None:
+    """The year of the earliest date, or None if the column would make sense in several ways.
+
+    The dates are taken to lie as close together as they can, and to end as late as is plausible.
+    """
+    now, rising = date.today().year, sorted(years)
+    gap, first = max((b - a, b) for a, b in zip([rising[-1] - 100, *rising], rising, strict=False))
+    is_past, span = _BIRTH.search(name), 100 - gap
+    latest = now if is_past else now + _AHEAD
+    start = latest - span - (latest - span - first) % 100
+    are_days = 1 <= rising[0] <= 3 and 28 <= rising[-1] <= 31  # as in 24-01-31
+    if are_days or (not is_past and start + 100 + span <= now + _FAR_AHEAD):
+        return None
+    return start if now - 100 < start <= now + 1 and gap >= _LEAST_GAP else None

@@ -20,7 +20,7 @@ _NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
 @dataclass(frozen=True)
-class Raw:
+class RawColumn:
     """`values` is a numeric array (kinds number, boolean and date) or Arrow text with nulls."""
 
     kind: str  # number, boolean, date, text, category or unreadable
@@ -39,9 +39,9 @@ def label_of(value: Any) -> str:
     return str(value).strip()
 
 
-def raw_column(column: Any, na: tuple[str, ...] = ()) -> Raw:
+def raw_column(column: Any, na: tuple[str, ...] = ()) -> RawColumn:
     if isinstance(column, np.ndarray) and column.dtype.kind in "fiu":
-        return Raw("number", without_codes(column, na))
+        return RawColumn("number", without_codes(column, na))
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if isinstance(column, pa.Array):
@@ -49,11 +49,11 @@ def raw_column(column: Any, na: tuple[str, ...] = ()) -> Raw:
     return _from_pandas(pd.Series(column, copy=False), na)
 
 
-def _from_arrow(column: Any, na: tuple[str, ...]) -> Raw:
+def _from_arrow(column: Any, na: tuple[str, ...]) -> RawColumn:
     kind = column.type
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):
         plain = None if na else _floats(column)
-        return _text(column, na) if plain is None else Raw("text", column, plain=plain)
+        return _text(column, na) if plain is None else RawColumn("text", column, plain=plain)
     if pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not column.null_count):
         return raw_column(column.to_numpy(zero_copy_only=False), na)
     if pa.types.is_integer(kind):
@@ -71,15 +71,15 @@ def _from_arrow(column: Any, na: tuple[str, ...]) -> Raw:
         return _unreadable(len(column))
 
 
-def _unreadable(size: int) -> Raw:
-    return Raw("unreadable", pa.repeat("?", size))
+def _unreadable(size: int) -> RawColumn:
+    return RawColumn("unreadable", pa.repeat("?", size))
 
 
-def _exact_numbers(values: Array, as_text: Callable[[], Any], na: tuple[str, ...]) -> Raw:
+def _exact_numbers(values: Array, as_text: Callable[[], Any], na: tuple[str, ...]) -> RawColumn:
     """Numbers; but identifiers too long for float64 are kept as text, so they stay distinct."""
     if np.any(np.abs(values) >= 2**53):
-        return Raw("text", _trimmed(as_text(), na))
-    return Raw("number", without_codes(values, na))
+        return RawColumn("text", _trimmed(as_text(), na))
+    return RawColumn("number", without_codes(values, na))
 
 
 def _as_text(series: pd.Series) -> Any:
@@ -90,7 +90,7 @@ def _as_text(series: pd.Series) -> Any:
     return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
 
 
-def _from_pandas(series: pd.Series, na: tuple[str, ...]) -> Raw:
+def _from_pandas(series: pd.Series, na: tuple[str, ...]) -> RawColumn:
     if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind not in "iu":
         return raw_column(pa.array(series), na)
     if isinstance(series.dtype, pd.CategoricalDtype):
@@ -98,33 +98,37 @@ def _from_pandas(series: pd.Series, na: tuple[str, ...]) -> Raw:
         order = tuple(map(label_of, levels.to_numpy() if levels.dtype.kind == "f" else levels))
         codes = series.cat.codes.to_numpy()
         text = pa.array(order, pa.string()).take(pa.array(codes, mask=codes < 0))
-        return Raw("category", _trimmed(text, na), order)
+        return RawColumn("category", _trimmed(text, na), order)
     if series.dtype == object:
         series = series.infer_objects()
     kind = series.dtype.kind
     if kind in "iu" and not series.hasnans:
-        return Raw("number", without_codes(series.to_numpy(np.dtype(f"{kind}8")), na))
+        return RawColumn("number", without_codes(series.to_numpy(np.dtype(f"{kind}8")), na))
     if kind in "iu" or (series.dtype == object and infer_dtype(series) in _NUMERIC_OBJECTS):
         values = series.to_numpy(np.float64, na_value=np.nan)
         return _exact_numbers(values, lambda: _as_text(series), na)
     if kind in "fb":
         single = "float32" in str(series.dtype).lower()
         values = series.to_numpy(np.float32 if single else np.float64, na_value=np.nan)
-        return Raw("boolean", values) if kind == "b" else Raw("number", without_codes(values, na))
+        return (
+            RawColumn("boolean", values)
+            if kind == "b"
+            else RawColumn("number", without_codes(values, na))
+        )
     if kind == "M":
         moments = pd.to_datetime(series, utc=True).dt.tz_localize(None)
-        return Raw("date", days_of(moments), zone=zone_name(series.dtype))
+        return RawColumn("date", days_of(moments), zone=zone_name(series.dtype))
     if kind == "c":
         return _unreadable(len(series))
     if kind == "m":
-        return Raw("number", series.to_numpy() / np.timedelta64(1, "D"), duration=True)
+        return RawColumn("number", series.to_numpy() / np.timedelta64(1, "D"), duration=True)
     return _text(_as_text(series), na, series.dtype == object and "mixed" in infer_dtype(series))
 
 
-def _text(cells: Any, na: tuple[str, ...], mixed: bool = False) -> Raw:
+def _text(cells: Any, na: tuple[str, ...], mixed: bool = False) -> RawColumn:
     text = _trimmed(cells, ())
     left = blanked(text, na) if na else text
-    return Raw("text", left, mixed=mixed or left.null_count > text.null_count)
+    return RawColumn("text", left, mixed=mixed or left.null_count > text.null_count)
 
 
 def without_codes(values: Any, na: tuple[str, ...]) -> Any:
@@ -155,7 +159,7 @@ def _floats(text: Any) -> Array | None:
         return None
 
 
-def plain_numbers(raw: Raw, na: tuple[str, ...]) -> Array | None:
+def plain_numbers(raw: RawColumn, na: tuple[str, ...]) -> Array | None:
     """The text as float64 if all of it is ordinary numbers or missing; otherwise None."""
     numbers = _floats(blanked(raw.values, MISSING_TOKENS)) if raw.plain is None else raw.plain
     return None if numbers is None else without_codes(numbers, na)

@@ -12,9 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inferreg.arrays import Array
-from inferreg.data.cells.bulk import matching, read_cells
-from inferreg.data.cells.raw import Raw, plain_numbers, without_codes
-from inferreg.data.cells.values import MISSING_TOKENS, READERS, TIME_FORMS, unit_of
+from inferreg.data.cells.raw import RawColumn, plain_numbers, without_codes
+from inferreg.data.cells.values import (
+    MISSING_TOKENS,
+    READERS,
+    TIME_FORMS,
+    matching,
+    read_cells,
+    unit_of,
+)
 from inferreg.data.cells.zones import years_of, zone_of
 
 MOST_LABELS = 20_000  # distinct labels remembered in a survey
@@ -66,7 +72,7 @@ class Survey:
     values: Distinct = field(default_factory=dict)  # some of those that one does
     units: frozenset[str] = frozenset()
     two_ways: Located | None = None  # a cell such as 1,234 or 01/02/2024
-    dressed: Located | None = None  # a number with separators, a unit or an unusual sign
+    formatted: Located | None = None  # a number with separators, a unit or an unusual sign
     order: tuple[str, ...] = ()
     zones: frozenset[str] = frozenset()
     stored_as: frozenset[str] = frozenset()  # float32 or duration
@@ -82,7 +88,7 @@ class Survey:
             _joined(self.values, other.values),
             self.units | other.units,
             self.two_ways or other.two_ways,
-            self.dressed or other.dressed,
+            self.formatted or other.formatted,
             _joined_order(self.order, other.order),
             self.zones | other.zones,
             self.stored_as | other.stored_as,
@@ -146,7 +152,7 @@ def _tally(values: Array, stray: Located | None = None) -> Tally:
     return Tally(len(values), low, high, total, last, infinite, stray)
 
 
-def survey_part(raw: Raw, na: tuple[str, ...]) -> Survey:
+def survey_part(raw: RawColumn, na: tuple[str, ...]) -> Survey:
     """Survey one part of a column. Rows are counted from the part's first."""
     if raw.kind in ("number", "boolean", "date"):
         tally = _tally(raw.values)

@@ -1,10 +1,17 @@
-"""What the text of one cell can mean. Each reader returns None for text that it cannot read."""
+"""What the text of a cell can mean. Each reader returns None for text that it cannot read."""
 
 import math
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inferreg.arrays import Array
 
 MISSING_TOKENS = (
     "NA", "N/A", "na", "n/a", "NaN", "nan", "NAN", "-nan", "NULL", "null", "None", "<NA>", "NaT",
@@ -22,7 +29,7 @@ _PLAIN |= {zero + digit: ord("0") + digit for zero in (0x660, 0x6F0) for digit i
 
 _SYMBOL = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺%‰]|°[CF]?)"
 _WORD = r"(?:[^\W\d_]{1,8}\.?(?:/[^\W\d_]{1,4})?[²³]?)"
-_DRESSED = re.compile(
+_FORMATTED = re.compile(
     rf"(?P<sign>[-+(]?) *(?P<before>{_SYMBOL}|[A-Z]{{3}} )? *(?P<inner>[-+(]?)"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?(?:[eE][-+]?[0-9]+)?)"
     rf"(?P<close>[-)]?) *(?P<after>{_SYMBOL}|{_WORD})?(?P<end>\)?)"
@@ -38,13 +45,13 @@ def _digits(point: str, group: str) -> re.Pattern[str]:
 DIGITS = {".": _digits(".", ","), ",": _digits(",", ".")}
 
 
-def _dressed(text: str) -> re.Match[str] | None:
-    return _DRESSED.fullmatch(text.translate(_PLAIN)) if len(text) < 60 else None
+def _formatted(text: str) -> re.Match[str] | None:
+    return _FORMATTED.fullmatch(text.translate(_PLAIN)) if len(text) < 60 else None
 
 
 def unit_of(text: str) -> str:
     """The currency sign, per cent sign or unit typed beside a number."""
-    match = _dressed(text)
+    match = _formatted(text)
     return ((match["before"] or "") + (match["after"] or "")).strip() if match else ""
 
 
@@ -55,7 +62,7 @@ def is_symbol(unit: str) -> bool:
 def _number(text: str, point: str) -> float | None:
     if re.fullmatch(r"[-+−]?(inf|infinity|∞)", text, re.IGNORECASE):
         return math.inf
-    match = _dressed(text)
+    match = _formatted(text)
     if not match or not DIGITS[point].fullmatch(match["digits"]):
         return None
     sign = match["sign"] + match["inner"] + match["close"] + match["end"]
@@ -174,3 +181,57 @@ def is_value(text: str) -> bool:
 def is_figure(text: str) -> bool:
     """A value, or a time. Times may also head columns, so a header is not judged by this."""
     return is_value(text) or _seconds(text, True) is not None
+
+
+_EXPONENT = r"([eE][-+]?[0-9]+)?"
+_BARE_NUMBER = rf"^[-+]?[.,]?[0-9]([0-9.,]{{0,40}}[0-9])?\.?{_EXPONENT}$"
+_ISO_DATE = r"^[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?Z?)?$"
+_NOT_ASCII = r"[^\x00-\x7f]"
+_MAYBE_NUMBER = rf"{_NOT_ASCII}|(?i:^[-+]?inf)|^[^0-9a-z]*[0-9][0-9.,' ]*{_EXPONENT}[^0-9]*$"
+_MAYBE_TIME = r"(?i)^[-−]?(\d+ days?,? \+?)?\p{Nd}+[:：]"
+_MAYBE_DATE = (
+    rf"(?i){_NOT_ASCII}|^(\d+[-/.] ?\d+[-/.]|\d\d?(st|nd|rd|th|\.)?[- ]?[a-z]{{3}}|[a-z]+\.? \d)"
+)
+
+
+def matching(text: Any, pattern: str) -> Array:
+    return pc.match_substring_regex(text, pattern).to_numpy(zero_copy_only=False)
+
+
+def read_cells(text: Any, form: str, first_year: int = POSIX_YEAR) -> Array:
+    """What `READERS[form]` makes of each trimmed cell, with NaN where it makes nothing.
+
+    Arrow reads the usual spellings and rules out plain words; only the rest go through Python.
+    """
+    values, reader = np.full(len(text), np.nan), READERS[form]
+    if form in DIGITS:
+        left = ~_bare_numbers(text, form, values) & matching(text, _MAYBE_NUMBER)
+    elif form == "boolean":
+        left = matching(text, "(?i)^(true|false)$")
+    elif form in TIME_FORMS:
+        left = matching(text, _MAYBE_TIME)
+    else:
+        reader = partial(reader, first_year=first_year)
+        left = ~_iso_dates(text, values) & matching(text, _MAYBE_DATE)
+    if left.any():
+        values[left] = np.array([*map(reader, text.filter(left).tolist())], np.float64)
+    return values
+
+
+def _bare_numbers(text: Any, point: str, values: Array) -> Array:
+    """Fill in the cells that are only digits and marks, and say which those are."""
+    bare = matching(text, _BARE_NUMBER)
+    valid = bare & matching(text, f"^[-+]?{DIGITS[point].pattern}$")
+    digits = pc.replace_substring(text.filter(valid), "," if point == "." else ".", "")
+    values[valid] = pc.replace_substring(digits, ",", ".").cast(pa.float64()).to_numpy()
+    return bare
+
+
+def _iso_dates(text: Any, values: Array) -> Array:
+    iso = matching(text, _ISO_DATE)
+    try:
+        moments = pc.ascii_rtrim(text.filter(iso), "Z").cast(pa.timestamp("us"))
+    except pa.ArrowInvalid:  # such as 30 February
+        return np.zeros_like(iso)
+    values[iso] = moments.cast(pa.int64()).to_numpy() / 86_400e6
+    return iso

@@ -1,1 +1,1 @@
-"""The rows that a model uses, as blocks of numbers, and their folds."""
+"""The rows in use as blocks of numbers, their folds, and new rows in the same form."""

@@ -1,6 +1,5 @@
 """A model's data: blocks of float64 rows that can be read again, and the account of the rest."""
 
-import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
@@ -12,7 +11,10 @@ import pandas as pd
 
 from inferreg.arrays import Array, block_rows
 from inferreg.data.formula.encoding import Encoding, Input
-from inferreg.data.sources.source import nameless
+from inferreg.data.rows.inputs import Balance, RowLookup
+from inferreg.data.rows.levels import Coding
+from inferreg.data.rows.screening import Dropped, Filled
+from inferreg.data.sources.source import added, nameless
 from inferreg.errors import InferregError
 from inferreg.notes import Note
 from inferreg.options.declared import DROP
@@ -21,10 +23,6 @@ from inferreg.parallel import in_order
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-    from inferreg.data.design.left_out import Balance
-    from inferreg.data.design.levels import Coding
-    from inferreg.data.design.lookup import Lookup
-    from inferreg.data.design.within import Within
 
 T = TypeVar("T")
 
@@ -55,6 +53,11 @@ class Block:
         return len(self.y)
 
     @property
+    def positions(self) -> Array:
+        """Among the rows used."""
+        return np.arange(self.start, self.start + len(self))
+
+    @property
     def weights(self) -> Array:
         return np.ones(len(self)) if self.w is None else self.w
 
@@ -83,6 +86,10 @@ class Block:
         return replace(blocks[0], start=0, **joined)
 
 
+Task = Callable[[Block], Any]
+BlockMap = Callable[[Task], Iterator[Any]]  # a task on each block, in order
+
+
 @dataclass(frozen=True)
 class Grouping:
     """Labels that tie rows together."""
@@ -90,7 +97,7 @@ class Grouping:
     name: str
     size: int  # distinct labels
     position: int  # in Block.groups
-    coding: "Coding | None" = None
+    coding: Coding | None = None
 
 
 @dataclass(frozen=True)
@@ -120,23 +127,6 @@ class Timeline:
 
 
 @dataclass(frozen=True)
-class Dropped:
-    """Rows left out for one cause. A row can be missing in several columns."""
-
-    cause: str  # missing, zero_weight, no_earlier, undefined or alone
-    rows: int
-    by_column: dict[str, int]
-
-
-@dataclass(frozen=True)
-class Filled:
-    """Rows that are used although they lack a value."""
-
-    rows: int
-    by_column: dict[str, int]
-
-
-@dataclass(frozen=True)
 class SparseRows:
     x: "csr_array"
     rest: Block  # the same rows, with no column of x
@@ -159,13 +149,13 @@ class Origin:
     has_formula: bool = False  # that the user wrote, and so can change
     titles: Mapping[str, str] = field(default_factory=dict)  # the file's labels for its columns
     date_orders: Callable[[], Mapping[str, str]] = dict  # see `time_order`
-    other_groups: Callable[[Array], pd.DataFrame] | None = None  # see that module
+    other_groups: Callable[[Array], pd.DataFrame] | None = None  # see `OtherColumns`
     missing: str = DROP
     filled: Filled | None = None
     gaps: Callable[[], dict[str, Array]] = dict  # for each of its columns, among the rows used
-    balance: "Callable[[], list[Balance]] | None" = None  # see `left_out`
+    balance: Callable[[], list[Balance]] | None = None
     in_memory: bool = True  # or else each pass reads a file
-    lookup: "Lookup | None" = None  # None for a plain matrix
+    lookup: RowLookup | None = None  # None for a plain matrix
     lost_index: bool = False
 
     def __getstate__(self) -> dict[str, Any]:
@@ -182,7 +172,7 @@ class Design:
     encoding: Encoding
     n_obs: int
     origin: Origin
-    map: Callable[[Callable[[Block], Any]], Iterator[Any]]  # a task on each block, in order
+    map: BlockMap
     pivot: Array  # a typical value of each column, then of the response, to subtract
     weights: str | None = None  # the column's name; "" if they came as an array
     clusters: tuple[Grouping, ...] = ()
@@ -209,16 +199,35 @@ class Design:
         return int(bool(self.absorbed) or not self.encoding.intercept)
 
     @property
+    def shown_encoding(self) -> Encoding:
+        return replace(self.encoding, intercept=not self.first_shown)
+
+    @property
+    def groupings(self) -> list[Grouping]:
+        """Those whose levels have effects, of any kind."""
+        every = (*self.absorbed, *(term.grouping for term in self.random))
+        return list({grouping.name: grouping for grouping in every}.values())
+
+    @property
+    def is_within_groups(self) -> bool:
+        """Differences between groups have no say in the coefficients."""
+        return bool(self.absorbed)
+
+    @property
+    def as_read(self) -> "Design":
+        return self.within.raw if self.within else self
+
+    @property
     def level_is_unseen(self) -> bool:
         """Each cluster has effects of its own, so clustered errors see no noise in its level."""
         return bool(self.nested_terms or (self.within and self.within.nested))
 
     def total(self, task: Callable[[Block], T]) -> T:
         """The sum of `task` over the blocks; a tuple is summed item by item."""
-        return reduce(_add, self.map(task))
+        return reduce(added, self.map(task))
 
     def blocks(self) -> Iterator[Block]:
-        return self.map(_identity)
+        return self.map(lambda block: block)
 
     def gather(self) -> Block:
         return Block.join(list(self.blocks()))
@@ -279,45 +288,22 @@ class Design:
         return pd.Index(rows) if self.origin.index is None else self.origin.index[rows]
 
 
-def _map_changed(
-    blocks: Callable[[Callable[[Block], Any]], Iterator[Any]],
-    change: Callable[[Block], Block],
-    task: Callable[[Block], Any],
-) -> Iterator[Any]:
-    return blocks(partial(_after, change, task))
+def _map_changed(blocks: BlockMap, change: Callable[[Block], Block], task: Task) -> Iterator[Any]:
+    return blocks(lambda block: task(change(block)))
 
 
-def _map_some(
-    blocks: Callable[[Callable[[Block], Any]], Iterator[Any]],
-    rows: Array,
-    task: Callable[[Block], Any],
-) -> Iterator[Any]:
-    return chain.from_iterable(blocks(partial(_on_some, rows, task)))
+def _map_some(blocks: BlockMap, rows: Array, task: Task) -> Iterator[Any]:
+    def on_some(block: Block) -> list[Any]:
+        start, end = np.searchsorted(rows, [block.rows[0], block.rows[-1] + 1]).tolist()
+        some = replace(block.take(np.searchsorted(block.rows, rows[start:end])), start=start)
+        return [task(some)] if len(some) else []
 
-
-def _on_some(rows: Array, task: Callable[[Block], T], block: Block) -> list[T]:
-    start, end = np.searchsorted(rows, [block.rows[0], block.rows[-1] + 1]).tolist()
-    some = replace(block.take(np.searchsorted(block.rows, rows[start:end])), start=start)
-    return [task(some)] if len(some) else []
-
-
-def _after(change: Callable[[Block], Block], task: Callable[[Block], T], block: Block) -> T:
-    return task(change(block))
-
-
-def _identity(block: Block) -> Block:
-    return block
+    return chain.from_iterable(blocks(on_some))
 
 
 def _pick(chosen: Array, block: Block) -> Block:
     first, end = np.searchsorted(chosen, [block.start, block.start + len(block)])
     return block.take(chosen[first:end] - block.start)
-
-
-def _add(left: Any, right: Any) -> Any:
-    if isinstance(left, tuple):
-        return tuple(map(_add, left, right))
-    return None if left is None else operator.add(left, right)
 
 
 def spans(n_rows: int, width: int) -> list[slice]:
@@ -353,3 +339,58 @@ def check_size(n_rows: int, width: int) -> None:
         f"The model has {width:,} columns on {n_rows:,} rows, and the limit is {limit}. "
         "Use fewer terms, or merge rare levels."
     )
+
+
+@dataclass(frozen=True, eq=False)
+class Within:
+    """What is known of absorbed effects, once they have been taken out of a design's columns.
+
+    Each column becomes its residual on the effects, plus a constant: the mean over rows of what
+    they took. Least squares with an intercept then has the slopes of the fit with dummies (Frisch,
+    Waugh and Lovell), and its intercept is the average effect, so adjusted means are that fit's.
+    Arrays over levels hold those of each grouping in turn.
+    """
+
+    raw: Design
+    effects: Array  # for each level, what it takes from [x, y]
+    solve: Callable[[Array], Array]  # for effects, from each level's weighted sums
+    weights: Array  # of each level's rows
+    # A sum of one effect from each grouping has a variance, in units of the noise's, of the sum of
+    # `variances` plus the squared length of the sum of `shared`, which is None if it is too large.
+    variances: Array
+    shared: Array | None
+    null: Array  # its sum over a row's levels is zero only if their effect can be estimated
+    rank: int  # of the dummies
+    nested: tuple[Grouping, ...]  # in a way of clustering
+    nested_rank: int
+    lost: Array  # positions in [x, y] of the columns that the effects give exactly
+    spreads: Array  # of each of [x, y], before absorbing
+    error: Array  # how far each of [x, y] may be from its exact residual
+    tss: float  # of the response about its mean, before absorbing
+    mean_scale: float  # the error of the average effect, over that of a weighted mean
+    shortfall: float  # the largest group mean that is left, relative to its column's spread
+
+
+def level_starts(groupings: Sequence[Grouping]) -> Array:
+    return np.cumsum([0, *(grouping.size for grouping in groupings)])
+
+
+def levels_of(groupings: Sequence[Grouping], block: Block) -> Array:
+    """A column for each grouping: each row's position among the levels of all of them."""
+    levels = np.empty((len(block), len(groupings)), dtype=np.int64)
+    for i, (grouping, start) in enumerate(zip(groupings, level_starts(groupings), strict=False)):
+        np.add(block.groups[:, grouping.position], start, out=levels[:, i])
+    return levels
+
+
+def offsets(design: Design) -> Array:
+    """What the formula's offsets took from the response, in each row used."""
+    encoding = design.encoding
+    at = [i for i, factor in enumerate(encoding.factors) if factor.node.op == "offset"]
+    if not (at and design.origin.map_inputs):
+        return np.zeros(design.n_obs)
+    factors = [encoding.factors[i] for i in at]
+    totals = design.origin.map_inputs(
+        encoding.inputs_of(at), lambda rows: sum(factor.values(rows) for factor in factors)
+    )
+    return np.concatenate(list(totals))

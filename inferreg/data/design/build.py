@@ -1,64 +1,83 @@
 """From a source and a formula to a `Design`, settling everything over the whole of the data."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import chain
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from inferreg.arrays import Array
 from inferreg.data.cells.columns import Column, column_notes
-from inferreg.data.design import mistakes
-from inferreg.data.design.blocks import (
-    Design,
-    Grouping,
-    Origin,
-    Timeline,
-    check_size,
+from inferreg.data.design.blocks import Design, Grouping, Origin, Timeline, check_size
+from inferreg.data.design.factors import (
+    Side,
+    factors_of,
+    fillable_columns,
+    imputed_response,
+    knot_notes,
+    with_fitted_transforms,
 )
-from inferreg.data.design.dynamics import lagged_response_notes
-from inferreg.data.design.filling import Handling, filled_notes, gaps_in
 from inferreg.data.design.grouping import (
     Roles,
     groupings_of,
+    lagged_response_notes,
     random_effects,
     with_nested_terms,
-    without_singletons,
 )
-from inferreg.data.design.inputs import as_used, input_of, input_rows, map_inputs
-from inferreg.data.design.lags import with_shifts
-from inferreg.data.design.learning import census_of, knot_notes, screen_of, with_learning
-from inferreg.data.design.left_out import balance
-from inferreg.data.design.lookup import Lookup
-from inferreg.data.design.other_groups import OtherColumns
 from inferreg.data.design.passes import Encoder, design_passes
-from inferreg.data.design.row_order import row_order_notes
-from inferreg.data.design.screening import Census, Screen, dropped_notes
-from inferreg.data.design.sides import Side, factors_of, fillable_columns, with_fills
-from inferreg.data.design.spelling import with_spellings
-from inferreg.data.design.timeline import Times
-from inferreg.data.formula import comparisons
 from inferreg.data.formula import terms as rules
+from inferreg.data.formula.algebra import Group
 from inferreg.data.formula.encoding import Encoding, Factor, Input, code_terms
-from inferreg.data.formula.groups import Group
 from inferreg.data.formula.parsing import Formula
 from inferreg.data.readers.files import without_totals
+from inferreg.data.rows import mistakes
+from inferreg.data.rows.filling import (
+    MissingHandling,
+    filled_notes,
+    gaps_in,
+    with_donors,
+    with_indicators,
+)
+from inferreg.data.rows.inputs import (
+    RowLookup,
+    as_used,
+    balance,
+    input_of,
+    input_rows,
+    map_inputs,
+    possible_groups,
+)
+from inferreg.data.rows.levels import Coding, without_singletons
+from inferreg.data.rows.periods import TimeColumn, with_shifts
+from inferreg.data.rows.screening import (
+    RowSummary,
+    Screen,
+    dropped_notes,
+    screen_of,
+    summarize_rows,
+)
+from inferreg.data.rows.spelling import with_spellings
+from inferreg.data.rows.time_order import date_orders, row_order_notes
 from inferreg.data.sources.source import Source
 from inferreg.errors import InferregError
 from inferreg.notes import Note, condensed
+from inferreg.options.declared import DROP, MULTIPLE
 from inferreg.progress import announce
 
 _HELD_VALUES = 1 << 21  # a design this small is encoded once and kept
 
 
 def build_design(
-    source: Source, formula: Formula, roles: Roles, intercept: bool, handling: Handling
+    source: Source, formula: Formula, roles: Roles, intercept: bool, handling: MissingHandling
 ) -> Design:
     announce("Reading the data")
     if formula.absorbed and not intercept:
         raise InferregError("Absorbed effects hold the intercept, so it cannot be left out.")
     table = _surveyed(source, formula, roles)
-    times = Times.of(table, roles.time) if roles.time else None
+    times = TimeColumn.of(table, roles.time) if roles.time else None
     # Until its values are calculated, a shift stands in the source as a column of numbers.
     pending = {s.name: Column(s.name, "number", 1, is_derived=True) for s in formula.shifts}
     source = replace(table, columns={**table.columns, **pending})
@@ -72,28 +91,40 @@ def build_design(
     source = with_shifts(source, formula.shifts, clock := times.clock if times else None)
 
     units = [*(shift.by for shift in formula.shifts if shift.by), *formula.groups]
-    fillable = fillable_columns(
-        source, factors, sides[0], [*roles.names, *chain(*units), *handling.unfilled]
-    )
-    source, factors, sides = with_fills(
-        source, factors, sides, uses, roles, fillable, handling, formula.absorbed
-    )
-    usable = partial(_usable, uses, roles, formula.absorbed)
-    asked, factors = factors, with_learning(source, factors, usable)
-    groups = [*roles.groups, *units, *(_as_stored(source, factors) if roles.clusters else ())]
-    screen = screen_of(source, factors, uses, roles)
-    screen, codings = without_singletons(source, screen, formula.absorbed, groups)
-    census = census_of(source, screen, factors)
-    n_obs, dropped = sum(census.kept), census.dropped()
-    factors, more = _with_levels(source, factors, census)
+    reserved = [*roles.names, *chain(*units), *handling.unfilled]
+    fillable = {name: uses[name] for name in fillable_columns(source, factors, sides[0], reserved)}
+    if handling.missing != DROP:
+        screen = screen_of(source, factors, uses, roles.weights)
+        # Rows that will be alone in a group have no say in a median.
+        once_filled = without_singletons(source, screen.without(fillable), formula.absorbed)[0]
+        screen = replace(screen, alone=once_filled.alone)
+        if handling.missing == MULTIPLE:
+            response = imputed_response(source, factors, roles, handling)
+            source = with_donors(source, screen, [*fillable, *response])
+        else:
+            source, markers = with_indicators(source, screen, fillable)
+            sides[0] = sides[0].with_terms(range(len(factors), len(factors) + len(markers)))
+            factors += markers
+
+    def usable(factors: Sequence[Factor], *groups: Group) -> tuple[Screen, dict[Group, Coding]]:
+        screen = screen_of(source, factors, uses, roles.weights)
+        return without_singletons(source, screen, formula.absorbed, groups)
+
+    asked = factors
+    factors = with_fitted_transforms(source, asked, lambda so_far: usable(so_far)[0])
+    stored = _as_stored(source, factors) if roles.clusters else ()
+    screen, codings = usable(factors, *roles.groups, *units, *stored)
+    summary = summarize_rows(source, screen, factors)
+    n_obs, dropped = sum(summary.kept), summary.dropped()
+    factors, more = _with_levels(source, factors, summary)
     notes += more + rules.pooling_notes(factors)
     weights = "" if roles.weights in source.extras else roles.weights
     if roles.weights:
-        largest = census.ranges[roles.weights][1]
-        notes += mistakes.weight_notes(weights or "", census.whole_weights, largest)
+        largest = summary.ranges[roles.weights][1]
+        notes += mistakes.weight_notes(weights or "", summary.whole_weights, largest)
 
     sides[0] = replace(sides[0], intercept=sides[0].intercept and intercept)
-    encoding, *varying = (_encoding(source, factors, side, census, n_obs) for side in sides)
+    encoding, *varying = (_encoding(source, factors, side, summary, n_obs) for side in sides)
     if not encoding.names and not encoding.intercept:
         raise InferregError("The model has no terms and no intercept.")
     if formula.shifts:
@@ -101,7 +132,7 @@ def build_design(
     notes += mistakes.empty_cell_notes(source, screen, encoding)
 
     slopes = reduce(Encoding.followed_by, varying) if varying else None
-    offsets, starts = (np.cumsum([0, *sizes]) for sizes in (source.sizes, census.kept))
+    offsets, starts = (np.cumsum([0, *sizes]) for sizes in (source.sizes, summary.kept))
     encoder = Encoder(
         encoding.followed_by(slopes) if slopes else encoding,
         screen,
@@ -116,12 +147,12 @@ def build_design(
         time = Timeline(levels, times.periods, times.counts(source, screen), ties)
     read = column_notes(list(source.columns.values()), set(filter(uses.get, uses)))
     small = source.in_memory and n_obs * encoding.width <= _HELD_VALUES
-    blocks, pivot = design_passes(source, encoder, census.kept, small or encoding.width >= n_obs)
+    blocks, pivot = design_passes(source, encoder, summary.kept, small or encoding.width >= n_obs)
     lacking = {name for item in dropped if item.cause == "missing" for name in item.by_column}
     design = Design(
         encoding,
         n_obs,
-        _origin(table, source, formula, encoding, screen, census, handling),
+        _origin(table, source, formula, encoding, screen, summary, handling),
         blocks,
         pivot,
         weights=weights,
@@ -129,13 +160,13 @@ def build_design(
         folds=groupings[roles.folds,] if roles.folds else None,
         response_inputs=tuple(
             Input(name, "text" if labels else "number", seconds=source.columns[name].seconds)
-            for name, labels in rules.column_uses(encoding.response.node, {}).items()
+            for name, labels in rules.column_uses(encoding.response.node).items()
         ),
         notes=(
             *condensed([*source.notes, *read]),
             *condensed(list(dict.fromkeys(notes))),
             *dropped_notes(dropped, source.n_rows, not lacking.isdisjoint(fillable)),
-            *filled_notes(census.fillings(), handling.missing, n_obs),
+            *filled_notes(summary.fillings(), handling.missing, n_obs),
             *knot_notes(asked, factors, n_obs),
         ),
         absorbed=tuple(groupings[group] for group in formula.absorbed),
@@ -145,17 +176,6 @@ def build_design(
     )
     design = replace(design, notes=(*design.notes, *lagged_response_notes(design)))
     return with_nested_terms(design, groupings)
-
-
-def _usable(
-    uses: Mapping[str, bool],
-    roles: Roles,
-    absorbed: Sequence[Group],
-    source: Source,
-    factors: Sequence[Factor],
-) -> Screen:
-    screen = screen_of(source, factors, uses, roles)
-    return without_singletons(source, screen, absorbed, absorbed)[0]
 
 
 def _surveyed(source: Source, formula: Formula, roles: Roles) -> Source:
@@ -174,20 +194,19 @@ def _origin(
     formula: Formula,
     encoding: Encoding,
     screen: Screen,
-    census: Census,
-    handling: Handling,
+    summary: RowSummary,
+    handling: MissingHandling,
 ) -> Origin:
     """`table` has every column, and `source` those in use."""
-    filled, uses = census.fillings(), dict[str, bool]()
-    for factor in (encoding.response, *encoding.factors):
-        rules.column_uses(factor.node, uses)
+    filled = summary.fillings()
+    uses = rules.column_uses(*(factor.node for factor in (encoding.response, *encoding.factors)))
     uses = {name: labels for name, labels in uses.items() if not source.columns[name].marks}
     others = OtherColumns(table, source)
     return Origin(
         source.label,
         formula.text,
         source.n_rows,
-        census.dropped(),
+        summary.dropped(),
         source.index,
         source.digest,
         partial(input_rows, source, encoding),
@@ -201,31 +220,26 @@ def _origin(
         gaps=partial(gaps_in, source, screen, list(filled.by_column if filled else ())),
         balance=partial(balance, source, screen, uses),
         in_memory=source.in_memory,
-        lookup=Lookup(source, screen, census.kept),
+        lookup=RowLookup(source, screen, summary.kept),
     )
 
 
 def _with_levels(
-    source: Source, factors: Sequence[Factor], census: Census
+    source: Source, factors: Sequence[Factor], summary: RowSummary
 ) -> tuple[list[Factor], list[Note]]:
     found, notes = list(factors), []
     for i in (i for i, factor in enumerate(factors) if factor.categorical):
-        found[i], more = rules.with_levels(factors[i], census.labels[i], source.columns)
+        found[i], more = rules.with_levels(factors[i], summary.labels[i], source.columns)
         notes += more
-    for name, tested in comparisons.tested_labels([factor.node for factor in factors]).items():
-        notes += comparisons.absent_label_notes(name, tested, census.labels[name])
+    for name, tested in rules.tested_labels([factor.node for factor in factors]).items():
+        notes += rules.absent_label_notes(name, tested, summary.labels[name])
     return found, notes
-
-
-def _label_columns(factors: Sequence[Factor]) -> list[Group]:
-    subjects = (factor.node.args[0] for factor in factors if factor.categorical)
-    return [(subject.text,) for subject in subjects if subject.op == "column"]
 
 
 def _as_stored(source: Source, factors: Sequence[Factor]) -> list[Group]:
     """The columns of labels whose levels are the data's own: none is pooled or filled in."""
-    plain = _label_columns([factor for factor in factors if not factor.node.numbers])
-    columns = (source.columns[name] for (name,) in plain)
+    subjects = (f.node.args[0] for f in factors if f.categorical and not f.node.numbers)
+    columns = (source.columns[subject.text] for subject in subjects if subject.op == "column")
     return [(c.name,) for c in columns if not c.fills or c.present == source.n_rows]
 
 
@@ -236,12 +250,10 @@ def _narrowed(
 
     Each of the latter is True if it is read as labels.
     """
-    uses: dict[str, bool] = {}
-    for factor in factors:
-        rules.column_uses(factor.node, uses)
+    uses = rules.column_uses(*(nodes := [factor.node for factor in factors]))
     for shift in reversed(formula.shifts):
         if shift.is_difference and shift.name in uses:
-            rules.column_uses(shift.value, uses)
+            uses = rules.column_uses(*(nodes := [*nodes, shift.value]))
     if roles.weights:
         rules.require_numbers(source.columns[roles.weights], "a weight")
         uses[roles.weights] = False
@@ -258,17 +270,37 @@ def _narrowed(
 
 
 def _encoding(
-    source: Source, factors: Sequence[Factor], side: Side, census: Census, n_obs: int
+    source: Source, factors: Sequence[Factor], side: Side, summary: RowSummary, n_obs: int
 ) -> Encoding:
-    predictors = factors[side.factors]
+    predictors = [factors[i] for i in side.factors]
     users: dict[str, list[Factor]] = {}
     for name, factor in ((name, f) for f in predictors for name in f.node.columns()):
         users.setdefault(name, []).append(factor)
     inputs = [
-        as_used(input_of(source.columns[name], census.ranges.get(name)), source.columns[name], own)
-        for name, own in users.items()
+        as_used(
+            input_of(source.columns[name], summary.ranges.get(name)), source.columns[name], using
+        )
+        for name, using in users.items()
     ]
     coded = code_terms(side.terms, predictors, side.intercept)
     encoding = Encoding(factors[0], side.intercept, tuple(predictors), coded, tuple(inputs))
     check_size(n_obs, encoding.width)
     return encoding
+
+
+@dataclass(frozen=True)
+class OtherColumns:
+    """Those of a table that the model does not use. Once pickled, there are none."""
+
+    table: Source
+    used: Source
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OtherColumns, (self.used, self.used)
+
+    def date_orders(self) -> dict[str, str]:
+        return date_orders(self.table)
+
+    def groups(self, rows: Array) -> pd.DataFrame:
+        names = (name for name in self.table.names if name not in self.used.columns)
+        return possible_groups(self.table, names, rows)

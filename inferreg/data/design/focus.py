@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from inferreg.data.formula.encoding import Encoding
-from inferreg.data.formula.shifts import stored_columns
+from inferreg.data.formula.expression import stored_columns
 from inferreg.data.sources.names import Names
 from inferreg.errors import InferregError, suggestion
 from inferreg.formatting import quoted
@@ -22,9 +22,11 @@ class Focus:
 
     def unpenalized(self, encoding: Encoding) -> tuple[int, ...]:
         """Its columns, and those of the terms within its interactions, which give them meaning."""
-        own = [set(encoding.terms[i].factors) for i in self.terms]
+        focal = [set(encoding.terms[i].factors) for i in self.terms]
         pairs = zip(encoding.terms, encoding.spans, strict=True)
-        return tuple(j for t, span in pairs if any(set(t.factors) <= o for o in own) for j in span)
+        return tuple(
+            j for t, span in pairs if any(set(t.factors) <= f for f in focal) for j in span
+        )
 
 
 def _parts(label: str) -> list[str]:

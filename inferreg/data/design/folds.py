@@ -1,6 +1,6 @@
 """Cross-validation folds, as a function of a row's position so that blocks do not matter."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from inferreg.arrays import Array
-from inferreg.data.design.anchors import anchor_rows
 from inferreg.data.design.blocks import Block, Design, Grouping
-from inferreg.data.design.grouping import is_nested
-from inferreg.data.design.time_order import date_order_notes
+from inferreg.data.design.grouping import connections, is_nested
+from inferreg.data.rows.time_order import date_order_notes
 from inferreg.errors import InferregError
 from inferreg.formatting import listing
 from inferreg.notes import Note, remark
@@ -21,42 +20,44 @@ from inferreg.options.declared import USUAL_FOLDS, ForwardFolds, GivenFolds
 MOST_FOLDS = 1000
 _PAGE = 1 << 14  # rows for each fold in one shuffled page
 
-Split = tuple[tuple[int, ...], int]  # the pieces to train on, and the piece to test on
+Split = tuple[tuple[int, ...], int]  # the folds to train on, and the fold to test on
+_POSITION_BITS, _RANDOM_BITS = 36, 16
+PieceOf = Callable[[Array, Array], Array]  # from positions among the rows used, and groups
 
 
 @dataclass(frozen=True)
 class Folds:
-    """Rows divided into pieces, which are the folds unless time runs through them."""
+    """Rows divided into folds. Those of a series that only ever train are among them."""
 
     size: int
-    piece_of: Callable[[Array, Array], Array]  # from positions among rows used, and groups
+    fold_of: PieceOf
     description: str
     forward: bool = False
     random: bool = False
     notes: tuple[Note, ...] = ()
-    anchored: bool = False  # piece 0 has a row of each group, and is never held out
+    anchored: bool = False  # fold 0 has a row of each group, and is never held out
     whole_clusters: bool = False
 
     @property
     def tested(self) -> tuple[int, ...]:
-        """The first forward run is two pieces, so that it has an inner split too."""
+        """The first forward run is two folds, so that it has an inner split too."""
         return tuple(range(2 if self.forward else self.anchored, self.size))
 
-    def splits(self, pieces: tuple[int, ...] | None = None) -> list[Split]:
-        """The splits of all pieces, or the inner splits of an outer training set."""
+    def splits(self, numbers: tuple[int, ...] | None = None) -> list[Split]:
+        """The splits of all folds, or the inner splits of an outer training set."""
         if self.forward:
-            tested = self.tested if pieces is None else pieces[1:]
-            return [(tuple(range(piece)), piece) for piece in tested]
-        pieces = tuple(range(self.size)) if pieces is None else pieces
-        tested = pieces[self.anchored :]
-        return [(tuple(other for other in pieces if other != piece), piece) for piece in tested]
+            tested = self.tested if numbers is None else numbers[1:]
+            return [(tuple(range(fold)), fold) for fold in tested]
+        numbers = tuple(range(self.size)) if numbers is None else numbers
+        tested = numbers[self.anchored :]
+        return [(tuple(other for other in numbers if other != fold), fold) for fold in tested]
 
 
-def _one_piece(positions: Array, groups: Array) -> Array:
+def _one_fold(positions: Array, groups: Array) -> Array:
     return np.zeros_like(positions)
 
 
-UNDIVIDED = Folds(1, _one_piece, "no folds")  # for a fit that holds nothing out
+UNDIVIDED = Folds(1, _one_fold, "no folds")  # for a fit that holds nothing out
 
 
 @lru_cache(maxsize=8)
@@ -64,22 +65,22 @@ def _shuffled(size: int, k: int, seed: int, page: int) -> Array:
     return np.random.default_rng([seed, page]).permutation(size) % k
 
 
-def _random_pieces(n: int, k: int, seed: int, positions: Array, groups: Array) -> Array:
+def _random_fold_of(n: int, k: int, seed: int, positions: Array, groups: Array) -> Array:
     """Balanced folds, shuffled a page at a time so that memory does not grow with n."""
     size = k * _PAGE
-    pages, pieces = positions // size, np.empty(len(positions), dtype=np.int64)
+    pages, numbers = positions // size, np.empty(len(positions), dtype=np.int64)
     for page in range(pages[0], pages[-1] + 1) if len(positions) else ():
         here = slice(*np.searchsorted(pages, [page, page + 1]))
         shuffled = _shuffled(min(size, n - page * size), k, seed, page)
-        pieces[here] = shuffled[positions[here] - page * size]
-    return pieces
+        numbers[here] = shuffled[positions[here] - page * size]
+    return numbers
 
 
-def _group_pieces(pieces: Array, column: int, positions: Array, groups: Array) -> Array:
-    return pieces[groups[:, column]]
+def _group_fold_of(numbers: Array, column: int, positions: Array, groups: Array) -> Array:
+    return numbers[groups[:, column]]
 
 
-def _forward_pieces(edges: Array, positions: Array, groups: Array) -> Array:
+def _forward_fold_of(edges: Array, positions: Array, groups: Array) -> Array:
     return np.searchsorted(edges, positions, side="right")
 
 
@@ -88,13 +89,13 @@ def random_folds(design: Design, k: int, seed: int) -> Folds:
     if not design.clusters:
         k = min(k, design.n_obs)
         return Folds(
-            k, partial(_random_pieces, design.n_obs, k, seed), f"{k} random folds", random=True
+            k, partial(_random_fold_of, design.n_obs, k, seed), f"{k} random folds", random=True
         )
     first, *others = design.clusters
     if first.size < 2:
         raise InferregError(f"'{first.name}' has one cluster, so no cluster can be held out.")
     k = min(k, first.size)
-    pieces = partial(_group_pieces, _shuffled(first.size, k, seed, 0), first.position)
+    numbers = partial(_group_fold_of, _shuffled(first.size, k, seed, 0), first.position)
     notes = [
         remark(
             "folds_one_way", f"Folds keep each '{first.name}' whole, but not each '{other.name}'."
@@ -102,7 +103,7 @@ def random_folds(design: Design, k: int, seed: int) -> Folds:
         for other in others
     ]
     description = f"{k} folds of whole '{first.name}' clusters"
-    return Folds(k, pieces, description, random=True, notes=tuple(notes), whole_clusters=True)
+    return Folds(k, numbers, description, random=True, notes=tuple(notes), whole_clusters=True)
 
 
 def usual_folds(design: Design, is_series: bool) -> int | ForwardFolds:
@@ -116,18 +117,15 @@ def usual_folds(design: Design, is_series: bool) -> int | ForwardFolds:
     return ForwardFolds(most)
 
 
-def _pieces_and_groups(folds: Folds, block: Block) -> tuple[Array, Array]:
-    positions = np.arange(block.start, block.start + len(block))
-    return folds.piece_of(positions, block.groups), block.groups
-
-
 def _held_out_whole(design: Design, folds: Folds) -> Grouping | None:
     """An absorbed grouping of which these folds would leave many levels with no training row."""
     for grouping in design.absorbed:
         first, last = np.full(grouping.size, folds.size), np.full(grouping.size, -1)
-        for pieces, groups in design.map(partial(_pieces_and_groups, folds)):
-            np.minimum.at(first, groups[:, grouping.position], pieces)
-            np.maximum.at(last, groups[:, grouping.position], pieces)
+        for numbers, groups in design.map(
+            lambda b: (folds.fold_of(b.positions, b.groups), b.groups)
+        ):
+            np.minimum.at(first, groups[:, grouping.position], numbers)
+            np.maximum.at(last, groups[:, grouping.position], numbers)
         if np.mean(first >= folds.tested[0] if folds.forward else first == last) >= 0.5:
             return grouping
     return None
@@ -141,25 +139,27 @@ def _forward_folds(design: Design, k: int) -> Folds:
     edges = np.r_[edges[0] // 2, edges]
     if not time:
         notes = tuple(date_order_notes(design.origin.date_orders(), ["rising"], "Forward folds"))
-        return Folds(k + 2, partial(_forward_pieces, edges), description, True, notes=notes)
+        return Folds(k + 2, partial(_forward_fold_of, edges), description, True, notes=notes)
     used, steps = np.flatnonzero(time.counts), np.arange(k + 1)
     if len(used) < k + 2:
         raise InferregError(f"There are too few times ({len(used)}) for {k} forward folds.")
-    # Rows of one time stay together, and each piece has at least one time.
+    # Rows of one time stay together, and each fold has at least one time.
     cuts = np.asarray(np.searchsorted(np.cumsum(time.counts[used]), edges)) + 1
     cuts = np.minimum(np.maximum.accumulate(cuts - steps), len(used) - k - 1) + steps
     of_times = np.searchsorted(used[cuts], np.arange(len(time.counts)), side="right")
-    return Folds(k + 2, partial(_group_pieces, of_times, time.grouping.position), description, True)
+    return Folds(
+        k + 2, partial(_group_fold_of, of_times, time.grouping.position), description, True
+    )
 
 
-def _anchored_pieces(anchors: Array, folds: Folds, positions: Array, groups: Array) -> Array:
+def _anchored_fold_of(anchors: Array, folds: Folds, positions: Array, groups: Array) -> Array:
     """Random folds are drawn among the other rows, which keeps them balanced."""
     before = np.searchsorted(anchors, positions)
     others = anchors[np.minimum(before, len(anchors) - 1)] != positions
     places = positions - before if folds.random else positions
-    pieces = np.zeros(len(positions), dtype=np.int64)
-    pieces[others] = folds.piece_of(places[others], groups[others]) + (not folds.forward)
-    return pieces
+    numbers = np.zeros(len(positions), dtype=np.int64)
+    numbers[others] = folds.fold_of(places[others], groups[others]) + (not folds.forward)
+    return numbers
 
 
 def make_folds(design: Design, folds: Any, seed: int) -> Folds:
@@ -174,7 +174,7 @@ def make_folds(design: Design, folds: Any, seed: int) -> Folds:
             f"These folds hold out whole levels of '{whole.name}', whose absorbed effects could "
             "then not be estimated. Give a number of folds, or do not absorb it."
         )
-    anchors = anchor_rows(design, kept, seed, plain.piece_of if plain.forward else None)
+    anchors = _anchors(design, kept, seed, plain.fold_of if plain.forward else None)
     is_nested_in = design.clusters and any(is_nested(design, g, design.clusters[0]) for g in kept)
     if plain.random and (is_nested_in or not design.clusters):
         if (spare := design.n_obs - len(anchors)) < 3:
@@ -184,7 +184,7 @@ def make_folds(design: Design, folds: Any, seed: int) -> Folds:
     return replace(
         plain,
         size=plain.size + (not plain.forward),
-        piece_of=partial(_anchored_pieces, anchors, plain),
+        fold_of=partial(_anchored_fold_of, anchors, plain),
         description=f"{plain.description} that keep a row of each {names} in training",
         anchored=True,
     )
@@ -200,12 +200,12 @@ def _plain_folds(design: Design, folds: Any, seed: int) -> Folds:
             raise InferregError(
                 f"'{name}' gives {size:,} folds; from 2 to {MOST_FOLDS:,} are allowed."
             )
-        pieces = partial(_group_pieces, np.arange(size), design.folds.position)
+        numbers = partial(_group_fold_of, np.arange(size), design.folds.position)
         if isinstance(folds, GivenFolds) and folds.forward:
-            return Folds(size, pieces, f"{size - 2} forward-in-time folds", True)
+            return Folds(size, numbers, f"{size - 2} forward-in-time folds", True)
         notes = _split_clusters(design)
         is_whole = bool(design.clusters and not notes)
-        return Folds(size, pieces, f"{size} given folds", notes=notes, whole_clusters=is_whole)
+        return Folds(size, numbers, f"{size} given folds", notes=notes, whole_clusters=is_whole)
     if isinstance(folds, ForwardFolds):
         return _forward_folds(design, folds.k)
     if whole_number("folds", folds, 2) > MOST_FOLDS:
@@ -224,4 +224,64 @@ def _split_clusters(design: Design) -> tuple[Note, ...]:
         f"The given folds split clusters of '{cluster.name}', so held-out errors may be too "
         "small. Give a number of folds to keep each cluster whole."
     )
-    return (remark("folds_split_clusters", message),)
+    return (remark("folds_split_clusters", message, [cluster.name]),)
+
+
+def _random_keys(seed: int, first: PieceOf | None, block: Block) -> Array:
+    """A key for each row, whose last bits are its position."""
+    positions = block.positions
+    mixed = positions.astype(np.uint64) + np.uint64(seed % 2**24 << _POSITION_BITS)
+    for _ in range(3):
+        mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
+    rank = (mixed >> np.uint64(64 - _RANDOM_BITS)).astype(np.int64)
+    if first:
+        rank += first(positions, block.groups) << _RANDOM_BITS
+    return rank << _POSITION_BITS | positions
+
+
+def _anchors(design: Design, groupings: list[Grouping], seed: int, first: PieceOf | None) -> Array:
+    """Rows that are never held out, so that each group's effect can be estimated in every fold.
+
+    They are rising positions among the rows used: at random, but from the lowest fold of `first`.
+    With several groupings, they also keep connected whatever levels the whole data connects.
+    """
+    largest, *others = ordered = sorted(groupings, key=lambda grouping: -grouping.size)
+    at = [grouping.position for grouping in ordered]
+    parts = design.map(lambda b: [_random_keys(seed, first, b), *(b.groups[:, j] for j in at)])
+    if not others:
+        least = np.full(largest.size, np.iinfo(np.int64).max)
+        for keys, codes in parts:
+            np.minimum.at(least, codes, keys)
+        return np.sort(least % 2**_POSITION_BITS)
+    keys, levels, *other_levels = map(np.concatenate, zip(*parts, strict=True))
+    order = np.argsort(keys)
+    needed = [
+        connections(levels[order], codes[order], (largest.size, other.size)).joining
+        for codes, other in zip(other_levels, others, strict=True)
+    ]
+    return np.sort(order[np.any(needed, axis=0)])
+
+
+def _are_rows(given: Array, mask: Array) -> bool:
+    return np.array_equal(np.sort(given), np.flatnonzero(mask))
+
+
+def folds_of_splits(splits: Iterable[tuple[Array, Array]], n: int) -> GivenFolds:
+    """Either each row is tested once, on all the others; or each run, on all those before it."""
+    every, labels = np.arange(n), np.zeros(n, dtype=int)
+    pairs = [(every[np.asarray(training)], every[np.asarray(test)]) for training, test in splits]
+    for fold, (_, test) in enumerate(pairs, 1):
+        labels[test] = fold
+    numbered = [(fold, training) for fold, (training, _) in enumerate(pairs, 1)]
+    if sum(len(test) for _, test in pairs) == np.count_nonzero(labels):
+        if labels.all() and all(_are_rows(rows, labels != fold) for fold, rows in numbered):
+            return GivenFolds(labels)
+        first = np.flatnonzero(labels == 0)
+        if len(first) > 1 and all(_are_rows(rows, labels < fold) for fold, rows in numbered):
+            labels[first[: len(first) // 2]] = -1  # the first run of forward folds is two folds
+            return GivenFolds(labels, forward=True)
+    raise InferregError(
+        "A splitter must test each row once and train on all the others, as KFold and GroupKFold "
+        "do; or train on all earlier rows, as TimeSeriesSplit does without a gap. For any other, "
+        "search over lam with GridSearchCV."
+    )

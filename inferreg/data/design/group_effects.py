@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array, row_squares
-from inferreg.data.design.blocks import Design
-from inferreg.data.design.within import level_starts
+from inferreg.data.design.blocks import Design, level_starts
 from inferreg.data.formula.encoding import INTERCEPT, Encoding, Input
 from inferreg.data.sources.source import Chunk
 
@@ -24,7 +23,7 @@ class GroupTable:
     """One grouping. Each array has a row for each level, and then an axis for its effects.
 
     Variances are in units of the noise's. That of a sum of effects, given the coefficients, is the
-    sum of their `own`, plus the squared length of the sum of their `shared`.
+    sum of their `variance`, plus the squared length of the sum of their `shared`.
     """
 
     name: str
@@ -33,14 +32,14 @@ class GroupTable:
     effects: tuple[str, ...]
     columns: tuple[int, ...]  # among those of `GroupEffects.slopes`; -1 for the intercept
     taken: Array
-    own: Array
+    variance: Array
     shared: Array
     prior: Array | None = None  # the variance of a new level's effects, if they are random
     null: Array | None = None  # see `Within`
 
     @cached_property
     def _index(self) -> pd.MultiIndex:
-        return pd.MultiIndex.from_arrays([np.array(own, dtype=object) for own in self.labels])
+        return pd.MultiIndex.from_arrays([np.array(labels, dtype=object) for labels in self.labels])
 
     @property
     def level_names(self) -> list[str]:
@@ -83,11 +82,11 @@ class GroupEffects:
         taken, variance, null = np.zeros((n, len(self.centre) + 1)), np.zeros(n), np.zeros(n)
         shared = np.zeros((n, self.tables[0].shared.shape[2]))
         for table, level in zip(self.tables, levels.T, strict=True):
-            own = z[:, table.columns]
-            known, new = own * (level >= 0)[:, None], own * (level < 0)[:, None]
+            varying = z[:, table.columns]
+            known, new = varying * (level >= 0)[:, None], varying * (level < 0)[:, None]
             taken += np.einsum("iq,iqj->ij", known, table.taken[level])
             shared += np.einsum("iq,iqj->ij", known, table.shared[level])
-            variance += np.einsum("iq,iqr,ir->i", known, table.own[level], known)
+            variance += np.einsum("iq,iqr,ir->i", known, table.variance[level], known)
             if table.prior is not None:
                 variance += np.einsum("iq,iq->i", new @ table.prior, new)
             null += 0 if table.null is None else table.null[level]
@@ -105,8 +104,8 @@ def absorbed_effects(design: Design) -> GroupEffects | None:
     starts, tables = level_starts(design.absorbed), []
     for i, grouping in enumerate(design.absorbed):
         assert grouping.coding
-        own = slice(starts[i], starts[i + 1])
-        taken = np.column_stack([np.full(grouping.size, float(i == 0)), within.effects[own]])
+        levels = slice(starts[i], starts[i + 1])
+        taken = np.column_stack([np.full(grouping.size, float(i == 0)), within.effects[levels]])
         table = GroupTable(
             grouping.name,
             grouping.coding.inputs,
@@ -114,9 +113,9 @@ def absorbed_effects(design: Design) -> GroupEffects | None:
             (INTERCEPT,),
             (-1,),
             taken[:, None],
-            within.own[own, None, None],
-            shared[own, None],
-            null=within.null[own],
+            within.variances[levels, None, None],
+            shared[levels, None],
+            null=within.null[levels],
         )
         tables.append(table)
     return GroupEffects(tuple(tables), design.pivot, is_exact=is_exact)

@@ -1,21 +1,24 @@
 """The groupings of a design: which columns make them, and how they lie within each other."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from inferreg.arrays import Array
+from inferreg.compiled import kernel
 from inferreg.data.design.blocks import Block, Design, Grouping, RandomEffects
-from inferreg.data.design.levels import Coding, codings_of, rows_alone
-from inferreg.data.design.screening import Screen
+from inferreg.data.formula.algebra import Group
 from inferreg.data.formula.encoding import INTERCEPT, Encoding
-from inferreg.data.formula.groups import Group
+from inferreg.data.formula.expression import stored_columns
 from inferreg.data.formula.parsing import RandomTerm
-from inferreg.data.sources.source import Source
+from inferreg.data.rows.levels import Coding
 from inferreg.errors import InferregError
-from inferreg.formatting import quoted
+from inferreg.formatting import quoted, short
+from inferreg.notes import Note, remark
+
+_LONG = 4  # rows in a unit, for each unit: the bias is then under about one standard error
 
 
 @dataclass(frozen=True)
@@ -36,24 +39,9 @@ class Roles:
         return tuple(filter(None, [self.weights, *self.clusters, self.folds, self.time]))
 
 
-def name_of(group: Group) -> str:
-    return ":".join(group)
-
-
-def without_singletons(
-    source: Source, screen: Screen, absorbed: Sequence[Group], groups: Sequence[Group]
-) -> tuple[Screen, dict[Group, Coding]]:
-    """The screen, now without rows alone in an absorbed group; and the levels of what is left."""
-    codings = codings_of(source, screen, groups)
-    if absorbed and len(alone := rows_alone(source, screen, [codings[g] for g in absorbed])):
-        screen = replace(screen, alone=("' or '".join(map(name_of, absorbed)), alone))
-        codings = codings_of(source, screen, groups)
-    return screen, codings
-
-
 def groupings_of(codings: Mapping[Group, Coding]) -> dict[Group, Grouping]:
     listed = enumerate(codings.items())
-    return {group: Grouping(name_of(group), len(c), at, c) for at, (group, c) in listed}
+    return {group: Grouping(":".join(group), len(c), at, c) for at, (group, c) in listed}
 
 
 def random_effects(
@@ -66,7 +54,7 @@ def random_effects(
         parts = [[(encoding.names[j], at + j) for j in span] for span in encoding.spans if span]
         parts = [[(INTERCEPT, -1)], *parts] if encoding.intercept else parts
         if not parts:
-            raise InferregError(f"Nothing varies by '{name_of(term.group)}'. Write (1 | g).")
+            raise InferregError(f"Nothing varies by '{':'.join(term.group)}'. Write (1 | g).")
         for part in [sum(parts, [])] if term.is_correlated else parts:
             names, columns = zip(*part, strict=True)
             found.append(RandomEffects(same[frozenset(term.group)], names, columns))
@@ -80,18 +68,14 @@ def random_effects(
     return tuple(sorted(found, key=lambda term: -term.grouping.size))
 
 
-def _pairs(inner: Grouping, outer: Grouping, block: Block) -> tuple[Array, Array]:
-    return block.groups[:, inner.position], block.groups[:, outer.position]
-
-
 def is_nested(design: Design, inner: Grouping, outer: Grouping) -> bool:
     """Whether each level of `inner` lies within one of `outer`."""
     if inner.position == outer.position or inner.size < outer.size:
         return inner.position == outer.position
-    home = np.full(inner.size, -1)
-    for own, theirs in design.map(partial(_pairs, inner, outer)):
-        home[own] = np.where(home[own] < 0, theirs, home[own])
-        if np.any(home[own] != theirs):
+    home, i, j = np.full(inner.size, -1), inner.position, outer.position
+    for levels, outers in design.map(lambda block: (block.groups[:, i], block.groups[:, j])):
+        home[levels] = np.where(home[levels] < 0, outers, home[levels])
+        if np.any(home[levels] != outers):
             return False
     return True
 
@@ -148,3 +132,82 @@ def renumbered(design: Design, block: Block) -> Design:
         time=time,
         nested_terms={},
     )
+
+
+class Connections(NamedTuple):
+    """Which levels of two groupings are joined by rows, as workers and firms are by jobs."""
+
+    size: int  # connected sets
+    first: Array  # the set of each level of the first grouping
+    second: Array
+    joining: Array  # rows enough to connect each set: the earliest that would
+
+
+@kernel
+def _join(first: Array, second: Array, parent: Array, joins: Array) -> None:
+    """Union and find. Afterwards each level's parent is the lowest level of its set."""
+    for i in range(len(first)):
+        a, b = first[i], second[i]
+        while parent[a] != a:
+            parent[a] = parent[parent[a]]
+            a = parent[a]
+        while parent[b] != b:
+            parent[b] = parent[parent[b]]
+            b = parent[b]
+        parent[max(a, b)] = min(a, b)
+        joins[i] = a != b
+    for level in range(len(parent)):
+        parent[level] = parent[parent[level]]
+
+
+def connections(first: Array, second: Array, sizes: tuple[int, int]) -> Connections:
+    """From each row's two levels. Every level must have a row."""
+    parent, joins = np.arange(sum(sizes)), np.zeros(len(first), dtype=bool)
+    _join(np.require(first, np.int64, ["C", "W"]), np.int64(sizes[0]) + second, parent, joins)
+    number = np.cumsum(parent == np.arange(len(parent))) - 1
+    sets = number[parent]
+    return Connections(int(number[-1]) + 1, sets[: sizes[0]], sets[sizes[0] :], joins)
+
+
+def _units(design: Design) -> dict[frozenset[str], int]:
+    """The columns whose levels have effects of their own, and how many levels there are."""
+    groupings = (*design.absorbed, *(term.grouping for term in design.random))
+    units = {frozenset(g.coding.columns): g.size for g in groupings if g.coding}
+    terms = label_terms(design.encoding).items()
+    return units | {frozenset(group): len(design.encoding.spans[i]) + 1 for i, group in terms}
+
+
+def lagged_response_notes(design: Design) -> Iterator[Note]:
+    """What a lagged response does to the meaning of the other estimates, and to its own."""
+    encoding = design.encoding
+    response = stored_columns(encoding.response.node.columns(), encoding.shifts)
+    inputs = {item.name for item in encoding.inputs}
+    lags = [
+        shift
+        for shift in encoding.shifts
+        if shift.name in inputs and response & stored_columns([shift.name], encoding.shifts)
+    ]
+    if not lags:
+        return
+    names = quoted(shift.name for shift in lags)
+    message = (
+        f"With {names} held fixed, another predictor's estimate is for the same period only. "
+        "More can build up over the periods that follow."
+    )
+    if len(inputs) > len(lags):
+        yield remark("lagged_response", message)
+    by = {frozenset(shift.by) for shift in encoding.shifts}
+    for group, size in ((g, size) for g, size in _units(design).items() if g in by):
+        if design.n_obs / size < _LONG * size:
+            way, rows = "upwards" if design.random else "downwards", short(design.n_obs / size, 2)
+            message = (
+                f"Beside an effect for each '{':'.join(sorted(group))}', the coefficient of "
+                f"{names} is biased {way}, and the other estimates with it. With {rows} rows in "
+                "each, that alone can make it look clear, however many groups there are (Nickell, "
+                "1981). Leave out the lag or the effects: inferreg has no estimator for both."
+            )
+            yield remark(
+                "dynamic_panel_bias",
+                message,
+                [":".join(sorted(group)), *(shift.name for shift in lags)],
+            )

@@ -1,28 +1,31 @@
-"""A design straight from a clean NumPy matrix, which is fingerprinted instead of copied."""
+"""A design straight from a matrix: NumPy's is fingerprinted, and SciPy's stays sparse."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from inferreg.arrays import Array
+from inferreg.arrays import BLOCK_VALUES, Array
 from inferreg.compiled import exact_kernel
 from inferreg.data.design.blocks import (
     Block,
+    BlockMap,
     Design,
     Grouping,
     Origin,
+    SparseRows,
+    Task,
     check_size,
     spans,
     typical_row,
 )
-from inferreg.data.design.inputs import InputRows
-from inferreg.data.design.mistakes import CodeTally, is_code, weight_notes
 from inferreg.data.formula.encoding import Encoding, Factor, Input, Product, Term
-from inferreg.data.formula.expression import Node
+from inferreg.data.rows.inputs import InputRows
+from inferreg.data.rows.mistakes import CodeTally, is_code, weight_notes
 from inferreg.errors import InferregError
 from inferreg.notes import condensed
 from inferreg.parallel import in_order
@@ -68,7 +71,7 @@ class _Rows:
         positions = np.arange(span.start, span.stop)
         return Block(x, self.y[span], w, positions, self.groups[span], span.start)
 
-    def map(self, task: Callable[[Block], Any]) -> Iterator[Any]:
+    def map(self, task: Task) -> Iterator[Any]:
         return in_order(lambda span: task(self.block(span)), spans(*self.x.shape))
 
 
@@ -76,28 +79,20 @@ def _inputs(x: Array, names: list[str], rows: Array) -> pd.DataFrame:
     return pd.DataFrame(x[rows], index=rows, columns=names, dtype=np.float64)
 
 
-def _map_inputs(
-    rows: _Rows, names: list[str], items: Sequence[Input], task: Callable[[InputRows], Any]
+def map_columns(
+    blocks: BlockMap, names: list[str], items: Sequence[Input], task: Callable[[InputRows], Any]
 ) -> Iterator[Any]:
+    """An origin's `map_inputs`, where each input is a column of the design."""
     named = {item.name: item for item in items}
-    return rows.map(lambda b: task(InputRows(named, dict(zip(names, b.x.T, strict=True)), len(b))))
-
-
-def _fold_codes(labels: Any, n: int) -> Array | None:
-    """Each row's rank among the distinct labels; None unless they are n plain numbers."""
-    values = np.asarray(labels)
-    plain = values.shape == (n,) and values.dtype.kind in "fiub" and not np.ma.is_masked(labels)
-    if not plain or not np.isfinite(values).all():
-        return None
-    return np.searchsorted(np.unique(values), values)
+    return blocks(lambda b: task(InputRows(named, dict(zip(names, b.x.T, strict=True)), len(b))))
 
 
 def plain_encoding(names: list[str], low: Array, high: Array, intercept: bool) -> Encoding:
     """Each column is a term, as it stands."""
     return Encoding(
-        Factor("y", Node("column", text="y")),
+        Factor.of_column("y"),
         intercept,
-        tuple(Factor(name, Node("column", text=name)) for name in names),
+        tuple(map(Factor.of_column, names)),
         tuple(Term(name, (j,), (Product((j,), (False,)),)) for j, name in enumerate(names)),
         tuple(map(Input, names, ["number"] * len(names), low.tolist(), high.tolist())),
     )
@@ -113,8 +108,10 @@ def matrix_design(
         return None
     groups, folds = np.empty((n, 0), dtype=np.int64), None
     if fold_labels is not None:
-        if (codes := _fold_codes(fold_labels, n)) is None:
+        fold_labels = np.asarray(fold_labels)
+        if fold_labels.dtype.kind not in "fiub" or not np.isfinite(fold_labels).all():
             return None
+        codes = np.searchsorted(np.unique(fold_labels), fold_labels)
         groups, folds = codes[:, None], Grouping("(folds)", int(codes.max()) + 1, 0)
     x = x.copy() if x.size <= _COPIED_VALUES else x.view()
     scans = list(in_order(lambda span: _scanned(x[span])[1:], spans(n, width)))
@@ -129,7 +126,7 @@ def matrix_design(
         "y ~ ." if intercept else "y ~ 0 + .",
         n,
         inputs=partial(_inputs, x, names),
-        map_inputs=partial(_map_inputs, rows, names),
+        map_inputs=partial(map_columns, rows.map, names),
     )
     pivot = typical_row(Block(x, y, None, y, y))
     notes = CodeTally.of(y).notes("y") if is_code(np.array([y.min(), y.max()])).any() else []
@@ -140,4 +137,67 @@ def matrix_design(
     weights = None if w is None else ""
     return Design(
         encoding, n, origin, rows.map, pivot, weights, folds=folds, notes=condensed(notes)
+    )
+
+
+def checked_copy(matrix: Any) -> sparse.csr_array:
+    if matrix.ndim != 2 or matrix.dtype.kind not in "fiub":
+        raise InferregError("A sparse X must have rows and columns of real numbers.")
+    x = sparse.csr_array(matrix, dtype=np.float64, copy=True)
+    x.sum_duplicates()
+    if len(faults := np.flatnonzero(~(np.abs(x.data) <= 1e140))):
+        row = np.searchsorted(x.indptr, faults[0], side="right")
+        raise InferregError(
+            f"The sparse X has {x.data[faults[0]]} in row {row:,}, column "
+            f"{x.indices[faults[0]] + 1:,}. It must be complete and finite: fill it in first."
+        )
+    return x
+
+
+def runs_of(x: sparse.csr_array) -> list[slice]:
+    n, width = x.shape
+    step = max(BLOCK_VALUES // max(width, 1), 1)
+    return [slice(at, min(at + step, n)) for at in range(0, n, step)]
+
+
+def _map_sparse(held: SparseRows, task: Task) -> Iterator[Any]:
+    x, rest = held.x, held.rest
+    return in_order(lambda run: task(replace(rest.take(run), x=x[run].toarray())), runs_of(x))
+
+
+def _sparse_inputs(held: SparseRows, names: list[str], rows: Array) -> pd.DataFrame:
+    return pd.DataFrame(held.x[np.searchsorted(held.rest.rows, rows)].toarray(), rows, names)
+
+
+def _pivot(x: sparse.csr_array) -> Array:
+    """Zero, but for columns that are mostly filled: those may lie far from it."""
+    pivot, filled = np.zeros(x.shape[1]), np.bincount(x.indices, minlength=x.shape[1])
+    mostly = np.flatnonzero(2 * filled > x.shape[0])
+    values = x[:: max(1, x.shape[0] // 128)][:, mostly].toarray()
+    pivot[mostly] = np.sort(values, axis=0)[len(values) // 2]
+    return pivot
+
+
+def with_sparse_columns(base: Design, x: sparse.csr_array, names: list[str]) -> Design:
+    """`base` has the response, and whatever else describes the rows, but no column."""
+    rest = base.gather()
+    held = SparseRows(x[rest.rows] if len(rest) < x.shape[0] else x, rest)
+    low, high = (np.ravel(ends.toarray()) for ends in (held.x.min(axis=0), held.x.max(axis=0)))
+    encoding = plain_encoding(names, low, high, base.encoding.intercept)
+    blocks = partial(_map_sparse, held)
+    origin = replace(
+        base.origin,
+        label="a sparse matrix",
+        inputs=partial(_sparse_inputs, held, names),
+        map_inputs=partial(map_columns, blocks, names),
+        other_groups=None,
+        balance=None,
+    )
+    return replace(
+        base,
+        encoding=replace(encoding, response=base.encoding.response),
+        origin=origin,
+        map=blocks,
+        pivot=np.r_[_pivot(held.x), base.pivot[-1]],
+        sparse=held,
     )

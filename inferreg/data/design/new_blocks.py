@@ -1,7 +1,7 @@
 """One part of the rows to predict, encoded; with what each row lacks, and what was filled in."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,9 +12,9 @@ from inferreg.arrays import Array
 from inferreg.data.cells.columns import marker_of
 from inferreg.data.design.blocks import spans
 from inferreg.data.design.group_effects import GroupEffects
-from inferreg.data.design.screening import finite
-from inferreg.data.design.sparse import runs_of
+from inferreg.data.design.matrix import runs_of
 from inferreg.data.formula.encoding import MISSING_LEVEL, MIX, Encoding, Factor
+from inferreg.data.rows.screening import finite
 from inferreg.data.sources.source import Chunk
 from inferreg.errors import InferregError
 from inferreg.formatting import quoted
@@ -38,7 +38,7 @@ class NewBlock:
 
 
 @dataclass(frozen=True)
-class Needs:
+class RequiredFactors:
     """Positions of the factors without which there is no prediction, or no interval."""
 
     prediction: frozenset[int]
@@ -64,11 +64,20 @@ class _Flags:
     def any_of(self, *kinds: str) -> Array:
         return np.asarray(np.any([self.rows[kind] for kind in kinds], axis=0))
 
-    def counted(self) -> Faults:
-        """A row that has no prediction is not counted for what else befell it."""
+    def blocks(
+        self, runs: Iterable[tuple[slice, Array]], w: Array | None, offset: Array, levels: Array
+    ) -> Iterator[tuple[NewBlock, Faults]]:
+        """From each run of rows with its x. The first block has the faults of them all."""
+        rows, usable = self.rows, ~self.any_of(*_UNUSABLE)
+        # A row that has no prediction is not counted for what else befell it.
         for kind in ("filled", "averaged", "interval"):
-            self.rows[kind] &= ~self.any_of(*_UNUSABLE)
-        return self.faults + Counter({(kind, ""): int(v.sum()) for kind, v in self.rows.items()})
+            rows[kind] &= usable
+        faults = self.faults + Counter({(kind, ""): int(v.sum()) for kind, v in rows.items()})
+        filled, complete = self.any_of("filled", "averaged"), ~rows["interval"]
+        for run, x in runs:
+            flagged = usable[run], rows["outside"][run], None if w is None else w[run]
+            block = NewBlock(x, *flagged, offset[run], levels[run], filled[run], complete[run])
+            yield block, Counter() if run.start else faults
 
 
 def _in_the_fits_terms(encoding: Encoding, found: Mapping[str, str], chunk: Chunk) -> Chunk:
@@ -97,7 +106,7 @@ def _faults(factor: Factor, values: Array, chunk: Chunk) -> Iterator[tuple[str, 
         yield "gap", factor.label, (values < 0) & is_gap
 
 
-def _values(at: int, factor: Factor, needs: Needs, chunk: Chunk, flags: _Flags) -> Array:
+def _values(at: int, factor: Factor, needs: RequiredFactors, chunk: Chunk, flags: _Flags) -> Array:
     if at not in needs.read:
         flags.add("interval", factor.label, np.full(chunk.size, at in needs.absent))
         width = () if factor.categorical else (factor.width(False),)
@@ -140,7 +149,7 @@ def _is_outside(values: Array, low: Array | float, high: Array | float) -> Array
 
 def encode(
     encoding: Encoding,
-    needs: Needs,
+    needs: RequiredFactors,
     found: Mapping[str, str],
     weights: str | None,
     groups: GroupEffects | None,
@@ -163,19 +172,15 @@ def encode(
     if w is not None and np.any(w < 0):
         raise InferregError("A new row has a negative weight. Weights are inverse variances.")
     offsets = (v for f, v in zip(encoding.factors, values, strict=True) if f.node.op == "offset")
-    offset, faults, blocks = sum(offsets, np.zeros(chunk.size)), flags.counted(), []
-    filled, complete = flags.any_of("filled", "averaged"), ~flags.rows["interval"]
+    runs = []
     for span in spans(chunk.size, encoding.width):
-        x = encoding.matrix(values, span, span.stop - span.start)
+        runs.append((span, x := encoding.matrix(values, span, span.stop - span.start)))
         x[~usable[span]] = 0
-        flagged = usable[span], flags.rows["outside"][span], None if w is None else w[span]
-        block = NewBlock(x, *flagged, offset[span], levels[span], filled[span], complete[span])
-        blocks.append((block, Counter() if span.start else faults))
-    return blocks
+    return list(flags.blocks(runs, w, sum(offsets, np.zeros(chunk.size)), levels))
 
 
 def encode_sparse(
-    encoding: Encoding, needs: Needs, x: sparse.csr_array, w: Array | None, densely: bool
+    encoding: Encoding, needs: RequiredFactors, x: sparse.csr_array, w: Array | None, densely: bool
 ) -> Iterator[tuple[NewBlock, Faults]]:
     """Each input is a column of the design. Unless `densely`, the one block stays sparse."""
     n, flags, entries = x.shape[0], _Flags(x.shape[0]), x.tocoo()
@@ -183,9 +188,5 @@ def encode_sparse(
     beyond = _is_outside(entries.data, low, high) & np.isin(entries.col, list(needs.prediction))
     flags.rows["outside"][entries.row[beyond]] = True
     flags.faults.update(("outside", encoding.inputs[j].name) for j in entries.col[beyond].tolist())
-    yes, faults = np.ones(n, dtype=bool), flags.counted()
-    for run in runs_of(x) if densely else [slice(0, n)]:
-        flagged = yes[run], flags.rows["outside"][run], None if w is None else w[run]
-        rest = np.zeros(n)[run], np.zeros((n, 0), dtype=int)[run], ~yes[run], yes[run]
-        block = NewBlock(x[run].toarray() if densely else x, *flagged, *rest)
-        yield block, Counter() if run.start else faults
+    runs = ((run, x[run].toarray()) for run in runs_of(x)) if densely else [(slice(0, n), x)]
+    return flags.blocks(runs, w, np.zeros(n), np.zeros((n, 0), dtype=int))

@@ -1,4 +1,4 @@
-"""Reading rows to predict: one output row for each, with a reason for any that has no answer."""
+"""Reading rows to predict or to score, with a reason for any that has no answer."""
 
 import math
 from collections import Counter
@@ -11,24 +11,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from inferreg.arrays import Array
 from inferreg.data.cells.columns import Column
 from inferreg.data.cells.values import TIME_FORMS
 from inferreg.data.cells.zones import is_local, years_of
+from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.group_effects import GroupEffects
-from inferreg.data.design.lags import with_shifts
-from inferreg.data.design.new_blocks import Faults, Needs, NewBlock, encode, encode_sparse
-from inferreg.data.design.pairing import Pairing
-from inferreg.data.design.request import as_matrix
-from inferreg.data.design.row_order import row_order_notes
-from inferreg.data.design.sparse import checked_copy
-from inferreg.data.design.spelling import spelt_as_known
-from inferreg.data.formula.comparisons import tested_labels
-from inferreg.data.formula.encoding import Encoding, Input
-from inferreg.data.formula.shifts import Shift, stored_columns
-from inferreg.data.formula.terms import column_uses, require_numbers
+from inferreg.data.design.matrix import checked_copy
+from inferreg.data.design.new_blocks import Faults, NewBlock, RequiredFactors, encode, encode_sparse
+from inferreg.data.design.request import Pairing, as_matrix
+from inferreg.data.formula.encoding import Encoding, Input, Product, Term
+from inferreg.data.formula.expression import Node, Shift, stored_columns
+from inferreg.data.formula.terms import column_uses, require_numbers, tested_labels
 from inferreg.data.readers.files import open_source, without_totals
+from inferreg.data.rows.periods import with_shifts
+from inferreg.data.rows.spelling import spelt_as_known
+from inferreg.data.rows.time_order import row_order_notes
 from inferreg.data.sources.names import Names
 from inferreg.data.sources.source import Source
 from inferreg.errors import InferregError
@@ -36,6 +36,46 @@ from inferreg.formatting import count, listing, quoted
 from inferreg.notes import Note, remark
 from inferreg.options.declared import ReadOptions, read_options
 from inferreg.options.remedies import Remedy
+
+_FAULT_NOTES = {
+    "missing": remark(
+        "missing_in_new_rows",
+        "No prediction (NaN) for {rows} with a missing or undefined value in {quoted}.",
+    ),
+    "early": remark(
+        "missing_in_new_rows",
+        "No prediction (NaN) for {rows} with no earlier value for {quoted}. Lags come from the new "
+        "rows, so include the periods before those that you want.",
+    ),
+    "unseen": remark(
+        "unseen_level",
+        "No prediction (NaN) for {rows} with a level that the fit never saw: {listed}.",
+    ),
+    "filled": remark(
+        "filled_in_new_rows",
+        "In {rows}, a missing value is filled in as it was for the fit: {quoted}.",
+    ),
+    "averaged": remark(
+        "unseen_averaged",
+        "In {rows}, a level that the fit never saw gets the fitted rows' mix of levels: {listed}. "
+        "An interval does not allow for how that level may differ.",
+    ),
+    "interval": remark(
+        "interval_needs_more",
+        "No interval (NaN) for {rows} with no usable value of {quoted}. The prediction does not "
+        "need that, but a conformal interval comes from the folds' own fits, and some of those do.",
+    ),
+    "new": remark(
+        "new_group",
+        "{rows} with no known level of {quoted} {are} predicted as for a new group: its effects "
+        "are taken as zero, and an interval allows for how groups vary.",
+    ),
+    "outside": remark(
+        "extrapolation",
+        "In {rows}, {quoted} lies outside the fitted data. Predictions there extrapolate, and "
+        "their intervals may not hold.",
+    ),
+}
 
 
 @dataclass
@@ -57,62 +97,13 @@ class NewRows:
         return self._faults["interval", ""]
 
     def notes(self) -> list[Note]:
-        def named(kind: str) -> list[str]:
-            return [name for (k, name), n in self._faults.items() if k == kind and name and n]
-
-        def rows(kind: str) -> str:
-            return count(self._faults[kind, ""], "row")
-
         notes = list(self.reading_notes)
-        if named("missing"):
-            where = quoted(named("missing"))
-            message = f"{rows('missing')} with a missing or undefined value in {where}."
-            notes.append(remark("missing_in_new_rows", f"No prediction (NaN) for {message}"))
-        if named("early"):
-            message = (
-                f"No prediction (NaN) for {rows('early')} with no earlier value for "
-                f"{quoted(named('early'))}. Lags come from the new rows, so include the periods "
-                "before those that you want."
-            )
-            notes.append(remark("missing_in_new_rows", message))
-        if named("unseen"):
-            message = (
-                f"{rows('unseen')} with a level that the fit never saw: {listing(named('unseen'))}."
-            )
-            notes.append(remark("unseen_level", f"No prediction (NaN) for {message}"))
-        if self._faults["filled", ""]:
-            message = (
-                f"In {rows('filled')}, a missing value is filled in as it was for the fit: "
-                f"{quoted(named('filled'))}."
-            )
-            notes.append(remark("filled_in_new_rows", message))
-        if self._faults["averaged", ""]:
-            message = (
-                f"In {rows('averaged')}, a level that the fit never saw gets the fitted rows' mix "
-                f"of levels: {listing(named('averaged'))}. An interval does not allow for how that "
-                "level may differ."
-            )
-            notes.append(remark("unseen_averaged", message))
-        if self.without_interval:
-            message = (
-                f"No interval (NaN) for {rows('interval')} with no usable value of "
-                f"{quoted(named('interval'))}. The prediction does not need that, but a conformal "
-                "interval comes from the folds' own fits, and some of those do."
-            )
-            notes.append(remark("interval_needs_more", message))
-        if named("new"):
-            message = (
-                f"{rows('new').capitalize()} with no known level of {quoted(named('new'))} "
-                f"{'is' if self._faults['new', ''] == 1 else 'are'} predicted as for a new group: "
-                "its effects are taken as zero, and an interval allows for how groups vary."
-            )
-            notes.append(remark("new_group", message))
-        if named("outside"):
-            message = (
-                f"In {rows('outside')}, {quoted(named('outside'))} lies outside the fitted data. "
-                "Predictions there extrapolate, and their intervals may not hold."
-            )
-            notes.append(remark("extrapolation", message))
+        for kind, note in _FAULT_NOTES.items():
+            if n := self._faults[kind, ""]:
+                names = [name for of_kind, name in self._faults if of_kind == kind and name]
+                words = {"rows": count(n, "row"), "are": "is" if n == 1 else "are"}
+                message = note.message.format(quoted=quoted(names), listed=listing(names), **words)
+                notes.append(replace(note, message=message))
         return notes
 
 
@@ -203,18 +194,14 @@ def _needed(
     return inputs, shifts
 
 
-def _absent(encoding: Encoding, needs: Needs, names: Names) -> Iterator[int]:
+def _absent(encoding: Encoding, needs: RequiredFactors, names: Names) -> Iterator[int]:
     """Of the factors that only an interval needs, those that the new rows cannot give."""
     marked = {item.name: item.marks for item in encoding.inputs if item.marks}
     for at in needs.interval - needs.prediction:
-        own = [marked.get(name, name) for name in encoding.factors[at].node.columns()]
-        lacking = stored_columns((name for name in own if not names.get(name)), encoding.shifts)
+        columns = [marked.get(name, name) for name in encoding.factors[at].node.columns()]
+        lacking = stored_columns((name for name in columns if not names.get(name)), encoding.shifts)
         if not all(map(names.get, lacking)):
             yield at
-
-
-def _has_columns(wanted: Iterable[str], names: Names) -> object:
-    return list(map(names.find, wanted))
 
 
 def _each_weight(weights: Any, n_rows: int) -> Array:
@@ -229,11 +216,15 @@ def _reading_notes(source: Source) -> list[Note]:
         for note in source.notes
         if note.severity == "caution" or note.code in ("units_row", "footnote")  # no answer
     ]
-    own = (note for column in source.columns.values() for note in column.notes)
-    return notes + [note for note in own if note.code in ("thousands_assumed", "labels_merged")]
+    of_columns = (note for column in source.columns.values() for note in column.notes)
+    return notes + [
+        note for note in of_columns if note.code in ("thousands_assumed", "labels_merged")
+    ]
 
 
-def sparse_rows(encoding: Encoding, new: Any, needs: Needs, weights: Any, densely: bool) -> NewRows:
+def sparse_rows(
+    encoding: Encoding, new: Any, needs: RequiredFactors, weights: Any, densely: bool
+) -> NewRows:
     x, names = checked_copy(new), [item.name for item in encoding.inputs]
     if tuple(names) != encoding.names or isinstance(weights, str):
         raise InferregError("Sparse rows are for a fit to a matrix. This one needs a table.")
@@ -245,7 +236,7 @@ def sparse_rows(encoding: Encoding, new: Any, needs: Needs, weights: Any, densel
 def new_rows(
     encoding: Encoding,
     new: Any,
-    needs: Needs,
+    needs: RequiredFactors,
     read: Mapping[str, Any] | None = None,
     weights: Any = None,
     every_row: bool = True,
@@ -256,9 +247,9 @@ def new_rows(
     Unless `every_row`, blank rows and totals are left out, as they are from a fit.
     """
     table = new if isinstance(new, str | PathLike) else as_table(new, encoding)
-    own = (item.name for item in encoding.inputs_of(needs.prediction) if not item.marks)
-    has_inputs = partial(_has_columns, stored_columns(own, encoding.shifts))
-    source = open_source(table, read_options(read, every_row), has_inputs)
+    needed = (item.name for item in encoding.inputs_of(needs.prediction) if not item.marks)
+    wanted, options = stored_columns(needed, encoding.shifts), read_options(read, every_row)
+    source = open_source(table, options, lambda names: list(map(names.find, wanted)))
     names = source.finder
     needs = replace(needs, absent=frozenset(_absent(encoding, needs, names)))
     inputs, shifts = _needed(encoding, needs.read, groups, names)
@@ -277,9 +268,8 @@ def new_rows(
         found[weights] = names.find(weights, hint)
     source = without_totals(source.surveyed(list(dict.fromkeys(found.values()))))
     columns = dict(source.columns)
-    uses = {weights: False} if isinstance(weights, str) else {}
-    for at in sorted(needs.read):
-        column_uses(encoding.factors[at].node, uses)
+    nodes = [Node("column", text=weights)] if isinstance(weights, str) else []
+    uses = column_uses(*nodes, *(encoding.factors[at].node for at in sorted(needs.read)))
     for item in (item for item in inputs.values() if item.name not in made):
         read_as, known = columns[found[item.name]], _known_labels(item.name, encoding, groups)
         column = _as_in_the_fit(read_as, item, source.options)
@@ -306,3 +296,71 @@ def new_rows(
     parts = source.map(partial(encode, encoding, needs, found, weights, groups))
     index = pd.RangeIndex(source.n_rows) if source.index is None else source.index
     return NewRows(index, chain.from_iterable(parts), _reading_notes(source))
+
+
+def _sparse_rows(design: Design, x: Any, y: Any) -> Block:
+    """Its `x` stays sparse, which serves for products with coefficients."""
+    x, y = checked_copy(x), np.asarray(Pairing(None).paired("the held-out y", y), dtype=float)
+    if x.shape != (len(y), design.width) or design.weights:
+        raise InferregError(
+            f"The held-out X is {x.shape[0]:,} by {x.shape[1]:,}, but must be {len(y):,} by "
+            f"{design.width:,}, for a fit to a matrix."
+        )
+    rows = np.flatnonzero(np.isfinite(y))
+    return Block(x[rows], y[rows], None, rows, np.empty((len(rows), 0), dtype=np.int64))
+
+
+def scored_rows(
+    design: Design, groups: GroupEffects | None, test: Any, read: Any, averages: bool
+) -> tuple[Block, list[Note]]:
+    """The held-out rows that can be predicted. If `averages`, an unseen level is no obstacle."""
+    if isinstance(test, tuple) and len(test) == 2 and sparse.issparse(test[0]):
+        return _sparse_rows(design, *test), []
+    encoding, response = design.encoding, design.encoding.response
+    pairing = Pairing(None, "the held-out X")
+    if isinstance(test, tuple) and len(test) == 2:
+        x = pd.DataFrame(as_table(test[0], encoding)).rename(columns=str)
+        pairing.index = x.index if isinstance(test[0], pd.DataFrame | pd.Series) else None
+        if len(y := pairing.paired("the held-out y", test[1])) != len(x):
+            raise InferregError(f"The held-out X has {len(x):,} rows, but its y has {len(y):,}.")
+        left = response.node
+        for _ in (factor for factor in encoding.factors if factor.node.op == "offset"):
+            left = left.args[0]
+        if left.op != "column":
+            raise InferregError(
+                f"To score '{response.label}', give the held-out rows as one table."
+            )
+        test = x.assign(**{left.text: y})
+    # The response rides along as one more column.
+    last = Term("", (0,), (Product((0,), (False,)),))
+    extended = encoding.followed_by(design.slopes) if design.slopes else encoding
+    extended = extended.followed_by(
+        Encoding(response, False, (response,), (last,), design.response_inputs)
+    )
+    needs = RequiredFactors(frozenset(range(len(extended.factors))), averages=averages)
+    rows = new_rows(extended, test, needs, read, design.weights or None, False, groups)
+    blocks = list(rows.blocks())
+    masks = (b.usable if b.w is None else b.usable & (b.w > 0) for b in blocks)
+    usable, notes = np.concatenate([[], *masks]) > 0, rows.notes()
+    if usable.sum() < 2:
+        reasons = (note.message for note in notes)
+        raise InferregError(" ".join(["Too few held-out rows can be predicted.", *reasons]))
+    table = np.concatenate([b.x for b in blocks])[usable]
+    w = np.concatenate([np.ones(len(b.x)) if b.w is None else b.w for b in blocks])[usable]
+    notes = [replace(note, message=f"In the held-out data: {note.message}") for note in notes]
+    notes += pairing.notes
+    if design.clusters:
+        message = (
+            "Held-out rows count as independent. If they are clustered, differences look too sure."
+        )
+        notes.append(remark("test_rows_independent", message))
+    (x, z), y = np.hsplit(table[:, :-1], [encoding.width]), table[:, -1]
+    kept = np.ones(len(w), dtype=bool)
+    taken = np.concatenate([b.offset for b in blocks])[usable]
+    if groups:
+        levels = np.concatenate([b.levels for b in blocks])[usable]
+        within = groups.adjusted(x, z, levels)
+        x, y, kept, taken = within.x, y - within.taken, within.estimable, taken + within.taken
+    no_groups = np.empty((len(w), 0), dtype=np.int64)
+    block = Block(x, y, w, np.flatnonzero(usable), no_groups, taken=taken)
+    return block.take(np.flatnonzero(kept)), notes

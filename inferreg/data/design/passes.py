@@ -1,31 +1,82 @@
 """Passes over a source's usable rows, encoded as blocks."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import shutil
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from inferreg.arrays import Array
-from inferreg.data.design.blocks import Block, map_held, spans, typical_row
-from inferreg.data.design.levels import Coding
-from inferreg.data.design.screening import Screen
-from inferreg.data.design.spool import Spool, has_room
-from inferreg.data.design.timeline import Times
+from inferreg.data.design.blocks import Block, BlockMap, Task, map_held, spans, typical_row
 from inferreg.data.formula.encoding import Encoding
+from inferreg.data.rows.levels import Coding
+from inferreg.data.rows.periods import TimeColumn
+from inferreg.data.rows.screening import Screen
 from inferreg.data.sources.source import Chunk, Source
 from inferreg.parallel import in_order
 
-Task = Callable[[Block], Any]
+_SHARE = 0.25  # the most of the temporary folder's free space to take
+
+
+def has_room(size: int) -> bool:
+    try:
+        return size <= _SHARE * shutil.disk_usage(tempfile.gettempdir()).free
+    except OSError:
+        return False
+
+
+class Spool:
+    """Lists of arrays by key, on disk, so that a large file is not parsed again on every pass.
+
+    The file has no name, so it goes however the process ends.
+    """
+
+    def __init__(self) -> None:
+        self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
+        self._lock = threading.Lock()
+        self._places: dict[int, tuple[int, list[tuple[tuple[int, ...], Any]]]] = {}
+        weakref.finalize(self, _discard, self._file)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def put(self, key: int, arrays: Sequence[Array]) -> None:
+        """If the disk fills, the key is simply not kept."""
+        with self._lock, suppress(OSError):
+            if key not in self._places:
+                start = self._file.seek(0, 2)
+                for array in arrays:
+                    self._file.write(np.ascontiguousarray(array).data)
+                self._file.flush()
+                self._places[key] = start, [(array.shape, array.dtype) for array in arrays]
+
+    def get(self, key: int) -> list[Array]:
+        start, forms = self._places[key]
+        arrays = [np.empty(*form) for form in forms]
+        with self._lock:
+            self._file.seek(start)
+            for array in arrays:
+                self._file.readinto(array.data)  # type: ignore[attr-defined]
+        return arrays
+
+
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # closing flushes, which fails again on a full disk
+        file.close()
 
 
 @dataclass(frozen=True)
 class Encoder:
     encoding: Encoding
     screen: Screen
-    codings: Sequence[Coding | Times]
+    codings: Sequence[Coding | TimeColumn]
     starts: Mapping[int, int]  # a part's offset in the source, and among the rows used
     width: int  # of x; any further columns of the encoding are z
 
@@ -98,16 +149,13 @@ class _Passes:
 
 def design_passes(
     source: Source, encoder: Encoder, kept: Sequence[int], hold: bool
-) -> tuple[Callable[[Task], Iterator[Any]], Array]:
+) -> tuple[BlockMap, Array]:
     """A design's `map` and `pivot`. If `hold`, the rows are encoded once and kept."""
     passes = _Passes(source, encoder)
     if hold:
-        rows = Block.join(list(passes(_own_copy)))
+        copied = passes(lambda b: replace(b, y=b.y.copy(), w=None if b.w is None else b.w.copy()))
+        rows = Block.join(list(copied))
         return partial(map_held, rows), typical_row(rows)
     enough = min(max(kept), 1000)
     (pivot,) = source.map(encoder.pivot, only=[next(i for i, n in enumerate(kept) if n >= enough)])
     return passes, pivot
-
-
-def _own_copy(block: Block) -> Block:
-    return replace(block, y=block.y.copy(), w=None if block.w is None else block.w.copy())

@@ -1,7 +1,7 @@
 """The data arguments that every model takes, in all the forms that users give them."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -12,26 +12,81 @@ from scipy import sparse
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import MOST_EXPANDED, Design
 from inferreg.data.design.build import build_design
-from inferreg.data.design.filling import Handling
 from inferreg.data.design.grouping import Roles
-from inferreg.data.design.matrix import matrix_design
-from inferreg.data.design.pairing import Pairing, shape_of
-from inferreg.data.design.sparse import checked_copy, with_sparse_columns
+from inferreg.data.design.matrix import checked_copy, matrix_design, with_sparse_columns
 from inferreg.data.formula.expression import Node
 from inferreg.data.formula.parsing import Atom, Formula, parse_formula
 from inferreg.data.readers.files import open_source
+from inferreg.data.rows.filling import MissingHandling
 from inferreg.data.sources.names import Names
 from inferreg.data.sources.source import Source
 from inferreg.errors import InferregError
+from inferreg.notes import Note, remark
 from inferreg.options.declared import DROP, MULTIPLE, Request, read_options
 from inferreg.options.remedies import Remedy
 
 
+def shape_of(values: Any) -> tuple[int, ...]:
+    try:
+        return np.shape(values)
+    except ValueError:  # ragged
+        return ()
+
+
+def _is_plain(index: pd.Index) -> bool:
+    return index.equals(pd.RangeIndex(len(index)))
+
+
+@dataclass
+class Pairing:
+    """pandas objects are paired by index, and all else by position.
+
+    Where the table has no index, the first pandas object gives the rows theirs.
+    """
+
+    index: pd.Index | None
+    owner: str = "the data"
+    notes: list[Note] = field(default_factory=list)
+
+    def paired(self, role: str, values: Any) -> Any:
+        """A copy of one value for each row."""
+        if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+            values = values.iloc[:, 0]
+        if isinstance(values, pd.Series):
+            return self._by_index(role, values).array.copy()
+        if shape_of(values)[1:] == (1,):
+            values = np.asarray(values)[:, 0]
+        if len(shape_of(values)) != 1:
+            raise InferregError(f"{role} must be a column's name, or have one value for each row.")
+        return pd.Series(
+            values if isinstance(values, np.ndarray) else list(values), copy=True
+        ).array
+
+    def _by_index(self, role: str, values: pd.Series) -> pd.Series:
+        if self.index is None:
+            self.index, self.owner = values.index, role
+        if values.index.equals(self.index):
+            return values
+        differ = f"The index of {role} differs from that of {self.owner}"
+        by_position = f"To pair them by position, pass {role} as an array, with .to_numpy()."
+        if values.index.is_unique and self.index.isin(values.index).all():
+            values = values.reindex(self.index)
+            how = f"by label, not by position. If an index was reset, that is wrong. {by_position}"
+        elif len(values) == len(self.index) and (_is_plain(self.index) or _is_plain(values.index)):
+            how = (
+                "by position. If they are in different orders, that is wrong: give both one index."
+            )
+        else:
+            raise InferregError(f"{differ}, and does not match it. {by_position}")
+        self.notes.append(remark("index_differs", f"{differ}, so the rows are paired {how}"))
+        return values
+
+
 def read_design(
-    request: Request, fold_labels: object = None, handling: Handling | None = None
+    request: Request, fold_labels: object = None, handling: MissingHandling | None = None
 ) -> Design:
     """`fold_labels` is a column's name, or a label for each row."""
-    handling = handling or Handling(request.missing, request.min_count)
+    handling = handling or MissingHandling(request.missing, request.min_count)
     build = partial(_with_roles, request, fold_labels, handling)
     given = [value is not None for value in (request.formula, request.data, request.X, request.y)]
     if given == [True, True, False, False]:
@@ -97,7 +152,7 @@ def _from_sparse(request: Request, fold_labels: object) -> Design:
     source = open_source({"(row)": np.arange(x.shape[0])}, read_options(request.read))
     source, formula = _beside_response(request, replace(source, index=None), pairing, "1")
     base = _with_roles(
-        replace(request, intercept=True), fold_labels, Handling(), source, formula, pairing
+        replace(request, intercept=True), fold_labels, MissingHandling(), source, formula, pairing
     )
     base = replace(base, encoding=replace(base.encoding, intercept=request.intercept))
     return with_sparse_columns(base, x, _column_names(request, x.shape[1]))
@@ -122,7 +177,7 @@ def _from_matrix(request: Request, x: Array, names: list[str], fold_labels: Any)
 def _with_roles(
     request: Request,
     fold_labels: Any,
-    handling: Handling,
+    handling: MissingHandling,
     source: Source,
     formula: Formula,
     pairing: Pairing,

@@ -1,10 +1,10 @@
-"""Wilkinson and Rogers' algebra of terms, as R has it. The size is checked as it grows."""
+"""Wilkinson and Rogers' algebra of terms, as R has it, with the bars of fixest and lme4."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from inferreg.data.formula.grammar import Tree
-from inferreg.data.formula.groups import is_random
+from inferreg.data.formula.expression import Node
+from inferreg.data.formula.grammar import COMPARISONS, Tree, parse, tokenize
 from inferreg.errors import InferregError
 
 MOST_TERMS = 50_000
@@ -13,10 +13,12 @@ _MOST_PRODUCTS = 1_000_000
 
 # Each term's factors in order, keyed by their set.
 Terms = dict[frozenset[int], tuple[int, ...]]
+Group = tuple[str, ...]  # columns; each combination of their labels is one level
+BARS = ("|", "||")
 
 
 @dataclass(frozen=True)
-class Slip:
+class ArithmeticSlip:
     """Part of a formula that looks like arithmetic, and the terms that it gives instead."""
 
     tree: Tree
@@ -41,7 +43,7 @@ class Expansion:
     atoms: Mapping[Tree, int]
     dot: Terms | None  # None if the formula has no dot
     intercept: bool = True
-    slips: list[Slip] = field(default_factory=list)
+    slips: list[ArithmeticSlip] = field(default_factory=list)
     _work: int = 0
 
     def terms(self, tree: Tree, adding: bool = True) -> Terms:
@@ -83,11 +85,11 @@ class Expansion:
             removed = [left.pop(key, None) for key in right]
             # What the dot sets aside may be removed too, to say so.
             if removed == [None] and step.args[1] in self.atoms and self.dot is None:
-                self.slips.append(Slip(step, tuple(left.values())))
+                self.slips.append(ArithmeticSlip(step, tuple(left.values())))
             return left
         terms = self._joined(left, step, right)
         if not (left and right) or (len(left) == 1 and left == right):
-            self.slips.append(Slip(step, tuple(terms.values())))
+            self.slips.append(ArithmeticSlip(step, tuple(terms.values())))
         return terms
 
     def _joined(self, left: Terms, step: Tree, right: Terms) -> Terms:
@@ -115,7 +117,7 @@ class Expansion:
                 raise InferregError(
                     "Outside I(), '^' crosses terms, so x^2 is just x. For a square, write I(x^2)."
                 )
-            self.slips.append(Slip(step, tuple(base.values())))  # such as (x + 1)^2
+            self.slips.append(ArithmeticSlip(step, tuple(base.values())))  # such as (x + 1)^2
         terms = base
         for _ in range(min(int(power), len(base)) - 1):
             terms = terms | self._product(terms, base)
@@ -133,3 +135,82 @@ class Expansion:
                 if len(terms) > MOST_TERMS or len(term) > MOST_ORDER:
                     raise _too_large()
         return terms
+
+
+def is_test(tree: Tree) -> bool:
+    if tree.op == "|":  # and not a bar before groups
+        return all(is_test(arg.args[0] if arg.op == "(" else arg) for arg in tree.args)
+    if tree.op == "%in%":  # and not nesting
+        values = tree.args[1]
+        listed = values.op == "list" or (values.op == "call" and values.first.text == "c")
+        return listed or values.first.kind == "text"
+    return tree.op in (*COMPARISONS, "!", "&")
+
+
+def is_random(tree: Tree) -> bool:
+    return tree.op == "(" and tree.args[0].op in BARS and not is_test(tree.args[0])
+
+
+def added_parts(tree: Tree) -> Iterator[Tree]:
+    """What a sum adds, from left to right. What it subtracts is left out."""
+    waiting = [tree]
+    while waiting:
+        tree = waiting.pop()
+        if tree.op in ("+", "-") and len(tree.args) == 2:
+            waiting += tree.args[::-1] if tree.op == "+" else tree.args[:1]
+        else:
+            yield tree
+
+
+def split_absorbed(right: Tree) -> tuple[Tree, Tree | None]:
+    """The predictors, and what stands after a bar."""
+    if right.op != "|" or is_test(right):
+        return right, None
+    if right.args[0].op == "|":
+        raise InferregError(
+            "A formula has one '|', with every absorbed effect after it: y ~ x | firm + year. "
+            "There are no instruments."
+        )
+    return right.args[0], right.args[1]
+
+
+def groups_of(tree: Tree, text: str, node_of: Callable[[Tree], Node]) -> list[Group]:
+    """`a:b` and `a^b` are one level for each pair, and `a/b` is `a + b:a`."""
+
+    def crossed(first: list[Group], second: list[Group]) -> list[Group]:
+        return [tuple(dict.fromkeys(a + b)) for a in first for b in second]
+
+    def expand(part: Tree) -> list[Group]:
+        match part.op, part.args:
+            case "(", [inside]:
+                return expand(inside)
+            case "+", [left, right]:
+                return expand(left) + expand(right)
+            case ":" | "^", [left, right]:
+                return crossed(expand(left), expand(right))
+            case "*", [left, right]:
+                return expand(left) + expand(right) + crossed(expand(left), expand(right))
+            case "/", [left, right]:
+                return expand(left) + crossed(expand(right), expand(left)[-1:])
+        if part.op == "call" or (part.op == "leaf" and part.first.kind in ("name", "quoted")):
+            node = node_of(part)
+            node = node.args[0] if node.op == "C" else node
+            if node.op == "column":
+                return [(node.text,)]
+        raise InferregError(
+            f"After '|', '{part.text_in(text)[:80]}' is not a column of groups. Write columns, "
+            "with '+' between them, and a:b for each pair of a and b."
+        )
+
+    if tree.size > 100:
+        raise InferregError("There are too many groups after '|': the limit is 100 symbols.")
+    distinct: dict[frozenset[str], Group] = {}
+    for group in expand(tree):
+        distinct.setdefault(frozenset(group), group)
+    return list(distinct.values())
+
+
+def has_random_effects(formula: str) -> bool:
+    tokens = tokenize(formula)
+    after = [i + 1 for i, token in enumerate(tokens[:-1]) if token.text == "~"]
+    return len(after) == 1 and any(map(is_random, added_parts(parse(tokens[after[0] :], formula))))

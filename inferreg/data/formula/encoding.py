@@ -12,11 +12,10 @@ from typing import Protocol
 import numpy as np
 
 from inferreg.arrays import Array
-from inferreg.data.formula.expression import SUM_CODING, Node, evaluate
-from inferreg.data.formula.shifts import Clock, Shift
+from inferreg.data.formula.expression import SUM_CODING, Node, Shift, evaluate
+from inferreg.data.formula.transforms import basis_width
 from inferreg.data.sources.source import Labels
 from inferreg.errors import InferregError
-from inferreg.results.predictive import basis_width
 
 INTERCEPT = "Intercept"
 MISSING_LEVEL, OTHER_LEVEL = "(missing)", "(other)"  # for gaps, and for rare levels
@@ -60,6 +59,10 @@ class Factor:
     levels: tuple[str, ...] = ()
     counts: tuple[int, ...] = ()  # of the rows at each level
     pooled: tuple[str, ...] = ()  # the labels that make up `OTHER_LEVEL`
+
+    @classmethod
+    def of_column(cls, name: str) -> "Factor":
+        return cls(name, Node("column", text=name))
 
     @property
     def categorical(self) -> bool:
@@ -136,6 +139,17 @@ class Term:
 
 
 @dataclass(frozen=True)
+class Clock:
+    """How a column of times is counted in periods."""
+
+    column: str
+    unit: str  # plain, months or weekdays; or order, where only the sequence is known
+    step: float = 1  # one period, in that unit
+    kind: str = "number"  # the column's; or the form of dates that are numbers, such as yyyymm
+    order: tuple[str, ...] = ()  # of labels, if the data declares one
+
+
+@dataclass(frozen=True)
 class Encoding:
     response: Factor
     intercept: bool
@@ -152,14 +166,10 @@ class Encoding:
         def moved(factors: tuple[int, ...]) -> tuple[int, ...]:
             return tuple(i + at for i in factors)
 
-        terms = (
-            Term(
-                term.label,
-                moved(term.factors),
-                tuple(Product(moved(p.factors), p.reduced) for p in term.products),
-            )
-            for term in other.terms
-        )
+        terms = []
+        for term in other.terms:
+            products = tuple(Product(moved(p.factors), p.reduced) for p in term.products)
+            terms.append(Term(term.label, moved(term.factors), products))
         return replace(
             self,
             factors=(*self.factors, *other.factors),
@@ -229,6 +239,16 @@ class Encoding:
     def coefficient_names(self) -> tuple[str, ...]:
         """Coefficient arrays always start with the intercept, which is 0 if there is none."""
         return (INTERCEPT, *self.names)
+
+    @property
+    def shown_names(self) -> tuple[str, ...]:
+        return self.coefficient_names[not self.intercept :]
+
+    @property
+    def predictors(self) -> list[str]:
+        """The input columns, less any that are only in an offset, or only mark gaps."""
+        used = {name for f in self.factors if f.node.op != "offset" for name in f.node.columns()}
+        return [item.name for item in self.inputs if item.name in used and not item.marks]
 
     def matrix(
         self, values: Sequence[Array] | Mapping[int, Array], rows: slice | Array, size: int

@@ -6,19 +6,20 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from inferreg.data.formula.algebra import Expansion, Slip, Terms
-from inferreg.data.formula.expression import Node
-from inferreg.data.formula.grammar import BACKTICKS, Tree, parse, tokenize
-from inferreg.data.formula.groups import (
+from inferreg.data.formula.algebra import (
     BARS,
+    ArithmeticSlip,
+    Expansion,
     Group,
+    Terms,
     added_parts,
     groups_of,
     is_random,
     is_test,
     split_absorbed,
 )
-from inferreg.data.formula.shifts import Shift, lifted
+from inferreg.data.formula.expression import Node, Shift, with_shift_columns
+from inferreg.data.formula.grammar import BACKTICKS, Tree, parse, tokenize
 from inferreg.data.formula.syntax import expression_of
 from inferreg.data.sources.names import Names
 from inferreg.errors import InferregError
@@ -98,16 +99,16 @@ class Formula:
         notes = [self._slip_note(slip, atoms) for slip in slips[:3]]
         return Expanded(expansion.intercept, terms, offsets, notes)
 
-    def _ratios(self, places: Mapping[Tree, int], numeric: set[str]) -> Iterator[Slip]:
+    def _ratios(self, places: Mapping[Tree, int], numeric: set[str]) -> Iterator[ArithmeticSlip]:
         """Nesting one number in another is hardly ever meant."""
         for tree in _parts(self.right):
             if tree.op == "/" and all(arg in self.atoms for arg in tree.args):
                 top, bottom = (places[arg] for arg in tree.args)
                 nodes = [self.atoms[arg].node for arg in tree.args]
                 if top != bottom and all(n.op == "column" and n.text in numeric for n in nodes):
-                    yield Slip(tree, ((top,), (top, bottom)))
+                    yield ArithmeticSlip(tree, ((top,), (top, bottom)))
 
-    def _slip_note(self, slip: Slip, atoms: Sequence[Atom]) -> Note:
+    def _slip_note(self, slip: ArithmeticSlip, atoms: Sequence[Atom]) -> Note:
         typed = slip.tree.text_in(self.text)
         fitted = " + ".join(":".join(atoms[i].label for i in term) for term in slip.terms)
         example = typed.replace(":", "*")
@@ -245,7 +246,7 @@ def _atom(text: str, names: Names, shifts: dict[str, Shift], tree: Tree) -> Atom
     if tree.op == "leaf" and token.kind in ("name", "quoted"):
         column = names.get(token.name) or find(token.name, True)
         return Atom(token.name.strip(), Node("column", text=str(column)))
-    node = lifted(expression_of(tree, label, find), shifts)
+    node = with_shift_columns(expression_of(tree, label, find), shifts)
     if not node.columns():
         raise InferregError(f"'{label}' uses no column.{BACKTICKS}")
     return Atom(node.text if token.text == "Q" and node.op == "column" else label, node)

@@ -2,9 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 
-from inferreg.data.formula.grammar import Token, parse, tokenize
-from inferreg.data.formula.groups import added_parts, is_random
+from inferreg.data.formula.algebra import added_parts, is_random
+from inferreg.data.formula.grammar import Token, Tree, parse, tokenize
 from inferreg.data.formula.parsing import quote_name
+
+
+def _right_side(formula: str) -> Tree:
+    tokens = tokenize(formula)
+    return parse(tokens[[token.text for token in tokens].index("~") + 1 :], formula)
 
 
 def _between_terms(tokens: list[Token]) -> Iterator[Token]:
@@ -71,16 +76,11 @@ def with_added(formula: str, term: str) -> str:
 def with_absorbed(formula: str, columns: Mapping[str, str]) -> str | None:
     """With these terms, by label, moved behind the bar; None unless each is simply added."""
     formula, absorbed = _at_bar(formula)
-    tokens = tokenize(formula)
-    tilde = [token.text for token in tokens].index("~")
-    right = parse(tokens[tilde + 1 :], formula)
+    right = _right_side(formula)
     parts = [part.text_in(formula) for part in added_parts(right)]
     kept = [part for part in parts if part.strip("`") not in columns]
-    has_dot, is_whole = (
-        "." in kept,
-        "".join(right.text_in(formula).split()) == "+".join(parts).replace(" ", ""),
-    )
-    if not is_whole or not (has_dot or len(kept) + len(columns) == len(parts)):
+    is_whole = "".join(right.text_in(formula).split()) == "+".join(parts).replace(" ", "")
+    if not is_whole or not ("." in kept or len(kept) + len(columns) == len(parts)):
         return None
     names = " + ".join(map(quote_name, columns.values()))
     bar = f"{absorbed} + {names}" if absorbed else f" | {names}"
@@ -89,13 +89,13 @@ def with_absorbed(formula: str, columns: Mapping[str, str]) -> str | None:
 
 def with_slope(formula: str, group: str, term: str) -> str | None:
     """With the term among that group's random effects; None if it is there, or they are shared."""
-    tokens = tokenize(formula)
-    right = parse(tokens[[token.text for token in tokens].index("~") + 1 :], formula)
-    bars = [part.args[0].args for part in added_parts(right) if is_random(part)]
-    own = [left for left, of in bars if of.text_in(formula).replace("`", "") == group]
-    if not own or any(p.text_in(formula) == term for left in own for p in added_parts(left)):
+    bars = [part.args[0].args for part in added_parts(_right_side(formula)) if is_random(part)]
+    effects = [left for left, of in bars if of.text_in(formula).replace("`", "") == group]
+    if not effects or any(
+        p.text_in(formula) == term for left in effects for p in added_parts(left)
+    ):
         return None
-    return f"{formula[: own[0].last.end]} + {term}{formula[own[0].last.end :]}"
+    return f"{formula[: effects[0].last.end]} + {term}{formula[effects[0].last.end :]}"
 
 
 def with_response(formula: str, function: str) -> str:

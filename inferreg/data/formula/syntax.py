@@ -9,12 +9,10 @@ from typing import Any
 from inferreg.data.cells.raw import label_of
 from inferreg.data.cells.values import READERS
 from inferreg.data.cells.zones import zone_of
-from inferreg.data.formula.expression import CLOCK_DATE, FUNCTIONS, SUM_CODING, Node, arity
+from inferreg.data.formula.expression import CLOCK_DATE, FUNCTIONS, SHIFTS, SUM_CODING, Node, arity
 from inferreg.data.formula.grammar import COMPARISONS, Token, Tree, parse
-from inferreg.data.formula.shifts import SHIFTS
-from inferreg.data.formula.transforms import MOST_DEGREES, TRANSFORMS
+from inferreg.data.formula.transforms import MOST_DEGREES, TRANSFORMS, basis_width
 from inferreg.errors import InferregError, suggestion
-from inferreg.results.predictive import basis_width
 
 MOST_TOKENS = 300  # in one call or expression
 

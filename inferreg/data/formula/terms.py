@@ -1,22 +1,23 @@
-"""Fitting a formula to a source's columns: what `.` means, and which atoms are categorical."""
+"""Fitting a formula to a source's columns: its dot, its categoricals and its comparisons."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
 from inferreg.data.cells.columns import Column
 from inferreg.data.cells.identifiers import identifying
 from inferreg.data.cells.survey import MOST_LABELS, sorted_labels
+from inferreg.data.cells.zones import SEVERAL, from_the_clock, is_local
 from inferreg.data.formula.encoding import MISSING_LEVEL, OTHER_LEVEL, Factor
-from inferreg.data.formula.expression import Node
+from inferreg.data.formula.expression import CLOCK_DATE, Node
 from inferreg.data.formula.parsing import Atom, Formula
+from inferreg.data.formula.transforms import basis_width
 from inferreg.data.readers.layout import TOTAL_LABEL
 from inferreg.data.sources.source import Source
 from inferreg.errors import InferregError, suggestion
 from inferreg.formatting import listing, quoted
 from inferreg.notes import Note, remark
 from inferreg.options.remedies import Remedy
-from inferreg.results.predictive import basis_width
 
 MOST_LEVELS = 5_000
 
@@ -66,15 +67,16 @@ def dot_columns(
     return usable, notes
 
 
-def column_uses(node: Node, uses: dict[str, bool]) -> dict[str, bool]:
-    """Add the node's columns to `uses`: True for those that are only ever read as labels."""
-    if node.op == "column":
-        uses[node.text] = False
-    elif node.op in ("C", "is") and node.args[0].op == "column":
-        uses.setdefault(node.args[0].text, True)
-    else:
-        for arg in node.args:
-            column_uses(arg, uses)
+def column_uses(*nodes: Node) -> dict[str, bool]:
+    """The nodes' columns: True for those that are only ever read as labels."""
+    uses, waiting = dict[str, bool](), list(nodes[::-1])
+    while waiting:
+        if (node := waiting.pop()).op == "column":
+            uses[node.text] = False
+        elif node.op in ("C", "is") and node.args[0].op == "column":
+            uses.setdefault(node.args[0].text, True)
+        else:
+            waiting += node.args[::-1]
     return uses
 
 
@@ -85,12 +87,16 @@ def require_numbers(column: Column, purpose: str) -> None:
         raise InferregError(f"Column '{column.name}' is text, but {purpose} needs numbers.")
 
 
+def require_numeric_uses(node: Node, columns: Mapping[str, Column], purpose: str) -> None:
+    for name, as_labels in column_uses(node).items():
+        if not as_labels:
+            require_numbers(columns[name], purpose)
+
+
 def response_factor(atom: Atom, columns: Mapping[str, Column]) -> Factor:
     if atom.node.op in ("C", "offset") or basis_width(atom.node.op, atom.node.numbers):
         raise InferregError(f"The response '{atom.label}' must be a single column of numbers.")
-    for name, as_labels in column_uses(atom.node, {}).items():
-        if not as_labels:
-            require_numbers(columns[name], "the response of a regression")
+    require_numeric_uses(atom.node, columns, "the response of a regression")
     return Factor(atom.label, atom.node)
 
 
@@ -113,7 +119,7 @@ def predictor_factor(atom: Atom, columns: Mapping[str, Column], min_count: int |
         node = Node("C", (node,))
     if node.op == "C" and min_count and not node.numbers:
         node = replace(node, numbers=(float(min_count),))
-    for name, as_labels in column_uses(node, {}).items():
+    for name, as_labels in column_uses(node).items():
         if not as_labels:
             require_numbers(columns[name], f"'{atom.label}'")
         elif node.op == "C" and not node.numbers:
@@ -164,15 +170,64 @@ def with_levels(
             f"'{factor.label}' has the level {quoted(totals)}, which is fitted as data. If those "
             "rows sum other rows, remove them."
         )
-        notes.append(remark("total_level", message))
+        notes.append(remark("total_level", message, [factor.label]))
     if len(factor.levels) == 1:
         only = factor.levels[0]
         message = f"'{factor.label}' is '{only}' in every row used, so it has no effect."
-        notes.append(remark("single_level", message))
+        notes.append(remark("single_level", message, [factor.label]))
     return factor, notes
 
 
 def pooling_notes(factors: Sequence[Factor]) -> list[Note]:
     pooled = [f"{len(f.pooled):,} of '{f.label}'" for f in factors if f.pooled]
     message = f"Rare levels are pooled as '{OTHER_LEVEL}': {listing(pooled, 12)}."
-    return [remark("levels_pooled", message)] if pooled else []
+    return [remark("levels_pooled", message, [f.label for f in factors])] if pooled else []
+
+
+def _dated_columns(node: Node, columns: Mapping[str, Column]) -> list[Column]:
+    """Those that this node compares with a date that was typed without a zone."""
+    if not any(arg.op == "number" and arg.text == CLOCK_DATE for arg in node.args):
+        return []
+    return [columns[name] for name in node.columns()]
+
+
+def in_column_zones(node: Node, columns: Mapping[str, Column]) -> Node:
+    """The node with each typed date taken on the clock of the column that it is compared with."""
+    if not node.args:
+        return node
+    args = [in_column_zones(arg, columns) for arg in node.args]
+    for column in [c for c in _dated_columns(node, columns) if is_local(c.zone)][:1]:
+        days = float(from_the_clock(args[1].numbers[0], column.zone)[0])
+        args[1] = Node("number", numbers=(days,))
+    return replace(node, args=tuple(args))
+
+
+def date_notes(label: str, node: Node, columns: Mapping[str, Column]) -> Iterator[Note]:
+    for compared in filter(None, (_dated_columns(part, columns) for part in node.walk())):
+        name = compared[0].name
+        if all(column.kind != "date" for column in compared):
+            problem = f"'{name}' holds no dates, so the date counts as its days since 1970"
+            yield remark(
+                "typed_date", f"In '{label}', {problem}. Compare it with a number.", [label, name]
+            )
+        elif any(column.zone == SEVERAL for column in compared):
+            problem = f"the date is taken in UTC, since '{name}' has several offsets from it"
+            remedy = "Give the date its own, as in '2024-05-16 00:00+02:00'."
+            yield remark("typed_date", f"In '{label}', {problem}. {remedy}", [label, name])
+
+
+def tested_labels(nodes: Sequence[Node]) -> dict[str, list[str]]:
+    """For each column, the labels that it is compared with."""
+    tested: dict[str, list[str]] = {}
+    for part in (part for node in nodes for part in node.walk() if part.op == "is"):
+        tested.setdefault(part.args[0].text, []).append(part.text)
+    return tested
+
+
+def absent_label_notes(name: str, tested: Sequence[str], levels: Collection[str]) -> list[Note]:
+    absent = [label for label in dict.fromkeys(tested) if label not in levels]
+    message = (
+        f"The formula compares '{name}' with {quoted(absent)}, which no row in use has. Its "
+        f"levels are {quoted(sorted_labels(levels), 12)}."
+    )
+    return [remark("absent_label", message, [name])] if absent else []

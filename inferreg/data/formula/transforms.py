@@ -17,7 +17,7 @@ _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
-class Summary:
+class ArgumentSummary:
     """What a transform needs to know of its argument; merges across parts with `+`."""
 
     n: int
@@ -30,7 +30,7 @@ class Summary:
     keys: Array  # a hash of each sampled row's position, so parts do not affect the sample
 
     @classmethod
-    def of(cls, op: str, values: Array, rows: Array) -> "Summary":
+    def of(cls, op: str, values: Array, rows: Array) -> "ArgumentSummary":
         matrix = values.reshape(len(values), -1)
         mean = matrix.mean(axis=0)
         keys = rows[: None if op in SPLINES else 1].astype(np.uint64) * _SCRAMBLE
@@ -39,9 +39,9 @@ class Summary:
         sample = _sampled(matrix[:, 0], keys)
         return cls(len(rows), mean, scatter, matrix.min(), matrix.max(), lowest, *sample)
 
-    def __add__(self, other: "Summary") -> "Summary":
+    def __add__(self, other: "ArgumentSummary") -> "ArgumentSummary":
         n, gap = self.n + other.n, other.mean - self.mean
-        return Summary(
+        return ArgumentSummary(
             n,
             self.mean + gap * other.n / n,
             self.scatter + other.scatter + np.outer(gap, gap) * self.n * other.n / n,
@@ -63,13 +63,13 @@ def _sampled(values: Array, keys: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class Transform:
-    learn: Callable[[Summary, Numbers], Numbers]
+    learn: Callable[[ArgumentSummary, Numbers], Numbers]
     apply: Callable[[Array, Numbers, Numbers], Array]
     # The derivative of its result, given its argument and that argument's derivative.
     slope: Callable[[Array, Array, Numbers, Numbers], Array]
 
 
-def _learn_scale(summary: Summary, settings: Numbers) -> Numbers:
+def _learn_scale(summary: ArgumentSummary, settings: Numbers) -> Numbers:
     center, scale = settings
     if scale and summary.low == summary.high:
         raise InferregError("its argument is constant")
@@ -78,7 +78,7 @@ def _learn_scale(summary: Summary, settings: Numbers) -> Numbers:
     return mean, np.sqrt(squares / (summary.n - 1)) if scale else 1.0
 
 
-def _learn_range(summary: Summary, settings: Numbers) -> Numbers:
+def _learn_range(summary: ArgumentSummary, settings: Numbers) -> Numbers:
     if len(summary.lowest) <= settings[0]:
         raise InferregError("the degree must be less than the number of distinct values")
     return summary.low, summary.high
@@ -101,7 +101,7 @@ def _powers_slope(x: Array, dx: Array, settings: Numbers, learned: Numbers) -> A
     return powers * x[:, None] ** (powers - 1) * dx[:, None]
 
 
-def _learn_orthonormal(summary: Summary, settings: Numbers) -> Numbers:
+def _learn_orthonormal(summary: ArgumentSummary, settings: Numbers) -> Numbers:
     """Gram-Schmidt on Chebyshev polynomials gives R's `poly`, without forming raw powers."""
     try:
         inverse = np.linalg.inv(np.linalg.cholesky(summary.scatter)).T
@@ -120,7 +120,9 @@ def _orthonormal_slope(x: Array, dx: Array, settings: Numbers, learned: Numbers)
     return dx @ np.reshape(learned[width:], (width, width))
 
 
-def _learn_knots(summary: Summary, settings: Numbers, repeats: int | None = None) -> Numbers:
+def _learn_knots(
+    summary: ArgumentSummary, settings: Numbers, repeats: int | None = None
+) -> Numbers:
     """The two ends with the inner knots between them: those given, or quantiles.
 
     Tied values give tied quantiles. As in R, a repeated knot lets the spline bend more sharply
@@ -167,7 +169,9 @@ def _cardinal(x: Array, settings: Numbers, knots: Numbers, order: int = 0) -> Ar
     return _straight_outside(spline, x, knots, order)
 
 
-def _spline(learn: Callable[[Summary, Numbers], Numbers], basis: Callable[..., Array]) -> Transform:
+def _spline(
+    learn: Callable[[ArgumentSummary, Numbers], Numbers], basis: Callable[..., Array]
+) -> Transform:
     """`basis` takes the order of a derivative, 0 or 1."""
     return Transform(learn, basis, lambda x, dx, s, knots: basis(x, s, knots, 1) * dx[:, None])
 
@@ -187,3 +191,12 @@ TRANSFORMS = {
     "ns": _spline(_learn_knots, _natural),
     "cr": _spline(partial(_learn_knots, repeats=1), _cardinal),
 }
+
+
+def basis_width(op: str, settings: tuple[float, ...]) -> int:
+    """The number of columns that a transform gives; 0 if it is not a basis."""
+    if op in ("powers", "chebyshev", "orthonormal"):
+        return int(settings[0])
+    if op in ("bs", "ns", "cr"):
+        return int(settings[1]) + {"bs": int(settings[0]), "ns": 1, "cr": 2}[op]
+    return 0

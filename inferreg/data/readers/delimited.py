@@ -21,16 +21,23 @@ import pyarrow.csv
 
 from inferreg.arrays import Array
 from inferreg.data.cells.values import MISSING_TOKENS
-from inferreg.data.readers.footers import FOOTER_ROWS, footer_note, footer_size
-from inferreg.data.readers.layout import HEAD_ROWS, Layout, drop_non_data, find_layout
-from inferreg.data.sources.parts import Part, Placement, Stored, Wanted
-from inferreg.data.sources.snapshot import Snapshot
+from inferreg.data.readers.layout import (
+    FOOTER_ROWS,
+    HEAD_ROWS,
+    TableLayout,
+    drop_non_data,
+    find_layout,
+    footer_note,
+    footer_size,
+)
+from inferreg.data.readers.snapshot import Snapshot
+from inferreg.data.sources.parts import LoadRequest, Part, Stored
 from inferreg.errors import InferregError
 from inferreg.formatting import count
 from inferreg.notes import Note, remark
 from inferreg.options.declared import ReadOptions
 from inferreg.options.remedies import Remedy
-from inferreg.process import process_settings
+from inferreg.parallel import process_settings
 
 PART_BYTES = 4 << 20
 _RUN = _FOOTER_BYTES = 1 << 16
@@ -85,10 +92,7 @@ class TextPart(Part):
     last: bool = True
     lines_above: int = 0
 
-    def placement(self) -> Placement:
-        return Placement(local=self.file.temporary)
-
-    def load(self, wanted: Wanted) -> tuple[Stored, Sequence[Note]]:
+    def load(self, wanted: LoadRequest) -> tuple[Stored, Sequence[Note]]:
         content = self._content()
         table, notes = self._surveyed(content, wanted), list[Note]()
         if table is None:
@@ -106,7 +110,7 @@ class TextPart(Part):
         outside = rb'("[^"]*")|(?<=' + re.escape(self.sep.encode()) + rb") +"
         return re.sub(outside, rb"\1", content)
 
-    def _surveyed(self, content: bytes, wanted: Wanted) -> pa.Table | None:
+    def _surveyed(self, content: bytes, wanted: LoadRequest) -> pa.Table | None:
         """Only the wanted columns, already typed; None unless every line is a row of data."""
         if not wanted.size:
             return None
@@ -260,7 +264,9 @@ def _separator(lines: Sequence[str]) -> str:
     return best if scores and scores[best][0] else ","
 
 
-def text_parts(file: Snapshot, where: str, options: ReadOptions) -> tuple[Layout, list[TextPart]]:
+def text_parts(
+    file: Snapshot, where: str, options: ReadOptions
+) -> tuple[TableLayout, list[TextPart]]:
     """Find the separator and the header of a UTF-8 file, and cut its data into parts."""
     most = HEAD_ROWS + (options.header_row or 0)
     with file.open() as stream:
@@ -291,7 +297,7 @@ def text_parts(file: Snapshot, where: str, options: ReadOptions) -> tuple[Layout
         layout = replace(layout, notes=(remark("separator", message), *layout.notes))
     start += sum(len(line.encode()) for line in lines[: ends[layout.first_row]])
     spaced = sep != " " and any(f'{sep} "' in line for line in lines)
-    part = TextPart(file, where, layout.names, sep, spaced, options)
+    part = TextPart(file, where, layout.names, sep, spaced, options, is_local=file.temporary)
     cuts, above = _cuts(file, start, ends[layout.first_row], where)
     cuts[-1], footer = _without_footer(
         file, cuts[-2], cuts[-1], rows[layout.first_row :], sep, options.na

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import sys
 from dataclasses import replace
 from functools import partial
@@ -9,17 +10,14 @@ from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from inferreg.data.readers.delimited import as_utf8, text_parts
-from inferreg.data.readers.folders import FilePart, data_files
-from inferreg.data.readers.layout import Layout
-from inferreg.data.readers.spreadsheet import Needs, read_sheet
+from inferreg.data.readers.layout import held_text
+from inferreg.data.readers.snapshot import Snapshot, decoding, digest
+from inferreg.data.readers.spreadsheet import ColumnCheck, sheet_source
 from inferreg.data.readers.statistical import PACKAGES, statistical_source
-from inferreg.data.sources.dask_frames import dask_source
-from inferreg.data.sources.snapshot import Snapshot, decoding, digest
 from inferreg.data.sources.source import Source
-from inferreg.data.sources.tables import Locate, from_columns, table_source
+from inferreg.data.sources.tables import dask_source, table_source
 from inferreg.errors import InferregError, suggestion
 from inferreg.formatting import quoted
 from inferreg.notes import Note, remark
@@ -32,9 +30,11 @@ _UNREAD = (
     ".zip", ".bz2", ".xz", ".zst", ".7z", ".json", ".jsonl", ".rds", ".rda", ".rdata", ".mat",
     ".npy", ".npz", ".pkl", ".h5", ".db", ".sqlite", ".numbers", ".pdf",
 )  # fmt: skip
+_READ = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".pq")
+_EXPORT = "Export the table to Parquet with a tool that reads its log, or pass it as a DataFrame."
 
 
-def open_source(data: Any, options: ReadOptions, needs: Needs | None = None) -> Source:
+def open_source(data: Any, options: ReadOptions, needs: ColumnCheck | None = None) -> Source:
     """Of a workbook's sheets, it prefers one that has what the caller `needs`."""
     if hasattr(data, "read") and not hasattr(data, "columns"):
         raise InferregError("Pass the file's path, or a DataFrame, rather than an open file.")
@@ -63,11 +63,11 @@ def open_source(data: Any, options: ReadOptions, needs: Needs | None = None) -> 
 
 def _stream_source(stream: IO[bytes], label: str, options: ReadOptions) -> Source:
     copy = as_utf8(stream, label, options, zipped=False)
-    source = _text_source(copy, label, options, hold=copy.path.stat().st_size <= LARGE_BYTES)
+    source = _text_source(copy, label, options, may_hold=True)
     return replace(source, label=label, digest=partial(digest, [copy]))
 
 
-def _file_source(path: Path, options: ReadOptions, hold: bool, needs: Needs | None) -> Source:
+def _file_source(path: Path, options: ReadOptions, hold: bool, needs: ColumnCheck | None) -> Source:
     file, where, suffix = Snapshot(path), f"'{path.name}'", path.suffix.lower()
     if suffix in _UNREAD:
         raise InferregError(
@@ -75,13 +75,9 @@ def _file_source(path: Path, options: ReadOptions, hold: bool, needs: Needs | No
             "CSV (gzipped or not), Excel, Parquet or Feather; in Python, pass a DataFrame."
         )
     if suffix in _WORKBOOKS:
-        sheet = read_sheet(path, where, options, needs)
-        source = _held_text(sheet.table, sheet.layout, sheet.notes, options, sheet.locate)
-        source = replace(source, described=sheet.described, hint=sheet.hint)
+        source = sheet_source(path, where, options, needs)
     elif suffix in _PARQUET:
-        from inferreg.data.readers.parquet import (
-            parquet_source,  # pyarrow.parquet is slow to import
-        )
+        from inferreg.data.readers.parquet import parquet_source  # which is slow to import
 
         source = parquet_source(file, where, options, LARGE_BYTES // 4 if hold else 0)
     elif suffix in (".feather", ".arrow", ".arrows", ".ipc"):
@@ -91,9 +87,7 @@ def _file_source(path: Path, options: ReadOptions, hold: bool, needs: Needs | No
     elif suffix == ".gz" or options.encoding not in (None, "utf-8", "utf-8-sig"):
         with file.open() as stream:
             copy = as_utf8(stream, where, options, zipped=suffix == ".gz")
-        source = _text_source(
-            copy, where, options, hold and copy.path.stat().st_size <= LARGE_BYTES
-        )
+        source = _text_source(copy, where, options, hold)
     else:
         source = _text_source(file, where, options, hold)
     return replace(source, label=path.name, index=None, digest=partial(digest, [file]))
@@ -113,30 +107,16 @@ def _arrow_table(path: Path, where: str) -> pa.Table:
     return table
 
 
-def _text_source(file: Snapshot, where: str, options: ReadOptions, hold: bool) -> Source:
+def _text_source(file: Snapshot, where: str, options: ReadOptions, may_hold: bool) -> Source:
     layout, parts = text_parts(file, where, options)
     sep = parts[0].sep
-    if hold:
+    if may_hold and file.path.stat().st_size <= LARGE_BYTES:
         whole = replace(parts[0], stop=parts[-1].stop, last=True)
         table, notes = whole.read()
         locate = partial(whole.places, size=table.num_rows)
-        return replace(_held_text(table, layout, notes, options, locate), sep=sep)
+        return replace(held_text(table, layout, notes, options, locate), sep=sep)
     source = Source(layout.names, parts, options, where, layout.notes, sep=sep, typed=False)
     return replace(source, in_memory=False, other_names=layout.other_names)
-
-
-def _held_text(
-    table: pa.Table, layout: Layout, notes: list[Note], options: ReadOptions, locate: Locate
-) -> Source:
-    """A table of text in memory, less the unnamed, empty columns that margins leave."""
-    columns = dict(zip(layout.names, table.columns, strict=True))
-    for name in layout.unnamed:
-        if not pc.any(pc.not_equal(pc.utf8_trim_whitespace(columns[name]), "")).as_py():
-            del columns[name]
-    source = from_columns(columns, options, "", locate=locate)
-    return replace(
-        source, notes=(*layout.notes, *notes), typed=False, other_names=layout.other_names
-    )
 
 
 def _folder_source(folder: Path, options: ReadOptions) -> Source:
@@ -159,9 +139,10 @@ def _folder_source(folder: Path, options: ReadOptions) -> Source:
             "it, pass dask.dataframe.read_parquet(folder) as the data."
         )
         notes.append(remark("partition_columns", message))
+    parts = [replace(p, file_name=n) for n, s in zip(names, sources, strict=True) for p in s.parts]
     return replace(
         first,
-        parts=[FilePart(p, name) for name, s in zip(names, sources, strict=True) for p in s.parts],
+        parts=parts,
         label=folder.resolve().name,
         notes=(*notes, *dict.fromkeys(note for source in sources for note in source.notes)),
         typed=all(source.typed for source in sources),
@@ -190,3 +171,31 @@ def without_totals(source: Source) -> Source:
     extras = {name: values[:-1] for name, values in source.extras.items()}
     shorter = replace(source, sizes=sizes, notes=(*source.notes, note), extras=extras)
     return shorter.surveyed([name for name in source.columns if name not in extras])
+
+
+def _numbered(path: Path) -> list[Any]:
+    """A key that puts part-2 before part-10."""
+    pieces = re.split(r"([0-9]+)", str(path))
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
+
+
+def data_files(folder: Path) -> tuple[list[Path], list[Note]]:
+    everything = sorted(sorted(folder.rglob("*")), key=_numbered)
+    paths = [
+        path
+        for path in everything
+        if path.is_file() and path.name.lower().endswith(_READ)
+        if not any(name[0] in "._" for name in path.relative_to(folder).parts)
+    ]
+    if not paths:
+        raise InferregError(f"The folder '{folder}' holds no CSV, TSV or Parquet files.")
+    logs = {"_delta_log": "a Delta Lake", ".hoodie": "a Hudi", ".metadata.json": "an Iceberg"}
+    kinds = (kind for path in everything for end, kind in logs.items() if path.name.endswith(end))
+    if (kind := next(kinds, None)) is None:
+        return paths, []
+    what = f"The folder '{folder.resolve().name}' is {kind} table"
+    for entry in (path for path in everything if path.match("_delta_log/*.json")):
+        if re.search(rb'"remove"\s*:', entry.read_bytes()):
+            raise InferregError(f"{what}, and still holds rows that were removed. {_EXPORT}")
+    message = f"{what}. All its files are read, with any rows that its log has removed. {_EXPORT}"
+    return paths, [remark("table_with_a_log", message)]

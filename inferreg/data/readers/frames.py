@@ -11,7 +11,6 @@ from inferreg.arrays import Array
 from inferreg.data.cells.columns import Column, column_notes
 from inferreg.data.cells.zones import UTC, is_local, moments_of
 from inferreg.data.readers.files import open_source, without_totals
-from inferreg.data.sources.source import Chunk
 from inferreg.notes import remark, warn
 from inferreg.options.declared import read_options
 from inferreg.options.public import public
@@ -22,13 +21,6 @@ def _as_written(column: Column) -> bool:
     """Text; and whole numbers so long that float64 would run them together."""
     long = column.kind == "number" and column.tally.inexact and column.digits
     return column.kind == "text" or bool(column.fault) or long
-
-
-def _cells(chunk: Chunk) -> dict[str, Array]:
-    return {
-        name: chunk.labels(name).text() if _as_written(column) else chunk.numbers(name)
-        for name, column in chunk.columns.items()
-    }
 
 
 def _for_pandas(column: Column, values: Array) -> Any:
@@ -91,7 +83,11 @@ def read_table(
     with addressing("read_table"):
         source = open_source(path, options)
         source = without_totals(source.surveyed(source.names))
-        parts, columns = list(source.map(_cells)), list(source.columns.values())
+        columns = list(source.columns.values())
+        as_labels = {column.name: _as_written(column) for column in columns}
+        parts = list(
+            source.map(lambda chunk: {n: chunk.values(n, a) for n, a in as_labels.items()})
+        )
         notes = [*source.notes, *column_notes(columns)]
     frame = pd.DataFrame(
         {c.name: _for_pandas(c, np.concatenate([p.pop(c.name) for p in parts])) for c in columns}

@@ -1,9 +1,9 @@
-"""Finding the table in a sheet or a text file: its header, and the rows that are not data."""
+"""Finding the table in a sheet or a text file: its header, its totals and the notes below it."""
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -11,9 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inferreg.arrays import Array
-from inferreg.data.cells.bulk import matching, read_cells
-from inferreg.data.cells.values import MISSING_TOKENS, PLACEHOLDER, is_figure, is_value
+from inferreg.data.cells.values import (
+    MISSING_TOKENS,
+    PLACEHOLDER,
+    is_figure,
+    is_value,
+    matching,
+    read_cells,
+)
 from inferreg.data.sources.names import checked_names
+from inferreg.data.sources.source import Source
+from inferreg.data.sources.tables import Locate, from_columns
 from inferreg.errors import InferregError
 from inferreg.formatting import count
 from inferreg.notes import Note, remark
@@ -29,10 +37,21 @@ _TOTAL = (
 TOTAL_LABEL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
 
 Rows = Sequence[Sequence[str]]
+FOOTER_ROWS = 60  # looked at, from the end
+_HEADING = r"(sources?|notes?|footnotes?|key|legend|symbols|flags|last updated)"
+_INTRODUCED = re.compile(rf"{_HEADING} ?:|last updated$", re.IGNORECASE)
+_MARK = re.compile(r"\W{1,3}|[(\[]?\w[)\].]?|n[./]?a\.?", re.IGNORECASE)  # what a key explains
+# A mark, a heading, four words, an explanation as in "p = provisional", or "(a) Revised".
+_NOTE = re.compile(
+    rf"```|[#*†‡©]|{_HEADING}\b|\S+( \S+){{3}}|\S{{1,4}} ?[=:] [^\W\d]|[(\[]?\w[)\]] [^\W\d]"
+    r"|\d\.? [^\W\d]{3}",
+    re.IGNORECASE,
+)
+_READING = re.compile(r"[<>≤≥~]? ?-?[\d.,]+ ?\S{0,3}")  # a figure, or one such as <0.1 or 4+
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     names: tuple[str, ...]  # of every field; those without a heading are numbered
     unnamed: tuple[str, ...]
     first_row: int  # position of the first row of data
@@ -48,7 +67,7 @@ def _values(row: Sequence[str]) -> int:
     return sum(map(is_value, row[:200]))
 
 
-def find_layout(head: Rows, options: ReadOptions, where: str) -> Layout:
+def find_layout(head: Rows, options: ReadOptions, where: str) -> TableLayout:
     """Find the header among the first rows, unless the user gave its number."""
     head, header_row = [list(map(str.strip, row)) for row in head], options.header_row
     if not any(map(_filled, head)):
@@ -77,7 +96,7 @@ def find_layout(head: Rows, options: ReadOptions, where: str) -> Layout:
         if i != at and _filled(row) > 1 and not any(map(is_value, row[:200]))
         for cell in row
     }
-    return Layout(checked_names(names, where), unnamed, first, tuple(notes), others)
+    return TableLayout(checked_names(names, where), unnamed, first, tuple(notes), others)
 
 
 def _padded(header: Sequence[str], body: Rows) -> list[str]:
@@ -156,6 +175,20 @@ def _is_units_row(rows: Rows, na: Sequence[str]) -> bool:
         units += numeric
         labels += not numeric and cell[0] not in "([-"
     return units > labels
+
+
+def held_text(
+    table: pa.Table, layout: TableLayout, notes: list[Note], options: ReadOptions, locate: Locate
+) -> Source:
+    """A table of text in memory, less the unnamed, empty columns that margins leave."""
+    columns = dict(zip(layout.names, table.columns, strict=True))
+    for name in layout.unnamed:
+        if not pc.any(pc.not_equal(pc.utf8_trim_whitespace(columns[name]), "")).as_py():
+            del columns[name]
+    source = from_columns(columns, options, "", locate=locate)
+    return replace(
+        source, notes=(*layout.notes, *notes), typed=False, other_names=layout.other_names
+    )
 
 
 def drop_non_data(table: pa.Table, first: bool, last: bool) -> tuple[pa.Table, Array, list[Note]]:
@@ -252,3 +285,78 @@ def _borne_out(table: pa.Table, data: Array, candidates: Array) -> Array:
         figures += telling
         found += hit & telling
     return 2 * found > figures
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """Of the table's rows."""
+
+    width: int
+    numeric: Sequence[int]
+    labels: Collection[tuple[int, str]]  # that the other columns have, after the first
+
+    @classmethod
+    def of(cls, head: Rows, na: Collection[str]) -> "_Shape":
+        end = next((i for i, row in enumerate(head) if i > 2 and not any(row)), len(head))
+        width, gaps = len(next(filter(any, head), ())), {"", *MISSING_TOKENS, *na}
+        head, numeric, labels = [row for row in head[:end] if len(row) == width], [], []
+        for j in range(min(width, 200)):
+            cells = [row[j] for row in head if row[j] not in gaps]
+            if 2 * sum(map(is_figure, cells)) > len(cells):
+                numeric.append(j)
+            elif j:
+                labels += [(j, cell) for cell, times in Counter(cells).items() if times > 1]
+        return cls(width, numeric, set(labels))
+
+    def is_like_data(self, row: Sequence[str]) -> bool:
+        if not any(row) or _INTRODUCED.match(row[0]):
+            return False
+        is_marked = bool(_MARK.fullmatch(row[0])) and any(row[1:]) and self.numeric != [0]
+        cells = [row[j] for j in self.numeric if is_marked <= j < len(row)]
+        has_figures = any(is_figure(cell) or _READING.fullmatch(cell) for cell in cells)
+        is_full = len(row) == self.width and all(row) and not (is_marked and self.width == 2)
+        return has_figures or is_full or any(pair in self.labels for pair in enumerate(row))
+
+    def reads_as_note(self, row: Sequence[str]) -> bool:
+        first = next(filter(None, row))
+        is_bare = len(row) == 1 and re.match(r"\W*[^\W\d]", first)
+        is_alone = sum(map(bool, row)) == 1 or len(row) != self.width
+        return bool(is_bare or _INTRODUCED.match(first) or (is_alone and _NOTE.match(first)))
+
+    def explains(self, row: Sequence[str]) -> bool:
+        """As a line of a key does."""
+        words = (cell for cell in row[1:] if cell and cell not in MISSING_TOKENS)
+        return bool(_MARK.fullmatch(row[0])) and not all(map(PLACEHOLDER.fullmatch, words))
+
+
+def footer_size(head: Rows, tail: Rows, na: Collection[str]) -> int:
+    """How many of the last rows are not data. `head` and `tail` are the body's first and last.
+
+    Data may lack figures too. So rows that are unlike it must also all read as notes, or some of
+    them must, below a blank row or a heading. Below both, a key may have figures of its own.
+    """
+    head, tail = ([list(map(str.strip, row)) for row in rows] for rows in (head, tail))
+    shape, size = _Shape.of(head, na), 0
+    for start in range(len(tail) - 1, 0, -1) if shape.width > 1 else ():
+        if not (below := [row for row in tail[start:] if any(row)]):
+            continue
+        is_apart = not any(tail[start])
+        is_headed = re.fullmatch(f"{_HEADING}:?", "".join(below[0]), re.IGNORECASE)
+        if (
+            is_apart
+            and is_headed
+            and all(sum(map(bool, row)) < max(shape.width, 3) for row in below)
+        ):
+            size = len(tail) - start
+        elif not any(map(shape.is_like_data, below)):
+            notes = list(map(shape.reads_as_note, below))
+            is_key = (is_apart or is_headed) and (any(notes) or any(map(shape.explains, below)))
+            size = len(tail) - start if all(notes) or is_key else size
+    return size
+
+
+def footer_note(rows: Rows) -> Note:
+    """It quotes none, since a note may name someone."""
+    lines = sum(any(map(str.strip, row)) for row in rows)
+    verb = "is" if lines == 1 else "are"
+    return remark("footnote", f"{count(lines, 'line')} of notes below the table {verb} left out.")

@@ -2,15 +2,15 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet
 
+from inferreg.data.readers.snapshot import Snapshot, decoding
 from inferreg.data.sources.names import checked_names
-from inferreg.data.sources.parts import Part, Placement, Stored, Wanted
-from inferreg.data.sources.snapshot import Snapshot, decoding
+from inferreg.data.sources.parts import LoadRequest, Part, Stored
 from inferreg.data.sources.source import Source
 from inferreg.data.sources.tables import arrow_descriptions, data_names, table_source
 from inferreg.notes import Note
@@ -70,13 +70,10 @@ class _Part(Part):
     file: Snapshot
     stored: dict[str, str]  # our trimmed names, and the file's
     groups: Sequence[int] = ()
-    cursor: _Cursor | None = None
     batch: int = 0
+    cursor: _Cursor | None = field(default=None, kw_only=True)
 
-    def placement(self) -> Placement:
-        return Placement(shared=self.cursor)
-
-    def load(self, wanted: Wanted) -> tuple[Stored, Sequence[Note]]:
+    def load(self, wanted: LoadRequest) -> tuple[Stored, Sequence[Note]]:
         columns = [self.stored[name] for name in wanted.names]
         with decoding(f"'{self.file.path.name}'", "Parquet"):
             if self.cursor:
@@ -96,7 +93,7 @@ def _parts(file: Snapshot, stored: dict[str, str], sizes: Sequence[int]) -> Iter
             groups, rows = [], 0
         if size > step:
             cursor = _Cursor(file, group, step, -(-size // step))
-            yield from (_Part(file, stored, (), cursor, i) for i in range(cursor.count))
+            yield from (_Part(file, stored, (), i, cursor=cursor) for i in range(cursor.count))
         else:
             groups.append(group)
             rows += size

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date, time, timedelta
 from functools import partial
 from itertools import islice
@@ -13,14 +13,21 @@ import numpy as np
 import pyarrow as pa
 
 from inferreg.arrays import Array
-from inferreg.data.cells.columns import Described
+from inferreg.data.cells.columns import ColumnMetadata
 from inferreg.data.cells.raw import label_of
 from inferreg.data.cells.values import READERS, is_value
-from inferreg.data.readers.footers import FOOTER_ROWS, footer_note, footer_size
-from inferreg.data.readers.layout import HEAD_ROWS, Layout, drop_non_data, find_layout
+from inferreg.data.readers.layout import (
+    FOOTER_ROWS,
+    HEAD_ROWS,
+    drop_non_data,
+    find_layout,
+    footer_note,
+    footer_size,
+    held_text,
+)
+from inferreg.data.readers.snapshot import decoding
 from inferreg.data.sources.names import Names
-from inferreg.data.sources.snapshot import decoding
-from inferreg.data.sources.tables import Locate
+from inferreg.data.sources.source import Source
 from inferreg.errors import InferregError
 from inferreg.formatting import quoted
 from inferreg.notes import Note, remark
@@ -34,7 +41,7 @@ _ABOUT = re.compile(
 )
 _EXPLANATIONS = {"description", "definition", "label", "meaning"}
 
-Needs = Callable[[Names], object]  # raises if the columns that it needs are not among these
+ColumnCheck = Callable[[Names], object]  # raises if the columns that it needs are not among these
 
 
 def _text(cell: Any) -> str:
@@ -88,26 +95,16 @@ def _filled_down(sheet: Any) -> tuple[list[list[Any]], list[int]]:
     return cells, ends
 
 
-def _times(names: Sequence[str], stored: list[list[Any]]) -> dict[str, Described]:
+def _times(names: Sequence[str], stored: list[list[Any]]) -> dict[str, ColumnMetadata]:
     """The columns of durations or times of day, which `_text` gives in seconds."""
     found = {}
     for name, column in zip(names, zip(*stored, strict=True), strict=False):
         if set(map(type, column)) & {time, timedelta}:
-            found[name] = Described(seconds=1)
+            found[name] = ColumnMetadata(seconds=1)
     return found
 
 
-@dataclass(frozen=True)
-class Sheet:
-    table: pa.Table
-    layout: Layout
-    notes: list[Note]
-    described: dict[str, Described]
-    locate: Locate
-    hint: str  # for a column that it lacks
-
-
-def _suits(stored: list[list[Any]], options: ReadOptions, needs: Needs) -> bool:
+def _suits(stored: list[list[Any]], options: ReadOptions, needs: ColumnCheck) -> bool:
     head = [list(map(_text, row)) for row in stored[: HEAD_ROWS + (options.header_row or 0)]]
     try:
         needs(Names(find_layout(head, options, "").names))
@@ -116,7 +113,9 @@ def _suits(stored: list[list[Any]], options: ReadOptions, needs: Needs) -> bool:
     return True
 
 
-def _chosen(book: Any, names: Sequence[str], options: ReadOptions, needs: Needs | None) -> str:
+def _chosen(
+    book: Any, names: Sequence[str], options: ReadOptions, needs: ColumnCheck | None
+) -> str:
     """The first table with the columns that are needed; or else the first that is data."""
     ranks = {}
     for name in names:
@@ -130,7 +129,7 @@ def _chosen(book: Any, names: Sequence[str], options: ReadOptions, needs: Needs 
     return max(ranks, key=ranks.__getitem__, default=[*names, *book.sheet_names][0])
 
 
-def read_sheet(path: Path, where: str, options: ReadOptions, needs: Needs | None) -> Sheet:
+def sheet_source(path: Path, where: str, options: ReadOptions, needs: ColumnCheck | None) -> Source:
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     notes = []
@@ -160,21 +159,17 @@ def read_sheet(path: Path, where: str, options: ReadOptions, needs: Needs | None
     if any(bottom > layout.first_row for bottom in merged):
         notes.append(remark("merged_cells", "A merged cell counts in every row that it covers."))
     notes += _text_numbers(layout.names, stored[layout.first_row :])
-    table = pa.table(
-        {
-            name: pa.array([row[j] for row in body], pa.string())
-            for j, name in enumerate(layout.names)
-        }
-    )
+    columns = [pa.array([row[j] for row in body], pa.string()) for j in range(len(layout.names))]
+    table = pa.table(columns, layout.names)
     numbers = np.arange(len(body)) + layout.first_row + 1
     if not options.every_row:
         table, kept, more = drop_non_data(table, first=True, last=True)
         notes, numbers = notes + more, numbers[kept]
-    times = _times(layout.names, stored[layout.first_row :])
     hint = ""
     if others := [name for name in names if name != sheet]:
         hint = f" That is in the sheet '{sheet}'. For {quoted(others)}, pass {Remedy('sheet')}."
-    return Sheet(table, layout, notes, times, partial(_sheet_rows, numbers), hint)
+    source = held_text(table, layout, notes, options, partial(_sheet_rows, numbers))
+    return replace(source, described=_times(layout.names, stored[layout.first_row :]), hint=hint)
 
 
 def _sheet_rows(numbers: Array, rows: Sequence[int]) -> list[str]:

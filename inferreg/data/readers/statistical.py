@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array
-from inferreg.data.cells.columns import Described
+from inferreg.data.cells.columns import ColumnMetadata
 from inferreg.data.cells.raw import label_of, without_codes
 from inferreg.data.cells.zones import moments_of
-from inferreg.data.sources.snapshot import decoding
+from inferreg.data.readers.snapshot import decoding
 from inferreg.data.sources.source import Source
 from inferreg.data.sources.tables import table_source
 from inferreg.errors import InferregError
@@ -78,7 +78,7 @@ def statistical_source(path: Path, where: str, options: ReadOptions) -> Source:
     for name, values in stored.items():
         if meta.readstat_variable_types[name] == "float":
             values = values.astype(np.float32)
-        about = Described(title=meta.column_names_to_labels.get(name) or "")
+        about = ColumnMetadata(title=meta.column_names_to_labels.get(name) or "")
         if values.dtype.kind in "fiu" and (format := meta.original_variable_types[name]):
             values, fault = _as_formatted(values, format, package)
             about = replace(about, fault=fault)
@@ -121,8 +121,12 @@ def _stata_days(counts: Array, format: str) -> Array | None:
 
 
 def _labelled(
-    name: str, values: pd.Series, labels: Mapping[Any, str], about: Described, na: tuple[str, ...]
-) -> tuple[pd.Series, Described]:
+    name: str,
+    values: pd.Series,
+    labels: Mapping[Any, str],
+    about: ColumnMetadata,
+    na: tuple[str, ...],
+) -> tuple[pd.Series, ColumnMetadata]:
     """A categorical if every value has a label; otherwise the values as they are stored."""
     values = values.mask(values.isin([code for code in labels if labels[code].strip() in na]))
     numeric, named = values.dtype.kind in "fiu", {text.strip() for text in labels.values()}

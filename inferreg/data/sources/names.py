@@ -64,5 +64,9 @@ def repeated_names(names: Sequence[str]) -> dict[str, str]:
     """Those that `checked_names` told apart, each with the name that it has in the data."""
     copies = {name: _COPY.sub("", name) for name in names if name.endswith(")")}
     known = set(names) if copies else set()
-    copies = {name: own for name, own in copies.items() if own != name and own in known}
-    return {own: own for own in copies.values()} | copies
+    copies = {
+        name: original
+        for name, original in copies.items()
+        if original != name and original in known
+    }
+    return {original: original for original in copies.values()} | copies

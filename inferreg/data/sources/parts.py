@@ -1,19 +1,22 @@
-"""What a source asks of each run of its rows, whatever holds them."""
+"""What a source asks of each run of its rows, and how Dask runs tasks on them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from itertools import chain, groupby
+from typing import TYPE_CHECKING, Any
 
 from inferreg.notes import Note
 
 if TYPE_CHECKING:
     from dask.delayed import Delayed
 
+
 Stored = Mapping[str, Any]  # column name to a pandas, NumPy or Arrow column
+_TASKS_AT_ONCE = 128  # bounds the results that wait on a cluster to be merged
 
 
 @dataclass(frozen=True)
-class Wanted:
+class LoadRequest:
     """The columns to load from a part, and what a survey has already found out."""
 
     names: Sequence[str]
@@ -21,21 +24,16 @@ class Wanted:
     plain: frozenset[str] = frozenset()  # columns of ordinary numbers
 
 
-@dataclass(frozen=True)
-class Placement:
-    """Where a part can be loaded."""
-
-    local: bool = False  # only this machine has its file
-    shared: object = None  # neighbours with the same one are best loaded together, in order
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    file_name: str = ""  # within a folder of files
+    is_local: bool = False  # only this machine has its file
+    cursor: object = None  # neighbours that share one are best loaded together, in order
     pending: "Delayed | None" = None  # a Dask task that gives the part to load
 
-
-class Part(Protocol):
-    def load(self, wanted: Wanted) -> tuple[Stored, Sequence[Note]]:
+    def load(self, wanted: LoadRequest) -> tuple[Stored, Sequence[Note]]:
         """The columns, and what the reader decided while loading them."""
-
-    def placement(self) -> Placement:
-        return Placement()
+        raise NotImplementedError
 
     def only(self, names: Sequence[str]) -> "Part":
         """A part that holds no cell of any other column."""
@@ -44,3 +42,33 @@ class Part(Protocol):
     def places(self, rows: Sequence[int], size: int) -> list[str]:
         """Where a person finds these of its `size` rows, such as "line 21"; or nothing."""
         return ["" for _ in rows]
+
+
+Pair = tuple[Callable[[Part], Any], Part]  # a task, and the part that it reads
+
+
+class _Opaque:
+    """Hides a task's arguments from Dask, which would otherwise search and hash them."""
+
+    __name__ = "inferreg"
+
+    def __init__(self, run: Callable[..., list[Any]]) -> None:
+        self.run = run
+
+    def __call__(self, *arguments: Any) -> list[Any]:
+        return self.run(*arguments)
+
+
+def on_dask(pairs: Sequence[Pair]) -> Iterator[Any]:
+    """Each task's result, in order. Dask runs a task again if its worker is lost."""
+    import dask
+
+    def job(run: Sequence[Pair]) -> Any:
+        if (pending := run[0][1].pending) is not None:
+            task = run[0][0]
+            return dask.delayed(_Opaque(lambda part: [task(part)]))(pending)
+        return dask.delayed(_Opaque(lambda: [task(part) for task, part in run]))()
+
+    jobs = [job(list(run)) for _, run in groupby(pairs, lambda pair: id(pair[1].cursor or pair))]
+    for start in range(0, len(jobs), _TASKS_AT_ONCE):
+        yield from chain.from_iterable(dask.compute(*jobs[start : start + _TASKS_AT_ONCE]))

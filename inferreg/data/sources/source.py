@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache, partial, reduce
 from itertools import zip_longest
 from typing import Any, TypeVar
 
@@ -15,15 +15,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inferreg.arrays import Array
-from inferreg.data.cells.bulk import read_cells
-from inferreg.data.cells.columns import Column, Context, Described, only_forms, settle
-from inferreg.data.cells.raw import Raw, blanked, label_of, plain_numbers, raw_column, without_codes
+from inferreg.data.cells.columns import (
+    Column,
+    ColumnMetadata,
+    TableContext,
+    infer_column,
+    only_forms,
+)
+from inferreg.data.cells.raw import (
+    RawColumn,
+    blanked,
+    label_of,
+    plain_numbers,
+    raw_column,
+    without_codes,
+)
 from inferreg.data.cells.survey import Survey, Tally, survey_part
-from inferreg.data.cells.values import MISSING_TOKENS, POSIX_YEAR
+from inferreg.data.cells.values import MISSING_TOKENS, POSIX_YEAR, read_cells
 from inferreg.data.cells.zones import from_the_clock, on_the_clock
 from inferreg.data.sources.names import Names, repeated_names
-from inferreg.data.sources.on_dask import on_dask
-from inferreg.data.sources.parts import Part, Stored, Wanted
+from inferreg.data.sources.parts import LoadRequest, Part, Stored, on_dask
 from inferreg.errors import InferregError
 from inferreg.formatting import quoted
 from inferreg.notes import Note
@@ -75,7 +86,7 @@ class Chunk:
     _labels: dict[str, Labels] = field(default_factory=dict, init=False)
     _gaps: dict[str, Array] = field(default_factory=dict, init=False)
 
-    def _raw(self, name: str) -> Raw:
+    def _raw(self, name: str) -> RawColumn:
         is_derived = name in self.columns and self.columns[name].is_derived
         return raw_column(_head(self.cells[name], self.size), () if is_derived else self.na)
 
@@ -155,6 +166,9 @@ class Chunk:
             self.numbers(name), (lambda v: str(bool(v))) if kind == "boolean" else label_of
         )
 
+    def values(self, name: str, as_labels: bool) -> Array:
+        return self.labels(name).text() if as_labels else self.numbers(name)
+
     def missing(self, name: str, as_labels: bool) -> Array:
         return self.labels(name).codes < 0 if as_labels else np.isnan(self.numbers(name))
 
@@ -185,11 +199,11 @@ class Source:
     notes: tuple[Note, ...] = ()
     index: pd.Index | None = None  # the user's row labels
     sep: str | None = None
-    other_names: Mapping[str, int] = field(default_factory=dict)  # see Layout
+    other_names: Mapping[str, int] = field(default_factory=dict)  # see `TableLayout`
     hint: str = ""  # on where else a column that it lacks may be
     typed: bool = True
     in_memory: bool = True
-    described: Mapping[str, Described] = field(default_factory=dict)
+    described: Mapping[str, ColumnMetadata] = field(default_factory=dict)
     # Where the parts depend on the columns in use: makes them, when those are first named.
     parts_for: Callable[[Sequence[str]], Sequence[Part]] | None = None
     digest: Callable[[], str] | None = None  # SHA-256 of the files
@@ -203,8 +217,8 @@ class Source:
         names = tuple(name for name in self.names if name in self.columns) or self.names[:1]
         described = {name: about for name, about in self.described.items() if name in names}
         parts, index = [part.only(names) for part in self.parts], nameless(self.index)
-        own = {"names": names, "parts": parts, "index": index, "described": described}
-        return vars(self) | own | {"other_names": {}}
+        kept = {"names": names, "parts": parts, "index": index, "described": described}
+        return vars(self) | kept | {"other_names": {}}
 
     @property
     def finder(self) -> Names:
@@ -216,13 +230,13 @@ class Source:
 
     @property
     def on_cluster(self) -> bool:
-        from_dask = self.parts[0].placement().pending is not None
+        from_dask = self.parts[0].pending is not None
         return from_dask or (use_cluster.get() and not self.in_memory)
 
     def run(self, pairs: Sequence[tuple[Callable[[Part], T], Part]]) -> Iterator[T]:
         """Each task on its part."""
         pairs = [(with_audience(task), part) for task, part in pairs]
-        if self.on_cluster:
+        if self.on_cluster and not any(part.is_local for _, part in pairs):
             yield from on_dask(pairs)
             return
         yield from in_order(lambda pair: pair[0](pair[1]), pairs)
@@ -240,8 +254,32 @@ class Source:
             offset, size = offsets[i], self.sizes[i]
             extras = {name: values[offset : offset + size] for name, values in self.extras.items()}
             chunk = Chunk(extras, self.columns, offset, size, self.options.na)
-            pairs.append((partial(_read, task, chunk, Wanted(stored, size, plain)), self.parts[i]))
+            pairs.append(
+                (partial(_read, task, chunk, LoadRequest(stored, size, plain)), self.parts[i])
+            )
         return self.run(pairs)
+
+    def total(self, task: Callable[[Chunk], T]) -> T:
+        """The sum of `task` over the parts; a tuple is summed item by item."""
+        return reduce(added, self.map(task))
+
+    def gather(self, task: Callable[[Chunk], Sequence[Array]]) -> list[Array]:
+        """Each of the task's arrays, joined over the parts along its last axis."""
+        return [np.concatenate(parts, axis=-1) for parts in zip(*self.map(task), strict=True)]
+
+    def distinct(self, task: Callable[[Chunk], Sequence[Array]]) -> list[Array]:
+        """The distinct values in each of the task's arrays. They are merged as they pile up."""
+        piles: dict[int, list[Array]] = {}
+        for part in self.map(task):
+            for i, values in enumerate(part):
+                (pile := piles.setdefault(i, [])).append(values)
+                if sum(map(len, pile)) > 2 * len(pile[0]) + 1_000_000:
+                    pile[:] = [pd.unique(np.concatenate(pile))]
+        return [pd.unique(np.concatenate(pile)) for pile in piles.values()]
+
+    def narrowed(self, *columns: Column) -> "Source":
+        """With only these columns, read as they say."""
+        return replace(self, columns={column.name: column for column in columns})
 
     def surveyed(self, names: Sequence[str]) -> "Source":
         """This source, with the types of the named columns settled over all its parts."""
@@ -269,15 +307,16 @@ class Source:
             every = surveys if complete else self._surveys(self.names)[0]
             return frozenset(form for survey in every.values() for form in only_forms(survey))
 
-        context = Context(self.options, self.sep, self.typed, evidence)
+        context = TableContext(self.options, self.sep, self.typed, evidence)
         columns = {
-            n: settle(n, survey, context, self.described.get(n)) for n, survey in surveys.items()
+            n: infer_column(n, survey, context, self.described.get(n))
+            for n, survey in surveys.items()
         }
         source = replace(self, sizes=tuple(sizes), columns=columns, notes=notes)
         # The survey's range of dates is of two-digit years in the usual century.
         for name in (name for name, column in columns.items() if column.first_year != POSIX_YEAR):
-            parts = replace(source, columns={name: columns[name]}).map(partial(_tally_of, name))
-            columns[name] = replace(columns[name], tally=sum(parts, Tally()))
+            tally = source.narrowed(columns[name]).total(partial(_tally_of, name))
+            columns[name] = replace(columns[name], tally=tally)
         return source
 
     def readable(self, names: Sequence[str]) -> "Source":
@@ -318,6 +357,12 @@ class Source:
         return merged, sizes, tuple(notes)
 
 
+def added(left: Any, right: Any) -> Any:
+    if isinstance(left, tuple):
+        return tuple(map(added, left, right))
+    return None if left is None else left + right
+
+
 def nameless(index: pd.Index | None) -> pd.Index | None:
     """The index if it only numbers the rows, as after sorting or filtering. Any other is data."""
     return index if index is not None and index.dtype.kind == "i" and not index.name else None
@@ -331,14 +376,14 @@ def _tally_of(name: str, chunk: Chunk) -> Tally:
     return _tally(chunk.numbers(name))
 
 
-def _read(task: Callable[[Chunk], T], chunk: Chunk, wanted: Wanted, part: Part) -> T:
+def _read(task: Callable[[Chunk], T], chunk: Chunk, wanted: LoadRequest, part: Part) -> T:
     return task(replace(chunk, cells={**part.load(wanted)[0], **chunk.cells}))
 
 
 def _survey(
     names: Sequence[str], size: int | None, na: tuple[str, ...], part: Part
 ) -> tuple[int, dict[str, Survey], Sequence[Note]]:
-    cells, notes = part.load(Wanted(names))
+    cells, notes = part.load(LoadRequest(names))
     surveys = {name: survey_part(raw_column(_head(cells[name], size), na), na) for name in names}
     return len(_head(cells[names[0]], size)), surveys, notes
 
@@ -354,4 +399,4 @@ def _moved(survey: Survey, rows: int) -> Survey:
     tallies: dict[str, Tally] = {
         form: moved(tally, "stray", "infinite") for form, tally in survey.tallies.items()
     }
-    return moved(replace(survey, tallies=tallies), "two_ways", "dressed")
+    return moved(replace(survey, tallies=tallies), "two_ways", "formatted")

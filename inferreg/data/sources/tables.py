@@ -1,8 +1,9 @@
-"""Tables that Python already holds: pandas, Polars, Arrow, dictionaries and records."""
+"""Tables that Python already holds: pandas, Polars, Arrow, Dask, dictionaries and records."""
 
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from threading import Event
 from typing import Any
 
@@ -10,9 +11,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from inferreg.data.cells.columns import Described
+from inferreg.arrays import Array
+from inferreg.data.cells.columns import ColumnMetadata
 from inferreg.data.sources.names import checked_names
-from inferreg.data.sources.parts import Part, Stored, Wanted
+from inferreg.data.sources.parts import LoadRequest, Part, Stored
 from inferreg.data.sources.source import Source
 from inferreg.errors import InferregError
 from inferreg.notes import Note, remark
@@ -44,7 +46,7 @@ def _holds_numbers(column: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class Slice(Part):
+class TablePart(Part):
     columns: Stored
     rows: slice
     owner: pd.DataFrame | None = None  # keeps a pandas table's copy-on-write protection alive
@@ -52,7 +54,7 @@ class Slice(Part):
     returned: Event | None = None  # no column is checked twice before that
     _checksums: dict[str, list[int]] = field(default_factory=dict)  # when first loaded
 
-    def load(self, wanted: Wanted) -> tuple[Stored, Sequence[Note]]:
+    def load(self, wanted: LoadRequest) -> tuple[Stored, Sequence[Note]]:
         cells = {name: self.columns[name][self.rows] for name in wanted.names}
         may_have_changed = self.returned is None or self.returned.is_set()
         for name in (name for name in cells if may_have_changed or name not in self._checksums):
@@ -64,9 +66,12 @@ class Slice(Part):
                 )
         return cells, ()
 
-    def only(self, names: Sequence[str]) -> "Slice":
-        self.load(Wanted(names))  # a copy starts its checksums afresh, so this is the last check
-        return Slice({name: self.columns[name] for name in names}, self.rows, None, self.locate)
+    def only(self, names: Sequence[str]) -> "TablePart":
+        self.load(
+            LoadRequest(names)
+        )  # a copy starts its checksums afresh, so this is the last check
+        columns = {name: self.columns[name] for name in names}
+        return TablePart(columns, self.rows, None, self.locate, file_name=self.file_name)
 
     def places(self, rows: Sequence[int], size: int) -> list[str]:
         if self.locate is None:
@@ -84,7 +89,7 @@ def from_columns(
     n_rows = len(next(iter(columns.values())))
     step = min(max(_PART_VALUES // len(columns), 1000), 1 << 17)
     starts, returned = range(0, n_rows or 1, step), call_returned.get()
-    parts = [Slice(columns, slice(at, at + step), owner, locate, returned) for at in starts]
+    parts = [TablePart(columns, slice(at, at + step), owner, locate, returned) for at in starts]
     return Source(tuple(columns), parts, options, label)
 
 
@@ -123,7 +128,7 @@ def data_names(schema: pa.Schema) -> list[str]:
     return [n for n in schema.names if not n.startswith(("__index_level_", "__null_dask_index"))]
 
 
-def arrow_descriptions(schema: pa.Schema) -> dict[str, Described]:
+def arrow_descriptions(schema: pa.Schema) -> dict[str, ColumnMetadata]:
     """What the schema, and any record that pandas left in it, says of each column."""
     saved = schema.pandas_metadata or {}
     categoricals = {
@@ -131,20 +136,20 @@ def arrow_descriptions(schema: pa.Schema) -> dict[str, Described]:
     }
     described = {}
     for column in schema:
-        name, about = column.name.strip(), Described()
+        name, about = column.name.strip(), ColumnMetadata()
         if pa.types.is_dictionary(column.type):
             # Polars lists a Categorical's levels as it happened to meet them.
             if any(key.startswith(b"_PL_CATEGORICAL") for key in column.metadata or ()):
-                about = Described(ordered=False)
+                about = ColumnMetadata(ordered=False)
             elif not (saved or column.type.ordered):
                 message = f"The levels of '{name}' are in their stored order, and not sorted."
-                about = Described(notes=(remark("level_order", message),))
+                about = ColumnMetadata(notes=(remark("level_order", message),))
         elif column.name in categoricals:
             message = f"Column '{name}' is categorical. Its levels are sorted: no order was stored."
-            about = Described(categorical=True, notes=(remark("level_order", message),))
+            about = ColumnMetadata(categorical=True, notes=(remark("level_order", message),))
         if column.name in saved.get("index_columns", ()):
             about = replace(about, is_index=True)
-        if about != Described():
+        if about != ColumnMetadata():
             described[name] = about
     return described
 
@@ -175,3 +180,71 @@ def _as_frame(data: Any) -> pd.DataFrame:
         f"The data is a {type(data).__name__}, but must be a table with named columns or the path "
         "of a file. For arrays, pass X= and y=."
     )
+
+
+class _DaskPart(Part):
+    """After a shuffle or a merge, Dask may order a partition's rows differently each time.
+
+    So each row's hash is kept where it was computed, and later passes restore that order.
+    """
+
+    def load(self, wanted: LoadRequest) -> tuple[Stored, Sequence[Note]]:
+        assert self.pending is not None
+        return self.pending.compute().load(wanted)
+
+    def only(self, names: Sequence[str]) -> Part:
+        return _LeftBehind()  # a task holds whatever its partition was made from
+
+
+class _LeftBehind(Part):
+    def load(self, wanted: LoadRequest) -> tuple[Stored, Sequence[Note]]:
+        raise InferregError(
+            "That needs the rows, and a pickled fit does not keep a Dask DataFrame. Ask before "
+            "pickling, or fit the model again."
+        )
+
+
+def _row_hashes(positions: list[int], frame: pd.DataFrame) -> Array:
+    used = frame.iloc[:, positions]
+    used = used.astype(dict.fromkeys(used.columns[used.dtypes == "object"], str))  # such as lists
+    return pd.util.hash_pandas_object(used, index=False).to_numpy()
+
+
+def _fingerprint(hashes: Array) -> tuple[int, int]:
+    return len(hashes), int(hashes @ np.arange(1, 2 * len(hashes), 2, dtype=np.uint64))
+
+
+def _as_first_seen(
+    names: Sequence[str], positions: list[int], expected: tuple[int, int], first: Array, frame: Any
+) -> TablePart:
+    hashes = _row_hashes(positions, frame)
+    if len(hashes) == len(first) and not np.array_equal(hashes, first):
+        order = np.empty(len(first), dtype=np.int64)
+        order[np.argsort(first, kind="stable")] = np.argsort(hashes, kind="stable")
+        frame, hashes = frame.iloc[order], hashes[order]
+    if _fingerprint(hashes) != expected:
+        raise InferregError(
+            "The Dask DataFrame gives different rows than when the fit began. Call .persist() on "
+            "it, and fit the model again."
+        )
+    return TablePart(frame_columns(frame, names), slice(None))
+
+
+def _dask_parts(data: Any, names: Sequence[str], used: Sequence[str]) -> list[Part]:
+    import dask
+
+    positions = [j for j, name in enumerate(names) if name in set(used)]
+    partitions = data.to_delayed()
+    hashes = dask.persist(*map(dask.delayed(partial(_row_hashes, positions)), partitions))
+    prints = dask.compute(*map(dask.delayed(_fingerprint), hashes))
+    restore = (dask.delayed(partial(_as_first_seen, names, positions, p)) for p in prints)
+    return [
+        _DaskPart(pending=task(first, partition))
+        for task, first, partition in zip(restore, hashes, partitions, strict=True)
+    ]
+
+
+def dask_source(data: Any, options: ReadOptions) -> Source:
+    names = checked_names(data.columns, "The table")
+    label, parts_for = "a Dask DataFrame", partial(_dask_parts, data, names)
+    return Source(names, (), options, label, in_memory=False, parts_for=parts_for)

@@ -1,19 +1,105 @@
-"""A covariance of the coefficients, in the fit's orthonormal coordinates, and the choice of one.
+"""A covariance of the coefficients, the choice of one, and the df that robust errors really have.
 
-A contrast of the coefficients is a vector t in those coordinates, with variance t'Mt: the bread
-of every sandwich is the identity.
+A contrast of the coefficients is a vector t in the fit's orthonormal coordinates, with variance
+t'Mt: the bread of every sandwich is the identity.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from hashlib import blake2b
 from typing import Protocol
 
 import numpy as np
 
-from inferreg.arrays import Array, row_squares
+from inferreg.arrays import Array, power_of_two, row_squares
 from inferreg.errors import InferregError
-from inferreg.inference.covariance.effective import RowDegrees
+from inferreg.inference.covariance.scores import Whitened
+from inferreg.inference.tables import critical_value, two_sided_p
 from inferreg.notes import Note
 from inferreg.options.remedies import Remedy
+from inferreg.solvers.least_squares import LeastSquares
+
+_LEAST_COVERAGE = 0.92  # of a 95% interval
+_LEVERAGE_CORRECTED = ("HC2", "HC3", "CR2")
+_PAIRED_VALUES = 1 << 14  # rows times coefficients, for the correlations between residuals
+_AT_ONCE = 128  # contrasts
+PLENTY = 20  # degrees of freedom, with which no interval falls short
+
+
+def falls_short(kind: str, effective_df: Array, used_df: float) -> Array:
+    """Whether an interval on `used_df` would cover too seldom, given the df that it really has."""
+    bias = 1 if kind in _LEVERAGE_CORRECTED else effective_df / (effective_df + 1)
+    reach = critical_value(0.95, used_df) * np.sqrt(bias)
+    return np.asarray(1 - two_sided_p(reach, effective_df) < _LEAST_COVERAGE)
+
+
+def _least(values: Array, size: int) -> Array:
+    """The start of a stable argsort, without sorting the rest."""
+    cut = np.partition(values, size)[size] if size < len(values) else np.inf
+    near = np.flatnonzero(~(values > cut))
+    return near[np.argsort(values[near], kind="stable")[:size]]
+
+
+@dataclass(frozen=True)
+class RowDegrees:
+    """Bell and McCaffrey's (2002), for independent rows; see Imbens and Kolesár (2016).
+
+    A contrast is a weighted sum of the rows, with weights a that have unit length. Under equal
+    noise, its HC2 variance is about chi-squared on 1 / sum(a_i² a_j² R_ij²) degrees of freedom,
+    where R holds the correlations of the residuals. Only rows of high leverage can carry much, so
+    the others count as sharing evenly.
+    """
+
+    fit: LeastSquares
+    heavy: Whitened
+    _known: dict[bytes, float] = field(default_factory=dict, compare=False)
+
+    def of(self, contrasts: Array) -> float:
+        """Satterthwaite's for one contrast, and Hotelling's for several, as with CR2."""
+        key = blake2b(contrasts.tobytes()).digest()  # a report asks for the same one many times
+        if key not in self._known:
+            a = self.heavy.u @ np.linalg.qr(contrasts.T)[0]
+            self._known[key] = self._of_weights(a, bool(contrasts.any()))
+        return self._known[key]
+
+    def each(self, t: Array) -> Array:
+        if len(t) == 1:
+            return np.array([self.of(t)])
+        t, degrees = t / power_of_two(np.abs(t).max(axis=1, keepdims=True, initial=0)), []
+        for run in (t[at : at + _AT_ONCE] for at in range(0, len(t), _AT_ONCE)):
+            lengths = np.sqrt(row_squares(run))
+            weights = run / np.where(lengths, lengths, 1)[:, None] @ self.heavy.u.T
+            degrees += list(map(self._of_weights, weights[:, :, None], lengths != 0))
+        return np.array(degrees)
+
+    def _of_weights(self, a: Array, is_real: bool) -> float:
+        """`a` has a column for each of some orthonormal contrasts."""
+        q, heavy, most = a.shape[1], self.heavy, float(self.fit.df_resid)
+        shares, room = row_squares(a), 1 - heavy.leverage
+        if not is_real or shares[room == 0].sum() > 1e-12:
+            return most  # there is no robust error for these to belong to
+        total = shares @ shares
+        if light := self.fit.n - len(a):
+            total += (q - shares.sum()) ** 2 / light
+        # Correlations matter only between the rows that carry most.
+        free = np.flatnonzero(room > 0)
+        top = free[_least(-shares[free] / room[free], self._paired)]
+        scaled = heavy.u[top] / np.sqrt(room[top])[:, None]
+        pairs = (scaled @ scaled.T) * (a[top] @ a[top].T)
+        np.fill_diagonal(pairs, 0)
+        return min(q * (q + 1) / 2 / float(total + np.sum(pairs**2)), most)
+
+    @property
+    def _paired(self) -> int:
+        return min(max(_PAIRED_VALUES // self.fit.rank, 32), 256)
+
+    def if_few(self, t: Array) -> Array:
+        """For each contrast; infinite where a quick bound shows that there are plenty."""
+        room = np.maximum(1 - self.heavy.leverage, 1e-12)
+        shares = (t @ self.heavy.u.T) ** 2 / row_squares(t)[:, None]
+        doubtful = shares**2 @ (1 / room) > 1 / PLENTY
+        degrees = np.full(len(t), np.inf)
+        degrees[doubtful] = self.each(t[doubtful])
+        return degrees
 
 
 @dataclass(frozen=True)
@@ -79,10 +165,12 @@ class Covariance:
         robust = np.einsum("ij,ij->i", t @ self.meat, t)
         return np.where(self.unseen(t) | (robust < 1e-13 * classical), np.nan, robust)
 
+    def whole(self, t: Array) -> Array:
+        """As `matrix`, with nothing marked as undefined."""
+        return self.variance * (t @ t.T) if self.meat is None else t @ self.meat @ t.T
+
     def matrix(self, t: Array) -> Array:
-        if self.meat is None:
-            return self.variance * (t @ t.T)
-        matrix, undefined = t @ self.meat @ t.T, np.isnan(self.variances(t))
+        matrix, undefined = self.whole(t), np.isnan(self.variances(t))
         matrix[undefined] = matrix[:, undefined] = np.nan
         return (matrix + matrix.T) / 2
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from inferreg.arrays import Array, row_squares
 from inferreg.data.design.blocks import Block, Design, Grouping
+from inferreg.data.formula.parsing import quote_name
+from inferreg.data.formula.rewriting import with_absorbed
 from inferreg.errors import InferregError
-from inferreg.formatting import quoted
-from inferreg.inference.absorbed.naming import nesting_notes
-from inferreg.inference.covariance.base import Covariance
+from inferreg.formatting import percent, quoted
+from inferreg.inference.covariance.base import Covariance, falls_short
 from inferreg.inference.covariance.cr2 import Satterthwaite, bias_reduced
-from inferreg.inference.covariance.effective import falls_short
 from inferreg.inference.covariance.scores import (
     Whitened,
     cluster_products,
@@ -93,7 +93,7 @@ def _confined_notes(names: Array) -> list[Note]:
         "cluster only, so its clustered standard error misses that cluster's noise and is far too "
         "small. Treat it as a control, and do not test it."
     )
-    return [remark("term_within_cluster", message)] if len(names) else []
+    return [remark("term_within_cluster", message, names)] if len(names) else []
 
 
 def _effective_clusters(pulls: Array) -> Array:
@@ -111,7 +111,7 @@ def _too_small_notes(kind: str, names: Array, effective: Array, remedy: str) -> 
         f"A few clusters decide the estimate of {quoted(names, 4)} (in effect, "
         f"{effective.min():.1f}), so its {kind} standard error can be far too small.{remedy}"
     )
-    return [remark("few_effective_clusters", message)]
+    return [remark("few_effective_clusters", message, names)]
 
 
 def _thin_under_cr1(design: Design, names: Array, effective: Array) -> list[Note]:
@@ -130,17 +130,17 @@ def _thin_under_cr1(design: Design, names: Array, effective: Array) -> list[Note
 def _thin_under_cr2(degrees: Satterthwaite, t: Array, names: Array, effective: Array) -> list[Note]:
     """CR2 answers a thin term with very few df, unless it cannot see the deciding cluster."""
     thin = np.flatnonzero(effective < _VERY_FEW)
-    own = np.array([degrees.of(row[None]) for row in t[thin]])
-    blind = (effective[thin] < _ONE_CLUSTER) & ~(own < _VERY_FEW)
+    df = np.array([degrees.of(row[None]) for row in t[thin]])
+    blind = (effective[thin] < _ONE_CLUSTER) & ~(df < _VERY_FEW)
     notes = _too_small_notes("CR2", names[thin[blind]], effective[thin[blind]], "")
-    if (wide := own < _VERY_FEW).any():
+    if (wide := df < _VERY_FEW).any():
         message = (
             f"A few clusters decide the estimate of {quoted(names[thin[wide]], 4)} (in effect, "
             f"{effective[thin[wide]].min():.1f}). CR2 allows for that with "
-            f"{own[wide].min():.1f} degrees of freedom, so its interval is very wide, and its test "
+            f"{df[wide].min():.1f} degrees of freedom, so its interval is very wide, and its test "
             "can miss even a large effect. Only more such clusters would help."
         )
-        notes.append(remark("few_effective_clusters", message))
+        notes.append(remark("few_effective_clusters", message, names[thin]))
     return notes
 
 
@@ -171,7 +171,7 @@ def clustered(design: Design, fit: LeastSquares, base: Covariance) -> tuple[Cova
             if base.kind == "CR1"
             else "even CR2 intervals are rough. More clusters are the only remedy."
         )
-        notes.append(remark("few_clusters", message))
+        notes.append(remark("few_clusters", message, [fewest.name]))
     names = np.array(design.encoding.coefficient_names)[fit.kept]
     confined = np.r_[False, (reach.low == reach.high).any(axis=0)][fit.kept]
     judged = ~confined & np.isin(fit.kept, judged_terms(design, fit))
@@ -187,3 +187,26 @@ def clustered(design: Design, fit: LeastSquares, base: Covariance) -> tuple[Cova
     is_rough = base.kind == "CR1" and (are_few or bool(thin))
     untestable = tuple(fit.kept[confined].tolist())
     return replace(result, notes=tuple(notes), is_rough=is_rough, confined=untestable), heavy
+
+
+_NOTABLE = 0.05  # by which CR1's errors are inflated
+
+
+def nesting_notes(design: Design, fit: LeastSquares) -> Iterator[Note]:
+    """For CR1, whose small-sample factor counts dummies that cost a cluster no information."""
+    encoding = design.encoding
+    columns = [j + 1 for i in design.nested_terms for j in encoding.spans[i]]
+    if not (counted := len(np.intersect1d(columns, fit.kept))) or fit.rank - counted < 2:
+        return
+    excess = np.sqrt((fit.df_resid + counted) / fit.df_resid) - 1
+    labels = {encoding.terms[i].label: g.name for i, g in design.nested_terms.items()}
+    remedy = f"Absorb it after a bar, as in y ~ x | {quote_name(next(iter(labels.values())))}."
+    if design.origin.has_formula and (formula := with_absorbed(design.origin.formula, labels)):
+        remedy = f"Use {Remedy('formula', formula)}, which has the same estimates."
+    message = (
+        f"Each level of {quoted(labels)} lies within one cluster, but CR1 counts those "
+        f"{counted:,} coefficients, which makes the standard errors {percent(excess)} larger than "
+        f"they need be. {remedy}"
+    )
+    note = remark("nested_dummies", message, labels)
+    yield note if excess >= _NOTABLE else replace(note, severity="info")

@@ -9,19 +9,21 @@ A rotation of a cluster's rows changes nothing, so a large cluster is replaced b
 its QR decomposition, and no matrix is larger than twice the number of coefficients.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from inferreg.arrays import Array
-from inferreg.data.design.blocks import Block, Design
+from inferreg.data.design.blocks import Block, Design, Grouping, level_starts, levels_of
 from inferreg.errors import InferregError
-from inferreg.inference.absorbed.dummies import can_return, returning, with_dummies
-from inferreg.inference.covariance.scores import Whitened
+from inferreg.formatting import listing
+from inferreg.inference.covariance.scores import Whitened, members_of
+from inferreg.moments.products import moments
 from inferreg.options.remedies import Remedy
-from inferreg.solvers.least_squares import LeastSquares
+from inferreg.solvers.fixed_effects import EffectSystem, add_by_level, less_effects
+from inferreg.solvers.least_squares import LeastSquares, least_squares
 
 _MOST_VALUES = 5e7
 _MOST_WORK = 2e10
@@ -39,15 +41,11 @@ def _working_rows(fit: LeastSquares, block: Block) -> tuple[Array, Array]:
     return np.hstack([*parts, whitened.residual[:, None] / root]), root
 
 
-def _members(block: Block) -> dict[int, Array]:
-    order = np.argsort(block.groups[:, 0], kind="stable")
-    ids, starts = np.unique(block.groups[order, 0], return_index=True)
-    return dict(zip(ids.tolist(), np.split(order, starts[1:]), strict=True))
-
-
 def _cluster_rows(fit: LeastSquares, block: Block) -> dict[int, Array]:
     rows = _working_rows(fit, block)[0]
-    return {key: _compressed(rows[members]) for key, members in _members(block).items()}
+    return {
+        key: _compressed(rows[members]) for key, members in members_of(block.groups[:, 0]).items()
+    }
 
 
 def _core(z: Array, k: int) -> Array:
@@ -56,19 +54,24 @@ def _core(z: Array, k: int) -> Array:
     return np.block([[z[:, k:].T @ z[:, k:], -np.eye(k)], [-np.eye(k), np.zeros((k, k))]])
 
 
-def _adjusted(z: Array, core: Array, k: int) -> tuple[Array, Array]:
-    """For one cluster: A W V, and the part of Z that the adjustment A sees."""
-    values, vectors = np.linalg.eigh(np.eye(len(z)) + z @ core @ z.T)
+def inverse_root(covariance: Array) -> tuple[Array, Array]:
+    """Of one cluster's residuals: CR2's adjustment A, and the directions in which they vary."""
+    values, vectors = np.linalg.eigh(covariance)
     seen = values > 1e-10  # a generalised inverse, for terms that are nested in the clusters
-    vectors = vectors[:, seen]
-    return (vectors / np.sqrt(values[seen])) @ (vectors.T @ z[:, -k:]), vectors @ (vectors.T @ z)
+    return (vectors[:, seen] / np.sqrt(values[seen])) @ vectors[:, seen].T, vectors[:, seen]
+
+
+def _adjusted(z: Array, core: Array, k: int) -> tuple[Array, Array]:
+    """For one cluster: A W V, and the part of Z that A sees."""
+    adjustment, seen = inverse_root(np.eye(len(z)) + z @ core @ z.T)
+    return adjustment @ z[:, -k:], seen @ (seen.T @ z)
 
 
 def adjusted_rows(fit: LeastSquares, block: Block) -> Array:
     """What CR2 multiplies each row's whitened residual by. `block` has all the fit's rows."""
     rows, root = _working_rows(fit, block)
     core, adjusted = _core(rows[:, :-1], fit.rank), np.empty((len(block), fit.rank))
-    for members in _members(block).values():
+    for members in members_of(block.groups[:, 0]).values():
         rotation, triangle = np.linalg.qr(rows[members, :-1])
         adjusted[members] = rotation @ _adjusted(triangle, core, fit.rank)[0]
     return adjusted / root
@@ -148,7 +151,7 @@ def _fits_in_memory(design: Design, rank: int) -> bool:
 
 def bias_reduced(design: Design, fit: LeastSquares) -> tuple[Array, Satterthwaite]:
     """With weights, even nested effects change the working covariance, so they are needed too."""
-    own, remedy = slice(fit.rank), f"Use {Remedy('cov', 'CR1')}."
+    terms, remedy = slice(fit.rank), f"Use {Remedy('cov', 'CR1')}."
     design, fit = with_dummies(design, fit, design.weights is None, "CR2", remedy)
     if not _fits_in_memory(design, k := fit.rank):
         raise InferregError(
@@ -170,12 +173,63 @@ def bias_reduced(design: Design, fit: LeastSquares) -> tuple[Array, Satterthwait
     directions, live = _row_space(adjusted), _row_space(z)
     z = z @ live
     degrees = Satterthwaite(
-        z, z @ (live.T @ core @ live), adjusted @ directions, directions[own], starts
+        z, z @ (live.T @ core @ live), adjusted @ directions, directions[terms], starts
     )
-    return scores[:, own].T @ scores[:, own], degrees
+    return scores[:, terms].T @ scores[:, terms], degrees
 
 
 def _row_space(matrix: Array) -> Array:
     """An orthonormal basis, as columns. The matrix's entries are of order 1 or less."""
     _, sizes, directions = np.linalg.svd(_compressed(matrix), full_matrices=False)
     return directions[sizes > 1e-11].T
+
+
+_MOST_LEVELS, _MOST_DUMMY_VALUES = 1_000, 10_000_000
+
+
+def returning(design: Design, nested_stay: bool) -> list[Grouping]:
+    nested = [g.position for g in design.within.nested] if design.within and nested_stay else []
+    return [grouping for grouping in design.absorbed if grouping.position not in nested]
+
+
+def can_return(design: Design, nested_stay: bool) -> bool:
+    levels = sum(grouping.size for grouping in returning(design, nested_stay))
+    return levels <= _MOST_LEVELS and levels * design.n_obs <= _MOST_DUMMY_VALUES
+
+
+def with_dummies(
+    design: Design, fit: LeastSquares, nested_stay: bool, method: str, remedy: str
+) -> tuple[Design, LeastSquares]:
+    """The same fit, with further orthonormal coordinates for its absorbed effects.
+
+    CR2 and the wild bootstrap depend on how fitting ties one cluster's residuals to another's.
+    Effects that are nested in the clusters tie none, so only the rest return.
+    """
+    if not (design.within and (needed := returning(design, nested_stay))):
+        return design, fit
+    size = level_starts(needed)[-1]
+    if not can_return(design, nested_stay):
+        raise InferregError(
+            f"{method} needs a column for each level of {listing(f'{g.name!r}' for g in needed)}: "
+            f"{size:,} on {design.n_obs:,} rows. The limit is {_MOST_LEVELS:,} levels, and "
+            f"{_MOST_DUMMY_VALUES:,} values. {remedy}"
+        )
+    rows = design.gather()
+    dummies, w = np.zeros((len(rows), size)), rows.weights
+    np.put_along_axis(dummies, levels_of(needed, rows), 1, axis=1)
+    lengths = np.sqrt(w @ dummies)
+    if staying := design.within.nested if nested_stay else ():
+        levels, sums = levels_of(staying, rows), np.zeros((level_starts(staying)[-1], size))
+        system = EffectSystem(levels, [grouping.size for grouping in staying], w)
+        dummies = less_effects(
+            dummies, levels, system.solve(add_by_level(sums, levels, dummies, w))
+        )
+    dummies = (dummies - w @ dummies / w.sum()) / lengths
+    values, vectors = np.linalg.eigh((dummies.T * w) @ dummies)
+    basis = dummies @ (vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10]))
+    columns = fit.kept[1:] - 1
+    rows = replace(rows, x=np.hstack([rows.x[:, columns], basis]), level_share=None)
+    pivot = np.r_[design.pivot[columns], np.zeros(basis.shape[1]), design.pivot[-1]]
+    wider = replace(design.with_rows(replace(rows, effect_leverage=None)), pivot=pivot, within=None)
+    refit = least_squares(partial(moments, wider), True, np.inf)
+    return wider, replace(refit, rss=fit.rss, absorbed=fit.parameters - refit.rank)

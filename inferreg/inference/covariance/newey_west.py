@@ -8,7 +8,7 @@ import numpy as np
 
 from inferreg.arrays import Array, ratio
 from inferreg.data.design.blocks import Block, Design, Timeline
-from inferreg.data.design.time_order import date_order_notes
+from inferreg.data.rows.time_order import date_order_notes
 from inferreg.errors import InferregError
 from inferreg.formatting import count, quoted
 from inferreg.inference.covariance.base import Covariance
@@ -115,7 +115,7 @@ def _persistence_notes(
         f"The serial correlation (up to {worst:.2f}) outlasts {count(lags, 'lag')}, so the "
         f"Newey-West standard errors of {quoted(names[missed > 0.4], 4)} are too small. {remedy}"
     )
-    return [remark("too_few_lags", message)]
+    return [remark("too_few_lags", message, names[missed > 0.4])]
 
 
 def usual_lags(n: int) -> int:
@@ -154,7 +154,7 @@ def newey_west(
                 f"There are only {n} times in '{time.grouping.name}', so these errors tend to be "
                 f"far too small. For a short panel, name its units in {Remedy('cluster')} instead."
             )
-            notes.append(remark("few_periods", message))
+            notes.append(remark("few_periods", message, [time.grouping.name]))
     message = (
         f"Newey-West errors use {count(lags, 'lag')}{how}: Bartlett kernel, no prewhitening, no "
         f"small-sample correction. {order}"

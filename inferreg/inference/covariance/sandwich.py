@@ -1,20 +1,29 @@
-"""The choice among sandwich covariances, and HC0 to HC3: MacKinnon and White (1985)."""
+"""The sandwich, for any estimator whose rows are whitened. HC0 to HC3: MacKinnon and White (1985).
+
+`covariance` gives the whole matrix, from rows of any number. `repeated_variances` gives its
+diagonal for many sets of residuals at once, from rows in memory.
+"""
 
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from inferreg.arrays import BLOCK_VALUES, Array
+from inferreg.arrays import BLOCK_VALUES, Array, row_squares
 from inferreg.data.design.blocks import Block, Design
 from inferreg.errors import InferregError
 from inferreg.formatting import quoted, row_list
-from inferreg.inference.covariance.base import Covariance, CovarianceChoice
-from inferreg.inference.covariance.clustered import clustered
-from inferreg.inference.covariance.cr2 import is_affordable
-from inferreg.inference.covariance.effective import RowDegrees, falls_short
-from inferreg.inference.covariance.newey_west import newey_west
-from inferreg.inference.covariance.scores import Whitened, judged_terms, shown_terms
+from inferreg.inference.covariance.base import Covariance, CovarianceChoice, RowDegrees, falls_short
+from inferreg.inference.covariance.clustered import clustered, cr1_factor
+from inferreg.inference.covariance.cr2 import adjusted_rows, is_affordable
+from inferreg.inference.covariance.newey_west import newey_west, usual_lags
+from inferreg.inference.covariance.scores import (
+    Whitened,
+    cluster_squares,
+    judged_terms,
+    shown_terms,
+    with_intersection,
+)
 from inferreg.notes import Note, remark
 from inferreg.options.remedies import Remedy, bootstrap_of
 from inferreg.solvers.least_squares import LeastSquares
@@ -45,6 +54,30 @@ def covariance(design: Design, fit: LeastSquares, choice: CovarianceChoice) -> C
     thin = [] if choice.clustered else _thin_term_notes(design, fit, result, heavy)
     notes = (*result.notes, *thin, *_undefined_notes(design, fit, result, heavy))
     return replace(result, notes=notes, is_rough=result.is_rough or bool(thin))
+
+
+def repeated_variances(
+    design: Design, fit: LeastSquares, choice: CovarianceChoice, t: Array, residuals: Array
+) -> Array:
+    """A row for each row of `residuals`, which are whitened, and a column for each contrast."""
+    block, kind, e = design.gather(), choice.kind, residuals
+    rows = Whitened.of(fit, block)
+    pulls = (adjusted_rows(fit, block) if kind == "CR2" else rows.u) @ t.T
+    if kind == "classical":
+        return np.outer(row_squares(e), row_squares(t)) / fit.df_resid
+    if choice.clustered:
+        ways = with_intersection([block.groups[:, way.position] for way in design.clusters])
+        parts = (cluster_squares(e, pulls, labels) for labels in ways)
+        totals = [
+            total * (cr1_factor(design, fit, g) if kind == "CR1" else 1) for total, g in parts
+        ]
+        return np.asarray(sum(totals[:2]) - sum(totals[2:]))
+    total = (e / rows.room ** LEVERAGE_POWER.get(kind, 0)) ** 2 @ pulls**2
+    lags = (usual_lags(fit.n) if choice.lags is None else choice.lags) * (kind == "HAC")
+    for lag in range(1, lags + 1):
+        products = (e[:, lag:] * e[:, :-lag]) @ (pulls[lag:] * pulls[:-lag])
+        total += 2 * (1 - lag / (lags + 1)) * products
+    return np.asarray(total * (fit.n / fit.df_resid if kind == "HC1" else 1))
 
 
 def _has_leverage(design: Design) -> bool:
@@ -93,8 +126,7 @@ def _heteroscedastic(fit: LeastSquares, power: float, block: Block) -> tuple[Arr
         return first[0] + second[0], first[1] + second[1]
     rows = Whitened.of(fit, block)
     heavy = rows.heavy(fit)
-    inflated = rows.residual / np.where(rows.leverage < 1, 1 - rows.leverage, 1) ** power
-    scores = np.multiply(rows.u, inflated[:, None], out=rows.u)
+    scores = np.multiply(rows.u, (rows.residual / rows.room**power)[:, None], out=rows.u)
     return scores.T @ scores, heavy
 
 
@@ -116,7 +148,7 @@ def _thin_term_notes(
         f"has in effect {'as few as ' if len(thin) > 1 else ''}{degrees[thin[0]]:.1f} degrees of "
         f"freedom, not {result.df:,}, so it can be too narrow.{remedy}"
     )
-    return [remark("few_rows_for_robust", message)]
+    return [remark("few_rows_for_robust", message, names[thin])]
 
 
 def _undefined_notes(
@@ -126,15 +158,18 @@ def _undefined_notes(
     t, names = fit.loadings[terms], np.array(design.encoding.coefficient_names)[terms]
     unseen, notes = result.unseen(t), []
     if unseen.any():
+        pinned = heavy.rows[heavy.leverage == 1]
         message = (
-            f"The fit passes exactly through data {row_list(heavy.rows[heavy.leverage == 1])} "
+            f"The fit passes exactly through data {row_list(pinned)} "
             f"(leverage 1, as for a level with one row), so {result.kind} standard errors do not "
             f"exist for {quoted(names[unseen], 4)}. Merge rare levels, or use classical errors."
         )
-        notes.append(remark("leverage_one", message))
+        notes.append(remark("leverage_one", message, names[unseen], pinned + 1))
     if np.any(null := np.isnan(result.variances(t)) & ~unseen):
         message = (
             f"The {result.kind} variance of {quoted(names[null], 4)} is not positive: shown as NaN."
         )
-        notes.append(remark("variance_undefined", message + " Use another covariance."))
+        notes.append(
+            remark("variance_undefined", message + " Use another covariance.", names[null])
+        )
     return notes

@@ -1,6 +1,6 @@
 """Rows in a fit's orthonormal coordinates, and sums of their scores."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,13 +28,13 @@ class Whitened:
         z = block.x - fit.shift[1:-1]
         # With few columns, NumPy is several times quicker along them than along each row.
         u = (fit.basis[1:].T @ z.T).T if z.shape[1] < _NARROW else z @ fit.basis[1:]
-        u += fit.basis[0]
-        residual = (block.y - fit.shift[-1]) - (z @ fit.shifted_coef[1:] + fit.shifted_coef[0])
+        one = 1.0 if block.level_share is None else block.level_share
+        u += np.multiply.outer(one, fit.basis[0])
+        fitted = z @ fit.shifted_coef[1:] + one * fit.shifted_coef[0]
+        residual = (block.y - fit.shift[-1]) - fitted
         if block.w is not None:
             u *= np.sqrt(block.w)[:, None]
             residual *= np.sqrt(block.w)
-        if block.level_share is not None:
-            u[:, 0] *= block.level_share
         if block.effect_leverage is None:
             leverage = row_squares(u)
         else:  # the first coordinate, the constant, is among the effects
@@ -42,6 +42,11 @@ class Whitened:
         leverage[leverage > 1 - _PINNED] = 1
         residual[(leverage == 1) | (fit.rss == 0)] = 0
         return cls(u, residual, leverage, block.rows)
+
+    @property
+    def room(self) -> Array:
+        """The share of a row's noise that is left in its residual; 1 where none is."""
+        return np.where(self.leverage < 1, 1 - self.leverage, 1)
 
     def take(self, which: Array) -> "Whitened":
         return Whitened(self.u[which], self.residual[which], self.leverage[which], self.rows[which])
@@ -51,8 +56,8 @@ class Whitened:
 
         Leverages add up to the rank, so there are at most 10,000 for up to 2,000 coefficients.
         """
-        own = row_squares(self.u) if fit.absorbed else self.leverage
-        return self.take((own > np.clip(fit.rank / 1e4, 0.002, 0.2)) | (self.leverage == 1))
+        by_terms = row_squares(self.u) if fit.absorbed else self.leverage
+        return self.take((by_terms > np.clip(fit.rank / 1e4, 0.002, 0.2)) | (self.leverage == 1))
 
     def __add__(self, other: "Whitened") -> "Whitened":
         return Whitened(
@@ -102,3 +107,20 @@ def cluster_products(
         ids, totals = sum_by(*map(np.concatenate, zip(*held, strict=True)))
         products, clusters = products + totals.T @ totals, clusters + len(ids)
     return products, clusters
+
+
+def cluster_squares(residuals: Array, pulls: Array, labels: Array) -> tuple[Array, int]:
+    """The diagonal of `cluster_products`, for each row of `residuals`; and their number."""
+    members = members_of(labels).values()
+    return np.asarray(sum((residuals[..., at] @ pulls[at]) ** 2 for at in members)), len(members)
+
+
+def members_of(labels: Array) -> dict[int, Array]:
+    order = np.argsort(labels, kind="stable")
+    ids, starts = np.unique(labels[order], return_index=True)
+    return dict(zip(ids.tolist(), np.split(order, starts[1:]), strict=True))
+
+
+def with_intersection(ways: Sequence[Array]) -> list[Array]:
+    """Two ways of clustering count the rows that share both twice, so those are taken off."""
+    return [*ways, ways[0] * (ways[1].max() + 1) + ways[1]] if ways[1:] else list(ways)

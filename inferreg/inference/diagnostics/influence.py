@@ -1,17 +1,23 @@
-"""How much single rows matter, and how much columns overlap."""
+"""How much single rows matter, how much columns overlap, and whether conclusions survive both."""
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from inferreg.arrays import Array, ratio, root, row_squares
 from inferreg.data.design.blocks import Block
+from inferreg.data.design.folds import Folds
+from inferreg.inference.covariance.base import Covariance, CovarianceChoice
 from inferreg.inference.covariance.scores import Whitened
+from inferreg.inference.estimates import Estimates, between_coordinates
 from inferreg.inference.hypotheses import term_columns
-from inferreg.inference.regression import Regression
-from inferreg.solvers.least_squares import LeastSquares
+from inferreg.inference.tables import critical_value
+from inferreg.moments.products import Moments, block_moments
+from inferreg.solvers.least_squares import LeastSquares, least_squares
+from inferreg.tuning.absorbed import AbsorbedFoldData
 
 MOST_INFLUENTIAL = 50
 
@@ -40,8 +46,8 @@ def row_table(fit: LeastSquares, block: Block) -> pd.DataFrame:
     return pd.DataFrame(columns, index=block.rows)
 
 
-def influence(regression: Regression) -> pd.DataFrame:
-    return pd.concat(regression.design.map(partial(row_table, regression.fit)))
+def influence(estimates: Estimates) -> pd.DataFrame:
+    return pd.concat(estimates.design.map(partial(row_table, estimates.fit)))
 
 
 @dataclass(frozen=True)
@@ -61,21 +67,21 @@ class Influential:
         return self.of(Block.join([self.block, other.block]), np.r_[self.distance, other.distance])
 
 
-def _column_factor(regression: Regression) -> tuple[Array, int]:
+def _column_factor(estimates: Estimates) -> tuple[Array, int]:
     """R of the QR decomposition of the columns, centred if there is an intercept, unit length."""
-    fit, skip = regression.fit, int(regression.design.encoding.intercept)
+    fit, skip = estimates.fit, int(estimates.design.encoding.intercept)
     factor = np.linalg.inv(fit.basis[fit.kept])[skip:, skip:]
     return factor / np.sqrt(row_squares(factor.T)), skip
 
 
-def condition_number(regression: Regression) -> float:
-    factor = _column_factor(regression)[0]
+def condition_number(estimates: Estimates) -> float:
+    factor = _column_factor(estimates)[0]
     return float(np.linalg.cond(factor)) if factor.size else 1.0
 
 
-def variance_inflation(regression: Regression) -> pd.Series:
+def variance_inflation(estimates: Estimates) -> pd.Series:
     """Fox and Monette's (1992) generalised VIF, for each term of the formula."""
-    factor, skip = _column_factor(regression)
+    factor, skip = _column_factor(estimates)
     inverse = np.linalg.inv(factor)
 
     def log_volume(columns: Array) -> float:
@@ -83,7 +89,139 @@ def variance_inflation(regression: Regression) -> pd.Series:
 
     logs = [
         log_volume(factor[:, at - skip]) + log_volume(inverse[at - skip].T) if len(at) else np.nan
-        for at in term_columns(regression)
+        for at in term_columns(estimates)
     ]
-    labels = pd.Index([term.label for term in regression.design.encoding.terms], name="term")
+    labels = pd.Index([term.label for term in estimates.design.encoding.terms], name="term")
     return pd.Series(np.exp(np.minimum(logs, 700)), labels, dtype=float, name="vif")
+
+
+_COLUMNS = [
+    "estimate", "classical_low", "classical_high", "robust_low", "robust_high", "trimmed_low",
+    "trimmed_high", "changes", "small_sample_low", "small_sample_high", "small_sample_df",
+]  # fmt: skip
+
+
+def _moments_without(rows: Array, shift: Array, precise: bool, block: Block) -> Moments:
+    left_out = np.isin(block.rows, rows)
+    return block_moments(
+        block, shift, precise, np.flatnonzero(~left_out) if left_out.any() else None
+    )
+
+
+def _positions(rows: Array, block: Block) -> Array:
+    return block.start + np.flatnonzero(np.isin(block.rows, rows))
+
+
+def _is_among(chosen: Array, positions: Array, groups: Array) -> Array:
+    return np.isin(positions, chosen).astype(np.int64)
+
+
+def without_rows(estimates: Estimates, rows: Array) -> tuple[Array, Array, float]:
+    """The coefficients, their classical errors and df; NaN for what the other rows cannot give.
+
+    A refit, since the deletion formulas lose every digit on just the rows that matter most.
+    """
+    design, kept = estimates.design, estimates.fit.kept
+    columns = kept[kept > 0] - 1
+
+    def remaining(precise: bool) -> Moments:
+        task = partial(_moments_without, rows, estimates.fit.shift, precise)
+        return design.total(task).subset(columns)
+
+    if design.within:  # the effects are estimated again too
+        positions = np.concatenate(list(design.map(partial(_positions, rows))))
+        by_fold = AbsorbedFoldData(design, Folds(2, partial(_is_among, positions), ""))
+        if by_fold.obstacle:
+            unknown = np.full(len(estimates.shown), np.nan)
+            return unknown, unknown, np.nan
+        fit = replace(by_fold.least_squares((0,), columns), absorbed=estimates.fit.absorbed)
+    else:
+        fit = least_squares(remaining, design.encoding.intercept, design.n_obs * len(kept) ** 2)
+    sizes = np.abs(fit.relations) * np.maximum(
+        fit.spreads[:-1], estimates.fit.spreads[np.r_[0, columns + 1]]
+    )
+    sizes[:, 0] = np.abs(fit.relations[:, 0] - fit.relations[:, 1:] @ fit.shift[1:-1])
+    lost = np.any(sizes > 1e-7 * sizes.max(axis=1, keepdims=True), axis=0)
+    df = fit.df_resid if fit.df_resid > 0 else np.nan
+    errors = np.sqrt(fit.rss / df * row_squares(fit.loadings))
+    coef, errors = np.where(lost, np.nan, [fit.coef, errors])[:, len(lost) - len(estimates.shown) :]
+    return coef, errors, df
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """Up to four views of one fit, all with t intervals."""
+
+    estimates: Estimates
+    classical: Covariance
+    robust: Covariance
+    influential: Whitened  # rows of the examined fit
+
+    @classmethod
+    def of(cls, estimates: Estimates, influential: Influential) -> "Sensitivity":
+        rows = Whitened.of(estimates.examined.fit, influential.block)
+        return cls(estimates, estimates.under(CovarianceChoice()), estimates.robust, rows)
+
+    @cached_property
+    def small_sample(self) -> Covariance:
+        return self.estimates.for_small_samples(self.robust)
+
+    @property
+    def can_refit(self) -> bool:
+        """Or else leaving out a row would mean imputing, or finding the variances, again."""
+        return self.estimates.examined is self.estimates
+
+    @property
+    def trimmed_rows(self) -> Array:
+        return self.influential.rows[: min(max(self.estimates.fit.n // 100, 1), 5) * self.can_refit]
+
+    def table(self, level: float) -> pd.DataFrame:
+        """A view that the fit lacks is NaN."""
+        coef, t = self.estimates.coef, self.estimates.loadings
+
+        def view(errors: Covariance) -> tuple[Array, Array, Array | float]:
+            return coef, root(errors.variances(t)), errors.degrees(t)
+
+        views = {"classical": view(self.classical), "robust": view(self.robust)}
+        if self.can_refit:
+            views["trimmed"] = without_rows(self.estimates, self.trimmed_rows)
+            views["small_sample"] = view(self.small_sample)
+        table, signs = pd.DataFrame({"estimate": coef}, self.estimates.names), []
+        for name, (centre, error, degrees) in views.items():
+            margin = critical_value(level, degrees) * error
+            table[f"{name}_low"], table[f"{name}_high"] = centre - margin, centre + margin
+            signs.append(np.sign(centre) * (abs(centre) > margin))
+            if name == "small_sample":
+                table["small_sample_df"] = np.where(np.isnan(margin), np.nan, degrees)
+        table["changes"] = np.ptp(np.nan_to_num(signs), axis=0) > 0
+        return table.reindex(columns=_COLUMNS).rename_axis("term")
+
+    def decisive_row(self, values: Array, t: Array, level: float) -> int | None:
+        """A row without which these orthonormal contrasts would not be clear, if there is one.
+
+        Any result that is barely clear has such a row. So it must also move the estimates, by
+        more than a standard error.
+        """
+        stated, fit, rows, q = (
+            self.estimates.fit,
+            self.estimates.examined.fit,
+            self.influential,
+            len(t),
+        )
+        if not (self.estimates.judges_rows and np.array_equal(stated.kept, fit.kept)):
+            return None
+        if fit is not stated:
+            t = np.linalg.qr((t @ between_coordinates(stated, fit)).T)[0].T
+            values = t @ fit.effects
+        room, reach, df = 1 - rows.leverage, rows.u @ t.T, fit.df_resid - 1
+        critical = q * special.fdtri(q, df or np.nan, level)
+        if not values @ values > critical * fit.rss / fit.df_resid:
+            return None
+        shift = reach * (rows.residual / room)[:, None]
+        noise = np.maximum(fit.rss - rows.residual**2 / room, 0) / df
+        left = values - shift
+        # Without the row their covariance is I + reach reach' / room, which inverts in closed form.
+        size = row_squares(left) - np.sum(left * reach, axis=1) ** 2 / (room + row_squares(reach))
+        slack = np.where(left @ values > 0, size, 0) - critical * noise
+        decisive = (slack < 0) & (row_squares(shift) > noise)
+        return int(rows.rows[np.where(decisive, slack, 0).argmin()]) if decisive.any() else None

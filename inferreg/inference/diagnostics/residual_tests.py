@@ -1,23 +1,24 @@
 """Tests of the model's assumptions, each with a measure of the departure's size, in one pass."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from scipy import special
 
-from inferreg.arrays import Array, ratio
-from inferreg.data.design.blocks import Block
-from inferreg.inference.covariance.scores import Whitened
-from inferreg.inference.diagnostics.curves import bends, bends_within, standardised_fit
-from inferreg.inference.diagnostics.in_time import lagged_products
+from inferreg.arrays import Array, ratio, row_squares
+from inferreg.data.design.blocks import Block, Design, Grouping, level_starts, levels_of
+from inferreg.inference.covariance.scores import Whitened, sum_by
 from inferreg.inference.diagnostics.influence import Influential, cooks_distance, standardized
-from inferreg.inference.diagnostics.ties import Ties
-from inferreg.inference.regression import Regression
+from inferreg.inference.estimates import Estimates
 from inferreg.inference.tables import f_test_p, two_sided_p
+from inferreg.solvers.fixed_effects import add_by_level, summed_effects
 from inferreg.solvers.least_squares import LeastSquares
 from inferreg.solvers.problem import whitener
 
+_MOST_VALUES = 2e7  # past which the columns' part in tying the residuals is too small to matter
+ADDED_SQUARE = "added square"  # the test of one column's curve
 _MOST_SQUARED = 100  # columns whose squares are tried
 
 
@@ -28,6 +29,39 @@ class Outcome:
     p_value: float
     size: float
     where: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Ties:
+    """Its methods take pairs of rows, as two arrays like `Block.groups`."""
+
+    ways: int
+    totals: dict[int, Array]  # for each absorbed grouping, by position, its levels' weights
+
+    @classmethod
+    def of(cls, design: Design) -> "Ties":
+        weights = design.within.weights if design.within else np.zeros(0)
+        parts = np.split(weights, level_starts(design.absorbed)[1:-1])
+        totals = {g.position: part for g, part in zip(design.absorbed, parts, strict=False)}
+        return cls(len(design.clusters), totals)
+
+    @property
+    def width(self) -> int:
+        """The columns of `Block.groups` that it needs."""
+        return max([self.ways, *(position + 1 for position in self.totals)])
+
+    def are_apart(self, first: Array, second: Array) -> Array:
+        return np.all(first[:, : self.ways] != second[:, : self.ways], axis=1)
+
+    def by_effects(self, first: Array, second: Array, weights: Array) -> Array:
+        """The hat matrix's entries beyond the intercept's, as if the groupings were even.
+
+        `weights` are the products of the two rows' weights.
+        """
+        ties = np.zeros(len(first))
+        for at, totals in self.totals.items():
+            ties += (first[:, at] == second[:, at]) / totals[first[:, at]] - 1 / totals.sum()
+        return ties * np.sqrt(weights)
 
 
 @dataclass(frozen=True)
@@ -104,9 +138,9 @@ class ResidualTests:
     pinned: Whitened  # the rows of leverage 1
 
 
-def residual_tests(regression: Regression) -> ResidualTests:
+def residual_tests(estimates: Estimates) -> ResidualTests:
     """For a fit with some residual."""
-    fit, design, encoding = regression.fit, regression.design, regression.design.encoding
+    fit, design, encoding = estimates.fit, estimates.design, estimates.design.encoding
     plain = [
         span.stop
         for term, span in zip(encoding.terms, encoding.spans, strict=True)
@@ -204,9 +238,7 @@ def _curvature(
     """
     outcomes = []
     trials = [("RESET", "the fitted value", [0, 1])]
-    for test, where, columns in trials + [
-        ("added square", f"'{x}'", [j]) for j, x in enumerate(names, 2)
-    ]:
+    for test, where, columns in trials + [(ADDED_SQUARE, x, [j]) for j, x in enumerate(names, 2)]:
         columns = [j for j in columns if left[j, j] > 1e-9 * before[j]]
         explained = pull[columns] @ whitener(left[np.ix_(columns, columns)])
         q, share = len(explained), min(explained @ explained / fit.df_resid, 1 - 1e-12)
@@ -221,3 +253,79 @@ def _curvature(
     return Outcome(
         worst.test, worst.statistic, min(worst.p_value * len(outcomes), 1), worst.size, worst.where
     )
+
+
+def _rows(fit: LeastSquares, is_small: bool, block: Block) -> tuple[Array, Array, Array]:
+    rows = Whitened.of(fit, block)
+    scaled = rows.residual / np.sqrt(fit.rss / fit.df_resid)
+    return np.column_stack([scaled, rows.u[:, : fit.rank * is_small]]), block.groups, block.weights
+
+
+def lagged_products(design: Design, fit: LeastSquares) -> tuple[float, float, float]:
+    """Over rows one period apart: the sum of their residuals' products, less what fitting gives.
+
+    Also that sum over the pairs that share no cluster, and the number of pairs in effect. In a
+    panel a pair is of one unit. Where no grouping tells apart the rows of a time, they are pooled.
+    """
+    assert design.time
+    time, parts = design.time, design.map(partial(_rows, fit, fit.n * fit.rank <= _MOST_VALUES))
+    values, groups, w = map(np.concatenate, zip(*parts, strict=True))
+    periods = time.periods[groups[:, time.grouping.position]]
+    units = [0, *(groups[:, unit.position] for unit in time.units)]
+    for keys in (unit * (periods.max() + 2) + periods for unit in units):
+        order = np.argsort(keys, kind="stable")
+        if np.all(steps := np.diff(keys[order])):
+            before, after = order[:-1][steps == 1], order[1:][steps == 1]
+            products = np.einsum("ij,ij->i", values[before], values[after])
+            ties, pair = Ties.of(design), (groups[before], groups[after])
+            products += ties.by_effects(*pair, w[before] * w[after])
+            pairs = len(before) * fit.df_resid / (fit.n - 1)
+            return products.sum(), products[ties.are_apart(*pair)].sum(), pairs
+    # The sums of a time share any shock that is common to it, so they are scaled by their own size.
+    ids, sums = sum_by(periods, np.column_stack([values[:, 0], np.ones(len(values))]))
+    shocks, follows = sums[:, 0] / np.sqrt(sums[:, 1]), np.diff(ids) == 1
+    size = row_squares(shocks[None])[0] / len(shocks)
+    if size < 1e-12:  # each time has its own effect
+        return 0.0, 0.0, 0.0
+    total = float(shocks[:-1][follows] @ shocks[1:][follows] / size)
+    return total, total, float(follows.sum())
+
+
+def standardised_fit(fit: LeastSquares, centre: float, x: Array) -> Array:
+    explained = fit.tss - fit.rss
+    spread = np.sqrt(explained / fit.weight) if explained > 1e-12 * fit.rss else np.inf
+    return -fit.residuals(x, np.full(len(x), centre)) / spread
+
+
+def bends(fit: LeastSquares, squared: Array, fitted: Array, x: Array) -> Array:
+    """The square and the cube of the fitted value, and the squares of some columns."""
+    scaled = (x[:, squared - 1] - fit.shift[squared]) / fit.spreads[squared]
+    return np.column_stack([fitted**2, fitted**3, scaled**2])
+
+
+def _of_raw_columns(
+    fit: LeastSquares, squared: Array, groupings: Sequence[Grouping], effects: Array, block: Block
+) -> tuple[Array, ...]:
+    levels, rows = levels_of(groupings, block), Whitened.of(fit, block)
+    x = block.x + summed_effects(levels, effects)[:, :-1]
+    curves = bends(fit, squared, standardised_fit(fit, fit.shift[-1], x), x)
+    whitened = curves * np.sqrt(block.weights)[:, None]
+    sums = whitened.T @ whitened, rows.u[:, 1:].T @ whitened, rows.residual @ whitened
+    return levels, curves, block.weights, *sums
+
+
+def bends_within(design: Design, fit: LeastSquares, squared: Array) -> tuple[Array, Array, Array]:
+    """The curves' products once the fit is taken out, and before; and those with its residuals.
+
+    A square is that of the column as it was read, and the effects are then absorbed from it.
+    """
+    within, size = design.within, len(squared) + 2
+    assert within
+    by_level, totals = np.zeros((len(within.weights), size)), []
+    task = partial(_of_raw_columns, fit, squared, design.absorbed, within.effects)
+    for levels, curves, weights, *sums in design.map(task):
+        add_by_level(by_level, levels, curves, weights)
+        totals.append(sums)
+    products, cross, pull = (np.sum(part, axis=0) for part in zip(*totals, strict=True))
+    left = products - by_level.T @ within.solve(by_level) - cross.T @ cross
+    return (left + left.T) / 2, products, pull / np.sqrt(fit.rss / fit.df_resid)

@@ -4,74 +4,92 @@ A problem becomes a caution on a report's first screen, so the findings avoid te
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
-from inferreg.arrays import row_squares
+from inferreg.arrays import Array, row_squares
 from inferreg.data.formula.parsing import quote_name
 from inferreg.data.formula.rewriting import with_added
-from inferreg.formatting import figure, percent, quoted, row_list
+from inferreg.formatting import MOST_LISTED, figure, percent, quoted, row_list
 from inferreg.inference.covariance.sandwich import robust_kind
 from inferreg.inference.covariance.scores import Whitened
-from inferreg.inference.diagnostics.grouped import Grouped, grouped_residuals
 from inferreg.inference.diagnostics.influence import (
     condition_number,
     standardized,
     variance_inflation,
 )
-from inferreg.inference.diagnostics.residual_tests import Outcome, ResidualTests
+from inferreg.inference.diagnostics.residual_tests import ADDED_SQUARE, Outcome, ResidualTests
+from inferreg.inference.estimates import Estimates
 from inferreg.inference.hypotheses import term_columns
-from inferreg.inference.regression import Regression
-from inferreg.notes import Note, remark
+from inferreg.notes import CLEAR, Diagnostic
 from inferreg.options.remedies import Remedy
 
-_CLEAR = 0.01  # a p-value
 # The sizes at which a departure matters; see `residual_tests` for how each is measured.
 _CURVE, _SPREAD, _SKEWNESS, _KURTOSIS, _SERIAL = 0.02, 0.35, 0.8, 2.0, 0.2
 _WIDENING, _CONDITION = 30, 1e6  # of an interval by overlap; and of the scaled columns
 _OUTLIER = 0.25  # one row's share of the residual sum of squares
 
 
+_FEWEST_GROUPS = 5
+_CLEAR = 0.001  # a p-value, after Bonferroni's correction
+_LEAST_CORRELATION, _LEAST_INFLATION = 0.1, 1.5  # the second is of the variance of a mean
+
+
 @dataclass(frozen=True)
-class Diagnostic:
-    code: str
-    check: str
-    test: str
+class Grouped:
+    column: str
+    correlation: float  # between the residuals of two rows in one group
     statistic: float
     p_value: float
-    size: float  # of the departure; see `residual_tests`
-    verdict: str  # ok; minor (detectable, but small); handled (by the covariance); or problem
-    finding: str
-    consequence: str = "None."
-    remedy: str = "None needed."
-    is_sorted: bool = False  # the rows are, by the response
-    rows: tuple[int, ...] = ()  # the positions of those that the finding names
 
-    def notes(self) -> list[Note]:
-        message = f"{self.finding} {self.consequence} {self.remedy}"
-        if self.is_sorted:
-            return [remark("sorted_by_response", message)]
-        return [remark(self.code, message)] if self.verdict == "problem" else []
 
-    def found(self, verdict: str, finding: str, consequence: str, remedy: str) -> "Diagnostic":
-        return replace(
-            self, verdict=verdict, finding=finding, consequence=consequence, remedy=remedy
-        )
+def _by_column(name: str, values: pd.Series, residuals: Array, scale: float) -> Grouped | None:
+    """One-way analysis of variance. `scale` takes a group's size from the sample to the data."""
+    codes, distinct = pd.factorize(values)
+    e, codes, groups = residuals[codes >= 0], codes[codes >= 0], len(distinct)
+    if groups < _FEWEST_GROUPS or len(e) < groups + 10 or (scale == 1 and len(e) < 1.5 * groups):
+        return None
+    curve = np.ones((len(e), 1))
+    if values.dtype.kind == "f":  # a smooth trend is that of an omitted predictor, not of groups
+        x = distinct.to_numpy()[codes]
+        curve = np.vander((x - x.mean()) / x.std(), 3)
+    e = e - curve @ np.linalg.lstsq(curve, e)[0]
+    sizes, spare = np.bincount(codes), groups - curve.shape[1]
+    between = np.sum(np.bincount(codes, e) ** 2 / sizes)
+    within = max(e @ e - between, 1e-12 * between, 1e-300) / (len(e) - groups)
+    statistic, typical = between / spare / within, (len(e) - sizes @ sizes / len(e)) / (groups - 1)
+    correlation = (statistic - 1) / (statistic - 1 + typical)
+    others = (sizes @ sizes / len(e) - 1) * scale
+    if correlation < _LEAST_CORRELATION or 1 + others * correlation < _LEAST_INFLATION:
+        return None
+    return Grouped(name, correlation, statistic, special.fdtrc(spare, len(e) - groups, statistic))
 
-    def judged(self, large: bool, finding: str, consequence: str, remedy: str) -> "Diagnostic":
-        """The verdict of a test, given what to say if it finds a large departure."""
-        if not self.p_value < _CLEAR:
-            return self
-        if not large:
-            return self.found("minor", finding, "Too small to matter much.", self.remedy)
-        return self.found("problem", finding, consequence, remedy)
 
-    def handled(self, remedy: str) -> "Diagnostic":
-        if self.verdict != "problem":
-            return self
-        return self.found("handled", self.finding, "The chosen errors allow for it.", remedy)
+def grouped_residuals(estimates: Estimates, seed: int) -> Grouped | None:
+    """The column that they follow most clearly, for errors that take the rows as independent."""
+    design, kind = estimates.design, estimates.choice.kind
+    if not design.origin.other_groups or design.clusters or design.absorbed or kind == "HAC":
+        return None
+    sample = design.working_sample(seed)[0]
+    residuals = estimates.fit.residuals(sample.x, sample.y) * np.sqrt(sample.weights)
+    residuals /= np.abs(residuals).max() or 1
+    table, scale = design.origin.other_groups(sample.rows), design.n_obs / len(sample)
+    # A column that all but gives the response is a copy of it, such as its rounded value.
+    columns = [n for n, v in table.items() if not _gives(v, sample.y)]
+    found = filter(None, (_by_column(str(n), table[n], residuals, scale) for n in columns))
+    clear = [item for item in found if item.p_value * len(columns) < _CLEAR]
+    return min(clear, key=lambda item: (item.p_value, -item.statistic), default=None)
+
+
+def _gives(values: pd.Series, y: Array) -> bool:
+    ranks = (
+        pd.DataFrame({"x": values, "y": y}).dropna().rank() if values.dtype.kind == "f" else None
+    )
+    return ranks is not None and abs(ranks.corr().iloc[0, 1]) > 0.9
 
 
 def _passed(code: str, check: str, outcome: Outcome, finding: str) -> Diagnostic:
@@ -82,28 +100,28 @@ def _passed(code: str, check: str, outcome: Outcome, finding: str) -> Diagnostic
     )
 
 
-def diagnose(regression: Regression, tests: ResidualTests, seed: int) -> list[Diagnostic]:
+def diagnose(estimates: Estimates, tests: ResidualTests, seed: int) -> list[Diagnostic]:
     """The check of groups is there only if it finds some."""
-    grouped = grouped_residuals(regression, seed)
+    grouped = grouped_residuals(estimates, seed)
     return [
-        _linearity(regression, tests),
-        _variance(regression, tests),
-        _normality(regression, tests),
-        _independence(regression, tests),
-        _influence(regression, tests),
-        _collinearity(regression),
-        *([_groups(regression, grouped)] if grouped else []),
+        _linearity(estimates, tests),
+        _variance(estimates, tests),
+        _normality(estimates, tests),
+        _independence(estimates, tests),
+        _influence(estimates, tests),
+        _collinearity(estimates),
+        *([_groups(estimates, grouped)] if grouped else []),
     ]
 
 
-def _groups(regression: Regression, found: Grouped) -> Diagnostic:
-    origin, name = regression.design.origin, quote_name(found.column)
+def _groups(estimates: Estimates, found: Grouped) -> Diagnostic:
+    origin, name = estimates.design.origin, quote_name(found.column)
     remedy = f"Use {Remedy('cluster', found.column)}."
     if origin.has_formula:
         formula = Remedy("formula", with_added(origin.formula, f"(1 | {name})"))
         other = f"keep this one, with {Remedy('cluster', found.column)}"
         remedy = f"Fit a mixed model, with {formula}; or {other}."
-        if regression.design.random:
+        if estimates.design.random:
             remedy = f"Use {formula}."
     return Diagnostic(
         "grouped_residuals",
@@ -117,36 +135,38 @@ def _groups(regression: Regression, found: Grouped) -> Diagnostic:
         f"{found.correlation:.2f}).",
         "The intervals take them as independent, so they can be far too narrow, or too wide.",
         remedy,
+        names=(found.column,),
     )
 
 
-def _log_may_help(regression: Regression, tests: ResidualTests) -> bool:
-    return regression.design.encoding.response.node.op == "column" and tests.proportional
+def _log_may_help(estimates: Estimates, tests: ResidualTests) -> bool:
+    return estimates.design.encoding.response.node.op == "column" and tests.proportional
 
 
-def _linearity(regression: Regression, tests: ResidualTests) -> Diagnostic:
+def _linearity(estimates: Estimates, tests: ResidualTests) -> Diagnostic:
     curve = tests.curvature
-    log = "the log of the response, " if _log_may_help(regression, tests) else ""
+    log = "the log of the response, " if _log_may_help(estimates, tests) else ""
     passed = _passed("nonlinearity", "Straight-line form", curve, "The residuals show no curve.")
-    return passed.judged(
+    where = f"'{curve.where}'" if curve.test == ADDED_SQUARE else curve.where
+    return replace(passed, names=(curve.where,)).judged(
         curve.size > _CURVE,
-        f"The model misses a curve along {curve.where}, worth {percent(curve.size, 1)} of the "
+        f"The model misses a curve along {where}, worth {percent(curve.size, 1)} of the "
         "variation that it leaves unexplained.",
         "Slopes are averages over a bend, and predictions are off at the ends.",
         f"Try {log}an interaction, or a curve in a predictor x: log(x), poly(x, 2) or ns(x, 3).",
     )
 
 
-def _variance(regression: Regression, tests: ResidualTests) -> Diagnostic:
+def _variance(estimates: Estimates, tests: ResidualTests) -> Diagnostic:
     tried = [tests.by_predictors, tests.by_fitted]
-    log = ", or the log of the response" if _log_may_help(regression, tests) else ""
-    remedy = f"Use robust errors ({Remedy('cov', robust_kind(regression.design))}){log}."
-    if regression.design.weights is not None:
+    log = ", or the log of the response" if _log_may_help(estimates, tests) else ""
+    remedy = f"Use robust errors ({Remedy('cov', robust_kind(estimates.design))}){log}."
+    if estimates.design.weights is not None:
         tried.append(tests.by_weights)
         remedy = f"The weights do not act as inverse variances. {remedy}"
     spread = min(
         (replace(o, p_value=min(len(tried) * o.p_value, 1)) for o in tried),
-        key=lambda o: (o.p_value >= _CLEAR or o.size <= _SPREAD, o.p_value, -o.size),
+        key=lambda o: (o.p_value >= CLEAR or o.size <= _SPREAD, o.p_value, -o.size),
     )
     passed = _passed(
         "unequal_variance", "Equal variance", spread, "The noise shows no change in size."
@@ -159,12 +179,12 @@ def _variance(regression: Regression, tests: ResidualTests) -> Diagnostic:
         "The usual intervals can be too narrow or too wide.",
         remedy,
     )
-    if regression.choice.kind == "classical":
+    if estimates.choice.kind == "classical":
         return result
     return result.handled("For new rows, use scaled conformal intervals.")
 
 
-def _normality(regression: Regression, tests: ResidualTests) -> Diagnostic:
+def _normality(estimates: Estimates, tests: ResidualTests) -> Diagnostic:
     skewness, kurtosis = tests.skewness, tests.normality.size
     lopsided, heavy = abs(skewness) > _SKEWNESS, kurtosis > _KURTOSIS
     if lopsided or (not heavy and skewness**2 > kurtosis**2 / 4):
@@ -172,7 +192,7 @@ def _normality(regression: Regression, tests: ResidualTests) -> Diagnostic:
         shape = f"the largest misses lie mostly {side} the fit"
     else:
         shape = f"large misses are {'more' if kurtosis > 0 else 'less'} common than it allows"
-    also = ", and so are those for coefficients" if regression.fit.df_resid < 50 else ""
+    also = ", and so are those for coefficients" if estimates.fit.df_resid < 50 else ""
     passed = _passed("non_normality", "Normal noise", tests.normality, "The residuals look normal.")
     return passed.judged(
         lopsided or heavy,
@@ -182,19 +202,19 @@ def _normality(regression: Regression, tests: ResidualTests) -> Diagnostic:
     )
 
 
-def _is_merely_sorted(regression: Regression, tests: ResidualTests) -> bool:
+def _is_merely_sorted(estimates: Estimates, tests: ResidualTests) -> bool:
     """Unless the user, or a column of dates, says that the order is that of time."""
-    if not tests.sorted_by_response or regression.choice.kind == "HAC":
+    if not tests.sorted_by_response or estimates.choice.kind == "HAC":
         return False
-    return set(regression.design.origin.date_orders().values()) <= {"mixed"}
+    return set(estimates.design.origin.date_orders().values()) <= {"mixed"}
 
 
-def _independence(regression: Regression, tests: ResidualTests) -> Diagnostic:
+def _independence(estimates: Estimates, tests: ResidualTests) -> Diagnostic:
     serial = tests.serial
     passed = _passed(
         "serial_correlation", "Independent rows", serial, "Neighbouring rows show no link."
     )
-    if serial.p_value < _CLEAR and serial.size > 0 and _is_merely_sorted(regression, tests):
+    if serial.p_value < CLEAR and serial.size > 0 and _is_merely_sorted(estimates, tests):
         return replace(passed, is_sorted=True).found(
             "minor",
             "The rows are sorted by the response, or nearly, which makes neighbours alike.",
@@ -204,73 +224,78 @@ def _independence(regression: Regression, tests: ResidualTests) -> Diagnostic:
     way = "the same direction" if serial.size > 0 else "opposite directions"
     finding = f"Neighbouring rows miss the fit in {way} (correlation {serial.size:.2f})."
     remedy = f"Use {Remedy('cov', 'HAC')} for a series, or {Remedy('cluster')} for groups."
-    if regression.choice.kind == "HAC":
+    if estimates.choice.kind == "HAC":
         remedy = f"Use more lags ({Remedy('lags')}), or take differences with diff()."
     consequence = "If the rows are in time order or in groups, the intervals are wrong."
-    if regression.design.time:
+    if estimates.design.time:
         finding = finding.replace("Neighbouring rows", "Rows one period apart")
         consequence = "The intervals take them as independent, so they are wrong."
-    if regression.design.absorbed and not (regression.choice.clustered or regression.choice.lags):
-        largest = max(regression.design.absorbed, key=lambda grouping: grouping.size)
+    if estimates.design.absorbed and not (estimates.choice.clustered or estimates.choice.lags):
+        largest = max(estimates.design.absorbed, key=lambda grouping: grouping.size)
         remedy = f"Use {Remedy('cluster', largest.name if ':' not in largest.name else None)}."
     result = passed.judged(abs(serial.size) > _SERIAL, finding, consequence, remedy)
     across = tests.serial_across_clusters
-    within = regression.choice.clustered and (
-        abs(across.size) <= _SERIAL or not across.p_value < _CLEAR
+    within = estimates.choice.clustered and (
+        abs(across.size) <= _SERIAL or not across.p_value < CLEAR
     )
-    lagged = regression.choice.kind == "HAC" and not any(
-        note.code == "too_few_lags" for note in regression.covariance.notes
+    lagged = estimates.choice.kind == "HAC" and not any(
+        note.code == "too_few_lags" for note in estimates.covariance.notes
     )
     return result.handled("None needed.") if lagged or within else result
 
 
-def _resting_terms(regression: Regression, tests: ResidualTests) -> tuple[list[str], list[int]]:
+def _resting_terms(estimates: Estimates, tests: ResidualTests) -> tuple[list[str], list[int]]:
     """Numeric terms that one row of leverage 1 all but decides, and those rows."""
-    encoding, pinned = regression.design.encoding, tests.pinned
+    encoding, pinned = estimates.design.encoding, tests.pinned
     numeric = [
         j
-        for term, at in zip(encoding.terms, term_columns(regression), strict=True)
+        for term, at in zip(encoding.terms, term_columns(estimates), strict=True)
         if not any(encoding.factors[i].categorical for i in term.factors)
         for j in at
     ]
-    numeric_terms = regression.fit.kept[numeric]
-    t = regression.fit.loadings[numeric_terms]
+    numeric_terms = estimates.fit.kept[numeric]
+    t = estimates.fit.loadings[numeric_terms]
     decides = (t @ pinned.u.T) ** 2 > 0.9 * row_squares(t)[:, None]
     names = np.array(encoding.coefficient_names)[numeric_terms]
     return names[decides.any(axis=1)].tolist(), pinned.rows[decides.any(axis=0)].tolist()
 
 
-def _outlier(regression: Regression, tests: ResidualTests) -> tuple[int, float] | None:
+def _outlier(estimates: Estimates, tests: ResidualTests) -> tuple[int, float] | None:
     """A row with a large share of the residual sum, and that share.
 
     Cook's distance can miss such a row, because the row inflates the variance that scales it.
     """
-    fit = regression.fit
+    fit = estimates.fit
     rows = Whitened.of(fit, tests.influential.block)
     shares = np.minimum(standardized(fit, rows) ** 2 / fit.df_resid, 1)
     if fit.df_resid < 3 or not shares.max(initial=0) > _OUTLIER:
         return None
     p_value = special.betaincc(0.5, (fit.df_resid - 1) / 2, shares.max())
-    return (rows.rows[shares.argmax()], shares.max()) if p_value * fit.n < _CLEAR else None
+    return (rows.rows[shares.argmax()], shares.max()) if p_value * fit.n < CLEAR else None
 
 
-def _influence(regression: Regression, tests: ResidualTests) -> Diagnostic:
+def _influence(estimates: Estimates, tests: ResidualTests) -> Diagnostic:
     distance, rows = tests.influential.distance, tests.influential.block.rows
     largest = float(distance.max(initial=0))
     passed = Diagnostic(
         "influential_rows", "No dominant row", "Cook's distance", largest, np.nan, largest, "ok",
         "No single row moves the fit much.",
     )  # fmt: skip
-    terms, deciding = _resting_terms(regression, tests)
+
+    def about(positions: Sequence[int] | Array, names: Sequence[str] = ()) -> Diagnostic:
+        rows = tuple(int(position) + 1 for position in positions[:MOST_LISTED])
+        return replace(passed, names=tuple(names), rows=rows)
+
+    terms, deciding = _resting_terms(estimates, tests)
     if terms:
-        return replace(passed, rows=tuple(deciding)).found(
+        return about(deciding, terms).found(
             "problem",
             f"The estimate of {quoted(terms, 4)} rests on data {row_list(deciding)} alone.",
             "The other rows have no say in it.",
             "Check that row for a typing error, or a code for a missing value.",
         )
-    if outlier := _outlier(regression, tests):
-        return replace(passed, rows=outlier[:1]).found(
+    if outlier := _outlier(estimates, tests):
+        return about(outlier[:1]).found(
             "problem",
             f"Data {row_list(outlier[:1])} alone makes {percent(outlier[1])} of the variation "
             "that the model leaves unexplained.",
@@ -278,14 +303,14 @@ def _influence(regression: Regression, tests: ResidualTests) -> Diagnostic:
             "Check that row for a typing error, or a code for a missing value.",
         )
     if largest > 0.5:
-        return replace(passed, rows=tuple(rows[distance > 0.5])).found(
+        return about(rows[distance > 0.5]).found(
             "problem" if largest > 1 else "minor",
             f"The fit leans on data {row_list(rows[distance > 0.5])}.",
             "Leaving out one such row moves some estimates by about their standard error or more.",
             "Check those values for errors, and see the sensitivity table.",
         )
     if len(tests.pinned.rows):
-        return replace(passed, rows=tuple(tests.pinned.rows)).found(
+        return about(tests.pinned.rows).found(
             "minor",
             f"The fit passes exactly through data {row_list(tests.pinned.rows)}, as it does for a "
             "level with one row.",
@@ -295,24 +320,24 @@ def _influence(regression: Regression, tests: ResidualTests) -> Diagnostic:
     return passed
 
 
-def _collinearity(regression: Regression) -> Diagnostic:
-    sizes = [max(len(at), 1) for at in term_columns(regression)]
-    widening = (variance_inflation(regression) ** (0.5 / np.array(sizes))).dropna()
+def _collinearity(estimates: Estimates) -> Diagnostic:
+    sizes = [max(len(at), 1) for at in term_columns(estimates)]
+    widening = (variance_inflation(estimates) ** (0.5 / np.array(sizes))).dropna()
     passed = Diagnostic(
-        "collinearity", "Distinct predictors", "condition number", condition_number(regression),
+        "collinearity", "Distinct predictors", "condition number", condition_number(estimates),
         np.nan, float(widening.max()), "ok", "The predictors carry separate information.",
     )  # fmt: skip
     if not widening.max() ** 2 > 10:
         return passed
     # A power or an interaction overlaps its own column, but they are read together.
-    encoding = regression.design.encoding
+    encoding = estimates.design.encoding
     uses = {term.label: encoding.columns_of(term) for term in encoding.terms}
     times = Counter(name for names in uses.values() for name in names)
     lone = [label for label, names in uses.items() if all(times[name] == 1 for name in names)]
     severe = widening[widening.index.isin(lone) & (widening > _WIDENING)]
     worst = severe if len(severe) else widening
     remedy = "That matters only if you need them apart: then drop or combine some."
-    return passed.found(
+    return replace(passed, names=(str(worst.idxmax()),)).found(
         "problem" if len(severe) or passed.statistic > _CONDITION else "minor",
         f"Overlap with other terms makes the interval of '{worst.idxmax()}' "
         f"{figure(worst.max(), 2)} times as wide.",

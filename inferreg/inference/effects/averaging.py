@@ -15,10 +15,10 @@ import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import Block, spans
-from inferreg.data.design.inputs import InputRows
-from inferreg.data.formula.derivatives import derivative, has_slope
 from inferreg.data.formula.encoding import Factor, crossed
-from inferreg.inference.effects.columns import Inputs, every_combination
+from inferreg.data.formula.expression import derivative, has_slope
+from inferreg.data.rows.inputs import InputRows
+from inferreg.inference.effects.grids import Inputs, every_combination
 
 
 class _Part(NamedTuple):

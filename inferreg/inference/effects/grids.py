@@ -1,8 +1,9 @@
-"""The values at which a question sets its columns, from the user's `column`, `by` and `at`."""
+"""The model's input columns, and the values to which a question sets them."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,128 @@ import pandas as pd
 
 from inferreg.arrays import Array
 from inferreg.data.cells.raw import label_of
+from inferreg.data.cells.survey import sorted_labels
 from inferreg.data.cells.zones import days_of, from_the_clock, is_local
-from inferreg.data.design.inputs import level_name
+from inferreg.data.design.blocks import Design
+from inferreg.data.formula.encoding import Encoding, Factor, Input
+from inferreg.data.formula.terms import MOST_LEVELS
+from inferreg.data.rows.inputs import InputRows, level_name
 from inferreg.data.sources.names import Names
 from inferreg.errors import InferregError, suggestion
-from inferreg.formatting import quoted
-from inferreg.inference.effects.columns import Inputs, every_combination
+from inferreg.formatting import quoted, short
 from inferreg.notes import Note, remark
 from inferreg.options.checks import listed
 from inferreg.options.remedies import Remedy
 
 _MOST_VALUES = 5e7  # in the average rows
+
+
+FEW_VALUES = 12  # a number with no more than these can be taken one value at a time
+
+
+def _distinct(name: str, rows: InputRows) -> set[Any]:
+    return set(pd.unique(rows.values[name])[: MOST_LEVELS + 1].tolist())
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    design: Design
+    encoding: Encoding  # the design's, or one that gives the same columns
+    sample: InputRows  # the rows of the design's working sample
+    # Inputs that are not columns of the data, but are calculated from them.
+    derive: Callable[[InputRows], InputRows] | None = None
+
+    @classmethod
+    def of(cls, design: Design, seed: int) -> "Inputs":
+        assert design.origin.inputs
+        frame = design.origin.inputs(design.working_sample(seed)[0].rows)
+        items = {item.name: item for item in design.encoding.inputs}
+        values = dict(zip(frame.columns, frame.to_numpy().T, strict=True))
+        values = {n: v if items[n].kind == "text" else v.astype(float) for n, v in values.items()}
+        return cls(design, design.encoding, InputRows(items, values, len(frame)))
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the sample is every row used."""
+        return self.sample.size == self.design.n_obs
+
+    def map(self, names: Sequence[str], task: Callable[[InputRows], Any]) -> Iterator[Any]:
+        """A task that reads these inputs, over all the rows used."""
+        if self.is_whole:
+            return iter([task(self.sample)])
+        assert self.design.origin.map_inputs
+        stored = self.design.encoding.inputs
+        if self.derive:
+            return self.design.origin.map_inputs(stored, partial(_after, self.derive, task))
+        return self.design.origin.map_inputs([i for i in stored if i.name in names], task)
+
+    @cached_property
+    def factors(self) -> dict[str, list[Factor]]:
+        """For each predictor, the factors that use it. An offset is no predictor."""
+        factors: dict[str, list[Factor]] = {}
+        for factor in (f for f in self.encoding.factors if f.node.op != "offset"):
+            for name in factor.node.columns():
+                factors.setdefault(name, []).append(factor)
+        return factors
+
+    def item(self, name: str) -> Input:
+        return self.sample.items[name]
+
+    def labelled(self, name: str) -> Factor | None:
+        """The factor that takes this column's values as its levels, if one does."""
+        plain = (f for f in self.factors.get(name, ()) if f.categorical)
+        return next((f for f in plain if f.node.args[0].op == "column"), None)
+
+    def is_categorical(self, name: str) -> bool:
+        return bool(self.labelled(name)) or self.item(name).kind in ("text", "boolean")
+
+    def show(self, name: str, value: Any) -> str:
+        item = self.item(name)
+        if self.is_categorical(name) or item.kind == "date":
+            return level_name(item, value)
+        return short(value)
+
+    @cached_property
+    def _known(self) -> dict[str, Array]:
+        return {}
+
+    def distinct(self, name: str) -> Array:
+        """Its values over all rows used: levels in their order, and numbers rising."""
+        if name not in self._known:
+            item, factor = self.item(name), self.labelled(name)
+            found = _distinct(name, self.sample)
+            if factor and item.kind == "text":
+                found = set(factor.levels)
+            elif not (factor and len(found) == len(factor.levels)):
+                found = found.union(*self.map([name], partial(_distinct, name)))
+            values = sorted_labels(found) if item.kind == "text" else sorted(found)
+            if factor:
+                place = {level: i for i, level in enumerate(factor.levels)}
+                values.sort(key=lambda value: place.get(level_name(item, value), 0))
+            self._known[name] = np.array(values, dtype=object if item.kind == "text" else float)
+        return self._known[name]
+
+    def is_discrete(self, name: str) -> bool:
+        if self.is_categorical(name):
+            return True
+        few_in_sample = len(_distinct(name, self.sample)) <= FEW_VALUES
+        return few_in_sample and len(self.distinct(name)) <= FEW_VALUES
+
+    def at(self, settings: dict[str, Array]) -> InputRows:
+        """Rows of these columns alone."""
+        return InputRows(self.sample.items, settings, len(next(iter(settings.values()), [0])))
+
+
+def _after(
+    derive: Callable[[InputRows], InputRows], task: Callable[[InputRows], Any], rows: InputRows
+) -> Any:
+    return task(derive(rows))
+
+
+def every_combination(values: dict[str, Array]) -> dict[str, Array]:
+    """The last column varies fastest."""
+    places = np.indices([len(v) for v in values.values()]).reshape(len(values), -1)
+    return {name: v[at] for (name, v), at in zip(values.items(), places, strict=True)}
 
 
 def predictor_named(inputs: Inputs, name: Any) -> str:
@@ -106,7 +218,7 @@ def _outside(inputs: Inputs, values: Mapping[str, Array]) -> Iterator[Note]:
                 f"'{name}' is set to {first}, but the data runs from {low} to {high}. That "
                 "extrapolates, and the intervals may not hold."
             )
-            yield remark("extrapolation", message)
+            yield remark("extrapolation", message, [name])
 
 
 @dataclass(frozen=True)
@@ -173,10 +285,10 @@ class Grid:
             return grid.with_values(inputs, _values(inputs, name, given[name]))
         return replace(grid, notes=tuple(_outside(inputs, values)))
 
-    def with_values(self, inputs: Inputs, own: Array) -> "Grid":
-        values = self.values | {self.column: own}
+    def with_values(self, inputs: Inputs, chosen: Array) -> "Grid":
+        values = self.values | {self.column: chosen}
         _check_size(inputs, values)
-        labels = [_label(inputs, self.column, value) for value in own]
+        labels = [_label(inputs, self.column, value) for value in chosen]
         return replace(self, labels=labels, values=values, notes=tuple(_outside(inputs, values)))
 
 
@@ -191,7 +303,7 @@ def _check_size(inputs: Inputs, values: Mapping[str, Array]) -> None:
 
 def position_of(inputs: Inputs, grid: Grid, against: Any) -> tuple[Grid, int]:
     """Where a value is among the column's. It is put first, if `at` left it out."""
-    value, own = _value(inputs, grid.column, against), grid.values[grid.column]
-    if value in own.tolist():
-        return grid, own.tolist().index(value)
-    return grid.with_values(inputs, np.array([value, *own], dtype=own.dtype)), 0
+    value, values = _value(inputs, grid.column, against), grid.values[grid.column]
+    if value in values.tolist():
+        return grid, values.tolist().index(value)
+    return grid.with_values(inputs, np.array([value, *values], dtype=values.dtype)), 0

@@ -8,22 +8,71 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array
-from inferreg.data.formula.derivatives import has_jumps, has_slope
+from inferreg.data.formula.expression import has_jumps, has_slope
 from inferreg.errors import InferregError
 from inferreg.formatting import count, listing, quoted
 from inferreg.inference.effects.averaging import Averages
-from inferreg.inference.effects.functions import Functions
 from inferreg.inference.effects.grids import Grid, position_of
 from inferreg.inference.effects.stored import StoredTerm, stored_term_note
 from inferreg.inference.effects.tukey import tukey_critical, tukey_p
-from inferreg.inference.regression import Regression
+from inferreg.inference.estimates import Estimates
 from inferreg.inference.tables import critical_value
 from inferreg.notes import Note, remark
 from inferreg.options.checks import choice
 from inferreg.options.remedies import Remedy
+from inferreg.solvers.least_squares import LeastSquares
 
 Answer = tuple[pd.DataFrame, list[Note]]
 _MOST_CONTRASTS = 20_000
+
+
+@dataclass(frozen=True)
+class Functions:
+    """Several at once. Any linear combination of them is another such record."""
+
+    values: Array
+    t: Array  # in the fit's orthonormal coordinates
+    breaches: Array  # of each relation among aliased columns; all zero if it is estimable
+    sizes: Array  # of the sums that gave `breaches`, to tell them from rounding
+
+    @classmethod
+    def of(cls, fit: LeastSquares, rows: Array, is_mean: bool) -> "Functions":
+        """Of rows of the design's columns: mean responses, or else changes in the response."""
+        x = rows - fit.shift[1:-1] if is_mean else rows
+        z = np.column_stack([np.full(len(x), float(is_mean)), x])
+        z[~np.isfinite(z).all(axis=1)] = np.nan
+        values = z @ fit.shifted_coef + (fit.shift[-1] if is_mean else 0)
+        size = np.abs(z)
+        if is_mean:
+            size = size + fit.spreads[:-1] + 1e-7 * np.abs(np.r_[0, fit.shift[1:-1]])
+        # Eliminating leaves rounding on the columns that are no part of a relation.
+        largest = np.max(np.abs(fit.relations) * fit.spreads[:-1], axis=1, initial=0)
+        spreads = np.where(fit.spreads[:-1] > 0, fit.spreads[:-1], np.inf)
+        weights = np.abs(fit.relations) + 1e-4 * largest[:, None] / spreads
+        return cls(values, z @ fit.basis, z @ fit.relations.T, size @ weights.T)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, at: Array | list[int] | slice) -> "Functions":
+        return Functions(self.values[at], self.t[at], self.breaches[at], self.sizes[at])
+
+    def __sub__(self, other: "Functions") -> "Functions":
+        with np.errstate(invalid="ignore"):
+            t, breaches = self.t - other.t, self.breaches - other.breaches
+            return Functions(self.values - other.values, t, breaches, self.sizes + other.sizes)
+
+    def combined(self, weights: Array) -> "Functions":
+        """A row of weights for each new function; NaN if it draws on one that is undefined."""
+        parts = (weights @ np.nan_to_num(part) for part in (self.values, self.t, self.breaches))
+        values, t, breaches = parts
+        values[np.abs(weights) @ ~np.isfinite(self.values) > 0] = np.nan
+        return Functions(values, t, breaches, np.abs(weights) @ np.nan_to_num(self.sizes))
+
+    @property
+    def estimable(self) -> Array:
+        kept = np.all(np.abs(self.breaches) <= 1e-7 * self.sizes, axis=1)
+        return np.asarray(kept & np.isfinite(self.values))
 
 
 def _tukey(table: pd.DataFrame, k: int, level: float) -> tuple[Array, Array]:
@@ -51,20 +100,20 @@ def _adjusted(table: pd.DataFrame, pairs: Array, adjust: str, level: float) -> p
 
 @dataclass(frozen=True)
 class Questions:
-    regression: Regression
+    estimates: Estimates
     averages: Averages
     level: float
     stored: Sequence[StoredTerm] = ()
     adds_offset: bool = True  # a report is about the response less any offset
 
     def _functions(self, rows: Array, is_mean: bool) -> Functions:
-        found = Functions.of(self.regression.fit, rows[:, :-1], is_mean)
+        found = Functions.of(self.estimates.fit, rows[:, :-1], is_mean)
         return replace(found, values=found.values + rows[:, -1]) if self.adds_offset else found
 
     def _table(self, labels: Sequence[str], functions: Functions) -> pd.DataFrame:
         known = functions.estimable
         names, found = np.array(labels)[known].tolist(), functions[known]
-        table = self.regression.contrast_table(names, found.values, found.t, self.level)
+        table = self.estimates.contrast_table(names, found.values, found.t, self.level)
         table = table.set_axis(np.flatnonzero(known)).reindex(range(len(labels)))
         return table.set_axis(pd.Index(labels, name="term", dtype="str"))
 
@@ -82,9 +131,9 @@ class Questions:
                 "formula."
             )
             notes.append(remark("not_estimable", message))
-        if self.regression.fit.rss and (blind := table["std_error"].isna() & ~lost).any():
+        if self.estimates.fit.rss and (blind := table["std_error"].isna() & ~lost).any():
             message = (
-                f"There is no {self.regression.covariance.kind} standard error (NaN) for "
+                f"There is no {self.estimates.covariance.kind} standard error (NaN) for "
                 f"{quoted(table.index[blind], 4)}. Merge rare levels, or use classical errors."
             )
             notes.append(remark("interval_undefined", message))
@@ -95,7 +144,7 @@ class Questions:
         means = self._functions(self.averages.rows(grid.settings), is_mean=True)
         table = self._table(grid.within_groups(grid.labels), means)
         table, notes = self._answer(table, grid, "mean for")
-        if self.regression.design.level_is_unseen:
+        if self.estimates.design.level_is_unseen:
             message = (
                 "Each cluster has an effect of its own, so clustered errors cannot see the noise "
                 "in the overall level, and the intervals of these means are too narrow. That does "
@@ -131,9 +180,9 @@ class Questions:
         changes = self._functions(rows - (usable[0] if len(usable) else 0), is_mean=False)
         names = grid.within_groups([f"{labels[j]} - {labels[i]}" for i, j in pairs])
         tables = []
-        for group, own in enumerate(np.reshape(names, (grid.groups, -1))):
+        for group, in_group in enumerate(np.reshape(names, (grid.groups, -1))):
             earlier, later = (changes[group * k + side] for side in pairs.T)
-            table = self._table(own.tolist(), later - earlier)
+            table = self._table(in_group.tolist(), later - earlier)
             tables.append(_adjusted(table, pairs, adjust, self.level))
         return self._answer(pd.concat(tables), grid, "contrast")
 
@@ -154,5 +203,5 @@ class Questions:
                 f"The slope of '{name}' leaves out the jumps that {listing(jumping)} makes. For "
                 f"those, use contrasts with {Remedy('at')}."
             )
-            notes.append(remark("slope_ignores_steps", message))
+            notes.append(remark("slope_ignores_steps", message, [name]))
         return table, notes

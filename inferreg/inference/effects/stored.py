@@ -11,7 +11,7 @@ from inferreg.data.formula.expression import Node
 from inferreg.data.formula.parsing import quote_name
 from inferreg.data.formula.rewriting import with_replaced
 from inferreg.formatting import listing
-from inferreg.inference.effects.columns import Inputs
+from inferreg.inference.effects.grids import Inputs
 from inferreg.notes import Note, remark
 from inferreg.options.remedies import Remedy
 
@@ -133,4 +133,8 @@ def stored_term_note(inputs: Inputs, terms: list[StoredTerm], consequence: str) 
     remedy = f"Write {listing(spellings.values(), 3)} in a formula instead."
     if origin.has_formula:
         remedy = f"Use {Remedy('formula', with_replaced(origin.formula, spellings))}."
-    return remark("stored_term", f"Column {facts}. {consequence} {remedy}")
+    return remark(
+        "stored_term",
+        f"Column {facts}. {consequence} {remedy}",
+        [name for term in terms for name in (term.column, *term.sources)],
+    )

@@ -10,19 +10,22 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
 from inferreg.arrays import Array
-from inferreg.data.design.blocks import Block
-from inferreg.data.design.inputs import InputRows
+from inferreg.data.design.blocks import Block, Design
 from inferreg.data.formula.encoding import Encoding
 from inferreg.data.formula.expression import Node
+from inferreg.data.rows.inputs import InputRows
+from inferreg.inference.estimates import Estimates, Estimator, less_groups
 from inferreg.inference.imputation.conditionals import Conditionals, Variable
 
 _REDUNDANT = 1e-11  # of a column's variance
 _CANDIDATES = 20  # for a value that the formula bends; random steps then refine the choice
 _STEPS = (0.3, 0.03, 0.003)  # in deviations
+_TURNS = 4  # in which a group's gaps in one column are drawn
 _NEIGHBOURS = 10  # rows of like fitted value, one of which lends a response its residual
 
 
@@ -43,14 +46,14 @@ class _Terms:
     def is_linear(self) -> bool:
         """In the variable's own scale, with the other predictors fixed."""
         name, is_logged = self.variable.name, self.variable.is_logged
-        own = {i: f.node for i, f in self.factors.items() if name in f.node.columns()}
+        nodes = {i: f.node for i, f in self.factors.items() if name in f.node.columns()}
 
         def is_straight(node: Node) -> bool:
             node = node.args[0] if node.op == "scale" else node
             return bool(node.log_base) if is_logged else node.op == "column"
 
-        once = all(len(own.keys() & set(term.factors)) == 1 for term in self.encoding.terms)
-        return once and all(map(is_straight, own.values()))
+        once = all(len(nodes.keys() & set(term.factors)) == 1 for term in self.encoding.terms)
+        return once and all(map(is_straight, nodes.values()))
 
     def at(self, inputs: InputRows, values: Array) -> Array:
         """Their columns, with the predictor at these values; NaN where they do not exist."""
@@ -73,23 +76,39 @@ class Chain:
 
     def __init__(
         self,
-        encoding: Encoding,
+        design: Design,
         block: Block,
         inputs: InputRows,
         gaps: Mapping[str, Array],
         has_response: Array,
+        estimator: Estimator,
         rng: np.random.Generator,
     ) -> None:
+        encoding, self._design, self._estimator = design.encoding, design, estimator
+        self._levels = [block.groups[:, grouping.position] for grouping in design.groupings]
         variables = {name: Variable.of(name, inputs, encoding) for name in inputs.values}
         self.block, self.inputs, self.has_response, self.rng = block, inputs, has_response, rng
-        self.conditionals = Conditionals(variables, inputs)
-        self.terms = [_Terms(encoding, variables[n], np.flatnonzero(v)) for n, v in gaps.items()]
+        self.conditionals = Conditionals(variables, inputs, self._levels)
+        self.terms = [
+            _Terms(encoding, variables[name], rows)
+            for name, lacks in gaps.items()
+            for rows in self._turns(np.flatnonzero(lacks))
+        ]
+        self._effects = np.zeros(len(block))  # of each row's groups
         self._intercept = encoding.intercept
         self._shift = np.r_[block.x.mean(axis=0), block.y[has_response].mean()] * encoding.intercept
         is_open = np.any([~has_response, *gaps.values()], axis=0)
         self._open = np.flatnonzero(is_open & has_response)
         self._settled = self._products(np.flatnonzero(~is_open))
         self._draw_model()
+
+    def _turns(self, rows: Array) -> list[Array]:
+        """A value is drawn given those of its group, so few of a group are drawn at once."""
+        if not self._levels:
+            return [rows] if len(rows) else []
+        finest = max(self._levels, key=np.max)
+        turn = pd.Series(rows).groupby(finest[rows]).cumcount().to_numpy() % _TURNS
+        return [rows[turn == i] for i in np.unique(turn)]
 
     def _table(self, rows: Array) -> Array:
         """[1, x, y], less the shift."""
@@ -105,6 +124,9 @@ class Chain:
 
     def _draw_model(self) -> None:
         """The coefficients and the noise, from the rows that have a response."""
+        if self._levels:
+            self._draw_with_groups(self._estimator(self._design.with_rows(self.block)))
+            return
         products = self._settled + self._products(self._open)
         scale = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))[:-1]
         upper, order, rank, _ = dpstrf(products[:-1, :-1] / np.outer(scale, scale), _REDUNDANT)
@@ -116,8 +138,27 @@ class Chain:
         self._coef = np.zeros(len(scale))
         self._coef[kept] = solve_triangular(upper, effects) / scale[kept]
 
+    def _draw_with_groups(self, estimates: Estimates) -> None:
+        """Also the groups' effects, given the coefficients. Their variances stay as estimated."""
+        fit, groups, block, rng = estimates.fit, estimates.groups, self.block, self.rng
+        assert groups
+        self._sigma = estimates.sigma * np.sqrt(fit.df_resid / rng.chisquare(fit.df_resid))
+        move = fit.basis @ rng.standard_normal(fit.rank) * self._sigma
+        self._coef = np.r_[0, fit.coef[1:] + move[1:]]
+        common, tables = rng.standard_normal(groups.tables[0].shared.shape[2]), []
+        for table in groups.tables:
+            sizes, axes = np.linalg.eigh(table.variance)
+            shocks = np.sqrt(np.maximum(sizes, 0)) * rng.standard_normal(sizes.shape)
+            errors, taken = np.einsum("gij,gj->gi", axes, shocks), table.taken.copy()
+            taken[..., -1] += self._sigma * (errors + table.shared @ common)
+            tables.append(replace(table, taken=taken))
+        rows = less_groups(self._design, replace(groups, tables=tuple(tables)), block)
+        fitted = (rows.x - groups.centre[:-1]) @ self._coef[1:] + groups.centre[-1] + rows.taken
+        fitted += rows.one * move[0]
+        self._effects = fitted - self._shift[-1] - (block.x - self._shift[:-1]) @ self._coef[1:]
+
     def _residuals(self, rows: Array) -> Array:
-        return self._table(rows) @ np.r_[-self._coef, 1]
+        return self._table(rows) @ np.r_[-self._coef, 1] - self._effects[rows]
 
     def _redraw(self, terms: _Terms) -> Array:
         rows, variable, rng = terms.rows, terms.variable, self.rng

@@ -1,30 +1,38 @@
-"""The completed data sets of a design whose gaps are to be imputed."""
+"""The completed data sets of a design whose gaps are to be imputed, and what cannot be."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from inferreg.arrays import Array
-from inferreg.data.design.blocks import Block, Design
-from inferreg.data.design.inputs import InputRows
+from inferreg.arrays import Array, row_squares
+from inferreg.data.design.blocks import Block, Design, Grouping
 from inferreg.data.formula.encoding import Input
-from inferreg.formatting import quoted
+from inferreg.data.rows.inputs import InputRows
+from inferreg.errors import InferregError
+from inferreg.formatting import count, quoted
+from inferreg.inference.absorbing import absorb
+from inferreg.inference.estimates import Estimator
 from inferreg.inference.imputation.chain import Chain
-from inferreg.inference.imputation.conditionals import Variable
-from inferreg.inference.imputation.obstacles import check_columns, inputs_of
+from inferreg.inference.imputation.conditionals import Variable, matched_exactly
+from inferreg.moments.products import block_moments, shift_of
 from inferreg.notes import Note, remark
-from inferreg.process import single_blas_thread
+from inferreg.options.declared import INDICATOR, MULTIPLE
+from inferreg.options.remedies import Remedy
+from inferreg.parallel import single_blas_thread
 from inferreg.progress import announce, counted
+from inferreg.solvers.least_squares import least_squares
 
 # What one imputation may keep of the last. A cycle is taken to keep the root of the share of
 # incomplete rows, since a term can lose more of its information than that share.
 _MEMORY = 0.03
 _SKEWED, _MANY = 1.5, 0.1  # a column's skewness, and the share of its values that are imputed
+_MANY_ROWS = 0.05
 _FEWEST_CYCLES, _MOST_CYCLES, _WARM_UP = 3, 15, 3  # between imputations; and times that, first
 
 
@@ -45,10 +53,17 @@ class Imputations:
     inputs: InputRows
     gaps: Mapping[str, Array]  # of the predictors
     has_response: Array
-    draws: Sequence[tuple[dict[str, Array], Array]]  # for those gaps, and for the response's
+    estimator: Estimator  # which a model with groups is fitted by, as the values are drawn
+    number: int
+    seed: int
 
     def __len__(self) -> int:
-        return len(self.draws)
+        return self.number
+
+    @property
+    def are_many(self) -> bool:
+        """The rows with an imputed predictor."""
+        return bool(self.gaps) and np.any(list(self.gaps.values()), axis=0).mean() > _MANY_ROWS
 
     def notes(self) -> list[Note]:
         skewed = []
@@ -63,7 +78,7 @@ class Imputations:
             f"Many values of {quoted(skewed)} are imputed from a normal model, but those observed "
             "are very skewed, so estimates may be biased. Transform the column in the data first."
         )
-        return [remark("imputed_as_normal", message)] if skewed else []
+        return [remark("imputed_as_normal", message, skewed)] if skewed else []
 
     def completed(self, number: int) -> Design:
         (drawn, responses), encoding = self.draws[number], self.design.encoding
@@ -82,26 +97,153 @@ class Imputations:
             inputs=partial(_frame, inputs, self.block.rows),
             map_inputs=partial(_map_inputs, inputs),
         )
-        return replace(self.design.with_rows(replace(self.block, x=x, y=y)), origin=origin)
+        design = replace(self.design.with_rows(replace(self.block, x=x, y=y)), origin=origin)
+        return absorb(design)
+
+    def only(self, at: Array) -> "Imputations":
+        """These of the rows used, imputed afresh, so that no other row's response has a say."""
+        gaps = {name: lacks[at] for name, lacks in self.gaps.items()}
+        design = self.design.with_rows(block := self.block.take(at))
+        inputs, has_response = self.inputs.take(at), self.has_response[at]
+        return replace(
+            self, design=design, block=block, inputs=inputs, gaps=gaps, has_response=has_response
+        )
+
+    @cached_property
+    def draws(self) -> list[tuple[dict[str, Array], Array]]:
+        """For the predictors' gaps, and for the response's.
+
+        One chain gives them, with cycles enough between them that they are all but independent.
+        """
+        announce("Imputing the missing values")
+        gaps, inputs, draws = self.gaps, self.inputs, []
+        check_columns(self.design, inputs, gaps, int(self.has_response.sum()))
+        share = float(np.mean(np.any([~self.has_response, *gaps.values()], axis=0)))
+        needed = math.log(_MEMORY) / math.log(np.clip(share**0.5, 0.01, 0.99))
+        cycles = min(max(math.ceil(needed), _FEWEST_CYCLES), _MOST_CYCLES)
+        moving = replace(inputs, values={name: v.copy() for name, v in inputs.values.items()})
+        block, rng = (
+            replace(self.block, x=self.block.x.copy()),
+            np.random.default_rng([self.seed, 16]),
+        )
+        with single_blas_thread():
+            chain = Chain(self.design, block, moving, gaps, self.has_response, self.estimator, rng)
+            for i in counted(range(len(self))):
+                for _ in range((cycles if i else _WARM_UP * cycles) if gaps else 1):
+                    chain.cycle()
+                drawn = {name: moving.values[name][rows] for name, rows in gaps.items()}
+                draws.append((drawn, chain.responses()))
+        return draws
 
 
-def impute(design: Design, number: int, seed: int) -> Imputations:
-    """One chain, with cycles enough between imputations that they are all but independent."""
-    announce("Imputing the missing values")
-    encoding, block, gaps = design.encoding, design.gather(), design.origin.gaps()
+def impute(design: Design, estimator: Estimator, number: int, seed: int) -> Imputations:
+    block, gaps = design.gather(), design.origin.gaps()
     inputs, has_response = inputs_of(design, block), np.ones(len(block), dtype=bool)
-    share = float(np.mean(np.any(list(gaps.values()), axis=0)))
     for name in set(gaps) - set(inputs.items):
         has_response &= ~gaps.pop(name)
-    check_columns(design, inputs, gaps, int(has_response.sum()))
-    needed = math.log(_MEMORY) / math.log(min(share**0.5, 0.99))
-    cycles, draws = min(max(math.ceil(needed), _FEWEST_CYCLES), _MOST_CYCLES), []
-    own = replace(inputs, values={name: column.copy() for name, column in inputs.values.items()})
-    rng = np.random.default_rng([seed, 16])
-    with single_blas_thread():
-        chain = Chain(encoding, replace(block, x=block.x.copy()), own, gaps, has_response, rng)
-        for i in counted(range(number)):
-            for _ in range((cycles if i else _WARM_UP * cycles) if gaps else 1):
-                chain.cycle()
-            draws.append(({n: own.values[n][rows] for n, rows in gaps.items()}, chain.responses()))
-    return Imputations(design, block, inputs, gaps, has_response, draws)
+    return Imputations(design, block, inputs, gaps, has_response, estimator, number, seed)
+
+
+MOST_VALUES = 20_000_000  # rows times columns, which are held in memory
+_MOST_LEVELS = 200
+_ROWS_PER_VALUE = 5  # for a number that must be drawn from its own values
+
+
+def _check_model(design: Design) -> None:
+    asked, n, width = Remedy("missing", MULTIPLE), design.n_obs, design.width
+    if n * (width + 1) > MOST_VALUES:
+        raise InferregError(
+            f"{asked} holds the rows in memory, up to {MOST_VALUES:,} values, and this model has "
+            f"{n:,} rows of {count(width, 'column')}. {Remedy('missing', INDICATOR)} has no limit."
+        )
+
+
+def check_columns(design: Design, inputs: InputRows, gaps: Mapping[str, Array], seen: int) -> None:
+    variables = [Variable.of(name, inputs, design.encoding) for name in inputs.values]
+    sizes = {v.name: 2 if v.levels is None else len(v.levels) for v in variables}
+    for name in (name for name in gaps if sizes[name] > _MOST_LEVELS):
+        raise InferregError(f"'{name}' has over {_MOST_LEVELS} levels, too many to impute.")
+    columns = (sum(sizes.values()) - len(sizes)) * (1 + len(design.groupings))
+    if seen < design.width + 4 or design.n_obs < columns + 4:
+        raise InferregError(
+            f"There are too few rows to impute from: {seen:,} with a response, for "
+            f"{count(max(columns, design.width), 'column')}. Use fewer terms."
+        )
+
+
+def inputs_of(design: Design, block: Block) -> InputRows:
+    assert design.origin.inputs
+    frame, items = design.origin.inputs(block.rows), {i.name: i for i in design.encoding.inputs}
+    values = {n: frame[n].to_numpy(object if i.kind == "text" else float) for n, i in items.items()}
+    return InputRows(items, values, len(block))
+
+
+def _tied(inputs: InputRows, gaps: Mapping[str, Array]) -> list[str]:
+    """Numbers that follow exactly from others. Drawn one at a time, they could never move."""
+    names = [name for name in inputs.values if inputs.items[name].kind != "text"]
+    if not (lacking := [gaps[name] for name in names if name in gaps]):
+        return []
+    z = np.column_stack([inputs.numbers(name) for name in names])[~np.any(lacking, axis=0)]
+    if len(z) < 2 * len(names) + 2:
+        return []
+    z -= z.mean(axis=0)
+    varies = np.ptp(z, axis=0) > 0
+    z = z[:, varies] / np.sqrt(row_squares(z.T))[varies]
+    values, vectors = np.linalg.eigh(z.T @ z)
+    is_tied = row_squares(vectors[:, values < 1e-11]) > 1e-10
+    return [name for name in compress(compress(names, varies), is_tied) if name in gaps]
+
+
+def _of_whole_groups(
+    design: Design, block: Block, inputs: InputRows, gaps: Mapping[str, Array]
+) -> list[str]:
+    def is_constant(name: str, grouping: Grouping) -> bool:
+        seen = ~gaps[name]
+        levels = pd.Series(inputs.values[name][seen]).groupby(block.groups[seen, grouping.position])
+        return bool(levels.nunique().max() == 1)
+
+    names = (name for name in gaps if name in inputs.items)
+    return [name for name in names if any(is_constant(name, g) for g in design.groupings)]
+
+
+def _rank(design: Design, block: Block, rows: Array) -> int:
+    moments = partial(block_moments, block, shift_of(design), rows=rows)
+    return least_squares(moments, design.encoding.intercept, np.inf).rank if len(rows) else 0
+
+
+def not_imputable(design: Design) -> tuple[list[str], list[Note]]:
+    """The columns whose gaps must drop their rows after all, and why.
+
+    The response is one if some term varies only among incomplete rows: nothing might tell its size.
+    """
+    _check_model(design)
+    block, gaps = design.gather(), design.origin.gaps()
+    inputs = inputs_of(design, block)
+    most = min(_MOST_LEVELS, len(block) / _ROWS_PER_VALUE)
+    sloped = {item.name for item in design.slopes.inputs} if design.slopes else set()
+    matched = (name for name in gaps if name in matched_exactly(design.encoding))
+    causes = {
+        "Each follows exactly from other columns: leave the redundant ones out of the formula.": (
+            _tied(inputs, gaps)
+        ),
+        "Each belongs to a whole group, so it cannot be drawn row by row: fill it in from the "
+        "group's other rows.": _of_whole_groups(design, block, inputs, gaps),
+        "Each has a random slope.": [name for name in gaps if name in sloped],
+        "The formula tests each for exact values, and it has too many to draw from.": [
+            name for name in matched if len(np.unique(inputs.values[name])) > most
+        ],
+    }
+    if response := [name for name in gaps if name not in inputs.items]:
+        complete = np.flatnonzero(~np.any(list(gaps.values()), axis=0))
+        if _rank(design, block, complete) < _rank(design, block, np.arange(len(block))):
+            causes["Some term, such as a level, varies in no complete row."] = response
+    notes = [
+        remark(
+            "not_imputed",
+            f"Gaps in {quoted(names)} are not imputed, and drop their rows. {why}",
+            names,
+        )
+        for why, names in causes.items()
+        if names
+    ]
+    return [name for names in causes.values() for name in names], notes

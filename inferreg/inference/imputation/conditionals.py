@@ -1,21 +1,22 @@
 """Each predictor given the others: a regression for a number, and discriminants for labels.
 
 Both work from one matrix of cross-products, which is kept up to date as values are drawn. Their
-parameters are drawn too, from their posteriors under flat priors.
+parameters are drawn too, from their posteriors under flat priors. Where rows are grouped, each
+column's mean over the other rows of the group is a predictor too (Resche-Rigon and White, 2018).
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from inferreg.arrays import Array, row_squares
-from inferreg.data.design.inputs import InputRows
-from inferreg.data.formula.derivatives import has_jumps
+from inferreg.arrays import Array, ratio, row_squares
 from inferreg.data.formula.encoding import Encoding
-from inferreg.data.formula.expression import LOGS
+from inferreg.data.formula.expression import LOGS, has_jumps
+from inferreg.data.rows.inputs import InputRows
+from inferreg.inference.covariance.scores import membership
 
 _RIDGE = 1e-4  # in rows: it settles columns that follow from others, and changes no fit
 _FEW_VALUES = 12
@@ -49,15 +50,15 @@ class Variable:
     def of(cls, name: str, rows: InputRows, encoding: Encoding) -> "Variable":
         values, nodes = rows.values[name], [f.node for f in encoding.factors]
         calls = [part for node in nodes for part in node.walk() if part.args]
-        own = {
+        functions = {
             call.op for call in calls if (call.args[0].op, call.args[0].text) == ("column", name)
         }
         distinct = pd.unique(values)
         is_stepped = len(distinct) <= _FEW_VALUES and any(has_jumps(node, name) for node in nodes)
         is_coded = is_stepped or name in matched_exactly(encoding) or len(distinct) <= 2
-        if rows.items[name].kind == "text" or "C" in own or is_coded:
+        if rows.items[name].kind == "text" or "C" in functions or is_coded:
             return cls(name, distinct)
-        is_logged = values.min() > 0 and (not own.isdisjoint(LOGS) or _is_lognormal(values))
+        is_logged = values.min() > 0 and (not functions.isdisjoint(LOGS) or _is_lognormal(values))
         values = np.log(values) if is_logged else values
         return cls(name, None, bool(is_logged), values.mean(), values.std())
 
@@ -74,21 +75,40 @@ class Variable:
         return np.exp(values) if self.is_logged else values
 
 
+def _among_others(z: Array, levels: Array) -> Array:
+    """Each column's group mean, predicted from the group's other rows as a random intercept."""
+    sizes, z = np.bincount(levels), z - z.mean(axis=0)
+    sums = membership(levels, len(sizes)) @ z
+    total = np.mean(z**2, axis=0)
+    between = (np.sum(sums**2, axis=0) - len(z) * total) / max(sizes @ (sizes - 1), 1)
+    share = np.clip(np.nan_to_num(ratio(between, total)), 0, 0.999)
+    return np.asarray((sums[levels] - z) * share / (1 + (sizes[levels, None] - 2) * share))
+
+
 class Conditionals:
-    def __init__(self, variables: Mapping[str, Variable], rows: InputRows) -> None:
-        blocks = {name: own.coded(rows.values[name]) for name, own in variables.items()}
+    def __init__(
+        self, variables: Mapping[str, Variable], rows: InputRows, groupings: Sequence[Array]
+    ) -> None:
+        blocks = {name: variable.coded(rows.values[name]) for name, variable in variables.items()}
         ends = np.cumsum([1, *(block.shape[1] for block in blocks.values())])
         self._columns = {name: np.arange(*ends[i : i + 2]) for i, name in enumerate(blocks)}
-        self._variables = variables
-        self.z = np.column_stack([np.ones(rows.size), *blocks.values()])
+        self._variables, self._groupings, self._width = variables, groupings, ends[-1] - 1
+        z = np.column_stack(list(blocks.values()) or [np.empty((rows.size, 0))])
+        self.z = np.column_stack([np.ones(rows.size), z, *(_among_others(z, g) for g in groupings)])
         self._products = self.z.T @ self.z
 
     def update(self, name: str, rows: Array, values: Array) -> None:
-        own, before = self._columns[name], self.z[rows]
-        self.z[np.ix_(rows, own)] = self._variables[name].coded(values)
-        after = self.z[rows]
-        self._products[own] += after[:, own].T @ after - before[:, own].T @ before
-        self._products[:, own] = self._products[own].T
+        columns = self._columns[name]
+        self._write(rows, columns, self._variables[name].coded(values))
+        for i, levels in enumerate(self._groupings, 1):
+            means = _among_others(self.z[:, columns], levels)
+            self._write(np.arange(len(means)), columns + i * self._width, means)
+
+    def _write(self, rows: Array, columns: Array, values: Array) -> None:
+        before = self.z[rows]
+        self.z[np.ix_(rows, columns)] = values
+        self._products[columns] += values.T @ self.z[rows] - before[:, columns].T @ before
+        self._products[:, columns] = self._products[columns].T
 
     def standard(self, name: str, rows: Array) -> Array:
         return np.asarray(self.z[rows, self._columns[name][0]])
@@ -98,21 +118,21 @@ class Conditionals:
 
     def normal(self, name: str, rows: Array, rng: np.random.Generator) -> tuple[Array, float]:
         """The mean in each of these rows, and the deviation, of a measurement's column."""
-        (own,), others, n = self._columns[name], self._others(name), len(self.z)
+        (column,), others, n = self._columns[name], self._others(name), len(self.z)
         products = self._products[others].take(others, axis=1)
         products[np.diag_indices_from(products)] += _RIDGE
         lower = linalg.cholesky(products.T, lower=True, overwrite_a=True, check_finite=False)
-        effects = linalg.solve_triangular(lower, self._products[others, own], lower=True)
-        rss = max(self._products[own, own] - effects @ effects, 1e-12 * n)
+        effects = linalg.solve_triangular(lower, self._products[others, column], lower=True)
+        rss = max(self._products[column, column] - effects @ effects, 1e-12 * n)
         deviation = np.sqrt(rss / rng.chisquare(n - len(others)))
         effects += deviation * rng.standard_normal(len(others))
-        slopes = np.insert(linalg.solve_triangular(lower.T, effects), own, 0)
+        slopes = np.insert(linalg.solve_triangular(lower.T, effects), column, 0)
         return self.z[rows] @ slopes, deviation
 
     def log_shares(self, name: str, rows: Array, rng: np.random.Generator) -> Array:
         """A column for each level: the log of its probability in each row, up to a constant."""
-        own, others, n = self._columns[name], self._others(name), len(self.z)
-        sums = self._products[np.ix_(own, others)]
+        columns, others, n = self._columns[name], self._others(name), len(self.z)
+        sums = self._products[np.ix_(columns, others)]
         sums = np.vstack([self._products[0, others] - sums.sum(axis=0), sums])
         counts, means, others = sums[:, 0], sums[:, 1:] / sums[:, :1], others[1:]
         shares, q = np.log(rng.gamma(counts)), len(others)

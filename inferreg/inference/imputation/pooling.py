@@ -1,32 +1,37 @@
-"""Rubin's (1987) rules, over the fits to each completed data set.
+"""Rubin's (1987) rules: several `Estimates` in, of any one kind, and one out."""
 
-The result is a `Regression` whose coordinates make the pooled classical covariance σ² times the
-identity. Tests, contrasts and findings then serve it as they do a single fit.
-"""
-
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from inferreg.arrays import Array, ratio, root
+from inferreg.arrays import Array, ratio
+from inferreg.data.design.blocks import Design
+from inferreg.data.design.group_effects import GroupEffects
 from inferreg.errors import InferregError
-from inferreg.formatting import quoted
+from inferreg.formatting import figure, percent, quoted
 from inferreg.inference.covariance.base import Covariance, CovarianceChoice
-from inferreg.inference.covariance.sandwich import covariance, robust_kind
-from inferreg.inference.covariance.scores import Whitened
-from inferreg.inference.diagnostics.sensitivity import Sensitivity
+from inferreg.inference.estimates import Estimates, Estimator, between_coordinates, residuals_of
 from inferreg.inference.imputation.completing import Imputations
-from inferreg.inference.regression import Regression, regress
-from inferreg.inference.tables import critical_value
+from inferreg.inference.regression import regress
+from inferreg.inference.tables import critical_value, level_effects
+from inferreg.notes import Note, remark
+from inferreg.options.declared import MULTIPLE
+from inferreg.options.remedies import Remedy
 from inferreg.solvers.least_squares import LeastSquares
 
+_NOISY = 0.15  # in standard errors: how far another seed typically moves an estimate
 
-def _between_coordinates(source: LeastSquares, target: LeastSquares) -> Array:
-    """M such that a contrast t of the source's is t @ M of the target's."""
-    return np.linalg.solve(source.basis[source.kept], target.basis[source.kept])
+
+def needs_one_data_set(what: str) -> InferregError:
+    return InferregError(
+        f"With {Remedy('missing', MULTIPLE)} there is no {what}: the fit is pooled over several "
+        "completed data sets. Its tests and t intervals allow for that."
+    )
 
 
 @dataclass(frozen=True)
@@ -47,8 +52,9 @@ class PooledDegrees:
     def of(self, contrasts: Array) -> float:
         q, r, df = len(contrasts), self.increase(contrasts), self.complete.df
         if self.complete.satterthwaite:
-            own = np.linalg.qr((contrasts @ self.to_first).T)[0].T
-            df = max(self.complete.satterthwaite.of(own) - q + 1, 1)
+            turned = np.linalg.qr((contrasts @ self.to_first).T)[0].T
+            df = self.complete.satterthwaite.of(turned) - (q - 1) * self.complete.is_hotelling
+            df = max(df, 1)
         observed, t = (df + 1) / (df + 3) * df / (1 + r), q * (self.m - 1)
         if r <= 1e-100:
             return float(observed)
@@ -58,7 +64,7 @@ class PooledDegrees:
         return float(1 / (1 / large + 1 / observed))
 
 
-def _check_alike(fits: Sequence[Regression]) -> None:
+def _check_alike(fits: Sequence[Estimates]) -> None:
     names = [set(fit.aliased) for fit in fits]
     if unsure := set.union(*names) - set.intersection(*names):
         raise InferregError(
@@ -67,139 +73,230 @@ def _check_alike(fits: Sequence[Regression]) -> None:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class Pooled:
+def _shifted(fit: LeastSquares, shift: Array) -> LeastSquares:
+    """The same fit about another point. Absorbing moves each completed set's a little."""
+    move, basis, coef = shift - fit.shift, fit.basis.copy(), fit.shifted_coef.copy()
+    basis[0] += move[1:-1] @ basis[1:]
+    coef[0] += move[1:-1] @ coef[1:] - move[-1]
+    return replace(fit, shift=shift, basis=basis, shifted_coef=coef)
+
+
+def _parts(
+    fit: LeastSquares, fits: Sequence[LeastSquares], each: Sequence[Covariance]
+) -> tuple[Array, Array]:
+    """The variances within and between imputations, in the coordinates of `fit`."""
+    turns, m = [between_coordinates(fit, one) for one in fits], len(fits)
+    within = sum(errors.whole(turn) for turn, errors in zip(turns, each, strict=True)) / m
+    coefs = np.array([one.shifted_coef[fit.kept] for one in fits])
+    gaps = np.linalg.solve(fit.basis[fit.kept], (coefs - coefs.mean(axis=0)).T)
+    return np.asarray(within), gaps @ gaps.T * (1 + 1 / m) / (m - 1)
+
+
+def _pooled_fit(fits: Sequence[LeastSquares], variances: Sequence[float]) -> LeastSquares:
+    """The basis stays triangular, so that its first coordinate is still the mean's."""
+    first, turn = fits[0], np.eye(fits[0].rank)
+    if variance := np.mean(variances):
+        classical = [Covariance("", "", one, 0) for one in variances]
+        total = np.add(*_parts(first, fits, classical)) / variance
+        turn = np.linalg.cholesky(total[::-1, ::-1])[::-1, ::-1]
+    averaged = ("coef", "shifted_coef", "rss", "tss")
+    means = {name: np.mean([getattr(fit, name) for fit in fits], axis=0) for name in averaged}
+    return replace(first, basis=first.basis @ turn, loadings=first.loadings @ turn, **means)
+
+
+def _pooled_covariance(
+    fit: LeastSquares, fits: Sequence[LeastSquares], each: Sequence[Covariance]
+) -> Covariance:
+    (within, between), first = _parts(fit, fits, each), each[0]
+    blind = [
+        errors.blind @ between_coordinates(fit, one).T
+        for errors, one in zip(each, fits, strict=True)
+        if errors.blind is not None
+    ]
+    degrees = PooledDegrees(within, between, len(each), first, between_coordinates(fit, fits[0]))
+    return replace(
+        first,
+        variance=float(np.mean([errors.variance for errors in each])),
+        meat=None if first.meat is None else within + between,
+        blind=np.vstack(blind) if blind else None,
+        satterthwaite=degrees,
+        row_degrees=None,
+        is_hotelling=False,
+        between=between,
+    )
+
+
+def _pooled_groups(each: Sequence[GroupEffects], coef: Array, variance: float) -> GroupEffects:
+    """What the imputations disagree on is added to each level's own variance."""
+    tables, m = [], len(each)
+    effects = zip(*(level_effects(groups, coef) for groups in each), strict=True)
+    for alike, values in zip(zip(*(g.tables for g in each), strict=True), effects, strict=True):
+        gaps = values - np.mean(values, axis=0)
+        between = np.einsum("mgi,mgj->gij", gaps, gaps) * (1 + 1 / m) / (m - 1) / (variance or 1)
+        averaged = [
+            name for name in ("taken", "variance", "prior") if getattr(alike[0], name) is not None
+        ]
+        means = {name: np.mean([getattr(t, name) for t in alike], axis=0) for name in averaged}
+        tables.append(replace(alike[0], **means | {"variance": means["variance"] + between}))
+    centre = np.mean([groups.centre for groups in each], axis=0)
+    return replace(each[0], tables=tuple(tables), centre=centre)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pooled(Estimates):
+    """Barnard and Rubin's t intervals serve the MLE too, so only its sigma differs."""
+
     imputations: Imputations
-    choice: CovarianceChoice
-    first: Regression
-    fits: Sequence[LeastSquares]
-    chosen: Sequence[Covariance]
+    fits: Sequence[Estimates]  # all beside the first's rows, as each one's would be as large
+    pooled_groups: GroupEffects | None
+    is_ml: bool = False
 
     @classmethod
-    def of(cls, imputations: Imputations, first: Regression) -> "Pooled":
-        """The others' rows are not kept, since they would be as large as the data each."""
-        fits = [first]
+    def of(cls, imputations: Imputations, estimator: Estimator, design: Design) -> "Pooled":
+        """`design` is the first completed set."""
+        fits, groups = [first := estimator(design)], [first.groups]
         for number in range(1, len(imputations)):
-            fit = regress(imputations.completed(number), first.choice)
-            own = replace(fit.covariance, satterthwaite=None, row_degrees=None)
-            fits.append(replace(fit, design=first.design, covariance=own))
+            groups.append((found := estimator(imputations.completed(number))).groups)
+            light = replace(found.covariance, satterthwaite=None, row_degrees=None)
+            fit = _shifted(found.fit, first.fit.shift)
+            fits.append(replace(found.on(first.design), fit=fit, covariance=light))
         _check_alike(fits)
+        each, errors = [one.fit for one in fits], [one.covariance for one in fits]
+        fit = _pooled_fit(each, [one.variance for one in errors])
+        pooled = _pooled_covariance(fit, each, errors)
+        effects = first.groups and _pooled_groups(
+            list(filter(None, groups)), fit.coef, pooled.variance
+        )
         return cls(
-            imputations, first.choice, first, [f.fit for f in fits], [f.covariance for f in fits]
-        )
+            first.design, fit, pooled, first.choice,
+            imputations=imputations, fits=fits, pooled_groups=effects,
+        )  # fmt: skip
+
+    def as_mle(self) -> Self:
+        return replace(self, is_ml=True)
 
     @property
-    def variances(self) -> Array:
-        """Of the noise, in each completed set."""
-        return np.array([fit.rss / fit.df_resid for fit in self.fits])
+    def each(self) -> Sequence[Estimates]:
+        return self.fits
 
-    def _parts(self, fit: LeastSquares, meats: Sequence[Array]) -> tuple[Array, Array]:
-        """The variances within and between imputations, in the coordinates of `fit`."""
-        turns, m = [_between_coordinates(fit, own) for own in self.fits], len(self.fits)
-        within = sum(turn @ meat @ turn.T for turn, meat in zip(turns, meats, strict=True)) / m
-        coefs = np.array([own.shifted_coef[fit.kept] for own in self.fits])
-        gaps = np.linalg.solve(fit.basis[fit.kept], (coefs - coefs.mean(axis=0)).T)
-        return np.asarray(within), gaps @ gaps.T * (1 + 1 / m) / (m - 1)
-
-    @property
-    def _classical_meats(self) -> list[Array]:
-        return [variance * np.eye(self.first.fit.rank) for variance in self.variances]
-
-    @cached_property
-    def fit(self) -> LeastSquares:
-        """The basis stays triangular, so that its first coordinate is still the mean's."""
-        first, turn = self.first.fit, np.eye(self.first.fit.rank)
-        if variance := self.variances.mean():
-            total = np.add(*self._parts(first, self._classical_meats)) / variance
-            turn = np.linalg.cholesky(total[::-1, ::-1])[::-1, ::-1]
-        return replace(
-            first,
-            coef=np.mean([fit.coef for fit in self.fits], axis=0),
-            shifted_coef=np.mean([fit.shifted_coef for fit in self.fits], axis=0),
-            basis=first.basis @ turn,
-            loadings=first.loadings @ turn,
-            rss=float(np.mean([fit.rss for fit in self.fits])),
-            tss=float(np.mean([fit.tss for fit in self.fits])),
-        )
-
-    @cached_property
-    def to_first(self) -> Array:
-        return _between_coordinates(self.fit, self.first.fit)
-
-    def _pooled(self, each: Sequence[Covariance]) -> Covariance:
-        first, meats = each[0], [own.meat for own in each if own.meat is not None]
-        within, between = self._parts(self.fit, meats or self._classical_meats)
-        blind = [
-            own.blind @ _between_coordinates(self.fit, fit).T
-            for own, fit in zip(each, self.fits, strict=True)
-            if own.blind is not None
-        ]
-        return replace(
-            first,
-            variance=float(self.variances.mean()),
-            meat=within + between if meats else None,
-            blind=np.vstack(blind) if blind else None,
-            satterthwaite=PooledDegrees(within, between, len(each), first, self.to_first),
-            row_degrees=None,
-            is_hotelling=False,
-            between=between,
-        )
-
-    @cached_property
-    def regression(self) -> Regression:
-        return Regression(self.first.design, self.fit, self._pooled(self.chosen), self.choice)
+    def require_one_data_set(self, what: str) -> None:
+        raise needs_one_data_set(what)
 
     def under(self, choice: CovarianceChoice) -> Covariance:
         if choice == self.choice:
-            return self.regression.covariance
-        designs = map(self.imputations.completed, range(len(self.fits)))
-        each = (covariance(d, fit, choice) for d, fit in zip(designs, self.fits, strict=True))
-        return self._pooled([replace(own, row_degrees=None) for own in each])
+            return self.covariance
+        each = [
+            replace(fit.on(self.imputations.completed(number)).under(choice), row_degrees=None)
+            for number, fit in enumerate(self.fits)
+        ]
+        return _pooled_covariance(self.fit, [one.fit for one in self.fits], each)
 
-    def missing_information(self, t: Array) -> Array:
-        """The fraction for each contrast, with the correction for finite df that mice makes."""
-        pooled = self.regression.covariance
+    @property
+    def robust(self) -> Covariance:
+        if self.choice.robust or (kind := self.fits[0].robust.kind) == self.choice.kind:
+            return replace(self.covariance, meat=self.covariance.whole(np.eye(self.fit.rank)))
+        return self.under(CovarianceChoice(kind))
+
+    def for_small_samples(self, robust: Covariance) -> Covariance:
+        return robust
+
+    @cached_property
+    def examined(self) -> Estimates:
+        """The first completed set, in the rows whose response is their own."""
+        if (seen := self.imputations.has_response).all():
+            return self.fits[0].examined
+        rows = self.design.gather().take(np.flatnonzero(seen))
+        return regress(self.design.with_rows(rows), self.choice)
+
+    @property
+    def judges_rows(self) -> bool:
+        return self.fits[0].judges_rows
+
+    @cached_property
+    def to_rows(self) -> Array:
+        to_first, onward = between_coordinates(self.fit, self.fits[0].fit), self.fits[0].to_rows
+        return to_first if onward is None else to_first @ onward
+
+    @cached_property
+    def groups(self) -> GroupEffects | None:
+        return self.pooled_groups
+
+    @property
+    def group_errors(self) -> list[Array] | None:
+        if self.fits[0].group_errors is None or not self.groups:
+            return None
+        groups, m = (fit.groups for fit in self.fits), len(self.fits)
+        effects = [
+            level_effects(g, f.fit.coef) for g, f in zip(groups, self.fits, strict=True) if g
+        ]
+        errors = [fit.group_errors or [] for fit in self.fits]
+        return [
+            np.sqrt(np.mean(np.square(within), axis=0) + (1 + 1 / m) * np.var(values, 0, ddof=1))
+            for within, values in zip(
+                zip(*errors, strict=True), zip(*effects, strict=True), strict=True
+            )
+        ]
+
+    def residuals(self) -> tuple[Array, Array, Array]:
+        """Averaged over the imputations, where a predictor is missing."""
+        imputations, block = self.imputations, self.imputations.block
+        each = (fit.on(imputations.completed(i)).examined for i, fit in enumerate(self.fits))
+        fitted = np.mean([residuals_of(one.design, self.fit.coef)[1] for one in each], axis=0)
+        return block.rows, fitted, np.where(imputations.has_response, block.y - fitted, np.nan)
+
+    @property
+    def sigma(self) -> float:
+        return math.sqrt(self.fit.rss / self.fit.n) if self.is_ml else super().sigma
+
+    def sigma_interval(self, level: float) -> tuple[float, float]:
+        """Rubin's rules, on the log scale."""
+        variances, df = np.array([fit.covariance.variance for fit in self.fits]), self.fit.df_resid
+        if not variances.all():
+            return 0.0, 0.0
+        m, within = len(variances), 1 / (2 * df)
+        between = (1 + 1 / m) * np.var(np.log(variances) / 2, ddof=1)
+        share = between / (within + between)
+        degrees = 1 / (share**2 / (m - 1) + 1 / (df * (1 - share)))
+        margin = critical_value(level, degrees) * math.sqrt(within + between)
+        return self.sigma * math.exp(-margin), self.sigma * math.exp(margin)
+
+    @property
+    def sigma_variance(self) -> float:
+        raise InferregError("After imputation, sigma has an interval only by sigma_interval().")
+
+    @property
+    def log_likelihood(self) -> float:
+        return math.nan
+
+    @property
+    def parameters(self) -> int:
+        return self.fits[0].parameters
+
+    def normal_shortfall(self, level: float) -> str:
+        return ""
+
+    @cached_property
+    def missing_information(self) -> Array:
+        """The fraction for each coefficient, with the correction for finite df that mice makes."""
+        pooled, t = self.covariance, self.loadings
         share = ratio(np.einsum("ij,ij->i", t @ pooled.between, t), pooled.variances(t))
         return np.asarray(share + (1 - share) * 2 / (pooled.degrees(t) + 3))
 
-
-@dataclass(frozen=True)
-class PooledSensitivity(Sensitivity):
-    """Classical and robust errors, both pooled. Single rows are judged in one completed set."""
-
-    single: Sensitivity
-
-    @classmethod
-    def of_pooled(cls, pooled: Pooled, single: Sensitivity) -> "PooledSensitivity":
-        regression, none = pooled.regression, np.zeros(0)
-        usual = CovarianceChoice(robust_kind(regression.design))
-        robust = pooled.under(pooled.choice if pooled.choice.robust else usual)
-        rows = Whitened(np.zeros((0, regression.fit.rank)), none, none, none)
-        return cls(regression, pooled.under(CovarianceChoice()), robust, rows, 0, single)
-
-    @property
-    def small_sample(self) -> Covariance:
-        return self.robust
-
     def table(self, level: float) -> pd.DataFrame:
-        """Leaving out a row would mean imputing again, so that view is NaN."""
-        coef, t, signs = self.regression.coef, self.regression.loadings, []
-        columns: dict[str, Array] = {}
-        for name, view in (("classical", self.classical), ("robust", self.robust)):
-            margin = critical_value(level, view.degrees(t)) * root(view.variances(t))
-            columns |= {f"{name}_low": coef - margin, f"{name}_high": coef + margin}
-            signs.append(np.sign(coef) * (abs(coef) > margin))
-        table = pd.DataFrame(
-            {"estimate": coef, **columns}, pd.Index(self.regression.names, name="term")
-        )
-        table = table.assign(trimmed_low=np.nan, trimmed_high=np.nan, changes=signs[0] != signs[1])
-        return table.assign(
-            small_sample_low=np.nan, small_sample_high=np.nan, small_sample_df=np.nan
-        )
+        return super().table(level).assign(fmi=self.missing_information)
 
-    def decisive_row(self, values: Array, t: Array, level: float) -> int | None:
-        own, theirs = self.regression.fit, self.single.regression.fit
-        if not np.array_equal(own.kept, theirs.kept):
-            return None
-        t = np.linalg.qr((t @ _between_coordinates(own, theirs)).T)[0].T
-        return self.single.decisive_row(t @ theirs.effects, t, level)
+    def notes(self) -> list[Note]:
+        """Those of the first completed set, less any that only informs and is not true of all."""
+        common = set.intersection(*({note.code for note in fit.notes()} for fit in self.fits))
+        notes = [n for n in self.fits[0].notes() if n.code in common or n.severity == "caution"]
+        notes += self.imputations.notes()
+        m, shares = len(self.fits), np.nan_to_num(self.missing_information)
+        if len(shares) and shares[worst := int(shares.argmax())] / m > _NOISY**2:
+            message = (
+                f"For '{self.names[worst]}', {percent(shares[worst])} of the information is "
+                f"missing. With {m} imputations, its estimate is uncertain by "
+                f"{figure(math.sqrt(shares[worst] / m), 2)} of a standard error from the seed "
+                f"alone. Use {Remedy('imputations', max(10 * math.ceil(10 * shares.max()), 20))}."
+            )
+            notes.append(remark("few_imputations", message, [self.names[worst]]))
+        return notes

@@ -11,14 +11,11 @@ from scipy import sparse
 
 from inferreg.arrays import Array, ratio, row_squares
 from inferreg.data.design.blocks import Block
-from inferreg.forks import can_fork, in_halves
 from inferreg.inference.selection.robust import robust_errors
-from inferreg.parallel import in_order
-from inferreg.process import single_blas_thread
+from inferreg.parallel import can_fork, forked_map, in_order, single_blas_thread
 from inferreg.solvers.active_set import ActiveSet
 from inferreg.solvers.problem import Problem, whitener
-from inferreg.solvers.wide import RowProblem
-from inferreg.solvers.working_set import working_set_path
+from inferreg.solvers.wide import RowProblem, working_set_path
 
 _NODE_PENALTY = 0.25  # times sqrt(log(p) / n): light, since bias costs more coverage than variance
 _LIGHTENINGS = 3
@@ -39,7 +36,7 @@ class Scores:
 
     theta: sparse.csr_array
     apart: sparse.csr_array  # x_j, less its projection on any columns that all but determine it
-    own: Array  # z_j'x_j / n; zero for a column that is constant, or follows from a few others
+    product: Array  # z_j'x_j / n; zero for a column that is constant, or follows from a few others
     square: Array  # z_j'z_j / n
 
 
@@ -48,7 +45,7 @@ class _Node:
     columns: Array
     theta: Array
     apart: Array  # over the first few columns
-    own: float
+    product: float
     square: float
     relation: Array  # columns, this one first, of which each all but follows from the rest
 
@@ -81,12 +78,12 @@ class _Nodes:
 
     def slopes(self, columns: Array, theta: Array, lambdas: Array, state: ActiveSet) -> Array:
         """The lasso of a combination of columns on all but the first of them."""
-        rest = np.column_stack([lambdas, np.zeros(len(lambdas))]), self.n + 1, int(columns[0])
+        penalties, barred = np.outer(lambdas, [1, 0]), int(columns[0])
         if self.rows:
-            return working_set_path(self.rows, theta @ self.rows.columns(columns), *rest)[0][-1]
-        return state.solve(self.gram, theta @ self.gram[columns], *rest, diagonal=self.diagonal)[0][
-            -1
-        ]
+            y = theta @ self.rows.columns(columns)
+            return working_set_path(self.rows, y, penalties, barred)[0][-1]
+        c = theta @ self.gram[columns]
+        return state.solve(self.gram, c, penalties, self.n, barred, diagonal=self.diagonal)[0][-1]
 
     def fit(self, given: Array) -> _Node:
         """The score of column `given[0]`, exactly orthogonal to the others that are given."""
@@ -96,7 +93,7 @@ class _Nodes:
         if (square := apart @ products @ apart) < _NOTHING:
             return _Node(given, apart, apart, 0, 0, given[:0])
         lambdas = _NODE_PENALTY * self.chance * np.sqrt(square) * np.array([4, 2, 1])
-        state = ActiveSet.empty()
+        state = ActiveSet()
         for attempt in range(1 + _LIGHTENINGS):
             slopes = self.slopes(given, apart, lambdas, state)
             slopes[given] = 0
@@ -122,11 +119,9 @@ def node_scores(problem: Problem) -> Scores:
     coefficients themselves. So their scores are made exactly orthogonal to each other's columns.
     """
     p, fit = problem.width, _Nodes(problem).fit
-    alone = list(np.arange(p)[:, None])
+    alone, large = list(np.arange(p)[:, None]), p > 200
     with single_blas_thread():
-        nodes = (
-            in_halves(fit, alone) if p > 200 and can_fork() else [*in_order(fit, alone, p > 200)]
-        )
+        nodes = forked_map(fit, alone) if large and can_fork() else [*in_order(fit, alone, large)]
     related: dict[int, set[int]] = {}
     for node in sorted(nodes, key=lambda node: node.square):  # the tightest relations first
         for j in node.relation.tolist():
@@ -134,11 +129,11 @@ def node_scores(problem: Problem) -> Scores:
             if 0 < len(joined) <= problem.n * _FEW:
                 related[j] = joined
     again = [np.array([j, *sorted(others)]) for j, others in related.items()]
-    for j, node in zip(related, in_order(fit, again, p > 200), strict=True):
+    for j, node in zip(related, in_order(fit, again, large), strict=True):
         nodes[j] = node
     theta = _by_rows([node.columns for node in nodes], [node.theta for node in nodes])
     apart = _by_rows([n.columns[: len(n.apart)] for n in nodes], [n.apart for n in nodes])
-    return Scores(theta, apart, *np.array([(node.own, node.square) for node in nodes]).T)
+    return Scores(theta, apart, *np.array([(node.product, node.square) for node in nodes]).T)
 
 
 def _by_rows(columns: list[Array], values: list[Array]) -> sparse.csr_array:
@@ -169,11 +164,11 @@ class Debiased:
         white = whitener(cross[:, selected])
         x_part, z_part = (rows @ (cross.T @ white) for rows in (scores.apart, scores.theta))
         # A selected column does not count against itself: take its own direction out of the span.
-        own = white / np.sqrt(row_squares(white))[:, None]
+        unit = white / np.sqrt(row_squares(white))[:, None]
         for part in (x_part, z_part):
-            part[selected] -= own * np.einsum("ij,ij->i", part[selected], own)[:, None]
-        slope = scores.own - np.einsum("ij,ij->i", x_part, z_part)
-        slope = np.where((np.abs(slope) > _NOTHING) & (scores.own != 0), slope, 0)
+            part[selected] -= unit * np.einsum("ij,ij->i", part[selected], unit)[:, None]
+        slope = scores.product - np.einsum("ij,ij->i", x_part, z_part)
+        slope = np.where((np.abs(slope) > _NOTHING) & (scores.product != 0), slope, 0)
         return cls(b + ratio(scores.theta @ gradient, slope), scores, b, white, z_part, slope)
 
     def classical_errors(self, variance: float) -> Array:

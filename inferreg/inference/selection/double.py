@@ -15,10 +15,9 @@ from inferreg.data.design.blocks import Block, Design, typical_row
 from inferreg.data.design.folds import random_folds
 from inferreg.inference.selection.robust import robust_errors
 from inferreg.solvers.problem import Scaling
+from inferreg.tuning.fold_data import divide
 from inferreg.tuning.lambdas import LambdaSearch, Tuned
-from inferreg.tuning.paths import fit_path, further_grid
-from inferreg.tuning.penalties import LASSO
-from inferreg.tuning.pieces import divide
+from inferreg.tuning.penalties import LASSO, fit_path, further_grid
 
 # Numbers of controls, as shares of the spare rows.
 _EXTRA, _FEWEST, _MOST = 1 / 4, 1 / 3, 2 / 3  # for the column
@@ -93,7 +92,7 @@ def _basis(columns: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Adjusted:
+class ControlledFit:
     """Least squares on one column and its controls, in rows times the root of their weight."""
 
     rows: Block
@@ -104,7 +103,9 @@ class Adjusted:
     searched: int  # controls that only the response chose
 
     @classmethod
-    def of(cls, design: Design, column: int, given: Array, by_response: Array) -> "Adjusted | None":
+    def of(
+        cls, design: Design, column: int, given: Array, by_response: Array
+    ) -> "ControlledFit | None":
         """None if the controls leave nothing of the column, or no rows."""
         rows, intercept = design.sample(design.n_obs, 0)[0], design.encoding.intercept
         controls = np.setdiff1d(np.union1d(given, by_response), [column]).astype(int)
@@ -113,10 +114,10 @@ class Adjusted:
             table = np.column_stack([np.ones(len(table)), table - table[0]])
         table *= np.sqrt(rows.weights)[:, None]
         basis, (x, y) = _basis(table[:, :-2]), table[:, -2:].T
-        own = x - basis @ (x @ basis)
-        if own @ own <= _NOTHING * (x @ x) or basis.shape[1] + 1 >= len(x):
+        left = x - basis @ (x @ basis)
+        if left @ left <= _NOTHING * (x @ x) or basis.shape[1] + 1 >= len(x):
             return None
-        basis, weights = np.column_stack([basis, own / np.linalg.norm(own)]), own / (own @ own)
+        basis, weights = np.column_stack([basis, left / np.linalg.norm(left)]), left / (left @ left)
         searched = len(np.setdiff1d(by_response, given))
         return cls(rows, basis, weights, float(weights @ y), y - basis @ (y @ basis), searched)
 

@@ -13,12 +13,18 @@ from inferreg.errors import InferregError
 from inferreg.formatting import count, figure, quoted
 from inferreg.inference.covariance.base import Covariance, CovarianceChoice
 from inferreg.inference.covariance.sandwich import covariance, for_small_samples, with_effective_df
-from inferreg.inference.regression import Regression
+from inferreg.inference.estimates import Estimates
 from inferreg.inference.selection.debiased import Debiased
-from inferreg.inference.selection.double import Adjusted, response_controls
-from inferreg.inference.selection.intervals import Selection
+from inferreg.inference.selection.double import ControlledFit, response_controls
+from inferreg.inference.selection.intervals import (
+    EQUAL_NOISE,
+    IntervalTable,
+    Selection,
+    exact_fit_notes,
+    interval_table,
+    undefined_notes,
+)
 from inferreg.inference.selection.robust import effective_units
-from inferreg.inference.selection.stating import EQUAL_NOISE, Stated, noiseless, stated, undefined
 from inferreg.inference.tables import estimates_table, holm
 from inferreg.notes import Note, remark
 from inferreg.options.remedies import Remedy
@@ -31,7 +37,7 @@ _FEW_UNITS = 5  # effective rows or clusters
 
 
 @dataclass(frozen=True)
-class Asked:
+class IntervalOptions:
     level: float
     cov: str | None = None  # "robust" or "classical"
     sigma: float | None = None
@@ -47,7 +53,7 @@ class Asked:
         level: float,
         cov: str | None = None,
         sigma: float | None = None,
-    ) -> "Asked":
+    ) -> "IntervalOptions":
         return cls(level, cov, sigma, focus.design_columns(encoding), focus.unpenalized(encoding))
 
     @property
@@ -62,24 +68,24 @@ def _noise_assumed(selection: Selection, robust: bool) -> str:
     return f"independent {units}"
 
 
-def _exact_covariance(full: Regression, asked: Asked) -> Covariance:
+def _exact_covariance(full: Estimates, options: IntervalOptions) -> Covariance:
     design, fit = full.design, full.fit
-    if asked.is_classical:
+    if options.is_classical:
         classical = covariance(design, fit, CovarianceChoice())
-        if asked.sigma is None:
+        if options.sigma is None:
             return classical
-        return replace(classical, variance=asked.sigma**2, df=np.inf)
-    if asked.cov is None:
+        return replace(classical, variance=options.sigma**2, df=np.inf)
+    if options.cov is None:
         return full.covariance
     if design.clusters:
         return for_small_samples(design, fit, full.covariance)
     return with_effective_df(covariance(design, fit, CovarianceChoice("HC2")))
 
 
-def exact_table(selection: Selection, full: Regression, asked: Asked) -> Stated:
+def exact_table(selection: Selection, full: Estimates, options: IntervalOptions) -> IntervalTable:
     """With rows enough, either method is least squares, here under `full`'s covariance."""
     names = selection.design.encoding.names
-    rows = pd.Index([names[j] for j in asked.focus] or names, name="term")
+    rows = pd.Index([names[j] for j in options.focus] or names, name="term")
     robust = full.covariance.meat is not None
     noise = _noise_assumed(selection, robust)
     if full.covariance.kind == "HAC":
@@ -89,54 +95,62 @@ def exact_table(selection: Selection, full: Regression, asked: Asked) -> Stated:
         f"a linear mean, and {noise}. There are rows enough to remove the lasso's bias exactly, so "
         f"these are the least-squares estimates and intervals{errors}."
     )
-    notes = [note for note in full.notes(asked.level) if note.severity == "caution"]
+    notes = [note for note in full.notes() if note.severity == "caution"]
     if full.covariance.kind != "HAC":
         notes += selection.dependence_ignored("errors", robust)
-    return stated(full.table(asked.level).reindex(rows), _TARGET, assumptions, notes)
+    return interval_table(full.table(options.level).reindex(rows), _TARGET, assumptions, notes)
 
 
-def _by_least_squares(selection: Selection, full: Regression, asked: Asked) -> Stated:
-    return exact_table(selection, replace(full, covariance=_exact_covariance(full, asked)), asked)
+def _by_least_squares(
+    selection: Selection, full: Estimates, options: IntervalOptions
+) -> IntervalTable:
+    return exact_table(
+        selection, replace(full, covariance=_exact_covariance(full, options)), options
+    )
 
 
-def debiased_estimates(selection: Selection, asked: Asked) -> pd.DataFrame:
+def debiased_estimates(selection: Selection, options: IntervalOptions) -> pd.DataFrame:
     """Of every column, where the bias cannot be removed exactly."""
     design = selection.design
     design.check_expandable(design.n_obs)
     start = selection.plain_lasso
-    problem, (variance, residual_df) = start.tuned.path.problem, start.noise(asked.sigma)
+    problem, (variance, residual_df) = start.tuned.path.problem, start.noise(options.sigma)
     found = Debiased.of(problem, selection.scores, start.tuned.b if variance else start.refit)
-    if asked.is_classical or not variance:
+    if options.is_classical or not variance:
         error = found.classical_errors(variance / selection.weight)
         df = np.full(len(error), residual_df)
     else:
         rows = design.sample(design.n_obs, 0)[0]
         error, df = found.robust_errors(problem, rows, len(design.clusters))
     estimate, error = found.estimate * problem.unscale, error * problem.unscale
-    return estimates_table(design.encoding.names, estimate, error, df, asked.level)
+    return estimates_table(design.encoding.names, estimate, error, df, options.level)
 
 
-def _worth_checking(selection: Selection, table: pd.DataFrame, asked: Asked) -> list[int]:
+def _worth_checking(
+    selection: Selection, table: pd.DataFrame, options: IntervalOptions
+) -> list[int]:
     """The terms of interest; or else those that a reader would believe, and any unpenalised."""
-    if asked.focus:
-        return list(asked.focus)[:_MOST_CHECKED]
+    if options.focus:
+        return list(options.focus)[:_MOST_CHECKED]
     p_values = table["p_value"].to_numpy()
     order = np.argsort(p_values, kind="stable").tolist()
-    clear = holm(p_values) < 1 - asked.level
+    clear = holm(p_values) < 1 - options.level
     clear[order[0]] |= p_values[order[0]] < 0.01
     believed = [j for j in order if clear[j]]
     return list(dict.fromkeys([*selection.search.scaling.free, *believed]))[:_MOST_CHECKED]
 
 
-def _confounding_notes(selection: Selection, table: pd.DataFrame, asked: Asked) -> list[Note]:
+def _confounding_notes(
+    selection: Selection, table: pd.DataFrame, options: IntervalOptions
+) -> list[Note]:
     """Hausman's comparison with least squares on the columns that best predict the term."""
     design, moved = selection.design, {}
-    for j in _worth_checking(selection, table, asked):
+    for j in _worth_checking(selection, table, options):
         estimate, error = table.iloc[j][["estimate", "std_error"]]
         if not (error > 0 and (controls := selection.controls(j, (j,))).predictors):
             continue
         by_response = response_controls(design, [j], [j], selection.seed)
-        if direct := Adjusted.of(design, j, controls.leading, by_response):
+        if direct := ControlledFit.of(design, j, controls.leading, by_response):
             variance = replace(direct, searched=0).error(True, len(design.clusters))[0] ** 2
             spread = np.sqrt(max(variance - error**2, variance / 10))
             gap = np.sign(estimate) * (estimate - direct.estimate) / spread
@@ -154,9 +168,9 @@ def _confounding_notes(selection: Selection, table: pd.DataFrame, asked: Asked) 
         f"Many other columns together predict '{first}' well, and adjusting directly for the "
         f"strongest of them moves its estimate from {figure(before, 3)} to {figure(after, 3)}. So "
         f"its debiased interval may miss.{also} "
-        f"{'Rely on double selection.' if asked.has_double else remedy}"
+        f"{'Rely on double selection.' if options.has_double else remedy}"
     )
-    return [remark("debiased_confounded", message)]
+    return [remark("debiased_confounded", message, [first, *(name for name, _ in others)])]
 
 
 def _few_unit_notes(
@@ -175,41 +189,41 @@ def _few_unit_notes(
         f"{min(thin.values()):.1f}). If they are noisier than the rest, its interval is too "
         f"narrow. Only more such {units} would help."
     )
-    return [remark("few_effective_clusters" if ways else "few_rows_for_robust", message)]
+    return [remark("few_effective_clusters" if ways else "few_rows_for_robust", message, thin)]
 
 
 def _missing_notes(table: pd.DataFrame, cause: str) -> list[Note]:
-    notes = undefined(table, cause)
+    notes = undefined_notes(table, cause)
     if len(blind := table.index[table["std_error"].isna() & table["estimate"].notna()]):
         message = (
             f"No robust interval (NaN) for {quoted(blind, 3)}: the fit passes exactly through a "
             "row or cluster that decides it. Merge rare levels, if that is the cause."
         )
-        notes.append(remark("interval_undefined", message))
-    return notes + noiseless(table)
+        notes.append(remark("interval_undefined", message, blind))
+    return notes + exact_fit_notes(table)
 
 
-def debiased_table(selection: Selection, asked: Asked) -> Stated:
+def debiased_table(selection: Selection, options: IntervalOptions) -> IntervalTable:
     """Every term, whatever the focus, which only says where to look for confounding."""
     if selection.full:
-        return _by_least_squares(selection, selection.full, replace(asked, focus=()))
-    table, robust = debiased_estimates(selection, asked), not asked.is_classical
+        return _by_least_squares(selection, selection.full, replace(options, focus=()))
+    table, robust = debiased_estimates(selection, options), not options.is_classical
     assumptions = (
         f"a linear mean in which few terms matter, and {_noise_assumed(selection, robust)}. "
         "Coverage is approximate, and can be far lower for a term that is correlated with several "
         "that matter."
     )
     notes = selection.dependence_ignored("debiased errors", robust)
-    notes += _confounding_notes(selection, table, asked)
+    notes += _confounding_notes(selection, table, options)
     notes += _few_unit_notes(
-        selection, table, asked.focus or _worth_checking(selection, table, asked)
+        selection, table, options.focus or _worth_checking(selection, table, options)
     )
     notes += _missing_notes(table, "is constant, or follows exactly from a few other terms")
-    return stated(table, _TARGET, assumptions, notes)
+    return interval_table(table, _TARGET, assumptions, notes)
 
 
-def _kept(selection: Selection, asked: Asked) -> tuple[int, ...]:
-    kept = tuple(sorted({*asked.focus, *asked.kept, *selection.search.scaling.free}))
+def _kept(selection: Selection, options: IntervalOptions) -> tuple[int, ...]:
+    kept = tuple(sorted({*options.focus, *options.kept, *selection.search.scaling.free}))
     if len(kept) > (n := selection.design.n_obs) / 3:
         raise InferregError(
             f"Double selection keeps every term of interest, and every unpenalised one. Here that "
@@ -218,41 +232,46 @@ def _kept(selection: Selection, asked: Asked) -> tuple[int, ...]:
     return kept
 
 
-def double_selection_estimates(selection: Selection, asked: Asked) -> tuple[pd.DataFrame, Array]:
+def double_selection_estimates(
+    selection: Selection, options: IntervalOptions
+) -> tuple[pd.DataFrame, Array]:
     """Of the focus, where the bias cannot be removed exactly; and each one's count of controls."""
-    design, kept = selection.design, _kept(selection, asked)
-    by_response = response_controls(design, asked.focus, kept, selection.seed)
-    found = np.full((len(asked.focus), 4), np.nan)
-    for row, j in zip(found, asked.focus, strict=True):
+    design, kept = selection.design, _kept(selection, options)
+    by_response = response_controls(design, options.focus, kept, selection.seed)
+    found = np.full((len(options.focus), 4), np.nan)
+    for row, j in zip(found, options.focus, strict=True):
         given = np.union1d(kept, selection.controls(j, kept).columns)
-        if fit := Adjusted.of(design, j, given, by_response):
-            error, df = fit.error(not asked.is_classical, len(design.clusters))
-            if asked.sigma is not None:
-                error, df = asked.sigma * float(np.linalg.norm(fit.weights)), np.inf
+        if fit := ControlledFit.of(design, j, given, by_response):
+            error, df = fit.error(not options.is_classical, len(design.clusters))
+            if options.sigma is not None:
+                error, df = options.sigma * float(np.linalg.norm(fit.weights)), np.inf
             row[:] = fit.estimate, error, df, len(np.union1d(given, by_response)) - 1
-    names = [design.encoding.names[j] for j in asked.focus]
-    return estimates_table(names, found[:, 0], found[:, 1], found[:, 2], asked.level), found[:, 3]
+    names = [design.encoding.names[j] for j in options.focus]
+    return estimates_table(names, found[:, 0], found[:, 1], found[:, 2], options.level), found[:, 3]
 
 
-def _crowding_notes(selection: Selection, asked: Asked) -> list[Note]:
-    kept, names = _kept(selection, asked), selection.design.encoding.names
-    crowded = [names[j] for j in asked.focus if selection.controls(j, kept).is_crowded]
+def _crowding_notes(selection: Selection, options: IntervalOptions) -> list[Note]:
+    kept, names = _kept(selection, options), selection.design.encoding.names
+    crowded = [names[j] for j in options.focus if selection.controls(j, kept).is_crowded]
     message = (
         f"So many other columns help to predict {quoted(crowded, 3)} that the rows may be too few "
         "to adjust for them all. If those columns also drive the response, even its interval by "
         "double selection can miss."
     )
-    return [remark("too_many_confounders", message)] if crowded else []
+    return [remark("too_many_confounders", message, crowded)] if crowded else []
 
 
-def double_selection_table(selection: Selection, asked: Asked) -> Stated:
-    if not asked.focus:
+def double_selection_table(selection: Selection, options: IntervalOptions) -> IntervalTable:
+    if not options.focus:
         raise InferregError(f"Double selection needs {Remedy('focus')}, the terms of interest.")
     if selection.full:
         return _by_least_squares(
-            selection, selection.full, replace(asked, cov=asked.cov or "robust")
+            selection, selection.full, replace(options, cov=options.cov or "robust")
         )
-    (table, sizes), robust = double_selection_estimates(selection, asked), not asked.is_classical
+    (table, sizes), robust = (
+        double_selection_estimates(selection, options),
+        not options.is_classical,
+    )
     most = f"{'up to ' if len(sizes) > 1 else ''}{np.nan_to_num(sizes).max():,.0f}"
     assumptions = (
         f"a linear mean, {_noise_assumed(selection, robust)}, and that the columns which drive "
@@ -261,6 +280,6 @@ def double_selection_table(selection: Selection, asked: Asked) -> Stated:
         "approximate."
     )
     notes = selection.dependence_ignored("double-selection errors", robust)
-    notes += _crowding_notes(selection, asked) + _few_unit_notes(selection, table, asked.focus)
+    notes += _crowding_notes(selection, options) + _few_unit_notes(selection, table, options.focus)
     notes += _missing_notes(table, "is constant, or follows exactly from its controls")
-    return stated(table, _TARGET, assumptions, notes)
+    return interval_table(table, _TARGET, assumptions, notes)

@@ -10,22 +10,21 @@ from inferreg.arrays import Array, ratio, row_squares
 from inferreg.data.design.blocks import Design
 from inferreg.data.design.folds import random_folds
 from inferreg.errors import InferregError
-from inferreg.formatting import quoted
+from inferreg.formatting import count, quoted
 from inferreg.inference.covariance.base import CovarianceChoice
-from inferreg.inference.regression import NoMaximum, Regression, regress
+from inferreg.inference.estimates import Estimates
+from inferreg.inference.regression import NoMaximum, regress
 from inferreg.inference.selection.debiased import Scores, is_exact, node_scores
 from inferreg.inference.selection.double import Controls
 from inferreg.inference.selection.polyhedral import polyhedral
-from inferreg.inference.selection.stating import EQUAL_NOISE, Stated, noiseless, stated, undefined
-from inferreg.inference.tables import estimates_table, explained
+from inferreg.inference.tables import estimates_table, explained, with_adjusted_p
 from inferreg.notes import Note, remark
 from inferreg.options.remedies import Remedy
 from inferreg.parallel import in_order
-from inferreg.solvers.problem import Scaling
+from inferreg.solvers.problem import Problem, Scaling
+from inferreg.tuning.fold_data import FoldData, divide
 from inferreg.tuning.lambdas import LambdaSearch, Tuned
-from inferreg.tuning.paths import fit_path
-from inferreg.tuning.penalties import LASSO
-from inferreg.tuning.pieces import Pieces, divide
+from inferreg.tuning.penalties import LASSO, fit_path
 
 _SELECTED = "each selected term's coefficient in the model of the selected terms alone."
 HALVED_FOLDS = 20
@@ -33,10 +32,41 @@ _HALVINGS = 50
 _MOST_SELECTED = 0.6  # times the rows
 _ROUNDING = 1e-14  # of the response's variance
 _FEW_DF = 20  # below which a normal 95% interval, in place of a t interval, covers under 93.6%
+EQUAL_NOISE = "independent rows with Gaussian noise of equal variance"
+
+IntervalTable = tuple[pd.DataFrame, list[Note]]
+
+
+def interval_table(
+    table: pd.DataFrame, target: str, assumptions: str, notes: list[Note]
+) -> IntervalTable:
+    attrs = {"target": target, "assumptions": assumptions, "notes": tuple(map(str, notes))}
+    if table.empty:
+        attrs["result"] = "no term was selected, so there is no interval."
+    return explained(with_adjusted_p(table), **attrs), notes
+
+
+def undefined_notes(table: pd.DataFrame, cause: str) -> list[Note]:
+    terms = table.index[table["estimate"].isna()].tolist()
+    if not terms:
+        return []
+    message = (
+        f"No interval (NaN) for {count(len(terms), 'term')} ({quoted(terms, 3)}): each {cause}. "
+        "Drop or merge such terms."
+    )
+    return [remark("interval_undefined", message, terms)]
+
+
+def exact_fit_notes(table: pd.DataFrame) -> list[Note]:
+    message = (
+        "The fit is exact: there is no noise, so there are no p-values. Check whether the "
+        "response is constant, or was calculated from the predictors."
+    )
+    return [remark("exact_fit", message)] if (table["std_error"] == 0).any() else []
 
 
 @dataclass
-class OfColumns:
+class DesignCache:
     """Work that depends on X alone, so that the audit can share it among responses."""
 
     scores: Scores | None = None
@@ -53,10 +83,10 @@ class Selection:
     weight: float  # the sum of the weights
     seed: int
     in_time_order: bool = False
-    of_columns: OfColumns = field(default_factory=OfColumns)
+    of_columns: DesignCache = field(default_factory=DesignCache)
 
     @cached_property
-    def full(self) -> Regression | None:
+    def full(self) -> Estimates | None:
         """Least squares on every term, where there are rows enough to rely on it."""
         design = self.design
         if np.count_nonzero(self.tuned.path.problem.unscale) > 2 * design.n_obs:
@@ -142,7 +172,7 @@ class Selection:
         index = int(np.flatnonzero(sizes <= _MOST_SELECTED * self.design.n_obs)[-1])
         return replace(self, search=search, tuned=replace(tuned, index=index))
 
-    def polyhedral(self, level: float, sigma: float | None) -> Stated:
+    def polyhedral(self, level: float, sigma: float | None) -> IntervalTable:
         if not self.tuned.is_lasso or not self.tuned.lam:
             raise InferregError(
                 f"{Remedy('method', 'polyhedral')} is for the plain lasso. Use debiased or split."
@@ -175,20 +205,20 @@ class Selection:
             f"and a known sigma ({'given' if sigma else 'estimated here'}). Very long or infinite "
             "ends are real: a term that was only just selected says little about its size."
         )
-        return stated(table, _SELECTED, assumptions, notes)
+        return interval_table(table, _SELECTED, assumptions, notes)
 
-    def split(self, level: float, sigma: float | None) -> Stated:
-        pieces = halves(self.design, self.seed)
-        table = split_intervals(pieces, self.search, level, sigma)[1]
+    def split(self, level: float, sigma: float | None) -> IntervalTable:
+        data = halves(self.design, self.seed)
+        table = split_intervals(data, self.search, level, sigma)[1]
         notes = self.dependence_ignored("split errors")
-        notes += undefined(table, "is constant or redundant in the half that estimates")
-        notes += noiseless(table)
+        notes += undefined_notes(table, "is constant or redundant in the half that estimates")
+        notes += exact_fit_notes(table)
         assumptions = (
             f"{EQUAL_NOISE}. One half of the rows selects the terms, lambda included, and the "
             "other half estimates them, so the terms may differ from the full fit's and change "
             "with the seed."
         )
-        return stated(table, _SELECTED, assumptions, notes)
+        return interval_table(table, _SELECTED, assumptions, notes)
 
     def stability(self) -> pd.DataFrame:
         """Meinshausen and Bühlmann (2010), over Shah and Samworth's (2013) complementary halves."""
@@ -197,16 +227,16 @@ class Selection:
             raise InferregError("Ridge selects every term, so it has no selection frequencies.")
         lam = path.lambdas[[curve.one_se if curve else self.tuned.index]]
         folds = random_folds(self.design, 40, self.seed)
-        pieces, half = divide(self.design, folds), folds.size // 2
+        data, half = divide(self.design, folds), folds.size // 2
         rng = np.random.default_rng(self.seed)
         orders = [rng.permutation(folds.size).tolist() for _ in range(_HALVINGS)]
 
         def selected(training: list[int]) -> Array:
-            problem = self.search.problem(pieces, training)
+            problem = self.search.problem(data, training)
             return fit_path(problem, lam, path.penalty).b[0] != 0
 
         samples = [order[at : at + half] for order in orders for at in (0, half)]
-        frequency = np.mean(list(in_order(selected, samples, pieces.worth_threads)), axis=0)
+        frequency = np.mean(list(in_order(selected, samples, data.worth_threads)), axis=0)
         penalized = np.setdiff1d(np.arange(self.design.width), self.search.scaling.free)
         frequency, names = frequency[penalized], np.array(self.design.encoding.names)[penalized]
         bound = ratio(frequency.sum() ** 2, np.maximum(2 * frequency - 1, 0) * len(names))
@@ -223,7 +253,7 @@ class Selection:
         )
 
 
-def halves(design: Design, seed: int) -> Pieces:
+def halves(design: Design, seed: int) -> FoldData:
     folds = random_folds(design, HALVED_FOLDS, seed)
     if folds.size < 8:
         raise InferregError("There are too few rows or clusters to split.")
@@ -231,20 +261,20 @@ def halves(design: Design, seed: int) -> Pieces:
 
 
 def split_intervals(
-    pieces: Pieces, search: LambdaSearch, level: float, sigma: float | None = None
+    data: FoldData, search: LambdaSearch, level: float, sigma: float | None = None
 ) -> tuple[Array, pd.DataFrame]:
-    """The columns selected on the first half of the pieces, and their table from the second."""
+    """The columns selected on the first half of the folds, and their table from the second."""
     if not any(penalty.selects for penalty in search.penalties):
         raise InferregError("Ridge selects every term, so there is nothing to split for.")
-    half = pieces.folds.size // 2
-    tuned = search.tune(pieces, pieces.everything[:half])
+    half = data.folds.size // 2
+    tuned = search.tune(data, data.everything[:half])
     # Raise lambda until the other half has rows to spare. That takes no look at its responses.
-    spare = pieces.counts[half:].sum() - tuned.path.problem.free_df
+    spare = data.counts[half:].sum() - tuned.path.problem.free_df
     room = np.count_nonzero(tuned.path.b[: tuned.index + 1], axis=1) <= spare - max(spare / 4, 2)
     b = tuned.path.b[np.flatnonzero(room)[-1]] if room.any() else tuned.b
     columns = np.union1d(np.flatnonzero(b), search.scaling.free).astype(int)
-    fit = pieces.least_squares(pieces.everything[half:], columns)
-    names = [pieces.design.encoding.names[j] for j in columns]
+    fit = data.least_squares(data.everything[half:], columns)
+    names = [data.design.encoding.names[j] for j in columns]
     if fit.df_resid < 1:
         raise InferregError(
             f"Half of the rows cannot estimate the {len(names)} selected terms "
@@ -257,3 +287,57 @@ def split_intervals(
     known = np.where(np.isin(np.arange(1, len(columns) + 1), fit.kept) & ~entangled, 1, np.nan)
     errors = np.sqrt(variance * row_squares(fit.loadings[1:]))
     return columns, estimates_table(names, fit.coef[1:] * known, errors * known, df, level)
+
+
+def ridge_loadings(selection: Selection) -> Array:
+    """L such that LL' is the sampling covariance of the coefficients, intercept first."""
+    problem, lam = selection.tuned.path.problem, selection.tuned.lam
+    values, vectors = problem.spectrum
+    penalized = problem.directions((vectors * (np.sqrt(values) / (values + lam))).T)
+    mean = np.eye(1, problem.width + 1) * problem.scaling.intercept
+    directions = np.vstack([mean, problem.free_directions(), penalized])
+    return directions.T * np.sqrt(selection.noise(None)[0] / selection.weight)
+
+
+def condition_numbers(problem: Problem, lambdas: Array) -> Array:
+    """Of the penalised columns stacked on sqrt(lam) I: the root of the ratio of eigenvalues."""
+    values = problem.eigenvalues
+    varying = np.count_nonzero(np.delete(problem.unscale, problem.free))
+    least = values.min() if 0 < varying <= len(values) else 0
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.sqrt((values.max(initial=0) + lambdas) / (least + lambdas))
+
+
+def squared_bias_error(selection: Selection) -> float:
+    """The standard error of the estimated squared bias, at the chosen lambda.
+
+    It is large where columns overlap: there ridge shrinks most, and least squares is least sure.
+    """
+    if not selection.full:
+        return np.nan
+    problem, lam = selection.tuned.path.problem, selection.tuned.lam
+    values = problem.eigenvalues
+    variances = selection.noise(None)[0] / selection.weight / values
+    squares = np.maximum((problem.effects / values) ** 2 - variances, 0)
+    return float(np.sqrt((lam / (values + lam)) ** 4 @ (variances * (4 * squares + 2 * variances))))
+
+
+def bias_and_variance(selection: Selection) -> pd.DataFrame:
+    """Totals over the penalised coefficients, on their scaled columns, at each lambda.
+
+    Along an eigenvector with eigenvalue d, the variance is s²d/(d + lam)² and the bias is
+    -lam/(d + lam) times the true coefficient. The square of that coefficient is estimated without
+    bias where least squares exists, and by the fit's own coefficient where it does not.
+    """
+    path = selection.tuned.path
+    (values, vectors), lam = path.problem.spectrum, path.lambdas[:, None]
+    noise = selection.noise(None)[0] / selection.weight
+    if selection.full:
+        squares = (path.problem.effects / values) ** 2 - noise / values
+    else:
+        squares = (selection.tuned.b @ vectors) ** 2
+    variance = noise * (values / (values + lam) ** 2).sum(axis=1)
+    bias = np.maximum((lam / (values + lam)) ** 2 @ squares, 0)
+    condition = condition_numbers(path.problem, path.lambdas)
+    columns = {"variance": variance, "squared_bias": bias, "condition_number": condition}
+    return pd.DataFrame({"lam": path.lambdas, **columns})

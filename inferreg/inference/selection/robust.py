@@ -1,4 +1,4 @@
-"""HC2 and CR2 errors, with Bell and McCaffrey's (2002) df, for any weighted sums of the rows.
+"""What the sandwich needs beyond HC2 and CR2, where many columns were fitted and then debiased.
 
 M projects off the columns that were fitted, and w holds an estimate's weights. For each row or
 cluster g, column g of B is M_gg^(-1/2) w_g. The standard error is |B'e|, and with K = B'MB the
@@ -16,8 +16,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from inferreg.arrays import Array, ratio, row_squares
+from inferreg.inference.covariance.cr2 import inverse_root
+from inferreg.inference.covariance.scores import cluster_squares, members_of, with_intersection
 
-_UNSEEN = 1e-8  # of a row's or a direction's variance, left in the residuals
+_UNSEEN = 1e-8  # of a row's variance, left in the residuals
 _BATCH = 4_000_000  # values
 
 
@@ -37,8 +39,11 @@ def _noise_parts(basis: Array, sums: Array, residuals: Array, totals: Array, siz
 
     `sums` and `totals` are each cluster's, of `basis` and of `residuals`.
     """
-    own = row_squares(sums)
-    cross, squares = np.sum(sizes - own), sizes @ (sizes - 2 * own) + np.sum((sums.T @ sums) ** 2)
+    lengths = row_squares(sums)
+    cross, squares = (
+        np.sum(sizes - lengths),
+        sizes @ (sizes - 2 * lengths) + np.sum((sums.T @ sums) ** 2),
+    )
     expected = np.array([[len(basis) - basis.shape[1], cross], [cross, squares]])
     found = np.linalg.lstsq(expected, [residuals @ residuals, totals @ totals], 1e-10)[0]
     return np.asarray(np.maximum(found, 0))
@@ -47,26 +52,24 @@ def _noise_parts(basis: Array, sums: Array, residuals: Array, totals: Array, siz
 def _by_cluster(
     basis: Array, weights: Array, residuals: Array, labels: Array
 ) -> tuple[Array, Array, Array]:
-    members = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    members = list(members_of(labels).values())
     b, seen = np.empty_like(weights), np.zeros(len(weights))
     for rows in members:
-        values, vectors = np.linalg.eigh(np.eye(len(rows)) - basis[rows] @ basis[rows].T)
-        values, vectors = values[values > _UNSEEN], vectors[:, values > _UNSEEN]
-        parts = weights[:, rows] @ vectors
-        b[:, rows] = (parts / np.sqrt(values)) @ vectors.T
-        seen += row_squares(parts)
-    variances = np.sum([(b[:, rows] @ residuals[rows]) ** 2 for rows in members], axis=0)
-    sums, totals, pulls, adjusted = (
+        adjustment, varying = inverse_root(np.eye(len(rows)) - basis[rows] @ basis[rows].T)
+        b[:, rows] = weights[:, rows] @ adjustment
+        seen += row_squares(weights[:, rows] @ varying)
+    variances = cluster_squares(residuals, b.T, labels)[0]
+    sums, totals, weight_sums, adjusted = (
         np.array([values[rows].sum(axis=0) for rows in members])
         for values in (basis, residuals, weights.T, b.T)
     )
     squares, leaks, step = [], [], max(_BATCH // (len(members) * max(basis.shape[1], 1)), 1)
     for some in np.split(b, range(step, len(b), step)):
-        # K is diag(own) - F F', where row g of F is that cluster's part of basis'B.
-        own = np.stack([row_squares(some[:, rows]) for rows in members], axis=1)
+        # K is a diagonal less F F', where row g of F is that cluster's part of basis'B.
+        diagonal = np.stack([row_squares(some[:, rows]) for rows in members], axis=1)
         f = np.stack([some[:, rows] @ basis[rows] for rows in members], axis=1)
         small = f @ f.swapaxes(1, 2) if f.shape[1] < f.shape[2] else f.swapaxes(1, 2) @ f
-        mixed = np.sum(own * (own - 2 * np.sum(f**2, axis=2)), axis=1)
+        mixed = np.sum(diagonal * (diagonal - 2 * np.sum(f**2, axis=2)), axis=1)
         squares.append(mixed + np.sum(small**2, axis=(1, 2)))
         # With D for the clusters' dummies, B'MD is diag(adjusted) - F sums'.
         leaks.append([np.einsum("tgk,gk->tg", f, sums), np.sum(f @ (sums.T @ sums) * f, axis=2)])
@@ -74,7 +77,9 @@ def _by_cluster(
     heard = np.sum(adjusted.T * (adjusted.T - 2 * along) + across, axis=1)
     sizes = np.array([len(rows) for rows in members])
     alone, shared = _noise_parts(basis, sums, residuals, totals, sizes)
-    shortfall = ratio(alone * seen + shared * row_squares(pulls.T), alone * seen + shared * heard)
+    shortfall = ratio(
+        alone * seen + shared * row_squares(weight_sums.T), alone * seen + shared * heard
+    )
     return variances * np.fmax(shortfall, 1), seen, np.concatenate(squares)
 
 
@@ -96,9 +101,7 @@ def robust_errors(
     They are NaN where an estimate rests on rows that were fitted exactly. With two ways of
     clustering, the variance is the largest of the two-way one and each way's own, on the fewer df.
     """
-    ways = list(clusters)
-    if len(ways) == 2:
-        ways.append(ways[0] * (ways[1].max() + 1) + ways[1])
+    ways = with_intersection(clusters)
     found = [_by_cluster(basis, weights, residuals, labels) for labels in ways]
     variances, seen, squares = np.stack(found or [_by_row(basis, weights, residuals)], axis=1)
     if len(ways) == 3:

@@ -1,12 +1,13 @@
-"""What all charts share: their size, style and colours, and their form as inline SVG."""
+"""What all charts share: their size, lettering, style and colours, and their form as inline SVG."""
 
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import Any, ClassVar
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -15,13 +16,62 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from inferreg.arrays import Array
-from inferreg.forks import can_fork, in_halves
-from inferreg.formatting import short
-from inferreg.inert import escaped
-from inferreg.process import process_settings, warnings_ignored
-from inferreg.report.charts.lettering import LINE, SIZE, lines_in, room_for, width, wrapped
+from inferreg.formatting import escaped, short
+from inferreg.parallel import can_fork, forked_map, process_settings, warnings_ignored
 from inferreg.report.tables import minus, slug
 from inferreg.report.words import GREY, model_entry
+
+SIZE = 8.5  # points: over 11 px where a chart fills a phone's width
+LINE = 1.2 * SIZE / 72  # inches, as are all lengths here
+# Where a label is best broken in two.
+_JOINTS = {" × ": " ×\n", ", ": ",\n", ": ": ":\n", " up by ": "\nup by "}
+
+
+@cache
+def _ems(character: str) -> float:
+    """No less than it takes in DejaVu Sans, which is wider than the browsers' fonts."""
+    if unicodedata.east_asian_width(character) in "WF":
+        return 1.2
+    if character in "mwMW%@":
+        return 1.0
+    if character in " iljtfrI.,:;()|'":
+        return 0.38
+    return 0.72 if character.isupper() or character in "+−×=<>" else 0.63
+
+
+def width(text: str) -> float:
+    return max(sum(map(_ems, line)) for line in text.split("\n")) * SIZE / 72
+
+
+def room_for(labels: Iterable[str]) -> float:
+    """The margin that these labels need."""
+    return 0.12 + max(map(width, labels), default=0)
+
+
+def lines_in(text: str) -> int:
+    return text.count("\n") + 1
+
+
+def _pieces(text: str, room: float) -> Iterator[str]:
+    """Words; or where one does not fit, its parts, or else its characters."""
+    for word in re.findall(r"\S+ ?", text):
+        for part in [word] if width(word) <= room else re.split(r"(?<=[_./(-])", word):
+            yield from [part] if width(part) <= room else part
+
+
+def wrapped(text: str, room: float) -> str:
+    text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    if (joint := next((joint for joint in _JOINTS if joint in text), "")) and width(text) > room:
+        halves = text.replace(joint, _JOINTS[joint], 1)
+        if width(halves) <= room:
+            return halves
+    lines = [""]
+    for piece in _pieces(text, room):
+        if lines[-1] and width((lines[-1] + piece).rstrip()) > room:
+            lines.append("")
+        lines[-1] += piece
+    return "\n".join(line.strip() for line in lines)
+
 
 INK, FAINT = "#1f2428", "#c9ced3"
 _STYLE = {
@@ -70,6 +120,7 @@ class _Figure(Figure):
 
 @dataclass(frozen=True)
 class Chart:
+    kind: ClassVar = "chart"
     name: str
     title: str
     how_to_read: str
@@ -140,7 +191,7 @@ class Chart:
     def draw_ahead(charts: Sequence["Chart"]) -> None:
         """Half of them in another process, where that is possible."""
         if len(charts) > 1 and can_fork():
-            for chart, text in zip(charts, in_halves(Chart._svg, charts), strict=True):
+            for chart, text in zip(charts, forked_map(Chart._svg, charts), strict=True):
                 chart._drawn.append(text)
 
     def file(self, format: str) -> bytes:

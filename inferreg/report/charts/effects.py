@@ -12,9 +12,9 @@ from inferreg.formatting import level_text, short
 from inferreg.registry import OLS
 from inferreg.report import words
 from inferreg.report.charts import canvas
-from inferreg.report.charts.canvas import Chart
-from inferreg.report.charts.lettering import LINE, lines_in, room_for, width, wrapped
-from inferreg.report.charts.ranges import NamedRows
+from inferreg.report.charts.canvas import LINE, Chart, lines_in, room_for, width, wrapped
+from inferreg.report.charts.intervals import NamedRows
+from inferreg.report.description import described
 from inferreg.results.records import Results
 from inferreg.results.statements import EffectCurve
 
@@ -29,7 +29,7 @@ def _unlogged(results: Results, *values: Array) -> list[Array]:
 
 def _labels(results: Results, curve: EffectCurve) -> list[str]:
     """Those of a number may be tests on it, such as 'not x > 0'."""
-    if any(i.name == curve.variable and i.kind == "text" for i in results.encoding.inputs):
+    if words.is_of_kind(results, curve.variable, "text"):
         return curve.labels
     return list(map(results.naming.expression, curve.labels))
 
@@ -57,7 +57,7 @@ def _effect_chart(results: Results, curve: EffectCurve) -> Chart:
     x = np.zeros(0) if curve.points_x is None else curve.points_x
     (y,) = _unlogged(results, np.zeros(0) if curve.points_y is None else curve.points_y)
     outcome, labels = words.outcome(results), _labels(results, curve)
-    rows = NamedRows.of(labels, least=1.3 / max(len(labels), 1))
+    rows = NamedRows(labels, least=1.3 / max(len(labels), 1))
     name, tint = words.name(results, curve.variable), canvas.colour(OLS)
     dots = {"s": 6, "c": words.GREY, "alpha": 0.4, "linewidths": 0, "rasterized": True}
 
@@ -77,22 +77,17 @@ def _effect_chart(results: Results, curve: EffectCurve) -> Chart:
         axes.set_ylim(_bulk(y, low, mean, high))
         _along(axes, results, curve)
 
-    how = f"The fitted {outcome}, with its {level_text(results.level)} confidence interval."
-    if curve.narrowed and results.absorbed:
-        how += " Only the variation that the groups and other predictors leave is drawn."
-    elif curve.narrowed:
-        how += " The other predictors all but fix this one, so only the part they leave is drawn."
-    if len(x):
-        others = (
-            "the groups and any other predictors" if results.absorbed else "the other predictors"
-        )
-        how += f" Dots are rows, adjusted for {others}."
-    if results.absorbed and results.absorbed.nested:
-        how += " The interval leaves out the uncertainty of the overall level."
+    fit = described(results)
+    how = [
+        f"The fitted {outcome}, with its {level_text(results.level)} confidence interval.",
+        fit.about_narrowed if curve.narrowed else "",
+        f"Dots are rows, adjusted for {fit.adjusted_for}." if len(x) else "",
+        fit.about_level(),
+    ]
     return Chart(
         f"effect:{curve.variable}",
-        f"{name}, within groups" if results.absorbed else name,
-        how,
+        f"{name},{fit.within}" if fit.within else name,
+        " ".join(filter(None, how)),
         f"Along {name}, the fitted {outcome} lies between {short(mean.min(), 3)} and "
         f"{short(mean.max(), 3)}.",
         draw,
@@ -155,10 +150,8 @@ def _interaction_chart(results: Results, lines: list[EffectCurve]) -> Chart:
 
 
 def effect_charts(results: Results) -> list[Chart]:
-    charts = []
-    for (_, by), curves in groupby(results.curves, lambda curve: (curve.variable, curve.by)):
-        lines = list(curves)
-        charts.append(
-            _interaction_chart(results, lines) if by else _effect_chart(results, lines[0])
-        )
-    return charts
+    runs = (list(run) for _, run in groupby(results.curves, lambda c: (c.variable, c.by)))
+    return [
+        _interaction_chart(results, lines) if lines[0].by else _effect_chart(results, lines[0])
+        for lines in runs
+    ]

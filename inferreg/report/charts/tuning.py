@@ -4,12 +4,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from inferreg.arrays import Array
-from inferreg.formatting import figure
 from inferreg.report import words
 from inferreg.report.charts import canvas
-from inferreg.report.charts.canvas import FAINT, GREY, INK, Chart
-from inferreg.report.charts.lettering import LINE, lines_in, room_for, wrapped
-from inferreg.report.numbers import tiny
+from inferreg.report.charts.canvas import FAINT, INK, LINE, Chart, lines_in, room_for, wrapped
+from inferreg.report.tables import figure, tiny
+from inferreg.report.words import GREY
 from inferreg.results.records import Model, Results, Tuning
 
 _LABELLED = 6
@@ -30,9 +29,7 @@ def _choice(tuning: Tuning) -> str:
     return "The choice is no penalty, which lies beyond the right edge."
 
 
-def validation_chart(
-    results: Results, name: str, tuning: Tuning, mse: Array, error: Array
-) -> Chart:
+def _cv_chart(results: Results, name: str, tuning: Tuning, mse: Array, error: Array) -> Chart:
     sizes, tint = bool(tuning.subsets), canvas.colour(name)
     at = np.flatnonzero((tuning.grid > 0) | sizes)
     simplest = tuning.one_se if tuning.one_se != tuning.chosen and tuning.one_se in at else None
@@ -74,7 +71,7 @@ def _spread(values: Array, gap: float) -> Array:
     return placed[np.argsort(order)]
 
 
-def path_chart(results: Results, name: str, tuning: Tuning) -> Chart:
+def _path_chart(results: Results, name: str, tuning: Tuning) -> Chart:
     """The largest terms are named at the ends of their lines; or if names are long, numbered."""
     at, tint = np.flatnonzero(tuning.grid > 0), canvas.colour(name)
     kept = [term for term, path in tuning.paths.items() if path[tuning.chosen]]
@@ -119,7 +116,7 @@ def path_chart(results: Results, name: str, tuning: Tuning) -> Chart:
     )
 
 
-def bias_variance_chart(name: str, tuning: Tuning, variance: Array, bias: Array) -> Chart:
+def _bias_variance_chart(name: str, tuning: Tuning, variance: Array, bias: Array) -> Chart:
     at = np.flatnonzero(tuning.grid > 0)
 
     def draw(axes: Axes) -> None:
@@ -166,11 +163,9 @@ def tuning_charts(results: Results, name: str) -> list[Chart]:
     tuning = model.tuning
     if tuning and len(tuning.grid) > 1 and (tuning.subsets or (tuning.grid > 0).sum() > 1):
         if tuning.cv_mse is not None and tuning.cv_std_error is not None:
-            found.append(
-                validation_chart(results, name, tuning, tuning.cv_mse, tuning.cv_std_error)
-            )
+            found.append(_cv_chart(results, name, tuning, tuning.cv_mse, tuning.cv_std_error))
         if tuning.paths:
-            found.append(path_chart(results, name, tuning))
+            found.append(_path_chart(results, name, tuning))
         if tuning.variance is not None and tuning.squared_bias is not None:
-            found.append(bias_variance_chart(name, tuning, tuning.variance, tuning.squared_bias))
+            found.append(_bias_variance_chart(name, tuning, tuning.variance, tuning.squared_bias))
     return found + trace_charts(name, model)

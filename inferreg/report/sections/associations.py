@@ -7,8 +7,8 @@ from inferreg.formatting import MISSING, count
 from inferreg.report import sentences, words
 from inferreg.report.blocks import Block, Charts, Fold, Heading, Paragraph
 from inferreg.report.charts.effects import effect_charts
-from inferreg.report.numbers import p_value, rounded_alike
-from inferreg.report.tables import Line, Table, slug, table
+from inferreg.report.description import described, estimate_cells
+from inferreg.report.tables import Row, Table, p_value, slug, table
 from inferreg.results.records import Results
 from inferreg.results.statements import Answer, Finding
 
@@ -19,18 +19,18 @@ def _verdict(finding: Finding) -> str:
 
 
 def _statements(results: Results, findings: Sequence[Finding], name: str, caption: str) -> Table:
-    lines = []
+    rows = []
     for point in words.points(findings):
         for at, f in enumerate(point):
-            tested = not at and not f.given
-            tests = [p_value(p) if tested else "" for p in (f.p_value, f.p_adjusted)]
-            texts = [str(sentences.statement(results, f)), _verdict(f), *tests]
-            lines.append(Line(texts, anchor="" if at else words.anchor(f)))
-    said = [words.interval_kind(results), *words.widening(findings)]
+            tests = {"p|alone": p_value(f.p_value), "p|Holm": p_value(f.p_adjusted)}
+            cells = {"Statement": str(sentences.statement(results, f)), "Verdict": _verdict(f)}
+            cells |= dict.fromkeys(tests, "") if at or f.given else tests
+            rows.append(Row(cells, anchor="" if at else words.anchor(f)))
+    said = [described(results).interval_kind(), *words.widening(findings)]
     if any(finding.p_adjusted >= 0 for finding in findings):
         family = "the terms of interest" if results.focus else "every term"
         holm = f"Holm's allows for {family}, and decides the verdict."
-        if results.linear:
+        if results.linear and results.linear.robust:
             holm += " It starts from other errors where the fit's own tend to be too small."
         said.insert(0, f"The p-values test a term as a whole. {holm}")
         if results.linear and words.has_other_errors(results):
@@ -38,8 +38,8 @@ def _statements(results: Results, findings: Sequence[Finding], name: str, captio
                 f"The p-value alone keeps the fit's own errors ({results.linear.covariance}), so "
                 "it can disagree with the CI."
             )
-    head = ["Statement", "Verdict", "p|alone", "p|Holm"]
-    return table(name, caption, head, lines, styles=("name", "text"), footnote=" ".join(said))
+    styles = {"p|alone": "number", "p|Holm": "number"}  # though they may all be blank
+    return table(name, caption, rows, " ".join(said), styles=styles)
 
 
 def _choice_of_errors(results: Results) -> list[Block]:
@@ -48,10 +48,13 @@ def _choice_of_errors(results: Results) -> list[Block]:
     if not (results.linear and (leads := [f for f in leads if f.p_adjusted_own >= 0])):
         return []
     rows = [
-        (
-            words.subject(results, f),
-            *map(p_value, (f.p_value, f.p_adjusted_own, f.p_other, f.p_adjusted)),
-        )
+        {
+            "Association with": words.subject(results, f),
+            "The fit's errors|p": p_value(f.p_value),
+            "The fit's errors|Holm": p_value(f.p_adjusted_own),
+            "Other errors|p": p_value(f.p_other),
+            "Deciding Holm": p_value(f.p_adjusted),
+        }
         for f in leads
     ]
     footnote = (
@@ -61,9 +64,8 @@ def _choice_of_errors(results: Results) -> list[Block]:
     )
     if any(math.isnan(finding.p_other) for finding in leads):
         footnote += " A dash means that the test does not exist, as when a level has one row."
-    head = ["Association with", "The fit's errors|p", "The fit's errors|Holm", "Other errors|p"]
     caption = "Where the choice of standard errors decides."
-    return [table("choice-of-errors", caption, [*head, "Deciding Holm"], rows, footnote=footnote)]
+    return [table("choice-of-errors", caption, rows, footnote)]
 
 
 def _findings(results: Results) -> list[Block]:
@@ -81,16 +83,6 @@ def _findings(results: Results) -> list[Block]:
     return blocks
 
 
-def _answer_names(results: Results, answer: Answer, term: str) -> list[str]:
-    """A row is named 'level | partner's value', or without a partner just 'level'."""
-    own, *partner = term.rsplit(" | ", 1) if answer.by else [term]
-    if answer.kind == "slopes":
-        own = words.name(results, answer.variable)
-    elif answer.kind == "contrasts" and own.count(" - ") == 1:
-        own = own.replace(" - ", " vs ")
-    return [own, *partner]
-
-
 def _answer(results: Results, answer: Answer) -> Table:
     name, response = words.name(results, answer.variable), words.response(results)
     partner = [words.name(results, answer.by)] if answer.by else []
@@ -99,35 +91,23 @@ def _answer(results: Results, answer: Answer) -> Table:
         "contrasts": (f"Differences in {response} between levels of {name}", "Levels"),
         "slopes": (f"The average slope of {response} for one unit of {name}", "Predictor"),
     }[answer.kind]
-    tested = [] if answer.kind == "means" else ["p"]
-    rows = [
-        [
-            *_answer_names(results, answer, r.term),
-            *rounded_alike(r.std_error, r.estimate, r.std_error, r.conf_low, r.conf_high),
-            *([p_value(r.p_value)] if tested else []),
-        ]
-        for r in answer.rows
-    ]
-    notes = (
-        ["A dash is for what the data cannot estimate."] if any(MISSING in r for r in rows) else []
-    )
+    rows, notes = [], []
+    for r in answer.rows:
+        # A row is named 'level | partner's value', or without a partner just 'level'.
+        label, *values = r.term.rsplit(" | ", 1) if answer.by else [r.term]
+        if answer.kind == "slopes":
+            label = name
+        elif answer.kind == "contrasts" and label.count(" - ") == 1:
+            label = label.replace(" - ", " vs ")
+        cells = {first: label} | {f"|{k}": v for k, v in zip(partner, values, strict=True)}
+        cells |= estimate_cells(results, r)
+        rows.append(cells if answer.kind == "means" else cells | {"p": p_value(r.p_value)})
+    if any(MISSING in cells.values() for cells in rows):
+        notes.append("A dash is for what the data cannot estimate.")
     if answer.kind == "contrasts" and answer.levels > 2:
         notes.append("The intervals and p-values allow for all the pairs, by Tukey's method.")
-    return table(
-        f"{answer.kind}-{slug(answer.variable)}",
-        f"{', for each '.join([caption, *partner])}.",
-        [
-            first,
-            *(f"|{name}" for name in partner),
-            "Estimate",
-            "Std. error",
-            *words.interval_columns(results),
-            *tested,
-        ],
-        rows,
-        styles=["name", *("name" for _ in partner)],
-        footnote=" ".join(notes),
-    )
+    caption = f"{', for each '.join([caption, *partner])}."
+    return table(f"{answer.kind}-{slug(answer.variable)}", caption, rows, " ".join(notes))
 
 
 def associations(results: Results) -> list[Block]:
@@ -141,9 +121,5 @@ def associations(results: Results) -> list[Block]:
         about = f"Each chart varies a predictor {others}. They show associations, not causes."
         blocks += [Paragraph(about), Charts(effect_charts(results))]
     tables: list[Block] = [_answer(results, answer) for answer in results.answers]
-    if results.focus or not tables:
-        return blocks + tables
-    return [
-        *blocks,
-        Fold(f"Adjusted means, contrasts and slopes ({count(len(tables), 'table')})", tables),
-    ]
+    label = f"Adjusted means, contrasts and slopes ({count(len(tables), 'table')})"
+    return blocks + (tables if results.focus else [Fold(label, tables)])

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from itertools import compress
 
 from inferreg.formatting import count, level_text, listing, row_list
+from inferreg.notes import Diagnostic
 from inferreg.report import words
 from inferreg.report.blocks import Block, Bullets, Charts, Paragraph, Section
-from inferreg.report.charts.linear import residual_charts
-from inferreg.report.messages import worded
-from inferreg.report.numbers import figure, p_value, percent, to_precision
-from inferreg.report.sections.coefficients import in_units
-from inferreg.report.tables import Table, table
-from inferreg.report.term_tables import TermTable
-from inferreg.results.records import Diagnostic, Linear, Results, SensitivityRow
+from inferreg.report.charts.residuals import residual_charts
+from inferreg.report.description import described
+from inferreg.report.messages import with_places, worded
+from inferreg.report.sections.coefficients import in_units, term_tables
+from inferreg.report.tables import Row, figure, p_value, percent, table, to_precision
+from inferreg.results.records import Linear, Results, SensitivityRow
 
 _VERDICTS = {"ok": "Passes", "minor": "Minor", "handled": "Allowed for", "problem": "Problem"}
 
@@ -30,26 +30,21 @@ def _differs_in_small_sample(term: SensitivityRow) -> bool:
     return is_wider or (low * high > 0) != (term.robust_low * term.robust_high > 0)
 
 
-def _views(linear: Linear) -> dict[str, dict[str, str]]:
-    """For each view, the heading and the field of each of its columns."""
-
-    def ends(view: str) -> dict[str, str]:
-        return {"low": f"{view}_low", "high": f"{view}_high"}
-
-    views = {"Classical": ends("classical"), "Robust": ends("robust")}
+def _views(linear: Linear) -> dict[str, str]:
+    """Each view's heading, and how the names of its fields start."""
+    views = {"Classical": "classical", "Robust": "robust"}
     # Where every term has plenty of degrees of freedom, this view would repeat the robust one.
     if linear.small_sample and any(map(_differs_in_small_sample, linear.sensitivity)):
-        views["Small sample"] = ends("small_sample") | {"df": "small_sample_df"}
-    if not linear.imputations:
-        views[f"Without {count(len(linear.trimmed_rows), 'row')}"] = ends("trimmed")
+        views["Small sample"] = "small_sample"
+    if linear.trimmed_rows:
+        views[f"Without {count(len(linear.trimmed_rows), 'row')}"] = "trimmed"
     if (other := linear.other_rows) and not other.obstacle:
-        views["Imputed" if other.imputations else "Complete rows"] = ends("other")
+        views["Imputed" if other.data_sets else "Complete rows"] = "other"
     return views
 
 
-def _footnote(linear: Linear, views: Mapping[str, Mapping[str, str]]) -> str:
-    terms, other, said = linear.sensitivity, linear.other_rows, []
-    said.append(f"Robust: {linear.robust}.")
+def _footnote(linear: Linear, views: Mapping[str, str]) -> str:
+    terms, other, said = linear.sensitivity, linear.other_rows, [f"Robust: {linear.robust}."]
     if "Small sample" in views:
         said.append(f"Small sample: {linear.small_sample}; df are those that the term really has.")
     if linear.trimmed_rows:
@@ -58,14 +53,14 @@ def _footnote(linear: Linear, views: Mapping[str, Mapping[str, str]]) -> str:
     if other and other.obstacle:
         view = "imputed view" if other.kind == "imputed" else "view of the complete rows"
         said.append(f"There is no {view}. {other.obstacle}")
-    elif other and other.imputations:
+    elif other and other.data_sets:
         said.append(
-            f"Imputed: {other.rows:,} rows, pooled over {other.imputations} imputations, with the "
+            f"Imputed: {other.rows:,} rows, pooled over {other.data_sets} imputations, with the "
             f"errors of the table of coefficients. {other.doubt}".strip()
         )
     elif other:
         said.append(f"Complete rows: the {other.rows:,} that need no imputation.")
-    if any(math.isnan(getattr(t, view["low"])) for t in terms for view in views.values()):
+    if any(math.isnan(getattr(t, f"{view}_low")) for t in terms for view in views.values()):
         said.append("A dash means that the interval does not exist.")
     return " ".join(said)
 
@@ -74,12 +69,10 @@ def _conclusion(
     results: Results, linear: Linear, changed: Sequence[str], judged: int, which: str
 ) -> str:
     ways = ["with the choice of standard errors"]
-    ways += [] if linear.imputations else ["without the most influential rows"]
+    ways += ["without the most influential rows"] if linear.trimmed_rows else []
     if (other := linear.other_rows) and not other.obstacle:
         ways.append(
-            "with the incomplete rows imputed"
-            if other.imputations
-            else "on the complete rows alone"
+            "with the incomplete rows imputed" if other.data_sets else "on the complete rows alone"
         )
     *first, last = ways
     if not changed:
@@ -98,35 +91,32 @@ def sensitivity(results: Results) -> Section:
     if not linear or not linear.sensitivity:
         return _absent(results)
     terms, views = linear.sensitivity, _views(linear)
-    errors = [(t.classical_high - t.classical_low) / 4 for t in terms]
-    columns = {f"{view}|{end}": name for view, own in views.items() for end, name in own.items()}
-
-    def cell(term: SensitivityRow, name: str, error: float) -> str:
-        value = getattr(term, name)
-        return figure(value, 2) if name.endswith("_df") else to_precision(value, error)
-
-    cells, priority = {}, {}
-    for t, error in zip(terms, errors, strict=True):
-        cells[t.term] = [cell(t, name, error) for name in ("estimate", *columns.values())]
+    rows, priority = {}, {}
+    for t in terms:
+        error = (t.classical_high - t.classical_low) / 4
+        cells = {"Estimate": to_precision(t.estimate, error)}
+        for title, view in views.items():
+            for end in ("low", "high"):
+                cells[f"{title}|{end}"] = to_precision(getattr(t, f"{view}_{end}"), error)
+            if view == "small_sample":
+                cells[f"{title}|df"] = figure(t.small_sample_df, 2)
+        rows[t.term] = Row(cells, t.changes)
         priority[t.term] = 1e9 * t.changes + min(abs(t.estimate) / (error or 1), 1e8)
-    listed = TermTable(
+    ways = f"{level_text(results.level)} t intervals, {words.spelt(len(views))} ways"
+    listed = term_tables(
+        results,
         "sensitivity",
-        f"{level_text(results.level)} t intervals, {words.spelt(len(views))} ways, "
-        f"{in_units(results)}.",
-        ["Estimate", *columns],
-        cells,
-        worded(results, _footnote(linear, views)),
-        {t.term for t in terms if t.changes},
+        f"{ways}, {in_units(results)}.",
+        rows,
+        with_places(results, _footnote(linear, views), linear.trimmed_rows),
         "a term that is clear of zero in some views only.",
-        priority=priority,
-        order="Terms that change come first.",
+        (priority, "Terms that change come first."),
     )
     focus = words.in_focus(results, (t.term for t in terms))
     judged = list(compress(terms, focus)) or terms
     changed, which = [t.term for t in judged if t.changes], " of interest" if any(focus) else ""
     which = " besides those of the controls" if results.folded_terms else which
-    conclusion = _conclusion(results, linear, changed, len(judged), which)
-    return Section(conclusion, listed.blocks(results))
+    return Section(_conclusion(results, linear, changed, len(judged), which), listed)
 
 
 def _size(check: Diagnostic) -> str:
@@ -145,31 +135,21 @@ def _size(check: Diagnostic) -> str:
     }.get(check.code, "")
 
 
-def _checks_table(found: Sequence[Diagnostic]) -> Table:
-    rows = [
-        (
-            d.check,
-            "Not tested" if math.isnan(d.statistic) else _VERDICTS.get(d.verdict, d.verdict),
-            _size(d).replace(" -", " \N{MINUS SIGN}"),
-            words.capital(d.test),
-            figure(d.statistic, 3),
-            p_value(d.p_value),
-        )
-        for d in found
-    ]
-    return table(
-        "checks",
-        "Checks of the model's assumptions.",
-        ["Assumption", "Verdict", "Size of the departure", "Test", "Statistic", "p"],
-        rows,
-        styles=("text", "text", "text", "text"),
-        marked=[i for i, item in enumerate(found) if item.verdict == "problem"],
-        footnote="A verdict weighs the size of a departure as well as its p-value.",
-    )
+def _check_row(check: Diagnostic) -> Row:
+    verdict = _VERDICTS.get(check.verdict, check.verdict)
+    cells = {
+        "Assumption": check.check,
+        "Verdict": "Not tested" if math.isnan(check.statistic) else verdict,
+        "Size of the departure": _size(check).replace(" -", " \N{MINUS SIGN}"),
+        "Test": words.capital(check.test),
+        "Statistic": figure(check.statistic, 3),
+        "p": p_value(check.p_value),
+    }
+    return Row(cells, check.verdict == "problem")
 
 
 def checks(results: Results) -> Section:
-    linear = results.linear or results.mixed
+    linear = results.linear
     if not linear or not linear.residuals:
         return _absent(results)
     found, rows = linear.diagnostics, linear.residuals
@@ -180,28 +160,18 @@ def checks(results: Results) -> Section:
         conclusion = (
             f"{len(problems)} of the {len(found)} checks {verb} a problem: {listing(problems)}."
         )
-    blocks: list[Block] = [_checks_table(found)]
     advice = []
     for item in (item for item in found if item.verdict != "ok"):
         remedy = "" if item.remedy == Diagnostic.remedy else f" {item.remedy}"  # the default: none
-        text = worded(results, f"{item.finding} {item.consequence}{remedy}")
+        text = worded(results, f"{item.finding} {item.consequence}{remedy}", item.names, item.rows)
         advice.append(Paragraph(text, words.capital(words.fault(item))))
-    blocks += [Bullets(advice)] if advice else []
-    examined = results.data.rows_used
-    if results.imputations:
-        responses = results.encoding.response.node.columns()
-        examined -= sum(results.data.filled_by_column.get(name, 0) for name in responses)
-        shown = (
-            f"The checks are of the first completed data set, in the {examined:,} rows whose "
-            "response was observed. Imputed values follow the model, so they weaken the checks."
-        )
-        blocks.append(Paragraph(shown))
-    if rows.sampled < examined:
+    footnote = "A verdict weighs the size of a departure as well as its p-value."
+    listed = table("checks", "Checks of the model's assumptions.", map(_check_row, found), footnote)
+    blocks: list[Block] = [listed, Bullets(advice)]
+    fit = described(results)
+    blocks += map(Paragraph, fit.about_residuals())
+    if rows.sampled < fit.examined_rows:
         shown = f"The charts show a random {rows.sampled:,} rows, and the most influential ones."
         blocks.append(Paragraph(shown))
-    charts = residual_charts(results, rows, found, bool(results.mixed))
-    if results.mixed:
-        blocks.append(
-            Paragraph("The residuals are those within groups: less each group's effects.")
-        )
+    charts = residual_charts(results, rows, found)
     return Section(conclusion, [*blocks, Charts(charts)])

@@ -1,39 +1,39 @@
 """How often each kind of interval covered, in simulations on this design."""
 
 import numpy as np
+from matplotlib.axes import Axes
 
+from inferreg.arrays import Array
 from inferreg.formatting import level_text, listing
+from inferreg.registry import MLE
 from inferreg.report import words
-from inferreg.report.blocks import Block, Charts, Heading, Paragraph, Section
-from inferreg.report.charts.ranges import Range, range_chart
-from inferreg.report.charts.studies import growth_chart, normality_chart
+from inferreg.report.blocks import Block, Charts, Heading, Paragraph, Section, not_empty
+from inferreg.report.charts import canvas
+from inferreg.report.charts.canvas import INK, Chart
+from inferreg.report.charts.intervals import Range, range_chart
 from inferreg.report.messages import message_of
-from inferreg.report.numbers import figure, percent, to_precision, whole
-from inferreg.report.tables import table
-from inferreg.results.records import AuditRecord, AuditRow, AuditVerdict, Results
+from inferreg.report.tables import Row, Table, figure, percent, table, to_precision, whole
+from inferreg.results.records import Results
+from inferreg.results.studies import AuditRecord, AuditRow, AuditVerdict
 
 _METHODS = {
     "mle": ("MLE, normal", "mle"),
     "ols": ("Least squares, t", "ols"),
-    "HC3": ("Robust (HC3)", "ols"),
-    "HC0": ("Robust (HC0)", "ols"),
-    "HC1": ("Robust (HC1)", "ols"),
-    "HC2": ("Robust (HC2)", "ols"),
+    **{name: (f"Robust ({name})", "ols") for name in ("HC0", "HC1", "HC2", "HC3")},
     "HC3_effective": ("HC3, effective df", "ols"),
-    "CR1": ("Clustered (CR1)", "ols"),
-    "CR2": ("Clustered (CR2)", "ols"),
+    **{name: (f"Clustered ({name})", "ols") for name in ("CR1", "CR2")},
     "HAC": ("Newey-West", "ols"),
     "lasso_refit": ("Refit after lasso (naive)", "lasso"),
     "debiased": ("Debiased lasso", "lasso"),
     "double_selection": ("Double selection", "lasso"),
     "split": ("Split sample", "lasso"),
 }
-_SIMULABLE = ("nonlinearity", "unequal_variance", "serial_correlation")
+_SHORT = "one that is clearly short."
 _MOST_IN_FOCUS = 40  # rows of the table of terms of interest
 
 
-def _named(row: AuditRow | AuditVerdict) -> tuple[str, str]:
-    return _METHODS.get(row.method, (row.method, ""))
+def _title(row: AuditRow | AuditVerdict) -> str:
+    return _METHODS[row.method][0] if row.method in _METHODS else row.method
 
 
 def _shortfall(results: Results, verdicts: list[AuditVerdict]) -> str:
@@ -49,13 +49,9 @@ def _shortfall(results: Results, verdicts: list[AuditVerdict]) -> str:
 def _blind_spots(results: Results, record: AuditRecord) -> list[str]:
     found = results.linear.diagnostics if results.linear else []
     failed = {item.code for item in found if item.verdict in ("problem", "handled")}
-    missed = [words.FAULTS[code] for code in _SIMULABLE if code in failed - set(record.simulates)]
-    if not missed:
-        return []
-    return [
-        f"The checks found {listing(missed)}, which the simulation lacks, so real coverage can be "
-        "lower."
-    ]
+    missed = listing(words.FAULTS[c] for c in words.ASSUMED if c in failed - set(record.simulates))
+    said = f"The checks found {missed}, which the simulation lacks, so real coverage can be lower."
+    return [said] if missed else []
 
 
 def _judgement(results: Results, verdicts: list[AuditVerdict], has_focus: bool) -> str:
@@ -82,57 +78,37 @@ def _conclusion(results: Results, record: AuditRecord) -> str:
     for verdict in record.verdicts:
         by_method.setdefault(verdict.method, []).append(verdict)
     said, has_focus = [], bool(results.focus_terms)
-    if own := by_method.pop(record.own, []):
-        subject = f"the summary's kind of {level} interval, “{_named(own[0])[0]}”,"
-        said.append(f"{start} {subject} {_judgement(results, own, has_focus)}.")
+    if stated := by_method.pop(record.stated, []):
+        subject = f"the summary's kind of {level} interval, “{_title(stated[0])}”,"
+        said.append(f"{start} {subject} {_judgement(results, stated, has_focus)}.")
         if tabled := by_method.pop(record.tabled, []):
-            subject = f"That of the table of coefficients, “{_named(tabled[0])[0]}”,"
+            subject = f"That of the table of coefficients, “{_title(tabled[0])}”,"
             said.append(f"{subject} {_judgement(results, tabled, has_focus)}.")
-    short = listing(f"“{_named(v[0])[0]}”" for v in by_method.values() if _shortfall(results, v))
+    short = listing(f"“{_title(v[0])}”" for v in by_method.values() if _shortfall(results, v))
     if short:
-        said.append(f"{'Of the others,' if own else start} {short} fell short.")
-    elif not own:
+        said.append(f"{'Of the others,' if stated else start} {short} fell short.")
+    elif not stated:
         said.append(f"{start} no kind of {level} interval that was tried fell clearly short.")
     return " ".join([*said, *_blind_spots(results, record)])
 
 
-def _by_term(results: Results, record: AuditRecord) -> list[Block]:
+def _by_term(results: Results, name: str, which: str, verdicts: list[AuditVerdict]) -> Table:
     """The naive refit and the split sample give a term an interval only when they select it."""
-    single = [v for v in record.verdicts if v.scope != "average"]
-    focus = sorted((v for v in single if v.scope == "focus"), key=lambda v: not v.short)
-    blocks: list[Block] = []
-    worst = [v for v in single if v.scope == "worst"]
-    for name, caption, verdicts in (
-        ("coverage-by-term", "Coverage for the terms of interest.", focus[:_MOST_IN_FOCUS]),
-        (
-            "worst-coverage" if focus else "coverage-by-term",
-            "Coverage for each interval's worst term.",
-            worst,
-        ),
-    ):
-        rows = [
-            (
-                _named(v)[0],
-                results.naming.label(v.term),
-                whole(v.repeats),
-                percent(v.coverage, 1),
-                percent(v.high, 1),
-            )
-            for v in verdicts
-        ]
-        listed = table(
-            name,
-            caption,
-            ["Interval", "Term", "Repeats", "Coverage|measured", "Coverage|at most"],
-            rows,
-            styles=("text", "name"),
-            marked=[i for i, v in enumerate(verdicts) if v.short],
-            mark="one that is clearly short.",
-            footnote="Some term comes out low by chance, so judge by the upper limit, which allows "
-            "for the repeats and the number of terms.",
-        )
-        blocks += [listed] if rows else []
-    return blocks
+    rows = []
+    for v in verdicts:
+        cells = {
+            "Interval": _title(v),
+            "Term": results.naming.label(v.term),
+            "Repeats": whole(v.repeats),
+            "Coverage|measured": percent(v.coverage, 1),
+            "Coverage|at most": percent(v.high, 1),
+        }
+        rows.append(Row(cells, v.short))
+    footnote = (
+        "Some term comes out low by chance, so judge by the upper limit, which allows for the "
+        "repeats and the number of terms."
+    )
+    return table(name, f"Coverage for {which}.", rows, footnote, _SHORT)
 
 
 def _two_biases(results: Results, record: AuditRecord) -> str:
@@ -151,111 +127,127 @@ def _two_biases(results: Results, record: AuditRecord) -> str:
     return ""
 
 
+def _estimation_error(results: Results, record: AuditRecord) -> Table:
+    unit = min((e.squared_bias + e.variance for e in record.estimation), default=0) / 10
+    rows = [
+        {
+            "Model": words.model_label(e.model),
+            "In simulation|squared bias": to_precision(e.squared_bias, unit),
+            "In simulation|variance": to_precision(e.variance, unit),
+            "In simulation|total": to_precision(e.squared_bias + e.variance, unit),
+        }
+        for e in record.estimation
+    ]
+    caption = "Error of the coefficients, on standardised columns, summed over terms."
+    footnote = f"Each repeat chooses its own penalty.{_two_biases(results, record)}"
+    return table("estimation-error", caption, rows, footnote)
+
+
 def _estimator(results: Results, record: AuditRecord) -> list[Block]:
-    blocks: list[Block] = []
+    text = ""
     if len(ratios := record.variance_to_bound):
         text = (
             f"Over the repeats, the variance of the MLE's coefficients was {np.median(ratios):.2f} "
-            "times "
-            f"the Cramér-Rao bound (from {ratios.min():.2f} to {ratios.max():.2f} across terms). "
-            "The "
-            "bound is the least that an unbiased estimator can have under independent Gaussian "
-            "noise of one size."
+            f"times the Cramér-Rao bound (from {ratios.min():.2f} to {ratios.max():.2f} across "
+            "terms). The bound is the least that an unbiased estimator can have under independent "
+            "Gaussian noise of one size."
         )
-        blocks.append(Paragraph(text))
-    charts = [normality_chart(record.quantiles)] if len(record.quantiles) else []
-    charts += [growth_chart(record.growth)] if len(record.growth) > 1 else []
-    blocks += [Charts(charts)] if charts else []
-    if record.estimation:
-        unit = min(e.squared_bias + e.variance for e in record.estimation) / 10
-        rows = [
-            [
-                words.model_label(e.model),
-                *(
-                    to_precision(v, unit)
-                    for v in (e.squared_bias, e.variance, e.squared_bias + e.variance)
-                ),
-            ]
-            for e in record.estimation
-        ]
-        caption = "Error of the coefficients, on standardised columns, summed over terms."
-        head = [
-            "Model",
-            *(f"In simulation|{name}" for name in ("squared bias", "variance", "total")),
-        ]
-        footnote = f"Each repeat chooses its own penalty.{_two_biases(results, record)}"
-        blocks.append(
-            table("estimation-error", caption, head, rows, styles=("text",), footnote=footnote)
-        )
+    charts = [_normality_chart(record.quantiles)] if len(record.quantiles) else []
+    charts += [_growth_chart(record.growth)] if len(record.growth) > 1 else []
+    blocks = list(not_empty([Paragraph(text), Charts(charts), _estimation_error(results, record)]))
     return [Heading("How the estimators behave"), *blocks] if blocks else []
 
 
-def audit(results: Results) -> Section:
-    record, level = results.audit, results.level
-    if not record:
-        return Section(results.skipped.get("audit", "There is no coefficient to audit."))
-    averages = [verdict for verdict in record.verdicts if verdict.scope == "average"]
-    short = [i for i, verdict in enumerate(averages) if verdict.short]
-    about = (
-        "Each repeat draws new responses for these same predictors, and runs the whole procedure "
-        f"again, the choice of penalty included. {record.truth} The audit tests the methods, "
-        f"not whether that truth is right. {message_of(results, 'audit_limits')}"
-    )
-    if reduced := message_of(results, "audit_reduced"):
-        about += f" {reduced}"
-    covered = table(
-        "coverage",
-        "Measured coverage of intervals for coefficients.",
-        [
-            "Interval",
-            "Repeats",
-            "Coverage|all terms",
-            "Coverage|std. error",
-            "Coverage|real terms",
-            "Width",
-        ],
-        [
-            (
-                _named(m)[0],
-                whole(m.repeats),
-                percent(m.coverage, 1),
-                percent(m.std_error, 1),
-                percent(m.nonzero_coverage, 1),
-                figure(m.median_width, 3),
-            )
-            for m in record.methods
-        ],
-        styles=("text",),
-        marked=short,
-        mark="one that is clearly short.",
-        footnote="Real terms are those whose true coefficient is not zero. Width is the median, "
-        f"in {words.response(results)} per standard deviation of a column. "
-        "The naive refit is shown as a warning; it and the split sample cover only the terms that "
-        "they select.",
+def _averages(results: Results, record: AuditRecord) -> list[Block]:
+    rows, ranges = [], []
+    short = {v.method for v in record.verdicts if v.scope == "average" and v.short}
+    for m in record.methods:
+        cells = {
+            "Interval": _title(m),
+            "Repeats": whole(m.repeats),
+            "Coverage|all terms": percent(m.coverage, 1),
+            "Coverage|std. error": percent(m.std_error, 1),
+            "Coverage|real terms": percent(m.nonzero_coverage, 1),
+            "Width": figure(m.median_width, 3),
+        }
+        rows.append(Row(cells, m.method in short))
+        low, high = m.coverage - 2 * m.std_error, min(m.coverage + 2 * m.std_error, 1)
+        _, model = _METHODS.get(m.method, ("", ""))
+        ranges.append(Range(_title(m), 100 * m.coverage, 100 * low, 100 * high, model))
+    footnote = (
+        "Real terms are those whose true coefficient is not zero. Width is the median, in "
+        f"{words.response(results)} per standard deviation of a column. The naive refit is shown "
+        "as a warning; it and the split sample cover only the terms that they select."
     )
     chart = range_chart(
         "audit",
         "Coverage, with two Monte Carlo errors either side",
-        f"The vertical line is the promised {level_text(level)}. A bar wholly to its left falls "
-        "short.",
-        [
-            Range(
-                _named(m)[0],
-                100 * m.coverage,
-                100 * (m.coverage - 2 * m.std_error),
-                100 * min(m.coverage + 2 * m.std_error, 1),
-                _named(m)[1],
-            )
-            for m in record.methods
-        ],
+        f"The vertical line is the promised {level_text(results.level)}. A bar wholly to its left "
+        "falls short.",
+        ranges,
         "Intervals that covered the truth (%)",
-        100 * level,
+        100 * results.level,
         "A hollow point's bar reaches the line.",
     )
-    blocks: list[Block] = [
+    caption = "Measured coverage of intervals for coefficients."
+    return [table("coverage", caption, rows, footnote, _SHORT), Charts([chart])]
+
+
+def audit(results: Results) -> Section:
+    if not (record := results.audit):
+        return Section(results.skipped.get("audit", "There is no coefficient to audit."))
+    about = (
+        "Each repeat draws new responses for these same predictors, and runs the whole procedure "
+        f"again, the choice of penalty included. {record.truth} The audit tests the methods, "
+        f"not whether that truth is right. {message_of(results, 'audit_limits')} "
+        f"{message_of(results, 'audit_reduced')}"
+    )
+    focus = sorted((v for v in record.verdicts if v.scope == "focus"), key=lambda v: not v.short)
+    worst = [v for v in record.verdicts if v.scope == "worst"]
+    of_worst = "worst-coverage" if focus else "coverage-by-term"
+    blocks = [
         Paragraph(about.strip()),
-        covered,
-        Charts([chart]),
-        *_by_term(results, record),
+        *_averages(results, record),
+        _by_term(results, "coverage-by-term", "the terms of interest", focus[:_MOST_IN_FOCUS]),
+        _by_term(results, of_worst, "each interval's worst term", worst),
+        *_estimator(results, record),
     ]
-    return Section(_conclusion(results, record), [*blocks, *_estimator(results, record)])
+    return Section(_conclusion(results, record), blocks)
+
+
+def _normality_chart(quantiles: Array) -> Chart:
+    def draw(axes: Axes) -> None:
+        axes.plot(*quantiles.T, "o", markersize=2.5, color=canvas.colour(MLE))
+        canvas.diagonal(axes)
+        canvas.label(axes, "Normal quantile", "Error ÷ standard error")
+
+    gap = figure(float(np.abs(quantiles[:, 0] - quantiles[:, 1]).max()), 2)
+    return Chart(
+        "audit_normality",
+        "Is the MLE's error normal?",
+        "Points along the line support the normal intervals; a steeper run means that they are too "
+        "narrow.",
+        f"The simulated quantiles are within {gap} of the normal's.",
+        draw,
+    )
+
+
+def _growth_chart(growth: Array) -> Chart:
+    rows, simulated, theory = growth.T
+
+    def draw(axes: Axes) -> None:
+        axes.plot(rows, theory, color=INK, linewidth=0.8, label="theory")
+        axes.plot(rows, simulated, "o", markersize=4, color=canvas.colour(MLE), label="simulated")
+        axes.set_ylim(bottom=0)
+        axes.set_xlim(left=0)
+        axes.legend()
+        canvas.label(axes, "Rows used", "Error of the coefficients")
+
+    return Chart(
+        "audit_growth",
+        "What more rows buy",
+        "The error should fall as the line does: by about half for four times the rows.",
+        f"The error is {figure(simulated[0], 3)} with {rows[0]:,.0f} rows and "
+        f"{figure(simulated[-1], 3)} with {rows[-1]:,.0f}.",
+        draw,
+    )

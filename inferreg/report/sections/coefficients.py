@@ -1,19 +1,119 @@
 """What the tables and charts of coefficients share, whichever model they are of."""
 
-from collections.abc import Sequence
-from itertools import compress
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import compress, groupby
 
-from inferreg.formatting import level_text
+import numpy as np
+
+from inferreg.arrays import Array
+from inferreg.formatting import level_text, listing, short
+from inferreg.inference.predictor import Geometry
 from inferreg.registry import MLE
 from inferreg.report import words
 from inferreg.report.blocks import Block, Fold
 from inferreg.report.charts.canvas import Chart
-from inferreg.report.charts.ranges import Range, range_chart
-from inferreg.report.numbers import figure, p_value, rounded_alike
-from inferreg.report.tables import Table, table
-from inferreg.report.term_tables import leading
-from inferreg.results.records import Debiased, Results
+from inferreg.report.charts.intervals import Range, range_chart
+from inferreg.report.description import described, estimate_cells
+from inferreg.report.sentences import relative
+from inferreg.report.tables import Row, Table, figure, p_value, table
+from inferreg.results.records import Results
 from inferreg.results.statements import Estimate
+from inferreg.results.studies import Debiased
+
+_LEADING = 20  # terms in a chart
+_IN_ORDER = 25  # rows, up to which a table keeps the formula's order
+
+
+def leading(priority: Sequence[float], most: int = _LEADING) -> list[int]:
+    """Positions of the highest priorities, highest first; one that does not exist comes last."""
+    known = [value if value == value else -1.0 for value in priority]
+    return sorted(range(len(known)), key=lambda i: -known[i])[:most]
+
+
+def _headings(results: Results) -> dict[str, str]:
+    encoding, found = results.encoding, dict(results.naming.terms)
+    for term in (term for term in encoding.terms if len(term.factors) == 1 and term.products):
+        factor = encoding.factors[term.factors[0]]
+        if factor.levels and term.products[0].reduced[0] and not factor.node.text:
+            found[term.label] += f" (reference: {factor.levels[0]})"
+    return found
+
+
+def term_tables(
+    results: Results,
+    name: str,
+    caption: str,
+    rows: Mapping[str, Row],
+    footnote: str = "",
+    mark: str = "",
+    order: tuple[Mapping[str, float], str] | None = None,
+) -> list[Block]:
+    """A row for each coefficient, with a term's rows together under its name.
+
+    If some terms are of interest, the others are folded away. `order` is the priority by which a
+    long table is sorted, and the sentence that says so.
+    """
+    known, headings = results.naming.coefficients, _headings(results)
+
+    def listed(name: str, coefficients: Sequence[str]) -> Table:
+        by_term = groupby(coefficients, lambda each: known[each].term if each in known else each)
+        runs, title, named = [(term, list(run)) for term, run in by_term], caption, []
+        if order and len(coefficients) > _IN_ORDER:
+            highest = [np.fmax.reduce([order[0][each] for each in run]) for _, run in runs]
+            runs, title = [runs[i] for i in leading(highest, len(runs))], f"{caption} {order[1]}"
+        for term, run in runs:
+            for each in run:
+                cells = {"Term": results.naming.label(each), **rows[each].cells}
+                group, prefix = (headings[term], known[each].prefix) if run[1:] else ("", "")
+                named.append(replace(rows[each], cells=cells, group=group, prefix=prefix))
+        return table(name, title, named, footnote, mark)
+
+    names = [each for each in results.encoding.shown_names if each in rows]
+    focus = words.in_focus(results, names)
+    if all(focus) or not any(focus):
+        return [listed(name, names)]
+    rest = [each for each, is_of_interest in zip(names, focus, strict=True) if not is_of_interest]
+    controls = Fold(f"The controls ({len(rest):,})", [listed(f"{name}-controls", rest)])
+    return [listed(name, list(compress(names, focus))), controls]
+
+
+_MOST_ADDED, _DIGITS = 8, 7
+_ROUNDING = 1e-7
+
+
+def _equal_to(results: Results, geometry: Geometry, place: int, relation: Array) -> str:
+    """`relation` makes zero of [1, x - shift]. `place` is the redundant column's in it."""
+    within = described(results).within
+    weights, shift = -relation / relation[place], np.r_[0, geometry.shift]
+    sizes = np.abs(weights) * geometry.spreads
+    others = np.setdiff1d(np.flatnonzero(sizes > _ROUNDING * sizes.max()), [0, place])
+    parts = weights * shift
+    constant = weights[0] - parts[[place, *others]].sum()
+    if abs(constant) <= _ROUNDING * (np.abs(parts).sum() + sizes.max()) or within:
+        constant = 0.0
+    if not len(others):
+        return "is constant" if within else f"is {short(constant, _DIGITS)} in every row"
+    labels = [results.naming.label(results.encoding.names[j - 1]) for j in others]
+    labels = [f"({label})" if ": " in label else label for label in labels]
+    if len(others) > _MOST_ADDED:
+        return f"is a combination of {listing(labels, 4)}"
+    added = [(constant, short(abs(constant), _DIGITS))] if constant else []
+    for weight, label in zip(weights[others], labels, strict=True):
+        size = short(abs(weight), _DIGITS)
+        added.append((weight, label if size == "1" else f"{size} × {label}"))
+    text = " ".join(f"{'−' if weight < 0 else '+'} {part}" for weight, part in added)
+    return f"equals {text[2:]}" if text[0] == "+" else f"equals −{text[2:]}"
+
+
+def redundancies(results: Results, aliased: list[str], geometry: Geometry) -> dict[str, str]:
+    found, fit = {}, described(results)
+    for name, relation in zip(aliased, geometry.relations, strict=True):
+        place = results.encoding.names.index(name) + 1
+        found[name] = fit.why_lost(name) or (
+            f"Redundant: it {_equal_to(results, geometry, place, relation)}{fit.within}."
+        )
+    return found
 
 
 def in_units(results: Results) -> str:
@@ -23,9 +123,8 @@ def in_units(results: Results) -> str:
 
 def scale_footnote(results: Results) -> str:
     said = "A number's coefficient is the difference for one unit of it."
-    if logged := results.data.logged:
-        rise = figure(100 * (words.unlogged(0.1, logged.base) - 1), 3)
-        outcome = words.outcome(results)
+    if results.data.logged:
+        rise, outcome = figure(relative(results, 0.1), 3), words.outcome(results)
         said += f" On this scale, a difference of 0.1 means that {outcome} is {rise}% higher."
     if any(len(term.factors) > 1 for term in results.encoding.terms):
         said += (
@@ -46,14 +145,14 @@ def coefficient_chart(
     """Largest first. Among several, a number's is for one standard deviation, so they compare."""
     deviations, ranges, is_scaled = results.deviations, [], False
     for t in terms:
-        own, k = results.naming.coefficients[t.term], 1.0
-        label = own.label
-        if len(terms) > 1 and not own.is_of_levels:
+        coefficient, k = results.naming.coefficients[t.term], 1.0
+        label = coefficient.label
+        if len(terms) > 1 and not coefficient.is_of_levels:
             label, k, is_scaled = f"{label}, per SD", deviations[t.term], True
         ranges.append(Range(label, t.estimate * k, t.conf_low * k, t.conf_high * k, model))
     ranges.sort(key=lambda item: -abs(item.centre))
     if is_scaled:
-        within = " within groups" if results.absorbed else ""
+        within = described(results).within
         how = f"{how} Per SD is for one standard deviation of the term{within}."
     axis = (
         f"Coefficient for {words.response(results)}, with its {level_text(results.level)} interval"
@@ -96,27 +195,19 @@ def whole_terms(results: Results, tests: Table) -> Block:
     encoding = results.encoding
     has_factors = any(factor.levels for factor in encoding.factors)
     is_cited = words.has_note(results, "collinearity")
-    if has_factors or is_cited or len(encoding.terms) < encoding.width:
+    if has_factors or is_cited or len(encoding.terms) < encoding.width or not tests.rows:
         return tests
     return Fold("Each term tested as a whole", [tests])
 
 
 def requested_table(results: Results, requested: Sequence[Estimate]) -> Table:
     rows = [
-        [
-            t.term,
-            *rounded_alike(t.std_error, t.estimate, t.std_error, t.conf_low, t.conf_high),
-            figure(t.statistic, 3),
-            p_value(t.p_value),
-        ]
+        {"Quantity": t.term, **estimate_cells(results, t, "t")}
+        | {"Statistic": figure(t.statistic, 3), "p": p_value(t.p_value)}
         for t in requested
     ]
-    interval = words.interval_columns(results, "t")
-    return table(
-        "hypotheses",
-        "Hypotheses and derived quantities.",
-        ["Quantity", "Estimate", "Std. error", *interval, "Statistic", "p"],
-        rows,
-        footnote="A hypothesis is shown as its left side less its right. A joint one has an F "
-        "statistic only.",
+    footnote = (
+        "A hypothesis is shown as its left side less its right. A joint one has an F statistic "
+        "only."
     )
+    return table("hypotheses", "Hypotheses and derived quantities.", rows, footnote)

@@ -1,19 +1,26 @@
 """The account of the data: what was read, what was left out, and what was decided."""
 
-import math
+from matplotlib.axes import Axes
 
 from inferreg.formatting import count, short
-from inferreg.report import left_out, words
+from inferreg.report import words
 from inferreg.report.blocks import Block, Bullets, Charts, Heading, Paragraph, Section
-from inferreg.report.charts.response import response_chart
-from inferreg.report.groups import with_levels
+from inferreg.report.charts import canvas
+from inferreg.report.charts.canvas import Chart
+from inferreg.report.description import described
 from inferreg.report.messages import message
-from inferreg.report.numbers import Number, figure, percent, whole
-from inferreg.report.sections.rows import rows_left_out, rows_named
-from inferreg.report.summary import rows_sentence
-from inferreg.report.tables import Line, table
-from inferreg.results.records import Results, Variable
-from inferreg.results.rows import Distribution
+from inferreg.report.rows import (
+    balance,
+    filled,
+    rows_and_share,
+    rows_left_out,
+    rows_named,
+    rows_sentence,
+)
+from inferreg.report.tables import Number, Row, Table, figure, table
+from inferreg.results.records import Distribution, Results, Variable
+
+_QUANTILES = ("Minimum", "Lower quartile", "Median", "Upper quartile", "Maximum")
 
 
 def _values(item: Variable) -> str:
@@ -23,14 +30,6 @@ def _values(item: Variable) -> str:
     if item.kind == "date":
         return f"{words.date(item.low)} to {words.date(item.high)}"
     return f"{short(item.low, 5)} to {short(item.high, 5)}"
-
-
-def _typical(item: Variable) -> str:
-    """Older files have only its text."""
-    if item.kind != "number":
-        return item.typical
-    rounded = float(item.typical.replace(",", ""))
-    return Number(item.typical, rounded if math.isnan(item.median) else item.median)
 
 
 def _named(results: Results, column: str) -> str:
@@ -46,9 +45,11 @@ def _sample(results: Results) -> str:
     )
 
 
-def _summarised(name: str, values: Distribution) -> list[str]:
-    quantiles = (Number(short(value), value) for value in values.quantiles)
-    return [name, figure(values.mean), figure(values.sd), *quantiles]
+def _summarised(name: str, values: Distribution) -> dict[str, str]:
+    cells = {"Response": name, "Mean": figure(values.mean), "Std. deviation": figure(values.sd)}
+    return cells | {
+        k: Number(short(v), v) for k, v in zip(_QUANTILES, values.quantiles, strict=True)
+    }
 
 
 def _response(results: Results) -> list[Block]:
@@ -57,45 +58,42 @@ def _response(results: Results) -> list[Block]:
         return []
     rows = [_summarised(words.outcome(results), data.unlogged)] if data.unlogged else []
     rows.append(_summarised(words.response(results), data.response))
-    quartiles = ["Lower quartile", "Median", "Upper quartile"]
-    head = ["Response", "Mean", "Std. deviation", "Minimum", *quartiles, "Maximum"]
     unweighted = "" if data.weights is None else ", without weights"
-    described = table("response", f"The response{_sample(results)}{unweighted}.", head, rows)
-    return [described, Charts([response_chart(results, data.response)])]
+    described = table("response", f"The response{_sample(results)}{unweighted}.", rows)
+    return [described, Charts([_response_chart(results, data.response)])]
 
 
-def _variables(results: Results) -> list[Block]:
+def _variables(results: Results) -> Table:
     variables, total = results.data.variables, len(results.encoding.predictors)
-    if not variables:
-        return []
     caption = "The predictors."
     if len(variables) < total:
         caption = f"The first {len(variables)} of the {total:,} predictors."
-    listed = table(
-        "predictors",
-        caption,
-        ["Column", "Kind", "Typical", "Values"],
-        [(_named(results, v.name), v.kind, _typical(v), _values(v)) for v in variables],
-        styles=("name", "text", "name", "name"),
-        footnote=f"Typical is the median, or the commonest level{_sample(results)}.",
-    )
-    return [listed]
+    rows = [
+        {
+            "Column": _named(results, v.name),
+            "Kind": v.kind,
+            "Typical": Number(v.typical, v.median) if v.kind == "number" else v.typical,
+            "Values": _values(v),
+        }
+        for v in variables
+    ]
+    footnote = f"Typical is the median, or the commonest level{_sample(results)}."
+    return table("predictors", caption, rows, footnote, styles={"Typical": "text"})
 
 
-def _levels(results: Results) -> list[Block]:
+def _levels(results: Results) -> Table:
     counted = [
         (results.naming.factor(factor), dict(zip(factor.levels, factor.counts, strict=True)))
         for factor in results.encoding.factors
         if factor.counts
     ]
     counted += [(words.name(results, v.name), v.counts) for v in results.data.variables]
-    lines = []
+    rows = []
     for name, counts in counted:
         for level, n in counts.items():
-            texts = [f"{name}: {level}", whole(n), percent(n / results.data.rows_used, 1)]
-            lines.append(Line(texts, group=name, prefix=f"{name}: "))
-    head = ["Level", "Rows", "Share"]
-    return [table("levels", "The rows used, at each level.", head, lines)] if lines else []
+            cells = {"Level": f"{name}: {level}", **rows_and_share(n, results.data.rows_used)}
+            rows.append(Row(cells, group=name, prefix=f"{name}: "))
+    return table("levels", "The rows used, at each level.", rows)
 
 
 def _about(results: Results) -> str:
@@ -110,19 +108,16 @@ def _about(results: Results) -> str:
         about += f" Each row is weighted by {weights}, taken as the inverse of its variance."
     if record.clusters:
         about += f" Rows are grouped by {words.names(results, record.clusters)}."
-    if results.absorbed:
-        about += f" The effects of {with_levels(results, results.absorbed.levels)} are absorbed."
-    if results.mixed:
-        about += f" It has random effects for {with_levels(results, results.mixed.levels)}."
+    about = " ".join([about, *described(results).about_data()])
     if record.time:
         about += f" Rows are ordered by {words.name(results, record.time)}."
     return about
 
 
 def data(results: Results) -> Section:
-    blocks = [Paragraph(_about(results)), *_response(results), *_variables(results)]
-    blocks += [*_levels(results), *left_out.filled(results), *rows_left_out(results)]
-    blocks += [*left_out.balance(results), *rows_named(results)]
+    blocks = [Paragraph(_about(results)), *_response(results), _variables(results)]
+    blocks += [_levels(results), filled(results), *rows_left_out(results)]
+    blocks += [*balance(results), *rows_named(results)]
     if said := [note for note in results.data.notes if note.code != "missing_rows"]:
         items = [
             Paragraph(message(results, note), "Caution" if note.severity == "caution" else "")
@@ -130,3 +125,22 @@ def data(results: Results) -> Section:
         ]
         blocks += [Heading("Decisions made in reading"), Bullets(items)]
     return Section(rows_sentence(results), blocks)
+
+
+def _response_chart(results: Results, values: Distribution) -> Chart:
+    name, (least, _, median, _, greatest) = words.response(results), values.quantiles
+
+    def draw(axes: Axes) -> None:
+        axes.stairs(values.counts, values.edges, fill=True, color=words.GREY, alpha=0.6)
+        axes.locator_params(axis="y", integer=True)
+        canvas.label(axes, name, "Rows")
+
+    return Chart(
+        "response",
+        "The response",
+        "A bar's height is the number of rows with such a value.",
+        f"{name} runs from {short(least)} to {short(greatest)}, with a median of {short(median)}.",
+        draw,
+        wide=True,
+        height=1.6,
+    )

@@ -1,14 +1,16 @@
-"""What was done, in words fit for a paper, and how to do it again."""
+"""What was done, in words fit for a paper; how it was checked; and what it raised."""
 
 from collections.abc import Collection
 
-from inferreg.formatting import count, level_text, listing
+from inferreg.formatting import count, listing
+from inferreg.options.declared import INDICATOR
 from inferreg.report import words
 from inferreg.report.blocks import Block, Bullets, Heading, Paragraph, Section
-from inferreg.report.groups import mixed_methods, with_levels
-from inferreg.report.messages import evidence, message
-from inferreg.report.summary import cause_phrase, worst_first
-from inferreg.report.tables import table
+from inferreg.report.description import described
+from inferreg.report.messages import linked
+from inferreg.report.rows import cause_phrase
+from inferreg.report.summary import check_sentence, worst_first
+from inferreg.report.tables import Row, table, tiny
 from inferreg.results.records import Results
 
 
@@ -35,13 +37,7 @@ def _testing(results: Results) -> list[str]:
 
 def _incomplete(results: Results) -> list[str]:
     said, rows = [], count(results.data.filled_rows, "row")
-    if results.imputations:
-        said.append(
-            f"Missing values in {rows} were imputed {results.imputations} times, by chained "
-            "equations compatible with this model, assuming that they are missing at random. The "
-            "fits were pooled by Rubin's rules, with Barnard and Rubin's degrees of freedom."
-        )
-    elif results.data.filled_rows:
+    if results.data.filled_rows and results.data.missing == INDICATOR:
         said.append(
             f"In {rows}, a missing number was replaced by its median and marked by an indicator, "
             "or a missing label was given a level of its own."
@@ -68,21 +64,8 @@ def _paragraph(results: Results) -> str:
             f"Rows were weighted by {words.name(results, data.weights)}, as inverse variances."
         )
     sentences += _incomplete(results)
-    if results.absorbed:
-        effects = with_levels(results, results.absorbed.levels)
-        sentences.append(f"Fixed effects for {effects} were absorbed.")
-    if results.mixed:
-        sentences += mixed_methods(results, results.mixed)
-    elif linear:
-        tails = "asymptotic-normal" if results.intervals == "normal" else "Student t"
-        errors = "classical standard errors"
-        if linear.geometry.meat is not None:
-            errors = f"robust standard errors ({linear.covariance})"
-        sentences.append(
-            "Coefficients were estimated by maximum likelihood under Gaussian noise, with "
-            f"{errors} and {level_text(results.level)} {tails} intervals."
-        )
-    elif words.has_note(results, "mle_does_not_exist"):
+    sentences += described(results).methods()
+    if not linear and words.has_note(results, "mle_does_not_exist"):
         sentences.append("There were too few rows for the maximum-likelihood estimate to exist.")
     sentences += _testing(results)
     if tuned := [name for name, model in results.models.items() if model.tuning]:
@@ -103,44 +86,16 @@ def _paragraph(results: Results) -> str:
         sentences.append(f"The formula was compared in the same way with {listing(others, 12)}.")
     if results.selection:
         sentences.append("Intervals after selection came from the debiased lasso.")
-    agreed = all(check.status != "disagrees" for check in results.checks)
+    outcome = "passed" if words.agrees(results) else "did not pass"
     sentences.append(
         f"The analysis used inferreg {versions.get('inferreg', '')}; a cross-check against "
-        "statsmodels "
-        f"{versions.get('statsmodels', '')} {'passed' if agreed else 'did not pass'}."
+        f"statsmodels {versions.get('statsmodels', '')} {outcome}."
     )
     return " ".join(sentences)
 
 
 def _formulas(results: Results) -> list[Block]:
-    variance, squares, weights = "σ²", "residual sum of squares", ""
-    if results.data.weights:
-        variance, squares, weights = "σ² / w", f"weighted {squares}", " + ½ Σ log w"
-    if results.mixed:
-        text = (
-            "The response is a linear function of the terms X, plus the effects b of each row's "
-            f"groups, plus independent Gaussian noise of variance {variance}. The effects are "
-            "Gaussian too, and independent between levels and groupings."
-        )
-        how = (
-            "G and σ maximise the likelihood; for REML, that of the residuals from the terms. The "
-            "coefficients are then those of generalised least squares."
-        )
-        formula = Paragraph("y = Xβ + Zb + ε,  b ~ N(0, G)", style="formula")
-        return [Paragraph(text), formula, Paragraph(how)]
-    effects = ", plus an effect for each of its groups," if results.absorbed else ""
-    blocks: list[Block] = [
-        Paragraph(
-            f"The response is a linear function of the terms{effects} plus independent Gaussian "
-            f"noise of variance {variance}. With RSS the {squares} over n rows, the "
-            "log-likelihood is"
-        ),
-        Paragraph(f"ℓ(β, σ) = −(n / 2) log(2πσ²) − RSS(β) / (2σ²){weights}", style="formula"),
-        Paragraph(
-            "Its maximum is at the least-squares coefficients, with σ² = RSS / n. The classical "
-            "covariance is the inverse of the Fisher information."
-        ),
-    ]
+    blocks = described(results).formulas("σ² / w" if results.data.weights else "σ²")
     penalized = [
         words.model_entry(n) for n, model in results.models.items() if model.lam is not None
     ]
@@ -154,14 +109,9 @@ def _formulas(results: Results) -> list[Block]:
             ),
         ]
     if any(entry.needs_groups for entry in penalized):
-        blocks += [
-            Paragraph(
-                "The group lasso, with X a group's centred columns and r their rank, minimises"
-            ),
-            Paragraph(
-                "RSS(β) / (2n) + λ Σ √r ‖Xβ‖₂ / √n,  summed over the groups", style="formula"
-            ),
-        ]
+        text = "The group lasso, with X a group's centred columns and r their rank, minimises"
+        objective = "RSS(β) / (2n) + λ Σ √r ‖Xβ‖₂ / √n,  summed over the groups"
+        blocks += [Paragraph(text), Paragraph(objective, style="formula")]
     return blocks
 
 
@@ -173,32 +123,65 @@ def methods(results: Results) -> Section:
         ("Versions", ", ".join(f"{name} {version}" for name, version in made.versions.items())),
         (f"SHA-256 of the {data.hashed}", data.sha256),
     ]
-    return Section(
-        "This paragraph describes the analysis, and can be pasted into a paper.",
-        [
-            Paragraph(_paragraph(results), style="quote"),
-            Heading("The model"),
-            *_formulas(results),
-            Heading("To make this report again"),
-            Paragraph(made.command, style="command"),
-            table(
-                "provenance", "How it was made.", ["Item", "Value"], facts, styles=("text", "code")
-            ),
-        ],
-    )
+    rows = [{"Item": item, "Value": value} for item, value in facts]
+    blocks = [
+        Paragraph(_paragraph(results), style="quote"),
+        Heading("The model"),
+        *_formulas(results),
+        Heading("To make this report again"),
+        Paragraph(made.command, style="command"),
+        table("provenance", "How it was made.", rows, styles={"Value": "code"}),
+    ]
+    return Section("This paragraph describes the analysis, and can be pasted into a paper.", blocks)
 
 
 def notes(results: Results, anchors: Collection[str]) -> Section:
     """`anchors` are the ids that the other sections have."""
     cautions = worst_first(results)
     others = [note for note in results.notes if note.severity != "caution"]
-    items = [
-        Paragraph(message(results, note), lead, evidence=evidence(results, note, anchors))
-        for lead, own in (("Caution", cautions), ("", others))
-        for note in own
-    ]
+    items = [linked(results, note, anchors, "Caution") for note in cautions]
+    items += [linked(results, note, anchors) for note in others]
     counted = f"{count(len(cautions), 'caution')} and {count(len(others), 'note')}"
     conclusion = f"The analysis raised {counted}.".replace(" 0 ", " no ")
     if len(cautions) > 1:
         conclusion += " The most serious come first."
     return Section(conclusion, [Bullets(items)])
+
+
+_STATUSES = {
+    "agrees": "Within 1e-8 of statsmodels, or 1e-6 of the optimality conditions.",
+    "convention": "statsmodels uses another convention; the figures agree after the stated "
+    "conversion.",
+    "reference_unreliable": "The figures differ, and a test on the rows shows that ours is the "
+    "better solution.",
+    "disagrees": "The figures differ, and nothing explains why.",
+}
+_WITH_GROUPS = "Within 1e-6 of statsmodels, or of the optimum; for a deviance, within 1e-4."
+
+
+def _status(status: str) -> str:
+    return words.capital(status.replace("_", " "))
+
+
+def crosscheck(results: Results) -> Section:
+    checks = results.checks
+    details = list(dict.fromkeys(check.detail for check in checks if check.detail))
+    rows = []
+    for c in checks:
+        see = f" ({details.index(c.detail) + 1})" if c.detail else ""
+        cells = {
+            "Model": words.model_label(c.model),
+            "Quantity": words.capital(c.quantity).replace("P-", "p-") + see,
+            "Status": _status(c.status),
+            "Relative difference": tiny(c.difference),
+        }
+        rows.append(Row(cells, c.status == "disagrees"))
+    version = results.provenance.versions.get("statsmodels", "")
+    caption = f"Our figures against statsmodels {version}, computed for this report."
+    footnote = " ".join(f"({i}) {detail}" for i, detail in enumerate(details, 1))
+    compared = table("crosscheck", caption, rows, footnote)
+    seen = {check.status for check in checks}
+    statuses = _STATUSES | ({"agrees": _WITH_GROUPS} if results.groups else {})
+    meanings = [Paragraph(text, _status(name)) for name, text in statuses.items() if name in seen]
+    about = "This checks the arithmetic. Whether the model suits the data is another matter."
+    return Section(check_sentence(results), [Paragraph(about), compared, Bullets(meanings)])

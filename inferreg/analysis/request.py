@@ -1,0 +1,122 @@
+"""The request, read back: its labels, the options that nothing used, and its command."""
+
+import os
+import shlex
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from itertools import starmap
+from pathlib import Path
+from typing import Any
+
+from inferreg.data.design.blocks import Design
+from inferreg.data.sources.names import Names
+from inferreg.errors import suggestion
+from inferreg.formatting import listing, quoted
+from inferreg.notes import Note, remark
+from inferreg.options.checks import texts
+from inferreg.options.declared import (
+    OPTIONS,
+    ForwardFolds,
+    Request,
+    Settings,
+    is_default,
+    is_for_models,
+)
+from inferreg.options.remedies import Remedy, flag_words
+from inferreg.registry import MODELS, OLS, models_taking
+
+
+def display_names(design: Design, given: Mapping[str, str]) -> tuple[dict[str, str], list[Note]]:
+    """The user's labels, over the file's own."""
+    encoding = design.encoding
+    used = [*encoding.response.node.columns(), *(item.name for item in encoding.inputs)]
+    used += [encoding.response.label, *(f.label for f in encoding.factors if f.node.columns()[1:])]
+    used += [*filter(None, [design.weights]), *(way.name for way in design.clusters)]
+    used += [name for shift in encoding.shifts for name in shift.columns()]
+    used += [design.time.grouping.name] if design.time else []
+    used += [name for g in design.groupings if g.coding for name in g.coding.columns]
+    used += [item.name for item in design.slopes.inputs] if design.slopes else []
+    finder, labels, unknown = Names(list(dict.fromkeys(used))), dict(design.origin.titles), []
+    for name, text in given.items():
+        if column := finder.get(name):
+            labels[column] = text
+        else:
+            unknown.append(name)
+    if not unknown:
+        return labels, []
+    hint = suggestion(unknown[0], [name for name in finder.all if name not in labels])
+    message = (
+        f"{Remedy('labels')} names {quoted(unknown, 4)}, but the model has no such column.{hint}"
+    )
+    note = remark("option_unused", message)
+    # A dictionary for the whole data set is no mistake.
+    is_slip = hint or len(unknown) == len(given)
+    return labels, [note if is_slip else replace(note, severity="info")]
+
+
+def unused_options(
+    settings: Settings, fitted: Collection[str], lacks: Collection[str] = ()
+) -> list[Note]:
+    """A caution for each that was meant for a model; an info if it would change no figure."""
+    meant = {Remedy(name): models_taking(name) for name in settings.given if is_for_models(name)}
+    if settings.folds == "loo":
+        meant[Remedy("folds", "loo")] = [name for name in MODELS if MODELS[name].leaves_one_out]
+    notes = []
+    for option, models in meant.items():
+        if not set(models) & set(fitted):
+            message = f"{option} is not used: it is for {listing(models)}, not fitted here."
+            notes.append(remark("option_unused", message))
+    idle = {} if OLS in fitted else {"intervals": "there is no least-squares fit"}
+    if settings.test is None:
+        idle["unseen"] = "there is no held-out data"
+    if "comparison" in lacks and not settings.candidates:
+        idle["folds"] = "this model is not cross-validated"
+    if "audit" in lacks:
+        idle |= dict.fromkeys(("repeats", "noise"), "this model has no audit")
+    if not settings.shows("audit"):
+        idle |= dict.fromkeys(("repeats", "noise"), "the audit is not among the sections")
+    for name in (name for name in idle if name in settings.given):
+        note = remark("option_unused", f"{Remedy(name)} is not used: {idle[name]}.")
+        notes.append(replace(note, severity="info"))
+    return notes
+
+
+_BY_ROW = ("X", "y", "weights", "cluster", "time", "folds")
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _simple(name: str, value: Any) -> bool:
+    """Whether to spell it out. A value for each row is data, however short the list."""
+    if name in _BY_ROW and isinstance(value, list | tuple) and len(value) > 3:
+        return False
+    value = list(value.values()) if isinstance(value, dict) else value
+    items = value if isinstance(value, list | tuple) and len(value) <= 200 else [value]
+    return all(isinstance(item, str | int | float | ForwardFolds | os.PathLike) for item in items)
+
+
+def _in_python(name: str, value: Any) -> str:
+    if isinstance(value, ForwardFolds):
+        return f"{name}=ir.forward_folds({value.k})"
+    return f"{name}={value!r}" if _simple(name, value) else f"{name}={name}"
+
+
+def rerun_command(request: Request, settings: Settings) -> str:
+    """Files are named without their folders, so that a report is the same wherever it is made."""
+    given: dict[str, Any] = {**vars(request), **settings.given}
+    formula, data, read = (given.pop(name) for name in ("formula", "data", "read"))
+    changed = {n: given[n] for n in OPTIONS if n in given and not is_default(n, given[n])}
+    if _is_path(changed.get("test")):
+        changed["test"] = Path(changed["test"]).name
+    read = {name: value for name, value in (read or {}).items() if value not in (None, [], ())}
+    if _is_path(data) and all(starmap(_simple, changed.items())):
+        others = flag_words("formula", texts("candidates", changed.pop("candidates", ())))
+        flags = (word for item in (changed | read).items() for word in flag_words(*item))
+        return shlex.join(["inferreg", "report", Path(data).name, *others, "-f", formula, *flags])
+    words = [repr(formula), "data"] if formula else []
+    words += [_in_python(name, value) for name, value in changed.items()]
+    if read:
+        words.append(f"read={read!r}")
+    return f"ir.analyze({', '.join(words)})"

@@ -1,0 +1,276 @@
+"""The model's columns before encoding, read again: as inputs, as cells, and in dropped rows."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from inferreg.arrays import Array
+from inferreg.data.cells.columns import Column, ColumnMetadata
+from inferreg.data.cells.raw import label_of, raw_column
+from inferreg.data.formula.encoding import MISSING_LEVEL, Encoding, Factor, Input
+from inferreg.data.rows.screening import Screen
+from inferreg.data.sources.parts import LoadRequest, Part
+from inferreg.data.sources.source import Chunk, Labels, Source, date_label
+
+_MOST_COLUMNS = 60  # that are looked through for groups
+_MOST_PARTS = 20  # of a large file, that are read again to list the rows left out
+_LONGEST = 80  # characters of a cell
+Loss = tuple[int, str, list[str]]  # a row's position, the cause, and the columns at fault
+
+
+def input_of(column: Column, known: tuple[float, float] | None = None) -> Input:
+    """`known` is the range of the rows used, where that is not the whole column's."""
+    if column.marks:
+        return Input(column.name, column.kind, 0, 1, marks=column.marks)
+    if column.kind == "text" or column.fault or column.spelled or column.value_names:
+        codes, names = tuple(map(float, column.value_names)), tuple(column.value_names.values())
+        return Input(column.name, "text", codes=codes, names=names)
+    low, high = known or (column.tally.low, column.tally.high)
+    return Input(column.name, column.kind, low, high, column.zone, column.seconds)
+
+
+def as_used(item: Input, column: Column, factors: Sequence[Factor]) -> Input:
+    """With its one fill, if it has one. `factors` are those that use the column."""
+    if len(column.fills) == 1:
+        fill = math.nan if column.fills_labels else float(column.fills[0])
+        item = replace(item, is_filled=True, fill=fill)
+    is_plain = all(f.categorical and f.node.args[0].op == "column" for f in factors)
+    has_further = any(f.pooled or MISSING_LEVEL in f.levels for f in factors)
+    if item.kind != "text" and is_plain and has_further:
+        return replace(item, kind="text", stored=item.kind)
+    return item
+
+
+def level_name(item: Input, value: Any) -> str:
+    """The label that a value of this input has as a level."""
+    if item.kind == "text":
+        return str(value)
+    if item.kind == "date":
+        return date_label(value, item.zone)
+    return str(bool(value)) if item.kind == "boolean" else label_of(value)
+
+
+@dataclass(frozen=True)
+class InputRows:
+    """Text is held as labels, and everything else as numbers. No value is missing."""
+
+    items: Mapping[str, Input]
+    values: Mapping[str, Array]
+    size: int
+
+    def numbers(self, name: str) -> Array:
+        return np.asarray(self.values[name], np.float64)
+
+    def decimals(self, name: str) -> Array:
+        return self.numbers(name)
+
+    def labels(self, name: str) -> Labels:
+        return Labels.of(self.values[name], partial(level_name, self.items[name]))
+
+    def take(self, rows: Array) -> "InputRows":
+        return InputRows(self.items, {n: v[rows] for n, v in self.values.items()}, len(rows))
+
+    def with_all(self, fixed: Mapping[str, Any]) -> "InputRows":
+        """The same rows, with each of these columns set to one value."""
+        filled = {name: np.repeat(np.array([value]), self.size) for name, value in fixed.items()}
+        return replace(self, values={**self.values, **filled})
+
+
+def _values(items: Sequence[Input], rows: Array, chunk: Chunk) -> dict[str, Array]:
+    return {
+        i.name: (chunk.labels(i.name).text() if i.kind == "text" else chunk.decimals(i.name))[rows]
+        for i in items
+    }
+
+
+def _table_at(
+    source: Source, rows: Array, read: Callable[[Array, Chunk], dict[str, Array]]
+) -> pd.DataFrame:
+    """Indexed by these positions in the source. Only the parts that have them are read."""
+
+    def table(chunk: Chunk) -> pd.DataFrame:
+        here = rows[(rows >= chunk.offset) & (rows < chunk.offset + chunk.size)]
+        return pd.DataFrame(read(here - chunk.offset, chunk), index=here)
+
+    parts = np.unique(np.searchsorted(np.cumsum(source.sizes), rows, side="right")).tolist()
+    return pd.concat(source.map(table, only=parts or [0]))
+
+
+def input_rows(source: Source, encoding: Encoding, rows: Array) -> pd.DataFrame:
+    return _table_at(source, rows, partial(_values, encoding.inputs))
+
+
+def possible_groups(source: Source, names: Iterable[str], rows: Array) -> pd.DataFrame:
+    """Those that hold labels, dates or whole numbers, at these rising positions."""
+    source = source.readable(list(names)[:_MOST_COLUMNS])
+    if not (is_text := {name: c.kind == "text" for name, c in source.columns.items()}):
+        return pd.DataFrame()
+    table = _table_at(
+        source, rows, lambda at, chunk: {n: chunk.values(n, is_text[n])[at] for n in is_text}
+    ).reset_index(drop=True)
+    measured = (name for name, column in source.columns.items() if column.kind == "number")
+    return table.drop(columns=[name for name in measured if np.any(table[name].dropna() % 1)])
+
+
+def map_inputs(
+    source: Source, screen: Screen, items: Sequence[Input], task: Callable[[InputRows], Any]
+) -> Iterator[Any]:
+    """A task on these inputs, over each part's usable rows."""
+
+    def on_part(chunk: Chunk) -> list[Any]:
+        kept, named = np.flatnonzero(screen.keep(chunk)), {item.name: item for item in items}
+        return [task(InputRows(named, _values(items, kept, chunk), len(kept)))] if len(kept) else []
+
+    return chain.from_iterable(source.map(on_part))
+
+
+def number_text(value: Any) -> str:
+    text = label_of(value)
+    return f"{value:.10g}" if "." in text and len(text) > 12 else text
+
+
+def _cell_text(cell: Any, described: ColumnMetadata) -> str:
+    """`cell` is a column of one row."""
+    raw = raw_column(cell)
+    if not isinstance(raw.values, np.ndarray):
+        text = raw.values[0].as_py() or ""
+        return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
+    if np.isnan(value := raw.values[0]):
+        return ""
+    if raw.kind == "date":
+        return date_label(value, raw.zone)
+    if raw.duration:
+        return str(pd.Timedelta(days=value).round("ms"))
+    if raw.kind == "boolean":
+        return str(bool(value))
+    return described.value_names.get(value) or number_text(value)
+
+
+def _cells(columns: dict[str, ColumnMetadata], rows: list[int], part: Part) -> list[dict[str, str]]:
+    stored = part.load(LoadRequest(list(columns)))[0]
+    return [
+        {name: _cell_text(stored[name][row : row + 1], about) for name, about in columns.items()}
+        for row in rows
+    ]
+
+
+def _losses(screen: Screen, most: int, chunk: Chunk) -> list[Loss]:
+    lost, found = np.flatnonzero(~screen.keep(chunk))[:most], dict[int, Loss]()
+    for cause, failures in screen.failures(chunk):
+        for name, failed in failures:
+            for row in lost[failed[lost]].tolist():
+                _, first_cause, columns = found.setdefault(row, (chunk.offset + row, cause, []))
+                columns += [name] if cause == first_cause else []
+    return [found[row] for row in lost.tolist()]
+
+
+@dataclass(frozen=True)
+class RowLookup:
+    """Rows are named by rising positions in the source."""
+
+    source: Source  # surveyed for the columns in use
+    screen: Screen
+    kept: Sequence[int]  # the rows used, in each part
+
+    @property
+    def used(self) -> list[str]:
+        return [name for name in self.source.names if name in self.source.columns]
+
+    def _by_part(self, rows: Array) -> Iterator[tuple[int, list[int]]]:
+        starts = np.cumsum([0, *self.source.sizes])
+        parts = np.searchsorted(starts, rows, side="right") - 1
+        for i in np.unique(parts).tolist():
+            yield i, (rows[parts == i] - starts[i]).tolist()
+
+    def places(self, rows: Array) -> list[str]:
+        if self.source.index is not None:
+            labels = self.source.index[rows].to_frame().astype(str).to_numpy()
+            return [INDEX + ", ".join(map(str, parts)) for parts in labels]
+        parts, sizes = self.source.parts, self.source.sizes
+        return [
+            " of ".join(filter(None, [place, parts[i].file_name]))
+            for i, here in self._by_part(rows)
+            for place in parts[i].places(here, sizes[i])
+        ]
+
+    def cells(self, names: Sequence[str], rows: Array) -> list[dict[str, str]]:
+        columns = {name: self.source.described.get(name, ColumnMetadata()) for name in names}
+        parts = self.source.parts
+        tasks = [(partial(_cells, columns, here), parts[i]) for i, here in self._by_part(rows)]
+        return [row for found in self.source.run(tasks) for row in found]
+
+    def left_out(self, most: int) -> list[Loss]:
+        """The first of the rows that are not used."""
+        lost = np.subtract(self.source.sizes, self.kept)
+        parts = np.flatnonzero((lost > 0) & (np.cumsum(lost) - lost < most))[:_MOST_PARTS]
+        if not len(parts):
+            return []
+        found = self.source.map(partial(_losses, self.screen, most), only=parts.tolist())
+        return [loss for losses in found for loss in losses][:most]
+
+
+INDEX = "index "  # starts a place that is a label in a pandas index
+
+
+@dataclass(frozen=True)
+class Balance:
+    """One column's mean, or one level's share, among the rows of each kind that have a value."""
+
+    column: str
+    level: str | None
+    kept: float
+    dropped: float
+    dropped_rows: int
+    gap: float  # in standard deviations: the root of the mean of the two variances
+
+
+def _gap(means: Sequence[float] | Array, variance: float) -> float:
+    return (means[1] - means[0]) / math.sqrt(variance) if variance > 0 else 0 * means[1]
+
+
+def _of_number(name: str, centre: float, sums: Array) -> Balance:
+    n, total, squares = sums.T
+    if not n[1]:
+        return Balance(name, None, centre + total[0] / n[0], math.nan, 0, math.nan)
+    means, variances = centre + total / n, squares / n - (total / n) ** 2
+    return Balance(name, None, means[0], means[1], int(n[1]), _gap(means, variances.mean()))
+
+
+def _of_labels(name: str, kept: Counter[str], lost: Counter[str]) -> Balance:
+    """For the level whose share differs most."""
+    shares = {
+        level: (kept[level] / kept.total(), lost[level] / (lost.total() or math.nan))
+        for level, _ in (kept + lost).most_common()
+    }
+    level = max(shares, key=lambda level: np.nan_to_num(round(np.ptp(shares[level]), 12)))
+    variance = sum(share * (1 - share) for share in shares[level]) / 2
+    return Balance(name, level, *shares[level], lost.total(), _gap(shares[level], variance))
+
+
+def balance(source: Source, screen: Screen, uses: dict[str, bool]) -> list[Balance]:
+    """`uses` is True for the columns of labels. One pass."""
+    centres = {name: source.columns[name].tally.low for name in uses if not uses[name]}
+
+    def tally(chunk: Chunk, name: str, rows: Array) -> Array | Counter[str]:
+        if uses[name]:
+            return chunk.labels(name).counts(rows)
+        values = chunk.numbers(name)[rows] - centres[name]
+        values = values[~np.isnan(values)]
+        return np.array([len(values), values.sum(), values @ values])
+
+    def tallies(chunk: Chunk, kept: Array) -> tuple[Any, ...]:
+        wanted = replace(screen, incomplete={}, calls=(), alone=None).keep(chunk)
+        lost = wanted & ~replace(screen, alone=None).keep(chunk)
+        return tuple((tally(chunk, name, kept), tally(chunk, name, lost)) for name in uses)
+
+    return [
+        _of_labels(name, *both) if uses[name] else _of_number(name, centres[name], np.array(both))
+        for name, both in zip(uses, source.total(screen.applied(tallies)), strict=True)
+    ]

@@ -1,0 +1,136 @@
+"""Data that can be fitted, but that probably does not mean what the fit takes it to."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+import pandas as pd
+
+from inferreg.arrays import Array
+from inferreg.data.formula.encoding import Encoding
+from inferreg.data.rows.screening import Screen
+from inferreg.data.sources.source import Chunk, Source
+from inferreg.formatting import count
+from inferreg.notes import Note, remark
+from inferreg.options.remedies import Remedy
+
+# 99, 98, 97, 88 and 77, with more digits or decimals; and their negatives, with -9, -8 and -7.
+_NINES = [10**digits - 1 for digits in range(2, 10)]
+_POSITIVE = [
+    c for n in _NINES for c in (n, n - 1, n - 2, n // 9 * 8, n // 9 * 7, n + 0.9, n + 0.99)
+]
+_CODES = np.round([*_POSITIVE, *(-code for code in _POSITIVE), -9, -8, -7, -9.9, -9.99], 2)
+
+
+def is_code(values: Array) -> Array:
+    """To the precision of float32."""
+    with np.errstate(over="ignore"):
+        return np.isin(np.asarray(values).astype(np.float32), _CODES.astype(np.float32))
+
+
+@dataclass(frozen=True)
+class CodeTally:
+    """How often a column has each likely code, and the range of its other values."""
+
+    counts: Counter[float]
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, values: Array) -> "CodeTally":
+        coded = is_code(values)
+        others = values[~coded & ~np.isnan(values)]
+        counts = Counter(np.round(values[coded].astype(float), 2).tolist())
+        return cls(counts, others.min(initial=math.inf), others.max(initial=-math.inf))
+
+    def __add__(self, other: "CodeTally") -> "CodeTally":
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        return CodeTally(self.counts + other.counts, low, high)
+
+    def notes(self, name: str) -> list[Note]:
+        """A code is far if the gap to it is much wider than the rest, or if it alone is below 0."""
+        low, high, far = self.low, self.high, []
+        for code in sorted(self.counts, key=lambda code: max(low - code, code - high)):
+            if max(low - code, code - high) > 1.5 * (high - low) or code <= -9 < 0 <= low:
+                far.append(code)
+            else:
+                low, high = min(low, code), max(high, code)
+        return [
+            remark(
+                "likely_missing_code",
+                f"Column '{name}' has {code:.12g} in {self.counts[code]:,} rows, apart from its "
+                f"other values ({low:.6g} to {high:.6g}), and it is read as a number. If it means "
+                f"missing, pass {Remedy('na', f'{code:.12g}')}.",
+                [name],
+            )
+            for code in far
+            if self.counts[code] > 1 and high > low
+        ]
+
+
+def code_notes(source: Source, names: Iterable[str]) -> list[Note]:
+    """Only a column that begins or ends at a likely code is read again."""
+    columns = [c for name in names if (c := source.columns[name]).kind == "number"]
+    ends = is_code(np.reshape([(c.tally.low, c.tally.high) for c in columns], (-1, 2)))
+    if not (suspects := list(compress(columns, map(any, ends)))):
+        return []
+    tallies = source.narrowed(*suspects).total(
+        lambda chunk: tuple(CodeTally.of(chunk.numbers(name)) for name in chunk.columns)
+    )
+    return [
+        note for c, tally in zip(suspects, tallies, strict=True) for note in tally.notes(c.name)
+    ]
+
+
+def weight_notes(name: str, all_whole: bool, largest: float) -> list[Note]:
+    where = f" in '{name}'" if name else ""
+    message = (
+        f"The weights{where} are whole numbers. They are taken as inverse variances, and not as "
+        "counts of identical rows. If they are counts, repeat each row that many times: the "
+        "estimates will be the same, and their standard errors will not."
+    )
+    return [remark("whole_number_weights", message)] if all_whole and largest > 1 else []
+
+
+def empty_cell_notes(source: Source, screen: Screen, encoding: Encoding) -> list[Note]:
+    """Combinations of levels that an interaction needs, and that no row has."""
+    factors, notes = encoding.factors, []
+    crossed = (tuple(i for i in term.factors if factors[i].categorical) for term in encoding.terms)
+    crossings = sorted(
+        {crossing for crossing in crossed if len(crossing) > 1}, key=lambda c: (len(c), c)
+    )
+
+    def cells(chunk: Chunk, rows: Array, crossing: tuple[int, ...]) -> set[tuple[int, ...]]:
+        codes = pd.DataFrame({i: factors[i].values(chunk)[rows] for i in crossing})
+        return set(codes.drop_duplicates().itertuples(index=False, name=None))
+
+    task = screen.applied(lambda chunk, rows: [cells(chunk, rows, each) for each in crossings])
+    parts = source.map(task) if crossings else ()
+    named: list[set[int]] = []
+    for crossing, found in zip(crossings, zip(*parts, strict=True), strict=True):
+        filled, shape = set().union(*found), [len(factors[i].levels) for i in crossing]
+        if len(filled) == math.prod(shape) or any(simpler <= set(crossing) for simpler in named):
+            continue
+        alone = {term.factors[0] for term in encoding.terms if len(term.factors) == 1}
+        if len(filled) == max(shape) and not alone >= set(crossing):
+            continue  # one factor is nested in the others, and the formula says so
+        named.append(set(crossing))
+        empty = (cell for cell in np.ndindex(*shape) if cell not in filled)
+        examples = [
+            " with ".join(
+                f"{factors[i].label} '{factors[i].levels[code]}'"
+                for i, code in zip(crossing, cell, strict=True)
+            )
+            for _, cell in zip(range(2), empty, strict=False)
+        ]
+        if more := math.prod(shape) - len(filled) - len(examples):
+            examples.append(count(more, "more combination"))
+        message = (
+            f"No row has {', or '.join(examples)}, so the interaction has no estimate there, and "
+            "its terms do not all compare what their names say. Merge levels, or leave it out."
+        )
+        notes.append(remark("empty_cell", message))
+    return notes

@@ -1,0 +1,1 @@
+"""What the page says of each kind of fit: see `report.description`."""

@@ -1,0 +1,75 @@
+"""What the page says of multiple imputation, around what it says of the fit that is pooled."""
+
+import math
+
+from inferreg.formatting import count
+from inferreg.report.blocks import Block, Paragraph
+from inferreg.report.description import Coefficients, Description, Fact, estimate_cells
+from inferreg.report.tables import figure, p_value, percent
+from inferreg.results.statements import Estimate
+from inferreg.results.structure import Imputation
+
+
+class ImputedFit(Description):
+    @property
+    def imputation(self) -> Imputation:
+        assert self.results.structure.imputation
+        return self.results.structure.imputation
+
+    def filled(self) -> str:
+        return f"imputed {self.imputation.data_sets} times over"
+
+    def facts(self, on_prediction: list[Paragraph]) -> list[Paragraph]:
+        shares = self.imputation.missing_information
+        shares = shares[self.results.encoding.intercept :] or shares
+        most = percent(max((share for share in shares if not math.isnan(share)), default=0))
+        text = (
+            "The intervals allow for the imputation, if what is missing depends only on the "
+            f"model's observed values. The gaps cost a coefficient up to {most} of its information."
+        )
+        return [*super().facts([]), Paragraph(text, "Imputation")]
+
+    def coefficients(self) -> Coefficients:
+        results, terms = self.results, self.results.tested.terms
+        shares = dict(
+            zip((t.term for t in terms), self.imputation.missing_information, strict=True)
+        )
+
+        def cells(t: Estimate) -> dict[str, str]:
+            pooling = {"df": figure(t.df, 2), "Missing": percent(shares.get(t.term, math.nan))}
+            return estimate_cells(results, t, "t", p=p_value(t.p_value)) | pooling
+
+        caption = f"Estimates pooled over {self.imputation.data_sets} imputations"
+        footnote = (
+            f"Covariance: {self.linear.covariance}, pooled by Rubin's rules; df are Barnard and "
+            "Rubin's. Missing is the fraction of a coefficient's information that the gaps cost."
+        )
+        return Coefficients(caption, terms, cells, footnote)
+
+    def remarks(self) -> list[Block]:
+        return []
+
+    def likelihood_facts(self) -> list[Fact]:
+        return []
+
+    @property
+    def examined_rows(self) -> int:
+        data, responses = self.results.data, self.results.encoding.response.node.columns()
+        return data.rows_used - sum(data.filled_by_column.get(name, 0) for name in responses)
+
+    def about_residuals(self) -> list[str]:
+        return [
+            f"The checks are of the first completed data set, in the {self.examined_rows:,} rows "
+            "whose response was observed. Imputed values follow the model, so they weaken the "
+            "checks.",
+            *super().about_residuals(),
+        ]
+
+    def methods(self) -> list[str]:
+        return [
+            f"Missing values in {count(self.results.data.filled_rows, 'row')} were imputed "
+            f"{self.imputation.data_sets} times, by chained equations compatible with this model, "
+            "assuming that they are missing at random. The fits were pooled by Rubin's rules, with "
+            "Barnard and Rubin's degrees of freedom.",
+            *super().methods(),
+        ]

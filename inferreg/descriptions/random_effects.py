@@ -1,0 +1,267 @@
+"""What the page says of a mixed model. Charts are imported late, as a terminal needs none."""
+
+import math
+from typing import TYPE_CHECKING
+
+from inferreg.formatting import level_text, listing, short
+from inferreg.registry import MIXED
+from inferreg.report import words
+from inferreg.report.blocks import Block, Charts, Heading, Paragraph
+from inferreg.report.description import (
+    Coefficients,
+    Description,
+    Fact,
+    estimate_cells,
+    interval_cells,
+)
+from inferreg.report.messages import message_of
+from inferreg.report.tables import Number, Table, figure, p_value, table, to_precision, whole
+from inferreg.results.records import Results
+from inferreg.results.statements import Estimate
+from inferreg.results.structure import RandomPart, Variance
+
+if TYPE_CHECKING:
+    from inferreg.report.charts.canvas import Chart
+
+_MOST_STATED = 3  # deviations, on the first screen
+
+
+def _interval_ends(variance: Variance) -> list[str]:
+    is_unbounded = math.isnan(variance.conf_high) and not math.isnan(variance.conf_low)
+    return [figure(variance.conf_low, 3), "∞" if is_unbounded else figure(variance.conf_high, 3)]
+
+
+def _deviation(results: Results, variance: Variance) -> str:
+    group = words.group_name(results, variance.group)
+    what = words.effect_name(results, variance.term)
+    size: str = figure(variance.sd, 3)
+    if not variance.sd:
+        bound = ""
+        if variance.conf_high > 0:
+            bound = (
+                f", though its standard deviation could be as much as "
+                f"{figure(variance.conf_high, 3)} ({level_text(results.level)} CI)"
+            )
+        start = f"From one {group} to another, the {what}"
+        return f"{start} varies no more than noise would make it{bound}."
+    if not math.isnan(variance.conf_low):
+        size += f" ({level_text(results.level)} CI {' to '.join(_interval_ends(variance))})"
+    return f"From one {group} to another, the {what} has a standard deviation of {size}."
+
+
+class MixedModel(Description):
+    has_interval_chart = has_leverage_chart = False
+    model_section = "estimates"
+
+    @property
+    def random(self) -> RandomPart:
+        assert self.results.structure.random
+        return self.results.structure.random
+
+    def about_data(self) -> list[str]:
+        return [f"It has random effects for {words.with_levels(self.results, self.random.levels)}."]
+
+    def facts(self, on_prediction: list[Paragraph]) -> list[Paragraph]:
+        results, mixed = self.results, self.random
+        *effects, noise = mixed.variances
+        sloped = {variance.group for variance in effects if variance.term != "Intercept"}
+        # With slopes, an intercept's deviation depends on where their zeros lie, and says little.
+        stated = [v for v in effects if v.term != "Intercept" or v.group not in sloped][
+            :_MOST_STATED
+        ]
+        left = (
+            "that the predictors leave"
+            if results.encoding.width
+            else f"in {words.response(results)}"
+        )
+        groups = [
+            f"Differences between levels of {words.with_levels(results, mixed.levels)} make up "
+            f"{words.share(sum(mixed.icc.values()))} of the variation {left}.",
+            *(_deviation(results, variance) for variance in stated),
+        ]
+        if not any(mixed.icc.values()):
+            named = words.with_levels(results, mixed.levels)
+            groups[0] = f"The variance between levels of {named} is estimated as zero."
+        if results.data.weights is None:
+            groups.append(f"The noise has a standard deviation of {figure(noise.sd, 3)}.")
+        if words.has_note(results, "variance_unidentified"):
+            groups = ["The data cannot determine how much the groups differ: see the cautions."]
+        model = f"A linear mixed model, fitted by {mixed.method}."
+        if results.encoding.width:
+            model += (
+                f" The predictors account for {words.share(mixed.marginal_r_squared)} of the "
+                f"variation in {words.response(results)}, and with the groups' effects, "
+                f"{words.share(mixed.conditional_r_squared)}."
+            )
+        return [Paragraph(" ".join(groups), "Groups"), Paragraph(model, "Model")]
+
+    def interval_kind(self) -> str:
+        allowing = self.robust_errors or ", which allows for the groups"
+        return f"Each CI is a t confidence interval from the mixed model{allowing}."
+
+    def conclusion(self) -> str:
+        share = (
+            f"The groups account for {words.share(sum(self.random.icc.values()))} of the variation"
+        )
+        if not self.results.encoding.width:
+            return f"{share}."
+        return f"{words.clear_terms(self.results)} {share} that the terms leave."
+
+    def coefficients(self) -> Coefficients:
+        def cells(t: Estimate) -> dict[str, str]:
+            return estimate_cells(self.results, t, "t", df=figure(t.df, 3), p=p_value(t.p_value))
+
+        caption = "The coefficients, which hold for the average group"
+        footnote = "The degrees of freedom (df) are Satterthwaite's."
+        if self.linear.geometry.meat is not None:
+            footnote = f"Covariance: {self.linear.covariance}; df are its degrees of freedom."
+        return Coefficients(caption, self.results.tested.terms, cells, footnote)
+
+    def remarks(self) -> list[Block]:
+        return []
+
+    def term_tests(self) -> Table:
+        results = self.results
+        rows = [
+            {
+                "Term": results.naming.label(t.term),
+                "df|term": whole(t.df),
+                "df|error": Number(short(t.df_resid, 3), t.df_resid),
+                "F": figure(t.statistic, 3),
+                "p": p_value(t.p_value),
+            }
+            for t in self.linear.anova
+        ]
+        return table("terms", "Each term as a whole: type II tests.", rows)
+
+    def blocks(self) -> list[Block]:
+        results, mixed = self.results, self.random
+        *effects, noise = mixed.variances
+        named = [
+            (words.group_name(results, v.group), results.naming.label(v.term), v) for v in effects
+        ]
+        footnote = f"The intervals profile the {mixed.method} likelihood."
+        if math.isnan(results.tested.log_likelihood):
+            footnote = "The variances are averaged over the imputations, and have no intervals."
+        if any(v.term != "Intercept" for v in effects) and any(
+            v.term == "Intercept" for v in effects
+        ):
+            footnote += (
+                " Beside a slope, the intercept is the level where that slope's column is zero."
+            )
+        if results.data.weights is not None:
+            footnote += " The noise is that of a row of weight one."
+        deviations = [
+            {"Group": group, "Effect": effect, "Std. deviation": figure(v.sd, 3)}
+            | interval_cells(results, _interval_ends(v))
+            for group, effect, v in [*named, ("Noise", "", noise)]
+        ]
+        correlations = [
+            {
+                "Group": words.group_name(results, c.group),
+                "Effects": words.terms(results, [c.term, c.other]),
+                "Correlation": to_precision(c.correlation, 0.1),
+            }
+            for c in mixed.correlations
+        ]
+        scale = f"standard deviations of {words.response(results)} or of its slopes"
+        return [
+            Heading("The groups"),
+            table("variances", f"How much the groups differ, as {scale}.", deviations, footnote),
+            table("correlations", "How a group's effects go together.", correlations),
+            Paragraph(message_of(results, "variance_zero", "variance_unidentified")),
+            Charts(self.charts()),
+        ]
+
+    def charts(self) -> "list[Chart]":
+        from inferreg.report.charts.intervals import group_chart
+
+        return [
+            group_chart(self.results, e, self.random.levels[e.group]) for e in self.random.effects
+        ]
+
+    def summary_chart(self) -> "Chart | None":
+        from inferreg.report.charts.intervals import FINDINGS_CHART, Range, range_chart
+
+        results, mixed = self.results, self.random
+        *effects, noise = mixed.variances
+        names = [
+            f"{words.group_name(results, v.group)}: {words.effect_name(results, v.term)}"
+            for v in effects
+        ]
+        ranges = [
+            Range(name, v.sd, v.conf_low, v.conf_high, MIXED, is_hollow=False)
+            for name, v in zip([*names, "Noise"], [*effects, noise], strict=True)
+        ]
+        if not all(math.isfinite(item.high) for item in ranges):
+            return None
+        how = f"Bars are {level_text(results.level)} confidence intervals."
+        return range_chart(
+            FINDINGS_CHART, "How much the groups differ", how, ranges, "Standard deviation", 0
+        )
+
+    def likelihood_facts(self) -> list[Fact]:
+        model, method = self.results.tested, self.random.method
+        comparable = "compare only fits with the same terms" if method == "REML" else ""
+        return [
+            (f"Log-likelihood, {method}", to_precision(model.log_likelihood, 0.1), comparable),
+            ("AIC", to_precision(model.aic, 0.1), "counting all parameters but the noise's"),
+            ("BIC", to_precision(model.bic, 0.1), ""),
+        ]
+
+    def fit_facts(self) -> list[Fact]:
+        mixed, facts = self.random, []
+        sloped = {v.group for v in mixed.variances[:-1] if v.term != "Intercept"}
+        for group, share in mixed.icc.items():
+            name = f"Intraclass correlation, {words.group_name(self.results, group)}"
+            what = (
+                "averaged over the rows" if group in sloped else "its share of what the terms leave"
+            )
+            facts.append((name, to_precision(share, 0.01), what))
+        return [
+            *facts,
+            ("Marginal R²", to_precision(mixed.marginal_r_squared, 0.01), "of the terms alone"),
+            ("Conditional R²", to_precision(mixed.conditional_r_squared, 0.01), "with the groups"),
+        ]
+
+    def about_residuals(self) -> list[str]:
+        return ["The residuals are those within groups: less each group's effects."]
+
+    def methods(self) -> list[str]:
+        results, mixed = self.results, self.random
+        effects = []
+        for group in mixed.levels:
+            terms = [v.term for v in mixed.variances[:-1] if v.group == group]
+            parts = [
+                "intercepts" if t == "Intercept" else f"slopes of {results.naming.label(t)}"
+                for t in terms
+            ]
+            effects.append(
+                f"{listing(parts)} for {words.with_levels(results, {group: mixed.levels[group]})}"
+            )
+        method = "restricted maximum likelihood" if mixed.method == "REML" else "maximum likelihood"
+        how = "on Satterthwaite's degrees of freedom"
+        if self.linear.geometry.meat is not None:
+            how = f"with robust standard errors ({self.linear.covariance})"
+        elif math.isnan(results.tested.log_likelihood):
+            how = "with model-based standard errors"
+        said = [
+            f"A linear mixed model was fitted by {method}, with random {'; and '.join(effects)}.",
+            f"Coefficients have {level_text(results.level)} t intervals {how}.",
+        ]
+        if not math.isnan(mixed.variances[0].conf_low):
+            said.append("Standard deviations have profile-likelihood intervals.")
+        return said
+
+    def formulas(self, variance: str) -> list[Block]:
+        text = (
+            "The response is a linear function of the terms X, plus the effects b of each row's "
+            f"groups, plus independent Gaussian noise of variance {variance}. The effects are "
+            "Gaussian too, and independent between levels and groupings."
+        )
+        how = (
+            "G and σ maximise the likelihood; for REML, that of the residuals from the terms. The "
+            "coefficients are then those of generalised least squares."
+        )
+        formula = Paragraph("y = Xβ + Zb + ε,  b ~ N(0, G)", style="formula")
+        return [Paragraph(text), formula, Paragraph(how)]

@@ -1,1 +1,0 @@
-"""The public fitting functions, and the fits that they return."""

@@ -1,1 +1,0 @@
-"""Fixed effects that are taken out of the columns, and never made into dummies."""

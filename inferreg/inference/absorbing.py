@@ -1,0 +1,263 @@
+"""From a design with absorbed groupings to the design within them. See `Within`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from inferreg.arrays import Array, ratio, row_squares
+from inferreg.data.design.blocks import (
+    Block,
+    Design,
+    Grouping,
+    Within,
+    level_starts,
+    levels_of,
+    spans,
+)
+from inferreg.data.design.grouping import is_nested
+from inferreg.data.formula.encoding import Encoding
+from inferreg.errors import InferregError
+from inferreg.formatting import quoted
+from inferreg.notes import Note, remark
+from inferreg.progress import announce
+from inferreg.solvers.fixed_effects import (
+    EffectStructure,
+    EffectSystem,
+    add_by_level,
+    less_effects,
+    summed_effects,
+)
+
+MOST_HELD = 200_000_000  # values, with several groupings; one needs no row to be kept
+_WORTH_HOLDING = 1 << 23
+_CERTIFIED = 1e-6
+# Relative to a column's spread: the most that absorbing one grouping, or several, can be off by.
+_EXACT, _ITERATED = 1e-12, 1e-8
+_MOST_OTHERS, _MOST_LOADINGS, _MOST_LEVERAGE_WORK = 1_000, 2e7, 2e8
+
+
+def _block_sums(
+    groupings: Sequence[Grouping], pivot: Array, size: int, block: Block
+) -> tuple[Array, Array, Array]:
+    """The levels that the block has, their sums, and each column's squares."""
+    values = np.empty((len(pivot) + 1 + (block.w is not None), len(block))).T
+    values[:, 0], values[:, len(pivot)] = 1, block.y - pivot[-1]
+    np.subtract(block.x, pivot[:-1], out=values[:, 1 : len(pivot)])
+    if block.w is not None:
+        values[:, -1] = 1 / block.w
+    levels, present = levels_of(groupings, block), np.arange(size)
+    if size > levels.size:
+        present, places = np.unique(levels, return_inverse=True)
+        levels = places.reshape(levels.shape)
+    sums = add_by_level(np.zeros((len(present), values.shape[1])), levels, values, block.weights)
+    weighted = values if block.w is None else values * block.w[:, None]
+    return present, sums, np.diagonal(weighted.T @ values)
+
+
+@dataclass(frozen=True)
+class _Totals:
+    """Of [x, y] less the pivot; and with weights, of their inverse, whose effects average rows."""
+
+    weights: Array  # of each level
+    sums: Array  # by level, weighted
+    squares: Array  # weighted
+    counts: Array  # of each level's rows
+
+    @classmethod
+    def of(cls, design: Design) -> "_Totals":
+        size, is_weighted = level_starts(design.absorbed)[-1], design.weights is not None
+        sums = np.zeros((size, design.width + 2 + is_weighted))
+        squares = np.zeros(sums.shape[1])
+        for present, part, more in design.map(
+            partial(_block_sums, design.absorbed, design.pivot, size)
+        ):
+            sums[present if len(present) < size else slice(None)] += part
+            squares += more
+        return cls(sums[:, 0], sums[:, 1:], squares[1:], sums[:, -1 if is_weighted else 0])
+
+
+@dataclass(frozen=True)
+class _Transform:
+    groupings: Sequence[Grouping]
+    effects: Array
+    weights: Array
+    variances: Array
+    shared: Array | None
+    shares: Array | None
+    constants: dict[int, float]  # for the columns that are lost
+
+    def __call__(self, block: Block) -> Block:
+        levels, values = levels_of(self.groupings, block), np.empty((len(self), len(block))).T
+        values[:, :-1], values[:, -1] = block.x, block.y
+        values = less_effects(values, levels, self.effects)
+        for column, constant in self.constants.items():
+            values[:, column] = constant
+        return replace(
+            block,
+            x=values[:, :-1],
+            y=values[:, -1],
+            taken=block.y - values[:, -1],
+            effect_leverage=self._leverage(levels, block.weights),
+            level_share=None if self.shares is None else self.shares[levels].sum(axis=1),
+        )
+
+    def __len__(self) -> int:
+        return self.effects.shape[1]
+
+    def _leverage(self, levels: Array, w: Array) -> Array:
+        if self.shared is None:  # as it would be if the groupings were evenly crossed
+            room = np.ones(len(w))
+            for column in levels.T:
+                room *= 1 - w / self.weights[column]
+            return 1 - room
+        leverage = self.variances[levels].sum(axis=1)
+        for span in spans(len(levels), self.shared.shape[1]) if self.shared.size else ():
+            leverage[span] += row_squares(summed_effects(levels[span], self.shared))
+        return leverage * w
+
+
+def _certificate(inside: Design) -> tuple[Array, Array]:
+    """Of the transformed rows: each column's spread, and its largest mean in any group."""
+    totals, data = _Totals.of(inside), slice(inside.width + 1)
+    spreads = np.sqrt(totals.squares[data] / totals.weights[: inside.absorbed[0].size].sum())
+    return spreads, np.abs(totals.sums[:, data] / totals.weights[:, None]).max(axis=0)
+
+
+def _levels_and_weights(groupings: Sequence[Grouping], block: Block) -> tuple[Array, Array]:
+    return levels_of(groupings, block), block.weights
+
+
+def _solved(design: Design, totals: _Totals) -> tuple[EffectStructure, Array]:
+    sizes = [grouping.size for grouping in design.absorbed]
+    if len(sizes) == 1:  # its levels stand in for its rows
+        levels, weights = np.arange(sizes[0])[:, None], totals.weights
+    else:
+        parts = design.map(partial(_levels_and_weights, design.absorbed))
+        levels, weights = map(np.concatenate, zip(*parts, strict=True))
+    return EffectStructure.solving(levels, EffectSystem(levels, sizes, weights), totals.sums)
+
+
+def _loadings(system: EffectSystem, rows: int) -> Array | None:
+    others = len(system.others)
+    is_small = others * system.starts[-1] <= _MOST_LOADINGS and others * rows <= _MOST_LEVERAGE_WORK
+    return system.loadings() if others <= _MOST_OTHERS and is_small else None
+
+
+def _held(design: Design) -> Design:
+    values = design.n_obs * (design.width + 2 * len(design.absorbed) + 4)
+    if len(design.absorbed) > 1 and values > MOST_HELD:
+        raise InferregError(
+            f"Several absorbed effects need the rows in memory, here {values:,} values, and the "
+            f"limit is {MOST_HELD:,}. One absorbed effect has no limit: write the smaller ones as "
+            "C(g) before the bar."
+        )
+    is_held = len(design.absorbed) > 1 or values <= _WORTH_HOLDING
+    return design.held() if is_held else design
+
+
+def absorb(design: Design) -> Design:
+    """The design as it is, if it has no effects to absorb."""
+    if design.within or not design.absorbed:
+        return design
+    announce("Absorbing the effects")
+    raw, width = _held(design), design.width + 1
+    totals, first = _Totals.of(raw), slice(design.absorbed[0].size)
+    structure, solution = _solved(raw, totals)
+    system, weight = structure.system, totals.weights[first].sum()
+    taken = totals.counts @ solution / design.n_obs
+    effects, centre = solution[:, :width].copy(), design.pivot + taken[:width]
+    effects[first] -= taken[:width]
+    shares, mean_scale = None, 1.0
+    if design.weights is not None:  # the variance of the average effect is taken[-1] / n
+        shares, mean_scale = solution[:, -1] / taken[-1], np.sqrt(taken[-1] * weight / design.n_obs)
+    variances, shared = system.variances(), _loadings(system, design.n_obs)
+    transform = _Transform(design.absorbed, effects, totals.weights, variances, shared, shares, {})
+
+    def transformed(constants: dict[int, float]) -> Design:
+        found = replace(raw.transformed(replace(transform, constants=constants)), pivot=centre)
+        return found if raw is design else found.held()
+
+    spreads, means = _certificate(inside := transformed({}))
+
+    squares = (totals.squares - totals.sums[first].sum(axis=0) ** 2 / weight)[:width]
+    before = np.sqrt(totals.squares[:width] / weight)
+    error = before * (_EXACT if len(design.absorbed) == 1 else _ITERATED)
+    rounding = error + 16 * np.finfo(float).eps * np.abs(centre)
+    if len(lost := np.flatnonzero(spreads <= rounding)):
+        inside = transformed(dict(zip(lost.tolist(), centre[lost].tolist(), strict=True)))
+    nested = [
+        f
+        for f, grouping in enumerate(design.absorbed)
+        if any(is_nested(raw, grouping, way) for way in design.clusters)
+    ]
+    within = Within(
+        raw=raw,
+        effects=effects,
+        solve=system.solve,
+        weights=totals.weights,
+        variances=variances,
+        shared=shared,
+        null=structure.probe[:, 0],
+        rank=structure.rank[0],
+        nested=tuple(design.absorbed[f] for f in nested),
+        nested_rank=_nested_rank(structure, nested),
+        lost=lost,
+        spreads=before,
+        error=error,
+        tss=float(max(squares[-1], 0)),
+        mean_scale=float(mean_scale),
+        shortfall=float(np.nan_to_num(ratio(means, spreads))[means > rounding].max(initial=0)),
+    )
+    inside = replace(inside, within=within)
+    notes = (*design.notes, *_notes(design, within, structure.rank[1]), *absorbed_notes(inside))
+    return replace(inside, notes=notes)
+
+
+def _nested_rank(structure: EffectStructure, nested: list[int]) -> int:
+    if len(nested) < 2:
+        return sum(structure.system.sizes[f] for f in nested)
+    return EffectStructure.of_some(structure, nested).rank[0]
+
+
+def _notes(design: Design, within: Within, is_counted: bool) -> Iterator[Note]:
+    groups, levels = [grouping.name for grouping in design.absorbed], len(within.weights)
+    names = quoted(groups)
+    if within.shortfall > _CERTIFIED:
+        message = (
+            f"The effects of {names} are not fully absorbed: a group's mean is still "
+            f"{within.shortfall:.1e} of a column's spread, where it should be zero. The estimates "
+            "may be off by more than that. Drop weakly connected groups, or extreme weights."
+        )
+        yield remark("not_absorbed", message, groups)
+    if (redundant := levels - within.rank) >= len(design.absorbed):
+        message = (
+            f"The groups of {names} are nested, or are not all connected by rows, so "
+            f"{'' if is_counted else 'at least '}{redundant:,} of their {levels:,} effects follow "
+            "from the others, and are not counted in the degrees of freedom. Effects can be "
+            "compared only within a connected set."
+        )
+        yield remark("effects_not_connected", message, groups)
+
+
+def _only_interact(encoding: Encoding, lost: Array) -> bool:
+    """As in a difference in differences, where the effects stand in for an interaction's parts."""
+    pairs = list(zip(encoding.terms, encoding.spans, strict=True))
+    kept = [set(term.factors) for term, span in pairs if not set(span) <= set(lost.tolist())]
+    gone = (set(term.factors) for term, span in pairs if set(span) & set(lost.tolist()))
+    return all(any(factors < other for other in kept) for factors in gone)
+
+
+def absorbed_notes(design: Design) -> Iterator[Note]:
+    if design.within and len(lost := design.within.lost[design.within.lost < design.width]):
+        names, several = [design.encoding.names[j] for j in lost], len(lost) > 1
+        groups = [grouping.name for grouping in design.absorbed]
+        why = "does not vary within a group" if len(design.absorbed) == 1 else "follows from them"
+        message = (
+            f"The effects of {quoted(groups)} absorb {quoted(names, 4)}: "
+            f"{'each' if several else 'it'} {why}, so it has no coefficient. The other estimates "
+            "allow for it. To estimate it, absorb fewer effects, or fit a mixed model."
+        )
+        note = remark("absorbed_predictor", message, [*groups, *names])
+        yield replace(note, severity="info") if _only_interact(design.encoding, lost) else note

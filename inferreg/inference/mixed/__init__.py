@@ -1,1 +1,0 @@
-"""Linear mixed models: their fit, their variances, and the tests of both."""

@@ -1,0 +1,260 @@
+"""Predictions and their intervals, from plain arrays that a saved result also holds."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from inferreg.arrays import Array, ratio, root
+from inferreg.data.design.group_effects import Adjusted, GroupEffects
+from inferreg.data.design.new_blocks import NewBlock, RequiredFactors
+from inferreg.data.design.new_rows import NewRows, new_rows, sparse_rows
+from inferreg.data.formula.encoding import Encoding
+from inferreg.errors import InferregError
+from inferreg.formatting import count, level_text
+from inferreg.inference.conformal import Conformal
+from inferreg.inference.covariance.base import Covariance
+from inferreg.inference.estimates import Estimates
+from inferreg.inference.tables import critical_value
+from inferreg.notes import Note, remark
+from inferreg.options.checks import choice, confidence_level
+from inferreg.options.declared import OPTIONS
+from inferreg.options.remedies import Remedy
+
+KINDS = ("mean", "observation", "conformal", "conformal_scaled")
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """What a least-squares fit knows of its design; see `LeastSquares` and `Covariance`."""
+
+    shift: Array
+    at_shift: float  # the prediction there; from the origin, large offsets would cost digits
+    basis: Array
+    relations: Array
+    spreads: Array
+    meat: Array | None
+    blind: Array | None
+
+    @classmethod
+    def of(cls, estimates: Estimates) -> "Geometry":
+        """Absorbed effects have their own variance, so the constant's coordinate is left out."""
+        fit, covariance = estimates.fit, estimates.covariance
+        slopes = slice(bool(estimates.design.within), None)
+        return cls(
+            fit.shift[1:-1],
+            float(fit.shift[-1] + fit.shifted_coef[0]),
+            fit.basis[:, slopes],
+            fit.relations,
+            fit.spreads[:-1],
+            None if covariance.meat is None else covariance.meat[slopes, slopes],
+            None if covariance.blind is None else covariance.blind[:, slopes],
+        )
+
+    def estimable(self, one: Array, x: Array) -> Array:
+        """False for a row that breaks a relation among the columns which held in the fit."""
+        if not self.relations.size:
+            return np.ones(len(x), dtype=bool)
+        z = np.column_stack([one, x - self.shift])
+        size = np.abs(z) + self.spreads + 1e-7 * np.abs(np.r_[0, self.shift])
+        return np.all(
+            np.abs(z @ self.relations.T) <= 1e-6 * size @ np.abs(self.relations.T), axis=1
+        )
+
+    def variances(self, one: Array, x: Array, noise: float) -> Array:
+        """`one` is the constant, less whatever group effects take of it."""
+        t = np.column_stack([one, x - self.shift]) @ self.basis.reshape(len(self.shift) + 1, -1)
+        blind = self.blind if self.blind is not None and self.blind.size else None
+        return Covariance("", "", noise, 0, self.meat, blind).variances(t)
+
+
+def prediction_df(estimates: Estimates) -> float:
+    """Under CR2, the least of the coefficients' degrees of freedom: a cautious common value.
+
+    The mean response stands in for the intercept, whose df depends on the columns' origins.
+    """
+    t = estimates.loadings
+    if not estimates.design.first_shown:
+        t = np.vstack([np.eye(1, len(t)), t[1:]])
+    return float(np.fmin.reduce(estimates.covariance.degrees(t), initial=estimates.covariance.df))
+
+
+@dataclass(frozen=True)
+class Predictor:
+    encoding: Encoding
+    weights: str | None
+    coef: Array
+    conformal: Callable[[], Conformal]
+    geometry: Geometry | None = None
+    variance: float = np.nan
+    df: float = np.nan
+    notes: tuple[Note, ...] = ()  # that every prediction carries
+    groups: GroupEffects | None = None
+
+    @property
+    def usual_kind(self) -> str:
+        return "observation" if self.geometry and self._has_variances else "conformal"
+
+    @property
+    def _has_variances(self) -> bool:
+        return not self.groups or self.groups.is_exact or self.groups.are_random
+
+    def table(
+        self,
+        new: Any,
+        kind: str | None,
+        level: float = 0.95,
+        weights: Any = None,
+        read: Mapping[str, Any] | None = None,
+        unseen: str | None = None,
+    ) -> tuple[pd.DataFrame, list[Note]]:
+        """The columns prediction, low, high and outside. With no `kind`, the ends are NaN.
+
+        A mixed model adds new_group, and a prediction that may fill in values adds filled.
+        """
+        kind, level = kind and choice("kind", kind, KINDS), confidence_level(level)
+        if kind in KINDS[:2] and self.geometry is None:
+            raise InferregError(
+                f"{Remedy('kind', kind)} is for mle and ols. A penalised or selected model is "
+                f"biased, so use {Remedy('kind', KINDS[2])} or {Remedy('kind', KINDS[3])}."
+            )
+        if kind in KINDS[:2] and not self._has_variances:
+            raise InferregError(
+                f"{Remedy('kind', kind)} needs the covariance of the absorbed effects, and with so "
+                f"many levels that is too large to keep. Use {Remedy('kind', KINDS[2])}."
+            )
+        conformal = self.conformal() if kind in KINDS[2:] else None
+        averages = unseen is not None and bool(OPTIONS["unseen"].check("unseen", unseen))
+        rows = self._rows(new, read, self._weights(kind, weights), conformal, averages)
+        groups, parts, broken, unconnected = self.groups, [np.empty((0, 6))], 0, 0
+        for block in rows.blocks():
+            within = self._adjusted(block)
+            estimable = within.estimable
+            unconnected += int(np.sum(block.usable & ~estimable))
+            if self.geometry:
+                follows = self.geometry.estimable(within.one, within.x)
+                broken += int(np.sum(block.usable & estimable & ~follows))
+                estimable = estimable & follows
+            values = self._values(block, within, kind, level, conformal)
+            values += (block.offset + within.taken)[:, None]
+            values[~(block.usable & estimable)] = np.nan
+            values[~block.complete, 1:] = np.nan
+            is_new = np.any(block.levels < 0, axis=1)
+            parts.append(np.column_stack([values, block.outside, is_new, block.filled]))
+        flags = {
+            "outside": True,
+            "new_group": groups and groups.are_random,
+            "filled": averages or any(item.is_filled for item in self.encoding.inputs),
+        }
+        table = pd.DataFrame(
+            np.concatenate(parts), rows.index, ["prediction", "low", "high", *flags]
+        )
+        table = table.astype(dict.fromkeys(flags, bool))
+        notes = [*self.notes, *rows.notes(), *(conformal.notes if conformal else ())]
+        if broken:
+            message = (
+                f"No prediction (NaN) for {count(broken, 'row')} in which an aliased column does "
+                "not follow from the others as it did in the fit. Ridge can predict such rows."
+            )
+            notes.append(remark("not_estimable", message))
+        if unconnected:
+            message = (
+                f"No prediction (NaN) for {count(unconnected, 'row')} whose groups are not "
+                "connected in the fit, so that the sum of their effects has no estimate."
+            )
+            notes.append(remark("not_estimable", message))
+        if kind and groups and groups.are_random and not groups.is_exact:
+            message = (
+                "With so many levels, the intervals take the errors of different groupings' "
+                "effects as independent. They tend to cancel, so the intervals are somewhat wide."
+            )
+            notes.append(remark("effects_taken_apart", message))
+        if kind == "mean" and groups and self.geometry and self.geometry.meat is not None:
+            message = (
+                "The groups' part of this interval assumes independent noise of one size. Only the "
+                "coefficients' part is robust."
+            )
+            notes.append(remark("observation_assumes_equal_noise", message))
+        if kind == "observation" and self.geometry and self.geometry.meat is not None:
+            message = (
+                "An interval for a new row assumes Gaussian noise of one size, whatever the "
+                f"covariance. Where the noise is unequal, use {Remedy('kind', 'conformal_scaled')}."
+            )
+            notes.append(remark("observation_assumes_equal_noise", message))
+        if conformal and np.isinf(table["low"]).any():
+            message = f"There are too few rows for a finite {level_text(level)} conformal interval."
+            notes.append(remark("conformal_infinite", f"{message} Lower the level."))
+        lost = int((table["low"].isna() & table["prediction"].notna()).sum())
+        if kind and (lost := lost - rows.without_interval) > 0:
+            message = (
+                f"No interval (NaN) for {count(lost, 'row')}: no weight, or no robust variance."
+            )
+            notes.append(remark("interval_undefined", message))
+        return table.drop(columns=[name for name in flags if not flags[name]]), notes
+
+    def _rows(
+        self, new: Any, read: Any, weights: Any, conformal: Conformal | None, averages: bool
+    ) -> NewRows:
+        """Least squares needs every column, to tell whether a row can be estimated at all."""
+        slopes = self.groups.slopes if self.groups else None
+        encoding = self.encoding.followed_by(slopes) if slopes else self.encoding
+        used = np.ones(encoding.width, dtype=bool) if self.geometry else self.coef[1:] != 0
+        needs = RequiredFactors(encoding.factors_behind(used), averages=averages)
+        if conformal:
+            needs = replace(needs, interval=encoding.factors_behind(conformal.columns_used))
+        if sparse.issparse(new) and not self.groups:
+            return sparse_rows(encoding, new, needs, weights, bool(self.geometry or conformal))
+        return new_rows(encoding, new, needs, read, weights, groups=self.groups)
+
+    def _adjusted(self, block: NewBlock) -> Adjusted:
+        if self.groups:
+            x, z = np.hsplit(block.x, [self.encoding.width])
+            return self.groups.adjusted(x, z, block.levels)
+        zeros = np.zeros(len(block.usable))
+        return Adjusted(zeros + 1, block.x, zeros, zeros, zeros == 0)
+
+    def _weights(self, kind: str | None, given: Any) -> Any:
+        if kind in (None, "mean"):
+            return None
+        if given is None and self.weights == "":
+            raise InferregError(
+                f"The fit is weighted, so pass {Remedy('weights')} for the new rows."
+            )
+        return self.weights if given is None else given
+
+    def _values(
+        self,
+        block: NewBlock,
+        rows: Adjusted,
+        kind: str | None,
+        level: float,
+        conformal: Conformal | None,
+    ) -> Array:
+        x = rows.x
+        if self.groups:
+            prediction = (x - self.groups.centre[:-1]) @ self.coef[1:] + self.groups.centre[-1]
+        elif self.geometry:
+            prediction = (x - self.geometry.shift) @ self.coef[1:] + self.geometry.at_shift
+        else:
+            prediction = x @ self.coef[1:] + self.coef[0]
+        w = np.ones(len(prediction)) if block.w is None else np.where(block.w > 0, block.w, np.nan)
+        if conformal:
+            return np.column_stack(
+                [prediction, *conformal.interval(x, w, level, kind == "conformal_scaled")]
+            )
+        margin = np.full(len(prediction), np.nan)
+        if kind and self.geometry:
+            noise = self.variance / w if kind == "observation" else np.zeros(len(w))
+            mean = self.geometry.variances(rows.one, x, self.variance)
+            mean += self.variance * rows.variance
+            margin = critical_value(level, self._degrees(mean, noise)) * root(mean + noise)
+        return np.column_stack([prediction, prediction - margin, prediction + margin])
+
+    def _degrees(self, mean: Array, noise: Array) -> Array | float:
+        """A mixed model knows its noise from the rows, and the rest from its few groups."""
+        if not (self.groups and self.groups.are_random):
+            return self.df
+        return ratio((mean + noise) ** 2, mean**2 / self.df + noise**2 / self.groups.noise_df)

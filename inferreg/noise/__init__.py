@@ -1,0 +1,1 @@
+"""Noise with a structure: random effects, and their likelihood."""

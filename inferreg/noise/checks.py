@@ -1,0 +1,129 @@
+"""Checks of a mixed model's assumptions, on its residuals within groups."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from inferreg.arrays import Array, row_squares
+from inferreg.data.design.blocks import Block, Grouping
+from inferreg.data.design.grouping import is_nested
+from inferreg.data.formula.rewriting import with_slope
+from inferreg.inference.covariance.scores import Whitened, sum_by
+from inferreg.inference.diagnostics.residual_tests import ResidualTests
+from inferreg.inference.diagnostics.verdicts import diagnose
+from inferreg.inference.estimates import Estimates
+from inferreg.noise.likelihood import Solution
+from inferreg.notes import Diagnostic
+from inferreg.options.remedies import Remedy
+from inferreg.solvers.least_squares import LeastSquares
+
+_ENOUGH_GROUPS = 8
+_CLEAR, _LARGE = 0.01, 1.5  # a p-value; and the robust variance over the model's
+
+
+def _scores(fit: LeastSquares, t: Array, grouping: Grouping, block: Block) -> tuple[Array, Array]:
+    rows = Whitened.of(fit, block)
+    pulls = rows.u @ t.T
+    return sum_by(
+        block.groups[:, grouping.position], np.hstack([pulls * rows.residual[:, None], pulls**2])
+    )
+
+
+def _by_grouping(fit: Solution, within: Estimates, grouping: Grouping) -> tuple[Array, Array]:
+    """For each coefficient: its clustered variance over the model's, and the p-value of that."""
+    t = fit.general.loadings[fit.plain.shown]
+    t = t / np.sqrt(row_squares(t))[:, None]
+    t = np.linalg.solve(fit.reduced.root[:-1, :-1].T, t.T).T  # weights on least squares' columns
+    sums = np.zeros((grouping.size, 2 * len(t)))
+    for ids, part in within.design.map(partial(_scores, within.fit, t, grouping)):
+        sums[ids] += part
+    scores, shares = np.hsplit(sums, 2)
+    groups = np.maximum(shares.sum(axis=0) ** 2 / np.sum(shares**2, axis=0), 1)
+    inflation = np.sum(scores**2, axis=0) / fit.variance
+    return inflation, special.chdtrc(groups, inflation * groups)
+
+
+def _varies_within(within: Estimates, column: int, grouping: Grouping) -> bool:
+    sample = within.design.working_sample(0)[0]
+    distinct = pd.Series(sample.x[:, column]).groupby(sample.groups[:, grouping.position]).nunique()
+    return bool(distinct.max() > 1)
+
+
+def _clustered(fit: Solution) -> str:
+    """Crossed groupings fit in no one cluster, so only least squares can cluster by them."""
+    design, outer = fit.plain.design, min(fit.random.groupings, key=lambda g: g.size)
+    if ":" in outer.name or not all(is_nested(design, g, outer) for g in fit.random.groupings):
+        return f"ols with {Remedy('cluster')} in place of the random effects"
+    return f"{Remedy('cluster', outer.name)} with {Remedy('cov', 'CR2')}"
+
+
+def _slopes(fit: Solution, within: Estimates) -> Diagnostic:
+    """A slope that differs between groups shows as a clustered error well above the model's."""
+    passed = Diagnostic(
+        "slope_varies", "Slopes as modelled", "clustered errors", np.nan, np.nan, 0.0, "ok",
+        "There are too few groups or terms to tell.",
+    )  # fmt: skip
+    design, shown = fit.plain.design, fit.plain.shown
+    found = [
+        (p_value, -inflation, int(j), grouping)
+        for grouping in fit.random.groupings
+        if grouping.size >= _ENOUGH_GROUPS
+        for inflation, p_value, j in zip(*_by_grouping(fit, within, grouping), shown, strict=True)
+        if j
+    ]
+    if not found:
+        return passed
+    p_value, inflation, j, grouping = min(found, key=lambda item: (-item[1] < _LARGE, *item[:3]))
+    pairs = zip(design.encoding.terms, design.encoding.spans, strict=True)
+    term = next(term for term, span in pairs if j - 1 in span)
+    label, widening = term.label, np.sqrt(-inflation)
+    passed = replace(
+        passed,
+        statistic=widening,
+        p_value=min(p_value * len(found), 1),
+        size=widening,
+        finding="Errors clustered by group agree with the model's.",
+        names=(label, grouping.name),
+    )
+    formula = with_slope(design.origin.formula, grouping.name, label)
+    remedy = f"For errors that allow for it, use {_clustered(fit)}."
+    if formula and len(term.factors) == 1 and _varies_within(within, j - 1, grouping):
+        remedy = f"Let it vary, with {Remedy('formula', formula)}."
+    result = passed.judged(
+        -inflation > _LARGE,
+        f"The association with '{label}' differs between levels of '{grouping.name}' more than the "
+        f"model allows: a clustered standard error is {widening:.1f} times the model's.",
+        "Its interval is too narrow.",
+        remedy,
+    )
+    return result.handled("None needed.") if within.choice.robust else result
+
+
+def mixed_diagnostics(
+    fit: Solution, within: Estimates, tests: ResidualTests, seed: int
+) -> Iterator[Diagnostic]:
+    design = fit.plain.design
+    can_log = design.encoding.response.node.op == "column" and tests.least_response > 0
+    log = ", or try the log of the response" if can_log else ""
+    clustered = f"use {_clustered(fit)}"
+    # In place of those for least squares, which name options that a mixed model lacks.
+    remedies = {
+        "unequal_variance": f"For errors that allow for it, {clustered}{log}.",
+        "non_normality": f"Check the most extreme rows{log if tests.skewness > 0 else ''}.",
+        "serial_correlation": f"For errors that allow for any link within a group, {clustered}.",
+        "influential_rows": "Check those values for errors.",
+    }
+    for check in diagnose(within, tests, seed):
+        if check.code == "serial_correlation" and check.size < 0:  # the effects alone cause that
+            finding = "Neighbouring rows are no more alike than their groups make them."
+            check = replace(check, p_value=np.nan).found("ok", finding)
+        elif check.verdict == "handled":
+            check = replace(check, remedy=Diagnostic.remedy)
+        elif check.remedy != Diagnostic.remedy:
+            check = replace(check, remedy=remedies.get(check.code, check.remedy))
+        yield check
+    yield _slopes(fit, within)

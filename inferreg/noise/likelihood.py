@@ -1,0 +1,351 @@
+"""The deviance of a mixed model, by REML or ML, and the variances at which it is least.
+
+A term's factor is lower triangular. Its diagonal may be zero or negative, so a variance of zero is
+an ordinary smooth minimum, and no edge of the search. Each entry is a sinh, which is linear while
+a level's rows barely see the effect, and logarithmic once they see it well.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+from scipy import linalg, optimize
+
+from inferreg.arrays import Array
+from inferreg.data.design.blocks import Design
+from inferreg.data.formula.encoding import INTERCEPT
+from inferreg.errors import InferregError
+from inferreg.formatting import quoted
+from inferreg.inference.covariance.base import CovarianceChoice
+from inferreg.inference.estimates import Estimates
+from inferreg.inference.regression import regress
+from inferreg.noise.random_terms import RandomTerms, sums_of
+from inferreg.notes import Note, remark
+from inferreg.parallel import single_blas_thread
+from inferreg.solvers.least_squares import LeastSquares
+from inferreg.solvers.mixed import Marginal
+
+_LARGEST = 25  # parameter, far past where any digit is left
+
+
+STEP = 1e-3  # of the finite differences
+ACCEPTABLE = 1e-4  # the fall that a further step may still promise
+_BARRIER = 1e15  # in place of infinity, which would end the line search
+
+Function = Callable[[Array], float]
+
+
+@dataclass(frozen=True)
+class Minimum:
+    x: Array
+    value: float
+    hessian: Array
+    promised: float  # how much lower a further step would expect to go
+
+    @classmethod
+    def at(cls, f: Function, x: Array) -> "Minimum":
+        value, moves, sides = f(x), STEP * np.eye(len(x)), _either_side(f, x)
+        hessian = np.diag(bends := sides.sum(axis=1) - 2 * value)
+        for i, j in combinations(range(len(x)), 2):
+            both = f(x + moves[i] + moves[j]) + f(x - moves[i] - moves[j]) - 2 * value
+            hessian[i, j] = hessian[j, i] = (both - bends[i] - bends[j]) / 2
+        if not np.isfinite(hessian).all():
+            return cls(x, value, np.eye(len(x)), np.inf)
+        slopes = (sides @ [1, -1] / (2 * STEP)) @ _whitening(hessian := hessian / STEP**2, 1e-6)
+        return cls(x, value, hessian, float(slopes @ slopes) / 2)
+
+    @property
+    def converged(self) -> bool:
+        return self.promised <= ACCEPTABLE
+
+
+def _either_side(f: Function, x: Array) -> Array:
+    return np.array([[f(x + move), f(x - move)] for move in STEP * np.eye(len(x))]).reshape(-1, 2)
+
+
+def _whitening(hessian: Array, least: float) -> Array:
+    """Directions along which the function bends by one."""
+    bends, directions = np.linalg.eigh(hessian)
+    return np.asarray(directions / np.sqrt(np.maximum(np.abs(bends), least)))
+
+
+def minimise(f: Function, x: Array, nearby: Array | None = None) -> tuple[Array, float]:
+    """The place and the value. With the Hessian from `nearby`, only the value is precise."""
+    if not len(x):
+        return x, f(x)
+    axes = np.eye(len(x)) if nearby is None else _whitening(nearby, 1)
+
+    def finite(at: Array) -> float:
+        return min(f(at), _BARRIER)
+
+    found = optimize.minimize(
+        lambda u: finite(x + axes @ u),
+        np.zeros(len(x)),
+        jac=lambda u: _either_side(finite, x + axes @ u) @ [1, -1] / (2 * STEP) @ axes,
+        method="L-BFGS-B",
+        options={"gtol": 1e-5 if nearby is None else 3e-4, "ftol": 1e-13, "maxcor": 50},
+    )
+    return x + axes @ found.x, found.fun if found.fun < _BARRIER else np.inf
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """The likelihood's parts. `root` is the Cholesky factor of m'V⁻¹m."""
+
+    root: Array
+    log_volume: float  # of V; for REML, with that of the coefficients' information
+
+    @property
+    def rss(self) -> float:
+        """As a share of that of least squares."""
+        return float(self.root[-1, -1] ** 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Deviance:
+    random: RandomTerms
+    marginal: Marginal
+    fit: LeastSquares  # without the random effects
+    is_reml: bool
+
+    @property
+    def df(self) -> int:
+        return self.fit.df_resid if self.is_reml else self.fit.n
+
+    @cached_property
+    def places(self) -> list[tuple[slice, Array, Array]]:
+        """For each term: its parameters, and their rows and columns in its factor."""
+        places, end = [], 0
+        for term in self.random.terms:
+            rows, columns = np.tril_indices(len(term.names))
+            places.append((slice(end, end := end + len(rows)), rows, columns))
+        return places
+
+    @cached_property
+    def units(self) -> list[float]:
+        """For each term, the deviation that is as large as the noise in a level's mean."""
+        return [math.sqrt(term.grouping.size / self.random.rows) for term in self.random.terms]
+
+    def factors(self, x: Array) -> list[Array]:
+        """For each term, in units of the noise."""
+        factors, x = [], np.clip(x, -_LARGEST, _LARGEST)
+        for (at, rows, columns), unit in zip(self.places, self.units, strict=True):
+            factor = np.zeros((rows[-1] + 1, rows[-1] + 1))
+            sizes = np.where(rows == columns, 1, np.cosh(x[at][rows == columns])[rows])
+            factor[rows, columns] = unit * np.sinh(x[at]) * sizes
+            factors.append(factor)
+        return factors
+
+    def parameters(self, factors: Sequence[Array]) -> Array:
+        parts = []
+        for factor, (_, rows, columns), unit in zip(factors, self.places, self.units, strict=True):
+            sizes = np.where(rows == columns, 1, np.hypot(1, factor.diagonal() / unit)[rows])
+            parts.append(np.arcsinh(factor[rows, columns] / unit / sizes))
+        return np.concatenate(parts)
+
+    def reduced(self, factors: Sequence[Array]) -> Reduced | None:
+        """None where the variances are so large that no digit of the noise is left."""
+        try:
+            products, log_volume = self.marginal.reduced(self.random.by_grouping(factors))
+            root = np.linalg.cholesky(products)
+        except (np.linalg.LinAlgError, RuntimeError):
+            return None
+        return Reduced(root, log_volume + 2 * self.is_reml * np.log(root.diagonal()[:-1]).sum())
+
+    def deviance(self, factors: Sequence[Array], sigma: float | None = None) -> float:
+        """Less that of least squares; at the best `sigma`, unless one is given."""
+        if not (reduced := self.reduced(factors)):
+            return math.inf
+        if sigma is None:
+            return reduced.log_volume + self.df * math.log(reduced.rss)
+        share = sigma**2 * self.df / self.fit.rss
+        return reduced.log_volume + self.df * (math.log(share) + reduced.rss / share - 1)
+
+    def __call__(self, x: Array) -> float:
+        return self.deviance(self.factors(x))
+
+    def log_likelihood(self, deviance: float) -> float:
+        fit, constant = self.fit, 0.0
+        if self.is_reml:  # REML depends on the columns' units, which the orthonormal ones hide
+            constant = -2 * float(np.log(np.abs(fit.basis[fit.kept].diagonal())).sum())
+        constant += self.df * (1 + math.log(2 * math.pi * fit.rss / self.df)) - fit.log_weights
+        return -(deviance + constant) / 2
+
+
+FEW_GROUPS = 5
+_STARTS = (1.0, 0.15, 5.0)  # each deviation, in units of the noise's
+_FEW_LEVELS = 50  # with no more, the likelihood can have several peaks
+_CHEAP = 1e7  # operations for one deviance, below which further starts cost little
+_FLAT = 5e-4  # curvature along some direction, relative to that along each parameter
+_NO_NOISE = 1e-12  # of the residual sum of least squares
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    plain: Estimates  # least squares, without the random effects
+    criterion: Deviance
+    minimum: Minimum
+
+    @property
+    def random(self) -> RandomTerms:
+        return self.criterion.random
+
+    @cached_property
+    def factors(self) -> list[Array]:
+        return self.criterion.factors(self.minimum.x)
+
+    @cached_property
+    def reduced(self) -> Reduced:
+        reduced = self.criterion.reduced(self.factors)
+        assert reduced
+        return reduced
+
+    @property
+    def variance(self) -> float:
+        """Of the noise, in a row of weight one."""
+        return self.reduced.rss * self.plain.fit.rss / self.criterion.df
+
+    @property
+    def log_likelihood(self) -> float:
+        return self.criterion.log_likelihood(self.minimum.value)
+
+    @cached_property
+    def covariances(self) -> list[Array]:
+        """Of each term's effects, in the data's units."""
+        roots = (w @ f for w, f in zip(self.random.whitenings, self.factors, strict=True))
+        return [self.variance * root @ root.T for root in roots]
+
+    @cached_property
+    def shift(self) -> Array:
+        """The coefficients less those of least squares, in its orthonormal coordinates."""
+        root = self.reduced.root
+        return linalg.solve_triangular(root[:-1, :-1].T, root[-1, :-1]) * np.sqrt(
+            self.plain.fit.rss
+        )
+
+    @cached_property
+    def general(self) -> LeastSquares:
+        """In coordinates that are orthonormal under the fitted covariance of the rows."""
+        fit, root = self.plain.fit, self.reduced.root[:-1, :-1]
+        whitened = linalg.solve_triangular(root.T, np.eye(len(root)))
+        return replace(
+            fit,
+            coef=fit.coef + fit.loadings @ self.shift,
+            shifted_coef=fit.shifted_coef + fit.basis @ self.shift,
+            basis=fit.basis @ whitened,
+            loadings=fit.loadings @ whitened,
+            rss=self.reduced.rss * fit.rss,
+            tss=math.nan,  # so it has no R²
+        )
+
+    def by(self, is_reml: bool) -> "Solution":
+        if is_reml == self.criterion.is_reml:
+            return self
+        return _searched(self.plain, replace(self.criterion, is_reml=is_reml))
+
+    def notes(self) -> Iterator[Note]:
+        if not self.minimum.converged:
+            message = (
+                "The search for the variances stopped short: the log-likelihood could still rise "
+                f"by {self.minimum.promised / 2:.1e}. Use fewer random effects."
+            )
+            yield remark("mixed_not_converged", message)
+        elif flat := self._unidentified():
+            message = (
+                f"The data cannot determine the variances for {quoted(flat)}: other values fit "
+                "equally well, as when a grouping is also a fixed effect, repeats another, or has "
+                "a slope on a column that does not vary within it. Do not read those variances."
+            )
+            yield remark("variance_unidentified", message, flat)
+        for term, factor in zip(self.random.terms, self.factors, strict=True):
+            if not factor.diagonal().all():
+                message = _boundary(term.grouping.name, term.names, factor)
+                yield remark("variance_zero", message, [term.grouping.name, *term.names])
+        for grouping in (g for g in self.random.groupings if g.size < FEW_GROUPS):
+            message = (
+                f"'{grouping.name}' has only {grouping.size} levels, so its variance is barely "
+                "known, and intervals that depend on it are rough. If those levels are all that "
+                "matter, fit it as a fixed effect."
+            )
+            yield remark("few_groups", message, [grouping.name])
+
+    def _unidentified(self) -> list[str]:
+        """Groupings along whose parameters the deviance is flat. A zero column has none."""
+        free, owners = list[int](), list[str]()
+        for term, factor, (at, _, columns) in zip(
+            self.random.terms, self.factors, self.criterion.places, strict=True
+        ):
+            live = at.start + np.flatnonzero(factor.diagonal()[columns])
+            free, owners = free + live.tolist(), owners + [term.grouping.name] * len(live)
+        hessian = self.minimum.hessian[np.ix_(free, free)]
+        rounding = 1e-6 + 100 * np.finfo(float).eps * self.criterion.df / STEP**2
+        scale = np.sqrt(np.maximum(hessian.diagonal(), rounding / _FLAT))
+        bends, directions = np.linalg.eigh(hessian / scale / scale[:, None])
+        involved = np.abs(directions[:, bends < _FLAT]).max(axis=1, initial=0) > 0.1
+        return list(dict.fromkeys(np.array(owners, dtype=object)[involved]))
+
+
+def _boundary(group: str, names: tuple[str, ...], factor: Array) -> str:
+    if not factor.any():
+        what = "" if names == (INTERCEPT,) else f"of {quoted(names)} "
+        return (
+            f"The variance {what}between levels of '{group}' is estimated as zero: they differ no "
+            "more than the noise would make them. That is a result, and no fault of the fit. Its "
+            "interval shows how large it could still be."
+        )
+    return (
+        f"For '{group}', some combination of {quoted(names)} has a variance estimated as zero, as "
+        "when a correlation is 1 or -1. That is a result, and no fault of the fit. Fewer random "
+        "effects might fit as well."
+    )
+
+
+def _at_zero(criterion: Deviance, x: Array, least: float) -> Minimum:
+    """The search only nears a variance of zero, so any that fits as well there is put there."""
+    for i in np.flatnonzero(np.abs(x) < 0.05):
+        moved = np.where(np.arange(len(x)) == i, 0, x)
+        if criterion(moved) <= least + 1e-9 + 1e-15 * criterion.df:
+            x = moved
+    return Minimum.at(criterion, x)
+
+
+def _searched(plain: Estimates, criterion: Deviance) -> Solution:
+    terms = criterion.random.terms
+
+    def search(size: float) -> tuple[Array, float]:
+        start = criterion.parameters([size * np.eye(len(term.names)) for term in terms])
+        return minimise(criterion, start)
+
+    with single_blas_thread() if criterion.marginal.work < _CHEAP * 10 else nullcontext():
+        best = _at_zero(criterion, *search(_STARTS[0]))
+        is_doubtful = min(term.grouping.size for term in terms) <= _FEW_LEVELS
+        is_doubtful |= any(np.abs(f.diagonal()).min() < 1e-3 for f in criterion.factors(best.x))
+        if not best.converged or (is_doubtful and criterion.marginal.work < _CHEAP):
+            for x, value in map(search, _STARTS[1:]):
+                best = _at_zero(criterion, x, value) if value < best.value - 1e-7 else best
+        reduced = criterion.reduced(criterion.factors(best.x))
+        if not reduced or reduced.rss < _NO_NOISE:
+            raise _no_noise()
+        return Solution(plain, criterion, best)
+
+
+def _no_noise() -> InferregError:
+    return InferregError(
+        "The terms and the groups' effects give the response exactly, as when it is constant "
+        "within each group. With no noise left, the likelihood has no maximum. Fit one row for "
+        "each group instead."
+    )
+
+
+def maximise(design: Design, is_reml: bool) -> Solution:
+    random, plain = RandomTerms.of(design), regress(design, CovarianceChoice())
+    if not plain.fit.rss:
+        raise _no_noise()
+    marginal = Marginal(sums_of(design, random, plain.fit))
+    if marginal.within[-1, -1] < _NO_NOISE:
+        raise _no_noise()
+    return _searched(plain, Deviance(random, marginal, plain.fit, is_reml))

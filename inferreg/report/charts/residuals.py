@@ -1,0 +1,96 @@
+"""Charts of a least-squares fit's residuals."""
+
+from collections.abc import Callable
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy import special
+
+from inferreg.arrays import Array
+from inferreg.notes import Diagnostic
+from inferreg.registry import OLS
+from inferreg.report import words
+from inferreg.report.charts import canvas
+from inferreg.report.charts.canvas import INK, Chart
+from inferreg.report.description import described
+from inferreg.results.records import Residuals, Results
+
+_PER_MEAN = 15  # rows
+
+
+def _trend(axes: Axes, x: Array, y: Array) -> None:
+    """Means over equal shares of the rows."""
+    if (groups := min(len(x) // _PER_MEAN, 12)) >= 3:
+        parts = np.array_split(np.argsort(x, kind="stable"), groups)
+        axes.plot([x[p].mean() for p in parts], [y[p].mean() for p in parts], color=INK, lw=1)
+
+
+def _number(axes: Axes, rows: Residuals) -> None:
+    """Rows that lie close together share a label."""
+    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+    labels: dict[tuple[float, float], list[str]] = {}
+    for i in rows.strongest if len(rows.row) else ():
+        x, y = rows.leverage[i], rows.standardized[i]
+        near = (
+            at
+            for at in labels
+            if abs(x - at[0]) < 0.2 * (right - left) and abs(y - at[1]) < 0.08 * (top - bottom)
+        )
+        labels.setdefault(next(near, (x, y)), []).append(f"{rows.row[i]:.0f}")
+    for at, numbers in labels.items():
+        side, shift = ("right", -3) if at[0] > (left + right) / 2 else ("left", 3)
+        axes.annotate(", ".join(numbers), at, (shift, 2), textcoords="offset points", ha=side)
+
+
+def residual_charts(
+    results: Results, rows: Residuals, diagnostics: list[Diagnostic]
+) -> list[Chart]:
+    known = np.flatnonzero(np.isfinite(rows.standardized))
+    sample = known[known < rows.sampled]
+    z, fitted = rows.standardized, f"Fitted {words.response(results)}"
+
+    def residuals(axes: Axes) -> None:
+        canvas.points(axes, rows.fitted, rows.residual, OLS)
+        _trend(axes, rows.fitted[: rows.sampled], rows.residual[: rows.sampled])
+        canvas.guide(axes, y=0)
+        canvas.label(axes, fitted, "Residual")
+
+    def quantiles(axes: Axes) -> None:
+        normal = special.ndtri((np.arange(len(sample)) + 0.5) / max(len(sample), 1))
+        canvas.points(axes, normal, np.sort(z[sample]), OLS)
+        canvas.diagonal(axes)
+        canvas.label(axes, "Normal quantile", "Standardised residual")
+
+    def scale(axes: Axes) -> None:
+        size = np.sqrt(np.abs(z))
+        canvas.points(axes, rows.fitted[known], size[known], OLS)
+        _trend(axes, rows.fitted[sample], size[sample])
+        canvas.label(axes, fitted, "√|standardised residual|")
+
+    def leverage(axes: Axes) -> None:
+        canvas.points(axes, rows.leverage[known], z[known], OLS)
+        canvas.guide(axes, y=0)
+        axes.margins(x=0.1, y=0.12)
+        _number(axes, rows)
+        canvas.label(axes, "Leverage", "Standardised residual")
+
+    found = {item.code: item.finding for item in diagnostics}
+
+    def chart(name: str, title: str, code: str, draw: Callable[[Axes], None], how: str) -> Chart:
+        return Chart(name, title, how, found.get(code, title), draw)
+
+    bend = "A level band is good; a bend in the dark line is a missed curve."
+    tails = "Points along the line mean normal noise; ends that peel away mean outliers or skew."
+    slope = "A level dark line means equal noise; a slope means that it grows or shrinks."
+    pull = "Rows far to the right and far from zero pull on the fit."
+    pull += " The strongest have their row numbers." if len(rows.row) else ""
+    if len(sample) < 3 * _PER_MEAN:  # too few for the dark line
+        bend = "A level band of points is good; a bend in it is a missed curve."
+        slope = "A level band of points means equal noise; a slope means that it grows or shrinks."
+    charts = [
+        chart("residuals", "Residuals", "nonlinearity", residuals, bend),
+        chart("qq", "Normal quantiles", "non_normality", quantiles, tails),
+        chart("scale", "Size of the noise", "unequal_variance", scale, slope),
+        chart("leverage", "Leverage", "influential_rows", leverage, pull),
+    ]
+    return charts if described(results).has_leverage_chart else charts[:-1]

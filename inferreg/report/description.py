@@ -1,0 +1,281 @@
+"""What the page says of a fit that depends on its kind. As it stands, it is of least squares.
+
+Each part of `Results.structure` names a subclass in `registry.DESCRIPTIONS`, which replaces what is
+different. A fit with several parts gets all their subclasses at once, so no section asks its kind.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from inferreg.formatting import count, level_text
+from inferreg.registry import DESCRIPTIONS, MLE, OLS
+from inferreg.report import words
+from inferreg.report.blocks import Block, Paragraph
+from inferreg.report.charts.canvas import Chart
+from inferreg.report.tables import Table, figure, p_value, percent, table, to_precision, whole
+from inferreg.results.records import Linear, Results
+from inferreg.results.statements import Estimate
+from inferreg.results.studies import Debiased
+
+if TYPE_CHECKING:
+    from inferreg.report.charts.canvas import Chart
+
+
+def interval_cells(results: Results, ends: Iterable[str], kind: str = "") -> dict[str, str]:
+    title = " ".join(filter(None, [level_text(results.level), kind, "interval"]))
+    return dict(zip([f"{title}|low", f"{title}|high"], ends, strict=True))
+
+
+def estimate_cells(
+    results: Results, term: Estimate | Debiased, kind: str = "", **between: str
+) -> dict[str, str]:
+    """An estimate, its standard error, any further cells, and its interval, all rounded alike."""
+    values = term.estimate, term.std_error, term.conf_low, term.conf_high
+    estimate, error, *ends = (to_precision(value, term.std_error) for value in values)
+    cells: dict[str, str] = {"Estimate": estimate, "Std. error": error, **between}
+    return cells | interval_cells(results, ends, kind)
+
+
+Fact = tuple[str, str, str]  # a quantity, its value and a remark
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    caption: str
+    terms: Sequence[Estimate]
+    cells: Callable[[Estimate], dict[str, str]]
+    footnote: str
+
+
+@dataclass(frozen=True)
+class Description:
+    results: Results
+
+    within = ""  # ends a statement about a column's variation
+    also_counted = ""  # beside the coefficients, as parameters
+    also_in_model = ""  # beside the terms
+    adjusted_for = "the other predictors"
+    baseline, baseline_label = "guessing the mean", ""
+    has_interval_chart = has_leverage_chart = True
+    model_section = "comparison"  # that supports the summary's line on the model
+
+    # Sentences, of which some are empty.
+    about_findings = about_refits = about_predictions = ""
+    about_narrowed = (
+        "The other predictors all but fix this one, so only the part they leave is drawn."
+    )
+
+    @property
+    def linear(self) -> Linear:
+        assert self.results.linear
+        return self.results.linear
+
+    @property
+    def allowed_for(self) -> list[str]:
+        """The groupings that the question allows for."""
+        return []
+
+    @property
+    def unpenalized(self) -> int:
+        """The parameters that are no terms."""
+        return self.results.encoding.intercept
+
+    @property
+    def explained(self) -> float:
+        """By the terms, as a share of the response's variation; NaN if that is not known."""
+        return self.linear.adj_r_squared if self.results.linear else math.nan
+
+    def why_lost(self, term: str) -> str:
+        """If it has no coefficient, and not because other terms give it."""
+        return ""
+
+    def redundant(self, names: Sequence[str]) -> str:
+        return "cannot be told apart from other terms, which give it exactly."
+
+    def about_level(self) -> str:
+        """Of the fitted response, in a chart of one predictor."""
+        return ""
+
+    def filled(self) -> str:
+        """What was done to the gaps."""
+        return "filled in"
+
+    def about_data(self) -> list[str]:
+        return []
+
+    def facts(self, on_prediction: list[Paragraph]) -> list[Paragraph]:
+        """The summary's labelled lines."""
+        return on_prediction
+
+    def interval_kind(self) -> str:
+        """Of the findings."""
+        results = self.results
+        if not (
+            results.linear or results.groups or (results.selection and results.selection.exact)
+        ):
+            approximate = "an approximate confidence interval"
+            if results.double_selection:
+                return f"Each CI of interest is {approximate}, by double selection."
+            return f"Each CI is {approximate}."
+        return f"Each CI is a t confidence interval{self.robust_errors}."
+
+    @property
+    def robust_errors(self) -> str:
+        errors = self.results.finding_errors
+        return f", with robust errors: {errors}" if errors else ""
+
+    def conclusion(self) -> str:
+        """Of the section of estimates."""
+        results, linear = self.results, self.linear
+        if not linear.rank > results.encoding.intercept:
+            return "The model has no predictor: it estimates the mean alone."
+        return (
+            f"The model accounts for {words.share(linear.r_squared)} of the variation in "
+            f"{words.response(results)}{'' if linear.centred else ' about zero'}, on the rows that "
+            f"it was fitted to. {words.clear_terms(results)}"
+        )
+
+    def coefficients(self) -> Coefficients:
+        results = self.results
+        terms = {"normal": results.models[MLE].terms, "t": results.models[OLS].terms}
+        first, second, source = "normal", "t", "the MLE's, with normal tails"
+        if results.intervals == "t":
+            first, second, source = "t", "normal", "those of least squares, with t tails"
+        footnote = (
+            f"Covariance: {self.linear.covariance}. Standard errors and p-values are {source}."
+        )
+        others = {t.term: t for t in terms[second]}
+
+        def cells(t: Estimate) -> dict[str, str]:
+            other = others.get(t.term, t)
+            ends = (to_precision(end, t.std_error) for end in (other.conf_low, other.conf_high))
+            leading = estimate_cells(results, t, first, p=p_value(t.p_value))
+            return leading | interval_cells(results, ends, second)
+
+        return Coefficients("Maximum-likelihood estimates", terms[first], cells, footnote)
+
+    def remarks(self) -> list[Block]:
+        """Beneath the table of coefficients."""
+        results, linear = self.results, self.linear
+        shortfall = results.normal_coverage < results.level - 0.01
+        size = count(results.data.rows_used - linear.df_resid, "coefficient")
+        size += self.also_counted
+        text = (
+            f"With {count(results.data.rows_used, 'row')} and {size}, a "
+            f"classical {level_text(results.level)} normal interval truly covers "
+            f"{percent(linear.normal_coverage, 1)} of the time if the model holds; the t interval "
+            "is then exact."
+        )
+        if linear.geometry.meat is not None:
+            text += " With the robust errors used here, both are approximate."
+        if shortfall and results.data.clusters:
+            text += (
+                " The clusters leave so few degrees of freedom that a normal interval can cover as "
+                f"little as {percent(results.normal_coverage, 1)}."
+            )
+        if shortfall and results.intervals == "normal":
+            return [Paragraph(f"{text} Use the t interval.", style="caution")]
+        return [Paragraph(f"{text} So the t interval leads." if shortfall else text)]
+
+    def term_tests(self) -> Table:
+        rows = [
+            {
+                "Term": self.results.naming.label(t.term),
+                "df": whole(t.df),
+                "F": figure(t.statistic, 3),
+                "p": p_value(t.p_value),
+                "VIF": figure(t.vif, 3),
+                "Widening": figure(t.vif ** (0.5 / max(t.df, 1)), 2),
+            }
+            for t in self.linear.anova
+        ]
+        caption = "Each term as a whole: type II tests, under the chosen covariance."
+        footnote = (
+            "VIF is the generalised variance inflation factor: 1 means no overlap with other "
+            "terms. Widening is how many times as wide that overlap makes the term's intervals."
+        )
+        return table("terms", caption, rows, footnote)
+
+    def blocks(self) -> list[Block]:
+        """On its other parameters."""
+        return []
+
+    def charts(self) -> "list[Chart]":
+        return []
+
+    def summary_chart(self) -> "Chart | None":
+        """For a summary that has no finding to draw."""
+        return None
+
+    def likelihood_facts(self) -> list[Fact]:
+        mle = self.results.models[MLE]
+        counted = f"counting coefficients{self.also_counted or ' only'}"
+        return [
+            ("Log-likelihood", to_precision(mle.log_likelihood, 0.1), ""),
+            ("AIC", to_precision(mle.aic, 0.1), counted),
+            ("BIC", to_precision(mle.bic, 0.1), ""),
+            ("Noise σ, maximum likelihood", figure(mle.sigma), "√(RSS / n)"),
+        ]
+
+    def fit_facts(self) -> list[Fact]:
+        linear, ols, level = self.linear, self.results.tested, level_text(self.results.level)
+        interval = f"{level} interval {figure(ols.sigma_low)} to {figure(ols.sigma_high)}"
+        about = "" if linear.centred else "about zero, not the mean"
+        return [
+            ("Noise σ, least squares", figure(ols.sigma), interval if ols.sigma else ""),
+            ("R²", to_precision(linear.r_squared, 0.001), about),
+            ("Adjusted R²", to_precision(linear.adj_r_squared, 0.001), ""),
+        ]
+
+    @property
+    def examined_rows(self) -> int:
+        return self.results.data.rows_used
+
+    def about_residuals(self) -> list[str]:
+        return []
+
+    def methods(self) -> list[str]:
+        """The sentences on how the coefficients were estimated."""
+        results = self.results
+        if not results.linear:
+            return []
+        tails = "asymptotic-normal" if results.intervals == "normal" else "Student t"
+        errors = "classical standard errors"
+        if self.linear.geometry.meat is not None:
+            errors = f"robust standard errors ({self.linear.covariance})"
+        return [
+            "Coefficients were estimated by maximum likelihood under Gaussian noise, with "
+            f"{errors} and {level_text(results.level)} {tails} intervals."
+        ]
+
+    def formulas(self, variance: str) -> list[Block]:
+        squares, weights = "residual sum of squares", ""
+        if self.results.data.weights:
+            squares, weights = f"weighted {squares}", " + ½ Σ log w"
+        return [
+            Paragraph(
+                f"The response is a linear function of the terms{self.also_in_model} plus "
+                f"independent Gaussian noise of variance {variance}. With RSS the {squares} over "
+                "n rows, the log-likelihood is"
+            ),
+            Paragraph(f"ℓ(β, σ) = −(n / 2) log(2πσ²) − RSS(β) / (2σ²){weights}", style="formula"),
+            Paragraph(
+                "Its maximum is at the least-squares coefficients, with σ² = RSS / n. The "
+                "classical covariance is the inverse of the Fisher information."
+            ),
+        ]
+
+
+@cache
+def _combined(parts: tuple[str, ...]) -> type[Description]:
+    return type("Description", (*(resolve_name(DESCRIPTIONS[p]) for p in parts), Description), {})
+
+
+def described(results: Results) -> Description:
+    return _combined(tuple(part for part in DESCRIPTIONS if getattr(results.structure, part)))(
+        results
+    )

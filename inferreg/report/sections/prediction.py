@@ -1,0 +1,251 @@
+"""Prediction on held-out rows: which model does best, and how the intervals fare."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from inferreg.catalogue import ON_COMPARISON
+from inferreg.formatting import MISSING, level_text
+from inferreg.registry import MEAN
+from inferreg.report import words
+from inferreg.report.accuracy import candidates_sentence, model_sentence
+from inferreg.report.blocks import Block, Charts, Heading, Paragraph, Section
+from inferreg.report.charts import canvas
+from inferreg.report.charts.canvas import Chart
+from inferreg.report.charts.intervals import Range, range_chart
+from inferreg.report.description import described
+from inferreg.report.messages import message
+from inferreg.report.tables import Number, Row, Table, figure, percent, table, to_precision
+from inferreg.results.records import Results
+from inferreg.results.studies import (
+    NOTABLE,
+    SMALL,
+    TRIVIAL,
+    ComparisonRecord,
+    Coverage,
+    Predictions,
+)
+
+_VERDICTS = {
+    "best": "Least error",
+    "same": "About the same",
+    "unsure": "Too few rows to tell",
+    "worse": "Worse",
+}
+
+
+def _scores(
+    name: str, record: ComparisonRecord, labels: Mapping[str, str], kind: str, unit: str
+) -> Table:
+    rows, error = [], record.score(record.best).std_error
+    for s in sorted(record.scores, key=lambda score: score.rmse):
+        cells = {
+            kind: labels[s.model],
+            "Verdict": _VERDICTS[s.verdict],
+            "Training": to_precision(s.train_rmse, error),
+            "Held out|error": to_precision(s.rmse, error),
+            "Held out|std. error": to_precision(s.std_error, error),
+        }
+        for heading, value in (("by", s.difference), ("std. error", s.difference_std_error)):
+            gap = to_precision(value, s.difference_std_error or error)
+            cells[f"Behind the best|{heading}"] = MISSING if s.model == record.best else gap
+        rows.append(Row(cells, s.model == record.recommended))
+    footnote = (
+        f"Worse: the gap is over {percent(TRIVIAL)} of the best error, and its 95% paired interval "
+        "leaves out zero, or it more than doubles that error, or a few rows blow the model up. "
+        f"About the same: a sure gap smaller than that, or one under {percent(SMALL)} whose "
+        f"interval stops short of {percent(NOTABLE)}."
+    )
+    caption = f"Root mean squared error, in units of {unit}."
+    return table(name, caption, rows, footnote, f"the {kind.lower()} to use.")
+
+
+def _candidates(results: Results) -> list[Block]:
+    if not (found := results.candidates):
+        return []
+    record, is_unlogged = found.comparison, any(n.code == "compared_unlogged" for n in found.notes)
+    labels = {score.model: score.model for score in record.scores} | {MEAN: words.model_label(MEAN)}
+    unit = words.outcome(results) if is_unlogged else words.response(results)
+    about = f"{candidates_sentence(found)} Each is fitted again, and scored by {record.method}."
+    notes = [Paragraph(message(results, note)) for note in found.notes]
+    scored = _scores("formulas", record, labels, "Formula", unit)
+    return [Heading("The formulas"), Paragraph(about), scored, *notes]
+
+
+def comparison(results: Results) -> Section:
+    record = results.comparison
+    if not record:
+        return Section(results.skipped.get("comparison") or model_sentence(results))
+    scores = sorted(record.scores, key=lambda score: score.rmse)
+    labels = {score.model: words.model_label(score.model) for score in scores}
+    fit = described(results)
+    labels[MEAN] = fit.baseline_label or labels[MEAN]
+    by_cluster = results.data.clusters and record.held_out in ("", "clusters")
+    unit = "groups of rows" if by_cluster else "rows"
+    method = f"Held-out error is measured on {record.method}."
+    if record.nested:
+        method = (
+            f"Held-out error comes from {record.method}: each model is tuned again without the "
+            "fold that it is scored on, so tuning cannot flatter it."
+        )
+    scored = _scores("comparison", record, labels, "Model", words.response(results))
+    ranges = [
+        Range(labels[s.model], s.rmse, s.rmse - s.std_error, s.rmse + s.std_error, s.model)
+        for s in scores
+    ]
+    chart = range_chart(
+        "comparison",
+        "Held-out error, with one standard error either side",
+        "Further left is better. Judge close calls by the table's paired gaps, not by overlap.",
+        ranges,
+        f"Root mean squared error of {words.response(results)}",
+        None,
+    )
+    pairing = (
+        f"All models are scored on the same {unit}, so their differences are known better than "
+        "their errors."
+    )
+    if fit.about_refits and record.nested:
+        pairing += f" {fit.about_refits}"
+    if record.with_training:
+        pairing += " The standard errors include the variation from the rows that trained each fit."
+    wild = [Paragraph(message(results, n)) for n in results.notes if n.code in ON_COMPARISON]
+    blocks: list[Block] = [Paragraph(f"{method} {pairing}"), scored, *wild, Charts([chart])]
+    return Section(model_sentence(results), blocks + _candidates(results))
+
+
+_KINDS = {
+    "observation": "Classical",
+    "conformal": "Conformal",
+    "conformal_scaled": "Scaled conformal",
+}
+_MARKS = {"observation": "o:", "conformal": "s--", "conformal_scaled": "^-"}
+
+
+def _kind(item: Coverage) -> str:
+    return _KINDS.get(item.kind, item.kind)
+
+
+def _prediction_chart(results: Results, held: Predictions) -> Chart:
+    def draw(axes: Axes) -> None:
+        canvas.points(axes, held.predicted, held.observed, held.model)
+        canvas.diagonal(axes)
+        canvas.label(axes, f"Predicted {words.response(results)}", "Observed")
+
+    miss = figure(float(np.sqrt(np.mean((held.observed - held.predicted) ** 2))), 3)
+    return Chart(
+        "predictions",
+        f"{words.model_label(held.model)}: held-out predictions",
+        "Each row is predicted by a fit that did not see it. Closer to the line is better.",
+        f"The points lie about {miss} from the line of perfect prediction.",
+        draw,
+    )
+
+
+def _coverage_chart(results: Results, held: Predictions) -> Chart:
+    def draw(axes: Axes) -> None:
+        for item in held.coverage:
+            tint, name = canvas.colour(item.model), _kind(item)
+            axes.plot(
+                100 * item.by_fifth, _MARKS.get(item.kind, "o-"), color=tint, ms=4, lw=1, label=name
+            )
+        canvas.guide(axes, y=100 * results.level)
+        low = axes.get_ylim()[0]
+        axes.set_ylim(low - max(0.45 * (101 - low), 4), 101)
+        axes.set_xticks(range(5), _FIFTHS)
+        axes.legend(loc="lower left", labelspacing=0.25, borderaxespad=0.2)
+        canvas.label(axes, "Fifth of the predictions", "Rows covered (%)")
+
+    least = min(item.by_fifth.min() for item in held.coverage)
+    return Chart(
+        "prediction_coverage",
+        "Coverage by size of prediction",
+        f"A good interval stays near the {level_text(results.level)} line in every fifth.",
+        f"The lowest coverage in any fifth is {percent(least)}.",
+        draw,
+    )
+
+
+_FIFTHS = ("lowest", "2nd", "3rd", "4th", "highest")
+
+
+def _coverage_sentence(results: Results, held: Predictions) -> str:
+    level, first = results.level, held.coverage[0]
+    text = (
+        f"On held-out rows, the {level_text(level)} {_kind(first).lower()} interval covered "
+        f"{percent(first.overall)} of responses"
+    )
+    floor = level - 2.6 * math.sqrt(level * (1 - level) * 5 / held.rows)  # chance, over five parts
+    if first.by_fifth.min() >= min(floor, level - 0.02):
+        return f"{text}, and no fifth of the predictions fell clearly short."
+    least, worst = percent(first.by_fifth.min()), _FIFTHS[first.by_fifth.argmin()]
+    text += f", but only {least} in the {worst} fifth of the predictions."
+    if (best := max(held.coverage, key=lambda c: c.by_fifth.min())) is not first:
+        least = percent(best.by_fifth.min())
+        text += f" The {_kind(best).lower()} interval covered at least {least} in every fifth."
+    return text
+
+
+def _coverage_row(item: Coverage) -> dict[str, str]:
+    fifths = zip(_FIFTHS, item.by_fifth, strict=True)
+    return {
+        "Interval": f"{_kind(item)}, {words.model_label(item.model).lower()}",
+        "Width": figure(item.median_width, 3),
+        "Overall": percent(item.overall, 1),
+        **{f"By fifth of the prediction|{name}": percent(share) for name, share in fifths},
+    }
+
+
+def _examples(results: Results, held: Predictions) -> Table:
+    def rounded(group: str, values: Mapping[str, float]) -> dict[str, str]:
+        error = (values["High"] - values["Low"]) / 4
+        return {group + name: to_precision(value, error) for name, value in values.items()}
+
+    rows, logged = [], results.data.logged
+    for e in held.examples:
+        values = {"Observed": e.observed, "Predicted": e.prediction, "Low": e.low, "High": e.high}
+        cells = rounded("As modelled|" if logged else "", values)
+        if logged:
+            unlogged = {name: words.unlogged(value, logged.base) for name, value in values.items()}
+            cells |= rounded("On its own scale|", unlogged)
+        rows.append({"Data row": Number(str(e.row), e.row), **cells})
+    footnote = f"Low and High bound the {level_text(results.level)} scaled conformal interval."
+    if logged:
+        footnote += " On the response's own scale, the prediction is a median rather than a mean."
+    caption = f"Five rows' {words.response(results)}, each predicted by a fit that did not see it."
+    return table("examples", caption, rows, footnote)
+
+
+def predictions(results: Results) -> Section:
+    held = results.predictions
+    if not held:
+        return Section("There are too few held-out rows or folds to measure prediction intervals.")
+    scatter = _prediction_chart(results, held)
+    if not held.coverage:
+        too_few = "There are too few rows to calibrate a prediction interval at this level."
+        return Section(too_few, [Charts([scatter])])
+    about = (
+        "Classical intervals assume Gaussian noise of one size. Conformal intervals take their "
+        "width from held-out errors instead, and the scaled kind lets it follow the noise. They "
+        "hold on average for new rows like these; a new row outside the fitted data is flagged."
+    )
+    if particular := described(results).about_predictions:
+        about = particular
+    elif results.data.clusters:
+        about += (
+            " Rows in a group are related, so the guarantee fails: the coverage of any one new "
+            "group can be far lower."
+        )
+    sample = ", a random sample" if results.data.rows_sampled < results.data.rows_used else ""
+    covered = table(
+        "prediction-coverage",
+        f"Coverage of {held.rows:,} held-out rows{sample}.",
+        map(_coverage_row, held.coverage),
+        f"Width is the median, in {words.response(results)}. Each fold is judged by intervals made "
+        "from the other folds' errors.",
+    )
+    charts = Charts([scatter, _coverage_chart(results, held)])
+    blocks: list[Block] = [Paragraph(about), covered, charts, _examples(results, held)]
+    return Section(_coverage_sentence(results, held), blocks)

@@ -1,0 +1,314 @@
+"""The normal equations of fixed effects, without their dummies.
+
+The grouping with most levels has a diagonal block, and is eliminated exactly. Conjugate gradients
+solve for the other levels. They are quick where groups are well mixed; where they stall, a sparse
+factorisation takes over, which is quick just because the groups are not.
+
+`levels` has a column for each grouping, and numbers the levels of all groupings in one sequence.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from inferreg.arrays import Array, ratio
+from inferreg.compiled import kernel
+from inferreg.data.design.grouping import Connections, connections
+from inferreg.parallel import in_order
+
+_WORTH_THREADS = 200_000
+_TOLERANCE = 1e-11
+_NULL = 1e-11  # of a level's weight: what is left of it, or an eigenvalue, that is only rounding
+_DENSE = 200  # other levels, up to which their matrix is simply inverted
+_MOST_STEPS = 5_000
+_MOST_PAIRS = 1e9  # of levels that share a group, for their matrix to be formed
+_SLOW = 0.3  # the least gain in ten steps, if a factorisation could be afforded
+_CHEAP_FILL = 20_000  # other levels, past which a factorisation is the last resort
+_MOST_NULL_VECTORS = 1024
+
+
+@kernel
+def _add_rows(totals: Array, levels: Array, columns: Array, weights: Array) -> None:
+    for i in range(levels.shape[0]):
+        for f in range(levels.shape[1]):
+            level, weight = np.uint64(levels[i, f]), weights[i]
+            for j in range(len(columns)):
+                totals[level, j] += weight * columns[j, i]
+
+
+@kernel
+def _take_effects(columns: Array, levels: Array, effects: Array) -> None:
+    for i in range(levels.shape[0]):
+        for f in range(levels.shape[1]):
+            level = np.uint64(levels[i, f])
+            for j in range(len(columns)):
+                columns[j, i] -= effects[level, j]
+
+
+def _plain(array: Array) -> Array:
+    """Contiguous and writable, so that one compiled version serves every call."""
+    return np.require(array, requirements=["C", "W"])
+
+
+def add_by_level(totals: Array, levels: Array, values: Array, weights: Array) -> Array:
+    """Like the others here, it is quickest if `values` is stored a column at a time."""
+    _add_rows(totals, _plain(levels), _plain(values.T), _plain(weights))
+    return totals
+
+
+def less_effects(values: Array, levels: Array, effects: Array) -> Array:
+    """Each row less the effects of its levels. `values` may be overwritten."""
+    _take_effects(columns := _plain(values.T), _plain(levels), _plain(effects))
+    return columns.T
+
+
+def summed_effects(levels: Array, effects: Array) -> Array:
+    return -less_effects(np.zeros((effects.shape[1], len(levels))).T, levels, effects)
+
+
+def _cross_table(
+    first: Array, second: Array, weights: Array, shape: tuple[int, int]
+) -> sparse.csr_array:
+    """The weight of the rows that have each pair of levels."""
+    if (cells := shape[0] * shape[1]) > len(weights):
+        return sparse.csr_array((weights, (first, second)), shape)
+    return sparse.csr_array(np.bincount(first * shape[1] + second, weights, cells).reshape(shape))
+
+
+def _dots(a: Array, b: Array) -> Array:
+    return np.einsum("ij,ij->j", a, b)
+
+
+class EffectSystem:
+    """D'WD, where D has a dummy for each level. It is singular, so a solution is one of many."""
+
+    def __init__(self, levels: Array, sizes: Sequence[int], weights: Array) -> None:
+        self.sizes, self.largest = list(sizes), int(np.argmax(sizes))
+        self.starts = starts = np.cumsum([0, *sizes])
+        self.main = slice(starts[self.largest], starts[self.largest + 1])
+        self.others = np.delete(np.arange(starts[-1]), self.main)
+        self.weights = np.sum(
+            [np.bincount(codes, weights, starts[-1]) for codes in levels.T], 0, float
+        )
+        # A level that has no row here gets an effect of zero.
+        self._totals = np.where(self.weights[self.main] > 0, self.weights[self.main], np.inf)
+        self._precondition: Callable[[Array], Array] | None = None
+        if not len(self.others):
+            return
+        rest = [f for f in range(len(sizes)) if f != self.largest]
+
+        def table(pair: tuple[int, int]) -> sparse.csr_array:
+            first, second = (levels[:, f] - starts[f] for f in pair)
+            return _cross_table(first, second, weights, (sizes[pair[0]], sizes[pair[1]]))
+
+        pairs = list(combinations([self.largest, *rest], 2))
+        tables = dict(zip(pairs, in_order(table, pairs, len(levels) > _WORTH_THREADS), strict=True))
+        self._between = sparse.hstack([tables.pop((self.largest, f)) for f in rest], format="csr")
+        for f in rest:
+            tables[f, f] = sparse.diags_array(self.weights[starts[f] : starts[f + 1]], format="csr")
+        tables |= {(b, a): tables[a, b].T.tocsr() for a, b in combinations(rest, 2)}
+        self._among = sparse.block_array([[tables[a, b] for b in rest] for a in rest], format="csr")
+
+    def solve(self, sums: Array) -> Array:
+        """Effects, from each level's weighted sums of some columns."""
+        return self.solve_with_null_vectors(sums, 0)[0]
+
+    def solve_with_null_vectors(self, sums: Array, count: int) -> tuple[Array, Array]:
+        """Also some random effects that add to zero on every row, for little more work."""
+        effects = np.zeros((len(sums), (width := sums.shape[1]) + count))
+        effects[self.main, :width] = sums[self.main] / self._totals[:, None]
+        if len(self.others):
+            start = np.random.default_rng(count).standard_normal((len(self.others), count))
+            left = sums[self.others] - self._between.T @ effects[self.main, :width]
+            right = np.hstack([left, -self._times(start)]) if count else left
+            size = np.hstack([sums[self.others], start * self.weights[self.others, None]])
+            found = self._iterate(right, size)
+            found[:, width:] += start
+            effects += self._with_main(found)
+        return effects[:, :width], effects[:, width:]
+
+    def variances(self) -> Array:
+        """Each level's own part of the variance of a sum of effects."""
+        variances = np.zeros(self.starts[-1])
+        variances[self.main] = 1 / self._totals
+        return variances
+
+    def loadings(self) -> Array:
+        """The rest of that variance is the squared length of the sum of these rows."""
+        return self._with_main(self._root) if len(self.others) else np.zeros((self.starts[-1], 0))
+
+    def _with_main(self, others: Array) -> Array:
+        """Effects of the other levels, with what the largest grouping gives back for them."""
+        effects = np.empty((self.starts[-1], others.shape[1]))
+        effects[self.others] = others
+        effects[self.main] = self._between @ others / -self._totals[:, None]
+        return effects
+
+    @cached_property
+    def _halves(self) -> list[tuple[sparse.csr_array, Array]]:
+        """Of the largest grouping, one for each thread."""
+        middle = len(self._totals) // 2
+        parts = slice(0, middle), slice(middle, None)
+        return [(self._between[part], self._totals[part, None]) for part in parts]
+
+    def _times(self, v: Array) -> Array:
+        def through(half: tuple[sparse.csr_array, Array]) -> Array:
+            return half[0].T @ (half[0] @ v / half[1])
+
+        first, second = in_order(through, self._halves, self._between.nnz > _WORTH_THREADS)
+        return self._among @ v - first - second
+
+    @cached_property
+    def _matrix(self) -> sparse.csr_array:
+        """Of the other levels, once the largest grouping is eliminated."""
+        means = sparse.diags_array(1 / self._totals) @ self._between
+        return self._among - self._between.T.tocsr() @ means
+
+    @cached_property
+    def _scale(self) -> Array:
+        weights = self.weights[self.others]
+        return np.where(weights > 0, weights, 1.0)
+
+    @cached_property
+    def _root(self) -> Array:
+        """F, where FF' is a generalised inverse of that matrix."""
+        unit = np.sqrt(self._scale)[:, None]
+        values, vectors = np.linalg.eigh(self._matrix.toarray() / unit / unit.T)
+        return vectors[:, values > _NULL] / np.sqrt(values[values > _NULL]) / unit
+
+    def _first_preconditioner(self) -> Callable[[Array], Array]:
+        if len(self.others) <= _DENSE:
+            return lambda r: self._root @ (self._root.T @ r)
+        table = self._between
+        squares = sparse.csr_array((table.data**2, table.indices, table.indptr), table.shape)
+        diagonal = self.weights[self.others] - squares.T @ (1 / self._totals)
+        inverse = np.where(diagonal > _NULL * self._scale, ratio(1, diagonal), 0)[:, None]
+        return lambda r: inverse * r
+
+    def _factorised(self) -> Callable[[Array], Array]:
+        """A small ridge makes the matrix regular. The steps that follow undo its effect."""
+        regular = self._matrix + sparse.diags_array(1e-9 * self._scale)
+        options = {"SymmetricMode": True}
+        return splu(regular.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options).solve
+
+    def _iterate(self, right: Array, size: Array) -> Array:
+        """`size` has the sums that `right` was left of, so that rounding is not taken for it."""
+        scale = self._scale[:, None]
+        goal = _TOLERANCE**2 * _dots(right, right / scale) + 1e-28 * _dots(size, size / scale)
+        may_factorise = self._precondition is None and len(self.others) > _DENSE
+        may_factorise &= np.sum(np.diff(self._between.indptr) ** 2.0) <= _MOST_PAIRS
+        slow = _SLOW if len(self.others) <= _CHEAP_FILL else 0.9
+        precondition = self._precondition or self._first_preconditioner()
+        solution, residual, direction = np.zeros_like(right), right.copy(), np.zeros_like(right)
+        before, history = np.ones(right.shape[1]), []
+        for _ in range(_MOST_STEPS):
+            history.append(left := _dots(residual, residual / scale))
+            if not (active := left > goal).any():
+                break
+            if may_factorise and len(history) > 20:
+                gain = np.min(history[-10:], axis=0) / np.maximum(history[-20], 1e-300)
+                if np.any(gain[active] > slow**4):
+                    precondition = self._precondition = self._factorised()
+                    may_factorise, direction = False, np.zeros_like(right)
+            step = precondition(residual)
+            now = _dots(residual, step)
+            direction = step + np.nan_to_num(ratio(now, before)) * direction
+            moved = self._times(direction)
+            curvature = _dots(direction, moved)
+            if not (active := active & (curvature > 0)).any():
+                break
+            length = np.where(active, ratio(now, curvature), 0)
+            solution += length * direction
+            residual -= length * moved
+            before = now
+        return solution
+
+
+def _null_vectors(system: EffectSystem, count: int) -> Array:
+    nothing = np.zeros((system.starts[-1], 0))
+    return system.solve_with_null_vectors(nothing, count)[1] if count else nothing
+
+
+@dataclass(frozen=True, eq=False)
+class EffectStructure:
+    """How many of the effects are free, which is fewer where groups are not connected."""
+
+    levels: Array
+    system: EffectSystem
+    probe: Array  # a random null vector, as a column
+
+    @classmethod
+    def solving(
+        cls, levels: Array, system: EffectSystem, sums: Array
+    ) -> tuple["EffectStructure", Array]:
+        """With the effects of these sums, in which each connected set has a reference level."""
+        effects, probe = system.solve_with_null_vectors(sums, 1)
+        structure = cls(levels, system, probe)
+        return structure, structure.with_references(effects)
+
+    @classmethod
+    def of_some(cls, whole: "EffectStructure", chosen: list[int]) -> "EffectStructure":
+        system = whole.system
+        if len(chosen) == len(system.sizes):
+            return whole
+        sizes = [system.sizes[f] for f in chosen]
+        levels = whole.levels[:, chosen] - system.starts[chosen] + np.cumsum([0, *sizes])[:-1]
+        system = EffectSystem(levels, sizes, np.ones(len(levels)))
+        return cls(levels, system, _null_vectors(system, int(len(sizes) > 2)))
+
+    @cached_property
+    def _pairs(self) -> dict[tuple[int, int], Connections]:
+        sizes, starts, pairs = self.system.sizes, self.system.starts, {}
+
+        def connected(pair: tuple[int, int]) -> Connections:
+            first, second = (self.levels[:, f] - starts[f] for f in pair)
+            return connections(first, second, (sizes[pair[0]], sizes[pair[1]]))
+
+        listed = list(combinations(range(len(sizes)), 2))
+        for (a, b), found in zip(listed, in_order(connected, listed), strict=True):
+            pairs[a, b] = found
+            pairs[b, a] = Connections(found.size, found.second, found.first, found.joining)
+        return pairs
+
+    def with_references(self, effects: Array, base: int = 0) -> Array:
+        """The same fit, with the level of each connected set moved into the grouping `base`.
+
+        In every other grouping, the first level of each such set then has an effect of zero.
+        """
+        effects = effects.copy()
+        parts = np.split(effects, self.system.starts[1:-1])
+        for other in (f for f in range(len(parts)) if f != base):
+            sets = self._pairs[base, other]
+            reference = parts[other][np.unique(sets.second, return_index=True)[1]]
+            parts[other] -= reference[sets.second]
+            parts[base] += reference[sets.first]
+        return effects
+
+    @cached_property
+    def rank(self) -> tuple[int, bool]:
+        """The dummies' rank, and whether it is exact; if not, it is an upper bound.
+
+        Connected sets give all the relations between two groupings. With more there can be others,
+        as with age, period and cohort, and random null vectors count those.
+        """
+        sizes, kept = self.system.sizes, list(range(len(self.system.sizes)))
+        for a in sorted(kept, key=sizes.__getitem__):
+            if any(b != a and self._pairs[a, b].size == sizes[a] for b in kept):
+                kept.remove(a)  # each of its levels is a union of another grouping's
+        if len(kept) < len(sizes):
+            return EffectStructure.of_some(self, kept).rank
+        base = self.system.largest
+        rank = sum(sizes) - sum(self._pairs[base, f].size for f in kept if f != base)
+        null = self.probe
+        while len(sizes) > 2:
+            unexplained = self.with_references(null, base)[self.system.others]
+            more = int(np.sum(np.linalg.svd(unexplained, compute_uv=False) > 1e-4))
+            if more < null.shape[1] or more >= _MOST_NULL_VECTORS:
+                return rank - more, more < null.shape[1]
+            null = _null_vectors(self.system, 4 * more)
+        return rank, True

@@ -1,0 +1,339 @@
+"""How often each interval really covers, simulated on the user's own design."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from inferreg.arrays import Array, ratio
+from inferreg.data.design.blocks import Design
+from inferreg.data.design.focus import focus_of
+from inferreg.errors import InferregError
+from inferreg.formatting import count, level_text, percent
+from inferreg.inference.selection.full_model import IntervalOptions
+from inferreg.inference.selection.intervals import DesignCache
+from inferreg.models.dataset import Dataset
+from inferreg.models.display import Display, Printable
+from inferreg.notes import Note, remark, warn
+from inferreg.options.checks import whole_number
+from inferreg.options.declared import Settings, split
+from inferreg.options.public import public
+from inferreg.options.remedies import Remedy
+from inferreg.progress import announce
+from inferreg.registry import OLS
+from inferreg.results.records import rows_of
+from inferreg.results.studies import SLIGHT, AuditRecord, AuditRow, AuditVerdict, average_verdict
+from inferreg.studies.linear_repeats import Theory, run_least_squares
+from inferreg.studies.simulated_noise import Noise
+from inferreg.studies.simulation import (
+    Intervals,
+    Runs,
+    Study,
+    Truth,
+    audited_rows,
+    audited_size,
+    run_lasso,
+)
+
+_TUNED = ("lasso_refit", "debiased", "double_selection", "split")
+AUDITING = "Auditing the intervals' coverage"
+FULL_REPEATS = 1000, 50  # in a report: for least squares, and for the methods that tune a lasso
+_FEWEST = 10  # repeats worth reporting
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Audit(Printable):
+    """The result of `audit`.
+
+    Attributes
+    ----------
+    notes : tuple of Note
+        What was decided on your behalf, and the audit's limits.
+    level : float
+        The confidence level of the intervals.
+    truth : str
+        What was simulated.
+    normality : DataFrame
+        Quantiles of the MLE's standardised errors, beside the normal's.
+    efficiency : DataFrame
+        Each coefficient's variance over the repeats, beside its Cramér-Rao bound.
+    growth : DataFrame
+        The least-squares error on growing parts of the rows, beside the theory's.
+    estimation : DataFrame
+        The squared error of each model's standardised coefficients, as bias and variance.
+    verdicts : DataFrame
+        For each method, a row for each `scope`: the "average" over terms, the "worst" term, and
+        each term in "focus". `high` is the most that `coverage` may be, given the simulation's
+        error and the number of terms; `short` says whether that is under the level.
+    """
+
+    _table: pd.DataFrame
+    notes: tuple[Note, ...]
+    level: float
+    truth: str
+    normality: pd.DataFrame
+    efficiency: pd.DataFrame
+    growth: pd.DataFrame
+    estimation: pd.DataFrame
+    verdicts: pd.DataFrame
+
+    def table(self) -> pd.DataFrame:
+        """By method: `coverage` over terms and repeats, its `std_error`, and `median_width`.
+
+        `nonzero_coverage` is over the terms whose true coefficient is not zero. Widths are for a
+        change of one standard deviation in each column.
+        """
+        return self._table.copy()
+
+    def _display(self) -> Display:
+        title = f"Coverage of {level_text(self.level)} intervals"
+        short = self.verdicts.loc[self.verdicts["short"], ["term", "coverage"]]
+        lines = dict.fromkeys(  # the worst term may also be one of interest
+            f"{method} falls short {f'for {term}' if term else 'on average'}: {percent(share, 1)}."
+            for method, term, share in short.itertuples()
+        )
+        return Display([title, self.truth, *lines], self._table, self.notes)
+
+
+def _estimation(estimates: Mapping[str, list[Array]], truth: Truth) -> pd.DataFrame:
+    rows = {}
+    for model, coefs in estimates.items():
+        errors = (np.array(coefs) - truth.coef[1:]) * truth.deviation
+        variance = errors.var(axis=0, ddof=1).sum()
+        bias = max(np.sum(errors.mean(axis=0) ** 2) - variance / len(errors), 0)
+        rows[model] = (bias, variance, bias + variance)
+    index = pd.Index(list(rows), name="model")
+    return pd.DataFrame(list(rows.values()), index, ["squared_bias", "variance", "mse"])
+
+
+def affordable_repeats(design: Design) -> tuple[int, int]:
+    """Repeats for least squares and for the lasso that add a few seconds: fixed by size alone."""
+    n, p = audited_size(design), design.width
+    # The cost of one repeat, in a unit that was fitted to timings.
+    cost = 0.03 + (3e-6 * n * p if p >= n else 4e-6 * p * p + 2e-10 * n * p * p + 2e-7 * n * p)
+    lasso = int(np.clip(4 / cost, _FEWEST, FULL_REPEATS[1])) if cost < 1 and p <= 5_000 else 0
+    linear = int(np.clip(1e9 / (n * p), 100, FULL_REPEATS[0])) if p < min(n, 800) else 0
+    return linear, lasso
+
+
+def _unseen(noise: Noise) -> str:
+    """The faults that the noise does not have."""
+    faults = [] if noise.wild else [f"unequal noise (see {Remedy('noise', 'wild')})"]
+    if not (noise.ways or noise.is_series):
+        faults.append("dependence between rows")
+    elif noise.wild and noise.ways[1:]:
+        faults.append("the second way of clustering")
+    return f"{', '.join([*faults, 'skewed noise'])}, or anything that the model's mean lacks"
+
+
+def _limits(
+    design: Design, truth: Truth, study: Study, repeats: int, runs: Runs, confined: int
+) -> list[Note]:
+    rows, limits = truth.design.n_obs, [f"it cannot see {_unseen(truth.noise)}"]
+    if not truth.debiases_exactly:
+        limits.append("its truth is the lasso's, so it lacks any confounding that the lasso missed")
+    if rows < design.n_obs:
+        limits.append(
+            f"it uses {rows:,} of the {design.n_obs:,} rows, so its intervals are wider than the "
+            "fit's, and faults of small samples look larger"
+        )
+    if not truth.full:
+        limits.append("least squares is skipped, as it does not exist here")
+    elif confined:
+        limits.append(
+            f"clustered errors are not judged for {count(confined, 'term')} that one cluster holds"
+        )
+    if not repeats:
+        limits.append(f"the lasso's methods are skipped as too slow; {Remedy('repeats')} runs them")
+    has_double = study.question.focus and not truth.debiases_exactly
+    for name in (name for name in _TUNED if name != "double_selection" or has_double):
+        if (lost := repeats - len(runs.intervals[name])) > 0:
+            units = "clusters" if design.clusters and name == "split" else "rows"
+            limits.append(f"{name} is skipped in {count(lost, 'repeat')} for want of {units}")
+    return [remark("audit_limits", f"Limits of the audit: {'; '.join(limits)}.")]
+
+
+def run_audit(design: Design, repeats: tuple[int, int], settings: Settings, study: Study) -> Audit:
+    """`repeats` are for least squares, and for the methods that tune a lasso."""
+    level, seed, wild = settings.level, settings.seed, settings.noise == "wild"
+    if not design.width or design.n_obs < 8:
+        raise InferregError("The audit needs at least one predictor and eight rows.")
+    if not any(repeats):
+        raise InferregError(
+            f"The design is too large for a quick audit. {Remedy('repeats')} runs it."
+        )
+    announce(AUDITING)
+    truth = Truth.of(audited_rows(design, study.is_series, seed), study.is_series, wild, seed)
+    if truth.design.n_obs < design.n_obs:
+        study = replace(study, of_columns=DesignCache())
+    runs, theory = Runs(), Theory()
+    if truth.full:
+        theory = run_least_squares(runs, truth, study, max(repeats))
+    if repeats[1]:
+        run_lasso(runs, truth, study, repeats[1])
+    methods = [*(name for name in runs.intervals if name not in _TUNED), *_TUNED]
+    done = {name: Tally.of(each) for name in methods if len(each := runs.intervals[name]) > 1}
+    if not done:
+        raise InferregError("There are too few rows for any interval, so there is none to audit.")
+    table = pd.DataFrame(
+        [summary(found, truth) for found in done.values()], pd.Index(list(done), name="method")
+    )
+    judged = [
+        verdict
+        for row in rows_of(AuditRow, table)
+        for verdict in verdicts(row, done[row.method], truth, study.question.focus, level)
+    ]
+    return Audit(
+        table,
+        tuple(_limits(design, truth, study, repeats[1], runs, theory.confined)),
+        level,
+        truth.description,
+        theory.normality,
+        theory.efficiency,
+        theory.growth,
+        _estimation(runs.estimates, truth),
+        pd.DataFrame(map(vars, judged)).set_index("method"),
+    )
+
+
+@public
+def audit(
+    formula: str | None = None,
+    data: Any = None,
+    *,
+    X: Any = None,
+    y: Any = None,
+    intercept: bool = True,
+    weights: Any = None,
+    cluster: Any = None,
+    time: Any = None,
+    cov: str | None = None,
+    lags: int | None = None,
+    focus: str | Sequence[str] | None = None,
+    repeats: int = 200,
+    level: float = 0.95,
+    noise: str = "gaussian",
+    seed: int = 0,
+    read: Mapping[str, Any] | None = None,
+) -> Audit:
+    """Simulate responses on this design, and count how often each kind of interval covers.
+
+    The truth is least squares on the terms that the lasso selects. Every repeat runs the whole
+    procedure again, the choice of lambda included. With clusters or HAC errors, the noise is as
+    dependent as the residuals are.
+
+    Parameters
+    ----------
+    {options}
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> ir.audit("progression ~ .", ir.datasets.diabetes(), repeats=10).table().index.tolist()
+    ['mle', 'ols', 'HC3', 'lasso_refit', 'debiased', 'split']
+    """
+    request, settings = split(locals() | {"repeats": None})
+    repeats, settings = whole_number("repeats", repeats, 2), settings.for_models([OLS])
+    design = (dataset := Dataset.of(request, settings)).design
+    if why := dataset.lacks.get("audit"):
+        raise InferregError(why)
+    question = IntervalOptions.about(
+        focus_of(design.encoding, settings.focus), design.encoding, settings.level
+    )
+    study = Study.declared(design, settings, question)
+    result = run_audit(design, (repeats, repeats), settings, study)
+    result = replace(result, notes=(*design.notes, *result.notes))
+    warn(result.notes)
+    return result
+
+
+_CHANCE = 0.025  # of calling a sound method short, in each scope
+_SERIOUS = 0.03  # a shortfall that is worth a caution
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A method's intervals from all repeats, less those that are undefined."""
+
+    repeats: int
+    repeat: Array
+    columns: Array
+    covered: Array
+    width: Array
+
+    @classmethod
+    def of(cls, runs: Sequence[Intervals]) -> "Tally":
+        repeat = np.repeat(np.arange(len(runs)), [len(run.columns) for run in runs])
+        columns = np.concatenate([run.columns for run in runs]).astype(int)
+        error = np.concatenate([run.error for run in runs])
+        width = np.concatenate([run.width for run in runs])
+        known, covered = np.isfinite(width + error), np.abs(error) <= width / 2
+        return cls(len(runs), repeat[known], columns[known], covered[known], width[known])
+
+
+def summary(tally: Tally, truth: Truth) -> dict[str, float]:
+    """Terms within a repeat are dependent, so the Monte Carlo error is taken between repeats."""
+    hits = np.bincount(tally.repeat, tally.covered, tally.repeats)
+    sizes = np.bincount(tally.repeat, minlength=tally.repeats)
+    coverage = float(ratio(hits.sum(), sizes.sum()))
+    spread = np.sum((hits - coverage * sizes) ** 2) * tally.repeats / (tally.repeats - 1)
+    if not spread:  # no miss at all is no proof of perfection: allow for one
+        spread = 1.0
+    real = tally.covered[truth.coef[tally.columns + 1] != 0]
+    widths = tally.width * truth.deviation[tally.columns]
+    return {
+        "coverage": coverage,
+        "std_error": float(ratio(np.sqrt(spread), sizes.sum())),
+        "median_width": float(np.median(widths)) if len(widths) else np.nan,
+        "nonzero_coverage": float(ratio(real.sum(), len(real))),
+        "repeats": tally.repeats,
+    }
+
+
+def _at_most(hits: Array, tries: Array) -> Array:
+    """Clopper and Pearson's upper limit for each term, with Bonferroni's allowance for them all."""
+    limits = special.betaincinv(hits + 1, np.maximum(tries - hits, 1), 1 - _CHANCE / len(hits))
+    return np.where(hits < tries, limits, 1.0)
+
+
+def verdicts(
+    average: AuditRow, tally: Tally, truth: Truth, focus: Sequence[int], level: float
+) -> list[AuditVerdict]:
+    """The least of many coverages is low by chance alone, so each is judged by an upper limit."""
+    names, method = truth.design.encoding.names, average.method
+    tries = np.bincount(tally.columns, minlength=len(names))
+    hits = np.bincount(tally.columns, tally.covered, len(names))
+
+    def judged(scope: str, terms: Array) -> list[AuditVerdict]:
+        terms = terms[tries[terms] > 0]
+        limits = _at_most(hits[terms], tries[terms]).tolist() if len(terms) else []
+        return [
+            AuditVerdict(
+                method, scope, names[j], hits[j] / tries[j], at, int(tries[j]), at < level - SLIGHT
+            )
+            for j, at in zip(terms, limits, strict=True)
+        ]
+
+    worst = sorted(judged("worst", np.arange(len(names))), key=lambda v: (v.high, v.coverage))[:1]
+    return [average_verdict(average, level), *worst, *judged("focus", np.array(focus, dtype=int))]
+
+
+def shortfall_notes(record: AuditRecord, stated: Collection[str], level: float) -> list[Note]:
+    """Of the summary's kind of interval, where that bears on the `stated` coefficients."""
+    verdicts = [
+        verdict for verdict in record.verdicts if verdict.method == record.stated and stated
+    ]
+    in_focus = [verdict for verdict in verdicts if verdict.scope == "focus"]
+    verdicts = in_focus or [v for v in verdicts if v.scope == "average" or v.term in stated]
+    if not (short := [verdict for verdict in verdicts if verdict.high < level - _SERIOUS]):
+        return []
+    worst = min(short, key=lambda verdict: verdict.coverage)
+    where = f"for '{worst.term}'" if worst.term else "on average"
+    message = (
+        f"In simulations on this design, the summary's kind of {level_text(level)} interval "
+        f"covered only {percent(worst.coverage)} of the time {where}. See the coverage audit."
+    )
+    return [remark("audit_short", message, [worst.term])]

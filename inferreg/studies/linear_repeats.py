@@ -1,0 +1,88 @@
+"""Least squares is linear in the noise, so all its repeats are a few matrix products."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from inferreg.arrays import Array, root, row_squares
+from inferreg.inference.covariance.base import Covariance, CovarianceChoice
+from inferreg.inference.covariance.sandwich import (
+    covariance,
+    for_small_samples,
+    repeated_variances,
+)
+from inferreg.inference.covariance.scores import Whitened
+from inferreg.inference.tables import critical_value
+from inferreg.registry import MLE, OLS
+from inferreg.studies.simulation import Intervals, Runs, Study, Truth
+
+_QUANTILES = np.array([0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.975, 0.995])
+
+
+@dataclass(frozen=True)
+class Theory:
+    """The MLE's behaviour beside what theory says of it; see `Audit`."""
+
+    normality: pd.DataFrame = field(default_factory=pd.DataFrame)
+    efficiency: pd.DataFrame = field(default_factory=pd.DataFrame)
+    growth: pd.DataFrame = field(default_factory=pd.DataFrame)
+    confined: int = 0  # terms that have no clustered test
+
+
+def method_of(errors: Covariance) -> str:
+    """The audit's row for t intervals with these errors."""
+    if errors.row_degrees and errors.satterthwaite:
+        return f"{errors.kind}_effective"
+    return OLS if errors.meat is None else errors.kind
+
+
+def run_least_squares(runs: Runs, truth: Truth, study: Study, repeats: int) -> Theory:
+    """The usual intervals, then the chosen ones, and their form for small samples."""
+    assert truth.full
+    design, fit, choice, level = truth.design, truth.full.fit, study.choice, study.question.level
+    rows, columns = Whitened.of(fit, truth.block), fit.kept[fit.kept > 0] - 1
+    t = fit.loadings[columns + 1]
+    noise = np.array([truth.noise.draw(repeat) for repeat in range(repeats)])
+    effects = noise @ rows.u
+    errors, residuals = effects @ t.T, noise - effects @ rows.u.T
+    chosen = covariance(design, fit, choice)
+    kinds = [truth.full.covariance, covariance(design, fit, CovarianceChoice("HC3")), chosen]
+    if choice.clustered or chosen.is_rough or study.is_small:
+        kinds.append(for_small_samples(design, fit, chosen))
+    mle_errors = np.sqrt(np.outer(row_squares(residuals), row_squares(t)) / fit.n)
+    margins = {MLE: critical_value(level, np.inf) * mle_errors}
+    for name, kind in {method_of(kind): kind for kind in kinds}.items():
+        error = root(repeated_variances(design, fit, replace(choice, kind=kind.kind), t, residuals))
+        error[:, kind.unseen(t) | np.isin(columns + 1, kind.confined)] = np.nan
+        margins[name] = critical_value(level, kind.degrees(t)) * error
+    if truth.debiases_exactly:
+        margins["debiased"] = margins[method_of(kinds[-1] if study.is_small else chosen)]
+    for name, margin in margins.items():
+        runs.intervals[name] += map(partial(Intervals, columns), errors, 2 * margin)
+    estimates = np.tile(truth.coef[1:], (repeats, 1))
+    estimates[:, columns] += errors
+    runs.estimates[OLS] += list(estimates)
+    standardised = np.quantile(errors / mle_errors, _QUANTILES) if t.size else np.nan
+    bound = truth.noise.variance * row_squares(t)
+    names = pd.Index([design.encoding.names[j] for j in columns], name="term")
+    return Theory(
+        pd.DataFrame({"normal": special.ndtri(_QUANTILES), "simulated": standardised}, _QUANTILES),
+        pd.DataFrame({"variance": errors.var(axis=0, ddof=1), "bound": bound}, names),
+        _growth(truth, rows.u, t * truth.deviation[columns, None], noise),
+        len(chosen.confined),
+    )
+
+
+def _growth(truth: Truth, u: Array, t: Array, noise: Array) -> pd.DataFrame:
+    """The error of the standardised coefficients on nested random parts of the rows."""
+    order, rows = np.random.default_rng(truth.noise.seed).permutation(len(u)), []
+    for size in sorted({len(u) // part for part in (16, 8, 4, 2, 1)}):
+        part = u[order[:size]]
+        if size > u.shape[1] and np.linalg.eigvalsh(part.T @ part)[0] > 1e-9:
+            weights = t @ np.linalg.solve(part.T @ part, part.T)
+            simulated = row_squares(noise[:, order[:size]] @ weights.T).mean()
+            rows.append((size, simulated**0.5, (truth.noise.variance * np.sum(weights**2)) ** 0.5))
+    return pd.DataFrame(rows, columns=["n", "rmse", "theory"])

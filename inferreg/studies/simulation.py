@@ -1,0 +1,244 @@
+"""The audit's repeats: responses drawn from a known truth, and each method run on them."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from inferreg.arrays import Array, row_squares
+from inferreg.data.design.blocks import Block, Design, Timeline
+from inferreg.data.design.folds import random_folds
+from inferreg.data.design.grouping import renumbered
+from inferreg.errors import InferregError
+from inferreg.inference.covariance.base import CovarianceChoice
+from inferreg.inference.covariance.scores import Whitened
+from inferreg.inference.estimates import Estimates
+from inferreg.inference.regression import NoMaximum, regress
+from inferreg.inference.selection.debiased import is_exact
+from inferreg.inference.selection.full_model import (
+    IntervalOptions,
+    debiased_estimates,
+    double_selection_estimates,
+)
+from inferreg.inference.selection.intervals import (
+    HALVED_FOLDS,
+    DesignCache,
+    Selection,
+    halves,
+    split_intervals,
+)
+from inferreg.inference.tables import critical_value
+from inferreg.options.declared import ForwardFolds, Settings
+from inferreg.parallel import in_order, single_blas_thread
+from inferreg.solvers.problem import Scaling
+from inferreg.studies.simulated_noise import Noise
+from inferreg.tuning.fold_data import FoldData, divide
+from inferreg.tuning.lambdas import LambdaSearch
+from inferreg.tuning.penalties import LASSO, RIDGE
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """One repeat's intervals: their columns, their misses from the target, and their widths."""
+
+    columns: Array
+    error: Array
+    width: Array
+
+    @classmethod
+    def from_table(cls, columns: Array, table: pd.DataFrame, target: Array) -> "Intervals":
+        low, high = table["conf_low"].to_numpy(), table["conf_high"].to_numpy()
+        return cls(columns, (low + high) / 2 - target, high - low)
+
+
+def _ten_folds(design: Design, seed: int) -> FoldData:
+    return divide(design, random_folds(design, 10, seed))
+
+
+@dataclass(frozen=True)
+class Study:
+    """What the fit declares, and what is asked of it."""
+
+    question: IntervalOptions
+    choice: CovarianceChoice = field(default_factory=CovarianceChoice)
+    is_series: bool = False
+    is_small: bool = False  # conclusions rest on the chosen errors' form for small samples
+    of_columns: DesignCache = field(default_factory=DesignCache)
+
+    def faults_kept(self, wild: bool) -> list[str]:
+        """In the simulated noise, by the codes of their checks."""
+        dependent = ["serial_correlation"] if self.choice.clustered or self.is_series else []
+        return ["unequal_variance", *dependent] if wild else dependent
+
+    @classmethod
+    def declared(cls, design: Design, settings: Settings, question: IntervalOptions) -> "Study":
+        choice = CovarianceChoice.checked(settings.cov, settings.lags, len(design.clusters))
+        is_one_series = bool(design.time and not (design.time.repeats or design.clusters))
+        is_series = choice.kind == "HAC" or isinstance(settings.folds, ForwardFolds)
+        return cls(question, choice, is_series or is_one_series)
+
+
+@dataclass(frozen=True)
+class Truth:
+    design: Design
+    block: Block
+    full: Estimates | None
+    coef: Array
+    deviation: Array  # of each column
+    noise: Noise
+
+    @classmethod
+    def of(cls, design: Design, is_series: bool, wild: bool, seed: int) -> "Truth":
+        block, by_fold = design.gather(), _ten_folds(design, seed)
+        tuned = LambdaSearch((LASSO,), Scaling(design.encoding.intercept)).tune(by_fold)
+        problem, selected = tuned.path.problem, np.flatnonzero(tuned.b)
+        if not problem.unscale.any():
+            raise InferregError("Every predictor is constant, so there are no intervals to audit.")
+        try:
+            full = regress(design, CovarianceChoice())
+            rows = Whitened.of(full.fit, block)
+            sigma = np.sqrt(full.covariance.variance)
+            residuals = np.where(rows.leverage < 1, rows.residual / np.sqrt(rows.room), sigma)
+        except NoMaximum:
+            full, coef = None, tuned.coef
+            residuals = (block.y - block.x @ coef[1:] - coef[0]) * np.sqrt(block.weights)
+            residuals *= np.sqrt(len(block) / max(len(block) - len(selected) - 1, 1))
+            sigma = np.sqrt(np.mean(residuals**2))
+        if not sigma:
+            raise InferregError("The data has no noise, so there are no intervals to audit.")
+        coef = problem.restore(problem.refit(selected)[None])[0]
+        ways = tuple(block.groups[:, way.position] for way in design.clusters)
+        noise = Noise.of(residuals, sigma, ways, is_series, wild, seed)
+        return cls(design, block, full, coef, problem.deviation, noise)
+
+    @property
+    def debiases_exactly(self) -> bool:
+        """Then the debiased lasso is least squares."""
+        return self.full is not None and is_exact(self.design.n_obs, self.full.fit.rank)
+
+    @property
+    def description(self) -> str:
+        return (
+            f"The truth is least squares on the {np.count_nonzero(self.coef[1:]):,} of "
+            f"{self.design.width:,} terms that the lasso selects, with the rest zero. "
+            f"{self.noise.description}"
+        )
+
+    def with_noise(self, noise: Array | float) -> Design:
+        block = self.block
+        y = block.x @ self.coef[1:] + self.coef[0] + noise / np.sqrt(block.weights)
+        return self.design.with_rows(replace(block, y=y))
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Each method's intervals and each model's slopes, repeat by repeat."""
+
+    intervals: dict[str, list[Intervals]] = field(default_factory=lambda: defaultdict(list))
+    estimates: dict[str, list[Array]] = field(default_factory=lambda: defaultdict(list))
+
+
+def _of_full_model(
+    selection: Selection, truth: Truth, question: IntervalOptions
+) -> dict[str, Intervals]:
+    """A method that has too few rows is left out; the audit counts the repeats that remain."""
+    found, focus = {}, np.array(question.focus, dtype=int)
+    with suppress(InferregError):
+        table, columns = debiased_estimates(selection, question), np.arange(truth.design.width)
+        found["debiased"] = Intervals.from_table(columns, table, truth.coef[1:])
+    with suppress(InferregError):
+        if len(focus):
+            table = double_selection_estimates(selection, question)[0]
+            found["double_selection"] = Intervals.from_table(focus, table, truth.coef[focus + 1])
+    return found
+
+
+def run_lasso(runs: Runs, truth: Truth, study: Study, repeats: int) -> None:
+    """Lambda is chosen afresh in each repeat. A selected model's target is its own best fit."""
+    seed, level = truth.noise.seed, study.question.level
+    scaling = Scaling(truth.design.encoding.intercept)
+    lasso, ridge = LambdaSearch((LASSO,), scaling), LambdaSearch((RIDGE,), scaling)
+    noiseless = divide(truth.with_noise(0.0), random_folds(truth.design, HALVED_FOLDS, seed))
+    all_rows, second_half = noiseless.everything, noiseless.everything[noiseless.folds.size // 2 :]
+
+    shared = _ten_folds(truth.design, seed)
+
+    def run(repeat: int) -> tuple[dict[str, Intervals], dict[str, Array]]:
+        data = truth.with_noise(truth.noise.draw(repeat))
+        by_fold = _ten_folds(data, seed)
+        by_fold.alike = shared
+        tuned = lasso.tune(by_fold)
+        selected, intervals = np.flatnonzero(tuned.b), {}
+        refit = by_fold.least_squares(by_fold.everything, selected)
+        if refit.df_resid:
+            errors = np.sqrt(refit.rss / refit.df_resid * row_squares(refit.loadings[1:]))
+            miss = refit.coef[1:] - noiseless.least_squares(all_rows, selected).coef[1:]
+            width = 2 * critical_value(level, refit.df_resid) * np.where(errors > 0, errors, np.nan)
+            intervals["lasso_refit"] = Intervals(selected, miss, width)
+        if not truth.debiases_exactly:
+            weight = float(by_fold.weights.sum())
+            selection = Selection(data, lasso, tuned, weight, seed, of_columns=study.of_columns)
+            intervals |= _of_full_model(selection, truth, study.question)
+        with suppress(InferregError):
+            columns, table = split_intervals(halves(data, seed), lasso, level)
+            target = noiseless.least_squares(second_half, columns).coef[1:]
+            intervals["split"] = Intervals.from_table(columns, table, target)
+        return intervals, {"ridge": ridge.tune(by_fold).coef[1:], "lasso": tuned.coef[1:]}
+
+    with shared.remembering(), single_blas_thread():
+        first = run(0)  # alone, so that the work on X is done once
+        outcomes = [first, *in_order(run, range(1, repeats), noiseless.worth_threads)]
+    for intervals, slopes in outcomes:
+        for name, interval in intervals.items():
+            runs.intervals[name].append(interval)
+        for name, slope in slopes.items():
+            runs.estimates[name].append(slope)
+
+
+_SAMPLE = 5_000  # rows, or four for each column if that is more
+_PER_CLUSTER = 10  # rows, below which whole clusters are drawn instead
+
+
+def audited_size(design: Design) -> int:
+    return min(design.n_obs, max(_SAMPLE, 4 * design.width))
+
+
+def _first(size: int, block: Block) -> Block:
+    return block.take(slice(max(size - block.start, 0)))
+
+
+def _in_clusters(chosen: Array, block: Block) -> Block:
+    return block.take(np.flatnonzero(chosen[block.groups[:, 0]]))
+
+
+def _before(time: Timeline, end: int, block: Block) -> Block:
+    return block.take(np.flatnonzero(block.groups[:, time.grouping.position] <= end))
+
+
+def _in_time_order(design: Design) -> Design:
+    """The earliest rows, sorted: the audit's noise runs from each row to the next."""
+    if not (time := design.time):
+        return design
+    if time.repeats:
+        raise InferregError("The audit simulates one series, and here several rows share a time.")
+    end = int(np.searchsorted(np.cumsum(time.counts), audited_size(design)))
+    block = Block.join(list(design.map(partial(_before, time, end))))
+    return replace(design.with_rows(block.take(np.argsort(time.of(block)))), time=None)
+
+
+def audited_rows(design: Design, is_series: bool, seed: int) -> Design:
+    design = _in_time_order(design) if is_series else replace(design, time=None)
+    size, block = audited_size(design), None
+    if size < design.n_obs and design.clusters:
+        if (clusters := design.clusters[0].size) * _PER_CLUSTER > size:
+            ranks = np.random.default_rng(seed).permutation(clusters)
+            chosen = ranks < max(clusters * size / design.n_obs, 20)
+            block = Block.join(list(design.map(partial(_in_clusters, chosen))))
+    elif size < design.n_obs and is_series:
+        block = Block.join(list(design.map(partial(_first, size))))
+    if block is None or len(block) > 4 * size:
+        block = design.sample(size, seed)[0]
+    return replace(renumbered(design, block), folds=None)
