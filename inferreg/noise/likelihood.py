@@ -8,7 +8,7 @@ a level's rows barely see the effect, and logarithmic once they see it well.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 
@@ -77,17 +77,19 @@ def minimise(f: Function, x: Array, nearby: Array | None = None) -> tuple[Array,
     """The place and the value. With the Hessian from `nearby`, only the value is precise."""
     if not len(x):
         return x, f(x)
-    axes = np.eye(len(x)) if nearby is None else _whitening(nearby, 1)
 
     def finite(at: Array) -> float:
         return min(f(at), _BARRIER)
 
+    if (hessian := nearby) is None:
+        hessian = np.diag(_either_side(finite, x).sum(axis=1) - 2 * finite(x)) / STEP**2
+    axes = _whitening(hessian, 1)
     found = optimize.minimize(
         lambda u: finite(x + axes @ u),
         np.zeros(len(x)),
         jac=lambda u: _either_side(finite, x + axes @ u) @ [1, -1] / (2 * STEP) @ axes,
         method="L-BFGS-B",
-        options={"gtol": 1e-5 if nearby is None else 3e-4, "ftol": 1e-13, "maxcor": 50},
+        options={"gtol": 2e-6 if nearby is None else 1e-3, "ftol": 1e-13, "maxcor": 50},
     )
     return x + axes @ found.x, found.fun if found.fun < _BARRIER else np.inf
 
@@ -111,6 +113,7 @@ class Deviance:
     marginal: Marginal
     fit: LeastSquares  # without the random effects
     is_reml: bool
+    _known: dict[bytes, float] = field(default_factory=dict, init=False)
 
     @property
     def df(self) -> int:
@@ -166,7 +169,10 @@ class Deviance:
         return reduced.log_volume + self.df * (math.log(share) + reduced.rss / share - 1)
 
     def __call__(self, x: Array) -> float:
-        return self.deviance(self.factors(x))
+        """Remembered, since a search comes back to the same points for its curvature."""
+        if (key := x.tobytes()) not in self._known:
+            self._known[key] = self.deviance(self.factors(x))
+        return self._known[key]
 
     def log_likelihood(self, deviance: float) -> float:
         fit, constant = self.fit, 0.0

@@ -18,7 +18,7 @@ _UNSEEN = {
 
 
 def _held_out(results: Results, comparison: ComparisonRecord) -> str:
-    """Older files do not say."""
+    """Held-out data has no folds to say."""
     usual = "clusters" if results.data.clusters and comparison.nested else "rows"
     return comparison.held_out if comparison.held_out in _UNSEEN else usual
 

@@ -57,9 +57,12 @@ def fitted_candidates(
     return fits
 
 
-def _smearing(errors: Array, weights: Array, base: float) -> float:
+def _smearing(errors: Array, weights: Array, trained: Array, base: float) -> float:
     """Duan's (1983) factor, which takes the exponential of a fitted logarithm to a mean."""
-    return float(np.average(np.exp(errors * base), weights=weights)) if base else 1.0
+    if not base:
+        return 1.0
+    trained = trained & ~np.isnan(errors)
+    return float(np.average(np.exp(errors[trained] * base), weights=weights[trained]))
 
 
 def _rescaled(errors: Array, y: Array, base: float, smearing: float) -> Array:
@@ -107,8 +110,9 @@ class _Refits:
 
 def _spare_rows(fit: Fit, rows: Array, folds: Folds) -> Array:
     """Incomplete rows that only imputation can use. They train every fit, if rows are unrelated."""
-    spare = np.setdiff1d(fit.dataset.incomplete_rows(), rows)
-    return spare if folds.random and not (folds.whole_clusters or folds.anchored) else spare[:0]
+    incomplete = fit.dataset.incomplete_rows()
+    are_unrelated = folds.random and not (folds.whole_clusters or folds.anchored)
+    return incomplete[~np.isin(incomplete, rows) & are_unrelated]
 
 
 @dataclass(frozen=True)
@@ -136,8 +140,7 @@ class _Candidate:
         for errors, trained in zip(
             refits.errors[np.searchsorted(rows, block.rows)].T, masks, strict=True
         ):
-            trained = trained & ~np.isnan(errors)
-            factors.append(_smearing(errors[trained], block.weights[trained], base))
+            factors.append(_smearing(errors, block.weights, trained, base))
             columns.append(_rescaled(errors, block.y, base, factors[-1]))
         held_out = np.full(len(block), np.nan)
         for errors, (_, tested) in zip(columns, splits, strict=False):
