@@ -62,7 +62,7 @@ def _read(request: Request, asked: Settings) -> Noted[Dataset]:
             f"{_FEWEST_ROWS} are needed."
         )
         raise InferregError(" ".join([problem, *causes]))
-    if asked.test is not None and "comparison" in dataset.lacks:
+    if asked.test is not None and "comparison" in dataset.lacks and not asked.candidates:
         raise InferregError(f"Held-out data is for a comparison. {dataset.lacks['comparison']}")
     return dataset, design.notes
 
@@ -220,6 +220,7 @@ def _compare_formulas(
     record, notes = compare_candidates(fitted, replace(settings, folds=USUAL_FOLDS), request.read)
     notes = [note for note in notes if note.code != "no_clear_winner"]
     ours = [note for note in notes if note.code == "compared_on_fewer_rows"]
+    name = name if {fit.name for fit in fitted.values()} == {name} else ""
     return Candidates(name, record, list(dict.fromkeys(notes))), ours
 
 
@@ -365,7 +366,11 @@ def run_analysis(
         folded_terms=[encoding.names[j] for j in found["folded"].design_columns(design.encoding)],
         structure=found["structure"],
         groups=next(iter(found["fits"].values())).groups,
-        inapplicable=dataset.lacks,
+        inapplicable={
+            name: why
+            for name, why in dataset.lacks.items()
+            if name != "comparison" or not found["candidates"]
+        },
         candidates=found["candidates"],
     )
     results = with_rows(results, dataset.inputs, found["main"], asked.show_rows)

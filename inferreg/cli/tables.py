@@ -66,7 +66,9 @@ def _check_flags(
         flag, table = f"--show {show}" if show else asked[0], show or "anova"
         if not (able := [name for name in suited if table in MODELS[name].tables]):
             having = listing(name for name in MODELS if table in MODELS[name].tables)
-            raise InferregError(f"{flag} is for {having}, and so not for this formula.")
+            raise InferregError(
+                f"{flag} is for the model {having}, which does not suit the formula."
+            )
         if len(names) > 1 or names[0] not in able:
             raise InferregError(f"{flag} needs one --model, of: {', '.join(able)}.")
     for option in given:

@@ -16,10 +16,11 @@ from inferreg.data.design.grouping import renumbered
 from inferreg.errors import InferregError
 from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.regression import regress
-from inferreg.noise.likelihood import ACCEPTABLE, Deviance, Solution
+from inferreg.noise.likelihood import Deviance, Solution
 from inferreg.noise.random_terms import effect_columns, sums_of
 from inferreg.results.records import Check
 from inferreg.solvers.mixed import Marginal
+from inferreg.solvers.newton import ACCEPTABLE
 
 _MOST_GROUPS, _MOST_ROWS = 600, 20_000
 _MOST_CROSSED_ROWS, _MOST_EFFECTS = 2_000, 600  # crossed groupings are one group to statsmodels

@@ -21,11 +21,12 @@ class ImputedFit(Description):
 
     def facts(self, on_prediction: list[Paragraph]) -> list[Paragraph]:
         shares = self.imputation.missing_information
-        shares = shares[self.results.encoding.intercept :] or shares
+        slopes = shares[self.results.encoding.intercept :]
+        shares, which = (slopes, "a predictor's coefficient") if slopes else (shares, "the mean")
         most = percent(max((share for share in shares if not math.isnan(share)), default=0))
         text = (
             "The intervals allow for the imputation, if what is missing depends only on the "
-            f"model's observed values. The gaps cost a coefficient up to {most} of its information."
+            f"model's observed values. The gaps cost {which} up to {most} of its information."
         )
         return [*super().facts([]), Paragraph(text, "Imputation")]
 

@@ -19,6 +19,7 @@ from inferreg.progress import announce, counted
 from inferreg.registry import MIXED, MLE, MODELS, OLS
 
 _MOST_VALUES, _MOST_COLUMNS = 1_000_000, 300  # for an imputed view that nobody asked for
+_MOST_GROUPED = 2_000  # rows
 
 
 def _refuse_imputation(name: str) -> None:
@@ -100,9 +101,12 @@ def fit_other_rows(fit: Fit, request: Request, settings: Settings) -> Fit:
     design, missing = fit.design, DROP if fit.design.origin.filled else MULTIPLE
     size = design.origin.rows_read * design.width
     is_large = size > _MOST_VALUES or design.width > _MOST_COLUMNS
+    limit = f"{_MOST_COLUMNS} terms, and {_MOST_VALUES:,} values in all"
+    if design.groupings and not is_large:  # each cycle of the chain is then a fit
+        is_large, limit = design.n_obs > _MOST_GROUPED, f"{_MOST_GROUPED:,} rows in groups"
     if missing == MULTIPLE and is_large and not settings.thorough:
         raise InferregError(
-            f"It is made for up to {_MOST_COLUMNS} terms, and {_MOST_VALUES:,} values in all. For "
+            f"It is made for up to {limit}. For "
             f"a larger model, use {Remedy('thorough', True)} or {Remedy('missing', MULTIPLE)}."
         )
     rows = Dataset.of(replace(request, missing=missing), settings, design.encoding)

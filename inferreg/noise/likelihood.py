@@ -6,14 +6,13 @@ a level's rows barely see the effect, and logarithmic once they see it well.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import linalg
 
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import Design
@@ -28,70 +27,9 @@ from inferreg.notes import Note, remark
 from inferreg.parallel import single_blas_thread
 from inferreg.solvers.least_squares import LeastSquares
 from inferreg.solvers.mixed import Marginal
+from inferreg.solvers.newton import STEP, Minimum, hessian_at, minimise
 
 _LARGEST = 25  # parameter, far past where any digit is left
-
-
-STEP = 1e-3  # of the finite differences
-ACCEPTABLE = 1e-4  # the fall that a further step may still promise
-_BARRIER = 1e15  # in place of infinity, which would end the line search
-
-Function = Callable[[Array], float]
-
-
-@dataclass(frozen=True)
-class Minimum:
-    x: Array
-    value: float
-    hessian: Array
-    promised: float  # how much lower a further step would expect to go
-
-    @classmethod
-    def at(cls, f: Function, x: Array) -> "Minimum":
-        value, moves, sides = f(x), STEP * np.eye(len(x)), _either_side(f, x)
-        hessian = np.diag(bends := sides.sum(axis=1) - 2 * value)
-        for i, j in combinations(range(len(x)), 2):
-            both = f(x + moves[i] + moves[j]) + f(x - moves[i] - moves[j]) - 2 * value
-            hessian[i, j] = hessian[j, i] = (both - bends[i] - bends[j]) / 2
-        if not np.isfinite(hessian).all():
-            return cls(x, value, np.eye(len(x)), np.inf)
-        slopes = (sides @ [1, -1] / (2 * STEP)) @ _whitening(hessian := hessian / STEP**2, 1e-6)
-        return cls(x, value, hessian, float(slopes @ slopes) / 2)
-
-    @property
-    def converged(self) -> bool:
-        return self.promised <= ACCEPTABLE
-
-
-def _either_side(f: Function, x: Array) -> Array:
-    return np.array([[f(x + move), f(x - move)] for move in STEP * np.eye(len(x))]).reshape(-1, 2)
-
-
-def _whitening(hessian: Array, least: float) -> Array:
-    """Directions along which the function bends by one."""
-    bends, directions = np.linalg.eigh(hessian)
-    return np.asarray(directions / np.sqrt(np.maximum(np.abs(bends), least)))
-
-
-def minimise(f: Function, x: Array, nearby: Array | None = None) -> tuple[Array, float]:
-    """The place and the value. With the Hessian from `nearby`, only the value is precise."""
-    if not len(x):
-        return x, f(x)
-
-    def finite(at: Array) -> float:
-        return min(f(at), _BARRIER)
-
-    if (hessian := nearby) is None:
-        hessian = np.diag(_either_side(finite, x).sum(axis=1) - 2 * finite(x)) / STEP**2
-    axes = _whitening(hessian, 1)
-    found = optimize.minimize(
-        lambda u: finite(x + axes @ u),
-        np.zeros(len(x)),
-        jac=lambda u: _either_side(finite, x + axes @ u) @ [1, -1] / (2 * STEP) @ axes,
-        method="L-BFGS-B",
-        options={"gtol": 2e-6 if nearby is None else 1e-3, "ftol": 1e-13, "maxcor": 50},
-    )
-    return x + axes @ found.x, found.fun if found.fun < _BARRIER else np.inf
 
 
 @dataclass(frozen=True)
@@ -113,7 +51,6 @@ class Deviance:
     marginal: Marginal
     fit: LeastSquares  # without the random effects
     is_reml: bool
-    _known: dict[bytes, float] = field(default_factory=dict, init=False)
 
     @property
     def df(self) -> int:
@@ -169,10 +106,7 @@ class Deviance:
         return reduced.log_volume + self.df * (math.log(share) + reduced.rss / share - 1)
 
     def __call__(self, x: Array) -> float:
-        """Remembered, since a search comes back to the same points for its curvature."""
-        if (key := x.tobytes()) not in self._known:
-            self._known[key] = self.deviance(self.factors(x))
-        return self._known[key]
+        return self.deviance(self.factors(x))
 
     def log_likelihood(self, deviance: float) -> float:
         fit, constant = self.fit, 0.0
@@ -310,33 +244,34 @@ def _boundary(group: str, names: tuple[str, ...], factor: Array) -> str:
     )
 
 
-def _at_zero(criterion: Deviance, x: Array, least: float) -> Minimum:
+def _at_zero(criterion: Deviance, found: Minimum) -> Minimum:
     """The search only nears a variance of zero, so any that fits as well there is put there."""
+    x, value = found.x, found.value
     for i in np.flatnonzero(np.abs(x) < 0.05):
         moved = np.where(np.arange(len(x)) == i, 0, x)
-        if criterion(moved) <= least + 1e-9 + 1e-15 * criterion.df:
-            x = moved
-    return Minimum.at(criterion, x)
+        if (there := criterion(moved)) <= found.value + 1e-9 + 1e-15 * criterion.df:
+            x, value = moved, there
+    return replace(found, x=x, value=value, hessian=hessian_at(criterion, x, value))
 
 
 def _searched(plain: Estimates, criterion: Deviance) -> Solution:
     terms = criterion.random.terms
 
-    def search(size: float) -> tuple[Array, float]:
+    def search(size: float) -> Minimum:
         start = criterion.parameters([size * np.eye(len(term.names)) for term in terms])
         return minimise(criterion, start)
 
     with single_blas_thread() if criterion.marginal.work < _CHEAP * 10 else nullcontext():
-        best = _at_zero(criterion, *search(_STARTS[0]))
+        best = search(_STARTS[0])
         is_doubtful = min(term.grouping.size for term in terms) <= _FEW_LEVELS
         is_doubtful |= any(np.abs(f.diagonal()).min() < 1e-3 for f in criterion.factors(best.x))
         if not best.converged or (is_doubtful and criterion.marginal.work < _CHEAP):
-            for x, value in map(search, _STARTS[1:]):
-                best = _at_zero(criterion, x, value) if value < best.value - 1e-7 else best
+            for other in map(search, _STARTS[1:]):
+                best = other if other.value < best.value - 1e-7 else best
         reduced = criterion.reduced(criterion.factors(best.x))
         if not reduced or reduced.rss < _NO_NOISE:
             raise _no_noise()
-        return Solution(plain, criterion, best)
+        return Solution(plain, criterion, _at_zero(criterion, best))
 
 
 def _no_noise() -> InferregError:

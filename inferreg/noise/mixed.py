@@ -21,11 +21,12 @@ from inferreg.inference.estimates import Estimates
 from inferreg.inference.hypotheses import WRONG_WAY, require_nested
 from inferreg.inference.regression import regress
 from inferreg.inference.tables import explained
-from inferreg.noise.likelihood import STEP, Solution, maximise
+from inferreg.noise.likelihood import Solution, maximise
 from inferreg.noise.predicted import Predicted, whitened, without_effects
 from inferreg.notes import Note
 from inferreg.options.remedies import Remedy
 from inferreg.solvers.least_squares import LeastSquares
+from inferreg.solvers.newton import STEP
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,9 @@ from inferreg.arrays import Array, ratio
 from inferreg.data.design.blocks import RandomEffects
 from inferreg.inference.hypotheses import overall_contrasts
 from inferreg.inference.tables import critical_value
-from inferreg.noise.likelihood import Minimum, Solution, minimise
+from inferreg.noise.likelihood import Solution
 from inferreg.noise.random_terms import triangle
+from inferreg.solvers.newton import hessian_at, minimise
 
 
 @dataclass(frozen=True)
@@ -91,21 +92,21 @@ class _Profile:
 
     def __post_init__(self) -> None:
         point = np.r_[self.centre, self.free]
-        hessian = Minimum.at(lambda x: self.deviance(x[0], x[1:]), point).hessian
+        hessian = hessian_at(lambda x: self.deviance(x[0], x[1:]), point, self.least)
         self.hessian = hessian[1:, 1:]
         drift = np.linalg.lstsq(self.hessian, hessian[1:, 0], rcond=1e-7)[0]
         self.error = math.sqrt(2 / max(hessian[0, 0] - hessian[0, 1:] @ drift, 2))
 
     def end(self, side: int, reach: float, lowest: float) -> float:
         """Where the root of the deviance's rise comes to `reach`, by secants kept in a bracket."""
-        free = self.free + 0.01 * (self.free == 0)
+        free, hessian = self.free + 0.01 * (self.free == 0), self.hessian
         inside, outside, last = 0.0, math.inf, (0.0, 0.0)
         limit = self.centre - lowest if side < 0 else _FARTHEST
         distance = min(reach * self.error, limit)
         for _ in range(60):
             at = self.centre + side * distance
-            found, value = minimise(partial(self.deviance, at), free, self.hessian)
-            rise = math.sqrt(max(value - self.least, 0))
+            found = minimise(partial(self.deviance, at), free, hessian)
+            rise = math.sqrt(max(found.value - self.least, 0))
             if abs(rise - reach) < _CLOSE or outside - inside < 1e-7:
                 break
             if rise < reach and distance >= limit:
@@ -113,7 +114,7 @@ class _Profile:
             inside, outside = (distance, outside) if rise < reach else (inside, distance)
             if math.isfinite(rise):
                 # A parameter at zero has no gradient there, even once it should move.
-                free = np.where(np.abs(found) < 0.01, 0.01, found)
+                free, hessian = np.where(np.abs(found.x) < 0.01, 0.01, found.x), found.hessian
             slope = (rise - last[1]) / (distance - last[0])
             last, guess = (distance, rise), distance + (reach - rise) / max(slope, 1e-9)
             if not inside < guess < outside:

@@ -168,7 +168,7 @@ class Request:
     missing: str = _option(
         DROP, "'drop' leaves out incomplete rows. 'indicator' fills in a number's median and adds "
         "a 0/1 column, and gives a missing label a level: it suits prediction. 'multiple' imputes, "
-        "for inference with mle and ols.",
+        "for inference with mle, ols and mixed.",
         _one_of(DROP, INDICATOR, MULTIPLE), (QUESTION, "KIND", str))
     min_count: int | None = _option(
         None, "Levels with fewer rows than this are pooled, in every categorical term.",
@@ -192,7 +192,8 @@ class Settings:
         checks.text_mapping, (REPORT, "COLUMN=TEXT", list[str]), "Give a dictionary.")
     cov: str | None = _option(
         None, "'classical', 'HC0' to 'HC3', 'CR1', 'CR2' or 'HAC' (Newey-West). By default 'CR1' "
-        "with clusters, 'HAC' with lags, and otherwise 'classical'.",
+        "with clusters, 'HAC' with lags, and otherwise 'classical'. A mixed model takes "
+        "only 'CR2', its default with clusters, or 'CR1'.",
         _one_of("classical", "HC0", "HC1", "HC2", "HC3", "CR1", "CR2", "HAC"),
         (INFERENCE, "KIND", str))
     lags: int | None = _option(None, "Lags for HAC errors.", whole_number, (INFERENCE, "N", int))

@@ -117,7 +117,8 @@ def candidates_sentence(found: Candidates) -> str:
     record = found.comparison
     choice = record.score(record.recommended)
     reported = next(score for score in record.scores if score.model != MEAN)
-    start = f"Of {len(record.scores) - 1} formulas fitted by {words.model_phrase(found.model)}"
+    start = f"Of {len(record.scores) - 1} formulas"
+    start += f" fitted by {words.model_phrase(found.model)}" if found.model else ""
     if choice.model == MEAN:
         return f"{start}, none is shown to predict usefully better than the mean alone."
     if choice is not reported:

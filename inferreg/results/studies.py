@@ -48,7 +48,7 @@ class ComparisonRecord:
 class Candidates:
     """Several formulas under one model. Each score is named by its formula, the report's first."""
 
-    model: str
+    model: str  # empty if each has the one that suits it
     comparison: ComparisonRecord
     notes: list[Note]
 

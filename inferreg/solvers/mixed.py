@@ -1,27 +1,162 @@
 """A mixed model's cross-products once its random effects are integrated out.
 
 The effects of one level have covariance σ² F F', where F is that grouping's factor (Bates, Mächler,
-Bolker and Walker, 2015). The grouping with most effects is block diagonal, and is eliminated a
-level at a time; what is left of the others is factorised whole.
+Bolker and Walker, 2015). The grouping with most effects has a small matrix for each level, with the
+level as the last axis so that steps vectorise. Once it is eliminated, the others have S = I + F'AF,
+which crossed groupings fill, and nested ones leave in small separate blocks.
 
 Each of those levels' rows is split once into what its effects could fit, and the rest. Only the
 first part depends on F, and it is added to the rest, so a large variance cancels no digits.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy import sparse
+import pandas as pd
+from scipy import linalg, sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import splu
 
 from inferreg.arrays import Array
-from inferreg.solvers.random_effects import (
-    Factorised,
-    Remainder,
-    block_matrix,
-    forward,
-    lower_factors,
-)
+from inferreg.compiled import kernel
+from inferreg.errors import InferregError
+
+MOST_CROSSED = 5_000
+_MOST_IN_BLOCKS = 20_000_000  # values
+_SMALL = 150  # effects, for which sparse matrices would only slow things
+
+
+@kernel
+def _add_products(starts: Array, columns: Array, values: Array, out: Array) -> None:
+    """out += M'M for a sparse M, which SciPy would first make sparse itself."""
+    for row in range(len(starts) - 1):
+        for a in range(starts[row], starts[row + 1]):
+            target, value = out[columns[a]], values[a]
+            for b in range(starts[row], starts[row + 1]):
+                target[columns[b]] += value * values[b]
+
+
+def _with_products(matrix: Array, rows: sparse.csr_array) -> Array:
+    if rows.shape[0] * len(matrix) <= 100_000:
+        dense = rows.toarray()
+        return matrix + dense.T @ dense
+    out = matrix.copy()
+    _add_products(rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data, out)
+    return out
+
+
+@dataclass(frozen=True)
+class Factorised:
+    factor: sparse.csr_array  # F, for all levels
+    solve: Callable[[Array], Array]
+    log_volume: float
+    blocks: Array | None  # each effect's, if S is sparse
+
+    def inverse(self) -> Array | sparse.csr_array:
+        size = self.factor.shape[0]
+        if self.blocks is None:
+            return self.solve(np.eye(size))
+        # Blocks do not touch, so one solve gives a column of each.
+        place = pd.Series(self.blocks).groupby(self.blocks).cumcount().to_numpy()
+        members = sparse.csr_array((np.ones(size), (np.arange(size), self.blocks)))
+        rows, columns = (members @ members.T).nonzero()
+        solved = np.empty(len(rows))
+        for first in range(0, place.max() + 1, 16):
+            part = self.solve(1.0 * (place[:, None] == first + np.arange(16)))
+            here = place[columns] // 16 == first // 16
+            solved[here] = part[rows[here], place[columns[here]] - first]
+        return sparse.csr_array((solved, (rows, columns)), (size, size))
+
+
+class Remainder:
+    def __init__(
+        self, zz: sparse.csr_array, fitted: sparse.csr_array, shapes: Sequence[tuple[int, int]]
+    ) -> None:
+        """`fitted` is the part of their columns that the largest grouping could fit."""
+        self._levels, size = [levels for _, levels in shapes], zz.shape[0]
+        pattern = self._factor([np.ones((q, q)) for q, _ in shapes])
+        links = sparse.block_array([[abs(zz) + pattern, abs(fitted).T], [abs(fitted), None]])
+        blocks = connected_components(links, directed=False)[1][:size]
+        sizes = np.bincount(blocks).astype(float)
+        in_blocks = size > _SMALL and sizes @ sizes <= min(0.05 * size**2, _MOST_IN_BLOCKS)
+        self._blocks = blocks if in_blocks else None
+        if not in_blocks and size > MOST_CROSSED:
+            raise InferregError(
+                f"Beyond its largest grouping the model has {size:,} random effects, and where "
+                f"groupings are crossed the limit is {MOST_CROSSED:,}. Drop one, or absorb them "
+                "all as fixed effects: y ~ x | a + b."
+            )
+        pairs = float(np.sum(np.diff(fitted.indptr) ** 2.0))
+        self.work = 30 * pairs + (1000 * size + sizes @ sizes**2 if in_blocks else size**3 / 3)
+        if in_blocks:
+            self._within = zz - fitted.T @ fitted
+        else:
+            self._within = zz.toarray() - _with_products(np.zeros((size, size)), fitted)
+
+    def _factor(self, factors: Sequence[Array]) -> sparse.csr_array:
+        if all(len(factor) == 1 for factor in factors):
+            values = np.repeat([factor[0, 0] for factor in factors], self._levels)
+            return block_matrix(values[None, None])
+        pairs = zip(factors, self._levels, strict=True)
+        parts = [block_matrix(np.repeat(factor[:, :, None], n, axis=2)) for factor, n in pairs]
+        return sparse.block_diag(parts, format="csr")
+
+    def factorised(self, shrunk: sparse.csr_array, factors: Sequence[Array]) -> Factorised:
+        factor = self._factor(factors)
+        if self._blocks is not None:
+            matrix = factor.T @ (self._within + shrunk.T @ shrunk) @ factor
+            matrix = (matrix + sparse.eye_array(factor.shape[0])).tocsc()
+            lu = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+            log_volume = float(np.log(np.abs(lu.U.diagonal())).sum())
+            return Factorised(factor, lu.solve, log_volume, self._blocks)
+        matrix = _with_products(self._within, shrunk)
+        if factor.nnz == len(matrix):
+            matrix *= factor.data
+            matrix *= factor.data[:, None]
+        else:
+            matrix = factor.T @ (factor.T @ matrix).T
+        matrix[np.diag_indices_from(matrix)] += 1
+        root = linalg.cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+        solve = partial(linalg.cho_solve, root, check_finite=False)
+        return Factorised(factor, solve, 2 * float(np.log(root[0].diagonal()).sum()), None)
+
+
+def lower_factors(matrices: Array, is_definite: bool = False) -> Array:
+    """Cholesky's. A column that repeats those before it, as in a level of one row, is zero."""
+    root = np.zeros_like(matrices)
+    for j in range(len(matrices)):
+        column = matrices[j:, j]
+        if j:
+            column = column - np.einsum("ikg,kg->ig", root[j:, :j], root[j, :j])
+        if is_definite:  # the identity plus a square, so only rounding could take it below one
+            root[j:, j] = column / np.sqrt(np.maximum(column[0], 1))
+            root[j, j] = np.maximum(root[j, j], 1)
+        else:
+            is_new = column[0] > 1e-12 * matrices[j, j]
+            root[j:, j] = column / np.sqrt(np.where(is_new, column[0], np.inf))
+    return root
+
+
+def forward(root: Array, values: Array) -> Array:
+    """The solution of root @ x = values, for each level; zero along a column that is zero."""
+    solved = np.empty((*values.shape[:2], root.shape[2]))
+    for j in range(len(root)):
+        left = values[j]
+        for k in range(j):
+            left = left - root[j, k] * solved[k]
+        np.divide(left, np.where(root[j, j] > 0, root[j, j], np.inf), out=solved[j])
+    return solved
+
+
+def block_matrix(matrices: Array) -> sparse.csr_array:
+    """All levels at once, with the first row of each, then the second of each, and so on."""
+    q, _, levels = matrices.shape
+    columns = np.tile((np.arange(levels)[:, None] + levels * np.arange(q)).ravel(), q)
+    values, starts = matrices.transpose(0, 2, 1).ravel(), q * np.arange(q * levels + 1)
+    return sparse.csr_array((values, columns, starts), (q * levels, q * levels))
+
 
 Shape = tuple[int, int]  # a grouping's effects for each level, and its levels
 

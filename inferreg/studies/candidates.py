@@ -29,7 +29,13 @@ from inferreg.progress import announce, counted
 from inferreg.registry import MEAN, MODELS
 from inferreg.results.studies import ComparisonRecord
 from inferreg.studies.scoring import Errors, errors_of, scored
-from inferreg.studies.shared_rows import Shared, SharedFolds, log_bases, shared_rows
+from inferreg.studies.shared_rows import (
+    Shared,
+    SharedFolds,
+    log_bases,
+    require_every_level,
+    shared_rows,
+)
 from inferreg.studies.training import training_variation
 from inferreg.tuning.absorbed import fold_data
 from inferreg.tuning.fold_data import FoldData
@@ -111,7 +117,7 @@ class _Refits:
 def _spare_rows(fit: Fit, rows: Array, folds: Folds) -> Array:
     """Incomplete rows that only imputation can use. They train every fit, if rows are unrelated."""
     incomplete = fit.dataset.incomplete_rows()
-    are_unrelated = folds.random and not (folds.whole_clusters or folds.anchored)
+    are_unrelated = folds.random and not folds.whole_clusters
     return incomplete[~np.isin(incomplete, rows) & are_unrelated]
 
 
@@ -133,7 +139,8 @@ class _Candidate:
         if fit.dataset.by_cross_products:
             refits = _Refits.by_cross_products(fit, rows, folds.at(block.rows), nested)
         else:
-            spare = _spare_rows(fit, rows, folds.folds)
+            if not len(spare := _spare_rows(fit, rows, folds.folds)) and len(rows) < fit.n_obs:
+                require_every_level(fit, "It")
             trainings = (np.union1d(block.rows[mask], spare) for mask in counted(masks))
             refits = _Refits.by_rows(cast(WaldFit, fit), rows, trainings)
         columns, factors = [], []
@@ -214,7 +221,7 @@ def _setting_notes(
         )
         notes += (
             [remark("compared_within_groups", message)]
-            if folds.random and not folds.whole_clusters
+            if folds.random and not (folds.whole_clusters or folds.anchored)
             else []
         )
     if more:
@@ -250,7 +257,12 @@ def compare_candidates(
     candidates, mean = {}, np.average(rows.y, weights=rows.weights)
     for name, fit in counted(list(fits.items())):
         announce(f"Cross-validating {name}")
-        candidates[name] = _Candidate.of(fit, shared.rows[name], folds, bases[name], is_nested)
+        try:
+            candidates[name] = _Candidate.of(fit, shared.rows[name], folds, bases[name], is_nested)
+        except InferregError as error:
+            raise InferregError(
+                f"'{name}' cannot be refitted to its training rows. {error}"
+            ) from None
 
     def design_of(block: Block, errors: list[Array], clustered: Fit | None = None) -> Design:
         design = (clustered or next(iter(fits.values()))).design

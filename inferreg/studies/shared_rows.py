@@ -62,14 +62,16 @@ def shared_rows(fits: Mapping[str, Fit]) -> Shared:
                 "matched. Fit them all to one table."
             )
         labels = {name: pd.Index(block.rows) for name, block in blocks.items()}
-    shared = Shared.of(blocks, labels)
-    for name, fit in fits.items():
-        if fit.dataset.kept_in_training and fit.design.n_obs > len(shared.rows[name]):
-            raise InferregError(
-                f"'{name}' has absorbed effects, and rows that another candidate cannot use. Fit "
-                "them all to the rows that are complete for every one."
-            )
-    return shared
+    return Shared.of(blocks, labels)
+
+
+def require_every_level(fit: Fit, name: str) -> None:
+    """Of a candidate that would be refitted without some of its rows."""
+    if fit.dataset.kept_in_training:
+        raise InferregError(
+            f"{name} has absorbed effects, and rows that another candidate cannot use. Fit "
+            "them all to the rows that are complete for every one."
+        )
 
 
 def log_bases(fits: Mapping[str, Fit], responses: Mapping[str, Array]) -> dict[str, float]:
@@ -104,6 +106,8 @@ def _leader(fits: Mapping[str, Fit]) -> str:
         return len(dataset.kept_in_training), bool(design.folds), is_forward, len(design.clusters)
 
     leader = max(fits, key=says)
+    if fits[leader].dataset.kept_in_training:  # its folds must hold a shared row of each level
+        leader = min((n for n in fits if says(n) == says(leader)), key=lambda n: fits[n].n_obs)
     if any(
         f.dataset.kept_in_training - fits[leader].dataset.kept_in_training for f in fits.values()
     ):
@@ -153,6 +157,11 @@ class SharedFolds:
     def of(cls, fits: Mapping[str, Fit], shared: Shared, settings: Settings) -> "SharedFolds":
         """Those of the leading candidate, unless `settings` gives others."""
         leader = _leader(fits)
+        for name, fit in fits.items():
+            if fit.n_obs > len(shared.rows[name]) and (
+                name == leader or fit.dataset.by_cross_products
+            ):
+                require_every_level(fit, f"'{name}'")
         dataset, order = fits[leader].dataset, np.argsort(shared.rows[leader].rows)
         design, block = dataset.design, shared.rows[leader].take(order)
         if len(block) < design.n_obs:

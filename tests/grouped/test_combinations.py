@@ -231,7 +231,6 @@ def test_incomplete_rows_train_an_imputed_candidate_though_another_cannot_use_th
         (MIXED, DATA, {"cluster": "worker", "derive": "x / z"}, "robust standard errors (CR2"),
         (MIXED, GAPPY, IMPUTED, "with model-based standard errors"),
         (ABSORBED, GAPPY, IMPUTED | {"cluster": "worker"}, "Fixed effects for worker"),
-        (MIXED, DATA, {"candidates": "y ~ x + z"}, "compared in the same way"),
     ],
 )
 def test_each_combination_is_reported_checked_and_saved(tmp_path, formula, data, options, said):
@@ -244,6 +243,27 @@ def test_each_combination_is_reported_checked_and_saved(tmp_path, formula, data,
     assert_allclose(
         loaded.predict_interval(DATA, model=name).iloc[:, :3], fit.predict_interval(DATA)
     )
+
+
+@pytest.mark.parametrize("test", [None, panel(4)])
+def test_a_mixed_models_report_shows_its_candidates(test):
+    analysis = ir.analyze(MIXED, DATA, candidates="y ~ x + z", test=test)
+    page = analysis.to_html(sections="comparison")
+    rmse = ir.compare([MIXED, "y ~ x + z"], DATA, test=test).table()["rmse"][MIXED]
+    assert f"{rmse:.2f}" in page.split('id="table-formulas"')[1]
+    assert "no other model" not in page and "formulas fitted by" not in page
+
+
+def test_absorbed_effects_can_be_compared_with_and_without_imputation():
+    fits = {"imputed": ir.ols(ABSORBED, GAPPY, **IMPUTED), "complete": ir.ols(ABSORBED, GAPPY)}
+    result, alone = ir.compare(fits), ir.compare({"complete": fits["complete"]})
+    assert result.table()["rmse"]["complete"] == pytest.approx(alone.table()["rmse"]["complete"])
+    assert f"({GAPPY['x'].isna().sum()})" in message(result, "compared_imputed")
+
+
+def test_a_candidate_that_a_fold_is_too_small_for_is_named():
+    with pytest.raises(ir.InferregError, match="'slopes' cannot be refitted to its training rows"):
+        ir.compare({"slopes": ir.mixed("y ~ x + (x | worker)", DATA)}, folds="forward:5")
 
 
 def test_the_command_line_has_them_too(tmp_path):

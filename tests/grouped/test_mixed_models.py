@@ -1,6 +1,7 @@
 """Mixed models against lme4's values, dense algebra, and the exact tests of balanced designs."""
 
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from support import codes, message
 import inferreg as ir
 from inferreg.data.formula.rewriting import with_replaced
 from inferreg.noise import predicted
-from inferreg.solvers import random_effects as remainder
+from inferreg.solvers import mixed as remainder
 
 DATA = panel(1)
 DATA["y"] += (
@@ -187,6 +188,25 @@ def test_at_each_end_of_an_interval_the_profile_has_fallen_by_its_quantile(sprea
     assert (table["conf_low"][0] == table["sd"][0] == 0) == (spread == 0)
     assert fit.group_effects()["conf_low"].isna().all() == (spread == 0)
     assert ("estimated as zero" in message(fit, "variance_zero")) == (spread == 0)
+
+
+def test_a_profile_goes_past_the_saddle_where_other_effects_have_no_variance():
+    data = pd.read_csv(Path(__file__).parents[1] / "cases" / "saddle.csv")
+    fit = ir.mixed("y ~ a + b + (1 + a + b | g)", data)
+    x, end = np.c_[np.ones(48), data[["a", "b"]]], fit.variance_components["conf_high"][0]
+    same, y = data["g"].to_numpy() == data[["g"]].to_numpy(), data["y"].to_numpy()
+
+    def fall(free):
+        z = x @ [[end, 0, 0], [*free[:2], 0], free[2:5]]
+        v = same * (z @ z.T) + np.exp(free[5]) * np.eye(48)
+        products = np.c_[x, y].T @ np.linalg.solve(v, np.c_[x, y])
+        root = np.linalg.cholesky(products).diagonal()
+        deviance = np.linalg.slogdet(v)[1] + 2 * np.log(root[:3]).sum() + root[3] ** 2
+        return deviance + 45 * np.log(2 * np.pi) + 2 * fit.log_likelihood
+
+    starts = np.random.default_rng(0).normal(size=(8, 6)) / 3
+    least = min(optimize.minimize(fall, start).fun for start in starts)
+    assert least == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-3)
 
 
 @pytest.mark.parametrize(("unit", "origin"), [(1e-7, 0), (1e6, 0), (1, 1e6)])

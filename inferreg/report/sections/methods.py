@@ -83,7 +83,10 @@ def _paragraph(results: Results) -> str:
         )
     if found := results.candidates:
         others = [score.model for score in found.comparison.scores[2:]]
-        sentences.append(f"The formula was compared in the same way with {listing(others, 12)}.")
+        how = "in the same way"
+        if not results.comparison:
+            how = f"by paired differences in squared error, using {found.comparison.method},"
+        sentences.append(f"The formula was compared {how} with {listing(others, 12)}.")
     if results.selection:
         sentences.append("Intervals after selection came from the debiased lasso.")
     outcome = "passed" if words.agrees(results) else "did not pass"

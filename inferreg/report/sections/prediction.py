@@ -68,7 +68,8 @@ def _candidates(results: Results) -> list[Block]:
     record, is_unlogged = found.comparison, any(n.code == "compared_unlogged" for n in found.notes)
     labels = {score.model: score.model for score in record.scores} | {MEAN: words.model_label(MEAN)}
     unit = words.outcome(results) if is_unlogged else words.response(results)
-    about = f"{candidates_sentence(found)} Each is fitted again, and scored by {record.method}."
+    about = f"Each is fitted again, and scored by {record.method}."
+    about = f"{candidates_sentence(found)} {about}" if results.comparison else about
     notes = [Paragraph(message(results, note)) for note in found.notes]
     scored = _scores("formulas", record, labels, "Formula", unit)
     return [Heading("The formulas"), Paragraph(about), scored, *notes]
@@ -76,6 +77,8 @@ def _candidates(results: Results) -> list[Block]:
 
 def comparison(results: Results) -> Section:
     record = results.comparison
+    if not record and results.candidates:
+        return Section(candidates_sentence(results.candidates), _candidates(results))
     if not record:
         return Section(results.skipped.get("comparison") or model_sentence(results))
     scores = sorted(record.scores, key=lambda score: score.rmse)
