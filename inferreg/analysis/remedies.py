@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -18,15 +19,15 @@ from inferreg.inference.covariance.newey_west import periods_in
 from inferreg.inference.covariance.sandwich import covariance
 from inferreg.inference.diagnostics.influence import variance_inflation
 from inferreg.models.dataset import Dataset
-from inferreg.models.linear import LinearFit
+from inferreg.models.fitting import fit_model
 from inferreg.models.wald import WaldFit
 from inferreg.notes import Diagnostic
 from inferreg.options.declared import Request, Settings
 from inferreg.options.remedies import Remedy
-from inferreg.registry import OLS
 
 _MOST_TRIES = 12
 _WORK = 1e9  # in all the tries, as rows times squared columns; reading counts as 100 columns
+_SEARCH = 10  # times as much, for a fit that searches for its variances
 
 
 def _of_response(fit: WaldFit) -> list[str]:
@@ -83,9 +84,10 @@ class Trials:
 
     @classmethod
     def of(cls, request: Request, settings: Settings, fit: WaldFit) -> "Trials":
-        if not fit.dataset.by_cross_products:  # each try would be as slow as the fit
+        if fit.estimates.each[1:]:  # each try would impute again
             return cls(request, settings, 0)
         work = fit.design.origin.rows_read * (fit.design.width + 100) ** 2
+        work *= 1 if fit.dataset.by_cross_products else _SEARCH
         return cls(request, settings, min(int(_WORK / work), _MOST_TRIES))
 
     def _each(
@@ -97,7 +99,8 @@ class Trials:
             try:
                 data = Dataset.of(replace(self.request, formula=formula), self.settings)
                 focus_of(data.design.encoding, self.settings.focus)
-                fit: WaldFit = LinearFit.of(OLS, data, replace(self.settings, solver="direct"))
+                settings = replace(self.settings, solver="direct")
+                fit = cast(WaldFit, fit_model(data.unpenalized_model, data, settings))
                 check = fit.checks[code]
             except InferregError:
                 continue
@@ -115,7 +118,7 @@ class Trials:
         formulas = list(first) or changes(fit)
         while tried := list(self._each(formulas, failed.code, fit.design.n_obs)):
             if passed := [changed for check, changed in tried if check.verdict != "problem"]:
-                best = max(passed, key=lambda changed: changed.estimates.adj_r_squared)
+                best = max(passed, key=lambda changed: changed.estimates.examined.adj_r_squared)
                 return best.design.origin.formula
             check, fit = min(tried, key=lambda pair: pair[0].size)
             if check.size >= failed.size and formulas != first:

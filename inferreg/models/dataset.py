@@ -206,4 +206,4 @@ class Dataset:
                 lacks |= dict.fromkeys(("regularization", "predictions"), obstacle)
         if design.random:
             lacks |= _OF_MIXED if design.clusters else _ONE_VIEW | _OF_MIXED
-        return _OF_IMPUTED | lacks if self.imputations else lacks
+        return _OF_IMPUTED | lacks | {"audit": _OF_IMPUTED["audit"]} if self.imputations else lacks

@@ -245,6 +245,21 @@ def test_each_combination_is_reported_checked_and_saved(tmp_path, formula, data,
     )
 
 
+@pytest.mark.parametrize(
+    ("fit", "formula", "data", "options"),
+    [(ir.ols, ABSORBED, GAPPY, IMPUTED), (ir.mixed, MIXED, DATA, {})],
+)
+def test_with_few_clusters_a_finding_has_cr2s_interval(fit, formula, data, options):
+    options = options | {"cluster": "region"}
+    analysis = ir.analyze(formula, data, focus="z", cov="CR1", **options)
+    finding, expected = analysis.findings.iloc[0], fit(formula, data, cov="CR2", **options)
+    step = finding["estimate"] / expected.coef["z"]
+    ends = finding[["conf_low", "conf_high"]].astype(float) / step
+    assert_allclose(ends, expected.conf_int().loc["z"], rtol=1e-6)
+    view = json.loads(analysis.to_json())["linear"]["sensitivity"][-1]
+    assert_allclose([view["small_sample_low"], view["small_sample_high"]], ends, rtol=1e-6)
+
+
 @pytest.mark.parametrize("test", [None, panel(4)])
 def test_a_mixed_models_report_shows_its_candidates(test):
     analysis = ir.analyze(MIXED, DATA, candidates="y ~ x + z", test=test)

@@ -79,13 +79,13 @@ class Evidence:
     def is_thin(self, contrast: Functions) -> bool:
         """Whether so few rows or clusters decide it that the usual robust interval falls short."""
         usual = self._usual
-        if usual.meat is None or usual.satterthwaite or not self.views.small_sample.satterthwaite:
+        if usual.meat is None or not (small := self.views.small_sample).satterthwaite:
+            return False
+        if usual.satterthwaite and usual.kind == small.kind:
             return False
         if usual.kind == "CR1" and usual.df + 1 < FEW_CLUSTERS:
             return True
-        return bool(
-            falls_short(usual.kind, self.views.small_sample.degrees(contrast.t), usual.df)[0]
-        )
+        return bool(falls_short(usual.kind, small.degrees(contrast.t), usual.df)[0])
 
     @property
     def needs_robust(self) -> bool:

@@ -185,6 +185,7 @@ class Sensitivity:
         views = {"classical": view(self.classical), "robust": view(self.robust)}
         if self.can_refit:
             views["trimmed"] = without_rows(self.estimates, self.trimmed_rows)
+        if self.can_refit or self.small_sample is not self.robust:
             views["small_sample"] = view(self.small_sample)
         table, signs = pd.DataFrame({"estimate": coef}, self.estimates.names), []
         for name, (centre, error, degrees) in views.items():

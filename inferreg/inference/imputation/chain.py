@@ -156,6 +156,7 @@ class Chain:
         fitted = (rows.x - groups.centre[:-1]) @ self._coef[1:] + groups.centre[-1] + rows.taken
         fitted += rows.one * move[0]
         self._effects = fitted - self._shift[-1] - (block.x - self._shift[:-1]) @ self._coef[1:]
+        self.conditionals.follow(self._effects)
 
     def _residuals(self, rows: Array) -> Array:
         return self._table(rows) @ np.r_[-self._coef, 1] - self._effects[rows]

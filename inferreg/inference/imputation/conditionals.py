@@ -3,6 +3,7 @@
 Both work from one matrix of cross-products, which is kept up to date as values are drawn. Their
 parameters are drawn too, from their posteriors under flat priors. Where rows are grouped, each
 column's mean over the other rows of the group is a predictor too (Resche-Rigon and White, 2018).
+So are the groups' effects on the response, since a column may go with those.
 """
 
 from collections.abc import Mapping, Sequence
@@ -94,7 +95,8 @@ class Conditionals:
         self._columns = {name: np.arange(*ends[i : i + 2]) for i, name in enumerate(blocks)}
         self._variables, self._groupings, self._width = variables, groupings, ends[-1] - 1
         z = np.column_stack(list(blocks.values()) or [np.empty((rows.size, 0))])
-        self.z = np.column_stack([np.ones(rows.size), z, *(_among_others(z, g) for g in groupings)])
+        of_groups = [*(_among_others(z, g) for g in groupings), z[:, :1] * 0] if groupings else []
+        self.z = np.column_stack([np.ones(rows.size), z, *of_groups])
         self._products = self.z.T @ self.z
 
     def update(self, name: str, rows: Array, values: Array) -> None:
@@ -103,6 +105,11 @@ class Conditionals:
         for i, levels in enumerate(self._groupings, 1):
             means = _among_others(self.z[:, columns], levels)
             self._write(np.arange(len(means)), columns + i * self._width, means)
+
+    def follow(self, effects: Array) -> None:
+        """Each row's effects in the formula's model, which take the last column."""
+        values = (effects - effects.mean()) / (effects.std() or 1)
+        self._write(np.arange(len(values)), np.array([self.z.shape[1] - 1]), values[:, None])
 
     def _write(self, rows: Array, columns: Array, values: Array) -> None:
         before = self.z[rows]

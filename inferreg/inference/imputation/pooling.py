@@ -198,7 +198,10 @@ class Pooled(Estimates):
         return self.under(CovarianceChoice(kind))
 
     def for_small_samples(self, robust: Covariance) -> Covariance:
-        return robust
+        """CR2, where few clusters decide a term. It costs a pass over every completed set."""
+        is_rough = robust.kind == "CR1" and robust.is_rough
+        kind = self.fits[0].for_small_samples(robust).kind if is_rough else robust.kind
+        return robust if kind == robust.kind else self.under(CovarianceChoice(kind))
 
     @cached_property
     def examined(self) -> Estimates:
