@@ -173,7 +173,7 @@ def test_every_package_is_in_the_wheel():
 
 
 def test_a_step_takes_only_what_earlier_steps_gave():
-    given = ["request", "asked"]
+    given = ["given", "asked"]
     for step in STEPS:
         assert set(inspect.signature(step.run).parameters) <= set(given), step.gives
         assert step.gives not in given

@@ -26,7 +26,7 @@ def codes_in_the_source():
 
 def test_the_catalogue_has_just_the_codes_that_are_raised():
     rng, site = np.random.default_rng(0), np.arange(200) % 20
-    data = {"site": site, "x": rng.normal(size=200), "y": rng.normal(rng.normal(size=20)[site])}
+    data = {"site": site, "x": site % 2, "y": rng.normal(rng.normal(size=20)[site])}
     checked = ir.ols("y ~ x", data).diagnostics().index
     grouped = ir.mixed("bill_length_mm ~ sex + (1 | year)", ir.datasets.penguins()).diagnostics()
     raised = {*codes_in_the_source(), *checked, *grouped.index}
@@ -55,9 +55,9 @@ def on_the_command_line(*words):
 
 def test_a_remedy_is_spelt_for_its_reader(fanned):
     said = on_the_command_line("fit", fanned, "-y", "y", "--show", "diagnostics")
-    assert "(--cov HC3)" in said
-    analysis = ir.analyze("y ~ x", fanned, models="ols", sections="data")
-    assert '(cov="HC3")' in message(analysis, "unequal_variance")
+    assert "(--cov robust)" in said
+    analysis = ir.analyze("y ~ x", fanned, models="ols", sections="data", cov="classical")
+    assert '(cov="robust")' in message(analysis, "unequal_variance")
 
 
 def test_a_remedy_for_reading_is_a_call_that_works(fanned):

@@ -19,6 +19,7 @@ from inferreg.notes import Note, warn
 from inferreg.options.checks import choice
 from inferreg.options.declared import USUAL_FOLDS, checked, split
 from inferreg.options.public import public
+from inferreg.registry import MLE, OLS
 from inferreg.report.exports import TableOptions, paper_table
 from inferreg.report.words import capital, with_titles
 from inferreg.results.output import PathLike, made_folder, write_text, write_texts
@@ -63,6 +64,7 @@ class Analysis:
 
         `columns` is a tuple of the data's columns. `estimate`, `conf_low` and `conf_high` are on
         the scale of the formula's left side, and NaN for a test that no one figure sums up.
+        `std_error` and `p_value` go with them. `p_adjusted` is Holm's, for the term as a whole.
         `claimed` says whether the report asserts the `sentence`.
         """
         from inferreg.report.sentences import sentence
@@ -74,7 +76,9 @@ class Analysis:
         table = pd.DataFrame(figures, columns=["estimate", "conf_low", "conf_high"], dtype=float)
         table.insert(0, "columns", pd.Series([tuple(f.columns) for f in found], dtype=object))
         claimed = np.array([f.status == "found" for f in found], dtype=bool)
-        return table.assign(claimed=claimed, sentence=pd.Series(said, dtype=object))
+        table = table.assign(claimed=claimed, sentence=pd.Series(said, dtype=object))
+        tests = [(f.std_error, f.own_p_value, f.p_adjusted) for f in found]
+        return table.join(pd.DataFrame(tests, None, ["std_error", "p_value", "p_adjusted"], float))
 
     @property
     def recommended(self) -> str | None:
@@ -83,7 +87,7 @@ class Analysis:
         return comparison.recommended if comparison else None
 
     def table(self, model: str | None = None) -> pd.DataFrame:
-        """A model's table of estimates: by default the MLE's, or else the best model's."""
+        """A model's table of estimates: by default the one that the page states."""
         return self._results.table(model_name(self._results, model))
 
     def _shown(self, show_rows: bool | None = None) -> Results:
@@ -162,10 +166,9 @@ class Analysis:
         read: Mapping[str, Any] | None = None,
         unseen: str | None = None,
     ) -> pd.Series:
-        """Predict each row of `new`, by the MLE or, where there is none, by the best model.
+        """Predict each row of `new`, by the recommended model unless another is named.
 
-        If the comparison found that model worse than another, a caution says so. `unseen` is as for
-        `LinearFit.predict`.
+        `unseen` is as for `LinearFit.predict`.
         """
         with damage_in(self._loaded_from):
             return predictions(saved_predictor(self._results, model), new, read, unseen)
@@ -181,9 +184,13 @@ class Analysis:
         read: Mapping[str, Any] | None = None,
         unseen: str | None = None,
     ) -> pd.DataFrame:
-        """Predictions with intervals, as from `LinearFit.predict_interval` with this `model`."""
+        """Predictions with intervals, as from `LinearFit.predict_interval` with this `model`.
+
+        By default they are the recommended model's, and conformal unless its t intervals hold. The
+        kinds "mean" and "observation" are those of least squares.
+        """
         with damage_in(self._loaded_from):
-            predictor = saved_predictor(self._results, model)
+            predictor = saved_predictor(self._results, model, kind)
             return interval_table(predictor, new, level, kind, weights, read, unseen)
 
     def __repr__(self) -> str:
@@ -238,7 +245,7 @@ def analyze(
     derive: str | Sequence[str] | None = None,
     against: str | None = None,
     repeats: int | None = None,
-    noise: str = "gaussian",
+    noise: str | None = None,
     level: float = 0.95,
     intervals: str | None = None,
     title: str | None = None,
@@ -327,7 +334,8 @@ def export_table(
     """
     if isinstance(fits, Analysis):
         results = fits._results
-        columns = {name: saved_column(results, name) for name in results.models}
+        others = {MLE, OLS} - {results.stated} if results.linear else set()
+        columns = {n: saved_column(results, n) for n in results.models if n not in others}
     else:
         columns = {name: live_column(fit) for name, fit in by_name(fits).items()}
     if labels is not None and not isinstance(fits, Mapping):

@@ -49,5 +49,8 @@ def saved_column(results: Results, name: str) -> FitColumn:
     if not linear:
         return column
     return replace(
-        column, errors=linear.covariance, r_squared=linear.r_squared, is_centred=linear.centred
+        column,
+        errors=results.covariance_of(name),
+        r_squared=linear.r_squared,
+        is_centred=linear.centred,
     )

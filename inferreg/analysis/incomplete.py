@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from inferreg.analysis.choosing import Chosen
 from inferreg.analysis.running import Main, Noted
 from inferreg.catalogue import DOUBTFUL_IMPUTATION
 from inferreg.data.design.blocks import Design
@@ -14,7 +15,7 @@ from inferreg.formatting import figure, quoted
 from inferreg.models.dataset import Dataset
 from inferreg.models.fitting import fit_other_rows
 from inferreg.notes import Note, remark
-from inferreg.options.declared import DROP, MULTIPLE, Request, Settings
+from inferreg.options.declared import DROP, MULTIPLE, Settings
 from inferreg.options.remedies import Remedy
 from inferreg.results import records as r
 
@@ -66,16 +67,16 @@ class OtherView:
     table: pd.DataFrame | None = None
 
 
-def other_view(main: Main, request: Request, settings: Settings) -> Noted[OtherView | None]:
+def other_view(main: Main, chosen: Chosen, settings: Settings) -> Noted[OtherView | None]:
     if not (main and main.sigma and settings.shows("sensitivity")):
         return None, []
     is_pooled = len(main.estimates.each) > 1
-    is_lossy = request.missing == DROP and _share_dropped(main.design, "missing") > _NOTABLE
+    is_lossy = chosen.request.missing == DROP and _share_dropped(main.design, "missing") > _NOTABLE
     if not (is_pooled or is_lossy) or "sensitivity" in main.dataset.lacks:
         return None, []
     kind = "complete" if is_pooled else "imputed"
     try:
-        other = fit_other_rows(main, request, settings)
+        other = fit_other_rows(main, chosen.request, settings)
     except InferregError as error:
         return OtherView(r.OtherRows(kind, obstacle=str(error))), []
     doubt = " ".join(note.message for note in other.notes if note.code in DOUBTFUL_IMPUTATION)

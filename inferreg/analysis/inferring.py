@@ -1,9 +1,9 @@
 """The steps that decide which intervals a report rests on, and then audit them."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 from inferreg.analysis import recording
+from inferreg.analysis.choosing import Chosen
 from inferreg.analysis.findings.gathering import (
     Found,
     columns_of_interest,
@@ -15,18 +15,15 @@ from inferreg.catalogue import FEW_UNITS
 from inferreg.data.design.focus import Focus
 from inferreg.data.formula.encoding import Encoding
 from inferreg.errors import InferregError
-from inferreg.inference.covariance.base import CovarianceChoice
-from inferreg.inference.regression import NoMaximum
 from inferreg.inference.selection.debiased import is_exact
 from inferreg.inference.selection.full_model import IntervalOptions
 from inferreg.models.base import Fit
 from inferreg.models.dataset import Dataset
-from inferreg.models.linear import LinearFit
 from inferreg.notes import Note, remark
 from inferreg.options.declared import Settings
 from inferreg.options.remedies import Remedy
 from inferreg.progress import announce
-from inferreg.registry import MLE, MODELS, OLS
+from inferreg.registry import MODELS
 from inferreg.results.studies import AfterSelection, AuditRecord
 from inferreg.studies.coverage import FULL_REPEATS, affordable_repeats, run_audit, shortfall_notes
 from inferreg.studies.linear_repeats import method_of
@@ -41,13 +38,10 @@ def choose_penalized(fits: Fits) -> Noted[Fit | None]:
     return min(able, key=lambda fit: not MODELS[fit.name].selects, default=None), []
 
 
-def choose_tested(dataset: Dataset, main: Main, penalized: Fit | None) -> Noted[Tested]:
+def choose_tested(chosen: Chosen, main: Main, penalized: Fit | None) -> Noted[Tested]:
     """Findings come from least squares wherever the rows support it, even unasked."""
     is_supported = penalized and penalized.selection and penalized.selection.full
-    if not main and (is_supported or "selection" in dataset.lacks):
-        with suppress(NoMaximum):
-            return LinearFit.of(OLS, dataset, Settings()), []
-    return main, []
+    return main or (chosen.fit if is_supported or "selection" in chosen.dataset.lacks else None), []
 
 
 def summarise(
@@ -80,7 +74,6 @@ def debias(
     penalized: Fit | None,
     main: Main,
     tested: Tested,
-    by_least_squares: Found | None,
     double_selection: AfterSelection | None,
     question: IntervalOptions,
     settings: Settings,
@@ -96,15 +89,16 @@ def debias(
             f"Past {_MOST_DEBIASED:,} columns they are slow. {Remedy('thorough', True)} gives them."
         )
     announce("Debiasing the lasso")
-    shown = None
-    if tested and by_least_squares and by_least_squares.covariance:
-        shown = replace(tested.estimates, covariance=by_least_squares.covariance)
-    question = replace(question, has_double=bool(double_selection))
+    shown = tested.estimates if tested else None
     record = recording.selection_record(penalized, shown, question)
     notes = record.notes if is_needed else []
     if not (question.focus or any(term.p_holm < 1 - settings.level for term in record.terms)):
         # The summary then states no term, so a doubt about one stays with the table.
-        notes = [note for note in notes if note.code not in {"debiased_confounded", *FEW_UNITS}]
+        notes = [
+            note
+            for note in notes
+            if note.code not in {"debiased_confounded", "too_many_confounders", *FEW_UNITS}
+        ]
     return record, notes
 
 
@@ -132,31 +126,24 @@ def _fewer_repeats(repeats: tuple[int, int]) -> list[Note]:
 def audit(
     dataset: Dataset,
     penalized: Fit | None,
-    main: Main,
-    intervals: str,
+    tested: Tested,
     associations: Found,
     double_selection: AfterSelection | None,
     question: IntervalOptions,
     settings: Settings,
 ) -> Noted[AuditRecord | None]:
-    design, n = dataset.design, settings.repeats
+    design, n = tested.estimates.design if tested else dataset.design, settings.repeats
     if not (settings.shows("audit") and design.width) or "audit" in dataset.lacks:
         return None, []
-    study = Study.declared(design, settings, question)
+    study = Study.declared(dataset.design, settings, question).of_fit(tested)
     if penalized and penalized.selection:
         study = replace(study, of_columns=penalized.selection.of_columns)
     stated = "double_selection" if double_selection else "debiased"
-    if errors := associations.covariance:
-        stated = method_of(errors)
-        choice = study.choice if study.choice.robust else CovarianceChoice(errors.kind)
-        study = replace(study, choice=choice, is_small=errors.satterthwaite is not None)
+    if tested:
+        stated = method_of(tested.estimates.choice, tested.estimates.is_mle)
     repeats = FULL_REPEATS if settings.thorough else affordable_repeats(design)
     audit = run_audit(design, (n, n) if n else repeats, settings, study)
-    tabled = method_of(main.estimates.covariance) if main else ""
-    tabled = MLE if tabled == OLS and intervals == "normal" else tabled
-    record = recording.audit_record(
-        audit, stated, tabled, study.faults_kept(settings.noise == "wild")
-    )
+    record = recording.audit_record(audit, stated, study.faults_kept)
     return record, [
         *audit.notes,
         *([] if n else _fewer_repeats(repeats)),

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -25,7 +26,7 @@ from inferreg.inference.selection.full_model import (
     exact_table,
 )
 from inferreg.inference.selection.intervals import IntervalTable
-from inferreg.inference.tables import critical_value, normal_coverage
+from inferreg.inference.tables import critical_value
 from inferreg.models.base import Fit
 from inferreg.models.dataset import Dataset
 from inferreg.models.wald import WaldFit
@@ -51,6 +52,13 @@ from inferreg.tuning.fold_data import FoldData
 
 PLOTTED_ROWS = 2_000
 _LISTED_VARIABLES = 200
+# Where there is a note of the first code, one of the second would only repeat it.
+_SAID_BY = {
+    "grouped_residuals": "serial_correlation",
+    "too_few_lags": "serial_correlation",
+    "term_within_cluster": "no_test",
+    "leverage_one": "no_test",
+}
 _OTHER_ROWS = ("other_estimate", "other_low", "other_high")  # a later step may fill them in
 
 
@@ -145,23 +153,27 @@ def data_record(
 
 
 def linear_record(
-    fit: WaldFit, verdicts: list[Diagnostic], settings: Settings
+    fit: WaldFit, declared: WaldFit, verdicts: list[Diagnostic], settings: Settings
 ) -> tuple[r.Linear, list[Note]]:
+    """`declared` has the errors that were asked for, and sigma has no robust one."""
     estimates, least, level = fit.estimates, fit.estimates.fit, settings.level
     with collected() as notes:
         asked = [fit.test(text, level) for text in settings.hypothesis]
-        asked += [fit.derive(text, level) for text in settings.derive]
+        of_sigma = {text for text in settings.derive if re.search(r"\bsigma\b", str(text))}
+        asked += [(declared if x in of_sigma else fit).derive(x, level) for x in settings.derive]
+    with collected() as untested:  # a finding says so itself, where the term is of interest
         anova = fit.anova()
+    notes += [replace(note, severity="info") for note in untested]
     overall = fit.overall
     linear = r.Linear(
-        model=fit.name,
+        model=fit.dataset.unpenalized_model,
         covariance=estimates.covariance.label,
         rank=len(estimates.shown),
         df_resid=least.df_resid,
         r_squared=estimates.r_squared,
         adj_r_squared=estimates.adj_r_squared,
         centred=bool(least.spans_constant),
-        normal_coverage=normal_coverage(least.n, least.parameters, level),
+        normal_coverage=estimates.normal_coverage(level),
         aliased=estimates.aliased,
         overall=r.TermTest(
             "overall", overall.df_num, overall.statistic, overall.df_den, overall.p_value
@@ -180,10 +192,14 @@ def linear_record(
             linear,
             sensitivity=rows_of(r.SensitivityRow, table),
             robust=view.robust.label,
-            small_sample="" if view.small_sample is view.robust else view.small_sample.label,
+            small_sample=view.small_sample.label
+            if view.small_sample.label != view.robust.label
+            else "",
             trimmed_rows=(view.trimmed_rows + 1).tolist(),
         )
-    return linear, [*(note for verdict in verdicts for note in verdict.notes()), *notes]
+    notes = [*(note for verdict in verdicts for note in verdict.notes()), *notes]
+    said = {_SAID_BY[note.code] for note in (*fit.notes, *notes) if note.code in _SAID_BY}
+    return linear, [note for note in notes if note.code not in said]
 
 
 def with_likelihood_ratio(linear: r.Linear, fit: WaldFit, smaller: WaldFit) -> r.Linear:
@@ -193,9 +209,8 @@ def with_likelihood_ratio(linear: r.Linear, fit: WaldFit, smaller: WaldFit) -> r
         smaller.design.origin.formula, int(row["df"]), row["statistic"], np.nan, row["p_value"]
     )
     if "p_exact" in row:
-        return replace(
-            linear, against=replace(test, df_resid=linear.df_resid, p_value=row["p_exact"])
-        )
+        test = replace(test, df_resid=linear.df_resid, p_value=row["p_exact"])
+        return replace(linear, against=test)
     method = "By {method} The p-value is from {distribution}".format(**table.attrs)
     return replace(linear, against=test, against_method=method)
 
@@ -254,7 +269,7 @@ def double_selection_record(fit: Fit, asked: IntervalOptions) -> AfterSelection:
     return _after_selection(fit, double_selection_table(fit.selection, asked), robust=True)
 
 
-def audit_record(audit: Audit, stated: str, tabled: str, simulates: list[str]) -> AuditRecord:
+def audit_record(audit: Audit, stated: str, simulates: list[str]) -> AuditRecord:
     efficiency = audit.efficiency
     return AuditRecord(
         audit.truth,
@@ -267,7 +282,7 @@ def audit_record(audit: Audit, stated: str, tabled: str, simulates: list[str]) -
         audit.growth.to_numpy(float),
         rows_of(AuditVerdict, audit.verdicts),
         stated,
-        tabled,
+        stated,
         simulates,
     )
 

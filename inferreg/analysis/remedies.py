@@ -14,10 +14,9 @@ from inferreg.data.design.focus import focus_of
 from inferreg.data.formula.parsing import quote_name
 from inferreg.data.formula.rewriting import with_added, with_replaced, with_response
 from inferreg.errors import InferregError
-from inferreg.inference.covariance.base import CovarianceChoice
-from inferreg.inference.covariance.newey_west import periods_in
-from inferreg.inference.covariance.sandwich import covariance
+from inferreg.inference.diagnostics.dependence import Grouped, is_one_run
 from inferreg.inference.diagnostics.influence import variance_inflation
+from inferreg.inference.diagnostics.verdicts import group_checks
 from inferreg.models.dataset import Dataset
 from inferreg.models.fitting import fit_model
 from inferreg.models.wald import WaldFit
@@ -25,6 +24,7 @@ from inferreg.notes import Diagnostic
 from inferreg.options.declared import Request, Settings
 from inferreg.options.remedies import Remedy
 
+_ENOUGH_ROWS = 50
 _MOST_TRIES = 12
 _WORK = 1e9  # in all the tries, as rows times squared columns; reading counts as 100 columns
 _SEARCH = 10  # times as much, for a fit that searches for its variances
@@ -137,48 +137,49 @@ def _for_curve(trials: Trials, fit: WaldFit, check: Diagnostic, codes: list[Code
     return "None of the simple changes to the formula that were tried removes it."
 
 
-def _for_series(fit: WaldFit, check: Diagnostic) -> str:
-    design, lags = fit.design, None
-    if design.time and design.time.repeats:
-        return f"Name the column of the panel's units in {Remedy('cluster')}."
-    for _ in range(5):
-        errors = covariance(design, fit.estimates.fit, CovarianceChoice("HAC", lags))
-        if not any(note.code == "too_few_lags" for note in errors.notes):
-            remedy = Remedy("cov", "HAC") if lags is None else Remedy("lags", lags)
-            return (
-                f"For a series, use {remedy}; for groups, name their column in {Remedy('cluster')}."
-            )
-        if (lags := 2 * (lags or 4)) > periods_in(design) / 4:
-            break
-    return (
-        f"For groups, name their column in {Remedy('cluster')}. As a series, the link lasts too "
-        "long for Newey-West errors: fit the changes from row to row, with diff()."
-    )
+def _for_shape(trials: Trials, fit: WaldFit, check: Diagnostic) -> Diagnostic:
+    """With rows enough it harms only intervals for new rows, and a report's are then conformal."""
+    if fit.estimates.examined.fit.df_resid >= _ENOUGH_ROWS:
+        what = (
+            "conformal, and so allow"
+            if "predictions" not in fit.dataset.lacks
+            else "the only ones that do not allow"
+        )
+        consequence = (
+            f"With so many rows the estimates' intervals hold. Those for new rows are {what} for "
+            "it."
+        )
+        check = check.found("minor", check.finding, consequence)
+    if fit.design.origin.has_formula and (
+        formula := trials.passing(fit, replace(check, verdict="problem"), _of_response, [])
+    ):
+        start = (
+            "Another scale may suit"
+            if check.verdict == "minor"
+            else f"{check.remedy} Or change the scale"
+        )
+        return replace(check, remedy=f"{start}: {Remedy('formula', formula)} passes this check.")
+    return check
 
 
-def with_tried_remedies(fit: WaldFit, trials: Trials, codes: list[Code]) -> Iterator[Diagnostic]:
+def with_tried_remedies(
+    fit: WaldFit, grouped: Grouped | None, trials: Trials, codes: list[Code]
+) -> Iterator[Diagnostic]:
+    """`grouped` is judged by the stated terms alone, so it replaces the fit's own check."""
     has_formula = fit.design.origin.has_formula
-    is_plain = fit.estimates.choice.kind == "classical" and not fit.groups
-    for check in fit.checks.values():
-        remedy = check.remedy
+    groups = group_checks(fit.estimates.examined, None if is_one_run(fit.estimates) else grouped)
+    for check in (check for code, check in fit.checks.items() if code != "grouped_residuals"):
         if check.verdict != "problem":
             pass
         elif check.code == "nonlinearity" and has_formula:
-            remedy = _for_curve(trials, fit, check, codes)
-        elif check.code == "non_normality" and has_formula:
-            if formula := trials.passing(fit, check, _of_response, []):
-                remedy += f" Or change the scale: {Remedy('formula', formula)} passes this check."
-        elif check.code == "unequal_variance" and fit.has_unequal_noise:
-            remedy = (
-                f"The findings allow for that, but the table of coefficients does not. {remedy}"
-            )
+            check = replace(check, remedy=_for_curve(trials, fit, check, codes))
+        elif check.code == "non_normality":
+            check = _for_shape(trials, fit, check)
         elif check.code == "collinearity" and has_formula:
             if formula := trials.passing(fit, check, _thinned, []):
-                remedy += f" For example, {Remedy('formula', formula)} passes this check."
-        elif check.code == "serial_correlation" and "grouped_residuals" in fit.checks:
-            remedy = fit.checks["grouped_residuals"].remedy
-        elif check.code == "serial_correlation" and is_plain:
-            remedy = _for_series(fit, check)
-            if fit.checks["nonlinearity"].verdict == "problem":
-                remedy = f"The missed curve may be the cause, so mend that first. {remedy}"
-        yield replace(check, remedy=remedy)
+                example = f"For example, {Remedy('formula', formula)} passes this check."
+                check = replace(check, remedy=f"{check.remedy} {example}")
+        elif check.code == "serial_correlation" and groups:
+            check = replace(check, remedy=groups[0].remedy)
+        yield check
+    yield from groups

@@ -1,7 +1,8 @@
 """Running steps in order, with some set aside to another process until they are needed."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -38,13 +39,25 @@ class Step:
         return list(inspect.signature(self.run).parameters)
 
 
-def _outcome(step: Step, inputs: Sequence[Any], is_demanded: bool) -> Noted[Any]:
+@contextmanager
+def skipping(what: str, notes: list[Note], is_optional: object = True) -> Iterator[None]:
+    """Work that the report can do without must not cost the report, however it fails."""
     try:
-        return step.run(*inputs)
-    except InferregError as error:
-        if not step.optional or is_demanded:
+        yield
+    except Exception as error:
+        if not is_optional:
             raise
-        return None, [remark(_SKIPPED, f"Skipped {step.optional}. {error}")]
+        why = str(error)
+        if not isinstance(error, InferregError):
+            why = f"It failed with {type(error).__name__}: {why.rstrip('.')}."
+        notes.append(remark(_SKIPPED, f"Skipped {what}. {why}"))
+
+
+def _outcome(step: Step, inputs: Sequence[Any], is_demanded: bool) -> Noted[Any]:
+    notes: list[Note] = []
+    with skipping(step.optional, notes, step.optional and not is_demanded):
+        return step.run(*inputs)
+    return None, notes
 
 
 @dataclass

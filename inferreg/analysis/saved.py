@@ -11,15 +11,17 @@ from inferreg.data.formula.transforms import TRANSFORMS
 from inferreg.errors import InferregError
 from inferreg.formatting import figure
 from inferreg.inference.conformal import Conformal
-from inferreg.inference.predictor import Predictor
+from inferreg.inference.predictor import KINDS, Predictor
 from inferreg.notes import Note, remark, warn
 from inferreg.options.checks import choice, true_or_false
 from inferreg.options.remedies import Remedy
 from inferreg.registry import MEAN, MLE, OLS
 from inferreg.results.consistency import check_agreement, require
 from inferreg.results.output import PathLike
-from inferreg.results.records import Results
+from inferreg.results.records import Results, UsualPrediction
 from inferreg.results.storage import damage_in, from_json
+
+_CALIBRATING_ROWS = 40
 
 
 def _is_taught(node: Node) -> bool:
@@ -65,14 +67,44 @@ def as_asked(results: Results, show_rows: bool | None = None) -> Results:
 
 
 def model_name(results: Results, model: str | None) -> str:
-    """By default the MLE; where that does not exist, the model that predicts best."""
+    """By default the one whose table the page states; without that, the one that predicts best."""
     if model is not None:
         return choice("model", model, results.models)
+    if results.linear:
+        return results.stated
     scores = sorted(results.comparison.scores if results.comparison else [], key=lambda s: s.rmse)
     close = [s.model for s in scores if s.verdict != "worse"]
     if results.comparison:
         close = [*results.comparison.tied, *close]
-    return next(name for name in (MLE, *close, *results.models) if name in results.models)
+    return next(name for name in (*close, *results.models) if name in results.models)
+
+
+def _failed(results: Results, code: str) -> bool:
+    checks = results.linear.diagnostics if results.linear else ()
+    return any(check.code == code and check.verdict != "ok" for check in checks)
+
+
+def usual_prediction(results: Results) -> UsualPrediction:
+    """The recommended model, and conformal intervals unless its own t intervals hold."""
+    name = results.linear.model if results.linear else model_name(results, None)
+    if results.comparison and results.comparison.quoted in results.models:
+        name = results.comparison.quoted
+    can_calibrate = results.models[name].conformal and results.data.rows_used >= _CALIBRATING_ROWS
+    kind = ""
+    if can_calibrate and _failed(results, "unequal_variance"):
+        kind = "conformal_scaled"
+    elif can_calibrate and _failed(results, "non_normality"):
+        kind = "conformal"
+    return UsualPrediction(name, kind)
+
+
+def _predicting(results: Results, model: str | None, kind: str | None) -> str:
+    """Files of version 1 predict with the MLE. Only least squares has t intervals."""
+    if model is not None:
+        return model_name(results, model)
+    if not (usual := results.usual_prediction):
+        return MLE if MLE in results.models else model_name(results, None)
+    return results.linear.model if results.linear and kind in KINDS[:2] else usual.model
 
 
 def _if_worse(results: Results, name: str) -> tuple[Note, ...]:
@@ -91,8 +123,8 @@ def _if_worse(results: Results, name: str) -> tuple[Note, ...]:
     return (remark("model_predicts_worse", message),)
 
 
-def saved_predictor(results: Results, model: str | None) -> Predictor:
-    name = model_name(results, model)
+def saved_predictor(results: Results, model: str | None, kind: str | None = None) -> Predictor:
+    name, usual = _predicting(results, model, kind), results.usual_prediction
     saved, encoding = results.models[name], results.encoding
     estimates = {term.term: term.estimate for term in saved.terms}
     coef = np.array([estimates.get(term, 0.0) for term in encoding.coefficient_names])
@@ -107,9 +139,16 @@ def saved_predictor(results: Results, model: str | None) -> Predictor:
     predictor = Predictor(
         encoding, results.data.weights, coef, conformal, notes=notes, groups=results.groups
     )
+    if usual and name == usual.model:
+        predictor = replace(predictor, kind=usual.kind)
     if not (linear := results.linear_of(name)):
         return predictor
+    geometry = linear.geometry
+    if results.covariance_of(name) == "classical":
+        geometry = replace(geometry, meat=None, blind=None)
+    is_equal = bool(usual and linear.diagnostics) and not _failed(results, "unequal_variance")
+    predictor = replace(predictor, geometry=geometry, has_equal_noise=is_equal)
     if math.isnan(saved.prediction_df):  # its intervals are normal
-        return replace(predictor, geometry=linear.geometry, variance=saved.sigma**2, df=np.inf)
-    variance, df = results.tested.sigma**2, saved.prediction_df
-    return replace(predictor, geometry=linear.geometry, variance=variance, df=df)
+        return replace(predictor, variance=saved.sigma**2, df=np.inf)
+    variance = results.tested.sigma**2
+    return replace(predictor, variance=variance, df=saved.prediction_df, noise_df=saved.noise_df)

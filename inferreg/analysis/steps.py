@@ -9,6 +9,7 @@ from typing import cast
 
 from inferreg import __version__
 from inferreg.analysis import incomplete, inferring, plan, recording
+from inferreg.analysis.choosing import Chosen, choose, folded_controls
 from inferreg.analysis.findings.gathering import (
     Found,
     in_order,
@@ -18,23 +19,24 @@ from inferreg.analysis.recording import held_out_predictions
 from inferreg.analysis.remedies import Trials, with_tried_remedies
 from inferreg.analysis.request import display_names, rerun_command, unused_options
 from inferreg.analysis.rows import with_rows
-from inferreg.analysis.running import Fits, Main, Noted, Run, Step
+from inferreg.analysis.running import Fits, Main, Noted, Run, Step, skipping
+from inferreg.analysis.saved import usual_prediction
 from inferreg.arrays import Array
 from inferreg.crosscheck.checks import statsmodels_quietly
 from inferreg.data.design.focus import Focus, focus_of
-from inferreg.data.design.grouping import label_terms, nested_columns
+from inferreg.data.design.grouping import nested_columns
 from inferreg.errors import InferregError
 from inferreg.formatting import listing, quoted
 from inferreg.models.base import Fit
 from inferreg.models.dataset import Dataset
-from inferreg.models.fitting import default_models, fit_smaller, fit_together
+from inferreg.models.fitting import default_models, fit_model, fit_smaller
 from inferreg.models.linear import LinearFit
 from inferreg.models.wald import WaldFit
-from inferreg.notes import Diagnostic, remark
+from inferreg.notes import Diagnostic, Note, remark
 from inferreg.options.declared import USUAL_FOLDS, Request, Settings
 from inferreg.options.remedies import Remedy
 from inferreg.parallel import can_fork, single_blas_thread
-from inferreg.progress import announce
+from inferreg.progress import announce, counted
 from inferreg.registry import MEAN, MLE, MODELS, OLS, SECTIONS, models_taking
 from inferreg.results import records as r
 from inferreg.results.naming import Naming
@@ -47,13 +49,12 @@ from inferreg.studies.compare import compare_fits
 from inferreg.studies.coverage import AUDITING
 
 _FEWEST_ROWS = 5
-_MANY_LEVELS, _MANY_NESTED = 30, 10
 _REPEATS_IN_A_UNIT = 10  # of a step's weight
 _CHECKING = "Checking against statsmodels"
 
 
-def _read(request: Request, asked: Settings) -> Noted[Dataset]:
-    dataset = Dataset.of(request, asked)
+def _read(given: Request, asked: Settings) -> Noted[Dataset]:
+    dataset = Dataset.of(given, asked)
     design = dataset.design
     if design.n_obs < _FEWEST_ROWS:
         causes = (note.message for note in design.notes if note.severity == "caution")
@@ -64,18 +65,27 @@ def _read(request: Request, asked: Settings) -> Noted[Dataset]:
         raise InferregError(" ".join([problem, *causes]))
     if asked.test is not None and "comparison" in dataset.lacks and not asked.candidates:
         raise InferregError(f"Held-out data is for a comparison. {dataset.lacks['comparison']}")
-    return dataset, design.notes
-
-
-def _find_focus(asked: Settings, dataset: Dataset) -> Noted[Focus]:
-    design = dataset.design
     groups = {grouping.name for grouping in design.groupings}
     if named := groups.intersection(asked.focus) - {item.name for item in design.encoding.inputs}:
         raise InferregError(
             f"focus names {quoted(named)}, which makes the groups, and so has no coefficient. To "
             "compare its levels, write it as a term."
         )
-    return focus_of(design.encoding, asked.focus), []
+    focus_of(design.encoding, asked.focus)  # so that a mistake in it shows before the work
+    return dataset, []
+
+
+def _as_chosen(chosen: Chosen) -> Noted[Dataset]:
+    return chosen.dataset, chosen.dataset.design.notes
+
+
+def _request(given: Request, chosen: Chosen) -> Noted[Request]:
+    """For other formulas, which do not take the clusters that were found for this one."""
+    return replace(chosen.request, cluster=given.cluster), []
+
+
+def _find_focus(asked: Settings, dataset: Dataset) -> Noted[Focus]:
+    return focus_of(dataset.design.encoding, asked.focus), []
 
 
 def _name_columns(asked: Settings, dataset: Dataset) -> Noted[dict[str, str]]:
@@ -106,55 +116,57 @@ def _settle(asked: Settings, dataset: Dataset, focus: Focus) -> Noted[Settings]:
     return settings, [remark("focus_penalized", f"The penalised models shrink the focus, {why}.")]
 
 
-def _fit(dataset: Dataset, settings: Settings) -> Noted[Fits]:
-    design = dataset.design
-    fits, notes = fit_together(settings.models or (), dataset, settings)
-    message = (
-        f"There are too few rows for least squares: {design.n_obs:,}, for {dataset.size}, so the "
-        f"MLE does not exist. This report gives {listing(MODELS[name].title for name in fits)}."
-    )
-    notes = [replace(note, message=message) for note in notes]
-    notes += [note for fit in fits.values() for note in fit.notes]
+def _fit_each(chosen: Chosen, settings: Settings) -> Noted[Fits]:
+    """A model that nobody asked for, and that cannot be fitted, is left out with a note."""
+    dataset, fits, notes = chosen.dataset, dict[str, Fit](), list[Note]()
+    for name in counted(list(settings.models or ())):
+        if name != dataset.unpenalized_model:
+            is_asked = set(settings.given) & {"models", *MODELS[name].options}
+            with skipping(MODELS[name].title, notes, chosen.fit and not is_asked):
+                fits[name] = fit_model(name, dataset, replace(settings, compared=True))
+        elif chosen.fit:
+            fits[name] = chosen.fit
+    return fits, notes
+
+
+def _fit(chosen: Chosen, settings: Settings) -> Noted[Fits]:
+    dataset, design = chosen.dataset, chosen.dataset.design
+    fits, skipped = _fit_each(chosen, settings)
+    notes = [*skipped, *(note for fit in fits.values() for note in fit.notes)]
+    if not chosen.fit and dataset.unpenalized_model in (settings.models or ()):
+        if not fits:
+            fit_model(dataset.unpenalized_model, dataset, settings)  # for its refusal
+        message = (
+            f"There are too few rows for least squares: {design.n_obs:,}, for {dataset.size}, so "
+            f"the MLE does not exist. This report gives {listing(MODELS[n].title for n in fits)}."
+        )
+        notes.insert(0, remark("mle_does_not_exist", message))
     notes += unused_options(settings, fits, dataset.lacks)
     if OLS in fits:
-        return {MLE: cast(LinearFit, fits[OLS]).as_mle(), **fits}, notes
+        of_mle = chosen.fit if settings.intervals == "normal" else chosen.asked
+        return {MLE: cast(LinearFit, of_mle).as_mle(), **fits}, notes
     has_question = settings.hypothesis or settings.derive or settings.against
     if has_question and dataset.unpenalized_model not in fits:
         raise InferregError("hypothesis, derive and against need the least-squares fit.")
     return fits, notes
 
 
-def _choose_intervals(fits: Fits, main: Main, settings: Settings) -> Noted[str]:
-    """The MLE's lead, unless they fall short and the user has not asked for them."""
-    if main and not any(cast(WaldFit, fits[n]).estimates.is_mle for n in fits if n == MLE):
+def _choose_intervals(fits: Fits, settings: Settings) -> Noted[str]:
+    """Student's t, unless the user asks for the MLE's normal ones."""
+    mle = cast(Main, fits.get(MLE))
+    if not (mle and mle.estimates.is_mle and settings.intervals == "normal"):
         return "t", []
-    shortfall = main.estimates.normal_shortfall(settings.level) if main else ""
-    if not shortfall:
-        return settings.intervals or "normal", []
-    if settings.intervals == "normal":
-        message = f"{shortfall} Use {Remedy('intervals', 't')}."
-        return "normal", [remark("normal_interval_short", message)]
-    note = remark("normal_interval_short", f"{shortfall} So t intervals and p-values lead here.")
-    return "t", [replace(note, severity="info")]
+    shortfall = mle.estimates.normal_shortfall(settings.level)
+    message = f"{shortfall} Use {Remedy('intervals', 't')}."
+    return "normal", [remark("normal_interval_short", message)] if shortfall else []
 
 
-def _main_fit(dataset: Dataset, fits: Fits) -> Noted[Main]:
-    return cast(Main, fits.get(dataset.unpenalized_model)), []
+def _main_fit(dataset: Dataset, fits: Fits, intervals: str) -> Noted[Main]:
+    return cast(Main, fits.get(MLE if intervals == "normal" else dataset.unpenalized_model)), []
 
 
 def _find_folded(dataset: Dataset, focus: Focus) -> Noted[Focus]:
-    """Without a focus, a factor of many levels that is in no other term is taken as a control."""
-    design, encoding = dataset.design, dataset.design.encoding
-    uses = [name for term in encoding.terms for name in encoding.columns_of(term)]
-    many = {
-        i: name
-        for i, (name,) in label_terms(encoding).items()
-        if uses.count(name) == 1
-        and len(encoding.spans[i]) >= (_MANY_NESTED if i in design.nested_terms else _MANY_LEVELS)
-    }
-    if focus.names or len(many) == len(encoding.terms):
-        return Focus(), []
-    return Focus(tuple(many.values()), tuple(many.values()), tuple(many)), []
+    return folded_controls(dataset.design, focus), []
 
 
 def _describe(fits: Fits, main: Main, settings: Settings) -> Noted[Structure]:
@@ -163,34 +175,46 @@ def _describe(fits: Fits, main: Main, settings: Settings) -> Noted[Structure]:
 
 def _cross_check(fits: Fits, settings: Settings) -> Noted[list[r.Check]]:
     announce(_CHECKING)
+    checks, notes = [], list[Note]()
     with statsmodels_quietly():
-        checks = [check for fit in fits.values() for check in fit.cross_check(settings.level)]
+        for fit in fits.values():
+            with skipping(f"the cross-check of {fit.title}", notes):
+                checks += fit.cross_check(settings.level)
     failed = [f"{check.model} {check.quantity}" for check in checks if check.status == "disagrees"]
     message = (
         f"The cross-check disagrees on {listing(failed, 4)}. Do not use these figures until the "
         "cause is found: see the cross-check's table."
     )
-    return checks, [remark("cross_check_disagrees", message)] if failed else []
+    return checks, [remark("cross_check_disagrees", message), *notes] if failed else notes
 
 
 def _diagnose(
-    main: Main, associations: Found, request: Request, settings: Settings
+    main: Main, chosen: Chosen, associations: Found, settings: Settings
 ) -> Noted[list[Diagnostic]]:
     if not (main and main.sigma):
         return [], []
     announce("Examining the residuals")
-    trials = Trials.of(request, settings, main)
-    return list(with_tried_remedies(main, trials, associations.codes)), []
+    trials = Trials.of(chosen.request, settings, main)
+    return list(with_tried_remedies(main, chosen.grouped, trials, associations.codes)), []
 
 
 def _examine(
-    main: Main, diagnostics: list[Diagnostic], request: Request, settings: Settings
+    main: Main,
+    fits: Fits,
+    diagnostics: list[Diagnostic],
+    chosen: Chosen,
+    request: Request,
+    settings: Settings,
 ) -> Noted[r.Linear | None]:
     if not main:
         return None, []
-    linear, notes = recording.linear_record(main, diagnostics, settings)
+    assert chosen.asked
+    linear, notes = recording.linear_record(main, chosen.asked, diagnostics, settings)
+    if mle := cast(Main, fits.get(MLE)):
+        linear = replace(linear, mle_covariance=mle.estimates.covariance.label)
     if settings.against is not None:
-        linear = recording.with_likelihood_ratio(linear, main, fit_smaller(main, request, settings))
+        smaller = fit_smaller(chosen.asked, request, settings)
+        linear = recording.with_likelihood_ratio(linear, chosen.asked, smaller)
     return linear, notes
 
 
@@ -253,18 +277,19 @@ def _is_calibrated(fit: Fit) -> bool:
 
 
 def _record_models(
-    fits: Fits, deviations: Array, reseeding: dict[str, r.Reseeding], settings: Settings
+    fits: Fits, deviations: Array, reseeding: dict[str, r.Reseeding] | None, settings: Settings
 ) -> Noted[dict[str, r.Model]]:
     announce("Calibrating prediction intervals")
     models = {name: fit.record(settings.level, deviations) for name, fit in fits.items()}
-    for name, fit in fits.items():
+    notes: list[Note] = []
+    for name in fits:
         if tuning := models[name].tuning:
-            tuning = replace(tuning, reseeding=reseeding.get(name))
+            tuning = replace(tuning, reseeding=(reseeding or {}).get(name))
             models[name] = replace(models[name], tuning=tuning)
-        if _is_calibrated(fit):
-            conformal = fits[OLS if name == MLE else name].conformal
-            models[name] = replace(models[name], conformal=conformal)
-    return models, []
+        if _is_calibrated(scored := fits[OLS if name == MLE else name]):
+            with skipping(f"conformal intervals for {scored.title}", notes):
+                models[name] = replace(models[name], conformal=scored.conformal)
+    return models, notes
 
 
 def _predict_held_out(
@@ -279,18 +304,27 @@ def _predict_held_out(
 
 
 STEPS = (
-    Step("dataset", _read),
+    Step("declared", _read),
+    Step("chosen", choose, weight=1),
+    Step("dataset", _as_chosen),
+    Step("request", _request),
     Step("focus", _find_focus),
     Step("folded", _find_folded),
     Step("labels", _name_columns),
     Step("settings", _settle),
     Step("fitted", _fit, weight=2),
     Step("fits", plan.shorten_refits),
-    Step("main", _main_fit),
     Step("intervals", _choose_intervals),
+    Step("main", _main_fit),
     Step("deviations", _measure_columns),
     Step("checks", _cross_check, weight=1.5, forked=_CHECKING),
-    Step("other_view", incomplete.other_view, weight=0.3, forked="Weighing the incomplete rows"),
+    Step(
+        "other_view",
+        incomplete.other_view,
+        "the other view of the incomplete rows",
+        weight=0.3,
+        forked="Weighing the incomplete rows",
+    ),
     Step("penalized", inferring.choose_penalized),
     Step("tested", inferring.choose_tested),
     Step("by_least_squares", inferring.summarise, weight=1.5),
@@ -306,9 +340,9 @@ STEPS = (
     Step("examined", _examine, weight=0.5),
     Step("balance", incomplete.compare_dropped),
     Step("structure", _describe, weight=0.1),
-    Step("reseeding", plan.reseed, weight=1.2),
+    Step("reseeding", plan.reseed, "choosing λ on other folds", weight=1.2),
     Step("models", _record_models, weight=0.5),
-    Step("predictions", _predict_held_out, weight=0.3),
+    Step("predictions", _predict_held_out, "the held-out predictions", weight=0.3),
     Step("linear", incomplete.with_other_rows),
 )
 
@@ -317,10 +351,10 @@ def run_analysis(
     request: Request, asked: Settings, meanwhile: Callable[[], object] = lambda: None
 ) -> tuple[r.Results, Fits]:
     """The results as a saved copy would load, and their fits. Only `as_asked` withholds rows."""
-    run = Run({"request": request, "asked": asked})
+    run = Run({"given": request, "asked": asked})
     run.take(STEPS[0])
     # BLAS's threads gain little at this size, and would crowd the steps that run side by side.
-    is_small = plan.is_small(run.found["dataset"].design)
+    is_small = plan.is_small(run.found["declared"].design)
     # Work beyond the plan may be long, so it stays here, where its progress can be seen.
     forks = is_small and can_fork() and not (asked.repeats or asked.thorough)
     audit = max((asked.repeats or 0) / _REPEATS_IN_A_UNIT, 1)
@@ -333,7 +367,7 @@ def run_analysis(
     versions = {"inferreg": __version__, "Python": platform.python_version()}
     versions |= {name: version(name) for name in ("numpy", "scipy", "pandas", "statsmodels")}
     folds = folds if dataset.by_cross_products or found["candidates"] else "none"
-    encoding = design.shown_encoding
+    encoding, errors = design.shown_encoding, (fit := found["tested"]) and fit.estimates.covariance
     response = Naming(encoding, found["labels"]).factor(encoding.response)
     results = r.Results(
         format_version=r.FORMAT_VERSION,
@@ -356,8 +390,7 @@ def run_analysis(
         encoding=encoding,
         skipped=run.skipped,
         findings=found["findings"],
-        finding_errors=associations.errors,
-        finding_df=associations.allows_for_df,
+        finding_errors=errors.label if errors and errors.meat is not None else "",
         answers=associations.answers,
         double_selection=found["double_selection"],
         focus=list(focus.names),
@@ -373,5 +406,6 @@ def run_analysis(
         },
         candidates=found["candidates"],
     )
+    results = replace(results, usual_prediction=usual_prediction(results))
     results = with_rows(results, dataset.inputs, found["main"], asked.show_rows)
     return as_saved(results), found["fits"]

@@ -1,7 +1,7 @@
 """The commands. Each imports the library only once it runs, so that --help is quick."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -16,7 +16,7 @@ from inferreg.cli import flags
 from inferreg.cli.terminal import DISAGREEMENT, exit_status, say, working, write
 from inferreg.errors import InferregError
 from inferreg.formatting import listing
-from inferreg.notes import remark
+from inferreg.notes import Note, remark
 from inferreg.options import declared as group
 from inferreg.options.declared import split
 from inferreg.options.public import refuse_foreign
@@ -100,11 +100,14 @@ def _main(
     """From a data file to a checked regression report. Start with: inferreg demo"""
 
 
-def _finish(results: "Results", written: list[str]) -> None:
+def _finish(results: "Results", written: list[str], notes: Iterable[Note] = ()) -> None:
+    """The answer comes first."""
     from inferreg.report.summary import summarize
 
     summary = summarize(results)
     write("\n".join(summary.lines(cautions=False)) + "\n")
+    for note in notes:
+        say(note)
     say(f"Wrote {listing(written)}.")
     if not summary.agrees:
         raise typer.Exit(DISAGREEMENT)
@@ -119,12 +122,13 @@ def _report(
     if len({check_target(name, inputs).resolve() for name in written}) < len(written):
         raise InferregError("-o and --json name the same file. Give each its own.")
     templates = options.pop("templates", None)
-    with working(options.pop("scheduler", None)) as notes:
+    with working(options.pop("scheduler", None)):
         from inferreg.analysis.saved import as_asked
         from inferreg.analysis.steps import run_analysis
         from inferreg.report.files import report_files
         from inferreg.report.messages import with_places
         from inferreg.report.render import render, template
+        from inferreg.report.summary import worst_first
         from inferreg.results.storage import to_json
 
         template(templates)  # a mistake in it shows before the work, not after
@@ -135,9 +139,15 @@ def _report(
         texts: Contents = {output: render(results, None, (), templates)}
         texts |= {} if json is None else {json: to_json(results)}
         write_texts((report_files(results, (), folder) if folder else {}) | texts, inputs)
-        said = (replace(n, message=with_places(results, n.message, n.rows)) for n in results.notes)
-        notes += sorted(said, key=lambda note: note.severity != "caution")
-    _finish(results, [*written, *filter(None, [export])])
+    # Of the lesser notes, only those on the data and the request. The page has them all.
+    notes = [
+        n
+        for n in results.notes
+        if n in results.data.notes or n.code in ("option_unused", "step_skipped", "errors_chosen")
+    ]
+    notes = list(dict.fromkeys([*worst_first(results), *notes]))
+    said = (replace(note, message=with_places(results, note.message, note.rows)) for note in notes)
+    _finish(results, [*written, *filter(None, [export])], said)
 
 
 @_command(group.PAGE)
@@ -215,7 +225,7 @@ def predict(
     new: Annotated[str, typer.Argument(metavar="NEW_DATA", help="The rows to predict.")],
     model: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="mle; where that does not exist, the best model."),
+        typer.Option(metavar="NAME", help="By default, the recommended one."),
     ] = None,
     interval: Annotated[
         str | None,
@@ -244,7 +254,7 @@ def predict(
 
         saved = load_results(results)
         with damage_in(results):
-            predictor = saved_predictor(saved, model)
+            predictor = saved_predictor(saved, model, interval)
             table, said = predictor.table(
                 new, interval, level, weights, options.get("read"), unseen
             )

@@ -10,6 +10,7 @@ from scipy import linalg
 from inferreg.arrays import Array, row_squares
 from inferreg.crosscheck.checks import judged, relative
 from inferreg.crosscheck.linear import Reference, check_linear
+from inferreg.crosscheck.plain import MOST_DENSE_ROWS, check_bias_reduced, needs_formula
 from inferreg.data.design.blocks import Block, Grouping, levels_of
 from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.estimates import Estimates
@@ -61,12 +62,6 @@ def _with_dummies(ours: Estimates) -> Block:
 
 def _against_dummies(name: str, ours: Estimates) -> list[Check]:
     detail, fit = "statsmodels with a dummy for each level.", ours.fit
-    if ours.choice.kind == "CR2":
-        again = regress(ours.design, CovarianceChoice("CR1"))
-        ours, detail = (
-            again.as_mle() if ours.is_mle else again,
-            f"{detail} It has no CR2, so this checks CR1.",
-        )
     block = _with_dummies(ours)
     reference, terms = (
         Reference(block, np.arange(block.x.shape[1] + 1)),
@@ -79,6 +74,11 @@ def _against_dummies(name: str, ours: Estimates) -> list[Check]:
         "log-likelihood": relative(ours.log_likelihood, reference.plain.llf, 1.0),
     }
     checks = [judged(name, *item, detail, _CERTIFIED) for item in differences.items()]
+    if needs_formula(ours):
+        if len(block) > 2 * MOST_DENSE_ROWS:
+            return checks
+        x, back = reference.model.exog, reference.back[terms]
+        return [*checks, *check_bias_reduced(name, ours, x, block.y, block.weights, back)]
     variances = ours.covariance.variances(ours.loadings)
     blind = ours.covariance.blind
     is_pinned = ours.choice.kind in ("HC2", "HC3") and blind is not None and blind.size
@@ -88,11 +88,15 @@ def _against_dummies(name: str, ours: Estimates) -> list[Check]:
     theirs = np.einsum("ij,jk,ik->i", back, reference.result(ours).cov_params(), back)
     within = ours.design.within
     assert within
+    if ours.is_mle and not ours.choice.robust:
+        theirs *= fit.n / (fit.n - within.rank)
+        detail += " Its MLE divides by all the rows, and ours by those that the effects leave."
     if is_converted := ours.choice.clustered and within.nested_rank > 1:
         theirs *= fit.df_resid / (fit.df_resid + within.nested_rank - 1)
         detail += " It counts effects that are nested in the clusters, and we take those out."
     gap = relative(np.sqrt(variances[known]), np.sqrt(theirs))
     check = judged(name, "standard errors", gap, detail, _CERTIFIED)
+    is_converted |= ours.is_mle and not ours.choice.robust
     is_converted &= check.status == "agrees"
     return [*checks, replace(check, status="convention") if is_converted else check]
 
@@ -116,4 +120,4 @@ def check_absorbed(name: str, ours: Estimates, seed: int, level: float) -> list[
 
 
 def _as_plain(block: Block) -> Block:
-    return replace(block, effect_leverage=None, level_share=None)
+    return replace(block, effect_leverage=None)

@@ -8,9 +8,18 @@ from typing import Any
 import numpy as np
 
 from inferreg.arrays import Array, root, row_squares
-from inferreg.crosscheck.checks import AGREEMENT, checked_rows, judged, relative, shared
+from inferreg.crosscheck.checks import (
+    AGREEMENT,
+    as_classical,
+    checked_rows,
+    judged,
+    relative,
+    shared,
+)
+from inferreg.crosscheck.plain import MOST_DENSE_ROWS, check_bias_reduced, needs_formula
 from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.grouping import renumbered
+from inferreg.errors import InferregError
 from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.covariance.newey_west import periods_in, spaced_periods
 from inferreg.inference.covariance.scores import Whitened
@@ -148,13 +157,31 @@ def _normal_equations(name: str, design: Design, fit: LeastSquares, coef: Array)
     return judged(name, "optimality", np.linalg.norm(gradient) / (size**0.5 or 1), detail)
 
 
+def _by_formula(name: str, ours: Estimates, seed: int) -> list[Check]:
+    block, detail = ours.design.sample(MOST_DENSE_ROWS, seed)[0], ""
+    if len(block) < ours.design.n_obs:
+        detail = f"Both refitted to a random {len(block):,} of the {ours.design.n_obs:,} rows."
+        try:
+            ours = _refit(ours, block, ours.choice)
+        except InferregError:
+            return []
+    reference = Reference(block, ours.fit.kept)
+    if reference.rounding() > 1e-5:
+        return []
+    columns = reference.model.exog
+    return [
+        *check_bias_reduced(name, ours, columns, block.y, block.weights, reference.back, detail)
+    ]
+
+
 def check_linear(name: str, ours: Estimates, seed: int, level: float) -> list[Check]:
+    if needs_formula(ours):
+        classical = ours.with_errors(CovarianceChoice())
+        checks = check_linear(name, classical.as_mle() if ours.is_mle else classical, seed, level)
+        return [*as_classical(checks), *_by_formula(name, ours, seed)]
     (block, detail), checks = checked_rows(ours.design, seed), []
     choice, pinned = ours.choice, Whitened.of(ours.fit, block).leverage == 1
-    if choice.kind == "CR2":
-        choice = CovarianceChoice("CR1")
-        detail += " statsmodels has no CR2, so this checks CR1."
-    elif choice.kind in ("HC2", "HC3") and pinned.any():
+    if choice.kind in ("HC2", "HC3") and pinned.any():
         block = block.take(np.flatnonzero(~pinned))
         detail += " Without the rows of leverage 1, where statsmodels divides by zero."
     rows = ours.design, seed, len(block)  # the MLE's are those of least squares
@@ -265,4 +292,6 @@ def check_pooled(name: str, pooled: Pooled, first: list[Check], seed: int) -> li
     # Where statsmodels' own rounding is too coarse for our standard, it is no judge of the pooling.
     judges = {what: gap for what, gap in gaps.items() if not 1e-8 < gap <= max(rounding)}
     detail = _POOLED.format("our" if pooled.groups else "statsmodels'")
-    return [*checks, *(judged(name, what, gap, detail) for what, gap in judges.items())]
+    against = "formula" if pooled.groups else "statsmodels"
+    pooling = (judged(name, what, gap, detail) for what, gap in judges.items())
+    return [*checks, *(replace(check, against=against) for check in pooling)]

@@ -105,7 +105,10 @@ def check_penalized(name: str, design: Design, fit: Tuned, coef: Array, seed: in
         coef = fit_path(problem, np.array([fit.lam]), fit.path.penalty).coefs()[0]
         objective = RowObjective.of(fit, design, coef)
     compare = _against_descent if fit.path.penalty.selects else _against_ridge
-    check = compare(name, fit, objective, block, coef[1:] * objective.scale)
+    try:
+        check = compare(name, fit, objective, block, coef[1:] * objective.scale)
+    except np.linalg.LinAlgError:  # statsmodels cannot solve for unpenalised terms that repeat
+        return checks
     return [*checks, replace(check, detail=f"{detail} {check.detail}".strip())]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from inferreg.formatting import listing
+from inferreg.registry import MLE
 from inferreg.report import words
 from inferreg.report.blocks import Paragraph
 from inferreg.report.description import Coefficients, Description, Fact
@@ -27,6 +28,13 @@ class AbsorbedEffects(Description):
         "prediction, since its effect is not known."
     )
     explained = math.nan
+
+    @property
+    def mle_sigma(self) -> str:  # type: ignore[override]
+        rows = self.linear.df_resid + self.linear.rank
+        rss = self.results.tested.sigma**2 * self.linear.df_resid
+        is_within = math.isclose(self.results.models[MLE].sigma ** 2 * rows, rss, rel_tol=1e-5)
+        return "from the likelihood within groups" if is_within else Description.mle_sigma
 
     @property
     def absorbed(self) -> Absorbed:

@@ -3,7 +3,7 @@
 import math
 
 from inferreg.formatting import count
-from inferreg.report.blocks import Block, Paragraph
+from inferreg.report.blocks import Paragraph
 from inferreg.report.description import Coefficients, Description, Fact, estimate_cells
 from inferreg.report.tables import figure, p_value, percent
 from inferreg.results.statements import Estimate
@@ -47,8 +47,8 @@ class ImputedFit(Description):
         )
         return Coefficients(caption, terms, cells, footnote)
 
-    def remarks(self) -> list[Block]:
-        return []
+    def other_coefficients(self) -> None:
+        """The MLE's are the same."""
 
     def likelihood_facts(self) -> list[Fact]:
         return []

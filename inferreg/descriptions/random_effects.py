@@ -114,11 +114,8 @@ class MixedModel(Description):
         caption = "The coefficients, which hold for the average group"
         footnote = "The degrees of freedom (df) are Satterthwaite's."
         if self.linear.geometry.meat is not None:
-            footnote = f"Covariance: {self.linear.covariance}; df are its degrees of freedom."
+            footnote = f"Standard errors: {self.linear.covariance}."
         return Coefficients(caption, self.results.tested.terms, cells, footnote)
-
-    def remarks(self) -> list[Block]:
-        return []
 
     def term_tests(self) -> Table:
         results = self.results

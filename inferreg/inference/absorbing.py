@@ -42,11 +42,9 @@ def _block_sums(
     groupings: Sequence[Grouping], pivot: Array, size: int, block: Block
 ) -> tuple[Array, Array, Array]:
     """The levels that the block has, their sums, and each column's squares."""
-    values = np.empty((len(pivot) + 1 + (block.w is not None), len(block))).T
+    values = np.empty((len(pivot) + 1, len(block))).T
     values[:, 0], values[:, len(pivot)] = 1, block.y - pivot[-1]
     np.subtract(block.x, pivot[:-1], out=values[:, 1 : len(pivot)])
-    if block.w is not None:
-        values[:, -1] = 1 / block.w
     levels, present = levels_of(groupings, block), np.arange(size)
     if size > levels.size:
         present, places = np.unique(levels, return_inverse=True)
@@ -58,24 +56,23 @@ def _block_sums(
 
 @dataclass(frozen=True)
 class _Totals:
-    """Of [x, y] less the pivot; and with weights, of their inverse, whose effects average rows."""
+    """Of [x, y] less the pivot."""
 
     weights: Array  # of each level
     sums: Array  # by level, weighted
     squares: Array  # weighted
-    counts: Array  # of each level's rows
 
     @classmethod
     def of(cls, design: Design) -> "_Totals":
-        size, is_weighted = level_starts(design.absorbed)[-1], design.weights is not None
-        sums = np.zeros((size, design.width + 2 + is_weighted))
+        size = level_starts(design.absorbed)[-1]
+        sums = np.zeros((size, design.width + 2))
         squares = np.zeros(sums.shape[1])
         for present, part, more in design.map(
             partial(_block_sums, design.absorbed, design.pivot, size)
         ):
             sums[present if len(present) < size else slice(None)] += part
             squares += more
-        return cls(sums[:, 0], sums[:, 1:], squares[1:], sums[:, -1 if is_weighted else 0])
+        return cls(sums[:, 0], sums[:, 1:], squares[1:])
 
 
 @dataclass(frozen=True)
@@ -85,7 +82,6 @@ class _Transform:
     weights: Array
     variances: Array
     shared: Array | None
-    shares: Array | None
     constants: dict[int, float]  # for the columns that are lost
 
     def __call__(self, block: Block) -> Block:
@@ -100,7 +96,6 @@ class _Transform:
             y=values[:, -1],
             taken=block.y - values[:, -1],
             effect_leverage=self._leverage(levels, block.weights),
-            level_share=None if self.shares is None else self.shares[levels].sum(axis=1),
         )
 
     def __len__(self) -> int:
@@ -120,9 +115,9 @@ class _Transform:
 
 def _certificate(inside: Design) -> tuple[Array, Array]:
     """Of the transformed rows: each column's spread, and its largest mean in any group."""
-    totals, data = _Totals.of(inside), slice(inside.width + 1)
-    spreads = np.sqrt(totals.squares[data] / totals.weights[: inside.absorbed[0].size].sum())
-    return spreads, np.abs(totals.sums[:, data] / totals.weights[:, None]).max(axis=0)
+    totals = _Totals.of(inside)
+    spreads = np.sqrt(totals.squares / totals.weights[: inside.absorbed[0].size].sum())
+    return spreads, np.abs(totals.sums / totals.weights[:, None]).max(axis=0)
 
 
 def _levels_and_weights(groupings: Sequence[Grouping], block: Block) -> tuple[Array, Array]:
@@ -162,18 +157,15 @@ def absorb(design: Design) -> Design:
     if design.within or not design.absorbed:
         return design
     announce("Absorbing the effects")
-    raw, width = _held(design), design.width + 1
+    raw = _held(design)
     totals, first = _Totals.of(raw), slice(design.absorbed[0].size)
     structure, solution = _solved(raw, totals)
     system, weight = structure.system, totals.weights[first].sum()
-    taken = totals.counts @ solution / design.n_obs
-    effects, centre = solution[:, :width].copy(), design.pivot + taken[:width]
-    effects[first] -= taken[:width]
-    shares, mean_scale = None, 1.0
-    if design.weights is not None:  # the variance of the average effect is taken[-1] / n
-        shares, mean_scale = solution[:, -1] / taken[-1], np.sqrt(taken[-1] * weight / design.n_obs)
+    taken = totals.weights @ solution / weight
+    effects, centre = solution.copy(), design.pivot + taken
+    effects[first] -= taken
     variances, shared = system.variances(), _loadings(system, design.n_obs)
-    transform = _Transform(design.absorbed, effects, totals.weights, variances, shared, shares, {})
+    transform = _Transform(design.absorbed, effects, totals.weights, variances, shared, {})
 
     def transformed(constants: dict[int, float]) -> Design:
         found = replace(raw.transformed(replace(transform, constants=constants)), pivot=centre)
@@ -181,8 +173,8 @@ def absorb(design: Design) -> Design:
 
     spreads, means = _certificate(inside := transformed({}))
 
-    squares = (totals.squares - totals.sums[first].sum(axis=0) ** 2 / weight)[:width]
-    before = np.sqrt(totals.squares[:width] / weight)
+    squares = totals.squares - totals.sums[first].sum(axis=0) ** 2 / weight
+    before = np.sqrt(totals.squares / weight)
     error = before * (_EXACT if len(design.absorbed) == 1 else _ITERATED)
     rounding = error + 16 * np.finfo(float).eps * np.abs(centre)
     if len(lost := np.flatnonzero(spreads <= rounding)):
@@ -207,7 +199,6 @@ def absorb(design: Design) -> Design:
         spreads=before,
         error=error,
         tss=float(max(squares[-1], 0)),
-        mean_scale=float(mean_scale),
         shortfall=float(np.nan_to_num(ratio(means, spreads))[means > rounding].max(initial=0)),
     )
     inside = replace(inside, within=within)

@@ -20,7 +20,7 @@ from inferreg.data.formula.rewriting import with_replaced
 from inferreg.errors import InferregError
 from inferreg.formatting import count, level_text, percent, quoted
 from inferreg.inference.covariance.base import Covariance, CovarianceChoice
-from inferreg.inference.covariance.sandwich import covariance, for_small_samples, robust_kind
+from inferreg.inference.covariance.sandwich import covariance, robust_kind
 from inferreg.inference.covariance.scores import shown_terms
 from inferreg.inference.tables import (
     critical_value,
@@ -50,8 +50,16 @@ class Estimates:
     def is_mle(self) -> bool:
         return math.isinf(self.covariance.df)
 
+    @property
+    def _likelihood_rows(self) -> int:
+        """Absorbed effects grow with the rows, so RSS/n is inconsistent (Neyman and Scott, 1948).
+
+        The likelihood within groups has a row less for each of them.
+        """
+        return self.fit.n - (self.fit.absorbed + 1 if self.design.within else 0)
+
     def as_mle(self) -> Self:
-        variance = self.fit.rss / self.fit.n
+        variance = self.fit.rss / self._likelihood_rows
         return replace(self, covariance=replace(self.covariance, variance=variance, df=math.inf))
 
     def on(self, design: Design) -> Self:
@@ -71,14 +79,21 @@ class Estimates:
         is_known = choice == self.choice and not self.is_mle
         return self.covariance if is_known else covariance(self.design, self.fit, choice)
 
-    @property
-    def robust(self) -> Covariance:
-        """The robust errors that a finding must survive: the chosen ones, if they are robust."""
-        usual = CovarianceChoice(robust_kind(self.design))
-        return self.under(self.choice if self.choice.robust else usual)
+    def with_errors(self, choice: CovarianceChoice) -> Self:
+        return replace(self, covariance=self.under(choice), choice=choice)
 
-    def for_small_samples(self, robust: Covariance) -> Covariance:
-        return for_small_samples(self.design, self.fit, robust)
+    @property
+    def usual_robust(self) -> CovarianceChoice:
+        """The textbook form of the chosen errors; or for classical ones, of robust errors."""
+        if self.choice.robust and not self.choice.small_sample:
+            return self.choice
+        kinds = {"CR2": "CR1", "HAC": "HAC"}
+        return CovarianceChoice(kinds.get(self.choice.kind) or robust_kind(self.design))
+
+    def normal_coverage(self, level: float) -> float:
+        """Of the MLE's classical interval."""
+        rows = self._likelihood_rows
+        return normal_coverage(rows, rows - self.fit.df_resid, level)
 
     @property
     def examined(self) -> "Estimates":
@@ -113,7 +128,7 @@ class Estimates:
 
     def sigma_interval(self, level: float) -> tuple[float, float]:
         df = math.inf if self.is_mle else self.fit.df_resid
-        return sigma_interval(self.fit.rss, self.fit.n, df, level)
+        return sigma_interval(self.fit.rss, self._likelihood_rows, df, level)
 
     @property
     def sigma_variance(self) -> float:
@@ -122,7 +137,8 @@ class Estimates:
             raise InferregError(
                 f"Sigma's error assumes equal, Gaussian noise: use {Remedy('cov', 'classical')}."
             )
-        return self.covariance.variance / (2 * (self.fit.n if self.is_mle else self.fit.df_resid))
+        rows = self._likelihood_rows if self.is_mle else self.fit.df_resid
+        return self.covariance.variance / (2 * rows)
 
     @property
     def parameters(self) -> int:
@@ -220,13 +236,14 @@ class Estimates:
             return ""
         size = f"{count(fit.n, 'row')} and {count(fit.parameters, 'coefficient')}"
         size += " and effects" if fit.absorbed else ""
-        coverage, verb = normal_coverage(fit.n, fit.parameters, level), "they cover"
+        coverage, verb = self.normal_coverage(level), "they cover"
         if self.choice.clustered:
             clusters = min(way.size for way in self.design.clusters)
             size, verb = count(clusters, "cluster"), "at best they cover about"
             df = clusters - 1.0
-            if self.covariance.satterthwaite and not self.is_mle:
-                df = float(np.fmin.reduce(self.covariance.degrees(self.loadings), initial=df))
+            if degrees := self.covariance.satterthwaite:
+                t = self.loadings[~self.covariance.unseen(self.loadings)]
+                df = float(np.fmin.reduce([degrees.of(row[None]) for row in t], initial=df))
                 verb = "they can cover as little as"
             coverage = 1 - float(two_sided_p(critical_value(level, math.inf), df))
         elif self.choice.kind == "HAC" and self.design.time and self.design.time.repeats:

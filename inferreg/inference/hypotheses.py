@@ -43,9 +43,12 @@ def wald(estimates: Estimates, values: Array, t: Array) -> Wald:
     """That the contrasts `t`, estimated as `values`, are all zero. NaN if no test exists."""
     q, covariance = len(t), estimates.covariance
     clusters = [way.size for way in estimates.design.clusters if covariance.kind != "classical"]
+    if q:
+        values, t = _orthonormal(values, t)
+    if q > 1 and 0 < len(seen := covariance.seen_part(t)) < q:
+        values, t, q = seen @ values, seen @ t, len(seen)
     if not 0 < q < min(clusters, default=np.inf):
         return Wald(np.nan, q, covariance.df, np.nan)
-    values, t = _orthonormal(values, t)
     matrix, df = covariance.for_joint_test(t), covariance.df
     if not _is_definite(matrix):
         return Wald(np.nan, q, df, np.nan)
@@ -125,25 +128,26 @@ def _after_higher(
     return *_orthonormal(estimates, loadings), m
 
 
-def type_two_contrasts(
+def _type_two(
     estimates: Estimates, columns: Sequence[int], higher: Sequence[int]
-) -> Array:
-    """Of these columns of the design, in the part that is orthogonal to the `higher` ones."""
-    _, t, m = _after_higher(estimates.fit, columns, higher)
-    return t[m:]
-
-
-def _type_two(estimates: Estimates, columns: range, higher: list[int]) -> tuple[float, Wald]:
-    """The sum of squares and the test of `columns`, in the part uncorrelated with `higher`."""
+) -> tuple[float, Array, Array]:
+    """The sum of squares, estimates and contrasts of `columns`, uncorrelated with `higher`."""
     values, t, m = _after_higher(estimates.fit, columns, higher)
-    if not (q := len(values) - m):
-        return np.nan, Wald(np.nan, 0, estimates.covariance.df, np.nan)
-    sum_sq, slopes = float(values[m:] @ values[m:]), np.zeros((q, m))
-    if m and estimates.covariance.meat is not None:
+    slopes = np.zeros((len(values) - m, m))
+    # In the form for small samples they stay orthogonal, since its df take them as fixed.
+    if m and estimates.covariance.meat is not None and not estimates.choice.small_sample:
         matrix = estimates.covariance.matrix(t)
         if _is_definite(matrix[:m, :m]) and not np.isnan(matrix).any():
             slopes = np.linalg.solve(matrix[:m, :m], matrix[:m, m:]).T
-    return sum_sq, wald(estimates, values[m:] - slopes @ values[:m], t[m:] - slopes @ t[:m])
+    sum_sq = float(values[m:] @ values[m:]) if len(slopes) else np.nan
+    return sum_sq, values[m:] - slopes @ values[:m], t[m:] - slopes @ t[:m]
+
+
+def type_two_contrasts(
+    estimates: Estimates, columns: Sequence[int], higher: Sequence[int]
+) -> Array:
+    """Those that `anova` tests, made orthonormal."""
+    return np.asarray(np.linalg.qr(_type_two(estimates, columns, higher)[2].T)[0].T)
 
 
 def anova(estimates: Estimates) -> pd.DataFrame:
@@ -157,7 +161,8 @@ def anova(estimates: Estimates) -> pd.DataFrame:
     rows = []
     for term, span in zip(terms, columns, strict=True):
         higher = [j for factors, at in interactions if factors > set(term.factors) for j in at]
-        sum_sq, test = _type_two(estimates, span, higher)
+        sum_sq, values, t = _type_two(estimates, span, higher)
+        test = wald(estimates, values, t)
         rows.append((sum_sq, test.df_num, test.statistic, test.df_den, test.p_value))
     return pd.DataFrame(
         rows,

@@ -82,6 +82,12 @@ def prediction_df(estimates: Estimates) -> float:
     return float(np.fmin.reduce(estimates.covariance.degrees(t), initial=estimates.covariance.df))
 
 
+def noise_df(estimates: Estimates) -> float:
+    """NaN where sigma has no more df than `prediction_df`, as with dependent rows."""
+    by_rows = estimates.choice.small_sample and estimates.choice.kind == "HC2"
+    return estimates.fit.df_resid if by_rows and not estimates.is_mle else np.nan
+
+
 @dataclass(frozen=True)
 class Predictor:
     encoding: Encoding
@@ -93,9 +99,14 @@ class Predictor:
     df: float = np.nan
     notes: tuple[Note, ...] = ()  # that every prediction carries
     groups: GroupEffects | None = None
+    noise_df: float = np.nan  # if it has more than `df`
+    kind: str = ""  # that is known to suit the data
+    has_equal_noise: bool = False  # as a check found, though the errors are robust
 
     @property
     def usual_kind(self) -> str:
+        if self.kind:
+            return self.kind
         return "observation" if self.geometry and self._has_variances else "conformal"
 
     @property
@@ -178,7 +189,8 @@ class Predictor:
                 "coefficients' part is robust."
             )
             notes.append(remark("observation_assumes_equal_noise", message))
-        if kind == "observation" and self.geometry and self.geometry.meat is not None:
+        is_robust = self.geometry and self.geometry.meat is not None
+        if kind == "observation" and is_robust and not self.has_equal_noise:
             message = (
                 "An interval for a new row assumes Gaussian noise of one size, whatever the "
                 f"covariance. Where the noise is unequal, use {Remedy('kind', 'conformal_scaled')}."
@@ -254,7 +266,8 @@ class Predictor:
         return np.column_stack([prediction, prediction - margin, prediction + margin])
 
     def _degrees(self, mean: Array, noise: Array) -> Array | float:
-        """A mixed model knows its noise from the rows, and the rest from its few groups."""
-        if not (self.groups and self.groups.are_random):
+        """The noise is known from all the rows, and the mean perhaps from few rows or groups."""
+        of_noise = self.groups.noise_df if self.groups and self.groups.are_random else self.noise_df
+        if np.isnan(of_noise):
             return self.df
-        return ratio((mean + noise) ** 2, mean**2 / self.df + noise**2 / self.groups.noise_df)
+        return ratio((mean + noise) ** 2, mean**2 / self.df + noise**2 / of_noise)

@@ -69,12 +69,9 @@ def regress(
 
 
 def _after_absorbing(fit: LeastSquares, within: Within) -> LeastSquares:
-    """The first coordinate becomes that of the average effect."""
-    scale = np.r_[within.mean_scale, np.ones(fit.rank - 1)]
-    basis, loadings = fit.basis * scale, fit.loadings * scale
     spreads = fit.spreads.copy()  # a lost column keeps a size, against which rounding is judged
     spreads[within.lost + 1] = within.spreads[within.lost]
-    return replace(fit, basis=basis, loadings=loadings, spreads=spreads, absorbed=within.rank - 1)
+    return replace(fit, spreads=spreads, absorbed=within.rank - 1)
 
 
 def _check_range(design: Design, fit: LeastSquares) -> None:

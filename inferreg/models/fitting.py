@@ -96,7 +96,7 @@ def fit_together(
     return fits, notes
 
 
-def fit_other_rows(fit: Fit, request: Request, settings: Settings) -> Fit:
+def fit_other_rows(fit: WaldFit, request: Request, settings: Settings) -> Fit:
     """Imputed if `fit` is of complete rows, and the reverse; with its knots and references."""
     design, missing = fit.design, DROP if fit.design.origin.filled else MULTIPLE
     size = design.origin.rows_read * design.width
@@ -116,4 +116,8 @@ def fit_other_rows(fit: Fit, request: Request, settings: Settings) -> Fit:
     for ours, theirs in pairs:
         if (ours.summed and ours.levels != theirs.levels) or ours.pooled != theirs.pooled:
             raise InferregError(f"The two sets of rows give '{ours.label}' different levels.")
-    return fit_model(fit.name, rows, replace(settings, solver="direct"))
+    cov = "robust" if fit.estimates.choice.small_sample else settings.cov
+    settings = replace(settings, solver="direct", cov=cov)
+    other = cast(WaldFit, fit_model(rows.unpenalized_model, rows, settings))
+    other = other.with_errors(fit.estimates.choice)
+    return replace(other, estimates=other.estimates.as_mle()) if fit.name == MLE else other

@@ -121,7 +121,7 @@ class LinearFit(WaldFit):
     def sensitivity(self, level: float = 0.95) -> pd.DataFrame:
         """Each t interval under classical and robust errors, and without influential rows.
 
-        The `small_sample` columns give a fourth view: HC3, or CR2 for clusters, on each term's
+        The `small_sample` columns give a fourth view: HC2, or CR2 for clusters, on each term's
         effective degrees of freedom. `changes` marks the terms for which the views do not agree on
         whether zero is excluded.
         """

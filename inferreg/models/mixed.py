@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from inferreg.crosscheck.mixed import check_mixed
+from inferreg.crosscheck.plain import check_mixed_errors
 from inferreg.errors import InferregError
 from inferreg.formatting import figure, level_text
 from inferreg.inference.estimates import Estimates
@@ -50,8 +51,7 @@ class MixedFit(WaldFit):
             raise InferregError(
                 "A mixed model needs a random effect, in brackets: y ~ x + (1 | g)."
             )
-        usual = "CR2" if len(dataset.design.clusters) == 1 else None
-        return super().of(name, dataset, replace(settings, cov=settings.cov or usual))
+        return super().of(name, dataset, settings)
 
     @property
     def solutions(self) -> list[Solution]:
@@ -157,7 +157,9 @@ class MixedFit(WaldFit):
         return replace(super().structure(level)[0], random=random), notes
 
     def _cross_check(self, estimates: Estimates, level: float) -> list[r.Check]:
-        return check_mixed(self.name, cast(MixedEstimates, estimates).solution, self.dataset.seed)
+        solution = cast(MixedEstimates, estimates).solution
+        checks = check_mixed(self.name, solution, self.dataset.seed)
+        return [*checks, *check_mixed_errors(self.name, estimates, solution)]
 
 
 def _drawn(table: pd.DataFrame) -> list[LevelEffects]:

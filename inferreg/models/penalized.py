@@ -2,10 +2,10 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,6 +25,7 @@ from inferreg.inference.selection.full_model import (
     double_selection_table,
 )
 from inferreg.inference.selection.intervals import (
+    IntervalTable,
     Selection,
     bias_and_variance,
     ridge_loadings,
@@ -213,7 +214,7 @@ class PenalizedFit(TunedFit):
     @with_progress
     def infer(
         self,
-        method: str = "debiased",
+        method: str | None = None,
         level: float = 0.95,
         sigma: float | None = None,
         *,
@@ -228,14 +229,14 @@ class PenalizedFit(TunedFit):
             "debiased" gives every term's coefficient in the full model. "double_selection" gives
             the same for the `focus` alone, and is safer where other columns predict it.
             "polyhedral" and "split" give the selected terms' coefficients in the model of those
-            terms alone.
+            terms alone. By default every term is debiased, but the focus and any clear term that
+            others predict take double selection.
         sigma
             The noise's standard deviation (in a row of weight 1), if it is known.
         cov
-            "robust", by cluster if the fit has clusters, or "classical". The default is robust,
-            except for a debiased table that is simply least squares, which takes `ols`'s errors.
+            "robust", the default, which is by cluster if the fit has clusters; or "classical".
         focus
-            The columns or terms of interest. The debiased table checks these for confounding.
+            The columns or terms of interest.
 
         Returns
         -------
@@ -243,9 +244,15 @@ class PenalizedFit(TunedFit):
             With `p_holm` and `p_bh` added. Its ``attrs`` give the `target` and the `assumptions`.
         """
         after, level = self._selection, confidence_level(level)
-        of_full = {"debiased": debiased_table, "double_selection": double_selection_table}
+        debiased = partial(debiased_table, alone=method is not None)
+        of_full: dict[str, Callable[..., IntervalTable]] = {
+            "debiased": debiased,
+            "double_selection": double_selection_table,
+        }
         of_selected = {"polyhedral": after.polyhedral, "split": after.split}
-        method = choice("method", method, {**of_full, **of_selected})
+        method = choice(
+            "method", "debiased" if method is None else method, {**of_full, **of_selected}
+        )
         sigma = None if sigma is None else positive("sigma", sigma)
         cov = None if cov is None else choice("cov", cov, ("robust", "classical"))
         if cov == "robust" and sigma is not None:

@@ -25,7 +25,7 @@ from inferreg.inference.effects.questions import Questions
 from inferreg.inference.effects.stored import StoredTerm, stored_terms
 from inferreg.inference.estimates import Estimates, Estimator
 from inferreg.inference.imputation.pooling import Pooled
-from inferreg.inference.predictor import Geometry, Predictor, prediction_df
+from inferreg.inference.predictor import Geometry, Predictor, noise_df, prediction_df
 from inferreg.inference.tables import effects_table
 from inferreg.models.base import Fit
 from inferreg.models.dataset import Dataset, estimator
@@ -62,12 +62,19 @@ class WaldFit(Fit):
 
     @classmethod
     def of(cls, name: str, dataset: Dataset, settings: Settings) -> Self:
-        chosen = CovarianceChoice.checked(settings.cov, settings.lags, len(dataset.design.clusters))
+        chosen = CovarianceChoice.checked(settings.cov, settings.lags, dataset.design)
         found = dataset.estimates(estimator(chosen, settings))
         if settings.solver != "direct":
             found.require_one_data_set(str(Remedy("solver", settings.solver)))
         procedure, again = LeastSquaresProcedure(), estimator(CovarianceChoice(), settings)
         return cls(name, dataset, found.fit.coef, procedure, found.descent, found, again)
+
+    def with_errors(self, choice: CovarianceChoice) -> Self:
+        """The same fit, under another covariance."""
+        found = replace(self, estimates=self.estimates.with_errors(choice))
+        known = {"residual_tests", "stored_terms", "_averages"}  # which it does not change
+        vars(found).update({name: value for name, value in vars(self).items() if name in known})
+        return found
 
     @property
     def _terms(self) -> pd.Index:
@@ -97,7 +104,10 @@ class WaldFit(Fit):
 
     @property
     def sigma(self) -> float:
-        """The noise's standard deviation: from RSS/n for `mle`, and RSS/(n - rank) for `ols`."""
+        """The noise's standard deviation: from RSS/n for `mle`, and RSS/(n - rank) for `ols`.
+
+        With absorbed effects, `mle`'s n is less their number.
+        """
         return self.estimates.sigma
 
     @property
@@ -211,8 +221,8 @@ class WaldFit(Fit):
             The values to use, which a number with more than 12 values needs. A mapping gives
             values for several columns.
         average
-            "rows" averages over the rows used. "balanced" gives the levels of every other factor
-            equal weight, and puts numbers at their means, as R's emmeans does.
+            "rows" averages over the rows used, by their weights. "balanced" gives the levels of
+            every other factor equal weight, and puts numbers at their means, as R's emmeans does.
 
         Examples
         --------
@@ -327,14 +337,7 @@ class WaldFit(Fit):
 
     @cached_property
     def views(self) -> Sensitivity:
-        """Those that a finding must survive."""
         return Sensitivity.of(self.estimates, self.residual_tests.influential)
-
-    @property
-    def has_unequal_noise(self) -> bool:
-        """It fails its check, and there are robust errors that the chosen ones are not."""
-        is_unequal = self.checks["unequal_variance"].verdict == "problem"
-        return is_unequal and self.views.robust.kind != "classical"
 
     def likelihood_ratio(self, smaller: "WaldFit") -> pd.DataFrame:
         """The chi-squared test against a nested fit on the same rows.
@@ -385,6 +388,7 @@ class WaldFit(Fit):
             geometry=Geometry.of(self.estimates),
             variance=self.estimates.covariance.variance,
             df=prediction_df(self.estimates),
+            noise_df=noise_df(self.estimates),
         )
 
     @property
@@ -401,12 +405,17 @@ class WaldFit(Fit):
 
     def record(self, level: float, deviations: Array) -> r.Model:
         model = super().record(level, deviations)
-        return replace(model, sigma=self.sigma, prediction_df=prediction_df(self.estimates))
+        df, of_noise = prediction_df(self.estimates), noise_df(self.estimates)
+        return replace(model, sigma=self.sigma, prediction_df=df, noise_df=of_noise)
 
     def structure(self, level: float | None = None) -> tuple[Structure, list[Note]]:
         found, estimates = super().structure(level)[0], self.estimates
         if found.absorbed:
-            within = replace(found.absorbed, within_r_squared=estimates.within_r_squared)
+            assert estimates.design.within
+            nested = [grouping.name for grouping in estimates.design.within.nested]
+            within = replace(
+                found.absorbed, within_r_squared=estimates.within_r_squared, nested=nested
+            )
             found = replace(found, absorbed=within)
         if isinstance(estimates, Pooled):
             shares = estimates.missing_information.tolist()
@@ -420,5 +429,6 @@ class WaldFit(Fit):
     def cross_check(self, level: float) -> list[r.Check]:
         if not isinstance(pooled := self.estimates, Pooled):
             return self._cross_check(self.estimates, level)
-        first = pooled.each[0].as_mle() if pooled.is_ml else pooled.each[0]
+        first = pooled.each[0].with_errors(pooled.choice)
+        first = first.as_mle() if pooled.is_ml else first
         return check_pooled(self.name, pooled, self._cross_check(first, level), self.dataset.seed)

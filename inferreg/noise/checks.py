@@ -10,7 +10,7 @@ from scipy import special
 
 from inferreg.arrays import Array, row_squares
 from inferreg.data.design.blocks import Block, Grouping
-from inferreg.data.design.grouping import is_nested
+from inferreg.data.design.grouping import is_nested, outermost
 from inferreg.data.formula.rewriting import with_slope
 from inferreg.inference.covariance.scores import Whitened, sum_by
 from inferreg.inference.diagnostics.residual_tests import ResidualTests
@@ -55,10 +55,9 @@ def _varies_within(within: Estimates, column: int, grouping: Grouping) -> bool:
 
 def _clustered(fit: Solution) -> str:
     """Crossed groupings fit in no one cluster, so only least squares can cluster by them."""
-    design, outer = fit.plain.design, min(fit.random.groupings, key=lambda g: g.size)
-    if ":" in outer.name or not all(is_nested(design, g, outer) for g in fit.random.groupings):
-        return f"ols with {Remedy('cluster')} in place of the random effects"
-    return f"{Remedy('cluster', outer.name)} with {Remedy('cov', 'CR2')}"
+    if outer := outermost(fit.plain.design):
+        return str(Remedy("cluster", outer.name))
+    return f"ols with {Remedy('cluster')} in place of the random effects"
 
 
 def _slopes(fit: Solution, within: Estimates) -> Diagnostic:
@@ -68,9 +67,16 @@ def _slopes(fit: Solution, within: Estimates) -> Diagnostic:
         "There are too few groups or terms to tell.",
     )  # fmt: skip
     design, shown = fit.plain.design, fit.plain.shown
+    groupings = fit.random.groupings
+    # The levels of one that lies within another are not independent of each other.
+    outer = [
+        g
+        for g in groupings
+        if not any(h.size < g.size and is_nested(design, g, h) for h in groupings)
+    ]
     found = [
         (p_value, -inflation, int(j), grouping)
-        for grouping in fit.random.groupings
+        for grouping in outer
         if grouping.size >= _ENOUGH_GROUPS
         for inflation, p_value, j in zip(*_by_grouping(fit, within, grouping), shown, strict=True)
         if j
@@ -100,7 +106,7 @@ def _slopes(fit: Solution, within: Estimates) -> Diagnostic:
         "Its interval is too narrow.",
         remedy,
     )
-    return result.handled("None needed.") if within.choice.robust else result
+    return result.handled("None needed.") if within.choice.clustered else result
 
 
 def mixed_diagnostics(
@@ -112,7 +118,7 @@ def mixed_diagnostics(
     clustered = f"use {_clustered(fit)}"
     # In place of those for least squares, which name options that a mixed model lacks.
     remedies = {
-        "unequal_variance": f"For errors that allow for it, {clustered}{log}.",
+        "unequal_variance": f"For errors that allow for it, use {Remedy('cov', 'robust')}{log}.",
         "non_normality": f"Check the most extreme rows{log if tests.skewness > 0 else ''}.",
         "serial_correlation": f"For errors that allow for any link within a group, {clustered}.",
         "influential_rows": "Check those values for errors.",

@@ -15,8 +15,8 @@ from inferreg.data.design.group_effects import GroupEffects
 from inferreg.data.design.grouping import is_nested
 from inferreg.errors import InferregError
 from inferreg.formatting import quoted
-from inferreg.inference.covariance.base import Covariance, CovarianceChoice
-from inferreg.inference.covariance.sandwich import covariance, for_small_samples
+from inferreg.inference.covariance.base import Covariance, CovarianceChoice, FewestDegrees
+from inferreg.inference.covariance.sandwich import covariance
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.hypotheses import WRONG_WAY, require_nested
 from inferreg.inference.regression import regress
@@ -87,7 +87,7 @@ class MixedEstimates(Estimates):
         found = cls(
             solution.plain.design, solution.general, modelled, CovarianceChoice(), solution=solution
         )
-        return replace(found, covariance=found.under(choice), choice=choice)
+        return found.with_errors(choice)
 
     def on(self, design: Design) -> Self:
         solution = replace(self.solution, plain=self.solution.plain.on(design))
@@ -102,16 +102,12 @@ class MixedEstimates(Estimates):
             return self.covariance
         if not choice.robust:
             return self.of(self.solution, choice).covariance
-        return replace(covariance(*self._whitened, choice), variance=self.solution.variance)
-
-    @property
-    def robust(self) -> Covariance:
-        """Rows of a group are not independent, so without clusters it has no other errors."""
-        modelled = self.covariance.variance * np.eye(self.fit.rank)
-        return self.covariance if self.choice.robust else replace(self.covariance, meat=modelled)
-
-    def for_small_samples(self, robust: Covariance) -> Covariance:
-        return for_small_samples(*self._whitened, robust) if self.choice.robust else robust
+        found = replace(covariance(*self._whitened, choice), variance=self.solution.variance)
+        if choice.clustered or not found.satterthwaite:
+            return found
+        # Whitening takes the variances as known, so the df of their estimates still count.
+        both = found.satterthwaite, MixedDegrees.at(self.solution)
+        return replace(found, satterthwaite=FewestDegrees(both))
 
     @cached_property
     def _predicted(self) -> Predicted:
@@ -160,7 +156,7 @@ class MixedEstimates(Estimates):
 
 def fit_mixed(design: Design, choice: CovarianceChoice, is_reml: bool) -> MixedEstimates:
     """A sandwich takes its clusters as independent, so no group may span two of them."""
-    if choice.robust and not choice.clustered:
+    if choice.robust and not (choice.clustered or choice.small_sample):
         outer = min((term.grouping for term in design.random), key=lambda g: g.size).name
         raise InferregError(
             f"{Remedy('cov', choice.kind)} does not allow for the groups. For robust errors in a "

@@ -124,7 +124,7 @@ def _whitened_block(random: RandomTerms, shift: Array, effects: Array, block: Bl
     values = np.column_stack([np.ones(len(block)), block.x - shift[1:-1], block.y - shift[-1]])
     values = values * np.sqrt(block.weights)[:, None] - random.z(block) @ effects
     x, y = values[:, 1:-1] + shift[1:-1], values[:, -1] + shift[-1]
-    return replace(block, x=x, y=y, w=None, level_share=values[:, 0])
+    return replace(block, x=x, y=y, w=None, constant=values[:, 0])
 
 
 def whitened(fit: Solution) -> Design:

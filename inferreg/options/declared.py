@@ -191,10 +191,11 @@ class Settings:
         None, "A column's name for display, in place of any that the file gives it.",
         checks.text_mapping, (REPORT, "COLUMN=TEXT", list[str]), "Give a dictionary.")
     cov: str | None = _option(
-        None, "'classical', 'HC0' to 'HC3', 'CR1', 'CR2' or 'HAC' (Newey-West). By default 'CR1' "
-        "with clusters, 'HAC' with lags, and otherwise 'classical'. A mixed model takes "
-        "only 'CR2', its default with clusters, or 'CR1'.",
-        _one_of("classical", "HC0", "HC1", "HC2", "HC3", "CR1", "CR2", "HAC"),
+        None, "'classical', 'robust', 'HC0' to 'HC3', 'CR1', 'CR2' or 'HAC' (Newey-West). 'robust' "
+        "holds in small samples: CR2 for clusters, or for stretches of time, and otherwise HC2. It "
+        "is the default with clusters, and 'HAC' with lags. Otherwise a fit's are 'classical', and "
+        "a report chooses.",
+        _one_of("classical", "robust", "HC0", "HC1", "HC2", "HC3", "CR1", "CR2", "HAC"),
         (INFERENCE, "KIND", str))
     lags: int | None = _option(None, "Lags for HAC errors.", whole_number, (INFERENCE, "N", int))
     imputations: int = _option(
@@ -272,16 +273,15 @@ class Settings:
     repeats: int | None = _option(
         None, "The responses that the coverage audit simulates.",
         partial(whole_number, least=2, most=1_000_000), (AUDIT, "N", int))
-    noise: str = _option(
-        "gaussian", "The audit's noise: 'gaussian', or 'wild' for the fit's own residuals with "
-        "random signs, which keeps any unequal variance.",
+    noise: str | None = _option(
+        None, "The audit's noise: 'gaussian', or 'wild' for the fit's own residuals with random "
+        "signs, which keeps any unequal variance. By default, wild if the checks find that.",
         _one_of("gaussian", "wild"), (AUDIT, "KIND", str))
     level: float = _option(
         0.95, "The confidence level.",
         lambda name, value: checks.confidence_level(value), (INFERENCE, "LEVEL", float))
     intervals: str | None = _option(
-        None, "Which intervals lead in the table of estimates: 'normal' or 't'. By default the "
-        "normal ones, unless they fall short.",
+        None, "The intervals that a report states: 't', the default, or the MLE's 'normal' ones.",
         _one_of("normal", "t"), (REPORT, "KIND", str))
     title: str | None = _option(
         None, "The report's title.", lambda name, value: str(value), (PAGE, "TEXT", str))

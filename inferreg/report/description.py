@@ -7,7 +7,7 @@ different. A fit with several parts gets all their subclasses at once, so no sec
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
@@ -60,6 +60,7 @@ class Description:
     also_in_model = ""  # beside the terms
     adjusted_for = "the other predictors"
     baseline, baseline_label = "guessing the mean", ""
+    mle_sigma = "√(RSS / n)"
     has_interval_chart = has_leverage_chart = True
     model_section = "comparison"  # that supports the summary's line on the model
 
@@ -121,7 +122,11 @@ class Description:
             if results.double_selection:
                 return f"Each CI of interest is {approximate}, by double selection."
             return f"Each CI is {approximate}."
-        return f"Each CI is a t confidence interval{self.robust_errors}."
+        is_normal = results.usual_prediction and results.intervals == "normal"
+        return (
+            f"Each CI is a {'normal' if is_normal else 't'} confidence "
+            f"interval{self.robust_errors}."
+        )
 
     @property
     def robust_errors(self) -> str:
@@ -141,45 +146,48 @@ class Description:
 
     def coefficients(self) -> Coefficients:
         results = self.results
-        terms = {"normal": results.models[MLE].terms, "t": results.models[OLS].terms}
-        first, second, source = "normal", "t", "the MLE's, with normal tails"
-        if results.intervals == "t":
-            first, second, source = "t", "normal", "those of least squares, with t tails"
-        footnote = (
-            f"Covariance: {self.linear.covariance}. Standard errors and p-values are {source}."
-        )
-        others = {t.term: t for t in terms[second]}
+        terms = results.models[results.stated].terms
+        has_df = len({term.df for term in terms if term.df > 0}) > 1
 
         def cells(t: Estimate) -> dict[str, str]:
-            other = others.get(t.term, t)
-            ends = (to_precision(end, t.std_error) for end in (other.conf_low, other.conf_high))
-            leading = estimate_cells(results, t, first, p=p_value(t.p_value))
-            return leading | interval_cells(results, ends, second)
+            df = {"df": figure(t.df, 3)} if has_df else {}
+            return estimate_cells(results, t, results.intervals, **df, p=p_value(t.p_value))
 
-        return Coefficients("Maximum-likelihood estimates", terms[first], cells, footnote)
+        footnote = f"Standard errors: {results.covariance_of(results.stated)}."
+        caption = "Maximum-likelihood estimates" if results.stated == MLE else "Estimates"
+        return Coefficients(caption, terms, cells, footnote)
 
-    def remarks(self) -> list[Block]:
-        """Beneath the table of coefficients."""
-        results, linear = self.results, self.linear
-        shortfall = results.normal_coverage < results.level - 0.01
-        size = count(results.data.rows_used - linear.df_resid, "coefficient")
-        size += self.also_counted
-        text = (
-            f"With {count(results.data.rows_used, 'row')} and {size}, a "
-            f"classical {level_text(results.level)} normal interval truly covers "
-            f"{percent(linear.normal_coverage, 1)} of the time if the model holds; the t interval "
-            "is then exact."
+    def other_coefficients(self) -> Coefficients | None:
+        """The MLE's, beside the stated ones; or the reverse."""
+        results = self.results
+        other, kind = (OLS, "t") if results.stated == MLE else (MLE, "normal")
+        if other not in results.models:
+            return None
+        caption = "Least squares, with t intervals"
+        if other == MLE:
+            caption = "Maximum-likelihood estimates, with normal intervals"
+        footnote = (
+            "An alternative to the stated intervals. Standard errors: "
+            f"{results.covariance_of(other)}. "
+            f"{self._on_normal_intervals}"
         )
-        if linear.geometry.meat is not None:
-            text += " With the robust errors used here, both are approximate."
-        if shortfall and results.data.clusters:
-            text += (
-                " The clusters leave so few degrees of freedom that a normal interval can cover as "
-                f"little as {percent(results.normal_coverage, 1)}."
+        cells = partial(estimate_cells, results, kind=kind)
+        return Coefficients(caption, results.models[other].terms, cells, footnote)
+
+    @property
+    def _on_normal_intervals(self) -> str:
+        results, linear = self.results, self.linear
+        if results.covariance_of(MLE) != "classical":
+            coverage = percent(results.normal_coverage, 1)
+            return (
+                f"A normal interval takes them as known, so it can cover as little as {coverage}."
             )
-        if shortfall and results.intervals == "normal":
-            return [Paragraph(f"{text} Use the t interval.", style="caution")]
-        return [Paragraph(f"{text} So the t interval leads." if shortfall else text)]
+        size = count(results.data.rows_used - linear.df_resid, "coefficient") + self.also_counted
+        return (
+            f"With {count(results.data.rows_used, 'row')} and {size}, a classical "
+            f"{level_text(results.level)} normal interval truly covers "
+            f"{percent(linear.normal_coverage, 1)} of the time if the model holds."
+        )
 
     def term_tests(self) -> Table:
         rows = [
@@ -198,6 +206,11 @@ class Description:
             "VIF is the generalised variance inflation factor: 1 means no overlap with other "
             "terms. Widening is how many times as wide that overlap makes the term's intervals."
         )
+        if any(term.factors[1:] for term in self.results.encoding.terms):
+            footnote += (
+                " A part of an interaction is tested as if that were absent, which is another "
+                "question than its finding's or its coefficient's."
+            )
         return table("terms", caption, rows, footnote)
 
     def blocks(self) -> list[Block]:
@@ -218,7 +231,7 @@ class Description:
             ("Log-likelihood", to_precision(mle.log_likelihood, 0.1), ""),
             ("AIC", to_precision(mle.aic, 0.1), counted),
             ("BIC", to_precision(mle.bic, 0.1), ""),
-            ("Noise σ, maximum likelihood", figure(mle.sigma), "√(RSS / n)"),
+            ("Noise σ, maximum likelihood", figure(mle.sigma), self.mle_sigma),
         ]
 
     def fit_facts(self) -> list[Fact]:

@@ -2,31 +2,35 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from inferreg.formatting import count, figure, level_text, listing, short, to_precision
 from inferreg.registry import MEAN
 from inferreg.report import words
 from inferreg.report.description import described
 from inferreg.report.messages import with_places
-from inferreg.report.tables import minus
+from inferreg.report.tables import minus, p_value
 from inferreg.results.records import Results
 from inferreg.results.statements import Change, Finding
 
 # Why a statement is not claimed: as a verdict in a table, and to end its sentence.
 WITHHELD = {
     "unclear": ("Not clear", "That could be chance."),
-    "normal": ("Clear only under the normal approximation", "That could be chance."),
+    "normal": ("Clear only under the normal approximation", "By Student's t, it is not clear."),
     "multiplicity": (
-        "Could be chance, with so many tests",
-        "With so many tests, that could be chance.",
+        "Not clear once corrected for the number of tests",
+        "With so many tests, that is too little to claim.",
+    ),
+    "part": (
+        "The term as a whole is not clear",
+        "The term as a whole is not clear, so this part of it is not claimed.",
     ),
     "row": ("Rests on a single row", "That rests on a single row."),
     "covariance": (
         "Depends on the choice of standard errors",
         "Whether that is clear depends on the choice of standard errors.",
     ),
-    "untestable": ("Cannot be tested", "These standard errors cannot test that."),
+    "untestable": ("Cannot be tested", "No valid test of that exists."),
     "codes": ("The numbers may be codes", "That means nothing if the numbers are codes."),
     "averaged": ("An average of unlike effects", "That is an average of effects that differ."),
     "control": ("A control: not tested", "It is a control, and is not tested."),
@@ -313,9 +317,26 @@ def statement(results: Results, finding: Finding) -> Sentence:
     return _whole(results, finding)
 
 
+def correction(results: Results, finding: Finding) -> str:
+    """What the correction for many tests makes of a statement that it withholds."""
+    if finding.status != "multiplicity" or not finding.p_adjusted >= 0:
+        return ""
+    p, start = f"p = {p_value(finding.p_adjusted)}", "Corrected for the number of tests,"
+    if not finding.corrected_low < 0 < finding.corrected_high or finding.given:
+        return f"{start} the term has {p}, so it is not claimed."
+    corrected = replace(finding, low=finding.corrected_low, high=finding.corrected_high)
+    is_signed = finding.across or (finding.change and finding.change.form == "coefficient")
+    said = signed(results, *corrected.figures) if is_signed else difference(results, corrected)
+    return (
+        f"{start} the {said[said.index('(') + 1 : -1].replace('CI', 'CI is')} ({p}), so it is not "
+        "claimed."
+    )
+
+
 def sentence(results: Results, finding: Finding) -> Sentence:
     """A statement that is not claimed says why."""
     stated, why = statement(results, finding), WITHHELD.get(finding.status, ("", ""))[1]
+    why = correction(results, finding) or why
     if not why or (finding.kind == "interaction" and finding.status == "unclear"):
         return stated
     if finding.row and finding.status == "row":

@@ -36,7 +36,7 @@ _DOUBTS = {
     "codes": "is not stated as a slope, since the numbers may be codes",
     "row": "rests on a single row, so it is not claimed",
     "covariance": "is not claimed, since it depends on the choice of standard errors",
-    "untestable": "cannot be tested with these standard errors",
+    "untestable": "has no valid test",
 }
 _FACT_SECTIONS = {
     "Data": "data", "Groups": "estimates", "Imputation": "estimates", "Accuracy": "comparison",
@@ -206,19 +206,11 @@ def _not_claimed(results: Results, stated: int) -> str:
     return " ".join(said)
 
 
-def _is_mended(results: Results) -> bool:
-    """The findings allow for few rows or clusters, though the table of coefficients does not."""
-    return results.finding_df and words.has_other_errors(results)
-
-
 def _narrowness(results: Results) -> list[str]:
     codes = {note.code for note in results.notes if note.severity == "caution"}
-    if codes & NARROW_INTERVALS or (codes & FEW_UNITS and not results.finding_df):
-        return ["The intervals may be too narrow here."]
-    if codes & FEW_UNITS and _is_mended(results):
-        units = "clusters" if results.data.clusters else "rows"
-        return [f"Unlike the table of coefficients, they allow for how few {units} decide a term."]
-    return []
+    is_small = results.finding_df or (results.linear and "CR2" in results.linear.covariance)
+    is_narrow = codes & NARROW_INTERVALS or (codes & FEW_UNITS and not is_small)
+    return ["The intervals may be too narrow here."] if is_narrow else []
 
 
 def _about_findings(results: Results, leads: list[Finding], more: int) -> str:
@@ -232,7 +224,10 @@ def _about_findings(results: Results, leads: list[Finding], more: int) -> str:
             said.append(f"Each compares rows that are alike in the other predictors{where}.")
         said += filter(None, [described(results).about_findings])
         said += [described(results).interval_kind(), *words.widening(leads), *_narrowness(results)]
-        said += filter(None, [message_of(results, "lagged_response")])
+        said += filter(
+            None,
+            [message_of(results, "formula_amended", "lagged_response")],
+        )
     if more:
         said.append(f"Estimates has {more:,} more.")
     if results.findings and not results.focus:
@@ -244,37 +239,56 @@ def _about_findings(results: Results, leads: list[Finding], more: int) -> str:
 
 
 def check_sentence(results: Results) -> str:
+    """It says what each kind of reference was asked, and no more."""
     statuses, total = Counter(check.status for check in results.checks), len(results.checks)
     if statuses["disagrees"]:
         return (
             f"The cross-check disagrees in {statuses['disagrees']} of {total} comparisons. "
             "Do not use these figures until the cause is found."
         )
-    if not total:
-        return "The cross-check had nothing to compare."
+    against, said = Counter(check.against for check in results.checks), []
     if unreliable := statuses["reference_unreliable"]:
-        return (
-            f"The cross-check against statsmodels passed: {total - unreliable} of {total} "
-            "comparisons agree, and in the rest a test on the rows favours our solution."
+        said.append(
+            f"The cross-check against statsmodels passed: {against['statsmodels'] - unreliable} of "
+            f"{against['statsmodels']} comparisons agree, and in the rest a test on the rows "
+            "favours our solution."
         )
-    return f"The cross-check against statsmodels agrees in all {count(total, 'comparison')}."
+    elif against["statsmodels"]:
+        said.append(
+            "The cross-check against statsmodels agrees in all "
+            f"{count(against['statsmodels'], 'comparison')}."
+        )
+    elif against["rows"]:
+        said.append(
+            "The solution meets its optimality conditions, recomputed from the rows. statsmodels "
+            "has no such fit to compare."
+        )
+    if by_formula := list(
+        dict.fromkeys(c.quantity for c in results.checks if c.against == "formula")
+    ):
+        said.append(
+            f"The {listing(by_formula)} agree with the plain formula, recomputed from the rows."
+        )
+    stated = [c.quantity for c in results.checks if results.linear and c.model == results.stated]
+    if (
+        results.linear
+        and any(term.std_error > 0 for term in results.tested.terms)
+        and not any(q.endswith("standard errors") and "classical" not in q for q in stated)
+    ):
+        said.append("The stated standard errors were not checked.")
+    return " ".join(said) or "The cross-check had nothing to compare."
 
 
 def _leading_cautions(results: Results, cautions: list[Note]) -> list[Note]:
     """One of each kind."""
     tested = [f for f in results.findings if f.status != "control"]
     of_interest = [f for f in tested if f.focus or results.folded_terms]
-    if any(note.code == "grouped_residuals" for note in cautions):  # which explains the other
-        cautions = [note for note in cautions if note.code != "serial_correlation"]
     spared = of_interest and all(
         f.status == "found" or f.status in words.CHANCE for f in of_interest
     )
     by_kind: dict[str, Note] = {}
     for note in cautions:
-        if note.code in FEW_UNITS and _is_mended(results):
-            mended = f"{note.message} The findings already allow for this."
-            by_kind.setdefault("mended", replace(note, message=mended))
-        elif not (spared and note.code in UNTESTABLE_TERMS):
+        if not (spared and note.code in UNTESTABLE_TERMS):
             by_kind.setdefault(note.code, note)
     return list(by_kind.values())[:_MOST_CAUTIONS]
 

@@ -27,7 +27,7 @@ FAULTS = {  # what each check finds when it fails
 }
 # The faults that intervals assume away, and that an audit can simulate.
 ASSUMED = ("nonlinearity", "unequal_variance", "serial_correlation")
-CHANCE = ("unclear", "multiplicity")  # the statuses that chance alone explains
+CHANCE = ("unclear", "multiplicity", "part")  # the statuses that chance alone explains
 
 
 def capital(text: str) -> str:

@@ -22,7 +22,7 @@ def _is_whole(values: Array, *shape: int) -> bool:
 
 
 def _is_square(matrix: Array, size: int) -> bool:
-    return matrix.shape == (size, size) or matrix.size == size == 0
+    return _is_whole(matrix, size, size)
 
 
 def check_agreement(results: Results) -> None:
@@ -41,6 +41,10 @@ def check_agreement(results: Results) -> None:
     if results.linear:
         _check_linear(results, results.linear)
     _check_groups(results)
+    if usual := results.usual_prediction:
+        require(usual.model in models, "the model that it predicts with is not among its own")
+        is_calibrated = not usual.kind or models[usual.model].conformal
+        require(is_calibrated, "the conformal scores that it predicts with are missing")
     if comparison := results.comparison:
         scored = {score.model for score in comparison.scores}
         named = {MEAN, comparison.best, comparison.recommended, comparison.quoted, *comparison.tied}
@@ -94,16 +98,19 @@ def _check_linear(results: Results, linear: Linear) -> None:
     if mle := results.models.get(MLE):
         same = [term.estimate for term in mle.terms] == [term.estimate for term in model.terms]
         require(same, "the estimates of 'mle' and 'ols' differ")
-        one_rss = math.isclose(mle.sigma * math.sqrt(n), model.sigma * math.sqrt(df), rel_tol=1e-6)
+        # Without the absorbed effects, as now; or with them, as in version 1.
+        sums = (mle.sigma**2 * rows for rows in (df + rank, n))
+        one_rss = any(math.isclose(rss, model.sigma**2 * df, rel_tol=2e-6) for rss in sums)
         require(one_rss, "a sigma is missing, or those of 'mle' and 'ols' disagree")
     slopes = model.terms[results.encoding.intercept :]
     within = not any(model.prediction_df > term.df * (1 + 1e-6) for term in slopes)
-    varies = results.data.clusters or results.data.time or structure.imputation or structure.random
-    exact_df = varies or model.prediction_df == df
+    is_classical = linear.covariance in ("classical", "model-based")
+    exact_df = (
+        not is_classical or structure.imputation or structure.random or model.prediction_df == df
+    )
     require(within and exact_df, "its degrees of freedom are not those of its terms")
     if pooled := structure.imputation:
         require(len(pooled.missing_information) == rank, "its missing information is incomplete")
-    is_classical = linear.covariance in ("classical", "model-based")
     _check_geometry(results, model, linear.geometry, len(linear.aliased), is_classical)
 
 

@@ -87,6 +87,7 @@ class Check:
     status: str  # agrees, convention, reference_unreliable or disagrees
     difference: float
     detail: str = ""
+    against: str = "statsmodels"  # or rows, for a certificate; or formula, written out plainly
 
 
 @dataclass(frozen=True)
@@ -193,6 +194,7 @@ class Model:
     sigma_low: float = nan
     sigma_high: float = nan
     prediction_df: float = nan
+    noise_df: float = nan  # of sigma, where it has more than the mean's robust error does
     solver: str = "direct"
     trace: Array | None = None
 
@@ -288,6 +290,15 @@ class Linear:
     small_sample: str = ""  # the covariance of that view, if it is not the robust one itself
     other_rows: OtherRows | None = None
     against_method: str = ""  # if its p-value is not the exact F test's
+    mle_covariance: str = ""  # that of the request, where the report chose another for itself
+
+
+@dataclass(frozen=True)
+class UsualPrediction:
+    """What predicts where the caller names no model, and the kind of interval that holds."""
+
+    model: str
+    kind: str  # empty for the model's usual one
 
 
 @dataclass(frozen=True)
@@ -321,7 +332,7 @@ class Results:
     skipped: dict[str, str]  # the sections that the data did not support, and why
     findings: list[Finding] = field(default_factory=list)
     finding_errors: str = ""  # the covariance behind their intervals, if it is not the classical
-    finding_df: bool = False  # whether any that few rows or clusters decide allows for that
+    finding_df: bool = False  # in version 1: they allow for few rows or clusters, unlike the table
     answers: list[Answer] = field(default_factory=list)
     double_selection: AfterSelection | None = None  # of the focus, without least squares
     focus: list[str] = field(default_factory=list)  # the columns and terms of interest
@@ -332,6 +343,7 @@ class Results:
     groups: GroupEffects | None = None  # for prediction
     inapplicable: dict[str, str] = field(default_factory=dict)  # what the model lacks, and why
     candidates: Candidates | None = None
+    usual_prediction: UsualPrediction | None = None
 
     @cached_property
     def naming(self) -> Naming:
@@ -342,6 +354,16 @@ class Results:
         """The one with t intervals."""
         assert self.linear
         return self.models[self.linear.model]
+
+    @property
+    def stated(self) -> str:
+        """The model whose table the page states."""
+        assert self.linear
+        return MLE if self.intervals == "normal" and MLE in self.models else self.linear.model
+
+    def covariance_of(self, model: str) -> str:
+        assert self.linear
+        return (self.linear.mle_covariance if model == MLE else "") or self.linear.covariance
 
     def linear_of(self, model: str) -> Linear | None:
         return self.linear if self.linear and model in (MLE, self.linear.model) else None
@@ -358,7 +380,10 @@ class Results:
         """Of the MLE's interval; with clusters, about that of the term with the fewest df."""
         assert self.linear
         degrees = [term.df for term in self.tested.terms if term.df > 0]
-        if not degrees or not (self.data.clusters or min(degrees) < self.linear.df_resid):
+        is_classical = self.covariance_of(MLE) == "classical"
+        if is_classical or not (
+            degrees and (self.data.clusters or min(degrees) < self.linear.df_resid)
+        ):
             return self.linear.normal_coverage
         return float(1 - 2 * special.stdtr(min(degrees), special.ndtri((1 - self.level) / 2)))
 

@@ -58,10 +58,22 @@ class Finding:
     strength: float = 0.0  # for ranking
     focus: bool = False
     row: int | None = None  # the one that it rests on, counted from 1
-    # Where the verdict depends on the errors: Holm's p-value under the fit's own errors alone, and
-    # the p-value under the others. `p_adjusted` starts from whichever the verdict trusts.
+    std_error: float = nan
+    p_comparison: float = nan  # of its own figure, with the `adjustment`
+    by_comparison: bool = False  # `p_value` is the clearest comparison's, for want of a joint test
+    # Where only the correction for many tests withholds it: their number, and its interval then.
+    tests: int = 1
+    corrected_low: float = nan
+    corrected_high: float = nan
+    # Only in files of version 1, whose verdict could depend on the errors: Holm's p-value under
+    # the fit's own errors, and the p-value under the others.
     p_adjusted_own: float = nan
     p_other: float = nan
+
+    @property
+    def own_p_value(self) -> float:
+        """That of its figure, or of the test if it has none."""
+        return self.p_comparison if self.change else self.p_value
 
     @property
     def figures(self) -> tuple[float, float, float]:

@@ -65,6 +65,7 @@ class Debiased:
     frequency: float = nan
     false_selection_bound: float = nan
     p_value: float = nan
+    df: float = nan
 
 
 @dataclass(frozen=True)

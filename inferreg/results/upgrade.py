@@ -104,6 +104,9 @@ def _from_version_1(document: Document) -> None:
         variable.setdefault("median", float(variable["typical"].replace(",", "")))
     for table in (document.get("groups") or {}).get("tables", ()):
         table["variance"] = table["own"]
+    for check in document["checks"]:
+        is_ours = check["quantity"] == "optimality"
+        check["against"] = "rows" if is_ours else "statsmodels"
     if audit := document["audit"]:
         audit["stated"] = audit.get("own", "")
     _with_mentions(document, document["encoding"].get("names", ()))

@@ -1,6 +1,7 @@
 """How often each interval really covers, simulated on the user's own design."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,10 +14,12 @@ from inferreg.data.design.blocks import Design
 from inferreg.data.design.focus import focus_of
 from inferreg.errors import InferregError
 from inferreg.formatting import count, level_text, percent
+from inferreg.inference.regression import NoMaximum
 from inferreg.inference.selection.full_model import IntervalOptions
 from inferreg.inference.selection.intervals import DesignCache
 from inferreg.models.dataset import Dataset
 from inferreg.models.display import Display, Printable
+from inferreg.models.linear import LinearFit
 from inferreg.notes import Note, remark, warn
 from inferreg.options.checks import whole_number
 from inferreg.options.declared import Settings, split
@@ -158,7 +161,7 @@ def _limits(
 
 def run_audit(design: Design, repeats: tuple[int, int], settings: Settings, study: Study) -> Audit:
     """`repeats` are for least squares, and for the methods that tune a lasso."""
-    level, seed, wild = settings.level, settings.seed, settings.noise == "wild"
+    level, seed, wild = settings.level, settings.seed, bool(study.wild)
     if not design.width or design.n_obs < 8:
         raise InferregError("The audit needs at least one predictor and eight rows.")
     if not any(repeats):
@@ -215,7 +218,7 @@ def audit(
     focus: str | Sequence[str] | None = None,
     repeats: int = 200,
     level: float = 0.95,
-    noise: str = "gaussian",
+    noise: str | None = None,
     seed: int = 0,
     read: Mapping[str, Any] | None = None,
 ) -> Audit:
@@ -244,6 +247,8 @@ def audit(
         focus_of(design.encoding, settings.focus), design.encoding, settings.level
     )
     study = Study.declared(design, settings, question)
+    with suppress(NoMaximum):
+        study = study.of_fit(LinearFit.of(OLS, dataset, settings))
     result = run_audit(design, (repeats, repeats), settings, study)
     result = replace(result, notes=(*design.notes, *result.notes))
     warn(result.notes)

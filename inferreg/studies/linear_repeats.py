@@ -8,10 +8,9 @@ import pandas as pd
 from scipy import special
 
 from inferreg.arrays import Array, root, row_squares
-from inferreg.inference.covariance.base import Covariance, CovarianceChoice
+from inferreg.inference.covariance.base import MOST_BLIND, CovarianceChoice
 from inferreg.inference.covariance.sandwich import (
     covariance,
-    for_small_samples,
     repeated_variances,
 )
 from inferreg.inference.covariance.scores import Whitened
@@ -32,15 +31,17 @@ class Theory:
     confined: int = 0  # terms that have no clustered test
 
 
-def method_of(errors: Covariance) -> str:
-    """The audit's row for t intervals with these errors."""
-    if errors.row_degrees and errors.satterthwaite:
-        return f"{errors.kind}_effective"
-    return OLS if errors.meat is None else errors.kind
+def method_of(choice: CovarianceChoice, is_normal: bool = False) -> str:
+    """The audit's row for intervals with these errors."""
+    if not choice.robust:
+        return MLE if is_normal else OLS
+    return (
+        f"{choice.kind}_effective" if choice.small_sample and not choice.clustered else choice.kind
+    )
 
 
 def run_least_squares(runs: Runs, truth: Truth, study: Study, repeats: int) -> Theory:
-    """The usual intervals, then the chosen ones, and their form for small samples."""
+    """The usual intervals, and then the chosen ones."""
     assert truth.full
     design, fit, choice, level = truth.design, truth.full.fit, study.choice, study.question.level
     rows, columns = Whitened.of(fit, truth.block), fit.kept[fit.kept > 0] - 1
@@ -49,17 +50,19 @@ def run_least_squares(runs: Runs, truth: Truth, study: Study, repeats: int) -> T
     effects = noise @ rows.u
     errors, residuals = effects @ t.T, noise - effects @ rows.u.T
     chosen = covariance(design, fit, choice)
-    kinds = [truth.full.covariance, covariance(design, fit, CovarianceChoice("HC3")), chosen]
-    if choice.clustered or chosen.is_rough or study.is_small:
-        kinds.append(for_small_samples(design, fit, chosen))
+    kinds = [CovarianceChoice(), CovarianceChoice("HC3")]
+    kinds += [CovarianceChoice("CR1"), choice.for_small_samples] if choice.clustered else []
     mle_errors = np.sqrt(np.outer(row_squares(residuals), row_squares(t)) / fit.n)
     margins = {MLE: critical_value(level, np.inf) * mle_errors}
-    for name, kind in {method_of(kind): kind for kind in kinds}.items():
-        error = root(repeated_variances(design, fit, replace(choice, kind=kind.kind), t, residuals))
-        error[:, kind.unseen(t) | np.isin(columns + 1, kind.confined)] = np.nan
-        margins[name] = critical_value(level, kind.degrees(t)) * error
+    for name, kind in {method_of(kind): kind for kind in (*kinds, choice)}.items():
+        found = chosen if kind == choice else covariance(design, fit, kind)
+        kind = replace(kind, kind=found.kind) if kind.clustered else kind
+        error = root(repeated_variances(design, fit, kind, t, residuals))
+        unseen = replace(found, most_blind=min(found.most_blind, MOST_BLIND)).unseen(t)
+        error[:, unseen | np.isin(columns + 1, found.confined)] = np.nan
+        margins[name] = critical_value(level, found.degrees(t)) * error
     if truth.debiases_exactly:
-        margins["debiased"] = margins[method_of(kinds[-1] if study.is_small else chosen)]
+        margins["debiased"] = margins[method_of(choice)]
     for name, margin in margins.items():
         runs.intervals[name] += map(partial(Intervals, columns), errors, 2 * margin)
     estimates = np.tile(truth.coef[1:], (repeats, 1))

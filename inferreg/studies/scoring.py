@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array, ratio, row_squares
-from inferreg.data.design.blocks import Block, Design
+from inferreg.data.design.blocks import Block, Design, Grouping
 from inferreg.data.design.folds import Folds
 from inferreg.formatting import count, listing, row_list
+from inferreg.inference.covariance.newey_west import periods_in
 from inferreg.inference.covariance.scores import cluster_products, sum_by
+from inferreg.inference.covariance.stretches import in_stretches, stretch_count
 from inferreg.inference.tables import critical_value
 from inferreg.notes import Note, remark
 from inferreg.registry import MEAN
@@ -100,10 +102,12 @@ def _row_sums(unit: float, block: Block) -> tuple[Array, Array, int, _Largest]:
     return losses.sum(axis=0), losses.T @ losses, scored, _Largest.of(block.rows, losses)
 
 
-def _cluster_sums(unit: float, passes: int, turn: int, block: Block) -> tuple[Array, Array]:
-    losses = _losses(unit, block)
-    mine = (block.groups[:, 0] % passes == turn) & (losses[:, -1] > 0)
-    return sum_by(block.groups[mine, 0], losses[mine])
+def _cluster_sums(
+    unit: float, way: Grouping, passes: int, turn: int, block: Block
+) -> tuple[Array, Array]:
+    losses, clusters = _losses(unit, block), block.groups[:, way.position]
+    mine = (clusters % passes == turn) & (losses[:, -1] > 0)
+    return sum_by(clusters[mine], losses[mine])
 
 
 def _totals(unit: float, block: Block) -> Array:
@@ -127,10 +131,31 @@ class _Losses:
         units = rows
         if held_out.clusters:
             products, units = cluster_products(
-                lambda *turn: held_out.map(partial(_cluster_sums, unit, *turn)),
+                lambda *turn: held_out.map(
+                    partial(_cluster_sums, unit, held_out.clusters[0], *turn)
+                ),
                 held_out.clusters[0].size * len(totals),
             )
         return cls(totals, products, rows, largest, units, training.total(partial(_totals, unit)))
+
+
+def _by_stretch(held_out: Design, unit: float) -> Design:
+    """A series' losses are as persistent as its errors, so its stretches are scored together."""
+
+    def by_period(block: Block) -> tuple[Array, Array]:
+        return sum_by(
+            held_out.time.of(block) if held_out.time else block.positions, _losses(unit, block)
+        )
+
+    sums = sum_by(*map(np.concatenate, zip(*held_out.map(by_period), strict=True)))[1]
+    sums = sums[sums[:, -1] > 0]
+    totals = sums.sum(axis=0)
+    gaps = sums[:, :-1] - sums[:, [totals[:-1].argmin()]]
+    gaps -= np.outer(sums[:, -1], gaps.sum(axis=0) / totals[-1])
+    rho = np.nan_to_num(ratio(np.sum(gaps[1:] * gaps[:-1], axis=0), row_squares(gaps.T))).max()
+    share = len(sums) / periods_in(held_out)  # the earliest only train
+    size = math.ceil(stretch_count(max(rho, 0), len(sums)) / share)
+    return in_stretches(held_out, size)
 
 
 def _paired(
@@ -177,6 +202,8 @@ def scored(
     names, held_out, unit, folds = [MEAN, *titles], errors.held_out, errors.unit, errors.folds
     if held_out.n_obs * (len(names) + 4) <= _MOST_HELD:
         held_out = held_out.held()
+    if folds and folds.forward and not held_out.clusters:
+        held_out = _by_stretch(held_out, unit)
     losses, sample = _Losses.of(held_out, errors.training, unit), held_out.working_sample(seed)[0]
     critical, totals, notes = float(critical_value(0.95, losses.units - 1)), losses.totals, []
     loadings = np.zeros((len(names), 0)) if errors.loadings is None else errors.loadings

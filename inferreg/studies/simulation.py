@@ -31,6 +31,7 @@ from inferreg.inference.selection.intervals import (
     split_intervals,
 )
 from inferreg.inference.tables import critical_value
+from inferreg.models.wald import WaldFit
 from inferreg.options.declared import ForwardFolds, Settings
 from inferreg.parallel import in_order, single_blas_thread
 from inferreg.solvers.problem import Scaling
@@ -65,20 +66,35 @@ class Study:
     question: IntervalOptions
     choice: CovarianceChoice = field(default_factory=CovarianceChoice)
     is_series: bool = False
-    is_small: bool = False  # conclusions rest on the chosen errors' form for small samples
+    wild: bool | None = None  # None leaves it to the check of equal variance
     of_columns: DesignCache = field(default_factory=DesignCache)
 
-    def faults_kept(self, wild: bool) -> list[str]:
+    @property
+    def faults_kept(self) -> list[str]:
         """In the simulated noise, by the codes of their checks."""
         dependent = ["serial_correlation"] if self.choice.clustered or self.is_series else []
-        return ["unequal_variance", *dependent] if wild else dependent
+        return ["unequal_variance", *dependent] if self.wild else dependent
+
+    def of_fit(self, fit: WaldFit | None) -> "Study":
+        """With its errors, and with the faults that its checks find in the noise."""
+        if not (fit and fit.sigma):
+            return self
+        found = {c.code for c in fit.checks.values() if c.verdict in ("problem", "handled")}
+        choice, time = fit.estimates.choice, fit.design.time
+        is_serial = "serial_correlation" in found and not (
+            choice.clustered or (time and time.repeats)
+        )
+        is_series = self.is_series or choice.kind == "HAC" or is_serial
+        wild = "unequal_variance" in found if self.wild is None else self.wild
+        return replace(self, choice=choice, is_series=is_series, wild=wild)
 
     @classmethod
     def declared(cls, design: Design, settings: Settings, question: IntervalOptions) -> "Study":
-        choice = CovarianceChoice.checked(settings.cov, settings.lags, len(design.clusters))
+        choice = CovarianceChoice.checked(settings.cov, settings.lags, design)
         is_one_series = bool(design.time and not (design.time.repeats or design.clusters))
         is_series = choice.kind == "HAC" or isinstance(settings.folds, ForwardFolds)
-        return cls(question, choice, is_series or is_one_series)
+        wild = None if settings.noise is None else settings.noise == "wild"
+        return cls(question, choice, is_series or is_one_series, wild)
 
 
 @dataclass(frozen=True)

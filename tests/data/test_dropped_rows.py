@@ -47,7 +47,9 @@ def test_every_row_is_counted_once_by_cause_and_column(gappy):
     ids=["names", "arrays", "lists", "series in another order"],
 )
 def test_weights_and_clusters_lose_the_same_rows(given, gappy):
-    fit = ir.ols("y ~ log(x)", gappy, weights=given(gappy["w"]), cluster=given(gappy["firm"]))
+    fit = ir.ols(
+        "y ~ log(x)", gappy, weights=given(gappy["w"]), cluster=given(gappy["firm"]), cov="CR1"
+    )
     used = gappy[9:]
     model = smf.wls("y ~ np.log(x)", used, weights=used["w"])
     expected = model.fit(cov_type="cluster", cov_kwds={"groups": pd.factorize(used["firm"])[0]})

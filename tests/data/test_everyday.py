@@ -76,7 +76,7 @@ def test_the_slope_is_that_of_the_rows_meant(name, formula, read, term):
         ("count_weights", "rating ~ grade", {"weights": "count"}, "whole_number_weights", "counts"),
         ("mistyped_label", "y ~ x + I(g == 'C')", {}, "absent_label", "are 'a', 'b' and 'c'"),
         ("empty_cell", "crop ~ soil * feed", {}, "empty_cell", "soil 'clay' with feed 'high'"),
-        ("ids_that_look_alike", "y ~ x", {"cluster": "hh"}, "few_clusters", "only 12 clusters"),
+        ("ids_that_look_alike", "y ~ x", {"cluster": "hh", "cov": "CR1"}, "few_clusters", "12 c"),
         ("units_row_of_dashes", "psavert ~ pce", {}, "units_row", "Row 2 of"),
         ("stata_partial_labels", "y ~ trust", {}, "partly_labelled", "1 'not at all' and 7"),
     ],

@@ -113,9 +113,11 @@ def test_estimates_and_predictions_are_those_of_r(right, data, tmp_path):
     assert_allclose(ours, table[table[:, 0].argsort()], 1e-9)
     assert_allclose(fit.log_likelihood, likelihood.item(), 1e-12)
     assert_allclose(fit.predict_interval(new), intervals, 1e-9)
-    ir.analyze(f"y ~ {right}", data, models="ols", sections="data").to_json(tmp_path / "r.json")
+    ir.analyze(f"y ~ {right}", data, models="ols", sections="data", cov="classical").to_json(
+        tmp_path / "r.json"
+    )
     assert_allclose(
-        ir.load(tmp_path / "r.json").predict_interval(new, model="ols"), intervals, 1e-9
+        ir.load(tmp_path / "r.json").predict_interval(new, kind="observation"), intervals, 1e-9
     )
 
 

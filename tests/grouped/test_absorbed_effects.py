@@ -80,10 +80,12 @@ def test_rows_and_predictions_are_those_of_dummies(weights):
         pd.testing.assert_frame_equal(*(pd.DataFrame(ask(fit)) for fit in fits), rtol=1e-7)
 
 
-def test_the_mle_is_that_of_dummies_and_says_that_its_intervals_are_short():
+def test_the_mle_is_that_of_dummies_but_for_the_rows_that_the_effects_take():
     absorbed, plain = both(fit=ir.mle)
-    pd.testing.assert_frame_equal(absorbed.table(), plain.table().loc[SLOPES], rtol=1e-8)
-    assert "and effects" in message(absorbed, "normal_interval_short")
+    factor = np.sqrt(plain.n_obs / (plain.df_resid + len(SLOPES)))
+    assert_allclose(absorbed.std_error, plain.std_error[SLOPES] * factor, 1e-8)
+    assert absorbed.log_likelihood == pytest.approx(plain.log_likelihood)
+    assert "normal_interval_short" not in codes(absorbed)
 
 
 @pytest.mark.parametrize("weights", [None, "w"])
@@ -105,7 +107,7 @@ def test_the_bootstrap_by_row_is_that_of_dummies():
     [("kind", 0), ("region", 23), ("firm", 5), (["worker", "year"], 24 + 5 - 2)],
 )
 def test_cr1_does_not_count_effects_within_the_clusters(cluster, uncounted):
-    absorbed, plain = both(cluster=cluster)
+    absorbed, plain = both(cluster=cluster, cov="CR1")
     factor = np.sqrt(plain.df_resid / (plain.df_resid + uncounted))
     assert_allclose(absorbed.std_error, plain.std_error[SLOPES] * factor, 1e-9)
 
@@ -126,12 +128,12 @@ def test_a_difference_in_differences_is_stated_without_its_absorbed_parts():
 
 
 def test_dummies_within_the_clusters_point_to_the_bar():
-    fit = ir.ols("y ~ x + C(worker) + z", DATA, cluster="worker")
+    fit = ir.ols("y ~ x + C(worker) + z", DATA, cluster="worker", cov="CR1")
     assert 'formula="y ~ x + z | worker"' in message(fit, "nested_dummies")
-    better = ir.ols("y ~ x + z | worker", DATA, cluster="worker")
+    better = ir.ols("y ~ x + z | worker", DATA, cluster="worker", cov="CR1")
     excess = fit.std_error["x"] / better.std_error["x"] - 1
     assert f"{excess:.0%} larger" in message(fit, "nested_dummies")
-    assert "nested_dummies" not in codes(ir.ols("y ~ x + firm", DATA, cluster="worker"))
+    assert "nested_dummies" not in codes(ir.ols("y ~ x + firm", DATA, cluster="worker", cov="CR1"))
 
 
 def test_means_say_that_clustered_errors_miss_the_level():

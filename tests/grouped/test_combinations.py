@@ -229,7 +229,7 @@ def test_incomplete_rows_train_an_imputed_candidate_though_another_cannot_use_th
     ("formula", "data", "options", "said"),
     [
         (MIXED, DATA, {"cluster": "worker", "derive": "x / z"}, "robust standard errors (CR2"),
-        (MIXED, GAPPY, IMPUTED, "with model-based standard errors"),
+        (MIXED, GAPPY, IMPUTED | {"cov": "classical"}, "with model-based standard errors"),
         (ABSORBED, GAPPY, IMPUTED | {"cluster": "worker"}, "Fixed effects for worker"),
     ],
 )
@@ -251,7 +251,7 @@ def test_each_combination_is_reported_checked_and_saved(tmp_path, formula, data,
 )
 def test_with_few_clusters_a_finding_has_cr2s_interval(fit, formula, data, options):
     options = options | {"cluster": "region"}
-    analysis = ir.analyze(formula, data, focus="z", cov="CR1", **options)
+    analysis = ir.analyze(formula, data, focus="z", **options)
     finding, expected = analysis.findings.iloc[0], fit(formula, data, cov="CR2", **options)
     step = finding["estimate"] / expected.coef["z"]
     ends = finding[["conf_low", "conf_high"]].astype(float) / step

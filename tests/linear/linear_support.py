@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 COVARIANCES = {
     **{kind: {"cov": kind} for kind in ("classical", "HC0", "HC1", "HC2", "HC3")},
     "HAC": {"lags": 3},
-    "CR1": {"cluster": "site"},
+    "CR1": {"cluster": "site", "cov": "CR1"},
     "CR2": {"cluster": "site", "cov": "CR2"},
-    "two-way": {"cluster": ["site", "day"]},
+    "two-way": {"cluster": ["site", "day"], "cov": "CR1"},
 }
 
 

@@ -67,8 +67,12 @@ def test_robust_tables_agree(kind, model, weights):
     data = sample(seed=1)
     options, cov_type, settings = {
         "HAC": ({"lags": 5}, "HAC", {"maxlags": 5, "use_correction": False}),
-        "CR1": ({"cluster": "site"}, "cluster", {"groups": data["site"]}),
-        "two-way": ({"cluster": ["site", "day"]}, "cluster", {"groups": data[["site", "day"]]}),
+        "CR1": ({"cluster": "site", "cov": "CR1"}, "cluster", {"groups": data["site"]}),
+        "two-way": (
+            {"cluster": ["site", "day"], "cov": "CR1"},
+            "cluster",
+            {"groups": data[["site", "day"]]},
+        ),
     }.get(kind, ({"cov": kind}, kind, {}))
     expected = theirs(data, weights, "y ~ a + b").fit(
         cov_type=cov_type, cov_kwds=settings, use_t=model is ir.ols

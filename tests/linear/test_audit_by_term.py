@@ -20,6 +20,8 @@ from inferreg.studies.linear_repeats import run_least_squares
 from inferreg.studies.simulated_noise import Noise
 from inferreg.studies.simulation import Runs, Study, Truth, audited_rows
 
+SMALL_SAMPLE = {"HC2_effective": {"cov": "robust"}, "two-way CR2": {"cluster": ["site", "day"]}}
+
 
 def audit_of(fit, repeats=2000, focus=(), **options):
     """Of least squares alone."""
@@ -35,15 +37,17 @@ def verdict(audit, method, scope):
 
 
 @pytest.mark.parametrize("weights", [None, "w"])
-@pytest.mark.parametrize("name", COVARIANCES)
+@pytest.mark.parametrize("name", [*COVARIANCES, *SMALL_SAMPLE])
 def test_each_repeats_interval_is_that_of_a_real_fit(name, weights):
-    data, options = sample(), {"weights": weights, **COVARIANCES[name]}
+    data, options = sample(), {"weights": weights, **(COVARIANCES | SMALL_SAMPLE)[name]}
     regression = ir.ols("y ~ a + b + g", data, **options).estimates
     truth, runs = Truth.of(regression.design, name == "HAC", False, 0), Runs()
     run_least_squares(runs, truth, Study(IntervalOptions(0.95), regression.choice), 2)
     response = truth.with_noise(truth.noise.draw(1)).gather().y
     table = ir.ols("y ~ a + b + g", data.assign(y=response), **options).table().iloc[1:]
-    found = runs.intervals[{"classical": "ols", "two-way": "CR1"}.get(name, name)][1]
+    found = runs.intervals[
+        {"classical": "ols", "two-way": "CR1", "two-way CR2": "CR2"}.get(name, name)
+    ][1]
     close(found.width, table["conf_high"] - table["conf_low"], 1e-8)
     close(found.error, table["estimate"] - truth.coef[1:], 1e-8)
 
@@ -122,14 +126,14 @@ def grunfeld_page(**options):
 
 
 def test_on_grunfeld_the_audit_agrees_with_the_cautions():
-    assert "table of coefficients, “Clustered (CR1)”, fell short" in grunfeld_page(cluster="firm")
-    assert "dependent rows, which the simulation lacks" in grunfeld_page()
+    assert "“Clustered (CR1)”, fell short" in grunfeld_page(cluster="firm", cov="CR1")
+    assert "“Least squares, t”, fell short" in grunfeld_page(cov="classical")
 
 
 def test_a_shortfall_in_the_summarys_own_interval_is_a_caution():
     x, y = signal.lfilter([1], [1, -0.9], np.random.default_rng(0).standard_normal((2, 80)))
     options = {"models": "ols", "sections": "audit", "repeats": 100, "focus": "x1"}
-    assert "audit_short" in codes(ir.analyze(X=x[:, None], y=y, cov="HAC", **options))
+    assert "audit_short" in codes(ir.analyze(X=x[:, None], y=y, lags=3, **options))
     assert "audit_short" not in codes(ir.analyze(X=x[:, None], y=y, **options))
 
 
@@ -159,7 +163,7 @@ def test_a_sound_focus_is_not_blamed_for_its_controls():
     rng, g = np.random.default_rng(0), np.arange(400) // 10
     x, y = rng.standard_normal((2, 400))
     data = pd.DataFrame({"x": x, "y": y, "g": g, "rare": g < 2, "solo": g == 5})
-    said = audit_conclusion("y ~ x + rare", data, cluster="g", focus="x")
+    said = audit_conclusion("y ~ x + rare", data, cluster="g", cov="CR1", focus="x")
     assert "no clear shortfall for the terms of interest, but fell short for some controls" in said
     said = audit_conclusion("y ~ x + C(g)", data, cluster="g")
     assert "no clear shortfall, on average or for any single term" in said

@@ -56,8 +56,13 @@ def test_stored_cases_have_their_exact_values(case, name):
 @pytest.mark.parametrize(
     ("name", "options", "key", "words"),
     [
-        ("sum_column", {"cluster": "site"}, "se_cluster", "'total' follows from 'a' and 'b'"),
-        ("few_clusters", {"cluster": "site"}, "se_cluster", "only 3 clusters.*CR2"),
+        (
+            "sum_column",
+            {"cluster": "site", "cov": "CR1"},
+            "se_cluster",
+            "'total' follows from 'a' and 'b'",
+        ),
+        ("few_clusters", {"cluster": "site", "cov": "CR1"}, "se_cluster", "only 3 clusters.*CR2"),
         ("leverage_one", {"cov": "HC3"}, "se_hc3", "data row 25"),
         ("zero_weights", {"cov": "HC1"}, "se_hc1", "10 of 30 rows.*weight"),
         ("hac_defaults", {"lags": 4}, "se_hac", "4 lags.*Bartlett.*no small-sample"),
@@ -197,7 +202,7 @@ def test_rows_with_no_weight_or_no_cluster_drop_in_step(options):
 
 def test_a_cluster_whose_rows_are_all_dropped_is_not_counted():
     data = sample().assign(w=lambda d: d["w"].where(d["site"] != 4, 0))
-    assert set(ir.ols(FORMULA, data, weights="w", cluster="site").table()["df"]) == {10}
+    assert set(ir.ols(FORMULA, data, weights="w", cluster="site", cov="CR1").table()["df"]) == {10}
 
 
 @pytest.mark.parametrize("cov", ["CR1", "CR2"])
@@ -235,7 +240,7 @@ def test_two_treated_clusters_are_seen_among_thousands():
 def test_a_two_way_covariance_that_is_not_positive_is_noted():
     site, day = np.divmod(np.arange(64), 8)
     y = (-1.0) ** (site + day)  # sums to zero in every cluster, but not in their intersections
-    fit = ir.ols("y ~ 1", {"y": y, "site": site, "day": day}, cluster=["site", "day"])
+    fit = ir.ols("y ~ 1", {"y": y, "site": site, "day": day}, cluster=["site", "day"], cov="CR1")
     assert {"covariance_not_psd", "variance_undefined"} <= codes(fit)
     assert fit.table()[["std_error", "p_value", "conf_low"]].isna().all(axis=None)
 
@@ -302,7 +307,6 @@ def test_a_variance_outside_float64_is_refused(unit):
         ({"cov": "HC4"}, "HC3"),
         ({"cov": "CR1"}, "needs cluster"),
         ({"cov": "HC1", "cluster": "site"}, "ignore the clusters"),
-        ({"cov": "CR2", "cluster": ["site", "day"]}, "one cluster column"),
         ({"cluster": np.ones(120)}, "one cluster"),
         ({"cov": "HC1", "lags": 2}, "belongs to"),
         ({"lags": -1}, "whole number"),

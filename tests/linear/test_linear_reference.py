@@ -25,9 +25,9 @@ ROBUST = ["grunfeld", "grunfeld_firm_effects", "grunfeld_gm", "grunfeld_weighted
 COVARIANCES = {
     **{kind: {"cov": kind} for kind in ("classical", "HC0", "HC1", "HC2", "HC3")},
     "newey_west_4": {"cov": "HAC", "lags": 4},
-    "cluster_firm": {"cluster": "firm"},
-    "cluster_year": {"cluster": "year"},
-    "twoway": {"cluster": ["firm", "year"]},
+    "cluster_firm": {"cov": "CR1", "cluster": "firm"},
+    "cluster_year": {"cov": "CR1", "cluster": "year"},
+    "twoway": {"cov": "CR1", "cluster": ["firm", "year"]},
     "CR2_firm": {"cov": "CR2", "cluster": "firm"},
     "CR2_year": {"cov": "CR2", "cluster": "year"},
 }

@@ -44,7 +44,7 @@ def test_the_values_are_emmeans(reference, name):
 
 def average_row(formula, data, **fixed):
     info = dmatrix(formula.split("~")[1], data).design_info
-    return np.asarray(dmatrix(info, data.assign(**fixed))).mean(axis=0)
+    return np.average(dmatrix(info, data.assign(**fixed)), axis=0, weights=data["w"])
 
 
 # Ours, and patsy's for the same span.

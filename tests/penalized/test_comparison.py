@@ -186,14 +186,14 @@ def test_a_model_that_one_row_blows_up_is_worse_and_the_row_is_named(one_wild_ro
     assert "data row 8," in message(result, "rows_blow_up_model")
 
 
-def test_an_analysis_still_predicts_by_the_mle_and_cautions_that_it_is_worse(one_wild_row):
+def test_an_analysis_predicts_by_the_recommended_model_unless_another_is_named(one_wild_row):
     analysis = ir.analyze("y ~ .", one_wild_row, models="ols,best_subset", sections="data")
-    with pytest.warns(ir.InferregWarning, match='model="best_subset"'):
-        predictions = analysis.predict(one_wild_row[:5])
-    x = sm.add_constant(one_wild_row.drop(columns="y"))
-    assert_allclose(predictions, sm.OLS(one_wild_row["y"], x).fit().predict(x[:5]))
+    x, rows = sm.add_constant(one_wild_row.drop(columns="y")), one_wild_row[:5]
+    kept = ["const", *analysis.fits["best_subset"].selected]
     with warnings.catch_warnings(action="error"):
-        analysis.predict(one_wild_row[:5], model="best_subset")
+        for model, columns in (None, kept), ("mle", x.columns):
+            theirs = sm.OLS(one_wild_row["y"], x[columns]).fit().predict(x[columns][:5])
+            assert_allclose(analysis.predict(rows, model), theirs)
 
 
 def test_the_error_of_a_large_difference_is_its_spread_over_samples():

@@ -162,9 +162,9 @@ def test_double_selection_does_not_depend_on_units_or_offsets():
 def test_the_debiased_table_cautions_of_a_confounded_term_only():
     x, draw = confounded()
     with pytest.warns(ir.InferregWarning, match='method="double_selection" with focus="x1"'):
-        ir.lasso(X=x, y=draw()).infer()
+        ir.lasso(X=x, y=draw()).infer("debiased")
     x[:, 0] = np.random.default_rng(1).standard_normal(100)
-    assert not ir.lasso(X=x, y=draw() + x[:, 0]).infer().attrs["notes"]
+    assert not ir.lasso(X=x, y=draw() + x[:, 0]).infer("debiased").attrs["notes"]
 
 
 def test_a_term_that_its_controls_determine_has_no_interval():
@@ -211,21 +211,27 @@ def test_a_report_on_wide_data_takes_its_focus_from_double_selection(tmp_path):
     assert not analysis.findings["claimed"].any()
     assert "debiased_confounded" not in codes(analysis)
     page = analysis.to_html()
-    assert "Rely on double selection" in page
     assert "“Double selection”" in page
     analysis.to_json(tmp_path / "r.json")
     assert ir.load(tmp_path / "r.json").to_html() == page
-    assert "debiased_confounded" in codes(ir.analyze("y ~ .", data, **options))
+    unasked = ir.analyze("y ~ .", data, **options)
+    assert "double_selection_used" in codes(unasked)
+    assert ("x1",) not in set(unasked.findings.query("claimed")["columns"])
 
 
 def test_where_the_table_is_least_squares_the_report_follows_its_check_of_the_noise():
     rng = np.random.default_rng(0)
     x = rng.standard_normal((300, 3))
-    for scale, kind in [(1, "nonrobust"), (np.exp(x[:, 0] / 2), "HC3")]:
+    for scale, kind in [(1, "classical"), (np.exp(x[:, 0] / 2), None)]:
         y = x[:, 0] + scale * rng.standard_normal(300)
-        saved = json.loads(ir.analyze(X=x, y=y, models="lasso", sections="selection").to_json())
+        saved = json.loads(
+            ir.analyze(X=x, y=y, models="ols,lasso", sections="selection", cov=kind).to_json()
+        )
         errors = [term["std_error"] for term in saved["selection"]["terms"]]
-        assert_allclose(errors, sm.OLS(y, sm.add_constant(x)).fit(cov_type=kind).bse[1:])
+        assert_allclose(
+            errors,
+            sm.OLS(y, sm.add_constant(x)).fit(cov_type="nonrobust" if kind else "HC2").bse[1:],
+        )
 
 
 @pytest.mark.parametrize("method", ["debiased", "double_selection"])

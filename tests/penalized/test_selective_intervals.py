@@ -48,10 +48,14 @@ def test_with_rows_enough_debiasing_is_least_squares(model):
     x, y = sample()
     w, groups = np.linspace(1, 5, 60), np.arange(60) % 12
     plain = sm.WLS(y, sm.add_constant(x), w)
-    robust = plain.fit(cov_type="cluster", cov_kwds={"groups": groups}, use_t=True)
-    for cluster, expected in [(None, plain.fit()), (groups, robust)]:
-        table = model(X=x, y=y, weights=w, cluster=cluster).infer(level=0.9)
-        assert_allclose(table[["conf_low", "conf_high"]], expected.conf_int(0.1)[1:], rtol=1e-9)
+    classical = model(X=x, y=y, weights=w).infer(level=0.9, cov="classical")
+    assert_allclose(classical[["conf_low", "conf_high"]], plain.fit().conf_int(0.1)[1:], rtol=1e-9)
+    assert_allclose(
+        model(X=x, y=y, weights=w).infer()["std_error"], plain.fit(cov_type="HC2").bse[1:]
+    )
+    clustered = model(X=x, y=y, weights=w, cluster=groups).infer()
+    expected = ir.ols(X=x, y=y, weights=w, cluster=groups, cov="CR2").conf_int()[1:]
+    assert_allclose(clustered[["conf_low", "conf_high"]], expected, rtol=1e-9)
 
 
 def test_debiased_intervals_cover_on_wide_data():

@@ -6,9 +6,7 @@ from html import unescape
 
 import pytest
 from report_support import quick, rows_of, section, text_of
-from scipy import stats
 from statsmodels.datasets import longley
-from statsmodels.formula.api import ols
 
 import inferreg as ir
 from inferreg import catalogue
@@ -91,16 +89,6 @@ def check_cautions(page):
         assert all(rounds_to(shown, evidence) for shown in measures(text_of(said))), (said, anchor)
 
 
-def check_choice_of_errors(page):
-    """Each such verdict has p-values on both sides of the line."""
-    withheld = re.findall(r'id="finding-\d+"[^>]*>.*Depends on the choice', page)
-    rows = rows_of(page, "choice-of-errors") if withheld else []
-    assert len(rows) == len(withheld)
-    for name, *p_values in rows:
-        sides = {p == "<0.001" or (p != "–" and float(p) < 0.05) for p in p_values}
-        assert sides == {True, False}, (name, p_values)
-
-
 def check_rows(page, with_rows, path):
     with path.open(encoding="utf-8", newline="") as stream:
         head, *lines = csv.reader(stream)
@@ -129,7 +117,6 @@ def check_evidence(analysis, path):
     page = analysis.to_html()
     check_findings(page)
     check_cautions(page)
-    check_choice_of_errors(page)
     check_rows(page, analysis.to_html(sections="data", show_rows=True), path)
     check_words(page)
 
@@ -142,19 +129,6 @@ def test_the_evidence_is_there_and_agrees(reference, name):
 
 def test_so_it_does_for_wide_data(reference, riboflavin):
     check_evidence(riboflavin, reference / "data" / "riboflavin.csv")
-
-
-def test_longleys_unemp_is_shown_to_depend_on_the_errors():
-    data = longley.load_pandas().data
-    page = quick("TOTEMP ~ .", data, sections="estimates").to_html()
-    assert LINKED.findall(section(page, "summary"))[1][1] == "table-choice-of-errors"
-    check_choice_of_errors(page)
-    check_cautions(page)
-    name, classical, _, other, _ = rows_of(page, "choice-of-errors")[0]
-    model = ols("TOTEMP ~ GNPDEFL + GNP + UNEMP + ARMED + POP + YEAR", data)
-    assert (name, classical) == ("UNEMP", f"{model.fit().pvalues['UNEMP']:.3f}")
-    df = ir.ols("TOTEMP ~ .", data).sensitivity().loc["UNEMP", "small_sample_df"]
-    assert other == f"{2 * stats.t.sf(abs(model.fit(cov_type='HC3').tvalues['UNEMP']), df):.3f}"
 
 
 def test_no_link_leads_to_a_section_that_was_left_out():

@@ -39,6 +39,9 @@ def test_the_table_of_findings_has_its_columns_even_when_empty():
             "conf_high",
             "claimed",
             "sentence",
+            "std_error",
+            "p_value",
+            "p_adjusted",
         ]
         assert table["claimed"].dtype == bool
     assert table.empty
@@ -50,7 +53,8 @@ def test_levels_are_compared_in_pairs_by_tukeys_method():
     tukey = stats.tukey_hsd(*groups)
     ends = tukey.confidence_interval()
     expected = np.c_[tukey.statistic.ravel(), ends.low.ravel(), ends.high.ravel()]
-    expected = expected[np.argsort(-expected[:, 0])[:3]]
+    expected = expected[expected[:, 0] > 0]
+    expected = expected[np.argsort(-expected[:, 1])]
     found = about(quick("sales ~ town", data), "town")
     assert_allclose(figures(found), expected, rtol=1e-6)
     assert found["claimed"].tolist() == [True, True, False]
@@ -194,7 +198,7 @@ def test_a_stored_product_is_an_interaction():
 
 
 def test_number_codes_are_not_claimed_as_a_slope():
-    analysis = quick("y ~ .", EVERYDAY / "number_codes.csv")
+    analysis = quick("y ~ .", EVERYDAY / "number_codes.csv", focus="region_code")
     assert claims(analysis, "region_code").empty
     assert "C(region_code)" in message(analysis, "number_codes")
     counts = shops().rename(columns={"staff": "staff_per_subject"})
@@ -231,7 +235,8 @@ def test_a_slope_that_one_outlier_makes_is_a_caution_and_no_finding():
     data = pd.DataFrame({"x": rng.normal(size=40), "y": rng.normal(size=40)})
     data.loc[16] = [15, 15]
     assert smf.ols("y ~ x", data).fit().pvalues["x"] < 1e-8
-    analysis = quick("y ~ x", data)
+    assert claims(quick("y ~ x", data)).empty
+    analysis = quick("y ~ x", data, cov="classical")
     assert claims(analysis).empty
     assert "row 17" in message(analysis, "rests_on_one_row")
     assert "rests on a single row" in first_screen(analysis)
@@ -241,7 +246,7 @@ def test_a_claim_that_needs_the_normal_approximation_is_withheld():
     data = pd.DataFrame({"x": range(7), "y": [0.0, 2.0, 0.5, 1.0, 3.5, 1.5, 3.0]})
     assert ir.mle("y ~ x", data).table().loc["x", "p_value"] < 0.05
     assert smf.ols("y ~ x", data).fit().pvalues["x"] > 0.05
-    assert claims(quick("y ~ x", data, intervals="normal")).empty
+    assert claims(quick("y ~ x", data)).empty
 
 
 def test_a_claim_that_robust_errors_overturn_is_withheld():
@@ -254,7 +259,7 @@ def test_a_claim_that_robust_errors_overturn_is_withheld():
     assert model.fit().pvalues["x"] < 0.001 < 0.05 < model.fit(cov_type="HC3").pvalues["x"]
     analysis = quick("y ~ x", data)
     assert claims(analysis).empty
-    assert {"rests_on_covariance", "unequal_variance"} <= codes(analysis)
+    assert "unequal" in message(analysis, "errors_chosen")
 
 
 def test_every_section_names_the_same_predictors_as_clear():

@@ -101,7 +101,7 @@ def test_a_finding_is_the_fits_own_interval():
 
 def test_a_variance_of_zero_is_said_plainly():
     data = DATA.assign(score=DATA["score"] - DATA.groupby("person")["score"].transform("mean"))
-    analysis = ir.analyze("score ~ 1 + (1 | person)", data, sections="data")
+    analysis = ir.analyze("score ~ 1 + (1 | person)", data.drop(columns="week"), sections="data")
     assert "is estimated as zero" in repr(analysis) and "could be as much as" in repr(analysis)
     assert "Caution" not in repr(analysis)
 
@@ -120,7 +120,7 @@ def test_many_dummies_are_a_control_and_are_not_held_out_whole():
 
 def test_residuals_that_follow_a_column_name_it_and_give_the_formula():
     shuffled = DATA.sample(frac=1, random_state=0)
-    analysis = quick("score ~ dose + week", shuffled)
+    analysis = quick("score ~ dose + week", shuffled, cov="classical")
     assert 'formula="score ~ dose + week + (1 | person)"' in message(analysis, "grouped_residuals")
     assert "same 'person'" in first_screen(analysis)
     unrelated = shuffled.assign(person=DATA["person"].to_numpy(), whole=shuffled["score"].round())

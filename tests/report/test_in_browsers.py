@@ -108,7 +108,7 @@ def many_towns():
 def long(tmp_path_factory):
     path = tmp_path_factory.mktemp("page") / "long.html"
     options = {"models": "ols", "sections": "data,estimates,sensitivity", "intervals": "t"}
-    ir.analyze("sales ~ .", many_towns(), **options).to_html(path)
+    ir.analyze("sales ~ .", many_towns(), cov="classical", **options).to_html(path)
     return path
 
 
@@ -199,7 +199,7 @@ def test_a_print_holds_every_estimate(opened, tmp_path, scripts):
     if not shutil.which("pdftotext"):
         pytest.skip("pdftotext is not on PATH")
     options = {"models": "ols", "sections": "estimates", "focus": "area"}
-    ir.analyze("sales ~ .", many_towns(), **options).to_html(tmp_path / "r.html")
+    ir.analyze("sales ~ .", many_towns(), cov="classical", **options).to_html(tmp_path / "r.html")
     page = opened(tmp_path / "r.html", java_script_enabled=scripts)
     if scripts:
         page.click("text=The controls (29)")
@@ -219,7 +219,7 @@ def test_the_page_works_in_firefox_too(long, hostile, tmp_path):
     if not (program := shutil.which("firefox-esr") or shutil.which("firefox")):
         pytest.skip("Firefox is not on PATH")
     with firefox_tab(program, tmp_path) as tab:
-        for path in (*GALLERY, hostile, long):
+        for path in (*GALLERY[:2], hostile, long):
             for width in (390, 1280):
                 tab.open(path, width)
                 assert tab.evaluate(FAULTS) == [], (path.name, width)

@@ -118,7 +118,9 @@ def test_a_ratio_too_far_from_one_for_a_percentage_is_given_as_a_factor(shift, n
     treated = np.arange(16) % 2
     logs = shift * treated + noise * np.repeat(np.linspace(-1, 1, 8), 2)
     data = pd.DataFrame({"y": np.exp(logs), "treated": treated})
-    (sentence,) = quick("log(y) ~ treated", data, focus="treated").findings["sentence"]
+    (sentence,) = quick("log(y) ~ treated", data, focus="treated", cov="classical").findings[
+        "sentence"
+    ]
     said = re.search(r"(\S+) times as high \(95% CI (\S+) to (\S+)\)", sentence).groups()
     theirs = smf.ols("np.log(y) ~ treated", data).fit()
     expected = np.exp([shift, *theirs.conf_int().loc["treated"]])

@@ -33,9 +33,8 @@ CASES = [
     ("nonlinearity", "x + z + x * z + e", "y ~ x + z", {}),
     ("nonlinearity", "exp(0.6 * x + 0.4 * z + 0.2 * e)", "y ~ x + z", {}),
     ("nonlinearity", "x * who / 5 + who + e", "y ~ x + C(who)", {}),
-    ("non_normality", "exp(0.1 * x + 0.7 * e)", "y ~ x", {}),
-    ("unequal_variance", "x + e * exp(x / 2)", "y ~ x", {}),
-    ("serial_correlation", "x + drift", "y ~ x", {}),
+    ("unequal_variance", "x + e * exp(x / 2)", "y ~ x", {"cov": "classical"}),
+    ("serial_correlation", "x + drift", "y ~ x", {"cov": "classical", "time": "id"}),
     ("too_few_lags", "drift", "y ~ id", {"lags": 1}),
     ("stored_term", "x + x2 + e", "y ~ x + x2", {}),
     ("stored_term", "x + xz + e", "y ~ x + z + xz", {}),
@@ -44,8 +43,8 @@ CASES = [
     ("collinearity", "x + e", "y ~ x + near", {}),
     ("collinearity", "x + e", "y ~ x + near", {"focus": "x"}),
     ("collinearity", "x + e", "y ~ x + near", {"focus": "near"}),
-    ("few_clusters", "x + e", "y ~ x", {"cluster": "g"}),
-    ("few_effective_clusters", "x + e", "y ~ I(x * (who < 3))", {"cluster": "who"}),
+    ("few_clusters", "x + e", "y ~ x", {"cluster": "g", "cov": "CR1"}),
+    ("few_effective_clusters", "x + e", "y ~ I(x * (who < 3))", {"cluster": "who", "cov": "CR1"}),
     ("normal_interval_short", "x + e", "y ~ x", {"cluster": "g", "intervals": "normal"}),
 ]
 
@@ -77,6 +76,14 @@ def test_on_the_command_line_too(code, response, formula, options, tmp_path, mon
     table(response).to_csv("t.csv", index=False)
     flag, value = shlex.split(FLAG.search(report({})[code])[0])
     assert code not in report({flag: value})
+
+
+def test_skewed_noise_is_a_caution_only_with_few_rows_and_its_remedy_clears_it():
+    skewed = "exp(0.1 * x + 2 * e)"
+    said = message(quick("y ~ x", table(skewed, 50)), "non_normality")
+    formula = said.split('formula="')[1].split('"')[0]
+    assert not message(quick(formula, table(skewed, 50)), "non_normality")
+    assert not message(quick("y ~ x", table(skewed)), "non_normality")
 
 
 def test_an_identifier_is_taken_out_of_the_formula_and_not_subtracted():

@@ -79,7 +79,7 @@ def test_a_loaded_analysis_is_the_same_and_predicts_as_each_live_fit(seed, tmp_p
         with pytest.raises(ir.InferregError, match=cause):
             ir.analyze(formula, data, **options)
         return
-    loaded = reloaded(ir.analyze(formula, data, **options), tmp_path / "results.json")
+    loaded = reloaded(analysis := ir.analyze(formula, data, **options), tmp_path / "results.json")
     new, options = table(8, seed=1000).assign(w=1), options | {"l1_ratio": 0.5}  # a report's mix
     if seed == 24:  # given lags, a report takes these folds; a lone best subset has no such option
         options["folds"] = ir.forward_folds(2)
@@ -94,8 +94,9 @@ def test_a_loaded_analysis_is_the_same_and_predicts_as_each_live_fit(seed, tmp_p
         assert found.notna().any()
         pd.testing.assert_series_equal(found, fit.predict(new), rtol=1e-9)
         if model == "ols":
-            found = loaded.predict_interval(new, model=model)
-            pd.testing.assert_frame_equal(found, fit.predict_interval(new), rtol=1e-9)
+            found = loaded.predict_interval(new, kind="observation")
+            expected = analysis.fits["ols"].predict_interval(new, kind="observation")
+            pd.testing.assert_frame_equal(found, expected, rtol=1e-9)
 
 
 def test_a_model_without_an_intercept_shows_no_row_for_one(tmp_path):

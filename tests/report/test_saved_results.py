@@ -180,7 +180,7 @@ def test_damage_is_refused_as_such_or_changes_no_prediction(small, tmp_path, bla
                 found = answers(analysis)
                 analysis.to_html(sections="data") if key in ("encoding", "data") else repr(analysis)
             except ir.InferregError as error:
-                is_sound = (name, value) == ("models mle conformal", None)  # as with two folds
+                is_sound = (name, value) == ("models ols conformal", None)  # as with two folds
                 cause = "no conformal scores" if is_sound else f"'{path}' is damaged"
                 assert cause in str(error), (name, value)
                 refused += 1

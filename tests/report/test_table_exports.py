@@ -24,7 +24,7 @@ def test_models_go_side_by_side_with_errors_in_brackets():
 def test_csv_keeps_every_digit():
     rows = list(csv.DictReader(io.StringIO(ir.export_table(quick("sales ~ area", shops()), "csv"))))
     theirs = smf.ols("sales ~ area", shops()).fit()
-    assert float(rows[1]["ols_std_error"]) == pytest.approx(theirs.bse["area"], rel=1e-13)
+    assert float(rows[1]["std_error"]) == pytest.approx(theirs.bse["area"], rel=1e-13)
 
 
 @pytest.mark.parametrize("name", ["=1+1", "+A1", "-2+3", "@SUM(A1)"])
@@ -56,7 +56,7 @@ def panel_fits():
     data = shops().assign(chain=lambda d: d.index // 3)
     return data, {
         "pooled": ir.ols("sales ~ staff + area + town", data, cov="HC1"),
-        "within": ir.ols("sales ~ staff + area | chain", data, cluster="chain"),
+        "within": ir.ols("sales ~ staff + area | chain", data, cluster="chain", cov="CR1"),
     }
 
 
@@ -81,7 +81,9 @@ def test_statistics_say_what_each_column_is():
 
 def test_an_analysis_has_the_statistics_of_its_live_fits():
     analysis = quick("sales ~ area | chain", panel_fits()[0], cluster="chain")
-    saved, live = (ir.export_table(each, statistics=True) for each in (analysis, analysis.fits))
+    saved, live = (
+        ir.export_table(each, statistics=True) for each in (analysis, {"ols": analysis.fits["ols"]})
+    )
     assert saved == live and "Within R²" in saved
 
 

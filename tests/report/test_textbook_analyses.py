@@ -46,7 +46,7 @@ def test_wage1_has_a_marriage_premium_for_men_alone(data, reference):
 
 
 def test_warpbreaks_wools_differ_at_low_tension(data):
-    analysis = quick("breaks ~ wool*tension", data("warpbreaks"))
+    analysis = quick("breaks ~ wool*tension", data("warpbreaks"), cov="classical")
     rows = claims(analysis)
     low = rows[rows["sentence"].str.startswith("With tension at L, where wool")]
     assert low["estimate"].item() == pytest.approx(49 / 3)

@@ -37,7 +37,7 @@ def test_five_treated_rows_draw_a_caution_however_many_rows_there_are(n):
     fit = ir.ols("y ~ treat", data, cov="HC3")
     df = welch(data, data.index)[2]
     assert f"in effect {df:.1f} degrees" in message(fit, "few_rows_for_robust")
-    assert 'bootstrap("treat")' in message(fit, "few_rows_for_robust")
+    assert 'cov="robust"' in message(fit, "few_rows_for_robust")
     assert fit.sensitivity().loc["treat", "small_sample_df"] == pytest.approx(df, rel=1e-4)
     assert fit.table().loc["treat", "df"] == n - 2
 
@@ -60,21 +60,14 @@ def test_a_skewed_column_is_mostly_cautioned_and_a_normal_one_seldom():
     assert skewed > 0.6 > 0.05 > normal
 
 
-def test_four_treated_clusters_are_summarised_by_cr2_while_the_table_keeps_cr1():
+def test_four_treated_clusters_are_stated_by_cr2_with_no_caution():
     data = schools(4, effect=4)
     analysis = quick("y ~ treat", data, cluster="school")
     estimate, error, df = welch(data, "school")
     expected = [estimate, *stats.t.interval(0.95, df, estimate, error)]
     np.testing.assert_allclose(figures(claims(analysis, "treat"))[0], expected, rtol=1e-8)
-    cr1 = smf.ols("y ~ treat", data).fit(cov_type="cluster", cov_kwds={"groups": data["school"]})
-    assert analysis.table("ols").loc["treat", "std_error"] == pytest.approx(cr1.bse["treat"])
-    assert "few_effective_clusters" in codes(analysis)
-    screen = first_screen(analysis)
-    assert "robust errors: CR2" in screen
-    assert "may be too narrow" not in screen
-    assert screen.count("The findings already allow for this") == 1
-    estimates = text_of(analysis.to_html(sections="estimates"))
-    assert "The p-value alone keeps the fit's own errors (CR1" in estimates
+    assert analysis.table().loc["treat", "std_error"] == pytest.approx(error)
+    assert "robust errors: CR2" in first_screen(analysis) and "Caution" not in repr(analysis)
     assert "Small sample: CR2" in text_of(
         section(analysis.to_html(sections="sensitivity"), "sensitivity")
     )
@@ -87,9 +80,8 @@ def test_a_claim_must_survive_cr2(treated):
     # Just short of what CR2 needs, and so beyond what CR1 does.
     data["y"] += data["treat"] * (0.999 * stats.t.isf(0.025, df) * error - estimate)
     analysis = quick("y ~ treat", data, cluster="school", focus="treat")
-    assert analysis.table("ols").loc["treat", "p_value"] < 0.05
     assert claims(analysis).empty
-    assert "depends on the choice of standard errors" in first_screen(analysis)
+    assert not claims(quick("y ~ treat", data, cluster="school", cov="CR1", focus="treat")).empty
 
 
 def test_with_many_treated_clusters_the_summary_keeps_cr1():
@@ -115,8 +107,8 @@ def test_one_untreated_cluster_under_cr2_is_still_called_too_small():
 def test_a_few_noisy_treated_rows_get_their_own_degrees_of_freedom_in_the_summary():
     rng, treat = np.random.default_rng(3), (np.arange(200) < 6) * 1
     data = pd.DataFrame({"treat": treat, "y": (1 + 5 * treat) * rng.standard_normal(200)})
-    hc3 = smf.ols("y ~ treat", data).fit(cov_type="HC3")
-    estimate, df = hc3.params["treat"], welch(data, data.index)[2]
-    expected = [estimate, *stats.t.interval(0.95, df, estimate, hc3.bse["treat"])]
+    hc2 = smf.ols("y ~ treat", data).fit(cov_type="HC2")
+    estimate, df = hc2.params["treat"], welch(data, data.index)[2]
+    expected = [estimate, *stats.t.interval(0.95, df, estimate, hc2.bse["treat"])]
     found = about(quick("y ~ treat", data, focus="treat"), "treat")
     np.testing.assert_allclose(figures(found)[0], expected, rtol=1e-8)

@@ -218,7 +218,7 @@ def _substituted(node: Node, nodes: Mapping[str, Node]) -> Node:
 def _with_values(nodes: Mapping[str, Node], rows: InputRows) -> InputRows:
     values = {name: evaluate(node, rows).astype(float) for name, node in nodes.items()}
     items = {name: Input(name, "number", v.min(), v.max()) for name, v in values.items()}
-    return InputRows({**rows.items, **items}, {**rows.values, **values}, rows.size)
+    return replace(rows, items={**rows.items, **items}, values={**rows.values, **values})
 
 
 def _stands_alone(inputs: Inputs, factor: Factor) -> bool:

@@ -1,4 +1,4 @@
-"""Which statements are claimed. One correction covers every subject, and each doubt can veto."""
+"""Which statements are claimed. One correction covers every subject."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,86 +12,61 @@ from inferreg.analysis.findings.subjects import Names, Subjects, TestedSubject, 
 from inferreg.inference.tables import holm
 from inferreg.results.statements import Finding
 
-_MUCH_LARGER = 1.25  # a robust error this far above its usual size discredits the classical one
-
 
 @dataclass(frozen=True)
 class Verdict:
     status: str
     p_adjusted: float = np.nan
     row: int | None = None
-    p_adjusted_own: float = np.nan
-    p_other: float = np.nan
+    tests: int = 1  # that Holm's method had left when it stopped
 
 
 def _lead(item: TestedSubject) -> Comparison | None:
     return item.comparisons[0] if item.comparisons else None
 
 
-def _doubts(evidence: Evidence, item: TestedSubject) -> list[float]:
-    """Other p-values, wherever that of the chosen errors is known to be too small.
-
-    Robust tests of several contrasts reject too often, and so do those of a contrast that few rows
-    or clusters decide, and classical tests of one whose rows are the noisy ones.
-    """
-    test, lead = item.test, _lead(item)
-    if not (item.is_described and test.p_value < 1 - evidence.level):
-        return []
-    if evidence.estimates.choice.robust:
-        doubted = test.df > 1
-    else:
-        doubted = not (lead and lead.measured.inflation <= _MUCH_LARGER * evidence.usual_inflation)
-    p_values = [evidence.doubting_p(test)] if doubted else []
-    if doubted or evidence.needs_robust:
-        p_values.append(evidence.small_sample_p(test, lead.measured if lead else None))
-    return p_values
+def _rests_on_lead(item: TestedSubject) -> bool:
+    """Whether the clearest comparison, with its allowance, stands in for the test of the whole."""
+    is_lacking = item.test.is_weak or item.has_thin_level
+    return bool(is_lacking and item.test.df > 1 and (lead := _lead(item)) and lead.is_sound)
 
 
-def _verdict(evidence: Evidence, item: TestedSubject, plain: float, cautious: float) -> Verdict:
-    """`plain` and `cautious` are adjusted p-values."""
+def _p_value(item: TestedSubject) -> float:
+    if _rests_on_lead(item):
+        return item.comparisons[0].measured.p_value
+    lead = _lead(item)
+    return np.nan if item.has_thin_level and not (lead and lead.is_sound) else item.test.p_value
+
+
+def _verdict(evidence: Evidence, item: TestedSubject, adjusted: float, tests: int) -> Verdict:
     test, lead, alpha = item.test, _lead(item), 1 - evidence.level
     if not test.df:
         return Verdict("redundant")
-    if np.isnan(test.p_value) or (item.has_thin_level and not (lead and lead.is_sound)):
+    if np.isnan(p_value := _p_value(item)):
         return Verdict("untestable")
-    if test.p_value >= alpha:
-        if test.df == 1 and lead and lead.measured.is_clear:  # under robust errors alone
-            return Verdict("covariance", cautious, None, plain, lead.measured.shown_p)
-        return Verdict("unclear", cautious)
-    if plain >= alpha:
-        return Verdict("multiplicity", cautious)
-    if (row := evidence.views.decisive_row(test.values, test.t, evidence.level)) is not None:
-        return Verdict("row", cautious, row + 1)
-    survives = lead is not None and lead.holds
-    if not survives and not item.has_thin_level and (test.df > 1 or lead is None):
-        survives = evidence.doubting_p(test) < alpha
-    if survives and cautious < alpha:
-        return Verdict("found", cautious)
-    return Verdict("covariance", cautious, None, plain, _other_p(evidence, item, survives))
-
-
-def _other_p(evidence: Evidence, item: TestedSubject, survives: bool) -> float:
-    """The largest of the p-values that stood against a claim; NaN if one of them does not exist."""
-    lead, p_values = _lead(item), _doubts(evidence, item)
-    if lead and item.test.df == 1 and not (survives and p_values):
-        p_values += [lead.measured.robust_p, lead.measured.shown_p]
-    elif not (survives and p_values):
-        p_values.append(evidence.doubting_p(item.test))
-    return float(np.max(p_values))
+    if p_value >= alpha:
+        return Verdict("part" if lead and lead.measured.is_clear else "unclear", adjusted)
+    if adjusted >= alpha:
+        return Verdict("multiplicity", adjusted, tests=tests)
+    row = evidence.views.decisive_row(test.values, test.t, evidence.level)
+    if row is None and not (lead and lead.holds) and not evidence.estimates.choice.small_sample:
+        row = evidence.pinned_row(test.t) if lead else None
+    return Verdict("found", adjusted) if row is None else Verdict("row", adjusted, row + 1)
 
 
 def _verdicts(evidence: Evidence, family: Sequence[TestedSubject]) -> list[Verdict]:
-    unadjusted = [item.test.p_value for item in family]
-    doubts = (np.nan_to_num(_doubts(evidence, item), nan=1) for item in family)
-    largest = [max([p, *others]) for p, others in zip(unadjusted, doubts, strict=True)]
-    plain, cautious = holm(np.array(unadjusted)), holm(np.array(largest))
-    return [_verdict(evidence, *each) for each in zip(family, plain, cautious, strict=True)]
+    adjusted = holm(np.array([_p_value(item) for item in family]))
+    left = int(np.sum(adjusted >= 1 - evidence.level))
+    return [_verdict(evidence, item, p, left) for item, p in zip(family, adjusted, strict=True)]
 
 
 def _stating(whole: Finding, comparison: Comparison, status: str) -> Finding:
     found, kind, moves = comparison.measured, "interaction" if whole.across else "difference", []
     if whole.kind == "entangled":
         kind, moves = whole.kind, [n for n in whole.variables if n != comparison.change.variable]
+    low, high = found.interval()
+    is_corrected = status == "multiplicity" and found.is_clear
+    corrected = found.interval(whole.tests) if is_corrected else (np.nan, np.nan)
     return replace(
         whole,
         kind=kind,
@@ -99,9 +74,14 @@ def _stating(whole: Finding, comparison: Comparison, status: str) -> Finding:
         status=status,
         change=comparison.change,
         estimate=found.estimate,
-        low=found.low,
-        high=found.high,
-        adjustment=comparison.adjustment,
+        std_error=found.std_error,
+        low=low,
+        high=high,
+        p_comparison=found.p_value,
+        corrected_low=corrected[0],
+        corrected_high=corrected[1],
+        row=found.row + 1 if status == "row" and found.row is not None else whole.row,
+        adjustment=found.allowance.name,
         turn=comparison.turn,
         pairs=comparison.pairs,
         clear_pairs=comparison.clear_pairs,
@@ -109,15 +89,16 @@ def _stating(whole: Finding, comparison: Comparison, status: str) -> Finding:
 
 
 def _detail_status(status: str, comparison: Comparison) -> str:
+    found = comparison.measured
     if status == "control":
         return status
-    if not comparison.is_sound:
+    if not comparison.is_sound or np.isnan(found.p_value):
         return "untestable"
-    if not comparison.measured.is_clear:
+    if not found.is_clear:
         return "unclear"
-    if status == "unclear":  # the term as a whole is not clear, though this part of it looks so
-        return "multiplicity"
-    return "covariance" if status == "found" and not comparison.holds else status
+    if found.row is not None:
+        return "row"
+    return "part" if status == "unclear" else status
 
 
 def _statements(
@@ -130,13 +111,13 @@ def _statements(
         item.names,
         verdict.status,
         df=item.test.df,
-        p_value=item.test.p_value,
+        p_value=_p_value(item),
         p_adjusted=verdict.p_adjusted,
         strength=evidence.explained(item.test),
         focus=focus,
         row=verdict.row,
-        p_adjusted_own=verdict.p_adjusted_own,
-        p_other=verdict.p_other,
+        tests=verdict.tests,
+        by_comparison=_rests_on_lead(item),
     )
     lead, status = _lead(item), verdict.status
     details = [
@@ -145,7 +126,7 @@ def _statements(
     ]
     if lead is None or (status == "found" and not lead.holds):
         return [whole, *details]
-    return [replace(details[0], status=status), *details[1:]]
+    return [_stating(replace(whole, across=item.across), lead, status), *details[1:]]
 
 
 def _conditionals(margins: MarginalMeans, lead: Finding, name: str) -> list[Finding]:
@@ -212,22 +193,10 @@ def _explaining(
     return _conditionals(margins, lead, name) if item.kind == "nested" else []
 
 
-def _is_of_interest(item: TestedSubject, focus: Collection[Names]) -> bool:
+def is_of_interest(item: TestedSubject, focus: Collection[Names]) -> bool:
     if item.kind == "entangled":
         return any(frozenset([name]) in focus for name in item.names)
     return frozenset(item.names) in focus
-
-
-def has_thin_statement(
-    evidence: Evidence,
-    tested: Sequence[TestedSubject],
-    focus: Collection[Names],
-    parts: Sequence[TestedSubject],
-) -> bool:
-    """Among those of interest. Unlike the coefficients, they do not depend on the coding."""
-    judged = [item for item in tested if _is_of_interest(item, focus) or not (focus or parts)]
-    comparisons = (c for item in (*parts, *judged) for c in item.comparisons)
-    return any(evidence.is_thin(c.contrast) for c in comparisons if c.is_sound)
 
 
 def linear_points(
@@ -245,8 +214,8 @@ def linear_points(
     """
     evidence, subjects = margins.evidence, Subjects.of(margins.inputs.encoding)
     has_focus = bool(focus or parts)
-    family = [*parts, *(item for item in tested if _is_of_interest(item, focus))]
-    controls = [item for item in tested if has_focus and not _is_of_interest(item, focus)]
+    family = [*parts, *(item for item in tested if is_of_interest(item, focus))]
+    controls = [item for item in tested if has_focus and not is_of_interest(item, focus)]
     if not has_focus:
         controls = [item for item in tested if set(item.names) <= set(folded)]
         family = [item for item in tested if not set(item.names) <= set(folded)]

@@ -1,6 +1,5 @@
 """Numbers that stand for labels or name rows, and yet are fitted as slopes."""
 
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
@@ -12,23 +11,13 @@ from inferreg.analysis.findings.evidence import MarginalMeans
 from inferreg.data.formula.parsing import quote_name
 from inferreg.data.formula.rewriting import with_replaced
 from inferreg.formatting import listing, percent
+from inferreg.inference.diagnostics.dependence import is_named_like_a_code, tamed, words_of
 from inferreg.inference.effects.grids import Inputs
 from inferreg.notes import Note, remark
 from inferreg.options.remedies import Remedy
 
-_LABEL_WORDS = {
-    "id",
-    "pid",
-    "uid",
-    "identifier",
-    "code",
-    "zip",
-    "zipcode",
-    "postcode",
-    "fips",
-    "subject",
-}
 _ROW_NAMES = {"order", "row", "index", "obs", "case", "record", "serial", "no", "nr", "rownames"}
+_MOST_LEVELS = 300  # of a factor that nobody asked for
 _FEW = 12  # values
 _CLEAR = 0.001  # a p-value, after Bonferroni's correction
 _LARGE = 0.1  # of the variation that the model leaves unexplained
@@ -47,20 +36,18 @@ class Code:
 
 
 def _by_name(inputs: Inputs, name: str, distinct: int) -> Code | None:
-    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     unique = distinct > 0.6 * inputs.sample.size
-    if "per" in words:  # visits_per_subject is a count
-        return None
-    if words and (words[-1] in _LABEL_WORDS or (unique and " ".join(words) in _ROW_NAMES)):
-        return Code(
-            name, f"'{name}' is named like {'an identifier' if unique else 'a code'}", unique
-        )
+    if is_named_like_a_code(name) or (unique and " ".join(words_of(name)) in _ROW_NAMES):
+        kind = "an identifier" if unique else "a code"
+        return Code(name, f"'{name}' is named like {kind}", unique)
     return None
 
 
 def _by_fit(margins: MarginalMeans, name: str, tests: int) -> Code | None:
     """The residuals' own means by value: a lower bound on what labels would explain."""
     x, e, w = margins.inputs.sample.numbers(name), margins.residuals, margins.sample.weights
+    is_usual = e == tamed(e)  # or one outlier would stand for its value
+    x, e, w = x[is_usual], e[is_usual], w[is_usual]
     fit = margins.evidence.estimates.fit
     values, level = np.unique(x, return_inverse=True)
     k, spare = len(values), len(x) - fit.rank - len(values) + 2
@@ -69,9 +56,12 @@ def _by_fit(margins: MarginalMeans, name: str, tests: int) -> Code | None:
     design = margins.inputs.design
     for way in (*design.clusters, *design.groupings):
         # If it is constant within groups, the differences may be those of the groups.
-        cells = len(np.unique(np.c_[level, margins.sample.groups[:, way.position]], axis=0))
-        if way.name != name and cells == len(np.unique(margins.sample.groups[:, way.position])):
+        cells = len(np.unique(np.c_[level, margins.sample.groups[is_usual, way.position]], axis=0))
+        if way.name != name and cells == len(
+            np.unique(margins.sample.groups[is_usual, way.position])
+        ):
             return None
+    e = e - np.polynomial.Polynomial.fit(x, e, 1, w=np.sqrt(w))(x)  # what an outlier tilted
     weights = np.bincount(level, w)
     means = np.bincount(level, w * e) / weights
     between, total = weights @ means**2, w @ e**2
@@ -93,21 +83,37 @@ def _by_fit(margins: MarginalMeans, name: str, tests: int) -> Code | None:
     return Code(name, reason, False, steady)
 
 
-def number_codes(margins: MarginalMeans) -> Iterator[Code]:
-    inputs, time = margins.inputs, margins.inputs.design.time
-    whole = [
-        name
+def _whole_numbers(inputs: Inputs) -> dict[str, int]:
+    """Those that are fitted as slopes, and how many values each has."""
+    time = inputs.design.time
+    return {
+        name: len(sampled_values(inputs, name))
         for name, factors in inputs.factors.items()
         if inputs.item(name).kind == "number"
         and not (time and time.grouping.name == name)
-        and all(factor.node.op == "column" for factor in factors)
+        and all(
+            factor.node.op == "column" and not factor.label.startswith("I(") for factor in factors
+        )
         and not np.any(inputs.sample.numbers(name) % 1)
-    ]
-    for name in whole:
-        if (distinct := len(sampled_values(inputs, name))) > 2:
-            named, fitted = _by_name(inputs, name, distinct), _by_fit(margins, name, len(whole))
-            if code := (Code(name, fitted.reason, False) if named and fitted else named or fitted):
-                yield code
+    }
+
+
+def grouping_codes(inputs: Inputs, focus: Collection[str]) -> Iterator[Code]:
+    """Those whose name says that they number groups, and which are in one term alone."""
+    uses = [name for term in inputs.encoding.terms for name in inputs.encoding.columns_of(term)]
+    for name, distinct in _whole_numbers(inputs).items():
+        is_control = name not in focus and uses.count(name) == 1 and len(set(uses)) > 1
+        if is_control and 2 < distinct <= min(_MOST_LEVELS, inputs.sample.size / 2):
+            yield from filter(None, [_by_name(inputs, name, distinct)])
+
+
+def number_codes(margins: MarginalMeans) -> Iterator[Code]:
+    whole = _whole_numbers(margins.inputs)
+    for name, distinct in (item for item in whole.items() if item[1] > 2):
+        named = _by_name(margins.inputs, name, distinct)
+        fitted = _by_fit(margins, name, len(whole))
+        if code := (Code(name, fitted.reason, False) if named and fitted else named or fitted):
+            yield code
 
 
 def code_notes(inputs: Inputs, codes: Collection[Code]) -> list[Note]:

@@ -1,43 +1,20 @@
 """What lies behind a term: which levels differ, where a curve turns, the size of a step."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import product
+from itertools import product, takewhile
 
 import numpy as np
-from scipy import special
 
 from inferreg.analysis.findings.axes import Axis, as_partner
-from inferreg.analysis.findings.evidence import Evidence, MarginalMeans, Measured, length
+from inferreg.analysis.findings.evidence import Allowance, Evidence, MarginalMeans, Measured, length
 from inferreg.arrays import Array, ratio, row_squares
 from inferreg.inference.effects.questions import Functions
-from inferreg.inference.effects.tukey import tukey_critical
-from inferreg.inference.tables import critical_value
 from inferreg.results.statements import Change
 
+_MOST_TRIED = 30
 _ALL_PAIRS = 5  # levels, up to which every pair is listed
 _COUNTED_PAIRS = 12  # and up to which the clear pairs are counted
-
-
-@dataclass(frozen=True)
-class Allowance:
-    """For having picked a contrast among many: a name, and the critical value for given df."""
-
-    name: str
-    critical: Callable[[float], float]
-
-    @classmethod
-    def for_pairs(cls, level: float, k: int) -> "Allowance":
-        return cls("Tukey" if k > 2 else "", partial(tukey_critical, level, k))
-
-    @classmethod
-    def for_any(cls, level: float, q: int) -> "Allowance":
-        """Scheffé's, which holds for every contrast in a space of q dimensions."""
-        if q <= 1:
-            return cls("", lambda df: float(critical_value(level, df)))
-        return cls("Scheffé", lambda df: math.sqrt(q * special.fdtri(q, df, level)))
 
 
 @dataclass(frozen=True)
@@ -45,7 +22,6 @@ class Comparison:
     change: Change
     contrast: Functions
     measured: Measured
-    adjustment: str
     is_sound: bool = True  # False if it rests on a level that one cluster holds
     turn: str = ""  # "peak" or "trough", if its change ends at one
     pairs: int = 0  # of levels, if it leads among several
@@ -53,14 +29,13 @@ class Comparison:
 
     @property
     def holds(self) -> bool:
-        return self.measured.is_clear and self.measured.survives and self.is_sound
+        return self.measured.is_clear and self.measured.row is None and self.is_sound
 
 
 def compared(
     evidence: Evidence, change: Change, contrast: Functions, allowance: Allowance
 ) -> Comparison:
-    measured = evidence.measure(contrast, allowance.critical(evidence.degrees(contrast)))
-    return Comparison(change, contrast, measured, allowance.name)
+    return Comparison(change, contrast, evidence.measure(contrast, allowance))
 
 
 def between(
@@ -85,7 +60,15 @@ def best_first(
     size, errors = np.abs(contrasts.values), evidence.errors(contrasts)
     lengths = np.sqrt(row_squares(contrasts.t))
     real = np.flatnonzero(contrasts.estimable & (lengths > 1e-8 * scale))
-    least = np.nan_to_num(size - allowance.critical(evidence.shown.df) * errors, nan=0)
+    covariance = evidence.estimates.covariance
+    least = np.nan_to_num(size - allowance.critical(evidence.level, covariance.df) * errors, nan=0)
+    if covariance.satterthwaite:  # each has its own df, which only the likeliest are worth
+        likeliest = real[np.argsort(-least[real], kind="stable")]
+        found, least = np.zeros(len(least)), np.maximum(least, 0)
+        for i in takewhile(lambda i: least[i] > found.max(), likeliest[:_MOST_TRIED]):
+            critical = allowance.critical(evidence.level, covariance.degrees(contrasts.t[[i]])[0])
+            found[i] = np.nan_to_num(size[i] - critical * errors[i])
+        least = found
     keys = size, ratio(size, lengths), ratio(size, errors), np.maximum(least, 0)
     return real[np.lexsort([-_rounded(key[real]) for key in keys])]
 
@@ -101,7 +84,7 @@ def pairs_of(axis: Axis) -> tuple[Array, Array]:
 
 def _levels(evidence: Evidence, axis: Axis, means: Functions, q: int) -> list[Comparison]:
     """Labels have no order, so the higher of two comes first."""
-    allowance = Allowance.for_pairs(evidence.level, max(len(axis.values), q + 1))
+    allowance = Allowance.for_pairs(max(len(axis.values), q + 1))
     start, end = pairs_of(axis)
     order = best_first(evidence, means[end] - means[start], allowance)
     found = []
@@ -130,11 +113,11 @@ def _turn(evidence: Evidence, axis: Axis, means: Functions, any_: Allowance) -> 
 
 def _stretches(evidence: Evidence, axis: Axis, means: Functions, q: int) -> list[Comparison]:
     """Where the curve turns; or else its middle half, or failing that its clearest stretch."""
-    allowance = Allowance.for_any(evidence.level, q)
+    allowance = Allowance.for_any(q)
     if (means - means[[0]]).estimable.all() and (turn := _turn(evidence, axis, means, allowance)):
         return turn
     low, high = axis.middle
-    middle = between(evidence, axis, means, low, high, Allowance.for_any(evidence.level, 1))
+    middle = between(evidence, axis, means, low, high, Allowance.for_any(1))
     known = len(best_first(evidence, middle.contrast, allowance, length(means)))
     if known and (middle.holds or q == 1):
         return [middle]
@@ -159,7 +142,7 @@ def jump(
     if not (contrast.estimable[0] and row_squares(contrast.t)[0] > (1e-6 * scale) ** 2):
         return []
     change = Change(axis.name, "jump", at, at)
-    return [compared(evidence, change, contrast, Allowance.for_any(evidence.level, 1))]
+    return [compared(evidence, change, contrast, Allowance.for_any(1))]
 
 
 _MOST_LEVELS = 12
@@ -186,9 +169,9 @@ def difference_in_differences(
     axis, partner = (_few_points(margins.commonest(a, _MOST_LEVELS)) for a in (axis, partner))
     if not partner.has_levels and partner.form != "curve":
         partner = as_partner(margins.inputs, partner)
-    allowance = Allowance.for_any(evidence.level, q)
+    allowance = Allowance.for_any(q)
     if min(sizes) == 2 and "curve" not in (axis.form, margins.axis(partner.name).form):
-        allowance = Allowance.for_pairs(evidence.level, max(sizes))
+        allowance = Allowance.for_pairs(max(sizes))
     cells = margins.changes({partner.name: partner.values, axis.name: axis.values})
     ours, theirs = (np.column_stack(pairs_of(a)).tolist() for a in (axis, partner))
     a, b, c, d = np.array([[*one, *other] for one, other in product(ours, theirs)]).T
@@ -272,7 +255,7 @@ def _at_each(
         q = evidence.test_of(means[1:], length(means)).df
         listed = comparisons(evidence, inside, means, q) if q or inside.has_levels else []
         if ends and listed:
-            listed = [between(evidence, inside, means, *ends, Allowance.for_any(evidence.level, 1))]
+            listed = [between(evidence, inside, means, *ends, Allowance.for_any(1))]
         for comparison in listed[: 2 if listed and listed[0].turn else 1]:
             if all(_is_seen(margins, inside, comparison.change, *setting) for setting in settings):
                 thin = any(p.thin is not None and p.thin[at] for p, at in settings)

@@ -43,8 +43,8 @@ def _band(margins: MarginalMeans, axis: Axis, grid: Array, means: Functions) -> 
     if known.sum() < 2:
         return None
     at, means = np.flatnonzero(known), means[known]
-    margin = critical_value(evidence.level, evidence.shown.degrees(means.t))
-    margin = margin * root(evidence.shown.variances(means.t))
+    margin = critical_value(evidence.level, evidence.estimates.covariance.degrees(means.t))
+    margin = margin * root(evidence.estimates.covariance.variances(means.t))
     labels = [axis.labels[i] for i in at] if axis.has_levels else []
     is_date = not labels and margins.inputs.item(axis.name).kind == "date"
     values, mean = at if labels else grid[at], means.values
@@ -148,8 +148,7 @@ def _is_tabulated(margins: MarginalMeans, axis: Axis, most: int) -> bool:
 def answers(margins: MarginalMeans, findings: Sequence[Finding]) -> Iterator[Answer]:
     """For the leading predictors; by its partner, for one whose interaction is drawn."""
     evidence, inputs = margins.evidence, margins.inputs
-    estimates = replace(evidence.estimates, covariance=evidence.shown)
-    ask = Questions(estimates, margins.averages, evidence.level, adds_offset=False)
+    ask = Questions(evidence.estimates, margins.averages, evidence.level, adds_offset=False)
     pairs = _pairs(findings)
     for name in _leading(findings):
         axis, at, by = margins.axis(name), {}, ""
@@ -160,7 +159,7 @@ def answers(margins: MarginalMeans, findings: Sequence[Finding]) -> Iterator[Ans
         tables = {}
         if _is_tabulated(margins, axis, 30):
             at[name] = _values(margins, axis)
-            if not inputs.design.level_is_unseen and not any(
+            if not evidence.estimates.design.level_is_unseen and not any(
                 name == second and _is_tabulated(margins, margins.axis(first), 30)
                 for first, second in pairs
             ):

@@ -1,4 +1,4 @@
-"""The fit, asked about its predictors at chosen values, and how sure it is under each doubt."""
+"""The fit, asked about its predictors at chosen values, and how sure it is."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -7,19 +7,23 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from inferreg.analysis.findings.axes import Axis, axis_of, level_of_rows, round_step, with_step
 from inferreg.arrays import Array, ratio, root, row_squares
 from inferreg.data.design.blocks import Block
-from inferreg.inference.covariance.base import Covariance, falls_short
-from inferreg.inference.covariance.clustered import FEW_CLUSTERS
+from inferreg.inference.covariance.base import MOST_BLIND
+from inferreg.inference.covariance.scores import Whitened
 from inferreg.inference.diagnostics.influence import Sensitivity
 from inferreg.inference.effects.averaging import Averages
 from inferreg.inference.effects.grids import Inputs, every_combination
 from inferreg.inference.effects.questions import Functions
-from inferreg.inference.estimates import Estimates
+from inferreg.inference.effects.tukey import tukey_critical, tukey_p
+from inferreg.inference.estimates import Estimates, between_coordinates
 from inferreg.inference.hypotheses import overall_contrasts, wald
-from inferreg.inference.tables import two_sided_p
+from inferreg.inference.tables import critical_value, f_test_p, two_sided_p
+
+_ENOUGH_DF = 5
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,8 @@ class Test:
 
     t: Array
     values: Array
-    p_value: float  # under the chosen covariance
+    p_value: float
+    is_weak: bool = False  # so few rows or clusters decide a part that it has next to no power
 
     @property
     def df(self) -> int:
@@ -36,21 +41,62 @@ class Test:
 
 
 @dataclass(frozen=True)
+class Allowance:
+    """For having picked a contrast among many: Tukey's for `size` levels, or else Scheffé's."""
+
+    name: str = ""
+    size: int = 1
+
+    @classmethod
+    def for_pairs(cls, k: int) -> "Allowance":
+        return cls("Tukey", k) if k > 2 else cls()
+
+    @classmethod
+    def for_any(cls, q: int) -> "Allowance":
+        """It holds for every contrast in a space of q dimensions."""
+        return cls("Scheffé", q) if q > 1 else cls()
+
+    def critical(self, level: float, df: float) -> float:
+        if self.name == "Tukey":
+            return tukey_critical(level, self.size, df)
+        if self.name and math.isinf(df):
+            return math.sqrt(special.chdtri(self.size, 1 - level))
+        if self.name:
+            return math.sqrt(self.size * special.fdtri(self.size, df, level))
+        return float(critical_value(level, df))
+
+    def p_value(self, statistic: float, df: float) -> float:
+        if self.name == "Tukey":
+            return float(tukey_p(statistic, self.size, df))
+        if self.name:
+            return f_test_p(statistic**2 / self.size, self.size, df)
+        return float(two_sided_p(statistic, df))
+
+
+@dataclass(frozen=True)
 class Measured:
-    """One contrast, and its interval."""
+    """One contrast. Its interval and its p-value both make the allowance."""
 
     estimate: float
-    low: float
-    high: float
-    survives: bool  # its unadjusted interval leaves out zero under robust errors
-    inflation: float  # its robust error, over the chosen one
-    small_sample_p: float  # unadjusted, as are the next two
-    robust_p: float  # behind `survives`
-    shown_p: float  # under the errors of the interval
+    std_error: float
+    df: float
+    allowance: Allowance
+    level: float
+    row: int | None  # of leverage 1, that decides much of it
+
+    def interval(self, tests: int = 1) -> tuple[float, float]:
+        """With Bonferroni's correction for so many tests."""
+        level = 1 - (1 - self.level) / tests if tests > 1 else self.level
+        margin = self.allowance.critical(level, self.df) * self.std_error
+        return self.estimate - margin, self.estimate + margin
+
+    @cached_property
+    def p_value(self) -> float:
+        return self.allowance.p_value(float(ratio(self.estimate, self.std_error)), self.df)
 
     @property
     def is_clear(self) -> bool:
-        return self.low * self.high > 0
+        return self.p_value < 1 - self.level
 
 
 def _null_space(matrix: Array, tolerance: float) -> Array:
@@ -64,33 +110,7 @@ class Evidence:
     estimates: Estimates
     views: Sensitivity
     level: float
-    is_unequal: bool  # the noise fails its check, and the chosen errors do not allow for that
-    is_small: bool = False  # few rows or clusters decide some statement
-
-    @property
-    def _usual(self) -> Covariance:
-        return self.views.robust if self.is_unequal else self.estimates.covariance
-
-    @property
-    def shown(self) -> Covariance:
-        """That of the intervals which are stated."""
-        return self.views.small_sample if self.is_small else self._usual
-
-    def is_thin(self, contrast: Functions) -> bool:
-        """Whether so few rows or clusters decide it that the usual robust interval falls short."""
-        usual = self._usual
-        if usual.meat is None or not (small := self.views.small_sample).satterthwaite:
-            return False
-        if usual.satterthwaite and usual.kind == small.kind:
-            return False
-        if usual.kind == "CR1" and usual.df + 1 < FEW_CLUSTERS:
-            return True
-        return bool(falls_short(usual.kind, small.degrees(contrast.t), usual.df)[0])
-
-    @property
-    def needs_robust(self) -> bool:
-        """Then a claim must hold with the degrees of freedom that robust errors really have."""
-        return self.is_unequal or self.estimates.choice.robust
+    pinned: Whitened  # the examined rows of leverage 1
 
     @cached_property
     def _effects(self) -> Array:
@@ -106,18 +126,20 @@ class Evidence:
             return t
         return _null_space(t - t @ self.overall.T @ self.overall, 1e-7) @ t
 
-    @property
-    def usual_inflation(self) -> float:
-        """About how far HC3 overstates an error where the noise is all of one size."""
-        return math.sqrt(self.estimates.fit.n / self.estimates.fit.df_resid)
-
-    def p_value(self, values: Array, t: Array, covariance: Covariance) -> float:
-        return wald(replace(self.estimates, covariance=covariance), values, t).p_value
-
     def test(self, t: Array) -> Test:
         """`t` has orthonormal rows."""
-        values = t @ self._effects
-        return Test(t, values, self.p_value(values, t, self.estimates.covariance))
+        found = wald(self.estimates, values := t @ self._effects, t)
+        is_weak = self.estimates.choice.robust and len(t) > 1 and not found.df_den >= _ENOUGH_DF
+        return Test(t, values, found.p_value, is_weak)
+
+    def pinned_row(self, t: Array) -> int | None:
+        """A row that the fit passes through, and that decides much of these contrasts."""
+        stated, examined = self.estimates.fit, self.estimates.examined.fit
+        if not (len(self.pinned.rows) and t.any() and np.array_equal(stated.kept, examined.kept)):
+            return None
+        t = t if stated is examined else t @ between_coordinates(stated, examined)
+        shares = row_squares(self.pinned.u @ np.linalg.qr(t.T)[0])
+        return int(self.pinned.rows[shares.argmax()]) if shares.max() > MOST_BLIND else None
 
     def test_of(self, contrasts: Functions, scale: float) -> Test:
         """Of every estimable combination. One far shorter than `scale` is mere rounding."""
@@ -131,35 +153,6 @@ class Evidence:
         _, sizes, directions = np.linalg.svd(t, full_matrices=False)
         return self.test(directions[sizes > 1e-8 * scale])
 
-    def doubting_p(self, test: Test) -> float:
-        """Under the other covariance: robust for a classical fit, and classical for a robust one.
-
-        A robust test leaves out whatever rests on rows that have no residual.
-        """
-        if self.estimates.choice.robust:
-            return self.p_value(test.values, test.t, self.views.classical)
-        robust, seen = self.views.robust, np.eye(test.df)
-        assert robust.meat is not None
-        if robust.blind is not None and robust.blind.size:
-            seen = _null_space(test.t @ robust.blind.T, 1e-7)
-        variances, directions = np.linalg.eigh(seen @ test.t @ robust.meat @ test.t.T @ seen.T)
-        seen = directions[:, variances > 1e-9 * variances.sum()].T @ seen
-        return self.p_value(seen @ test.values, seen @ test.t, robust)
-
-    def small_sample_p(self, test: Test, lead: Measured | None) -> float:
-        """That of the test or of its leading contrast, whichever is less.
-
-        Hotelling's test of many contrasts has little power, so for rows it is never the only way.
-        """
-        clustered = self.estimates.choice.clustered
-        if lead and test.df == 1:
-            return float(np.nan_to_num(lead.small_sample_p, nan=clustered))
-        if not (lead or test.df == 1 or clustered):
-            return 0.0
-        whole = self.p_value(test.values, test.t, self.views.small_sample)
-        least = np.fmin(whole, lead.small_sample_p) if lead else whole
-        return float(np.nan_to_num(least, nan=clustered))
-
     def explained(self, test: Test) -> float:
         """The root mean square of what the contrasts explain, beyond what chance would."""
         fit = self.estimates.fit
@@ -167,30 +160,17 @@ class Evidence:
         return math.sqrt(max(excess, 0) / fit.weight)
 
     def errors(self, contrasts: Functions) -> Array:
-        """For choosing among contrasts: the larger of the shown and the robust error."""
-        variances = (c.variances(contrasts.t) for c in (self.shown, self.views.robust))
-        return np.where(contrasts.estimable, root(np.maximum(*variances)), np.nan)
+        """For choosing among contrasts: NaN for one that could not be claimed whatever its size."""
+        t, is_known = contrasts.t, contrasts.estimable
+        if self.estimates.examined is self.estimates and len(self.pinned.rows):
+            is_known &= row_squares(t @ self.pinned.u.T) <= MOST_BLIND * row_squares(t)
+        return np.where(is_known, root(self.estimates.covariance.variances(t)), np.nan)
 
-    def degrees(self, contrast: Functions) -> float:
-        return float(self.shown.degrees(contrast.t)[0])
-
-    def measure(self, contrast: Functions, critical: float) -> Measured:
-        t, estimate, views = contrast.t, float(contrast.values[0]), self.views
-
-        def error(covariance: Covariance) -> float:
-            return float(root(covariance.variances(t))[0])
-
-        def p_value(covariance: Covariance) -> float:
-            return float(two_sided_p(ratio(estimate, error(covariance)), covariance.degrees(t)[0]))
-
-        chosen, shown = error(self.estimates.covariance), error(self.shown)
-        margin = critical * (shown if math.isfinite(shown) else chosen)
-        small_sample_p = p_value(views.small_sample)
-        robust_p = small_sample_p if self.needs_robust else p_value(views.robust)
-        inflation = float(ratio(error(views.robust), chosen))
-        low, high = estimate - margin, estimate + margin
-        p_values = small_sample_p, robust_p, p_value(self.shown)
-        return Measured(estimate, low, high, robust_p < 1 - self.level, inflation, *p_values)
+    def measure(self, contrast: Functions, allowance: Allowance) -> Measured:
+        t, errors = contrast.t, self.estimates.covariance
+        error, df = float(root(errors.variances(t))[0]), float(errors.degrees(t)[0])
+        row = self.pinned_row(t) if np.isfinite(t).all() else None
+        return Measured(float(contrast.values[0]), error, df, allowance, self.level, row)
 
     def over_rows(self, functions: Functions) -> Array:
         """Their coordinates among the rows: lengths there measure how far the columns reach."""
@@ -230,14 +210,17 @@ class MarginalMeans:
 
     def means(self, values: dict[str, Array]) -> Functions:
         """At every combination of the values; the last predictor varies fastest."""
-        return Functions.of(self.evidence.estimates.fit, self._rows(values), is_mean=True)
+        means = Functions.of(self.evidence.estimates.fit, self._rows(values), is_mean=True)
+        return means.breaching(self.averages.support.breaches(every_combination(values)))
 
     def changes(self, values: dict[str, Array]) -> Functions:
         """As `means`, less the first of them: all that contrasts need, with less rounding."""
         rows = self._rows(values)
-        base = rows[np.isfinite(rows).all(axis=1).argmax()]
+        base = np.isfinite(rows).all(axis=1).argmax()
         with np.errstate(invalid="ignore"):
-            return Functions.of(self.evidence.estimates.fit, rows - base, is_mean=False)
+            changes = Functions.of(self.evidence.estimates.fit, rows - rows[base], is_mean=False)
+        breaches = self.averages.support.breaches(every_combination(values))
+        return changes.breaching(breaches - breaches[base])
 
     @cached_property
     def _bounds(self) -> tuple[float, float, float]:

@@ -7,14 +7,20 @@ import numpy as np
 
 from inferreg.analysis.findings import displays
 from inferreg.analysis.findings.axes import rewritten
-from inferreg.analysis.findings.claims import has_thin_statement, linear_points
+from inferreg.analysis.findings.claims import is_of_interest, linear_points
 from inferreg.analysis.findings.codes import Code, code_notes, number_codes
 from inferreg.analysis.findings.evidence import Evidence, MarginalMeans
-from inferreg.analysis.findings.subjects import Names, Subjects, one_term, tested_subjects
+from inferreg.analysis.findings.subjects import (
+    Names,
+    Subjects,
+    TestedSubject,
+    one_term,
+    tested_subjects,
+)
 from inferreg.analysis.findings.wide import debiased_points
+from inferreg.arrays import Array
 from inferreg.data.design.focus import Focus
 from inferreg.formatting import quoted, row_list
-from inferreg.inference.covariance.base import Covariance
 from inferreg.inference.effects.averaging import Averages
 from inferreg.inference.effects.grids import Inputs
 from inferreg.inference.effects.stored import stored_term_note
@@ -24,8 +30,9 @@ from inferreg.results.statements import Answer, EffectCurve, Finding
 from inferreg.results.studies import AfterSelection
 
 Point = list[Finding]  # a statement, and those that explain it
+_MOST_LEVELS = 40
 _STATUSES = (
-    "found", "codes", "row", "covariance", "untestable", "averaged", "multiplicity", "unclear",
+    "found", "codes", "row", "untestable", "averaged", "multiplicity", "part", "unclear",
     "control", "redundant",
 )  # fmt: skip
 
@@ -33,17 +40,10 @@ _STATUSES = (
 @dataclass(frozen=True)
 class Found:
     points: list[Point] = field(default_factory=list)
-    covariance: Covariance | None = None  # behind the intervals, if they are least squares'
     curves: list[EffectCurve] = field(default_factory=list)
     answers: list[Answer] = field(default_factory=list)
     codes: list[Code] = field(default_factory=list)
     controls: list[str] = field(default_factory=list)  # the predictors that are not of interest
-    allows_for_df: bool = False  # an interval that few rows or clusters decide is widened for that
-
-    @property
-    def errors(self) -> str:
-        """The covariance's name, if it is not the classical one."""
-        return self.covariance.label if self.covariance and self.covariance.meat is not None else ""
 
     @property
     def findings(self) -> list[Finding]:
@@ -100,46 +100,71 @@ def _controls(focus: Focus, inputs: Inputs) -> list[str]:
     return [name for name in inputs.factors if named and name not in named]
 
 
+@dataclass(frozen=True)
+class _Tested:
+    """Each subject with its test and comparisons, before any is claimed."""
+
+    margins: MarginalMeans
+    behind: dict[str, list[str]]
+    of_interest: list[Names]
+    subjects: list[TestedSubject]
+    parts: list[TestedSubject]
+
+    @classmethod
+    def of(cls, fit: WaldFit, focus: Focus, level: float) -> "_Tested":
+        inputs, behind = rewritten(fit.dataset.inputs, fit.stored_terms)
+        evidence = Evidence(fit.estimates, fit.views, level, fit.residual_tests.pinned)
+        parts = _parts(focus, inputs)
+        whole = replace(focus, terms=tuple(at for at in focus.terms if at not in parts))
+        of_interest = _of_interest(whole, inputs)
+        sample = fit.design.working_sample(fit.dataset.seed)[0]
+        by_unit = {name for names in of_interest for name in names}
+        margins = MarginalMeans(Averages(inputs), evidence, sample, by_unit)
+        tested = tested_subjects(margins, Subjects.of(inputs.encoding), of_interest)
+        return cls(margins, behind, of_interest, tested, [one_term(margins, at) for at in parts])
+
+
+def stated_contrasts(fit: WaldFit, focus: Focus, folded: Focus, level: float) -> tuple[Array, int]:
+    """Those that the findings would weigh, whatever the coding; and the most df of any subject."""
+    found = _Tested.of(fit, focus, level)
+    margins, has_focus = found.margins, bool(found.of_interest or found.parts)
+    judged = found.parts + [
+        item
+        for item in found.subjects
+        if (
+            is_of_interest(item, found.of_interest)
+            if has_focus
+            else not set(item.names) <= set(folded.columns)
+        )
+    ]
+    contrasts = [c.contrast.t for item in judged for c in item.comparisons if c.is_sound]
+    for item in (item for item in judged if item.comparisons and len(item.names) == 1):
+        if (axis := margins.commonest(margins.axis(item.names[0]), _MOST_LEVELS)).has_levels:
+            means = margins.changes({axis.name: axis.values})
+            apart = means.combined(np.eye(len(means)) - 1 / len(means))
+            contrasts.append(apart.t[apart.estimable])
+    t = np.vstack([np.zeros((0, fit.estimates.fit.rank)), *contrasts])
+    return t[np.isfinite(t).all(axis=1)], max((item.test.df for item in judged), default=0)
+
+
 def from_least_squares(
     fit: WaldFit, focus: Focus, folded: Focus, level: float
 ) -> tuple[Found, list[Note]]:
     """`fit` has some residual. The `folded` predictors are controls, though there is no focus."""
-    stored, dataset = fit.stored_terms, fit.dataset
-    inputs, behind = rewritten(dataset.inputs, stored)
-    evidence = Evidence(fit.estimates, fit.views, level, fit.has_unequal_noise)
-    parts = _parts(focus, inputs)
-    whole = replace(focus, terms=tuple(at for at in focus.terms if at not in parts))
-    of_interest = _of_interest(whole, inputs)
-    sample = fit.design.working_sample(dataset.seed)[0]
-    margins = MarginalMeans(
-        Averages(inputs), evidence, sample, {n for names in of_interest for n in names}
-    )
-    codes = list(number_codes(margins))
+    found, inputs = _Tested.of(fit, focus, level), fit.dataset.inputs
+    codes = list(number_codes(margins := found.margins))
     false_slopes = [code.name for code in codes if not code.is_steady]
-    subjects = Subjects.of(inputs.encoding)
-    tested, one_terms = (
-        tested_subjects(margins, subjects, of_interest),
-        [one_term(margins, at) for at in parts],
+    points = linear_points(
+        margins, found.subjects, found.of_interest, found.parts, false_slopes, folded.columns
     )
-    judged = [item for item in tested if not set(item.names) & set(folded.columns)]
-    if has_thin_statement(evidence, judged, of_interest, one_terms):
-        margins = replace(margins, evidence=replace(evidence, is_small=True))
-        tested, one_terms = (
-            tested_subjects(margins, subjects, of_interest),
-            [one_term(margins, at) for at in parts],
-        )
-    points = linear_points(margins, tested, of_interest, one_terms, false_slopes, folded.columns)
-    points = _with_columns(points, behind)
-    findings = in_order(points)
-    notes = [*code_notes(dataset.inputs, codes), *_doubts(point[0] for point in points)]
-    if stored:
+    findings = in_order(points := _with_columns(points, found.behind))
+    notes = [*code_notes(inputs, codes), *_doubts(point[0] for point in points)]
+    if fit.stored_terms:
         consequence = "The findings move such columns together; their coefficients do not."
-        notes.append(stored_term_note(dataset.inputs, stored, consequence))
+        notes.append(stored_term_note(inputs, fit.stored_terms, consequence))
     curves, answers = displays.effect_curves(margins, findings), displays.answers(margins, findings)
-    controls = _controls(focus, inputs) or list(folded.columns)
-    found = Found(points, margins.evidence.shown, curves, list(answers), codes, controls)
-    has_df = evidence.needs_robust and evidence.views.small_sample.satterthwaite is not None
-    return replace(found, allows_for_df=has_df), notes
+    controls = _controls(focus, margins.inputs) or list(folded.columns)
+    return Found(points, curves, list(answers), codes, controls), notes
 
 
 def from_selection(
@@ -170,11 +195,4 @@ def _doubts(leads: Iterable[Finding]) -> list[Note]:
             "clear. Check the values there."
         )
         notes.append(remark("rests_on_one_row", message, names, rows))
-    if names := [":".join(lead.variables) for lead in leads if lead.status == "covariance"]:
-        message = (
-            f"Whether the association with {quoted(names, 4)} is clear, once the number of tests "
-            "is allowed for, depends on the choice of standard errors. The summary does not claim "
-            "it."
-        )
-        notes.append(remark("rests_on_covariance", message, names))
     return notes

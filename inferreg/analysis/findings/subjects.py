@@ -10,7 +10,6 @@ import numpy as np
 
 from inferreg.analysis.findings.axes import Axis, axis_of, jumps_of
 from inferreg.analysis.findings.comparing import (
-    Allowance,
     Comparison,
     best_first,
     compared,
@@ -18,7 +17,7 @@ from inferreg.analysis.findings.comparing import (
     difference_in_differences,
     jump,
 )
-from inferreg.analysis.findings.evidence import MarginalMeans, Test, length
+from inferreg.analysis.findings.evidence import Allowance, MarginalMeans, Test, length
 from inferreg.data.formula.encoding import Encoding
 from inferreg.data.formula.expression import has_slope
 from inferreg.inference.effects.questions import Functions
@@ -155,7 +154,7 @@ def _entangled(margins: MarginalMeans, subjects: Subjects, tied: list[Names]) ->
         x, others = x - x.mean(), margins.sample.x[:, columns]
         row[columns] = np.ptp(axis.values) * x @ (others - others.mean(axis=0)) / (x @ x)
     moved = Functions.of(evidence.estimates.fit, rows, is_mean=False)
-    allowance = Allowance.for_any(evidence.level, test.df)
+    allowance = Allowance.for_any(test.df)
     for i in best_first(evidence, moved, allowance)[:1]:
         comparison = compared(evidence, lines[i].change(0, 1), moved[[i]], allowance)
         return TestedSubject("entangled", names, test, [comparison])
@@ -235,7 +234,7 @@ def one_term(margins: MarginalMeans, at: int) -> TestedSubject:
         ((label, sides),) = jumps.items()
         contrast, change = margins.changes({name: sides})[[1]], Change(name, "jump", label, label)
     test = evidence.test_of(contrast, length(contrast))
-    allowance = Allowance.for_any(evidence.level, 1)
+    allowance = Allowance.for_any(1)
     stated = [compared(evidence, change, contrast, allowance)] if test.df else []
     return TestedSubject("difference", [name], test, stated)
 

@@ -55,6 +55,7 @@ def debiased_points(
     owner = {j: names for names, held in columns.items() for j in held if j in terms}
     family = [j for j in owner if owner[j] in focus or not focus]
     adjusted = dict(zip(family, holm(np.array([terms[j].p_value for j in family])), strict=True))
+    left = sum(p >= 1 - level for p in adjusted.values())
     clarity = {j: _clarity(terms[j]) for j in sorted(owner)}
     clearest = sorted(clarity, key=lambda j: -clarity[j])
     most = min(max(_LEADING, sum(p < 1 - level for p in adjusted.values())), _MOST_DESCRIBED)
@@ -72,10 +73,13 @@ def debiased_points(
             "difference", names, names, status, change=change, focus=owner[j] in focus
         )
         finding = replace(finding, estimate=terms[j].estimate * size, low=low, high=high)
-        p_value, strength = terms[j].p_value, clarity[j]
-        yield [
-            replace(finding, p_value=p_value, p_adjusted=adjusted.get(j, np.nan), strength=strength)
-        ]
+        p_value, error = terms[j].p_value, terms[j].std_error * abs(size)
+        finding = replace(finding, std_error=error, p_value=p_value, p_comparison=p_value)
+        if status == "multiplicity":
+            margin = error * float(critical_value(1 - (1 - level) / left, terms[j].df))
+            low, high = finding.estimate - margin, finding.estimate + margin
+            finding = replace(finding, tests=left, corrected_low=low, corrected_high=high)
+        yield [replace(finding, p_adjusted=adjusted.get(j, np.nan), strength=clarity[j])]
 
 
 def prediction_point(

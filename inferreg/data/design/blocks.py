@@ -43,11 +43,10 @@ class Block:
     groups: Array  # a column of codes for each of the design's groupings
     start: int = 0  # position among the rows used
     z: Array | None = None  # the columns whose slopes are random
-    # With absorbed effects: what they took from y, their part of each row's leverage, and each
-    # row's share in their average, relative to its weight. See `Within`.
+    # With absorbed effects: what they took from y, and their part of each row's leverage.
     taken: Array | None = None
     effect_leverage: Array | None = None
-    level_share: Array | None = None
+    constant: Array | None = None  # the intercept's column, once the rows are whitened
 
     def __len__(self) -> int:
         return len(self.y)
@@ -345,7 +344,7 @@ def check_size(n_rows: int, width: int) -> None:
 class Within:
     """What is known of absorbed effects, once they have been taken out of a design's columns.
 
-    Each column becomes its residual on the effects, plus a constant: the mean over rows of what
+    Each column becomes its residual on the effects, plus a constant: the weighted mean of what
     they took. Least squares with an intercept then has the slopes of the fit with dummies (Frisch,
     Waugh and Lovell), and its intercept is the average effect, so adjusted means are that fit's.
     Arrays over levels hold those of each grouping in turn.
@@ -367,7 +366,6 @@ class Within:
     spreads: Array  # of each of [x, y], before absorbing
     error: Array  # how far each of [x, y] may be from its exact residual
     tss: float  # of the response about its mean, before absorbing
-    mean_scale: float  # the error of the average effect, over that of a weighted mean
     shortfall: float  # the largest group mean that is left, relative to its column's spread
 
 

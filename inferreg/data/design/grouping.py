@@ -211,3 +211,10 @@ def lagged_response_notes(design: Design) -> Iterator[Note]:
                 message,
                 [":".join(sorted(group)), *(shift.name for shift in lags)],
             )
+
+
+def outermost(design: Design) -> Grouping | None:
+    """The grouping of one column that holds every level of the others whole, if there is one."""
+    outer = min(design.groupings, key=lambda grouping: grouping.size)
+    is_whole = all(is_nested(design, grouping, outer) for grouping in design.groupings)
+    return outer if is_whole and ":" not in outer.name else None

@@ -84,7 +84,9 @@ def map_columns(
 ) -> Iterator[Any]:
     """An origin's `map_inputs`, where each input is a column of the design."""
     named = {item.name: item for item in items}
-    return blocks(lambda b: task(InputRows(named, dict(zip(names, b.x.T, strict=True)), len(b))))
+    return blocks(
+        lambda b: task(InputRows(named, dict(zip(names, b.x.T, strict=True)), len(b), b.w))
+    )
 
 
 def plain_encoding(names: list[str], low: Array, high: Array, intercept: bool) -> Encoding:

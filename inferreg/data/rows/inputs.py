@@ -64,6 +64,11 @@ class InputRows:
     items: Mapping[str, Input]
     values: Mapping[str, Array]
     size: int
+    w: Array | None = None
+
+    @property
+    def weights(self) -> Array:
+        return np.ones(self.size) if self.w is None else self.w
 
     def numbers(self, name: str) -> Array:
         return np.asarray(self.values[name], np.float64)
@@ -75,7 +80,8 @@ class InputRows:
         return Labels.of(self.values[name], partial(level_name, self.items[name]))
 
     def take(self, rows: Array) -> "InputRows":
-        return InputRows(self.items, {n: v[rows] for n, v in self.values.items()}, len(rows))
+        w = None if self.w is None else self.w[rows]
+        return InputRows(self.items, {n: v[rows] for n, v in self.values.items()}, len(rows), w)
 
     def with_all(self, fixed: Mapping[str, Any]) -> "InputRows":
         """The same rows, with each of these columns set to one value."""
@@ -126,7 +132,10 @@ def map_inputs(
 
     def on_part(chunk: Chunk) -> list[Any]:
         kept, named = np.flatnonzero(screen.keep(chunk)), {item.name: item for item in items}
-        return [task(InputRows(named, _values(items, kept, chunk), len(kept)))] if len(kept) else []
+        if not len(kept):
+            return []
+        w = None if screen.weights is None else chunk.numbers(screen.weights)[kept]
+        return [task(InputRows(named, _values(items, kept, chunk), len(kept), w))]
 
     return chain.from_iterable(source.map(on_part))
 

@@ -5,12 +5,14 @@ t'Mt: the bread of every sandwich is the identity.
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from hashlib import blake2b
 from typing import Protocol
 
 import numpy as np
 
 from inferreg.arrays import Array, power_of_two, row_squares
+from inferreg.data.design.blocks import Design
 from inferreg.errors import InferregError
 from inferreg.inference.covariance.scores import Whitened
 from inferreg.inference.tables import critical_value, two_sided_p
@@ -21,6 +23,8 @@ from inferreg.solvers.least_squares import LeastSquares
 _LEAST_COVERAGE = 0.92  # of a 95% interval
 _LEVERAGE_CORRECTED = ("HC2", "HC3", "CR2")
 _PAIRED_VALUES = 1 << 14  # rows times coefficients, for the correlations between residuals
+MOST_BLIND = 0.1  # see `Covariance.blind`
+_ALL_PAIRED = 400  # rows
 _AT_ONCE = 128  # contrasts
 PLENTY = 20  # degrees of freedom, with which no interval falls short
 
@@ -37,6 +41,14 @@ def _least(values: Array, size: int) -> Array:
     cut = np.partition(values, size)[size] if size < len(values) else np.inf
     near = np.flatnonzero(~(values > cut))
     return near[np.argsort(values[near], kind="stable")[:size]]
+
+
+def _squared_correlations(rows: Whitened) -> Array:
+    """Between different rows' residuals."""
+    scaled = rows.u / np.sqrt(rows.room)[:, None] * (rows.leverage < 1)[:, None]
+    squares = (scaled @ scaled.T) ** 2
+    np.fill_diagonal(squares, 0)
+    return np.asarray(squares)
 
 
 @dataclass(frozen=True)
@@ -74,19 +86,35 @@ class RowDegrees:
     def _of_weights(self, a: Array, is_real: bool) -> float:
         """`a` has a column for each of some orthonormal contrasts."""
         q, heavy, most = a.shape[1], self.heavy, float(self.fit.df_resid)
-        shares, room = row_squares(a), 1 - heavy.leverage
-        if not is_real or shares[room == 0].sum() > 1e-12:
-            return most  # there is no robust error for these to belong to
-        total = shares @ shares
+        if not is_real:
+            return most
+        shares = row_squares(a)
+        total = shares**2 @ self._within_groups
         if light := self.fit.n - len(a):
-            total += (q - shares.sum()) ** 2 / light
-        # Correlations matter only between the rows that carry most.
-        free = np.flatnonzero(room > 0)
-        top = free[_least(-shares[free] / room[free], self._paired)]
-        scaled = heavy.u[top] / np.sqrt(room[top])[:, None]
-        pairs = (scaled @ scaled.T) * (a[top] @ a[top].T)
-        np.fill_diagonal(pairs, 0)
-        return min(q * (q + 1) / 2 / float(total + np.sum(pairs**2)), most)
+            total += (q - shares.sum()) ** 2 / light * self.fit.n / (self.fit.n - self.fit.absorbed)
+        if len(a) > _ALL_PAIRED:  # correlations matter only between the rows that carry most
+            top = _least(-shares / heavy.room, self._paired)
+            squares, a = _squared_correlations(heavy.take(top)), a[top]
+        else:
+            squares = self._all_squares
+        total += (
+            a[:, 0] ** 2 @ squares @ a[:, 0] ** 2 if q == 1 else np.sum(squares * (a @ a.T) ** 2)
+        )
+        return min(q * (q + 1) / 2 / float(total), most)
+
+    @cached_property
+    def _all_squares(self) -> Array:
+        return _squared_correlations(self.heavy)
+
+    @cached_property
+    def _within_groups(self) -> Array:
+        """Absorbing ties a row to the rest of its group, which is taken to carry as much as it."""
+        taken = np.maximum(self.heavy.leverage - row_squares(self.heavy.u), 0)
+        return np.asarray(1 + (taken / self.heavy.room if self.fit.absorbed else 0 * taken))
+
+    @property
+    def is_exact(self) -> bool:
+        return not self.fit.absorbed and self.fit.n == len(self.heavy.rows) <= _ALL_PAIRED
 
     @property
     def _paired(self) -> int:
@@ -106,6 +134,9 @@ class RowDegrees:
 class CovarianceChoice:
     kind: str = "classical"
     lags: int | None = None
+    # The form that holds however few rows, clusters or periods decide a contrast: corrected for
+    # leverage, on each contrast's own df, and undefined where nothing can show its noise.
+    small_sample: bool = False
 
     @property
     def robust(self) -> bool:
@@ -115,19 +146,26 @@ class CovarianceChoice:
     def clustered(self) -> bool:
         return self.kind in ("CR1", "CR2")
 
+    @property
+    def for_small_samples(self) -> "CovarianceChoice":
+        """What allows for the same dependence, and for unequal noise."""
+        kind = "CR2" if self.clustered else "HAC" if self.kind == "HAC" else "HC2"
+        return CovarianceChoice(kind, small_sample=True)
+
     @classmethod
-    def checked(cls, cov: str | None, lags: int | None, ways: int) -> "CovarianceChoice":
-        """`ways` is the number of cluster columns."""
-        chosen = cls(cov or ("CR1" if ways else "classical" if lags is None else "HAC"), lags)
+    def checked(cls, cov: str | None, lags: int | None, design: Design) -> "CovarianceChoice":
+        ways = len(design.clusters)
+        chosen = cls(cov or ("robust" if ways else "classical" if lags is None else "HAC"), lags)
         asked = Remedy("cov", chosen.kind)
+        if lags is not None and chosen.kind != "HAC":
+            raise InferregError(f"lags belongs to {Remedy('cov', 'HAC')}, not to {asked}.")
+        if chosen.kind == "robust":
+            is_series = design.time and not design.random
+            return cls("CR2" if ways else "HAC" if is_series else "HC2", small_sample=True)
         if chosen.clustered and not ways:
             raise InferregError(f"{asked} needs {Remedy('cluster')}, the column of the groups.")
         if ways and not chosen.clustered:
             raise InferregError(f"{asked} would ignore the clusters. Use CR1 or CR2.")
-        if chosen.kind == "CR2" and ways > 1:
-            raise InferregError(f"CR2 is for one cluster column. For two: {Remedy('cov', 'CR1')}.")
-        if lags is not None and chosen.kind != "HAC":
-            raise InferregError(f"lags belongs to {Remedy('cov', 'HAC')}, not to {asked}.")
         return chosen
 
 
@@ -137,17 +175,29 @@ class DegreesOfFreedom(Protocol):
 
 
 @dataclass(frozen=True)
+class FewestDegrees:
+    """Of several parts of one variance, each with its own df or a fixed number."""
+
+    parts: tuple[DegreesOfFreedom | float, ...]
+
+    def of(self, contrasts: Array) -> float:
+        each = [p if isinstance(p, float) else p.of(contrasts) for p in self.parts]
+        return float(np.fmin.reduce(each))
+
+
+@dataclass(frozen=True)
 class Covariance:
     kind: str
     label: str
     variance: float  # of the noise
     df: float  # infinite for the normal distribution
     meat: Array | None = None  # None: `variance` times the identity
-    blind: Array | None = None  # rows of leverage 1, along which the meat sees no noise
+    # Directions that one row or cluster alone decides, along which the meat sees no noise. In the
+    # form for small samples it takes the usual noise there, for a small part of a contrast.
+    blind: Array | None = None
+    most_blind: float = 1e-12  # of a contrast's variance
     satterthwaite: DegreesOfFreedom | None = None
     notes: tuple[Note, ...] = ()
-    is_rough: bool = False  # some term rests on so few rows or clusters that `df` flatters it
-    row_degrees: DegreesOfFreedom | None = None  # what HC errors really have; they use `df`
     is_hotelling: bool = True  # `satterthwaite` gives his df for a joint test, and not the F's
     confined: tuple[int, ...] = ()  # coefficients that one cluster holds, so they have no test
     between: Array | None = None  # the part that is due to imputation
@@ -155,7 +205,14 @@ class Covariance:
     def unseen(self, t: Array) -> Array:
         if self.blind is None or self.variance == 0:
             return np.zeros(len(t), dtype=bool)
-        return row_squares(t @ self.blind.T) > 1e-12 * row_squares(t)
+        return row_squares(t @ self.blind.T) > self.most_blind * row_squares(t)
+
+    def seen_part(self, t: Array) -> Array:
+        """As rows: the combinations of these orthonormal contrasts that a joint test can take."""
+        if self.blind is None or not self.blind.size or self.most_blind < MOST_BLIND:
+            return np.eye(len(t))
+        directions, sizes, _ = np.linalg.svd(t @ self.blind.T)
+        return np.asarray(directions[:, np.count_nonzero(sizes**2 > self.most_blind) :].T)
 
     def variances(self, t: Array) -> Array:
         """NaN where the estimate is negative, mere rounding, or blind."""

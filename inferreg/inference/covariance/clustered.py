@@ -13,8 +13,14 @@ from inferreg.data.formula.parsing import quote_name
 from inferreg.data.formula.rewriting import with_absorbed
 from inferreg.errors import InferregError
 from inferreg.formatting import percent, quoted
-from inferreg.inference.covariance.base import Covariance, falls_short
-from inferreg.inference.covariance.cr2 import Satterthwaite, bias_reduced
+from inferreg.inference.covariance.base import (
+    MOST_BLIND,
+    Covariance,
+    DegreesOfFreedom,
+    FewestDegrees,
+    falls_short,
+)
+from inferreg.inference.covariance.cr2 import bias_reduced, is_affordable, one_way
 from inferreg.inference.covariance.scores import (
     Whitened,
     cluster_products,
@@ -29,6 +35,7 @@ from inferreg.solvers.least_squares import LeastSquares
 FEW_CLUSTERS = 30
 _ONE_CLUSTER = 1.5  # effective clusters, below which a term is all but that of one
 _VERY_FEW = 2.5  # effective clusters, or degrees of freedom
+_MANY_CLUSTERS = 5_000
 _POOLS = 1009  # more clusters than this are pooled, which still shows whether a few dominate
 
 
@@ -64,9 +71,9 @@ class _Reach:
     high: Array
 
     @classmethod
-    def of(cls, block: Block, ways: int) -> "_Reach":
-        ends = np.empty((2, ways, block.x.shape[1]), dtype=np.int64)
-        for way, codes in enumerate(block.groups.T[:ways]):
+    def of(cls, block: Block, ways: Sequence[Grouping]) -> "_Reach":
+        ends = np.empty((2, len(ways), block.x.shape[1]), dtype=np.int64)
+        for way, codes in enumerate(block.groups[:, way.position] for way in ways):
             for j, column in enumerate(block.x.T):
                 present = codes if column.all() else codes[column != 0]
                 ends[:, way, j] = present.min(initial=2**62), present.max(initial=-1)
@@ -76,14 +83,16 @@ class _Reach:
         return _Reach(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
 
 
-def _cluster_survey(fit: LeastSquares, ways: int, block: Block) -> tuple[_Reach, Array, Whitened]:
+def _cluster_survey(
+    fit: LeastSquares, ways: Sequence[Grouping], block: Block
+) -> tuple[_Reach, Array, Whitened]:
     """The array sums each row's pull on each estimate, and then its square, by way and cluster."""
     rows, t = Whitened.of(fit, block), fit.loadings[fit.kept]
     pulls = rows.u @ (t.T / np.sqrt(row_squares(t)))
-    sums = np.zeros((2, ways, _POOLS, fit.rank))
-    for way in range(ways):
-        pools = membership(block.groups[:, way] % _POOLS, _POOLS)
-        sums[:, way] = pools @ pulls, pools @ pulls**2
+    sums = np.zeros((2, len(ways), _POOLS, fit.rank))
+    for i, way in enumerate(ways):
+        pools = membership(block.groups[:, way.position] % _POOLS, _POOLS)
+        sums[:, i] = pools @ pulls, pools @ pulls**2
     return _Reach.of(block, ways), sums, rows.heavy(fit)
 
 
@@ -122,12 +131,14 @@ def _thin_under_cr1(design: Design, names: Array, effective: Array) -> list[Note
         thin &= effective < clusters / 3
     remedy = ""
     if len(helped := names[thin & (effective >= _ONE_CLUSTER)]):
-        also = "clustering one way" if design.clusters[1:] else f"or {bootstrap_of(helped[0])}"
-        remedy = f" Use {Remedy('cov', 'CR2')}, {also}."
+        also = "" if design.clusters[1:] else f", or {bootstrap_of(helped[0])}"
+        remedy = f" Use {Remedy('cov', 'CR2')}{also}."
     return _too_small_notes("CR1", names[thin], effective[thin], remedy)
 
 
-def _thin_under_cr2(degrees: Satterthwaite, t: Array, names: Array, effective: Array) -> list[Note]:
+def _thin_under_cr2(
+    degrees: DegreesOfFreedom, t: Array, names: Array, effective: Array
+) -> list[Note]:
     """CR2 answers a thin term with very few df, unless it cannot see the deciding cluster."""
     thin = np.flatnonzero(effective < _VERY_FEW)
     df = np.array([degrees.of(row[None]) for row in t[thin]])
@@ -144,49 +155,129 @@ def _thin_under_cr2(degrees: Satterthwaite, t: Array, names: Array, effective: A
     return notes
 
 
-def clustered(design: Design, fit: LeastSquares, base: Covariance) -> tuple[Covariance, Whitened]:
-    ways = design.clusters
-    fewest = min(ways, key=lambda way: way.size)
-    if fewest.size < 2:
-        raise InferregError(f"'{fewest.name}' has one cluster; clustered errors need several.")
-    reach, pulls, heavy = design.total(partial(_cluster_survey, fit, len(ways)))
-    notes, degrees = [], None
-    if base.kind == "CR2":
-        meat, degrees = bias_reduced(design, fit)
-    else:
-        meat = sum((_cr1(design, fit, way) for way in ways), np.zeros(()))
+def two_way(first: Array, second: Array, both: Array) -> Array:
+    """The two-way meat, kept from falling below either way's own in any direction."""
+
+    def beyond(meat: Array) -> Array:
+        values, vectors = np.linalg.eigh(meat - both)
+        return np.asarray((vectors * np.maximum(values, 0)) @ vectors.T)
+
+    return both + beyond(first) + beyond(second)
+
+
+def by_cr1(design: Design, fit: LeastSquares, base: Covariance) -> Covariance:
+    ways, notes = design.clusters, []
+    meat = sum((_cr1(design, fit, way) for way in ways), np.zeros(()))
     if len(ways) == 2:
         meat = meat - _cr1(design, fit, *ways)
         values = np.linalg.eigvalsh(meat[1:, 1:] if design.within else meat)
         if len(values) and values[0] < -1e-10 * abs(values).max():
             message = (
                 "The two-way covariance is not positive semi-definite: some combinations of "
-                "coefficients get a negative variance, shown as NaN. Cluster one way instead."
+                f"coefficients get a negative variance, shown as NaN. Use {Remedy('cov', 'CR2')}."
             )
             notes.append(remark("covariance_not_psd", message))
-    if are_few := fewest.size < (FEW_CLUSTERS if base.kind == "CR1" else 5):
-        remedy = f"Use CR2 ({Remedy('cov', 'CR2')}), which" if len(ways) == 1 else "One-way CR2"
-        message = f"There are only {fewest.size} clusters of '{fewest.name}', so " + (
-            f"CR1 intervals tend to be too narrow. {remedy} is made for few clusters."
-            if base.kind == "CR1"
-            else "even CR2 intervals are rough. More clusters are the only remedy."
+    return replace(base, kind="CR1", meat=meat, notes=(*notes, *nesting_notes(design, fit)))
+
+
+def _by_cr2(
+    design: Design, fit: LeastSquares, base: Covariance, reduced: Sequence[bool]
+) -> Covariance:
+    """Of two ways, one that is not to be `reduced` keeps CR1."""
+    parts: list[tuple[Array, DegreesOfFreedom | float, Array]] = [
+        bias_reduced(one_way(design, way), fit)
+        if is_reduced
+        else (_cr1(design, fit, way), way.size - 1.0, np.zeros((0, fit.rank)))
+        for way, is_reduced in zip(design.clusters, reduced, strict=True)
+    ]
+    meats, degrees, blind = zip(*parts, strict=True)
+    if not meats[1:]:
+        return replace(base, meat=meats[0], satterthwaite=degrees[0], blind=blind[0])
+    meat = two_way(meats[0], meats[1], _cr1(design, fit, *design.clusters))
+    return replace(base, meat=meat, satterthwaite=FewestDegrees(degrees), blind=np.vstack(blind))
+
+
+def _worth_reducing(design: Design, fit: LeastSquares, is_thin: bool) -> list[bool]:
+    """For each way. With very many clusters CR2 is slow, and all but CR1 unless a few decide."""
+    ways = design.clusters
+    worth = [
+        (is_thin or way.size <= _MANY_CLUSTERS) and is_affordable(one_way(design, way), fit)
+        for way in ways
+    ]
+    if worth == [False] and ways[0].size < FEW_CLUSTERS:
+        raise InferregError(
+            f"The {ways[0].size} clusters of '{ways[0].name}' are so few that they need CR2, and "
+            f"this model is too large for it. Absorb fewer effects; or accept intervals that are "
+            f"too narrow, with {Remedy('cov', 'CR1')}."
         )
-        notes.append(remark("few_clusters", message, [fewest.name]))
-    names = np.array(design.encoding.coefficient_names)[fit.kept]
+    return worth
+
+
+def _few_cluster_notes(kind: str, way: Grouping) -> list[Note]:
+    message = f"There are only {way.size} clusters of '{way.name}', so " + (
+        f"CR1 intervals tend to be too narrow. Use CR2 ({Remedy('cov', 'CR2')}), which is made for "
+        "few clusters."
+        if kind == "CR1"
+        else "even CR2 intervals are rough. More clusters are the only remedy."
+    )
+    are_few = way.size < (FEW_CLUSTERS if kind == "CR1" else 5)
+    return [remark("few_clusters", message, [way.name])] if are_few else []
+
+
+def _alone_notes(design: Design, terms: Array) -> list[Note]:
+    """Of dummies for the clusters themselves, that is no news."""
+    encoding = design.encoding
+    nested = [j + 1 for i in design.nested_terms for j in encoding.spans[i]]
+    others = np.setdiff1d(terms, [0, *nested] if nested else [])
+    names = [encoding.coefficient_names[j] for j in (others if len(others) else terms)]
+    message = (
+        f"One cluster alone decides the estimate of {quoted(names, 4)}, as when one cluster is "
+        "treated. That cluster's own noise cannot be told from the effect, so no valid interval or "
+        "test exists, and none is given."
+    )
+    note = remark("term_within_cluster", message, names)
+    return [note if len(others) else replace(note, severity="info")] if len(terms) else []
+
+
+def clustered(
+    design: Design, fit: LeastSquares, base: Covariance, small_sample: bool
+) -> tuple[Covariance, Whitened]:
+    ways = design.clusters
+    fewest = min(ways, key=lambda way: way.size)
+    if fewest.size < 2:
+        raise InferregError(f"'{fewest.name}' has one cluster; clustered errors need several.")
+    reach, pulls, heavy = design.total(partial(_cluster_survey, fit, ways))
+    names, t = np.array(design.encoding.coefficient_names)[fit.kept], fit.loadings[fit.kept]
     confined = np.r_[False, (reach.low == reach.high).any(axis=0)][fit.kept]
     judged = ~confined & np.isin(fit.kept, judged_terms(design, fit))
-    terms, thin = (names[judged], _effective_clusters(pulls)[judged]), []
-    if degrees is None:
-        thin = _thin_under_cr1(design, *terms)
-    elif not are_few:
-        thin = _thin_under_cr2(degrees, fit.loadings[fit.kept[judged]], *terms)
-    notes += [*_confined_notes(names[confined]), *thin]
-    notes += nesting_notes(design, fit) if base.kind == "CR1" else []
-    label = f"{base.kind}, clustered by " + " and ".join(f"{w.name} ({w.size:,})" for w in ways)
-    result = replace(base, label=label, df=fewest.size - 1, meat=meat, satterthwaite=degrees)
-    is_rough = base.kind == "CR1" and (are_few or bool(thin))
-    untestable = tuple(fit.kept[confined].tolist())
-    return replace(result, notes=tuple(notes), is_rough=is_rough, confined=untestable), heavy
+    effective, reduced = _effective_clusters(pulls), [base.kind == "CR2"] * len(ways)
+    if small_sample:
+        is_thin = confined.any() or _thin_under_cr1(design, names[judged], effective[judged])
+        reduced = _worth_reducing(design, fit, bool(is_thin))
+    if any(reduced) or (small_sample and ways[1:]):
+        result = _by_cr2(design, fit, base, reduced)
+    else:
+        alone = t[confined | (effective < _ONE_CLUSTER)]
+        result = replace(by_cr1(design, fit, base), blind=np.linalg.qr(alone.T)[0].T)
+    if small_sample:
+        result = replace(result, most_blind=MOST_BLIND)
+        confined = result.unseen(t) & (fit.kept >= design.first_shown)
+        notes, judged = _alone_notes(design, fit.kept[confined]), judged & ~confined
+    else:
+        result, notes = replace(result, blind=None), _confined_notes(names[confined])
+    few, thin = _few_cluster_notes(result.kind, fewest), []
+    if result.satterthwaite is None:
+        thin = _thin_under_cr1(design, names[judged], effective[judged])
+    elif not few:
+        thin = _thin_under_cr2(result.satterthwaite, t[judged], names[judged], effective[judged])
+    by = " and ".join(f"{way.name} ({way.size:,})" for way in ways)
+    return replace(
+        result,
+        label=f"{result.kind if any(reduced) else 'CR1'}, clustered by {by}",
+        df=fewest.size - 1,
+        notes=(*few, *notes, *thin, *result.notes),
+        confined=tuple(fit.kept[confined].tolist()),
+    ), heavy
 
 
 _NOTABLE = 0.05  # by which CR1's errors are inflated

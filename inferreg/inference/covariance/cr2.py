@@ -17,6 +17,7 @@ from scipy import sparse
 
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import Block, Design, Grouping, level_starts, levels_of
+from inferreg.data.design.grouping import is_nested
 from inferreg.errors import InferregError
 from inferreg.formatting import listing
 from inferreg.inference.covariance.scores import Whitened, members_of
@@ -27,6 +28,7 @@ from inferreg.solvers.least_squares import LeastSquares, least_squares
 
 _MOST_VALUES = 5e7
 _MOST_WORK = 2e10
+_ALONE = 1e-8
 
 
 def _compressed(rows: Array) -> Array:
@@ -41,11 +43,9 @@ def _working_rows(fit: LeastSquares, block: Block) -> tuple[Array, Array]:
     return np.hstack([*parts, whitened.residual[:, None] / root]), root
 
 
-def _cluster_rows(fit: LeastSquares, block: Block) -> dict[int, Array]:
-    rows = _working_rows(fit, block)[0]
-    return {
-        key: _compressed(rows[members]) for key, members in members_of(block.groups[:, 0]).items()
-    }
+def _cluster_rows(fit: LeastSquares, way: Grouping, block: Block) -> dict[int, Array]:
+    rows, clusters = _working_rows(fit, block)[0], members_of(block.groups[:, way.position])
+    return {key: _compressed(rows[members]) for key, members in clusters.items()}
 
 
 def _core(z: Array, k: int) -> Array:
@@ -67,11 +67,11 @@ def _adjusted(z: Array, core: Array, k: int) -> tuple[Array, Array]:
     return adjustment @ z[:, -k:], seen @ (seen.T @ z)
 
 
-def adjusted_rows(fit: LeastSquares, block: Block) -> Array:
+def adjusted_rows(fit: LeastSquares, block: Block, labels: Array) -> Array:
     """What CR2 multiplies each row's whitened residual by. `block` has all the fit's rows."""
     rows, root = _working_rows(fit, block)
     core, adjusted = _core(rows[:, :-1], fit.rank), np.empty((len(block), fit.rank))
-    for members in members_of(block.groups[:, 0]).values():
+    for members in members_of(labels).values():
         rotation, triangle = np.linalg.qr(rows[members, :-1])
         adjusted[members] = rotation @ _adjusted(triangle, core, fit.rank)[0]
     return adjusted / root
@@ -149,8 +149,28 @@ def _fits_in_memory(design: Design, rank: int) -> bool:
     return min(design.n_obs, design.clusters[0].size * width) * width <= _MOST_VALUES
 
 
-def bias_reduced(design: Design, fit: LeastSquares) -> tuple[Array, Satterthwaite]:
-    """With weights, even nested effects change the working covariance, so they are needed too."""
+def one_way(design: Design, way: Grouping) -> Design:
+    """Clustered by this alone."""
+    if design.clusters == (way,) or not (within := design.within):
+        return replace(design, clusters=(way,))
+    nested = tuple(g for g in within.nested if is_nested(within.raw, g, way))
+    return replace(design, clusters=(way,), within=replace(within, nested=nested))
+
+
+def _decided_alone(z: Array, k: int) -> Array:
+    """As rows: the directions in which one cluster has all the leverage."""
+    if np.sum(z[:, :k] * z[:, -k:]) < 1 - _ALONE:
+        return np.zeros((0, k))
+    span = np.linalg.qr(z[:, :k].T)[0]
+    values, vectors = np.linalg.eigh((z[:, :k] @ span).T @ (z[:, -k:] @ span))
+    return np.asarray((span @ vectors[:, values > 1 - _ALONE]).T)
+
+
+def bias_reduced(design: Design, fit: LeastSquares) -> tuple[Array, Satterthwaite, Array]:
+    """The meat, its df, and the directions to which it is blind.
+
+    With weights, even nested effects change the working covariance, so they are needed too.
+    """
     terms, remedy = slice(fit.rank), f"Use {Remedy('cov', 'CR1')}."
     design, fit = with_dummies(design, fit, design.weights is None, "CR2", remedy)
     if not _fits_in_memory(design, k := fit.rank):
@@ -159,7 +179,7 @@ def bias_reduced(design: Design, fit: LeastSquares) -> tuple[Array, Satterthwait
             f"memory. With this many clusters, use {Remedy('cov', 'CR1')}."
         )
     clusters: dict[int, Array] = {}
-    for part in design.map(partial(_cluster_rows, fit)):
+    for part in design.map(partial(_cluster_rows, fit, design.clusters[0])):
         for key, rows in part.items():
             clusters[key] = _compressed(np.r_[clusters[key], rows]) if key in clusters else rows
     stacked = np.concatenate([clusters[key] for key in sorted(clusters)])
@@ -167,6 +187,7 @@ def bias_reduced(design: Design, fit: LeastSquares) -> tuple[Array, Satterthwait
     z, residuals = stacked[:, :-1], stacked[:, -1]
     core = _core(z, k)
     parts = [_adjusted(rows, core, k) for rows in np.split(z, starts[1:])]
+    blind = np.concatenate([_decided_alone(rows, k) for rows in np.split(z, starts[1:])])
     # Only the part of Z that the adjustment sees ever meets it.
     adjusted, z = (np.concatenate(part) for part in zip(*parts, strict=True))
     scores = np.add.reduceat(adjusted * residuals[:, None], starts)
@@ -175,7 +196,7 @@ def bias_reduced(design: Design, fit: LeastSquares) -> tuple[Array, Satterthwait
     degrees = Satterthwaite(
         z, z @ (live.T @ core @ live), adjusted @ directions, directions[terms], starts
     )
-    return scores[:, terms].T @ scores[:, terms], degrees
+    return scores[:, terms].T @ scores[:, terms], degrees, blind[:, terms]
 
 
 def _row_space(matrix: Array) -> Array:
@@ -228,7 +249,7 @@ def with_dummies(
     values, vectors = np.linalg.eigh((dummies.T * w) @ dummies)
     basis = dummies @ (vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10]))
     columns = fit.kept[1:] - 1
-    rows = replace(rows, x=np.hstack([rows.x[:, columns], basis]), level_share=None)
+    rows = replace(rows, x=np.hstack([rows.x[:, columns], basis]))
     pivot = np.r_[design.pivot[columns], np.zeros(basis.shape[1]), design.pivot[-1]]
     wider = replace(design.with_rows(replace(rows, effect_leverage=None)), pivot=pivot, within=None)
     refit = least_squares(partial(moments, wider), True, np.inf)

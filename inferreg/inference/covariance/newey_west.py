@@ -92,25 +92,37 @@ def periods_in(design: Design) -> int:
     return int(np.count_nonzero(design.time.counts)) if design.time else design.n_obs
 
 
+def _autocorrelations(t: Array, one_lag: Array, no_lag: Array) -> Array:
+    return np.nan_to_num(ratio(*(np.sum(t @ meat * t, axis=1) for meat in (one_lag, no_lag))) - 1)
+
+
+def persistence(design: Design, fit: LeastSquares) -> tuple[float, Whitened]:
+    """The largest lag-1 autocorrelation among the scores of the coefficients and of the mean."""
+    if design.time:
+        _, one_lag, no_lag, heavy = _by_period(design, design.time, fit, 1)
+    else:
+        _, one_lag, no_lag, heavy = design.total(partial(_by_row, fit, 1))
+    t = np.vstack(
+        [np.eye(int(not design.within), fit.rank), fit.loadings[shown_terms(design, fit)]]
+    )
+    return float(np.abs(_autocorrelations(t, one_lag.meat, no_lag)).max(initial=0)), heavy
+
+
 def _persistence_notes(
     design: Design, fit: LeastSquares, lags: int, one_lag: Array, no_lag: Array
 ) -> list[Note]:
     """Each coefficient's scores are taken as AR(1), as in Andrews's (1991) choice of lags."""
     terms, n = shown_terms(design, fit), periods_in(design)
-    t = fit.loadings[terms]
-    rho = np.nan_to_num(ratio(*(np.sum(t @ meat * t, axis=1) for meat in (one_lag, no_lag))) - 1)
+    rho = _autocorrelations(fit.loadings[terms], one_lag, no_lag)
     rho = np.where(rho > 2.6 / np.sqrt(n), np.minimum(rho, 1 - 1 / n), 0)
     missed = 2 * rho * (1 - rho ** (lags + 1)) / ((lags + 1) * (1 - rho**2))  # of the variance
     if missed.max(initial=0) <= 0.4:
         return []
     names, worst = np.array(design.encoding.coefficient_names)[terms], rho.max()
     better = math.ceil(1.1447 * (n * (2 * worst / (1 - worst**2)) ** 2) ** (1 / 3))
-    remedy = (
-        f"Try {Remedy('lags', better)}."
-        if lags < better <= n / 4
-        else "The series is too short for more lags: take differences with diff(), or add the "
-        "lagged response with lag()."
-    )
+    remedy = f"Try {Remedy('lags', better)}."
+    if not lags < better <= n / 10:  # so many would be too small in their own way
+        remedy = f"Use {Remedy('cov', 'robust')} with {Remedy('time')}, and no {Remedy('lags')}."
     message = (
         f"The serial correlation (up to {worst:.2f}) outlasts {count(lags, 'lag')}, so the "
         f"Newey-West standard errors of {quoted(names[missed > 0.4], 4)} are too small. {remedy}"

@@ -13,64 +13,88 @@ from inferreg.arrays import BLOCK_VALUES, Array, row_squares
 from inferreg.data.design.blocks import Block, Design
 from inferreg.errors import InferregError
 from inferreg.formatting import quoted, row_list
-from inferreg.inference.covariance.base import Covariance, CovarianceChoice, RowDegrees, falls_short
-from inferreg.inference.covariance.clustered import clustered, cr1_factor
-from inferreg.inference.covariance.cr2 import adjusted_rows, is_affordable
+from inferreg.inference.covariance.base import (
+    MOST_BLIND,
+    Covariance,
+    CovarianceChoice,
+    RowDegrees,
+    falls_short,
+)
+from inferreg.inference.covariance.clustered import clustered, cr1_factor, two_way
+from inferreg.inference.covariance.cr2 import adjusted_rows
 from inferreg.inference.covariance.newey_west import newey_west, usual_lags
 from inferreg.inference.covariance.scores import (
     Whitened,
     cluster_squares,
     judged_terms,
     shown_terms,
+    sum_by,
     with_intersection,
 )
+from inferreg.inference.covariance.stretches import by_stretches, stretches_for
 from inferreg.notes import Note, remark
-from inferreg.options.remedies import Remedy, bootstrap_of
+from inferreg.options.remedies import Remedy
 from inferreg.solvers.least_squares import LeastSquares
 
 LEVERAGE_POWER = {"HC0": 0, "HC1": 0, "HC2": 0.5, "HC3": 1}
-_MANY_CLUSTERS = 5_000  # past which CR2 is slow, and all but CR1 unless a few decide a term
 
 
 def covariance(design: Design, fit: LeastSquares, choice: CovarianceChoice) -> Covariance:
     """With the unbiased noise variance and Student's t; the MLE replaces those two."""
-    base = Covariance(choice.kind, choice.kind, fit.rss / fit.df_resid, fit.df_resid)
-    if choice.kind == "classical":
+    kind, is_small = choice.kind, choice.small_sample
+    if kind == "HC2" and is_small and not _has_leverage(design):
+        kind = "HC1"
+    base = Covariance(kind, kind, fit.rss / fit.df_resid, fit.df_resid)
+    if kind == "classical":
         return base
-    if LEVERAGE_POWER.get(choice.kind) and not _has_leverage(design):
+    if LEVERAGE_POWER.get(kind) and not _has_leverage(design):
         raise InferregError(
-            f"{choice.kind} needs each row's leverage, which is too costly with so many levels in "
+            f"{kind} needs each row's leverage, which is too costly with so many levels in "
             f"several absorbed groupings. Use {Remedy('cov', 'HC1')}, or {Remedy('cluster')}."
         )
-    if choice.kind in LEVERAGE_POWER:
-        meat, heavy = design.total(partial(_heteroscedastic, fit, LEVERAGE_POWER[choice.kind]))
-        meat *= fit.n / fit.df_resid if choice.kind == "HC1" else 1
-        result = replace(base, meat=meat, row_degrees=RowDegrees(fit, heavy))
-    elif choice.kind == "HAC":
-        result, heavy = newey_west(design, fit, base, choice.lags)
+    if kind in LEVERAGE_POWER:
+        meat, heavy = design.total(partial(_heteroscedastic, fit, LEVERAGE_POWER[kind]))
+        result = replace(base, meat=meat * (fit.n / fit.df_resid if kind == "HC1" else 1))
+        if is_small:
+            label, degrees = f"{kind} with effective degrees of freedom", RowDegrees(fit, heavy)
+            result = replace(result, label=label, satterthwaite=degrees, most_blind=MOST_BLIND)
+    elif kind != "HAC":
+        result, heavy = clustered(design, fit, base, is_small)
+    elif is_small:
+        result, heavy = by_stretches(design, fit, base)
     else:
-        result, heavy = clustered(design, fit, base)
-    result = replace(result, blind=heavy.u[heavy.leverage == 1])
-    thin = [] if choice.clustered else _thin_term_notes(design, fit, result, heavy)
-    notes = (*result.notes, *thin, *_undefined_notes(design, fit, result, heavy))
-    return replace(result, notes=notes, is_rough=result.is_rough or bool(thin))
+        result, heavy = newey_west(design, fit, base, choice.lags)
+    if result.blind is None:
+        result = replace(result, blind=heavy.u[heavy.leverage == 1])
+    if is_small:
+        assert result.meat is not None and result.blind is not None
+        result = replace(result, meat=result.meat + base.variance * result.blind.T @ result.blind)
+    thin = [] if choice.clustered or is_small else _thin_term_notes(design, fit, result, heavy)
+    return replace(
+        result, notes=(*result.notes, *thin, *_undefined_notes(design, fit, result, heavy))
+    )
 
 
 def repeated_variances(
     design: Design, fit: LeastSquares, choice: CovarianceChoice, t: Array, residuals: Array
 ) -> Array:
-    """A row for each row of `residuals`, which are whitened, and a column for each contrast."""
-    block, kind, e = design.gather(), choice.kind, residuals
-    rows = Whitened.of(fit, block)
-    pulls = (adjusted_rows(fit, block) if kind == "CR2" else rows.u) @ t.T
+    """A row for each row of `residuals`, which are whitened, and a column for each contrast.
+
+    What `covariance` sets from the residuals, such as the length of a stretch, stays as for `fit`.
+    """
+    kind, e = choice.kind, residuals
     if kind == "classical":
         return np.outer(row_squares(e), row_squares(t)) / fit.df_resid
-    if choice.clustered:
+    if kind == "HAC" and choice.small_sample:
+        design, kind = stretches_for(design, fit)[0], "CR2"
+    rows = Whitened.of(fit, block := design.gather())
+    pulls = rows.u @ t.T
+    if kind in ("CR1", "CR2"):
         ways = with_intersection([block.groups[:, way.position] for way in design.clusters])
+        if kind == "CR2":
+            return _repeated_cr2(design, fit, block, ways, t, e)
         parts = (cluster_squares(e, pulls, labels) for labels in ways)
-        totals = [
-            total * (cr1_factor(design, fit, g) if kind == "CR1" else 1) for total, g in parts
-        ]
+        totals = [total * cr1_factor(design, fit, clusters) for total, clusters in parts]
         return np.asarray(sum(totals[:2]) - sum(totals[2:]))
     total = (e / rows.room ** LEVERAGE_POWER.get(kind, 0)) ** 2 @ pulls**2
     lags = (usual_lags(fit.n) if choice.lags is None else choice.lags) * (kind == "HAC")
@@ -78,6 +102,22 @@ def repeated_variances(
         products = (e[:, lag:] * e[:, :-lag]) @ (pulls[lag:] * pulls[:-lag])
         total += 2 * (1 - lag / (lags + 1)) * products
     return np.asarray(total * (fit.n / fit.df_resid if kind == "HC1" else 1))
+
+
+def _repeated_cr2(
+    design: Design, fit: LeastSquares, block: Block, ways: list[Array], t: Array, residuals: Array
+) -> Array:
+    rows = [adjusted_rows(fit, block, labels) for labels in ways[:2]]
+    if not ways[1:]:
+        return cluster_squares(residuals, rows[0] @ t.T, ways[0])[0]
+    cells = len(np.unique(ways[2]))
+    rows.append(Whitened.of(fit, block).u * np.sqrt(cr1_factor(design, fit, cells)))
+
+    def variances(e: Array) -> Array:
+        sums = (sum_by(labels, u * e[:, None])[1] for labels, u in zip(ways, rows, strict=True))
+        return np.einsum("ij,ij->i", t @ two_way(*(s.T @ s for s in sums)), t)
+
+    return np.array(list(map(variances, residuals)))
 
 
 def _has_leverage(design: Design) -> bool:
@@ -89,33 +129,6 @@ def robust_kind(design: Design) -> str:
     if not design.within:
         return "HC3"
     return "HC2" if _has_leverage(design) else "HC1"
-
-
-def with_effective_df(robust: Covariance) -> Covariance:
-    """HC errors that give each contrast its own df, and so need no caution about them."""
-    return replace(
-        robust,
-        label=f"{robust.kind} with effective degrees of freedom",
-        satterthwaite=robust.row_degrees,
-        notes=tuple(note for note in robust.notes if note.code != "few_rows_for_robust"),
-        is_rough=False,
-    )
-
-
-def for_small_samples(design: Design, fit: LeastSquares, robust: Covariance) -> Covariance:
-    """The like of `robust` that corrects for leverage, and gives each contrast its own df.
-
-    That is `robust_kind` for rows, and CR2 for clusters; or, failing those, `robust` itself.
-    """
-    if robust.row_degrees:
-        wanted = CovarianceChoice(robust_kind(design))
-        return with_effective_df(
-            robust if robust.kind == wanted.kind else covariance(design, fit, wanted)
-        )
-    if robust.kind != "CR1" or len(design.clusters) > 1 or not is_affordable(design, fit):
-        return robust
-    matters = robust.is_rough or design.clusters[0].size <= _MANY_CLUSTERS
-    return covariance(design, fit, CovarianceChoice("CR2")) if matters else robust
 
 
 def _heteroscedastic(fit: LeastSquares, power: float, block: Block) -> tuple[Array, Whitened]:
@@ -142,7 +155,9 @@ def _thin_term_notes(
     if not (fit.rss and len(thin)):
         return []
     thin = thin[np.argsort(degrees[thin].round(6), kind="stable")]
-    remedy = "" if result.kind == "HAC" else f" Check it with {bootstrap_of(names[thin[0]])}."
+    remedy = (
+        "" if result.kind == "HAC" else f" Use {Remedy('cov', 'robust')}, which allows for that."
+    )
     message = (
         f"A few rows decide the estimate of {quoted(names[thin], 4)}. Its {result.kind} interval "
         f"has in effect {'as few as ' if len(thin) > 1 else ''}{degrees[thin[0]]:.1f} degrees of "
@@ -157,14 +172,16 @@ def _undefined_notes(
     terms = shown_terms(design, fit)
     t, names = fit.loadings[terms], np.array(design.encoding.coefficient_names)[terms]
     unseen, notes = result.unseen(t), []
-    if unseen.any():
-        pinned = heavy.rows[heavy.leverage == 1]
+    pinned, named = heavy.rows[heavy.leverage == 1], unseen.copy()
+    if result.most_blind == MOST_BLIND:  # then what a cluster decides has a note already
+        named &= ~np.isin(terms, result.confined)
+    if named.any():
         message = (
             f"The fit passes exactly through data {row_list(pinned)} "
             f"(leverage 1, as for a level with one row), so {result.kind} standard errors do not "
-            f"exist for {quoted(names[unseen], 4)}. Merge rare levels, or use classical errors."
+            f"exist for {quoted(names[named], 4)}. Merge rare levels, or use classical errors."
         )
-        notes.append(remark("leverage_one", message, names[unseen], pinned + 1))
+        notes.append(remark("leverage_one", message, names[named], pinned + 1))
     if np.any(null := np.isnan(result.variances(t)) & ~unseen):
         message = (
             f"The {result.kind} variance of {quoted(names[null], 4)} is not positive: shown as NaN."

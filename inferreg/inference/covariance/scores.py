@@ -28,7 +28,7 @@ class Whitened:
         z = block.x - fit.shift[1:-1]
         # With few columns, NumPy is several times quicker along them than along each row.
         u = (fit.basis[1:].T @ z.T).T if z.shape[1] < _NARROW else z @ fit.basis[1:]
-        one = 1.0 if block.level_share is None else block.level_share
+        one = 1.0 if block.constant is None else block.constant
         u += np.multiply.outer(one, fit.basis[0])
         fitted = z @ fit.shifted_coef[1:] + one * fit.shifted_coef[0]
         residual = (block.y - fit.shift[-1]) - fitted

@@ -10,6 +10,7 @@ from scipy import special
 from inferreg.arrays import Array, ratio, root, row_squares
 from inferreg.data.design.blocks import Block
 from inferreg.data.design.folds import Folds
+from inferreg.errors import InferregError
 from inferreg.inference.covariance.base import Covariance, CovarianceChoice
 from inferreg.inference.covariance.scores import Whitened
 from inferreg.inference.estimates import Estimates, between_coordinates
@@ -153,18 +154,28 @@ class Sensitivity:
     """Up to four views of one fit, all with t intervals."""
 
     estimates: Estimates
-    classical: Covariance
-    robust: Covariance
     influential: Whitened  # rows of the examined fit
 
     @classmethod
     def of(cls, estimates: Estimates, influential: Influential) -> "Sensitivity":
         rows = Whitened.of(estimates.examined.fit, influential.block)
-        return cls(estimates, estimates.under(CovarianceChoice()), estimates.robust, rows)
+        return cls(estimates, rows)
+
+    @cached_property
+    def classical(self) -> Covariance:
+        return self.estimates.under(CovarianceChoice())
+
+    @cached_property
+    def robust(self) -> Covariance:
+        return self.estimates.under(self.estimates.usual_robust)
 
     @cached_property
     def small_sample(self) -> Covariance:
-        return self.estimates.for_small_samples(self.robust)
+        """Or the robust one, where the model is too large for it."""
+        try:
+            return self.estimates.under(self.estimates.choice.for_small_samples)
+        except InferregError:
+            return self.robust
 
     @property
     def can_refit(self) -> bool:
@@ -185,8 +196,7 @@ class Sensitivity:
         views = {"classical": view(self.classical), "robust": view(self.robust)}
         if self.can_refit:
             views["trimmed"] = without_rows(self.estimates, self.trimmed_rows)
-        if self.can_refit or self.small_sample is not self.robust:
-            views["small_sample"] = view(self.small_sample)
+        views["small_sample"] = view(self.small_sample)
         table, signs = pd.DataFrame({"estimate": coef}, self.estimates.names), []
         for name, (centre, error, degrees) in views.items():
             margin = critical_value(level, degrees) * error

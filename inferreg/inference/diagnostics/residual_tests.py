@@ -19,6 +19,7 @@ from inferreg.solvers.problem import whitener
 
 _MOST_VALUES = 2e7  # past which the columns' part in tying the residuals is too small to matter
 ADDED_SQUARE = "added square"  # the test of one column's curve
+_CROWDED = 1 / 7  # parameters for each row
 _MOST_SQUARED = 100  # columns whose squares are tried
 
 
@@ -83,7 +84,7 @@ class _Neighbours:
         excess += ties.by_effects(groups[:-1], groups[1:], before[:, 3] * after[:, 3])
         apart = ties.are_apart(groups[:-1], groups[1:])
         moves = np.sum(steps[:, 0] > 0), np.sum(steps[:, 0] < 0), steps[:, 1] @ steps[:, 1]
-        sums = [excess.sum(), excess[apart].sum(), *moves]
+        sums = [excess.sum(), excess[apart].sum(), excess @ excess, *moves]
         return cls(np.array(sums), rows[:1].copy(), rows[-1:].copy(), ties)
 
     def __add__(self, other: "_Neighbours") -> "_Neighbours":
@@ -151,23 +152,23 @@ def residual_tests(estimates: Estimates) -> ResidualTests:
         partial(_sums, fit, squared, design.pivot[-1], Ties.of(design))
     )
     names = [encoding.coefficient_names[j] for j in squared]
-    (products, products_apart, *steps), pairs = neighbours.sums, float(fit.df_resid)
+    (products, products_apart, squares, *steps), pairs = neighbours.sums, float(fit.df_resid)
     if design.time:
-        products, products_apart, pairs = lagged_products(design, fit)
+        products, products_apart, squares, pairs = lagged_products(design, fit)
     left = curves - cross.T @ cross
     if design.within:
         left, curves, pull = bends_within(design, fit, squared)
     new = left.diagonal() > 1e-9 * curves.diagonal()
     gains = np.where(new, ratio(pull**2, left.diagonal()), 0)[2:]
-    growth = _koenker(spread, np.r_[1], "the fitted value")
+    growth = _koenker(fit, spread, np.r_[1], "the fitted value")
     return ResidualTests(
-        _koenker(spread, np.r_[4 : 4 + fit.rank], "the predictors"),
-        _koenker(spread, np.r_[1, 2], "the fitted value"),
-        _koenker(spread, np.r_[3], "the weights"),
+        _koenker(fit, spread, np.r_[4 : 4 + fit.rank], "the predictors"),
+        _koenker(fit, spread, np.r_[1, 2], "the fitted value"),
+        _koenker(fit, spread, np.r_[3], "the weights"),
         _curvature(fit, left, curves.diagonal(), pull, names),
         *_jarque_bera(powers),
-        _autocorrelation(products, pairs),
-        _autocorrelation(products_apart, pairs),
+        _autocorrelation(products, squares, pairs),
+        _autocorrelation(products_apart, squares, pairs),
         not design.time and _is_sorted(fit, *steps),
         bool(
             min(lowest) > 0
@@ -204,16 +205,19 @@ def _jarque_bera(powers: Array) -> tuple[Outcome, float]:
     return Outcome("Jarque-Bera", statistic, special.chdtrc(2, statistic), kurtosis), skewness
 
 
-def _autocorrelation(products: float, df: float) -> Outcome:
-    """Durbin and Watson's statistic as a correlation, less the mean that the design gives it."""
+def _autocorrelation(products: float, squares: float, df: float) -> Outcome:
+    """Durbin and Watson's statistic as a correlation, less the mean that the design gives it.
+
+    Noisy rows that come together give it more variance, which the products' `squares` show.
+    """
     if not df:
         return Outcome("lag-1 autocorrelation", np.nan, np.nan, 0.0)
-    z = products / np.sqrt(df)
+    z = products / np.sqrt(max(df, squares - products**2 / df))
     size = float(np.clip(products / df, -1, 1))
     return Outcome("lag-1 autocorrelation", z, float(two_sided_p(z, np.inf)), size)
 
 
-def _koenker(products: Array, columns: Array, where: str) -> Outcome:
+def _koenker(fit: LeastSquares, products: Array, columns: Array, where: str) -> Outcome:
     """Koenker's (1981) form of the Breusch-Pagan test: n R² of the squared residuals.
 
     The size is the standard deviation of the explained variance, as a share of the mean variance.
@@ -225,8 +229,10 @@ def _koenker(products: Array, columns: Array, where: str) -> Outcome:
     if not len(explained) or centred[-1, -1] <= 1e-10 * n:
         return Outcome("Breusch-Pagan", 0.0, 1.0, 0.0, where)
     statistic, df = n * (explained @ explained) / centred[-1, -1], len(explained)
-    size = np.sqrt(max(statistic - df, 0) * centred[-1, -1]) / products[0, -1]
-    return Outcome("Breusch-Pagan", statistic, special.chdtrc(df, statistic), size, where)
+    # Fitting ties the squares together: in a group of two, the residuals are of one size.
+    apart = statistic * (fit.df_resid / fit.n if fit.parameters > _CROWDED * fit.n else 1)
+    size = np.sqrt(max(apart - df, 0) * centred[-1, -1]) / products[0, -1]
+    return Outcome("Breusch-Pagan", statistic, special.chdtrc(df, apart), size, where)
 
 
 def _curvature(
@@ -261,11 +267,12 @@ def _rows(fit: LeastSquares, is_small: bool, block: Block) -> tuple[Array, Array
     return np.column_stack([scaled, rows.u[:, : fit.rank * is_small]]), block.groups, block.weights
 
 
-def lagged_products(design: Design, fit: LeastSquares) -> tuple[float, float, float]:
+def lagged_products(design: Design, fit: LeastSquares) -> tuple[float, float, float, float]:
     """Over rows one period apart: the sum of their residuals' products, less what fitting gives.
 
-    Also that sum over the pairs that share no cluster, and the number of pairs in effect. In a
-    panel a pair is of one unit. Where no grouping tells apart the rows of a time, they are pooled.
+    Also that sum over the pairs that share no cluster, the sum of squares, and the number of pairs
+    in effect. In a panel a pair is of one unit. Where no grouping tells apart the rows of a time,
+    they are pooled.
     """
     assert design.time
     time, parts = design.time, design.map(partial(_rows, fit, fit.n * fit.rank <= _MOST_VALUES))
@@ -280,15 +287,15 @@ def lagged_products(design: Design, fit: LeastSquares) -> tuple[float, float, fl
             ties, pair = Ties.of(design), (groups[before], groups[after])
             products += ties.by_effects(*pair, w[before] * w[after])
             pairs = len(before) * fit.df_resid / (fit.n - 1)
-            return products.sum(), products[ties.are_apart(*pair)].sum(), pairs
+            return products.sum(), products[ties.are_apart(*pair)].sum(), products @ products, pairs
     # The sums of a time share any shock that is common to it, so they are scaled by their own size.
     ids, sums = sum_by(periods, np.column_stack([values[:, 0], np.ones(len(values))]))
     shocks, follows = sums[:, 0] / np.sqrt(sums[:, 1]), np.diff(ids) == 1
     size = row_squares(shocks[None])[0] / len(shocks)
     if size < 1e-12:  # each time has its own effect
-        return 0.0, 0.0, 0.0
+        return 0.0, 0.0, 0.0, 0.0
     total = float(shocks[:-1][follows] @ shocks[1:][follows] / size)
-    return total, total, float(follows.sum())
+    return total, total, 0.0, float(follows.sum())
 
 
 def standardised_fit(fit: LeastSquares, centre: float, x: Array) -> Array:

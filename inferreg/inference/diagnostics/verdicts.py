@@ -5,18 +5,23 @@ A problem becomes a caution on a report's first screen, so the findings avoid te
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from inferreg.arrays import Array, row_squares
+from inferreg.data.design.blocks import Design
 from inferreg.data.formula.parsing import quote_name
 from inferreg.data.formula.rewriting import with_added
 from inferreg.formatting import MOST_LISTED, figure, percent, quoted, row_list
-from inferreg.inference.covariance.sandwich import robust_kind
-from inferreg.inference.covariance.scores import Whitened
+from inferreg.inference.covariance.scores import Whitened, judged_terms
+from inferreg.inference.diagnostics.dependence import (
+    Grouped,
+    is_a_time,
+    shared_by_neighbours,
+    undeclared_groups,
+)
 from inferreg.inference.diagnostics.influence import (
     condition_number,
     standardized,
@@ -31,65 +36,8 @@ from inferreg.options.remedies import Remedy
 # The sizes at which a departure matters; see `residual_tests` for how each is measured.
 _CURVE, _SPREAD, _SKEWNESS, _KURTOSIS, _SERIAL = 0.02, 0.35, 0.8, 2.0, 0.2
 _WIDENING, _CONDITION = 30, 1e6  # of an interval by overlap; and of the scaled columns
+_WANDERING = 0.7  # a serial correlation with which a series makes curves of its own
 _OUTLIER = 0.25  # one row's share of the residual sum of squares
-
-
-_FEWEST_GROUPS = 5
-_CLEAR = 0.001  # a p-value, after Bonferroni's correction
-_LEAST_CORRELATION, _LEAST_INFLATION = 0.1, 1.5  # the second is of the variance of a mean
-
-
-@dataclass(frozen=True)
-class Grouped:
-    column: str
-    correlation: float  # between the residuals of two rows in one group
-    statistic: float
-    p_value: float
-
-
-def _by_column(name: str, values: pd.Series, residuals: Array, scale: float) -> Grouped | None:
-    """One-way analysis of variance. `scale` takes a group's size from the sample to the data."""
-    codes, distinct = pd.factorize(values)
-    e, codes, groups = residuals[codes >= 0], codes[codes >= 0], len(distinct)
-    if groups < _FEWEST_GROUPS or len(e) < groups + 10 or (scale == 1 and len(e) < 1.5 * groups):
-        return None
-    curve = np.ones((len(e), 1))
-    if values.dtype.kind == "f":  # a smooth trend is that of an omitted predictor, not of groups
-        x = distinct.to_numpy()[codes]
-        curve = np.vander((x - x.mean()) / x.std(), 3)
-    e = e - curve @ np.linalg.lstsq(curve, e)[0]
-    sizes, spare = np.bincount(codes), groups - curve.shape[1]
-    between = np.sum(np.bincount(codes, e) ** 2 / sizes)
-    within = max(e @ e - between, 1e-12 * between, 1e-300) / (len(e) - groups)
-    statistic, typical = between / spare / within, (len(e) - sizes @ sizes / len(e)) / (groups - 1)
-    correlation = (statistic - 1) / (statistic - 1 + typical)
-    others = (sizes @ sizes / len(e) - 1) * scale
-    if correlation < _LEAST_CORRELATION or 1 + others * correlation < _LEAST_INFLATION:
-        return None
-    return Grouped(name, correlation, statistic, special.fdtrc(spare, len(e) - groups, statistic))
-
-
-def grouped_residuals(estimates: Estimates, seed: int) -> Grouped | None:
-    """The column that they follow most clearly, for errors that take the rows as independent."""
-    design, kind = estimates.design, estimates.choice.kind
-    if not design.origin.other_groups or design.clusters or design.absorbed or kind == "HAC":
-        return None
-    sample = design.working_sample(seed)[0]
-    residuals = estimates.fit.residuals(sample.x, sample.y) * np.sqrt(sample.weights)
-    residuals /= np.abs(residuals).max() or 1
-    table, scale = design.origin.other_groups(sample.rows), design.n_obs / len(sample)
-    # A column that all but gives the response is a copy of it, such as its rounded value.
-    columns = [n for n, v in table.items() if not _gives(v, sample.y)]
-    found = filter(None, (_by_column(str(n), table[n], residuals, scale) for n in columns))
-    clear = [item for item in found if item.p_value * len(columns) < _CLEAR]
-    return min(clear, key=lambda item: (item.p_value, -item.statistic), default=None)
-
-
-def _gives(values: pd.Series, y: Array) -> bool:
-    ranks = (
-        pd.DataFrame({"x": values, "y": y}).dropna().rank() if values.dtype.kind == "f" else None
-    )
-    return ranks is not None and abs(ranks.corr().iloc[0, 1]) > 0.9
 
 
 def _passed(code: str, check: str, outcome: Outcome, finding: str) -> Diagnostic:
@@ -102,7 +50,7 @@ def _passed(code: str, check: str, outcome: Outcome, finding: str) -> Diagnostic
 
 def diagnose(estimates: Estimates, tests: ResidualTests, seed: int) -> list[Diagnostic]:
     """The check of groups is there only if it finds some."""
-    grouped = grouped_residuals(estimates, seed)
+    grouped = undeclared_groups(estimates, judged_terms(estimates.design, estimates.fit), seed)
     return [
         _linearity(estimates, tests),
         _variance(estimates, tests),
@@ -110,33 +58,44 @@ def diagnose(estimates: Estimates, tests: ResidualTests, seed: int) -> list[Diag
         _independence(estimates, tests),
         _influence(estimates, tests),
         _collinearity(estimates),
-        *([_groups(estimates, grouped)] if grouped else []),
+        *(group_checks(estimates, grouped)),
     ]
 
 
-def _groups(estimates: Estimates, found: Grouped) -> Diagnostic:
-    origin, name = estimates.design.origin, quote_name(found.column)
+def group_checks(estimates: Estimates, found: Grouped | None) -> list[Diagnostic]:
+    if not (found and found.p_value < CLEAR):
+        return []
+    design, name = estimates.design, ":".join(map(quote_name, found.column.split(":")))
     remedy = f"Use {Remedy('cluster', found.column)}."
-    if origin.has_formula:
-        formula = Remedy("formula", with_added(origin.formula, f"(1 | {name})"))
+    if design.origin.has_formula and not design.absorbed and found.test != "clustered errors":
+        formula = Remedy("formula", with_added(design.origin.formula, f"(1 | {name})"))
         other = f"keep this one, with {Remedy('cluster', found.column)}"
-        remedy = f"Fit a mixed model, with {formula}; or {other}."
-        if estimates.design.random:
-            remedy = f"Use {formula}."
-    return Diagnostic(
+        remedy = (
+            f"Use {formula}."
+            if design.random
+            else f"Fit a mixed model, with {formula}; or {other}."
+        )
+    if not found.are_units:
+        remedy = (
+            "If it is a cause of the response, add it to the formula. If it only groups the "
+            f"rows, {remedy[0].lower()}{remedy[1:]}"
+        )
+    width = "narrow" if found.design_effect > 1 else "wide"
+    check = Diagnostic(
         "grouped_residuals",
         "Independent groups",
-        "analysis of variance",
+        found.test,
         found.statistic,
         found.p_value,
-        found.correlation,
+        found.design_effect,
         "problem",
-        f"Rows with the same '{found.column}' miss the fit in the same direction (correlation "
-        f"{found.correlation:.2f}).",
-        "The intervals take them as independent, so they can be far too narrow, or too wide.",
+        f"Rows with the same '{found.column}' miss the fit in the same direction.",
+        f"The intervals take them as independent, so that of '{found.term}' is too {width} (design "
+        f"effect {figure(found.design_effect, 2)}).",
         remedy,
-        names=(found.column,),
+        names=(found.column, found.term),
     )
+    return [check]
 
 
 def _log_may_help(estimates: Estimates, tests: ResidualTests) -> bool:
@@ -160,7 +119,7 @@ def _linearity(estimates: Estimates, tests: ResidualTests) -> Diagnostic:
 def _variance(estimates: Estimates, tests: ResidualTests) -> Diagnostic:
     tried = [tests.by_predictors, tests.by_fitted]
     log = ", or the log of the response" if _log_may_help(estimates, tests) else ""
-    remedy = f"Use robust errors ({Remedy('cov', robust_kind(estimates.design))}){log}."
+    remedy = f"Use robust errors ({Remedy('cov', 'robust')}){log}."
     if estimates.design.weights is not None:
         tried.append(tests.by_weights)
         remedy = f"The weights do not act as inverse variances. {remedy}"
@@ -202,15 +161,28 @@ def _normality(estimates: Estimates, tests: ResidualTests) -> Diagnostic:
     )
 
 
+def _is_in_time(design: Design) -> bool:
+    return bool(design.time or set(design.origin.date_orders().values()) - {"mixed"})
+
+
+def _has_floor_apart(estimates: Estimates) -> bool:
+    """Whether the many rows at the least response come together, as in a file sorted by it."""
+    y = estimates.design.working_sample(0)[0].response
+    is_least = y == y.min()
+    runs = np.count_nonzero(np.diff(is_least, prepend=False) & is_least)
+    return bool(min(is_least.sum(), (~is_least).sum()) > 20 * runs and runs <= estimates.fit.rank)
+
+
 def _is_merely_sorted(estimates: Estimates, tests: ResidualTests) -> bool:
     """Unless the user, or a column of dates, says that the order is that of time."""
-    if not tests.sorted_by_response or estimates.choice.kind == "HAC":
+    if estimates.design.time or estimates.choice.kind == "HAC":
         return False
-    return set(estimates.design.origin.date_orders().values()) <= {"mixed"}
+    is_sorted = tests.sorted_by_response or _has_floor_apart(estimates)
+    return is_sorted and not _is_in_time(estimates.design)
 
 
 def _independence(estimates: Estimates, tests: ResidualTests) -> Diagnostic:
-    serial = tests.serial
+    serial, design, choice = tests.serial, estimates.design, estimates.choice
     passed = _passed(
         "serial_correlation", "Independent rows", serial, "Neighbouring rows show no link."
     )
@@ -219,29 +191,52 @@ def _independence(estimates: Estimates, tests: ResidualTests) -> Diagnostic:
             "minor",
             "The rows are sorted by the response, or nearly, which makes neighbours alike.",
             "Sorting does not affect the intervals, but it hides any real link between rows.",
-            f"If the order is that of time, the intervals are wrong: use {Remedy('cov', 'HAC')}.",
+            f"If the rows are a series, name its column in {Remedy('time')}.",
         )
     way = "the same direction" if serial.size > 0 else "opposite directions"
-    finding = f"Neighbouring rows miss the fit in {way} (correlation {serial.size:.2f})."
-    remedy = f"Use {Remedy('cov', 'HAC')} for a series, or {Remedy('cluster')} for groups."
-    if estimates.choice.kind == "HAC":
-        remedy = f"Use more lags ({Remedy('lags')}), or take differences with diff()."
+    rows = "Rows one period apart" if design.time else "Neighbouring rows"
+    finding = f"{rows} miss the fit in {way} (correlation {serial.size:.2f})."
     consequence = "If the rows are in time order or in groups, the intervals are wrong."
-    if estimates.design.time:
-        finding = finding.replace("Neighbouring rows", "Rows one period apart")
+    remedy = (
+        f"For a series, use {Remedy('time')} with {Remedy('cov', 'robust')}; for groups, "
+        f"{Remedy('cluster')}."
+    )
+    if design.time:
         consequence = "The intervals take them as independent, so they are wrong."
-    if estimates.design.absorbed and not (estimates.choice.clustered or estimates.choice.lags):
-        largest = max(estimates.design.absorbed, key=lambda grouping: grouping.size)
-        remedy = f"Use {Remedy('cluster', largest.name if ':' not in largest.name else None)}."
+        remedy = f"Use {Remedy('cov', 'robust')}."
+    unit = shared_by_neighbours(design) if serial.p_value < CLEAR else None
+    if unit:
+        remedy = f"Use {Remedy('cluster', unit.name if ':' not in unit.name else None)}."
+    is_allowed_for = False
+    if choice.kind == "HAC":
+        is_allowed_for = all(note.code != "too_few_lags" for note in estimates.covariance.notes)
+        consequence = "The link outlasts the lags, so the intervals are too narrow."
+        remedy = f"Use {Remedy('cov', 'robust')} with {Remedy('time')}, and no {Remedy('lags')}."
+    elif choice.clustered:
+        across = tests.serial_across_clusters
+        is_allowed_for = abs(across.size) <= _SERIAL or not across.p_value < CLEAR
+        consequence = (
+            "Such rows can be of different clusters, which the intervals take as independent."
+        )
+        remedy = (
+            "If the clusters share a larger group or a time, their errors must allow for that too."
+        )
     result = passed.judged(abs(serial.size) > _SERIAL, finding, consequence, remedy)
-    across = tests.serial_across_clusters
-    within = estimates.choice.clustered and (
-        abs(across.size) <= _SERIAL or not across.p_value < CLEAR
-    )
-    lagged = estimates.choice.kind == "HAC" and not any(
-        note.code == "too_few_lags" for note in estimates.covariance.notes
-    )
-    return result.handled("None needed.") if lagged or within else result
+    if is_allowed_for:
+        return result.handled("None needed.")
+    curve = tests.curvature
+    explained = min(_SERIAL + (1 - _SERIAL) * curve.size, _WANDERING)
+    is_the_curve = curve.p_value < CLEAR and 0 < serial.size < explained
+    if (
+        result.verdict == "problem"
+        and is_the_curve
+        and curve.size > _CURVE
+        and not _is_in_time(design)
+    ):
+        return result.found("minor", finding, "The missed curve may be the cause: mend that first.")
+    if result.verdict == "problem" and choice.clustered and unit and is_a_time(design, unit.name):
+        return result.found("minor", finding, "They are only different units at one time.")
+    return result
 
 
 def _resting_terms(estimates: Estimates, tests: ResidualTests) -> tuple[list[str], list[int]]:

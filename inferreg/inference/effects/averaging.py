@@ -19,6 +19,7 @@ from inferreg.data.formula.encoding import Factor, crossed
 from inferreg.data.formula.expression import derivative, has_slope
 from inferreg.data.rows.inputs import InputRows
 from inferreg.inference.effects.grids import Inputs, every_combination
+from inferreg.inference.effects.support import Support
 
 
 class _Part(NamedTuple):
@@ -53,10 +54,10 @@ def _columns(parts: Parts) -> list[str]:
 
 def _sum(parts: Parts, rows: InputRows) -> Array:
     values, width = [part.values(rows) for part in parts], math.prod(p.width for p in parts)
-    total = np.zeros(width)
+    total, weights = np.zeros(width), rows.weights
     for span in spans(rows.size, width):
         coded = (part.coded(v[span]) for part, v in zip(parts, values, strict=True))
-        total += reduce(crossed, coded).sum(axis=1)
+        total += reduce(crossed, coded) @ weights[span]
     return total
 
 
@@ -71,17 +72,17 @@ def _sums(wanted: Sequence[Parts], settings: Settings, rows: InputRows) -> list[
     return sums
 
 
-def _column_sums(block: Block) -> Array:
-    return np.asarray(block.x.sum(axis=0))
+def _column_sums(block: Block) -> tuple[Array, float]:
+    return block.weights @ block.x, float(block.weights.sum())
 
 
 def _input_sums(names: Sequence[str], rows: InputRows) -> Array:
-    return np.array([rows.numbers(name).sum() for name in names])
+    return np.array([rows.weights @ rows.numbers(name) for name in names])
 
 
 @dataclass(frozen=True, eq=False)
 class Averages:
-    """Over the rows used, each counting once; or, if `balanced`, over a grid of levels."""
+    """Over the rows used, each by its weight; or, if `balanced`, over a grid of levels."""
 
     inputs: Inputs
     balanced: bool = False
@@ -108,15 +109,23 @@ class Averages:
         return using
 
     @cached_property
+    def _totals(self) -> tuple[Array, float]:
+        """Of the design's columns, and of the weights."""
+        return self.inputs.design.total(_column_sums)
+
+    @cached_property
     def _column_means(self) -> Array:
-        design = self.inputs.design
-        return np.r_[design.total(_column_sums) / design.n_obs, 0]
+        return np.r_[self._totals[0] / self._totals[1], 0]
+
+    @cached_property
+    def support(self) -> Support:
+        return Support.of(self.inputs)
 
     @cached_property
     def _input_means(self) -> dict[str, Array]:
         inputs = self.inputs
         names = [name for name in self._using if not inputs.is_categorical(name)]
-        means = sum(inputs.map(names, partial(_input_sums, names))) / inputs.design.n_obs
+        means = sum(inputs.map(names, partial(_input_sums, names))) / self._totals[1]
         return dict(zip(names, np.reshape(means, (-1, 1)), strict=True))
 
     def _grid(self, parts: Parts, settings: Settings) -> InputRows:
@@ -143,9 +152,7 @@ class Averages:
             later = [] if inputs.is_whole or self._known else list({*self._smaller_products()})
             names = _columns(sum([*needed, *later], ()))
             results = inputs.map(names, partial(_now_and_later, needed, settings, later))
-            means = [
-                np.sum(sums, axis=0) / inputs.design.n_obs for sums in zip(*results, strict=True)
-            ]
+            means = [np.sum(sums, axis=0) / self._totals[1] for sums in zip(*results, strict=True)]
             found |= dict(zip(needed, means[: len(needed)], strict=True))
             self._known.update(zip(later, means[len(needed) :], strict=True))
         self._known.update({parts: found[parts] for parts in fixed})

@@ -39,17 +39,20 @@ class Inputs:
     design: Design
     encoding: Encoding  # the design's, or one that gives the same columns
     sample: InputRows  # the rows of the design's working sample
+    groups: Array  # of those rows, as in `Block`
     # Inputs that are not columns of the data, but are calculated from them.
     derive: Callable[[InputRows], InputRows] | None = None
 
     @classmethod
     def of(cls, design: Design, seed: int) -> "Inputs":
         assert design.origin.inputs
-        frame = design.origin.inputs(design.working_sample(seed)[0].rows)
+        frame = design.origin.inputs((block := design.working_sample(seed)[0]).rows)
         items = {item.name: item for item in design.encoding.inputs}
         values = dict(zip(frame.columns, frame.to_numpy().T, strict=True))
         values = {n: v if items[n].kind == "text" else v.astype(float) for n, v in values.items()}
-        return cls(design, design.encoding, InputRows(items, values, len(frame)))
+        return cls(
+            design, design.encoding, InputRows(items, values, len(frame), block.w), block.groups
+        )
 
     @property
     def is_whole(self) -> bool:

@@ -51,6 +51,11 @@ class Functions:
         weights = np.abs(fit.relations) + 1e-4 * largest[:, None] / spreads
         return cls(values, z @ fit.basis, z @ fit.relations.T, size @ weights.T)
 
+    def breaching(self, breaches: Array) -> "Functions":
+        """With these further relations."""
+        sizes = np.hstack([self.sizes, np.abs(breaches)])
+        return replace(self, breaches=np.hstack([self.breaches, breaches]), sizes=sizes)
+
     def __len__(self) -> int:
         return len(self.values)
 
@@ -126,8 +131,10 @@ class Questions:
         if lost.any():
             message = (
                 f"The data cannot estimate the {what} {quoted(table.index[lost], 4)}, shown as "
-                "NaN. That needs a combination of values that no row has, or one at which a term "
-                f"is undefined. Use {Remedy('by')} to keep to those that occur, or simplify the "
+                "NaN. That needs a combination of values or groups that no row has, or one at "
+                "which "
+                f"a term is undefined. Use {Remedy('by')} to keep to those that occur, or "
+                "simplify the "
                 "formula."
             )
             notes.append(remark("not_estimable", message))
@@ -142,6 +149,7 @@ class Questions:
     def means(self, column: str, by: Any = None, at: Any = None) -> Answer:
         grid = Grid.asked(self.averages.inputs, column, by, at)
         means = self._functions(self.averages.rows(grid.settings), is_mean=True)
+        means = means.breaching(self.averages.support.breaches(grid.settings))
         table = self._table(grid.within_groups(grid.labels), means)
         table, notes = self._answer(table, grid, "mean for")
         if self.estimates.design.level_is_unseen:
@@ -178,6 +186,7 @@ class Questions:
         # Against a common row, a large mean costs the differences no digits.
         usable = rows[np.isfinite(rows).all(axis=1)]
         changes = self._functions(rows - (usable[0] if len(usable) else 0), is_mean=False)
+        changes = changes.breaching(self.averages.support.breaches(grid.settings))
         names = grid.within_groups([f"{labels[j]} - {labels[i]}" for i, j in pairs])
         tables = []
         for group, in_group in enumerate(np.reshape(names, (grid.groups, -1))):
@@ -195,6 +204,9 @@ class Questions:
                 f"'{name}' enters the model as labels or steps, so it has no slope. Use contrasts."
             )
         slopes = self._functions(self.averages.slopes(name, grid.settings), is_mean=False)
+        slopes = slopes.breaching(
+            np.full((len(slopes), 1), 1.0 * (name in self.averages.support.absorbed))
+        )
         table, notes = self._answer(
             self._table(grid.within_groups(grid.labels), slopes), grid, "slope of"
         )

@@ -14,11 +14,12 @@ import pandas as pd
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
-from inferreg.arrays import Array
-from inferreg.data.design.blocks import Block, Design
+from inferreg.arrays import Array, ratio
+from inferreg.data.design.blocks import Block, Design, Grouping
 from inferreg.data.formula.encoding import Encoding
 from inferreg.data.formula.expression import Node
 from inferreg.data.rows.inputs import InputRows
+from inferreg.inference.covariance.scores import membership
 from inferreg.inference.estimates import Estimates, Estimator, less_groups
 from inferreg.inference.imputation.conditionals import Conditionals, Variable
 
@@ -71,6 +72,22 @@ def _chosen(scores: Array, rng: np.random.Generator) -> Array:
     return np.asarray(np.argmax(scores + rng.gumbel(size=scores.shape), axis=1))
 
 
+def related(design: Design) -> list[Grouping]:
+    """The groups within which rows are alike: those that have effects, and the clusters."""
+    return list({g.name: g for g in (*design.clusters, *design.groupings)}.values())
+
+
+def _variance_ratio(residuals: Array, weights: Array, clusters: Array) -> float:
+    """Of the clusters' levels to the noise, by the analysis of variance."""
+    sizes = np.bincount(clusters, weights)
+    means = np.nan_to_num(ratio(np.bincount(clusters, weights * residuals), sizes))
+    groups = np.count_nonzero(sizes)
+    within = weights @ (residuals - means[clusters]) ** 2 / max(len(residuals) - groups, 1)
+    between = sizes @ (means - sizes @ means / sizes.sum()) ** 2 - (groups - 1) * within
+    share = ratio(between, within * (sizes.sum() - sizes @ sizes / sizes.sum()))
+    return float(np.clip(np.nan_to_num(share), 0, 1e6))
+
+
 class Chain:
     """`block` and `inputs` start with any values in the `gaps`, and are changed in place."""
 
@@ -85,7 +102,8 @@ class Chain:
         rng: np.random.Generator,
     ) -> None:
         encoding, self._design, self._estimator = design.encoding, design, estimator
-        self._levels = [block.groups[:, grouping.position] for grouping in design.groupings]
+        self._levels = [block.groups[:, grouping.position] for grouping in related(design)]
+        self._ratio = 0.0  # of the variance between clusters to that within them
         variables = {name: Variable.of(name, inputs, encoding) for name in inputs.values}
         self.block, self.inputs, self.has_response, self.rng = block, inputs, has_response, rng
         self.conditionals = Conditionals(variables, inputs, self._levels)
@@ -124,10 +142,14 @@ class Chain:
 
     def _draw_model(self) -> None:
         """The coefficients and the noise, from the rows that have a response."""
-        if self._levels:
+        if self._design.groupings:
             self._draw_with_groups(self._estimator(self._design.with_rows(self.block)))
-            return
-        products = self._settled + self._products(self._open)
+        elif self._levels:
+            self._draw_with_clusters(self._levels[0])
+        else:
+            self._draw_coefficients(self._settled + self._products(self._open))
+
+    def _draw_coefficients(self, products: Array) -> None:
         scale = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))[:-1]
         upper, order, rank, _ = dpstrf(products[:-1, :-1] / np.outer(scale, scale), _REDUNDANT)
         upper, kept, n = upper[:rank, :rank], order[:rank] - 1, int(self.has_response.sum())
@@ -137,6 +159,19 @@ class Chain:
         effects += self._sigma * self.rng.standard_normal(rank)
         self._coef = np.zeros(len(scale))
         self._coef[kept] = solve_triangular(upper, effects) / scale[kept]
+
+    def _draw_with_clusters(self, clusters: Array) -> None:
+        """A random intercept stands for what a cluster's rows share. Each has a response."""
+        table, weights = self._table(np.arange(len(clusters))), self.block.weights
+        sums = membership(clusters, clusters.max() + 1) @ (table * weights[:, None])
+        shrinkage = self._ratio / (1 + self._ratio * np.bincount(clusters, weights))
+        products = self._settled + self._products(self._open)
+        self._draw_coefficients(products - (sums.T * shrinkage) @ sums)
+        misses, shocks = np.r_[-self._coef, 1], self.rng.standard_normal(len(sums))
+        effects = shrinkage * (sums @ misses) + self._sigma * np.sqrt(shrinkage) * shocks
+        self._effects = effects[clusters]
+        self._ratio = _variance_ratio(table @ misses, weights, clusters)
+        self.conditionals.follow(self._effects)
 
     def _draw_with_groups(self, estimates: Estimates) -> None:
         """Also the groups' effects, given the coefficients. Their variances stay as estimated."""

@@ -18,7 +18,7 @@ from inferreg.errors import InferregError
 from inferreg.formatting import count, quoted
 from inferreg.inference.absorbing import absorb
 from inferreg.inference.estimates import Estimator
-from inferreg.inference.imputation.chain import Chain
+from inferreg.inference.imputation.chain import Chain, related
 from inferreg.inference.imputation.conditionals import Variable, matched_exactly
 from inferreg.moments.products import block_moments, shift_of
 from inferreg.notes import Note, remark
@@ -163,7 +163,7 @@ def check_columns(design: Design, inputs: InputRows, gaps: Mapping[str, Array], 
     sizes = {v.name: 2 if v.levels is None else len(v.levels) for v in variables}
     for name in (name for name in gaps if sizes[name] > _MOST_LEVELS):
         raise InferregError(f"'{name}' has over {_MOST_LEVELS} levels, too many to impute.")
-    columns = (sum(sizes.values()) - len(sizes)) * (1 + len(design.groupings))
+    columns = (sum(sizes.values()) - len(sizes)) * (1 + len(related(design)))
     if seen < design.width + 4 or design.n_obs < columns + 4:
         raise InferregError(
             f"There are too few rows to impute from: {seen:,} with a response, for "
@@ -175,7 +175,7 @@ def inputs_of(design: Design, block: Block) -> InputRows:
     assert design.origin.inputs
     frame, items = design.origin.inputs(block.rows), {i.name: i for i in design.encoding.inputs}
     values = {n: frame[n].to_numpy(object if i.kind == "text" else float) for n, i in items.items()}
-    return InputRows(items, values, len(block))
+    return InputRows(items, values, len(block), block.w)
 
 
 def _tied(inputs: InputRows, gaps: Mapping[str, Array]) -> list[str]:
@@ -200,10 +200,10 @@ def _of_whole_groups(
     def is_constant(name: str, grouping: Grouping) -> bool:
         seen = ~gaps[name]
         levels = pd.Series(inputs.values[name][seen]).groupby(block.groups[seen, grouping.position])
-        return bool(levels.nunique().max() == 1)
+        return bool(levels.nunique().max() == 1 and levels.size().max() > 1)
 
     names = (name for name in gaps if name in inputs.items)
-    return [name for name in names if any(is_constant(name, g) for g in design.groupings)]
+    return [name for name in names if any(is_constant(name, g) for g in related(design))]
 
 
 def _rank(design: Design, block: Block, rows: Array) -> int:

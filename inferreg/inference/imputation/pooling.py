@@ -118,9 +118,8 @@ def _pooled_covariance(
         first,
         variance=float(np.mean([errors.variance for errors in each])),
         meat=None if first.meat is None else within + between,
-        blind=np.vstack(blind) if blind else None,
+        blind=np.vstack(blind) / math.sqrt(len(blind)) if blind else None,
         satterthwaite=degrees,
-        row_degrees=None,
         is_hotelling=False,
         between=between,
     )
@@ -157,7 +156,7 @@ class Pooled(Estimates):
         fits, groups = [first := estimator(design)], [first.groups]
         for number in range(1, len(imputations)):
             groups.append((found := estimator(imputations.completed(number))).groups)
-            light = replace(found.covariance, satterthwaite=None, row_degrees=None)
+            light = replace(found.covariance, satterthwaite=None)
             fit = _shifted(found.fit, first.fit.shift)
             fits.append(replace(found.on(first.design), fit=fit, covariance=light))
         _check_alike(fits)
@@ -185,29 +184,20 @@ class Pooled(Estimates):
     def under(self, choice: CovarianceChoice) -> Covariance:
         if choice == self.choice:
             return self.covariance
+        if choice == self.fits[0].choice:
+            errors = [one.covariance for one in self.fits]
+            return _pooled_covariance(self.fit, [one.fit for one in self.fits], errors)
         each = [
-            replace(fit.on(self.imputations.completed(number)).under(choice), row_degrees=None)
+            fit.on(self.imputations.completed(number)).under(choice)
             for number, fit in enumerate(self.fits)
         ]
         return _pooled_covariance(self.fit, [one.fit for one in self.fits], each)
-
-    @property
-    def robust(self) -> Covariance:
-        if self.choice.robust or (kind := self.fits[0].robust.kind) == self.choice.kind:
-            return replace(self.covariance, meat=self.covariance.whole(np.eye(self.fit.rank)))
-        return self.under(CovarianceChoice(kind))
-
-    def for_small_samples(self, robust: Covariance) -> Covariance:
-        """CR2, where few clusters decide a term. It costs a pass over every completed set."""
-        is_rough = robust.kind == "CR1" and robust.is_rough
-        kind = self.fits[0].for_small_samples(robust).kind if is_rough else robust.kind
-        return robust if kind == robust.kind else self.under(CovarianceChoice(kind))
 
     @cached_property
     def examined(self) -> Estimates:
         """The first completed set, in the rows whose response is their own."""
         if (seen := self.imputations.has_response).all():
-            return self.fits[0].examined
+            return replace(self.fits[0].examined, choice=self.choice)
         rows = self.design.gather().take(np.flatnonzero(seen))
         return regress(self.design.with_rows(rows), self.choice)
 

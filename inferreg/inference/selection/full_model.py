@@ -12,7 +12,6 @@ from inferreg.data.formula.encoding import Encoding
 from inferreg.errors import InferregError
 from inferreg.formatting import count, figure, quoted
 from inferreg.inference.covariance.base import Covariance, CovarianceChoice
-from inferreg.inference.covariance.sandwich import covariance, for_small_samples, with_effective_df
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.selection.debiased import Debiased
 from inferreg.inference.selection.double import ControlledFit, response_controls
@@ -43,7 +42,6 @@ class IntervalOptions:
     sigma: float | None = None
     focus: Sequence[int] = ()  # columns of the design
     kept: Sequence[int] = ()  # columns that give the focus its meaning, and so stay in
-    has_double: bool = False  # double selection is given too, so need not be suggested
 
     @classmethod
     def about(
@@ -69,17 +67,11 @@ def _noise_assumed(selection: Selection, robust: bool) -> str:
 
 
 def _exact_covariance(full: Estimates, options: IntervalOptions) -> Covariance:
-    design, fit = full.design, full.fit
-    if options.is_classical:
-        classical = covariance(design, fit, CovarianceChoice())
-        if options.sigma is None:
-            return classical
-        return replace(classical, variance=options.sigma**2, df=np.inf)
-    if options.cov is None:
+    if not options.is_classical:
+        return full.under(CovarianceChoice.checked("robust", None, replace(full.design, time=None)))
+    if options.sigma is None:
         return full.covariance
-    if design.clusters:
-        return for_small_samples(design, fit, full.covariance)
-    return with_effective_df(covariance(design, fit, CovarianceChoice("HC2")))
+    return replace(full.covariance, variance=options.sigma**2, df=np.inf)
 
 
 def exact_table(selection: Selection, full: Estimates, options: IntervalOptions) -> IntervalTable:
@@ -88,15 +80,15 @@ def exact_table(selection: Selection, full: Estimates, options: IntervalOptions)
     rows = pd.Index([names[j] for j in options.focus] or names, name="term")
     robust = full.covariance.meat is not None
     noise = _noise_assumed(selection, robust)
-    if full.covariance.kind == "HAC":
-        noise = "noise that is correlated over a few rows at most"
+    if full.choice.kind == "HAC":
+        noise = "noise whose correlation dies away along the series"
     errors = f", with robust errors: {full.covariance.label}" if robust else ""
     assumptions = (
         f"a linear mean, and {noise}. There are rows enough to remove the lasso's bias exactly, so "
         f"these are the least-squares estimates and intervals{errors}."
     )
     notes = [note for note in full.notes() if note.severity == "caution"]
-    if full.covariance.kind != "HAC":
+    if full.choice.kind != "HAC":
         notes += selection.dependence_ignored("errors", robust)
     return interval_table(full.table(options.level).reindex(rows), _TARGET, assumptions, notes)
 
@@ -140,10 +132,13 @@ def _worth_checking(
     return list(dict.fromkeys([*selection.search.scaling.free, *believed]))[:_MOST_CHECKED]
 
 
-def _confounding_notes(
+def _confounded(
     selection: Selection, table: pd.DataFrame, options: IntervalOptions
-) -> list[Note]:
-    """Hausman's comparison with least squares on the columns that best predict the term."""
+) -> dict[int, tuple[float, float]]:
+    """Hausman's comparison with least squares on the columns that best predict the term.
+
+    For each column that it moves, the estimate before and after.
+    """
     design, moved = selection.design, {}
     for j in _worth_checking(selection, table, options):
         estimate, error = table.iloc[j][["estimate", "std_error"]]
@@ -155,22 +150,22 @@ def _confounding_notes(
             spread = np.sqrt(max(variance - error**2, variance / 10))
             gap = np.sign(estimate) * (estimate - direct.estimate) / spread
             if gap > _OVERSTATED or gap < -_UNDERSTATED:
-                moved[table.index[j]] = (estimate, direct.estimate)
+                moved[j] = (estimate, direct.estimate)
+    return moved
+
+
+def _confounding_notes(names: Sequence[str], moved: dict[int, tuple[float, float]]) -> list[Note]:
     if not moved:
         return []
-    (first, (before, after)), *others = moved.items()
-    also = f" The like holds for {quoted(name for name, _ in others)}." if others else ""
-    remedy = (
-        f"Use double selection: {Remedy('method', 'double_selection')} with "
-        f"{Remedy('focus', first)}, or a report with that focus."
-    )
+    (first, *others), (before, after) = (names[j] for j in moved), next(iter(moved.values()))
+    also = f" The like holds for {quoted(others)}." if others else ""
     message = (
         f"Many other columns together predict '{first}' well, and adjusting directly for the "
         f"strongest of them moves its estimate from {figure(before, 3)} to {figure(after, 3)}. So "
-        f"its debiased interval may miss.{also} "
-        f"{'Rely on double selection.' if options.has_double else remedy}"
+        f"its debiased interval may miss.{also} Use double selection: "
+        f"{Remedy('method', 'double_selection')} with {Remedy('focus', first)}."
     )
-    return [remark("debiased_confounded", message, [first, *(name for name, _ in others)])]
+    return [remark("debiased_confounded", message, [first, *others])]
 
 
 def _few_unit_notes(
@@ -203,8 +198,31 @@ def _missing_notes(table: pd.DataFrame, cause: str) -> list[Note]:
     return notes + exact_fit_notes(table)
 
 
-def debiased_table(selection: Selection, options: IntervalOptions) -> IntervalTable:
-    """Every term, whatever the focus, which only says where to look for confounding."""
+def _with_double_selection(
+    selection: Selection, table: pd.DataFrame, options: IntervalOptions
+) -> tuple[pd.DataFrame, list[Note]]:
+    """For the focus; or without one, for each clear term that others predict and may confound."""
+    clear = [] if options.focus else _worth_checking(selection, table, options)
+    predicted = [
+        j
+        for j in clear
+        if table["std_error"].iloc[j] > 0 and selection.controls(j, (j,)).predictors
+    ]
+    if not (columns := options.focus or predicted):
+        return table, []
+    asked = [options] if options.focus else [replace(options, focus=[j]) for j in columns]
+    rows = pd.concat(double_selection_estimates(selection, each)[0] for each in asked)
+    table.loc[rows.index] = rows
+    why = "of interest" if options.focus else "that many other columns predict"
+    message = f"Each term {why} ({quoted(rows.index, 4)}) is estimated by double selection."
+    crowded = (note for each in asked for note in _crowding_notes(selection, each))
+    return table, [remark("double_selection_used", message, rows.index), *crowded]
+
+
+def debiased_table(
+    selection: Selection, options: IntervalOptions, alone: bool = False
+) -> IntervalTable:
+    """Every term. Unless it is to be debiased `alone`, some take double selection instead."""
     if selection.full:
         return _by_least_squares(selection, selection.full, replace(options, focus=()))
     table, robust = debiased_estimates(selection, options), not options.is_classical
@@ -214,7 +232,18 @@ def debiased_table(selection: Selection, options: IntervalOptions) -> IntervalTa
         "that matter."
     )
     notes = selection.dependence_ignored("debiased errors", robust)
-    notes += _confounding_notes(selection, table, options)
+    if (
+        alone
+        or 3 * len({*options.focus, *options.kept, *selection.search.scaling.free})
+        >= selection.design.n_obs
+    ):
+        notes += _confounding_notes(
+            selection.design.encoding.names, _confounded(selection, table, options)
+        )
+    else:
+        table, said = _with_double_selection(selection, table, options)
+        notes += said
+        assumptions += "".join(f" {note.message}" for note in said[:1])
     notes += _few_unit_notes(
         selection, table, options.focus or _worth_checking(selection, table, options)
     )
@@ -265,9 +294,7 @@ def double_selection_table(selection: Selection, options: IntervalOptions) -> In
     if not options.focus:
         raise InferregError(f"Double selection needs {Remedy('focus')}, the terms of interest.")
     if selection.full:
-        return _by_least_squares(
-            selection, selection.full, replace(options, cov=options.cov or "robust")
-        )
+        return _by_least_squares(selection, selection.full, options)
     (table, sizes), robust = (
         double_selection_estimates(selection, options),
         not options.is_classical,

@@ -92,7 +92,7 @@ class Selection:
         if np.count_nonzero(self.tuned.path.problem.unscale) > 2 * design.n_obs:
             return None
         try:
-            full = regress(design, CovarianceChoice("CR1" if design.clusters else "classical"))
+            full = regress(design, CovarianceChoice())
         except NoMaximum:
             return None
         return full if is_exact(design.n_obs, full.fit.rank) else None

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from inferreg.formatting import MISSING, count
+from inferreg.formatting import MISSING, count, listing
 from inferreg.report import sentences, words
 from inferreg.report.blocks import Block, Charts, Fold, Heading, Paragraph
 from inferreg.report.charts.effects import effect_charts
@@ -23,23 +23,28 @@ def _statements(results: Results, findings: Sequence[Finding], name: str, captio
     for point in words.points(findings):
         for at, f in enumerate(point):
             tests = {"p|alone": p_value(f.p_value), "p|Holm": p_value(f.p_adjusted)}
-            cells = {"Statement": str(sentences.statement(results, f)), "Verdict": _verdict(f)}
+            said = f"{sentences.statement(results, f)} {sentences.correction(results, f)}".strip()
+            cells = {"Statement": said, "Verdict": _verdict(f)}
             cells |= dict.fromkeys(tests, "") if at or f.given else tests
             rows.append(Row(cells, anchor="" if at else words.anchor(f)))
-    said = [described(results).interval_kind(), *words.widening(findings)]
+    notes = [described(results).interval_kind(), *words.widening(findings)]
     if any(finding.p_adjusted >= 0 for finding in findings):
         family = "the terms of interest" if results.focus else "every term"
         holm = f"Holm's allows for {family}, and decides the verdict."
-        if results.linear and results.linear.robust:
-            holm += " It starts from other errors where the fit's own tend to be too small."
-        said.insert(0, f"The p-values test a term as a whole. {holm}")
+        if by_lead := [words.subject(results, f) for f in findings if f.by_comparison]:
+            holm += (
+                f" For {listing(dict.fromkeys(by_lead), 4)}, too few rows or clusters decide some "
+                "part for that test, so p is that of the clearest comparison, allowing for its "
+                "choice."
+            )
+        notes.insert(0, f"The p-values test a term as a whole. {holm}")
         if results.linear and words.has_other_errors(results):
-            said.append(
+            notes.append(
                 f"The p-value alone keeps the fit's own errors ({results.linear.covariance}), so "
                 "it can disagree with the CI."
             )
     styles = {"p|alone": "number", "p|Holm": "number"}  # though they may all be blank
-    return table(name, caption, rows, " ".join(said), styles=styles)
+    return table(name, caption, rows, " ".join(notes), styles=styles)
 
 
 def _choice_of_errors(results: Results) -> list[Block]:

@@ -30,26 +30,35 @@ def _differs_in_small_sample(term: SensitivityRow) -> bool:
     return is_wider or (low * high > 0) != (term.robust_low * term.robust_high > 0)
 
 
-def _views(linear: Linear) -> dict[str, str]:
+def _views(linear: Linear, has_stated: bool) -> dict[str, str]:
     """Each view's heading, and how the names of its fields start."""
     views = {"Classical": "classical", "Robust": "robust"}
+    stated = {linear.robust: "robust", linear.small_sample: "small_sample"}.get(
+        linear.covariance, "classical"
+    )
     # Where every term has plenty of degrees of freedom, this view would repeat the robust one.
-    if linear.small_sample and any(map(_differs_in_small_sample, linear.sensitivity)):
+    differs = linear.small_sample and any(map(_differs_in_small_sample, linear.sensitivity))
+    if differs or stated == "small_sample":
         views["Small sample"] = "small_sample"
     if linear.trimmed_rows:
         views[f"Without {count(len(linear.trimmed_rows), 'row')}"] = "trimmed"
     if (other := linear.other_rows) and not other.obstacle:
         views["Imputed" if other.data_sets else "Complete rows"] = "other"
-    return views
+    return {
+        f"{title} (stated)" if has_stated and view == stated else title: view
+        for title, view in views.items()
+    }
 
 
 def _footnote(linear: Linear, views: Mapping[str, str]) -> str:
     terms, other, said = linear.sensitivity, linear.other_rows, [f"Robust: {linear.robust}."]
-    if "Small sample" in views:
+    if "small_sample" in views.values():
         said.append(f"Small sample: {linear.small_sample}; df are those that the term really has.")
     if linear.trimmed_rows:
         trimmed = row_list(row - 1 for row in linear.trimmed_rows)
-        said.append(f"One view leaves out the most influential: data {trimmed}.")
+        said.append(
+            f"One view has classical errors, and leaves out the most influential: data {trimmed}."
+        )
     if other and other.obstacle:
         view = "imputed view" if other.kind == "imputed" else "view of the complete rows"
         said.append(f"There is no {view}. {other.obstacle}")
@@ -90,7 +99,7 @@ def sensitivity(results: Results) -> Section:
     linear = results.linear
     if not linear or not linear.sensitivity:
         return _absent(results)
-    terms, views = linear.sensitivity, _views(linear)
+    terms, views = linear.sensitivity, _views(linear, results.stated == linear.model)
     rows, priority = {}, {}
     for t in terms:
         error = (t.classical_high - t.classical_low) / 4
@@ -124,12 +133,13 @@ def _size(check: Diagnostic) -> str:
     size = check.size
     if not math.isfinite(size) or math.isnan(check.statistic):
         return ""
+    of_groups = "design effect" if check.names[1:] else "correlation"  # the latter in version 1
     return {
         "nonlinearity": f"{percent(size, 1)} of the unexplained variation",
         "unequal_variance": f"the variance varies by {percent(size)} of its mean",
         "non_normality": f"excess kurtosis {size:.1f}",
         "serial_correlation": f"correlation {size:.2f}",
-        "grouped_residuals": f"correlation {size:.2f}",
+        "grouped_residuals": f"{of_groups} {size:.2f}",
         "collinearity": f"intervals up to {figure(size, 2)} times as wide",
         "slope_varies": f"{size:.1f} times the model's error",
     }.get(check.code, "")

@@ -20,7 +20,8 @@ _METHODS = {
     "mle": ("MLE, normal", "mle"),
     "ols": ("Least squares, t", "ols"),
     **{name: (f"Robust ({name})", "ols") for name in ("HC0", "HC1", "HC2", "HC3")},
-    "HC3_effective": ("HC3, effective df", "ols"),
+    **{f"{name}_effective": (f"{name}, effective df", "ols") for name in ("HC2", "HC3")},
+    "HAC_effective": ("CR2 by stretches of the series", "ols"),
     **{name: (f"Clustered ({name})", "ols") for name in ("CR1", "CR2")},
     "HAC": ("Newey-West", "ols"),
     "lasso_refit": ("Refit after lasso (naive)", "lasso"),
@@ -197,8 +198,8 @@ def audit(results: Results) -> Section:
     if not (record := results.audit):
         return Section(results.skipped.get("audit", "There is no coefficient to audit."))
     about = (
-        "Each repeat draws new responses for these same predictors, and runs the whole procedure "
-        f"again, the choice of penalty included. {record.truth} The audit tests the methods, "
+        "Each repeat draws new responses for these same predictors, and fits each model again, "
+        f"the choice of penalty included. {record.truth} The audit tests the methods, "
         f"not whether that truth is right. {message_of(results, 'audit_limits')} "
         f"{message_of(results, 'audit_reduced')}"
     )

@@ -7,6 +7,7 @@ from itertools import compress, groupby
 import numpy as np
 
 from inferreg.arrays import Array
+from inferreg.data.formula.encoding import Factor
 from inferreg.formatting import level_text, listing, short
 from inferreg.inference.predictor import Geometry
 from inferreg.registry import MLE
@@ -121,6 +122,31 @@ def in_units(results: Results) -> str:
     return f"on the scale of {words.response(results)}"
 
 
+def _at_zero(results: Results, factor: Factor) -> str:
+    name = results.naming.factor(factor)
+    if factor.summed:
+        return f"averaged evenly over {name}"
+    return f"where {name} is {factor.levels[0] if factor.levels else 0}"
+
+
+def where_held(results: Results) -> dict[str, str]:
+    """For each coefficient that is part of an interaction, the values of its partners."""
+    encoding, found = results.encoding, dict[str, str]()
+    products = [
+        product for term in encoding.terms for product in term.products if product.factors[1:]
+    ]
+    for term, span in zip(encoding.terms, encoding.spans, strict=True):
+        larger = (
+            product.factors for product in products if set(term.factors) < set(product.factors)
+        )
+        partners = dict.fromkeys(i for factors in larger for i in factors if i not in term.factors)
+        if said := [_at_zero(results, encoding.factors[i]) for i in partners]:
+            found |= dict.fromkeys(
+                (encoding.names[j] for j in span), listing(said, 3).replace(" and where ", " and ")
+            )
+    return found
+
+
 def scale_footnote(results: Results) -> str:
     said = "A number's coefficient is the difference for one unit of it."
     if results.data.logged:
@@ -128,8 +154,9 @@ def scale_footnote(results: Results) -> str:
         said += f" On this scale, a difference of 0.1 means that {outcome} is {rise}% higher."
     if any(len(term.factors) > 1 for term in results.encoding.terms):
         said += (
-            " A term that is part of an interaction holds where its partners' own terms are zero, "
-            "as they are at a reference level."
+            " A term that is part of an interaction holds only where its row says, so it can "
+            "differ "
+            "from a finding, which averages over the rows or is at other values."
         )
     return said
 
@@ -143,12 +170,13 @@ def coefficient_chart(
     model: str,
 ) -> Chart:
     """Largest first. Among several, a number's is for one standard deviation, so they compare."""
-    deviations, ranges, is_scaled = results.deviations, [], False
+    deviations, ranges, is_scaled, held = results.deviations, [], False, where_held(results)
     for t in terms:
         coefficient, k = results.naming.coefficients[t.term], 1.0
         label = coefficient.label
         if len(terms) > 1 and not coefficient.is_of_levels:
             label, k, is_scaled = f"{label}, per SD", deviations[t.term], True
+        label += f", {held[t.term]}" if t.term in held else ""
         ranges.append(Range(label, t.estimate * k, t.conf_low * k, t.conf_high * k, model))
     ranges.sort(key=lambda item: -abs(item.centre))
     if is_scaled:

@@ -1,11 +1,11 @@
 """The coefficients, the fit as a whole, and a mixed model's variances."""
 
 import math
+from itertools import compress
 
 from inferreg.formatting import short
-from inferreg.registry import MLE
 from inferreg.report import words
-from inferreg.report.blocks import Block, Charts, Heading, Paragraph, Section
+from inferreg.report.blocks import Block, Charts, Fold, Heading, Paragraph, Section
 from inferreg.report.charts.tuning import trace_charts
 from inferreg.report.description import Coefficients, Description, described
 from inferreg.report.messages import message_of
@@ -18,6 +18,7 @@ from inferreg.report.sections.coefficients import (
     requested_table,
     scale_footnote,
     term_tables,
+    where_held,
     whole_terms,
 )
 from inferreg.report.tables import (
@@ -30,17 +31,35 @@ from inferreg.report.tables import (
 from inferreg.results.records import Linear, Results, TermTest
 from inferreg.results.statements import Estimate
 
+_MOST_REPEATED = 25  # rows, past which the other intervals leave out the controls
+
 
 def _coefficients(results: Results, linear: Linear, shown: Coefficients) -> list[Block]:
     """A redundant column keeps a row, which says what it equals."""
-    doubtful = fragile(results)
-    rows = {t.term: Row(shown.cells(t), t.term in doubtful) for t in shown.terms}
+    doubtful, rows, held = fragile(results), {}, where_held(results)
+    for t in shown.terms:
+        label = (
+            {"Term": f"{results.naming.label(t.term)}, {held[t.term]}"} if t.term in held else {}
+        )
+        rows[t.term] = Row(label | shown.cells(t), t.term in doubtful)
     for name, remark in redundancies(results, linear.aliased, linear.geometry).items():
         rows[name] = Row(shown.cells(Estimate(name, math.nan)), remark=remark)
     caption = f"{shown.caption}, {in_units(results)}."
     footnote = f"{scale_footnote(results)} {shown.footnote}"
     mark = "a conclusion that changes under Sensitivity."
     return term_tables(results, "coefficients", caption, rows, footnote, mark)
+
+
+def _other_coefficients(results: Results, shown: Coefficients | None) -> list[Block]:
+    if not shown:
+        return []
+    terms, focus = shown.terms, words.in_focus(results, (term.term for term in shown.terms))
+    if len(terms) > _MOST_REPEATED and any(focus):
+        terms = list(compress(terms, focus))
+    rows = [{"Term": results.naming.label(t.term)} | shown.cells(t) for t in terms]
+    return [
+        Fold(shown.caption, [table("other-intervals", f"{shown.caption}.", rows, shown.footnote)])
+    ]
 
 
 def _tested(test: TermTest) -> str:
@@ -54,6 +73,9 @@ def _fit(results: Results, linear: Linear, fit: Description) -> Table:
         facts.append(("Overall F", figure(linear.overall.statistic), _tested(linear.overall)))
     if test := linear.against:
         kind = "" if linear.against_method else "exact F test "
+        kind = (
+            kind if linear.geometry.meat is None else f"assuming independent, equal noise: {kind}"
+        )
         facts.append(
             (
                 "Likelihood ratio",
@@ -81,10 +103,11 @@ def estimates(results: Results) -> Section:
         return Section(conclusion, [Paragraph(f"{reason} {rest}".strip()), *associations(results)])
     fit, model = described(results), results.tested
     blocks = _coefficients(results, linear, fit.coefficients())
-    blocks += fit.remarks() if model.sigma else []
+    blocks += _other_coefficients(results, fit.other_coefficients()) if model.sigma else []
     if linear.rank > results.encoding.intercept:
-        leading = MLE if results.intervals == "normal" and MLE in results.models else linear.model
-        blocks += [Charts([interval_chart(results, leading)])] if fit.has_interval_chart else []
+        blocks += (
+            [Charts([interval_chart(results, results.stated)])] if fit.has_interval_chart else []
+        )
         blocks.append(whole_terms(results, fit.term_tests()))
     blocks += [
         *fit.blocks(),

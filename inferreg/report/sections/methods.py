@@ -7,7 +7,7 @@ from inferreg.options.declared import INDICATOR
 from inferreg.report import words
 from inferreg.report.blocks import Block, Bullets, Heading, Paragraph, Section
 from inferreg.report.description import described
-from inferreg.report.messages import linked
+from inferreg.report.messages import linked, message_of
 from inferreg.report.rows import cause_phrase
 from inferreg.report.summary import check_sentence, worst_first
 from inferreg.report.tables import Row, table, tiny
@@ -27,11 +27,13 @@ def _testing(results: Results) -> list[str]:
             tested = "Estimates by double selection of controls"
         errors = "robust errors and " if record and record.robust else ""
         return [*said, f"{tested} were tested with {errors}Holm's correction over {family}."]
-    errors = f" and robust errors ({results.finding_errors})" if results.finding_errors else ""
+    errors = ""
+    if results.finding_errors and (words.has_other_errors(results) or not results.linear):
+        errors = f", with robust errors ({results.finding_errors})"
     return [
         *said,
         f"Each term was tested as a whole, with Holm's correction over {family}, and described "
-        f"by contrasts of average predictions, with t intervals{errors}.",
+        f"by contrasts of average predictions{errors}.",
     ]
 
 
@@ -64,7 +66,9 @@ def _paragraph(results: Results) -> str:
             f"Rows were weighted by {words.name(results, data.weights)}, as inverse variances."
         )
     sentences += _incomplete(results)
+    sentences += filter(None, [message_of(results, "formula_amended")])
     sentences += described(results).methods()
+    sentences += filter(None, [message_of(results, "errors_chosen", "double_selection_used")])
     if not linear and words.has_note(results, "mle_does_not_exist"):
         sentences.append("There were too few rows for the maximum-likelihood estimate to exist.")
     sentences += _testing(results)
@@ -90,10 +94,10 @@ def _paragraph(results: Results) -> str:
     if results.selection:
         sentences.append("Intervals after selection came from the debiased lasso.")
     outcome = "passed" if words.agrees(results) else "did not pass"
-    sentences.append(
-        f"The analysis used inferreg {versions.get('inferreg', '')}; a cross-check against "
-        f"statsmodels {versions.get('statsmodels', '')} {outcome}."
-    )
+    checked = f"; a check of the solution on the rows {outcome}" if results.checks else ""
+    if any(check.against == "statsmodels" for check in results.checks):
+        checked = f"; a cross-check against statsmodels {versions.get('statsmodels', '')} {outcome}"
+    sentences.append(f"The analysis used inferreg {versions.get('inferreg', '')}{checked}.")
     return " ".join(sentences)
 
 
@@ -152,14 +156,15 @@ def notes(results: Results, anchors: Collection[str]) -> Section:
 
 
 _STATUSES = {
-    "agrees": "Within 1e-8 of statsmodels, or 1e-6 of the optimality conditions.",
+    "agrees": "Within 1e-8 of statsmodels, or 1e-6 of the optimality conditions or the formula.",
     "convention": "statsmodels uses another convention; the figures agree after the stated "
     "conversion.",
     "reference_unreliable": "The figures differ, and a test on the rows shows that ours is the "
     "better solution.",
     "disagrees": "The figures differ, and nothing explains why.",
 }
-_WITH_GROUPS = "Within 1e-6 of statsmodels, or of the optimum; for a deviance, within 1e-4."
+_WITH_GROUPS = "Within 1e-6; for a deviance, within 1e-4, and for Satterthwaite's df, 1e-3."
+_AGAINST = {"rows": "The rows", "formula": "The plain formula"}
 
 
 def _status(status: str) -> str:
@@ -167,7 +172,7 @@ def _status(status: str) -> str:
 
 
 def crosscheck(results: Results) -> Section:
-    checks = results.checks
+    checks, version = results.checks, results.provenance.versions.get("statsmodels", "")
     details = list(dict.fromkeys(check.detail for check in checks if check.detail))
     rows = []
     for c in checks:
@@ -175,12 +180,12 @@ def crosscheck(results: Results) -> Section:
         cells = {
             "Model": words.model_label(c.model),
             "Quantity": words.capital(c.quantity).replace("P-", "p-") + see,
+            "Against": _AGAINST.get(c.against, f"statsmodels {version}"),
             "Status": _status(c.status),
             "Relative difference": tiny(c.difference),
         }
         rows.append(Row(cells, c.status == "disagrees"))
-    version = results.provenance.versions.get("statsmodels", "")
-    caption = f"Our figures against statsmodels {version}, computed for this report."
+    caption = "Our figures against others that were computed for this report."
     footnote = " ".join(f"({i}) {detail}" for i, detail in enumerate(details, 1))
     compared = table("crosscheck", caption, rows, footnote)
     seen = {check.status for check in checks}

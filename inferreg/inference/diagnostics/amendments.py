@@ -1,0 +1,102 @@
+"""What a fit's residuals show that its request left out: clusters, random effects, or a series."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from inferreg.arrays import Array, ratio, row_squares
+from inferreg.data.design.blocks import Design
+from inferreg.data.design.grouping import outermost
+from inferreg.data.formula.parsing import quote_name
+from inferreg.data.formula.rewriting import with_added
+from inferreg.formatting import figure
+from inferreg.inference.covariance.scores import Whitened, membership
+from inferreg.inference.diagnostics.dependence import Grouped, shared_by_neighbours
+from inferreg.inference.estimates import Estimates
+from inferreg.notes import Diagnostic, Note, remark
+
+Checks = Mapping[str, Diagnostic]
+_FEWEST_CLUSTERS, _SHORTEST_SERIES = 5, 20
+_FEW_GROUPS = 6  # that decide a term, in effect
+
+
+@dataclass(frozen=True)
+class Amendment:
+    option: str  # of the request
+    value: str
+    note: Note
+
+
+def _clustering(column: str, reason: str, term: str = "") -> Amendment:
+    message = f"{reason}, so standard errors are clustered by '{column}'."
+    return Amendment("cluster", column, remark("errors_chosen", message, [column, term]))
+
+
+def _for_groups(design: Design, found: Grouped) -> Amendment | None:
+    reason = (
+        f"Residuals were correlated within levels of '{found.column}' (design effect "
+        f"{figure(found.design_effect, 2)} for '{found.term}')"
+    )
+    if not design.random:
+        return _clustering(found.column, reason, found.term)
+    group = ":".join(map(quote_name, found.column.split(":")))
+    message = f"{reason}, so the model was given a random intercept for each."
+    note = remark("formula_amended", message, [found.column, found.term])
+    return Amendment("formula", with_added(design.origin.formula, f"(1 | {group})"), note)
+
+
+def _few_groups_decide(estimates: Estimates, terms: Array, position: int) -> bool:
+    """As for a rare level of a group's own column, whose groups may vary more than the rest."""
+    within, sample = estimates.examined.fit, estimates.design.working_sample(0)[0]
+    pulls, codes = (
+        Whitened.of(within, sample).u @ within.loadings[terms].T,
+        sample.groups[:, position],
+    )
+    members, sizes = membership(codes, codes.max() + 1), np.maximum(np.bincount(codes), 1)
+    shares = (members @ pulls) ** 2 / sizes[:, None]
+    is_between = shares.sum(axis=0) > 0.8 * row_squares(pulls.T)
+    groups = ratio(shares.sum(axis=0) ** 2, row_squares(shares.T))[is_between]
+    return bool(np.any(groups < min(_FEW_GROUPS, len(sizes) / 3)))
+
+
+def _for_mixed(estimates: Estimates, checks: Checks, terms: Array) -> Amendment | None:
+    if not (outer := outermost(estimates.design)) or outer.size < _FEWEST_CLUSTERS:
+        return None
+    reasons = {
+        "slope_varies": "A slope varied between groups more than the model allows",
+        "serial_correlation": "Neighbouring residuals were correlated",
+    }
+    for code, reason in reasons.items():
+        if checks[code].verdict == "problem":
+            return _clustering(outer.name, reason)
+    if _few_groups_decide(estimates, terms, outer.position):
+        return _clustering(outer.name, "A few groups decide an estimate")
+    return None
+
+
+def amendment(
+    estimates: Estimates, checks: Checks, terms: Array, grouped: Grouped | None
+) -> Amendment | None:
+    """One change that the intervals of these coefficients need. The fit has no clusters."""
+    design = estimates.design
+    if grouped and grouped.are_units:
+        return _for_groups(design, grouped)
+    if design.random:
+        return _for_mixed(estimates, checks, terms)
+    unit = shared_by_neighbours(design) if is_serial(design, checks) else None
+    if unit and unit.size >= _FEWEST_CLUSTERS and ":" not in unit.name:
+        return _clustering(unit.name, "Neighbouring residuals were correlated")
+    return None
+
+
+def is_serial(design: Design, checks: Checks) -> bool:
+    """Whether its errors need to allow for a series."""
+    check = checks["serial_correlation"]
+    return not design.random and check.verdict == "problem"
+
+
+def is_one_series(design: Design) -> bool:
+    """Declared so, and long enough for its errors to be judged by stretches."""
+    is_long = design.n_obs >= _SHORTEST_SERIES
+    return bool(design.time and not design.time.repeats and not design.random and is_long)
