@@ -18,7 +18,7 @@ SETTINGS = {
     "factors, a curve and interactions, 120 rows": (120, MIXED, "gaussian", {}),
     "the same, with lognormal noise": (120, MIXED, "lognormal", {}),
     "the same, with a rare level three times as noisy": (120, MIXED, "unequal", {}),
-    "that again, under HC3": (120, MIXED, "unequal", {"cov": "HC3"}),
+    'that again, with `cov="HC3"` named': (120, MIXED, "unequal", {"cov": "HC3"}),
     "the same model, with 30 clusters": (240, MIXED, "clustered", {"cluster": "site"}),
     "a focus and 19 controls, 60 rows": (60, "y ~ . - g - h - site", "gaussian", {"focus": "x0"}),
 }

@@ -87,7 +87,11 @@ def fit(tool: str, formula: str, data: pd.DataFrame) -> list[float]:
         return [found.params["x"], found.bse["x"]]
     import inferreg as ir
 
-    found = ir.ols(formula, data, cluster="worker") if formula == PANEL else ir.mixed(formula, data)
+    found = (
+        ir.ols(formula, data, cluster="worker", cov="CR1")
+        if formula == PANEL
+        else ir.mixed(formula, data)
+    )
     table = found.table().drop("Intercept", errors="ignore")
     return table[["estimate", "std_error"]].iloc[0].tolist()
 

@@ -110,7 +110,9 @@ def intervals(shape, x, y, beta, new_x, new_y, known, seed):
     # This is infer("debiased"), sharing the work that depends on X alone.
     selection = replace(fit._model.selection, of_columns=known)
     low, high = ends(
-        fit.infer() if selection.full else debiased_estimates(selection, IntervalOptions(0.95))
+        fit.infer("debiased", cov="classical")
+        if selection.full
+        else debiased_estimates(selection, IntervalOptions(0.95))
     )
     for name, terms in [("signals", signal), ("nulls", ~signal)]:
         yield f"debiased, {name}", low[terms], high[terms], beta[terms]

@@ -92,7 +92,7 @@ class Wide:
             fit = ir.lasso(X=x, y=mean + noise, cluster=clusters)
             selection = replace(fit._model.selection, of_columns=known)
             for method, (table, notes) in {
-                "debiased": debiased_table(selection, IntervalOptions(0.95, focus=[0])),
+                "debiased": debiased_table(selection, IntervalOptions(0.95, focus=[0]), alone=True),
                 "double selection": double_selection_table(
                     selection, IntervalOptions(0.95, focus=[0])
                 ),
@@ -124,20 +124,14 @@ class Thin:
         return pd.DataFrame({"x": x, "y": EFFECT * x + scales * rng.standard_normal(len(x))})
 
     def run(self, rng):
-        options = {"cluster": "g"} if self.treated else {"cov": "HC3"}
+        options = {"cluster": "g"} if self.treated else {}
         for seed in range(RESPONSES):
             data = self.data(rng)
-            fit = ir.ols("y ~ x", data, **options)
             own = "CR1" if self.treated else "HC3"
+            fit = ir.ols("y ~ x", data, cov=own, **options)
             yield own, *ends(fit.table(), "x"), EFFECT, bool(cautions(fit.notes))
             table = fit.bootstrap("x", seed=seed)
             yield "bootstrap", *ends(table, "x"), EFFECT, bool(table.attrs["notes"])
-            report = ir.analyze("y ~ x", data, focus="x", models="ols", sections="data", **options)
-            # A slope may be stated for another step than 1.
-            found = report.findings.iloc[0]
-            step = found["estimate"] / fit.coef["x"]
-            low, high = sorted([found["conf_low"] / step, found["conf_high"] / step])
-            yield "summary", low, high, EFFECT, bool(cautions(fit.notes))
 
 
 @dataclass(frozen=True)
