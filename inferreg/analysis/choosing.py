@@ -126,9 +126,10 @@ def _widths(errors: Covariance, t: Array, level: float) -> tuple[Array, Array]:
 def _safer(fit: WaldFit, settings: Settings) -> tuple[WaldFit, str]:
     """The fit with the errors to state, and the reason if they are not its own."""
     own, design = fit.estimates.choice, fit.design
-    is_series = own.kind == "HAC" or is_serial(design, fit.checks) or is_one_series(design)
+    is_correlated = is_serial(design, fit.checks)
+    is_series = own.kind == "HAC" or is_correlated or is_one_series(design)
     safe = fit.with_errors((CovarianceChoice("HAC") if is_series else own).for_small_samples)
-    if is_serial(design, fit.checks) and not own.robust:
+    if is_correlated and not own.robust:
         return safe, "neighbouring residuals were correlated"
     if fit.checks["unequal_variance"].verdict == "problem":
         return safe, "the residual variance was unequal"

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from typing import cast
 
 from inferreg import __version__
-from inferreg.analysis import incomplete, inferring, plan, recording
+from inferreg.analysis import incomplete, inferring, modelling, plan, recording
 from inferreg.analysis.choosing import Chosen, choose, folded_controls
 from inferreg.analysis.findings.gathering import (
     Found,
@@ -17,27 +17,24 @@ from inferreg.analysis.findings.gathering import (
 from inferreg.analysis.findings.wide import prediction_point
 from inferreg.analysis.recording import held_out_predictions
 from inferreg.analysis.remedies import Trials, with_tried_remedies
-from inferreg.analysis.request import display_names, rerun_command, unused_options
+from inferreg.analysis.request import display_names, rerun_command
 from inferreg.analysis.rows import with_rows
 from inferreg.analysis.running import Fits, Main, Noted, Run, Step, skipping
 from inferreg.analysis.saved import usual_prediction
 from inferreg.arrays import Array
 from inferreg.crosscheck.checks import statsmodels_quietly
 from inferreg.data.design.focus import Focus, focus_of
-from inferreg.data.design.grouping import nested_columns
 from inferreg.errors import InferregError
 from inferreg.formatting import listing, quoted
 from inferreg.models.base import Fit
 from inferreg.models.dataset import Dataset
-from inferreg.models.fitting import default_models, fit_model, fit_smaller
-from inferreg.models.linear import LinearFit
+from inferreg.models.fitting import fit_smaller
 from inferreg.models.wald import WaldFit
 from inferreg.notes import Diagnostic, Note, remark
 from inferreg.options.declared import USUAL_FOLDS, Request, Settings
-from inferreg.options.remedies import Remedy
 from inferreg.parallel import can_fork, single_blas_thread
-from inferreg.progress import announce, counted
-from inferreg.registry import MEAN, MLE, MODELS, OLS, SECTIONS, models_taking
+from inferreg.progress import announce
+from inferreg.registry import MEAN, MLE, OLS, SECTIONS
 from inferreg.results import records as r
 from inferreg.results.naming import Naming
 from inferreg.results.statements import Finding
@@ -90,79 +87,6 @@ def _find_focus(asked: Settings, dataset: Dataset) -> Noted[Focus]:
 
 def _name_columns(asked: Settings, dataset: Dataset) -> Noted[dict[str, str]]:
     return display_names(dataset.design, asked.labels or {})
-
-
-def _settle(asked: Settings, dataset: Dataset, focus: Focus) -> Noted[Settings]:
-    """The default models depend on the data. The MLE is made from least squares."""
-    wanted = {OLS if name == MLE else name for name in asked.models or () if name != MEAN}
-    if asked.models and not wanted:
-        raise InferregError("A report needs a model besides the mean.")
-    width, free = dataset.design.width, focus.unpenalized(dataset.design.encoding)
-    has_controls, is_chosen = len(free) < width, "unpenalized" in asked.given
-    nested = nested_columns(dataset.design)
-    if nested and has_controls and not is_chosen:
-        free = tuple(sorted({*free, *nested}))
-        has_controls = len(free) < width
-    can_tune = (has_controls or is_chosen) and "regularization" not in dataset.lacks
-    usual = default_models(dataset, () if is_chosen else free, can_tune)
-    usual += models_taking("groups") if can_tune and "groups" in asked.given else []
-    names = tuple(name for name in MODELS if name in (wanted or usual))
-    settings = replace(asked.for_models(names), models=names)
-    if not (free and set(names) & set(models_taking("unpenalized"))):
-        return settings, []
-    if has_controls and not is_chosen:
-        return replace(settings, unpenalized=free), []
-    why = f"except as {Remedy('unpenalized')} says" if is_chosen else "since there is no other term"
-    return settings, [remark("focus_penalized", f"The penalised models shrink the focus, {why}.")]
-
-
-def _fit_each(chosen: Chosen, settings: Settings) -> Noted[Fits]:
-    """A model that nobody asked for, and that cannot be fitted, is left out with a note."""
-    dataset, fits, notes = chosen.dataset, dict[str, Fit](), list[Note]()
-    for name in counted(list(settings.models or ())):
-        if name != dataset.unpenalized_model:
-            is_asked = set(settings.given) & {"models", *MODELS[name].options}
-            with skipping(MODELS[name].title, notes, chosen.fit and not is_asked):
-                fits[name] = fit_model(name, dataset, replace(settings, compared=True))
-        elif chosen.fit:
-            fits[name] = chosen.fit
-    return fits, notes
-
-
-def _fit(chosen: Chosen, settings: Settings) -> Noted[Fits]:
-    dataset, design = chosen.dataset, chosen.dataset.design
-    fits, skipped = _fit_each(chosen, settings)
-    notes = [*skipped, *(note for fit in fits.values() for note in fit.notes)]
-    if not chosen.fit and dataset.unpenalized_model in (settings.models or ()):
-        if not fits:
-            fit_model(dataset.unpenalized_model, dataset, settings)  # for its refusal
-        message = (
-            f"There are too few rows for least squares: {design.n_obs:,}, for {dataset.size}, so "
-            f"the MLE does not exist. This report gives {listing(MODELS[n].title for n in fits)}."
-        )
-        notes.insert(0, remark("mle_does_not_exist", message))
-    notes += unused_options(settings, fits, dataset.lacks)
-    if OLS in fits:
-        of_mle = chosen.fit if settings.intervals == "normal" else chosen.asked
-        return {MLE: cast(LinearFit, of_mle).as_mle(), **fits}, notes
-    has_question = settings.hypothesis or settings.derive or settings.against
-    if has_question and dataset.unpenalized_model not in fits:
-        raise InferregError("hypothesis, derive and against need the least-squares fit.")
-    return fits, notes
-
-
-def _choose_intervals(fits: Fits, settings: Settings) -> Noted[str]:
-    """Student's t, unless the user asks for the MLE's normal ones."""
-    mle = cast(Main, fits.get(MLE))
-    if not (mle and mle.estimates.is_mle and settings.intervals == "normal"):
-        return "t", []
-    shortfall = mle.estimates.normal_shortfall(settings.level)
-    message = f"{shortfall} Use {Remedy('intervals', 't')}."
-    return "normal", [remark("normal_interval_short", message)] if shortfall else []
-
-
-def _main_fit(dataset: Dataset, fits: Fits, intervals: str) -> Noted[Main]:
-    return cast(Main, fits.get(MLE if intervals == "normal" else dataset.unpenalized_model)), []
 
 
 def _find_folded(dataset: Dataset, focus: Focus) -> Noted[Focus]:
@@ -311,11 +235,11 @@ STEPS = (
     Step("focus", _find_focus),
     Step("folded", _find_folded),
     Step("labels", _name_columns),
-    Step("settings", _settle),
-    Step("fitted", _fit, weight=2),
+    Step("settings", modelling.settle),
+    Step("fitted", modelling.fit_all, weight=2),
     Step("fits", plan.shorten_refits),
-    Step("intervals", _choose_intervals),
-    Step("main", _main_fit),
+    Step("intervals", modelling.choose_intervals),
+    Step("main", modelling.main_fit),
     Step("deviations", _measure_columns),
     Step("checks", _cross_check, weight=1.5, forked=_CHECKING),
     Step(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -124,9 +125,20 @@ class _Tested:
         return cls(margins, behind, of_interest, tested, [one_term(margins, at) for at in parts])
 
 
+_known: WeakKeyDictionary[WaldFit, dict[tuple[Focus, float], _Tested]] = WeakKeyDictionary()
+
+
+def _tested(fit: WaldFit, focus: Focus, level: float) -> _Tested:
+    """The choice of errors asks for them, and then the findings do."""
+    known = _known.setdefault(fit, {})
+    if (focus, level) not in known:
+        known[focus, level] = _Tested.of(fit, focus, level)
+    return known[focus, level]
+
+
 def stated_contrasts(fit: WaldFit, focus: Focus, folded: Focus, level: float) -> tuple[Array, int]:
     """Those that the findings would weigh, whatever the coding; and the most df of any subject."""
-    found = _Tested.of(fit, focus, level)
+    found = _tested(fit, focus, level)
     margins, has_focus = found.margins, bool(found.of_interest or found.parts)
     judged = found.parts + [
         item
@@ -151,7 +163,7 @@ def from_least_squares(
     fit: WaldFit, focus: Focus, folded: Focus, level: float
 ) -> tuple[Found, list[Note]]:
     """`fit` has some residual. The `folded` predictors are controls, though there is no focus."""
-    found, inputs = _Tested.of(fit, focus, level), fit.dataset.inputs
+    found, inputs = _tested(fit, focus, level), fit.dataset.inputs
     codes = list(number_codes(margins := found.margins))
     false_slopes = [code.name for code in codes if not code.is_steady]
     points = linear_points(

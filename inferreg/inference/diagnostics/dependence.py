@@ -15,6 +15,7 @@ from scipy import special
 from inferreg.arrays import Array, ratio, row_squares
 from inferreg.data.design.blocks import Block, Design, Grouping
 from inferreg.data.design.grouping import label_terms
+from inferreg.data.rows.time_order import calendar_rank
 from inferreg.inference.covariance.scores import Whitened, membership
 from inferreg.inference.estimates import Estimates
 
@@ -26,7 +27,6 @@ _CLEAR, _IN_THE_MODEL, _ASSIGNED, _PANEL = 0.005, 0.05, 0.1, 0.5
 _IDENTIFIERS = {
     "id", "pid", "uid", "identifier", "code", "zip", "zipcode", "postcode", "fips", "subject",
 }  # fmt: skip
-_TIMES = {"date", "day", "month", "period", "quarter", "time", "wave", "week", "year"}
 _UNITS = {
     "animal", "batch", "block", "center", "centre", "class", "clinic", "cluster", "country",
     "county", "district", "farm", "firm", "hospital", "household", "lab", "machine", "operator",
@@ -209,7 +209,7 @@ def _candidates(design: Design, sample: Block) -> dict[str, pd.Series]:
 
 def is_a_time(design: Design, name: str) -> bool:
     is_declared = design.time and design.time.grouping.name == name
-    return bool(is_declared or _TIMES.intersection(words_of(name)[-1:]))
+    return bool(is_declared or calendar_rank(name) is not None)
 
 
 def is_one_run(estimates: Estimates) -> bool:

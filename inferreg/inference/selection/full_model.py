@@ -14,7 +14,7 @@ from inferreg.formatting import count, figure, quoted
 from inferreg.inference.covariance.base import Covariance, CovarianceChoice
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.selection.debiased import Debiased
-from inferreg.inference.selection.double import ControlledFit, response_controls
+from inferreg.inference.selection.double import ControlledFit
 from inferreg.inference.selection.intervals import (
     EQUAL_NOISE,
     IntervalTable,
@@ -144,7 +144,7 @@ def _confounded(
         estimate, error = table.iloc[j][["estimate", "std_error"]]
         if not (error > 0 and (controls := selection.controls(j, (j,))).predictors):
             continue
-        by_response = response_controls(design, [j], [j], selection.seed)
+        by_response = selection.response_controls([j], [j])
         if direct := ControlledFit.of(design, j, controls.leading, by_response):
             variance = replace(direct, searched=0).error(True, len(design.clusters))[0] ** 2
             spread = np.sqrt(max(variance - error**2, variance / 10))
@@ -266,7 +266,7 @@ def double_selection_estimates(
 ) -> tuple[pd.DataFrame, Array]:
     """Of the focus, where the bias cannot be removed exactly; and each one's count of controls."""
     design, kept = selection.design, _kept(selection, options)
-    by_response = response_controls(design, options.focus, kept, selection.seed)
+    by_response = selection.response_controls(options.focus, kept)
     found = np.full((len(options.focus), 4), np.nan)
     for row, j in zip(found, options.focus, strict=True):
         given = np.union1d(kept, selection.controls(j, kept).columns)

@@ -1,5 +1,6 @@
 """Intervals after a penalised fit, each with its target and assumptions; and stability."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -15,7 +16,7 @@ from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.regression import NoMaximum, regress
 from inferreg.inference.selection.debiased import Scores, is_exact, node_scores
-from inferreg.inference.selection.double import Controls
+from inferreg.inference.selection.double import Controls, response_controls
 from inferreg.inference.selection.polyhedral import polyhedral
 from inferreg.inference.tables import estimates_table, explained, with_adjusted_p
 from inferreg.notes import Note, remark
@@ -84,6 +85,7 @@ class Selection:
     seed: int
     in_time_order: bool = False
     of_columns: DesignCache = field(default_factory=DesignCache)
+    _of_response: dict[tuple[tuple[int, ...], ...], Array] = field(default_factory=dict, init=False)
 
     @cached_property
     def full(self) -> Estimates | None:
@@ -156,6 +158,11 @@ class Selection:
         if (column, kept) not in known:
             known[column, kept] = Controls.of(self.design, column, kept, self.seed)
         return known[column, kept]
+
+    def response_controls(self, focus: Sequence[int], kept: Sequence[int]) -> Array:
+        if (key := (tuple(focus), tuple(kept))) not in self._of_response:
+            self._of_response[key] = response_controls(self.design, focus, kept, self.seed)
+        return self._of_response[key]
 
     @cached_property
     def plain_lasso(self) -> "Selection":
