@@ -186,7 +186,8 @@ class Description:
         return (
             f"With {count(results.data.rows_used, 'row')} and {size}, a classical "
             f"{level_text(results.level)} normal interval truly covers "
-            f"{percent(linear.normal_coverage, 1)} of the time if the model holds."
+            f"{percent(linear.normal_coverage, 1)} of the time if the rows are independent, with "
+            "Gaussian noise of one size."
         )
 
     def term_tests(self) -> Table:
@@ -278,7 +279,7 @@ class Description:
             Paragraph(f"ℓ(β, σ) = −(n / 2) log(2πσ²) − RSS(β) / (2σ²){weights}", style="formula"),
             Paragraph(
                 "Its maximum is at the least-squares coefficients, with σ² = RSS / n. The "
-                "classical covariance is the inverse of the Fisher information."
+                f"classical covariance is the inverse of the Fisher information{self.within}."
             ),
         ]
 

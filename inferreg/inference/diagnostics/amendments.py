@@ -14,7 +14,7 @@ from inferreg.formatting import figure
 from inferreg.inference.covariance.scores import Whitened, membership
 from inferreg.inference.diagnostics.dependence import Grouped, shared_by_neighbours
 from inferreg.inference.estimates import Estimates
-from inferreg.notes import Diagnostic, Note, remark
+from inferreg.notes import CLEAR, Diagnostic, Note, remark
 
 Checks = Mapping[str, Diagnostic]
 _FEWEST_CLUSTERS, _SHORTEST_SERIES = 5, 20
@@ -34,8 +34,9 @@ def _clustering(column: str, reason: str, term: str = "") -> Amendment:
 
 
 def _for_groups(design: Design, found: Grouped) -> Amendment | None:
+    verb = "were" if found.p_value < CLEAR else "may be"
     reason = (
-        f"Residuals were correlated within levels of '{found.column}' (design effect "
+        f"Residuals {verb} correlated within levels of '{found.column}' (design effect "
         f"{figure(found.design_effect, 2)} for '{found.term}')"
     )
     if not design.random:

@@ -55,7 +55,7 @@ def term_tables(
     If some terms are of interest, the others are folded away. `order` is the priority by which a
     long table is sorted, and the sentence that says so.
     """
-    known, headings = results.naming.coefficients, _headings(results)
+    known, headings, labels = results.naming.coefficients, _headings(results), held_labels(results)
 
     def listed(name: str, coefficients: Sequence[str]) -> Table:
         by_term = groupby(coefficients, lambda each: known[each].term if each in known else each)
@@ -65,7 +65,7 @@ def term_tables(
             runs, title = [runs[i] for i in leading(highest, len(runs))], f"{caption} {order[1]}"
         for term, run in runs:
             for each in run:
-                cells = {"Term": results.naming.label(each), **rows[each].cells}
+                cells = {"Term": labels[each], **rows[each].cells}
                 group, prefix = (headings[term], known[each].prefix) if run[1:] else ("", "")
                 named.append(replace(rows[each], cells=cells, group=group, prefix=prefix))
         return table(name, title, named, footnote, mark)
@@ -129,7 +129,7 @@ def _at_zero(results: Results, factor: Factor) -> str:
     return f"where {name} is {factor.levels[0] if factor.levels else 0}"
 
 
-def where_held(results: Results) -> dict[str, str]:
+def _where_held(results: Results) -> dict[str, str]:
     """For each coefficient that is part of an interaction, the values of its partners."""
     encoding, found = results.encoding, dict[str, str]()
     products = [
@@ -145,6 +145,13 @@ def where_held(results: Results) -> dict[str, str]:
                 (encoding.names[j] for j in span), listing(said, 3).replace(" and where ", " and ")
             )
     return found
+
+
+def held_labels(results: Results) -> dict[str, str]:
+    """Each coefficient's label, with where it holds if it is part of an interaction."""
+    held, label = _where_held(results), results.naming.label
+    names = results.encoding.coefficient_names
+    return {n: f"{label(n)}, {held[n]}" if n in held else label(n) for n in names}
 
 
 def scale_footnote(results: Results) -> str:
@@ -170,7 +177,7 @@ def coefficient_chart(
     model: str,
 ) -> Chart:
     """Largest first. Among several, a number's is for one standard deviation, so they compare."""
-    deviations, ranges, is_scaled, held = results.deviations, [], False, where_held(results)
+    deviations, ranges, is_scaled, held = results.deviations, [], False, _where_held(results)
     for t in terms:
         coefficient, k = results.naming.coefficients[t.term], 1.0
         label = coefficient.label

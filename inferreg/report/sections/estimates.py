@@ -12,13 +12,13 @@ from inferreg.report.messages import message_of
 from inferreg.report.sections.associations import associations
 from inferreg.report.sections.coefficients import (
     fragile,
+    held_labels,
     in_units,
     interval_chart,
     redundancies,
     requested_table,
     scale_footnote,
     term_tables,
-    where_held,
     whole_terms,
 )
 from inferreg.report.tables import (
@@ -36,12 +36,8 @@ _MOST_REPEATED = 25  # rows, past which the other intervals leave out the contro
 
 def _coefficients(results: Results, linear: Linear, shown: Coefficients) -> list[Block]:
     """A redundant column keeps a row, which says what it equals."""
-    doubtful, rows, held = fragile(results), {}, where_held(results)
-    for t in shown.terms:
-        label = (
-            {"Term": f"{results.naming.label(t.term)}, {held[t.term]}"} if t.term in held else {}
-        )
-        rows[t.term] = Row(label | shown.cells(t), t.term in doubtful)
+    doubtful = fragile(results)
+    rows = {t.term: Row(shown.cells(t), t.term in doubtful) for t in shown.terms}
     for name, remark in redundancies(results, linear.aliased, linear.geometry).items():
         rows[name] = Row(shown.cells(Estimate(name, math.nan)), remark=remark)
     caption = f"{shown.caption}, {in_units(results)}."
@@ -56,7 +52,8 @@ def _other_coefficients(results: Results, shown: Coefficients | None) -> list[Bl
     terms, focus = shown.terms, words.in_focus(results, (term.term for term in shown.terms))
     if len(terms) > _MOST_REPEATED and any(focus):
         terms = list(compress(terms, focus))
-    rows = [{"Term": results.naming.label(t.term)} | shown.cells(t) for t in terms]
+    labels = held_labels(results)
+    rows = [{"Term": labels[t.term]} | shown.cells(t) for t in terms]
     return [
         Fold(shown.caption, [table("other-intervals", f"{shown.caption}.", rows, shown.footnote)])
     ]
