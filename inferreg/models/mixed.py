@@ -73,7 +73,7 @@ class MixedFit(WaldFit):
 
     @cached_property
     def components(self) -> Components:
-        return Components.of(self.solutions)
+        return Components(self.solutions)
 
     @property
     def variance_components(self) -> pd.DataFrame:

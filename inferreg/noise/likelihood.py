@@ -48,41 +48,29 @@ class Reduced:
         return float(self.root[-1, -1] ** 2)
 
 
-@dataclass(frozen=True, eq=False)
 class Deviance:
-    random: RandomTerms
-    rows: Marginal | Residuals  # the latter, if the residuals have parameters
-    fit: LeastSquares  # with independent rows
-    is_reml: bool
+    """`fit` takes the rows as independent. `rows` are `Residuals` if those have parameters."""
 
-    @property
-    def split(self) -> int:
-        """Where the residuals' parameters start."""
-        return self.places[-1][0].stop if self.places else 0
+    def __init__(
+        self, random: RandomTerms, rows: Marginal | Residuals, fit: LeastSquares, is_reml: bool
+    ) -> None:
+        self.random, self.rows, self.fit, self.is_reml = random, rows, fit, is_reml
+        self.df = fit.df_resid if is_reml else fit.n
+        # For each term: its parameters, and their rows and columns in its factor.
+        self.places: list[tuple[slice, Array, Array]] = []
+        self.split = 0  # where the residuals' parameters start
+        for term in random.terms:
+            i, j = np.tril_indices(len(term.names))
+            self.places.append((slice(self.split, self.split + len(i)), i, j))
+            self.split += len(i)
+        # For each term, the deviation that is as large as the noise in a level's mean.
+        self.units = [math.sqrt(term.grouping.size / random.rows) for term in random.terms]
 
     def marginal(self, x: Array) -> tuple[Marginal | Unmixed, float]:
         """With the log of the determinant that whitening the residuals took out."""
         if isinstance(self.rows, Marginal):
             return self.rows, 0.0
         return self.rows.marginal(x[self.split :])
-
-    @property
-    def df(self) -> int:
-        return self.fit.df_resid if self.is_reml else self.fit.n
-
-    @cached_property
-    def places(self) -> list[tuple[slice, Array, Array]]:
-        """For each term: its parameters, and their rows and columns in its factor."""
-        places, end = [], 0
-        for term in self.random.terms:
-            rows, columns = np.tril_indices(len(term.names))
-            places.append((slice(end, end := end + len(rows)), rows, columns))
-        return places
-
-    @cached_property
-    def units(self) -> list[float]:
-        """For each term, the deviation that is as large as the noise in a level's mean."""
-        return [math.sqrt(term.grouping.size / self.random.rows) for term in self.random.terms]
 
     def factors(self, x: Array) -> list[Array]:
         """For each term, in units of the noise."""
@@ -133,13 +121,6 @@ class Deviance:
             return x * np.nan
         weights = np.sqrt([self.is_reml] * self.fit.rank + [self.df])
         return self.rows.correlation.slope(x, matrix.T @ (m @ (inverse.T * weights)))
-
-    def log_likelihood(self, deviance: float) -> float:
-        fit, constant = self.fit, 0.0
-        if self.is_reml:  # REML depends on the columns' units, which the orthonormal ones hide
-            constant = -2 * float(np.log(np.abs(fit.basis[fit.kept].diagonal())).sum())
-        constant += self.df * (1 + math.log(2 * math.pi * fit.rss / self.df)) - fit.log_weights
-        return -(deviance + constant) / 2
 
 
 FEW_GROUPS = 5
@@ -193,7 +174,11 @@ class Solution:
 
     @property
     def log_likelihood(self) -> float:
-        return self.criterion.log_likelihood(self.minimum.value)
+        fit, df, constant = self.criterion.fit, self.criterion.df, 0.0
+        if self.criterion.is_reml:  # it depends on the columns' units, which orthonormal ones hide
+            constant = -2 * float(np.log(np.abs(fit.basis[fit.kept].diagonal())).sum())
+        constant += df * (1 + math.log(2 * math.pi * fit.rss / df)) - fit.log_weights
+        return -(self.minimum.value + constant) / 2
 
     @cached_property
     def covariances(self) -> list[Array]:
@@ -336,7 +321,7 @@ def _with_structure(plain: Estimates, random: RandomTerms, noise: Noise, is_reml
 
 
 def maximise(design: Design, is_reml: bool) -> Solution:
-    random, plain = RandomTerms.of(design), regress(design, CovarianceChoice())
+    random, plain = RandomTerms(design), regress(design, CovarianceChoice())
     if not plain.fit.rss:
         raise InferregError(_EXACT_FIT)
     if design.noise:

@@ -36,6 +36,7 @@ from inferreg.solvers.least_squares import LeastSquares
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MixedEstimates(Estimates):
     solution: Solution
+    judges_rows = False
 
     @classmethod
     def of(cls, solution: Solution, is_adjusted: bool = False) -> "MixedEstimates":
@@ -93,10 +94,6 @@ class MixedEstimates(Estimates):
         spare = found.fit.df_resid
         used = int(np.clip(spare - found.fit.rss / self.solution.variance, 0, spare - 1))
         return replace(found, fit=replace(found.fit, absorbed=used), choice=self.choice)
-
-    @property
-    def judges_rows(self) -> bool:
-        return False
 
     @property
     def to_rows(self) -> Array:

@@ -5,7 +5,7 @@ than the conditional ones that lme4 gives.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -17,7 +17,6 @@ from inferreg.data.design.group_effects import MOST_SHARED, GroupEffects, GroupT
 from inferreg.noise.likelihood import Solution
 from inferreg.noise.random_terms import RandomTerms
 from inferreg.solvers.least_squares import LeastSquares
-from inferreg.solvers.mixed import Posterior
 
 
 def _blocks(loadings: sparse.csr_array, inverse: Array | sparse.csr_array, q: int) -> Array:
@@ -50,19 +49,11 @@ def without_effects(random: RandomTerms, effects: Array, block: Block) -> Block:
     return replace(block, y=block.y - taken, taken=taken)
 
 
-@dataclass(frozen=True, eq=False)
 class Predicted:
-    fit: Solution
-
-    @cached_property
-    def _posterior(self) -> Posterior:
-        return self.fit.marginal.posterior(self.fit.random.by_grouping(self.fit.factors))
-
-    @cached_property
-    def effects(self) -> Array:
-        """Of the columns of `RandomTerms.z`."""
-        means = self._posterior.means
-        return means[:, -1] * np.sqrt(self.fit.plain.fit.rss) - means[:, :-1] @ self.fit.shift
+    def __init__(self, fit: Solution) -> None:
+        self.fit, self._posterior = fit, fit.marginal.posterior(fit.random.by_grouping(fit.factors))
+        means = self._posterior.means  # a row for each column of `RandomTerms.z`
+        self.effects = means[:, -1] * np.sqrt(fit.plain.fit.rss) - means[:, :-1] @ fit.shift
 
     def _by_level(self, values: Array) -> list[Array]:
         """From a row for each column of z to each grouping's levels, in the data's units."""

@@ -5,14 +5,12 @@ Whitening them makes the search for it independent of their units and origins.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
 
 from inferreg.arrays import Array
-from inferreg.data.design.blocks import Block, Design, Grouping, RandomEffects
+from inferreg.data.design.blocks import Block, Design, RandomEffects
 from inferreg.formatting import count, quoted
 from inferreg.inference.covariance.scores import Whitened
 from inferreg.notes import InferregError
@@ -62,63 +60,43 @@ def _check(terms: Sequence[RandomEffects], rows: int) -> None:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class RandomTerms:
-    terms: tuple[RandomEffects, ...]
-    whitenings: tuple[Array, ...]  # a term's effects are these times the solver's
-    rows: int
+def _members(terms: Sequence[RandomEffects]) -> list[list[int]]:
+    """The terms of each grouping; that with most effects comes first."""
+    by_grouping: dict[int, list[int]] = {}
+    for i, term in enumerate(terms):
+        by_grouping.setdefault(term.grouping.position, []).append(i)
+    sizes = [len(term.names) * term.grouping.size for term in terms]
+    return sorted(by_grouping.values(), key=lambda members: -sum(sizes[i] for i in members))
 
-    @classmethod
-    def of(cls, design: Design) -> "RandomTerms":
+
+def _as_one(terms: Sequence[RandomEffects]) -> RandomEffects:
+    names = tuple(name for term in terms for name in term.names)
+    columns = tuple(column for term in terms for column in term.columns)
+    return RandomEffects(terms[0].grouping, names, columns)
+
+
+class RandomTerms:
+    def __init__(self, design: Design) -> None:
         _check(terms := design.random, design.n_obs)
+        self.terms, self.rows = terms, design.n_obs
 
         def triangles(block: Block) -> tuple[list[Array], ...]:
             root = np.sqrt(block.weights)[:, None]
             return tuple([triangle(effect_columns(term.columns, block) * root)] for term in terms)
 
+        # A term's effects are its whitening times the solver's.
         pairs = zip(terms, design.total(triangles), strict=True)
-        return cls(terms, tuple(_whitening(*pair, design.n_obs) for pair in pairs), design.n_obs)
-
-    @cached_property
-    def members(self) -> list[list[int]]:
-        """The terms of each grouping; that with most effects comes first."""
-        by_grouping: dict[int, list[int]] = {}
-        for i, term in enumerate(self.terms):
-            by_grouping.setdefault(term.grouping.position, []).append(i)
-
-        def size(members: list[int]) -> int:
-            return sum(len(self.terms[i].names) * self.terms[i].grouping.size for i in members)
-
-        return sorted(by_grouping.values(), key=size, reverse=True)
-
-    @cached_property
-    def merged(self) -> list[RandomEffects]:
-        """A grouping's terms, as one."""
-        return [
-            RandomEffects(
-                self.terms[members[0]].grouping,
-                tuple(name for i in members for name in self.terms[i].names),
-                tuple(column for i in members for column in self.terms[i].columns),
-            )
-            for members in self.members
-        ]
-
-    @property
-    def groupings(self) -> list[Grouping]:
-        return [term.grouping for term in self.merged]
+        self.whitenings = [_whitening(*pair, design.n_obs) for pair in pairs]
+        self._members = _members(terms)
+        self.merged = [_as_one([terms[i] for i in members]) for members in self._members]
+        self.groupings = [term.grouping for term in self.merged]
+        self.shapes = [(len(term.names), term.grouping.size) for term in self.merged]
+        self.starts = np.cumsum([0, *(q * levels for q, levels in self.shapes)])
 
     def by_grouping(self, matrices: Sequence[Array]) -> list[Array]:
         """From one for each term."""
-        parts = ([matrices[i] for i in members] for members in self.members)
+        parts = ([matrices[i] for i in members] for members in self._members)
         return [linalg.block_diag(*part) if part[1:] else part[0] for part in parts]
-
-    @cached_property
-    def shapes(self) -> list[tuple[int, int]]:
-        return [(len(term.names), term.grouping.size) for term in self.merged]
-
-    @cached_property
-    def starts(self) -> Array:
-        return np.cumsum([0, *(q * levels for q, levels in self.shapes)])
 
     def z(self, block: Block) -> sparse.csr_array:
         """The whitened columns of all the effects, times the roots of the weights."""

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from statistics import fmean
@@ -12,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array, ratio
-from inferreg.data.design.blocks import RandomEffects
 from inferreg.inference.hypotheses import overall_contrasts
 from inferreg.inference.tables import critical_value
 from inferreg.noise.likelihood import Solution
@@ -20,42 +18,27 @@ from inferreg.noise.random_terms import triangle
 from inferreg.solvers.newton import hessian_at, minimise
 
 
-@dataclass(frozen=True)
 class Components:
     """The shares are Nakagawa and Schielzeth's (2013), averaged over rows as by Johnson (2014)."""
 
-    terms: Sequence[RandomEffects]
-    covariances: list[Array]  # of each term's effects
-    noise: float  # its variance, in a row of weight one
-    # The variance that these explain, over that of the noise in a row of average weight.
-    fixed: float
-    groups: dict[str, float]
-
-    @classmethod
-    def of(cls, solutions: Sequence[Solution]) -> "Components":
+    def __init__(self, solutions: Sequence[Solution]) -> None:
         """Averaged, if they are of several completed data sets."""
-        terms, fixed, groups = solutions[0].random.terms, 0.0, defaultdict[str, float](float)
+        self.terms = solutions[0].random.terms
+        by_term = zip(*(fit.covariances for fit in solutions), strict=True)
+        self.covariances: list[Array] = [np.mean(each, axis=0) for each in by_term]
+        self.noise = fmean(fit.variance for fit in solutions)  # in a row of weight one
+        # The variance that these explain, over that of the noise in a row of average weight.
+        fixed, groups = 0.0, defaultdict[str, float](float)
         for fit in solutions:
             fitted = overall_contrasts(fit.plain) @ (fit.plain.fit.effects + fit.shift)
             fixed += float(fitted @ fitted) / fit.plain.fit.n / fit.variance / len(solutions)
-            for term, factor in zip(terms, fit.factors, strict=True):
+            for term, factor in zip(self.terms, fit.factors, strict=True):
                 # The whitened columns have a mean square of one.
                 groups[term.grouping.name] += float(np.sum(factor**2)) / len(solutions)
-        by_term = zip(*(fit.covariances for fit in solutions), strict=True)
-        covariances = [np.mean(each, axis=0) for each in by_term]
-        noise = fmean(fit.variance for fit in solutions)
-        return cls(terms, covariances, noise, fixed, dict(groups))
-
-    @property
-    def icc(self) -> dict[str, float]:
-        """Each grouping's share of what the terms leave unexplained."""
-        return {name: part / (1 + sum(self.groups.values())) for name, part in self.groups.items()}
-
-    @property
-    def r_squared(self) -> tuple[float, float]:
-        """Of the terms alone, and with the groups' effects."""
-        total = self.fixed + sum(self.groups.values()) + 1
-        return self.fixed / total, 1 - 1 / total
+        # Each grouping's share of what the terms leave unexplained.
+        self.icc = {name: part / (1 + sum(groups.values())) for name, part in groups.items()}
+        total = fixed + sum(groups.values()) + 1
+        self.r_squared = fixed / total, 1 - 1 / total  # of the terms alone, and with the groups
 
     def deviations(self) -> pd.DataFrame:
         rows = [
@@ -79,34 +62,27 @@ class Components:
 
 _CLOSE = 1e-4  # in the signed root of the deviance
 _FARTHEST = 16  # on the search's scale, which is logarithmic
+_Profile = Callable[[float, Array], float]  # of one parameter, and of those that are left free
 
 
-@dataclass
-class _Profile:
-    """`deviance(s, free)` is least at `centre` and `free`, where it is `least`."""
+def _profile_interval(
+    deviance: _Profile, best: Array, least: float, reach: float, lowest: float = -_FARTHEST
+) -> tuple[float, float]:
+    """For s. `deviance(s, free)` is least at `best`, which is [s, *free], where it is `least`."""
+    centre, bends = float(best[0]), hessian_at(lambda x: deviance(x[0], x[1:]), best, least)
+    drift = np.linalg.lstsq(bends[1:, 1:], bends[1:, 0], rcond=1e-7)[0]
+    error = math.sqrt(2 / max(bends[0, 0] - bends[0, 1:] @ drift, 2))
 
-    deviance: Callable[[float, Array], float]
-    centre: float
-    free: Array
-    least: float
-
-    def __post_init__(self) -> None:
-        point = np.r_[self.centre, self.free]
-        hessian = hessian_at(lambda x: self.deviance(x[0], x[1:]), point, self.least)
-        self.hessian = hessian[1:, 1:]
-        drift = np.linalg.lstsq(self.hessian, hessian[1:, 0], rcond=1e-7)[0]
-        self.error = math.sqrt(2 / max(hessian[0, 0] - hessian[0, 1:] @ drift, 2))
-
-    def end(self, side: int, reach: float, lowest: float) -> float:
+    def end(side: int) -> float:
         """Where the root of the deviance's rise comes to `reach`, by secants kept in a bracket."""
-        free, hessian = self.free + 0.01 * (self.free == 0), self.hessian
+        free, hessian = best[1:] + 0.01 * (best[1:] == 0), bends[1:, 1:]
         inside, outside, last = 0.0, math.inf, (0.0, 0.0)
-        limit = self.centre - lowest if side < 0 else _FARTHEST
-        distance = min(reach * self.error, limit)
+        limit = centre - lowest if side < 0 else _FARTHEST
+        distance = min(reach * error, limit)
         for _ in range(60):
-            at = self.centre + side * distance
-            found = minimise(partial(self.deviance, at), free, hessian)
-            rise = math.sqrt(max(found.value - self.least, 0))
+            at = centre + side * distance
+            found = minimise(partial(deviance, at), free, hessian)
+            rise = math.sqrt(max(found.value - least, 0))
             if abs(rise - reach) < _CLOSE or outside - inside < 1e-7:
                 break
             if rise < reach and distance >= limit:
@@ -120,11 +96,9 @@ class _Profile:
             if not inside < guess < outside:
                 guess = (inside + outside) / 2
             distance = min(guess, 2 * distance + 0.5, limit)
-        return self.centre + side * distance
+        return centre + side * distance
 
-    def ends(self, reach: float, lowest: float) -> tuple[float, float]:
-        low = lowest if self.centre <= lowest else self.end(-1, reach, lowest)
-        return low, self.end(1, reach, lowest)
+    return lowest if centre <= lowest else end(-1), end(1)
 
 
 def _of_effect(fit: Solution, term: int, effect: int, reach: float) -> tuple[float, float]:
@@ -149,7 +123,7 @@ def _of_effect(fit: Solution, term: int, effect: int, reach: float) -> tuple[flo
 
     free = criterion.parameters(with_term(fit.factors, turned), fit.rest)
     centre, free[at] = free[at], 0
-    low, high = _Profile(deviance, centre, free, fit.minimum.value).ends(reach, 0)
+    low, high = _profile_interval(deviance, np.r_[centre, free], fit.minimum.value, reach, 0)
     scale = sigma * unit * float(np.linalg.norm(direction))
     return scale * math.sinh(low), scale * math.sinh(high)
 
@@ -166,6 +140,7 @@ def deviation_intervals(fit: Solution, level: float) -> list[tuple[float, float]
     terms = enumerate(fit.random.terms)
     effects = [_of_effect(fit, i, j, reach) for i, term in terms for j in range(len(term.names))]
     sigma, best = math.sqrt(fit.variance), fit.minimum
-    noise = _Profile(lambda s, x: fit.criterion(x, (), sigma * math.exp(s)), 0, best.x, best.value)
-    low, high = noise.ends(reach, -_FARTHEST)
+    low, high = _profile_interval(
+        lambda s, x: fit.criterion(x, (), sigma * math.exp(s)), np.r_[0, best.x], best.value, reach
+    )
     return [*effects, (sigma * math.exp(low) * (low > -_FARTHEST), sigma * math.exp(high))]
