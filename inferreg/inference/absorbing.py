@@ -39,16 +39,10 @@ def _block_sums(
     return present, sums, np.diagonal(weighted.T @ values)
 
 
-@dataclass(frozen=True)
 class _Totals:
-    """Of [x, y] less the pivot."""
+    """Weighted, of [x, y] less the pivot. `weights` and `sums` are by level."""
 
-    weights: Array  # of each level
-    sums: Array  # by level, weighted
-    squares: Array  # weighted
-
-    @classmethod
-    def of(cls, design: blocks.Design) -> "_Totals":
+    def __init__(self, design: blocks.Design) -> None:
         size = blocks.level_starts(design.absorbed)[-1]
         sums = np.zeros((size, design.width + 2))
         squares = np.zeros(sums.shape[1])
@@ -56,7 +50,9 @@ class _Totals:
         for present, part, more in design.map(task):
             sums[present if len(present) < size else slice(None)] += part
             squares += more
-        return cls(sums[:, 0], sums[:, 1:], squares[1:])
+        self.weights, self.sums, self.squares = sums[:, 0], sums[:, 1:], squares[1:]
+        self.weight = self.weights[: design.absorbed[0].size].sum()
+        self.spreads = np.sqrt(self.squares / self.weight)
 
 
 @dataclass(frozen=True)
@@ -92,9 +88,8 @@ class _Transform:
 
 def _certificate(inside: blocks.Design) -> tuple[Array, Array]:
     """Of the transformed rows: each column's spread, and its largest mean in any group."""
-    totals = _Totals.of(inside)
-    spreads = np.sqrt(totals.squares / totals.weights[: inside.absorbed[0].size].sum())
-    return spreads, np.abs(totals.sums / totals.weights[:, None]).max(axis=0)
+    totals = _Totals(inside)
+    return totals.spreads, np.abs(totals.sums / totals.weights[:, None]).max(axis=0)
 
 
 def _solved(design: blocks.Design, totals: _Totals) -> tuple[fixed_effects.EffectStructure, Array]:
@@ -124,9 +119,9 @@ def absorb(design: blocks.Design) -> blocks.Design:
             "C(g) before the bar."
         )
     raw = design.held() if len(design.absorbed) > 1 or values <= _WORTH_HOLDING else design
-    totals, first = _Totals.of(raw), slice(design.absorbed[0].size)
+    totals, first = _Totals(raw), slice(design.absorbed[0].size)
     structure, solution = _solved(raw, totals)
-    system, weight = structure.system, totals.weights[first].sum()
+    system, weight = structure.system, totals.weight
     taken = totals.weights @ solution / weight
     effects, centre = solution.copy(), design.pivot + taken
     effects[first] -= taken
@@ -141,8 +136,7 @@ def absorb(design: blocks.Design) -> blocks.Design:
 
     spreads, means = _certificate(inside := transformed({}))
     squares = totals.squares - totals.sums[first].sum(axis=0) ** 2 / weight
-    before = np.sqrt(totals.squares / weight)
-    error = before * (_EXACT if len(design.absorbed) == 1 else _ITERATED)
+    error = totals.spreads * (_EXACT if len(design.absorbed) == 1 else _ITERATED)
     rounding = error + 16 * np.finfo(float).eps * np.abs(centre)
     if len(lost := np.flatnonzero(spreads <= rounding)):
         inside = transformed(dict(zip(lost.tolist(), centre[lost].tolist(), strict=True)))
@@ -163,7 +157,7 @@ def absorb(design: blocks.Design) -> blocks.Design:
         nested=tuple(design.absorbed[f] for f in nested),
         nested_rank=nested_rank,
         lost=lost,
-        spreads=before,
+        spreads=totals.spreads,
         error=error,
         tss=float(max(squares[-1], 0)),
         shortfall=float(np.nan_to_num(ratio(means, spreads))[means > rounding].max(initial=0)),

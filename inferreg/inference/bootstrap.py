@@ -7,7 +7,6 @@ gap, is five numbers, and inverting the test needs no refit.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -57,14 +56,10 @@ def _is_enumerated(units: int, draws: int) -> bool:
     return units <= np.log2(draws + 1)
 
 
-@dataclass(frozen=True)
 class _Draws:
     """At a gap of g standard errors, a draw's t is (n0 + n1 g) / sqrt(d0 + 2 d1 g + d2 g²)."""
 
-    terms: Array  # those five, as rows
-
-    @classmethod
-    def of(cls, scores: Array, pulls: Array, t: Array, signs: Iterator[Array]) -> "_Draws":
+    def __init__(self, scores: Array, pulls: Array, t: Array, signs: Iterator[Array]) -> None:
         """`t` has unit length, and `scores` are in units of the standard error."""
         batches = []
         for v in signs:
@@ -73,7 +68,7 @@ class _Draws:
             mixed = np.einsum("ij,ij->i", fixed, moving)
             tops = v @ (scores @ t), v @ (pulls @ t)
             batches.append(np.array([*tops, row_squares(fixed), mixed, row_squares(moving)]))
-        return cls(np.hstack(batches))
+        self.terms = np.hstack(batches)  # those five, as rows
 
     def p_value(self, gap: float) -> float:
         n0, n1, d0, d1, d2 = self.terms
@@ -108,7 +103,7 @@ def _one_term(
             f"'{estimates.names[at]}' has no robust standard error, so it has no bootstrap: the "
             "fit passes exactly through the rows or clusters that decide it."
         )
-    found = _Draws.of(scores / spread, pulls, t, _signs(units, draws, seed))
+    found = _Draws(scores / spread, pulls, t, _signs(units, draws, seed))
     # The small-sample factor is the same in every draw, so it changes only the error shown.
     error, alpha = spread * length, round(1 - level, 12)
     return {

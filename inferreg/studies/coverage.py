@@ -174,7 +174,7 @@ def run_audit(design: Design, repeats: tuple[int, int], settings: Settings, stud
             simulation.run_lasso(runs, drawn, study, repeats[1])
         limits = _limits(design, drawn, study, repeats[1], runs, theory.confined)
     methods = [*(name for name in runs.intervals if name not in _TUNED), *_TUNED]
-    done = {name: Tally.of(each) for name in methods if len(each := runs.intervals[name]) > 1}
+    done = {name: Tally(each) for name in methods if len(each := runs.intervals[name]) > 1}
     if not done:
         raise InferregError("There are too few rows for any interval, so there is none to audit.")
     summaries = [summary(found, truth) for found in done.values()]
@@ -224,24 +224,17 @@ _CHANCE = 0.025  # of calling a sound method short, in each scope
 _SERIOUS = 0.03  # a shortfall that is worth a caution
 
 
-@dataclass(frozen=True)
 class Tally:
     """A method's intervals from all repeats, less those that are undefined."""
 
-    repeats: int
-    repeat: Array
-    columns: Array
-    covered: Array
-    width: Array
-
-    @classmethod
-    def of(cls, runs: Sequence[Intervals]) -> "Tally":
+    def __init__(self, runs: Sequence[Intervals]) -> None:
         repeat = np.repeat(np.arange(len(runs)), [len(run.columns) for run in runs])
         columns = np.concatenate([run.columns for run in runs]).astype(int)
         error = np.concatenate([run.error for run in runs])
         width = np.concatenate([run.width for run in runs])
         known, covered = np.isfinite(width + error), np.abs(error) <= width / 2
-        return cls(len(runs), repeat[known], columns[known], covered[known], width[known])
+        self.repeats, self.repeat, self.columns = len(runs), repeat[known], columns[known]
+        self.covered, self.width = covered[known], width[known]
 
 
 def summary(tally: Tally, truth: Known) -> dict[str, float]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -44,29 +44,19 @@ def _cr1(design: Design, fit: LeastSquares, *ways: Grouping) -> Array:
     return meat * cr1_factor(design, fit, clusters)
 
 
-@dataclass(frozen=True)
-class _Reach:
-    """For each way of clustering and each column, the lowest and highest cluster it is not 0 in."""
-
-    low: Array
-    high: Array
-
-    @classmethod
-    def of(cls, block: Block, ways: Sequence[Grouping]) -> "_Reach":
-        ends = np.empty((2, len(ways), block.x.shape[1]), dtype=np.int64)
-        for way, codes in enumerate(block.groups[:, way.position] for way in ways):
-            for j, column in enumerate(block.x.T):
-                present = codes if column.all() else codes[column != 0]
-                ends[:, way, j] = present.min(initial=2**62), present.max(initial=-1)
-        return cls(*ends)
-
-    def __add__(self, other: "_Reach") -> "_Reach":
-        return _Reach(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+def _reach(block: Block, ways: Sequence[Grouping]) -> Array:
+    """The lowest and highest cluster that a column is not 0 in, by way of clustering and column."""
+    ends = np.empty((2, len(ways), block.x.shape[1]), dtype=np.int64)
+    for way, codes in enumerate(block.groups[:, way.position] for way in ways):
+        for j, column in enumerate(block.x.T):
+            present = codes if column.all() else codes[column != 0]
+            ends[:, way, j] = present.min(initial=2**62), present.max(initial=-1)
+    return ends
 
 
 def _cluster_survey(
     fit: LeastSquares, ways: Sequence[Grouping], block: Block
-) -> tuple[_Reach, Array, scores.Whitened]:
+) -> tuple[list[Array], Array, scores.Whitened]:
     """The array sums each row's pull on each estimate, and then its square, by way and cluster."""
     rows, t = scores.Whitened.of(fit, block), fit.loadings[fit.kept]
     pulls = rows.u @ (t.T / np.sqrt(row_squares(t)))
@@ -74,7 +64,7 @@ def _cluster_survey(
     for i, way in enumerate(ways):
         pools = scores.membership(block.groups[:, way.position] % _POOLS, _POOLS)
         sums[:, i] = pools @ pulls, pools @ pulls**2
-    return _Reach.of(block, ways), sums, rows.heavy(fit)
+    return [_reach(block, ways)], sums, rows.heavy(fit)
 
 
 def _confined_notes(names: Array) -> list[Note]:
@@ -216,9 +206,10 @@ def clustered(
     fewest = min(ways, key=lambda way: way.size)
     if fewest.size < 2:
         raise InferregError(f"'{fewest.name}' has one cluster; clustered errors need several.")
-    reach, pulls, heavy = design.total(partial(_cluster_survey, fit, ways))
+    reaches, pulls, heavy = design.total(partial(_cluster_survey, fit, ways))
+    low, high = np.min(reaches, axis=0)[0], np.max(reaches, axis=0)[1]
     names, t = np.array(design.encoding.coefficient_names)[fit.kept], fit.loadings[fit.kept]
-    confined = np.r_[False, (reach.low == reach.high).any(axis=0)][fit.kept]
+    confined = np.r_[False, (low == high).any(axis=0)][fit.kept]
     judged = ~confined & np.isin(fit.kept, scores.judged_terms(design, fit))
     # Carter, Schnepel and Steigerwald's (2017), for noise correlated by 1/2 within a cluster.
     variances = pulls[0] ** 2 + pulls[1]

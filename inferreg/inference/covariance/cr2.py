@@ -133,9 +133,8 @@ def _trace_of_square(diagonal: Array, left: Array, right: Array) -> float:
 
 
 def is_affordable(design: Design, fit: LeastSquares) -> bool:
-    nested_stay = design.weights is None
-    rank = fit.rank + sum(grouping.size for grouping in returning(design, nested_stay))
-    return can_return(design, nested_stay) and _fits_in_memory(design, rank)
+    levels = sum(grouping.size for grouping in _returning(design, design.weights is None))
+    return _can_return(design, levels) and _fits_in_memory(design, fit.rank + levels)
 
 
 def _fits_in_memory(design: Design, rank: int) -> bool:
@@ -206,13 +205,12 @@ def _row_space(matrix: Array) -> Array:
 _MOST_LEVELS, _MOST_DUMMY_VALUES = 1_000, 10_000_000
 
 
-def returning(design: Design, nested_stay: bool) -> list[Grouping]:
+def _returning(design: Design, nested_stay: bool) -> list[Grouping]:
     nested = [g.position for g in design.within.nested] if design.within and nested_stay else []
     return [grouping for grouping in design.absorbed if grouping.position not in nested]
 
 
-def can_return(design: Design, nested_stay: bool) -> bool:
-    levels = sum(grouping.size for grouping in returning(design, nested_stay))
+def _can_return(design: Design, levels: int) -> bool:
     return levels <= _MOST_LEVELS and levels * design.n_obs <= _MOST_DUMMY_VALUES
 
 
@@ -224,10 +222,10 @@ def with_dummies(
     CR2 and the wild bootstrap depend on how fitting ties one cluster's residuals to another's.
     Effects that are nested in the clusters tie none, so only the rest return.
     """
-    if not (design.within and (needed := returning(design, nested_stay))):
+    if not (design.within and (needed := _returning(design, nested_stay))):
         return design, fit
     size = level_starts(needed)[-1]
-    if not can_return(design, nested_stay):
+    if not _can_return(design, size):
         raise InferregError(
             f"{method} needs a column for each level of {listing(f'{g.name!r}' for g in needed)}: "
             f"{size:,} on {design.n_obs:,} rows. The limit is {_MOST_LEVELS:,} levels, and "

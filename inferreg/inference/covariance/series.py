@@ -106,14 +106,6 @@ def _autocorrelations(t: Array, one_lag: Array, no_lag: Array) -> Array:
     return np.nan_to_num(ratio(*(np.sum(t @ meat * t, axis=1) for meat in (one_lag, no_lag))) - 1)
 
 
-def persistence(design: Design, fit: LeastSquares) -> tuple[float, Whitened]:
-    """The largest lag-1 autocorrelation among the scores of the coefficients and of the mean."""
-    _, one_lag, no_lag, heavy = _lagged_sums(design, fit, 1)
-    of_mean = np.eye(int(not design.within), fit.rank)
-    t = np.vstack([of_mean, fit.loadings[shown_terms(design, fit)]])
-    return float(np.abs(_autocorrelations(t, one_lag.meat, no_lag)).max(initial=0)), heavy
-
-
 def _persistence_notes(
     design: Design, fit: LeastSquares, lags: int, one_lag: Array, no_lag: Array
 ) -> list[Note]:
@@ -217,9 +209,13 @@ def in_stretches(design: Design, size: int) -> Design:
 
 
 def stretches_for(design: Design, fit: LeastSquares) -> tuple[Design, float, Whitened]:
+    """By the largest lag-1 autocorrelation among the scores of the coefficients and the mean."""
     if (periods := periods_in(design)) < 2:
         raise InferregError("Errors for a series need at least two times.")
-    rho, heavy = persistence(design, fit)
+    _, one_lag, no_lag, heavy = _lagged_sums(design, fit, 1)
+    of_mean = np.eye(int(not design.within), fit.rank)
+    t = np.vstack([of_mean, fit.loadings[shown_terms(design, fit)]])
+    rho = float(np.abs(_autocorrelations(t, one_lag.meat, no_lag)).max(initial=0))
     return in_stretches(design, stretch_count(rho, periods)), _unbiased(rho, periods), heavy
 
 

@@ -71,21 +71,10 @@ class Grouped:
         return with_added(formula, f"(1 | {group})")
 
 
-@dataclass(frozen=True)
 class _Rows:
     """A sample of the rows, with the weight of each in each estimate."""
 
-    block: Block
-    residuals: Array
-    room: Array
-    u: Array
-    effects: int  # the df that groups' effects take
-    pulls: Array
-    terms: list[str]
-    scale: float  # from a group's size in the sample to its size in the data
-
-    @classmethod
-    def of(cls, estimates: Estimates, terms: Array, seed: int) -> "_Rows":
+    def __init__(self, estimates: Estimates, terms: Array, seed: int) -> None:
         design, fit = estimates.design, estimates.fit
         clarity = np.abs(fit.coef[terms]) / np.sqrt(row_squares(fit.loadings[terms]))
         terms = np.sort(terms[np.argsort(-clarity, kind="stable")[:_MOST_TERMS]])
@@ -93,12 +82,13 @@ class _Rows:
         if design.origin.counts:  # one copy of each row, or every label would look like a group
             block = block.take(np.unique(design.originals(block.rows), return_index=True)[1])
         rows = Whitened.of(fit, block)
-        pulls = rows.u @ fit.loadings[terms].T
-        pulls /= np.where(pulls.any(axis=0), np.abs(pulls).max(axis=0), 1)
-        names = [design.encoding.coefficient_names[j] for j in terms]
-        residuals = rows.residual / (np.abs(rows.residual).max() or 1)
-        scale = design.n_obs / len(block)
-        return cls(block, residuals, rows.room, rows.u, fit.absorbed, pulls, names, scale)
+        self.block, self.room, self.u = block, rows.room, rows.u
+        self.pulls = rows.u @ fit.loadings[terms].T
+        self.pulls /= np.where(self.pulls.any(axis=0), np.abs(self.pulls).max(axis=0), 1)
+        self.terms = [design.encoding.coefficient_names[j] for j in terms]
+        self.residuals = rows.residual / (np.abs(rows.residual).max() or 1)
+        self.effects = fit.absorbed  # the df that groups' effects take
+        self.scale = design.n_obs / len(block)  # from a group's size in the sample to the data's
 
     def by_shared_level(self, name: str, values: pd.Series, tests: int) -> Grouped | None:
         """One-way analysis of variance of the residuals, and Moulton's factor.
@@ -237,7 +227,7 @@ def undeclared_groups(estimates: Estimates, terms: Array, seed: int) -> Grouped 
     is_settled = design.clusters or design.survey
     if not (design.origin.other_groups and len(terms)) or is_settled or is_one_run(estimates):
         return None
-    rows = _Rows.of(estimates, terms, seed)
+    rows = _Rows(estimates, terms, seed)
     columns = {n: v for n, v in _candidates(design, rows.block).items() if n not in rows.terms}
     found = [rows.by_shared_level(name, values, len(columns)) for name, values in columns.items()]
     found += [] if design.random else _in_the_model(design, terms, rows)

@@ -123,8 +123,9 @@ class Pooled(Estimates):
 
     imputations: Imputations
     fits: Sequence[Estimates]  # all beside the first's rows, as each one's would be as large
-    pooled_groups: GroupEffects | None
+    groups: GroupEffects | None = None
     is_ml: bool = False
+    log_likelihood = math.nan
 
     @classmethod
     def of(cls, imputations: Imputations, estimator: Estimator, design: Design) -> "Pooled":
@@ -146,10 +147,8 @@ class Pooled(Estimates):
         pooled = _pooled_covariance(fit, each, errors)
         present = list(filter(None, groups))
         effects = first.groups and _pooled_groups(present, fit.coef, pooled.variance)
-        return cls(
-            first.design, fit, pooled, first.choice,
-            imputations=imputations, fits=fits, pooled_groups=effects,
-        )  # fmt: skip
+        design, choice = first.design, first.choice
+        return cls(design, fit, pooled, choice, imputations=imputations, fits=fits, groups=effects)
 
     def as_mle(self) -> Self:
         return replace(self, is_ml=True)
@@ -193,10 +192,6 @@ class Pooled(Estimates):
         to_first, onward = between_coordinates(self.fit, self.fits[0].fit), self.fits[0].to_rows
         return to_first if onward is None else to_first @ onward
 
-    @cached_property
-    def groups(self) -> GroupEffects | None:
-        return self.pooled_groups
-
     @property
     def group_errors(self) -> list[Array] | None:
         if self.fits[0].group_errors is None or not self.groups:
@@ -235,10 +230,6 @@ class Pooled(Estimates):
     @property
     def sigma_variance(self) -> float:
         raise InferregError("After imputation, sigma has an interval only by sigma_interval().")
-
-    @property
-    def log_likelihood(self) -> float:
-        return math.nan
 
     @property
     def parameters(self) -> int:
