@@ -5,7 +5,7 @@ conditions are the certificate, and its objective is only something that ours mu
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -33,35 +33,25 @@ def _sums(pivot: Array, coef: Array, block: Block) -> tuple[Array, Array, Array]
     return block.weights @ z, block.weights @ z**2, (block.weights * residual) @ z
 
 
-@dataclass(frozen=True)
 class RowObjective:
     """The problem as the rows state it, with nothing taken from the moments that solved it."""
 
-    centre: Array  # of [x, y]
-    scale: Array
-    spread: float  # of the response
-    l1: Array
-    l2: Array
-    gradient: Array  # of the loss, negated, on the scaled columns
-    mean_residual: float
-    left_out: Array  # by an infinite penalty factor
-
-    @classmethod
-    def of(cls, fit: Tuned, design: Design, coef: Array) -> "RowObjective":
+    def __init__(self, fit: Tuned, design: Design, coef: Array) -> None:
         scaling, pivot = fit.path.problem.scaling, design.pivot
         first, second, pull = design.total(partial(_sums, pivot, coef))
         mean, square, pull = first[1:] / first[0], second[1:] / first[0], pull / first[0]
         deviation = np.sqrt(np.where(square - mean**2 > 1e-12 * square, square - mean**2, 0))
-        centre = (mean + pivot) * scaling.intercept
+        self.centre = (mean + pivot) * scaling.intercept  # of [x, y]
         fallback = np.where(pivot[:-1] * (not scaling.intercept), np.abs(pivot[:-1]), 1)
-        scale = np.where(deviation[:-1] > 0, deviation[:-1], fallback) ** scaling.standardize
+        self.scale = np.where(deviation[:-1] > 0, deviation[:-1], fallback) ** scaling.standardize
+        self.spread = deviation[-1] or abs(pivot[-1]) or 1.0  # of the response
         factors = scaling.penalty_factors(design.width)
-        left_out = np.isinf(factors)
-        penalty = fit.lam * np.where(left_out, 1, factors)
-        gradient = (pull[1:-1] + (pivot - centre)[:-1] * pull[0]) / scale * ~left_out
-        spread = deviation[-1] or abs(pivot[-1]) or 1.0
-        l1, l2 = np.outer(fit.path.penalty.shares, penalty)
-        return cls(centre, scale, spread, l1, l2, gradient, pull[0] * scaling.intercept, left_out)
+        self.left_out = np.isinf(factors)
+        penalty = fit.lam * np.where(self.left_out, 1, factors)
+        self.l1, self.l2 = np.outer(fit.path.penalty.shares, penalty)
+        centred = pull[1:-1] + (pivot - self.centre)[:-1] * pull[0]
+        self.gradient = centred / self.scale * ~self.left_out  # of the loss, negated
+        self.mean_residual = pull[0] * scaling.intercept
 
     def violations(self, b: Array) -> Array:
         smooth = self.gradient - self.l2 * b
@@ -93,7 +83,7 @@ def _optimality(name: str, fit: Tuned, objective: RowObjective, b: Array) -> Che
 
 
 def check_penalized(name: str, design: Design, fit: Tuned, coef: Array, seed: int) -> list[Check]:
-    objective = RowObjective.of(fit, design, coef)
+    objective = RowObjective(fit, design, coef)
     checks = [_optimality(name, fit, objective, coef[1:] * objective.scale)]
     if fit.path.relaxed or not fit.lam:
         return checks
@@ -102,7 +92,7 @@ def check_penalized(name: str, design: Design, fit: Tuned, coef: Array, seed: in
         design = design.with_rows(block)
         problem = divide(design, UNDIVIDED).problem((0,), fit.path.problem.scaling)
         coef = fit_path(problem, np.array([fit.lam]), fit.path.penalty).coefs()[0]
-        objective = RowObjective.of(fit, design, coef)
+        objective = RowObjective(fit, design, coef)
     compare = _by_descent if fit.path.penalty.selects else _by_ridge
     try:
         check = compare(name, fit, objective, block, coef[1:] * objective.scale)
@@ -173,7 +163,7 @@ def check_group_lasso(
 ) -> list[Check]:
     if fit.path.relaxed or not fit.lam:
         return check_penalized(name, design, fit, coef, 0)
-    rows, free = RowObjective.of(fit, design, coef), fit.path.problem.free
+    rows, free = RowObjective(fit, design, coef), fit.path.problem.free
     centre, scale = rows.centre[:-1], rows.scale
 
     def of_block(block: Block) -> tuple[Array, ...]:

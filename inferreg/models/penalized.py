@@ -353,12 +353,7 @@ class PenalizedFit(TunedFit):
 
     @property
     def objective(self) -> Objective:
-        design, moments = self.design, self.by_fold.response_moments()
-        mean, square = moments.products[1] / moments.weight
-        spread = math.sqrt(max(square - mean**2 * design.encoding.intercept, 0))
-        sizes, weighted = (design.n_obs, design.width, spread), design.weights is not None
-        scaling = self.tuned.path.problem.scaling
-        return Objective(self.lam, self.l1_ratio, *sizes, scaling, weighted)
+        return Objective(self.design, self.by_fold, self.tuned)
 
     def translations(self) -> dict[str, Translated]:
         """Lambda for each tool that can make this fit."""

@@ -64,7 +64,7 @@ class GroupLassoFit(PenalizedFit):
         whole = by_fold.problem(by_fold.everything, Scaling(scaling.intercept))
         units = np.divide(1, whole.unscale, out=np.zeros(whole.width), where=whole.unscale > 0)
         members = penalized_groups(by_fold.design.encoding, settings, scaling)
-        penalty = GroupLasso(ColumnGroups.of(members, whole))
+        penalty = GroupLasso(ColumnGroups(members, whole))
         return LambdaSearch((penalty,), replace(scaling, units=tuple(units)), pilot=penalty)
 
     @property

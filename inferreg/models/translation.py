@@ -1,11 +1,12 @@
 """Our lambda in other tools' terms, with the call that gives the same fit there."""
 
 import math
-from dataclasses import dataclass
 
+from inferreg.data.design.blocks import Design
 from inferreg.notes import InferregError
 from inferreg.options.checks import choice
-from inferreg.solvers.problem import Scaling
+from inferreg.tuning.fold_data import FoldData
+from inferreg.tuning.lambdas import Tuned
 
 
 class Translated(float):
@@ -21,17 +22,15 @@ class Translated(float):
         return repr(float(self))
 
 
-@dataclass(frozen=True)
 class Objective:
     """Whatever the other tools' penalties depend on."""
 
-    lam: float
-    l1_ratio: float
-    n: int
-    width: int
-    response_sd: float  # about zero, if there is no intercept
-    scaling: Scaling
-    weighted: bool
+    def __init__(self, design: Design, by_fold: FoldData, tuned: Tuned) -> None:
+        self.lam, self.l1_ratio = tuned.lam, tuned.path.penalty.shares[0]
+        self.n, self.width, self.weighted = design.n_obs, design.width, design.weights is not None
+        self.scaling, moments = tuned.path.problem.scaling, by_fold.response_moments()
+        mean, square = moments.products[1] / moments.weight
+        self.response_sd = math.sqrt(max(square - mean**2 * design.encoding.intercept, 0))
 
 
 def _sklearn(fit: Objective) -> tuple[float, float, str]:

@@ -5,7 +5,6 @@ not depend on how its columns are coded.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -41,44 +40,30 @@ def _whiteners(blocks: Array) -> Array:
     return vectors * (kept / np.sqrt(np.where(kept, values, 1)))[:, None]
 
 
-@dataclass(frozen=True, eq=False)
 class ColumnGroups:
-    """In batches of one size: the columns of each group, and their whitener over all rows."""
+    """In batches of one size: the `columns` of each group, and their `bases` over all rows."""
 
-    columns: tuple[Array, ...]
-    bases: tuple[Array, ...]
-    doubtful: tuple[int, ...]  # the first column of each that is nearly, but not exactly, redundant
-    by_levels: LevelProblem | None  # the problem of all rows, if the last group is just its levels
-
-    @classmethod
-    def of(cls, members: Sequence[Sequence[int]], problem: Problem) -> "ColumnGroups":
+    def __init__(self, members: Sequence[Sequence[int]], problem: Problem) -> None:
         """`problem` is of all the rows, standardised, and has no factors."""
         sizes = sorted(set(map(len, members)))
-        columns = tuple(
-            np.array([group for group in members if len(group) == size]) for size in sizes
-        )
-        blocks, doubtful = [_blocks(problem, batch) for batch in columns], []
-        for batch, values in zip(columns, map(np.linalg.eigvalsh, blocks), strict=True):
-            doubtful += batch[np.any((values > _ROUNDING) & (values < _SURE), axis=1), 0].tolist()
-        by_levels = None
-        if isinstance(problem, LevelProblem) and columns:
+        self.columns = [np.array([g for g in members if len(g) == size]) for size in sizes]
+        blocks = [_blocks(problem, batch) for batch in self.columns]
+        self.bases = [_whiteners(batch) for batch in blocks]
+        # The first column of each group that is nearly, but not exactly, redundant.
+        self.doubtful: list[int] = []
+        for batch, values in zip(self.columns, map(np.linalg.eigvalsh, blocks), strict=True):
+            is_doubtful = np.any((values > _ROUNDING) & (values < _SURE), axis=1)
+            self.doubtful += batch[is_doubtful, 0].tolist()
+        self.by_levels = None  # the problem of all rows, if the last group is just its levels
+        if isinstance(problem, LevelProblem) and self.columns:
             levels = np.arange(problem.width)[problem.levels]
-            by_levels = problem if np.array_equal(columns[-1], levels[None]) else None
-        return cls(columns, tuple(map(_whiteners, blocks)), tuple(doubtful), by_levels)
+            self.by_levels = problem if np.array_equal(self.columns[-1], levels[None]) else None
 
 
-@dataclass(frozen=True, eq=False)
 class GroupProblem:
     """One problem's groups in orthonormal coordinates, which are theta in b = basis @ theta."""
 
-    problem: Problem
-    basis: sparse.csc_array
-    starts: Array  # of each group's coordinates, and the end of the last
-    weights: Array  # of each group's length, in the penalty
-    ranks: Array  # of each group's columns; a term of many levels has fewer coordinates
-
-    @classmethod
-    def of(cls, groups: ColumnGroups, problem: Problem) -> "GroupProblem":
+    def __init__(self, groups: ColumnGroups, problem: Problem) -> None:
         """Starting from the whiteners of all rows settles what the training rows leave open.
 
         A level that they lack then gets the others' average, whichever is the reference.
@@ -103,10 +88,14 @@ class GroupProblem:
             strengths.append(strength)
         count, ends = np.concatenate(counts), np.cumsum(np.concatenate([[0], *lengths]))
         shape = (problem.width, len(ends) - 1)
-        bases = sparse.csc_array((np.concatenate(values), np.concatenate(rows), ends), shape)
-        kept, strength = (np.concatenate(parts)[count > 0] for parts in (ranks, strengths))
-        starts = np.r_[0, np.cumsum(count[count > 0])]
-        return cls(problem, bases, starts, np.sqrt(kept) * strength**2, kept)
+        self.problem = problem
+        self.basis = sparse.csc_array((np.concatenate(values), np.concatenate(rows), ends), shape)
+        # Where each group's coordinates start, and the last one's end.
+        self.starts = np.r_[0, np.cumsum(count[count > 0])]
+        # Of each group's columns; a term of many levels has fewer coordinates.
+        self.ranks = np.concatenate(ranks)[count > 0]
+        # Of each group's length, in the penalty.
+        self.weights = np.sqrt(self.ranks) * np.concatenate(strengths)[count > 0] ** 2
 
     def lengths(self, theta: Array) -> Array:
         """Of each group, along the last axis."""

@@ -140,24 +140,24 @@ class GroupLasso(Penalty):
     groups: ColumnGroups
 
     def solve(self, problem: Problem, lambdas: Array, tolerance: float) -> tuple[Array, Array]:
-        white = GroupProblem.of(self.groups, problem)
+        white = GroupProblem(self.groups, problem)
         top = _largest(problem, white.scores(problem.c))
         return _led_up_to(problem, lambdas, top, partial(white.path, tolerance=tolerance))
 
     def grid(self, problem: Problem) -> Array:
         """It starts a hair above the first group's entry, so that rounding cannot let that in."""
-        scores = GroupProblem.of(self.groups, problem).scores(problem.c)
+        scores = GroupProblem(self.groups, problem).scores(problem.c)
         top = _largest(problem, scores) * (1 + 1e-12)
         return np.geomspace(top, top * (1e-2 if problem.wide else 1e-4), _GRID_SIZE)
 
     def degrees(self, problem: Problem, b: Array, lam: float) -> float:
         if not lam:
             return float(len(problem.active_eigenvalues(b)))
-        return GroupProblem.of(self.groups, problem).degrees(b, lam)
+        return GroupProblem(self.groups, problem).degrees(b, lam)
 
     def sizes(self, problem: Problem, b: Array) -> Array:
         """The root mean square of its group's part of the fit, for each dimension of that."""
-        return GroupProblem.of(self.groups, problem).sizes(b)
+        return GroupProblem(self.groups, problem).sizes(b)
 
 
 RIDGE, LASSO = Ridge(), ElasticNet((1.0, 0.0))

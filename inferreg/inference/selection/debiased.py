@@ -141,7 +141,6 @@ def _by_rows(columns: list[Array], values: list[Array]) -> sparse.csr_array:
     return sparse.csr_array((np.concatenate(values), np.concatenate(columns), starts), (p, p))
 
 
-@dataclass(frozen=True)
 class Debiased:
     """The lasso's `b`, corrected, on the problem's scale.
 
@@ -149,27 +148,21 @@ class Debiased:
     scaled by what is left outside that span.
     """
 
-    estimate: Array
-    scores: Scores
-    b: Array
-    white: Array  # makes the selected columns orthonormal
-    z_part: Array  # each score, along those orthonormal columns
-    slope: Array  # of what is left of each score, on its own column; zero if there is no estimate
-
-    @classmethod
-    def of(cls, problem: Problem, scores: Scores, b: Array) -> "Debiased":
-        selected = np.flatnonzero(b)
+    def __init__(self, problem: Problem, scores: Scores, b: Array) -> None:
+        self.scores, self.b, selected = scores, b, np.flatnonzero(b)
         cross = problem.gram_rows(selected)
         gradient = problem.c - b[selected] @ cross
-        white = whitener(cross[:, selected])
-        x_part, z_part = (rows @ (cross.T @ white) for rows in (scores.apart, scores.theta))
+        self.white = white = whitener(cross[:, selected])  # makes those columns orthonormal
+        # Each column and its score, along those orthonormal columns.
+        x_part, self.z_part = (rows @ (cross.T @ white) for rows in (scores.apart, scores.theta))
         # A selected column does not count against itself: take its own direction out of the span.
         unit = white / np.sqrt(row_squares(white))[:, None]
-        for part in (x_part, z_part):
+        for part in (x_part, self.z_part):
             part[selected] -= unit * np.einsum("ij,ij->i", part[selected], unit)[:, None]
-        slope = scores.product - np.einsum("ij,ij->i", x_part, z_part)
-        slope = np.where((np.abs(slope) > _NOTHING) & (scores.product != 0), slope, 0)
-        return cls(b + ratio(scores.theta @ gradient, slope), scores, b, white, z_part, slope)
+        # Of what is left of each score, on its own column; zero if there is no estimate.
+        slope = scores.product - np.einsum("ij,ij->i", x_part, self.z_part)
+        self.slope = np.where((np.abs(slope) > _NOTHING) & (scores.product != 0), slope, 0)
+        self.estimate = b + ratio(scores.theta @ gradient, self.slope)
 
     def classical_errors(self, variance: float) -> Array:
         """`variance` is the noise's, over the sum of the weights."""

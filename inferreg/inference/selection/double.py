@@ -46,17 +46,10 @@ def _up_to(path: Array, most: float) -> Array:
     return np.flatnonzero(path[max(beyond[0] - 1, 0) if len(beyond) else -1])
 
 
-@dataclass(frozen=True)
 class Controls:
     """Those that predict one column. They depend on X alone."""
 
-    columns: Array
-    leading: Array  # a smaller set, which gives a more precise estimate and a more biased one
-    predictors: int  # how many the column clearly needs; 0 unless they are many and predict it well
-    is_crowded: bool  # the rule asks for more controls than the rows allow
-
-    @classmethod
-    def of(cls, design: Design, column: int, kept: Columns, seed: int) -> "Controls":
+    def __init__(self, design: Design, column: int, kept: Columns, seed: int) -> None:
         values = design.sample(design.n_obs, 0)[0].x[:, column]
         tuned, spare = _lasso(design, values, [column], kept, seed), design.n_obs - len(kept)
         path, curve = tuned.path, tuned.curve
@@ -68,11 +61,12 @@ class Controls:
         if np.count_nonzero(b, axis=1).max() <= size:
             # Fewer columns fit it exactly, as when it and they vary only between clusters.
             b = b[: tuned.index + 1]
+        self.columns = _up_to(b, size)
+        # A smaller set, which gives a more precise estimate and a more biased one.
+        self.leading = _up_to(b, _EXTRA * spare)
         needed = np.count_nonzero(path.b[curve.one_se])
-        is_predicted = needed >= _MANY and curve.mse.min() < (1 - _PREDICTED) * curve.mse[0]
-        predictors = int(needed) if is_predicted else 0
-        is_crowded = is_predicted and wanted > _MOST * spare
-        return cls(_up_to(b, size), _up_to(b, _EXTRA * spare), predictors, bool(is_crowded))
+        self.is_predicted = needed >= _MANY and curve.mse.min() < (1 - _PREDICTED) * curve.mse[0]
+        self.is_crowded = self.is_predicted and wanted > _MOST * spare  # more than the rows allow
 
 
 def response_controls(design: Design, focus: Columns, kept: Columns, seed: int) -> Array:

@@ -87,7 +87,7 @@ def debiased_estimates(selection: Selection, options: IntervalOptions) -> pd.Dat
     design.check_expandable(design.n_obs)
     start = selection.plain_lasso
     problem, (variance, residual_df) = start.tuned.path.problem, start.noise(options.sigma)
-    found = Debiased.of(problem, selection.scores, start.tuned.b if variance else start.refit)
+    found = Debiased(problem, selection.scores, start.tuned.b if variance else start.refit)
     if options.is_classical or not variance:
         error = found.classical_errors(variance / selection.weight)
         df = np.full(len(error), residual_df)
@@ -115,7 +115,7 @@ def _worth_checking(
 def _predicted(selection: Selection, table: pd.DataFrame, options: IntervalOptions) -> list[int]:
     """Of the terms worth checking, those that many other columns predict."""
     checked, errors = _worth_checking(selection, table, options), table["std_error"]
-    return [j for j in checked if errors.iloc[j] > 0 and selection.controls(j, (j,)).predictors]
+    return [j for j in checked if errors.iloc[j] > 0 and selection.controls(j, (j,)).is_predicted]
 
 
 def _confounding_notes(

@@ -157,7 +157,7 @@ class Selection:
     def controls(self, column: int, kept: tuple[int, ...]) -> Controls:
         known = self.of_columns.controls
         if (column, kept) not in known:
-            known[column, kept] = Controls.of(self.design, column, kept, self.seed)
+            known[column, kept] = Controls(self.design, column, kept, self.seed)
         return known[column, kept]
 
     def response_controls(self, focus: Sequence[int], kept: Sequence[int]) -> Array:
