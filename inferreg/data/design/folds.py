@@ -191,28 +191,17 @@ def _plain_folds(design: Design, folds: Any, seed: int) -> Folds:
         numbers = partial(_group_fold_of, np.arange(size), design.folds.position)
         if isinstance(folds, GivenFolds) and folds.forward:
             return Folds(size, numbers, f"{size - 2} forward-in-time folds", True)
-        notes = _split_clusters(design)
-        is_whole = bool(design.clusters and not notes)
-        return Folds(size, numbers, f"{size} given folds", notes=notes, whole_clusters=is_whole)
+        given = Folds(size, numbers, f"{size} given folds")
+        if not design.clusters or is_nested(design, cluster := design.clusters[0], design.folds):
+            return replace(given, whole_clusters=bool(design.clusters))
+        message = (
+            f"The given folds split clusters of '{cluster.name}', so held-out errors may be too "
+            "small. Give a number of folds to keep each cluster whole."
+        )
+        return replace(given, notes=(remark("folds_split_clusters", message, [cluster.name]),))
     if isinstance(folds, ForwardFolds):
         return _forward_folds(design, folds.k)
-    if whole_number("folds", folds, 2) > MOST_FOLDS:
-        raise InferregError(f"folds is {folds:,}, and the limit is {MOST_FOLDS:,}.")
-    return random_folds(design, int(folds), seed)
-
-
-def _split_clusters(design: Design) -> tuple[Note, ...]:
-    if not design.clusters or not design.folds:
-        return ()
-    cluster, columns = design.clusters[0], [design.clusters[0].position, design.folds.position]
-    pairs = design.map(lambda block: np.unique(block.groups[:, columns], axis=0))
-    if len(np.unique(np.concatenate(list(pairs)), axis=0)) == cluster.size:
-        return ()
-    message = (
-        f"The given folds split clusters of '{cluster.name}', so held-out errors may be too "
-        "small. Give a number of folds to keep each cluster whole."
-    )
-    return (remark("folds_split_clusters", message, [cluster.name]),)
+    return random_folds(design, whole_number("folds", folds, 2, MOST_FOLDS), seed)
 
 
 def _random_keys(seed: int, first: PieceOf | None, block: Block) -> Array:

@@ -162,8 +162,7 @@ def connections(first: Array, second: Array, sizes: tuple[int, int]) -> Connecti
 
 def _units(design: Design) -> dict[frozenset[str], int]:
     """The columns whose levels have effects of their own, and how many levels there are."""
-    groupings = (*design.absorbed, *(term.grouping for term in design.random))
-    units = {frozenset(g.coding.columns): g.size for g in groupings if g.coding}
+    units = {frozenset(g.coding.columns): g.size for g in design.groupings if g.coding}
     terms = label_terms(design.encoding).items()
     return units | {frozenset(group): len(design.encoding.spans[i]) + 1 for i, group in terms}
 
