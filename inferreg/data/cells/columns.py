@@ -42,9 +42,6 @@ class ColumnMetadata:
     fault: str = ""
 
 
-_NO_METADATA = ColumnMetadata()
-
-
 @dataclass(frozen=True)
 class Column:
     """A column's kind: number, boolean, date, text or empty.
@@ -76,7 +73,7 @@ class Column:
     first_year: int = POSIX_YEAR  # of the hundred that two-digit years stand for
     lacks_century: bool = False  # which is all that `fault` is
     seconds: float = 0  # in one unit, if it holds durations
-    described: ColumnMetadata = _NO_METADATA
+    described: ColumnMetadata = ColumnMetadata()
     is_derived: bool = False  # calculated, so none of its values is a code for a missing one
     # Numbers or labels. A gap in row i takes the one at i, counting round and round.
     fills: tuple[float | str, ...] = ()
@@ -125,7 +122,7 @@ def infer_column(
     column = _by_its_cells(name, survey, context)
     if not (about or survey.stored_as or column.seconds or column.kind == "date"):
         return column
-    about = about or _NO_METADATA
+    about = about or column.described
     seconds = 86_400 if "duration" in survey.stored_as else about.seconds or column.seconds
     notes = [*column.notes, *about.notes]
     if seconds and column.kind == "number" and not column.fault:

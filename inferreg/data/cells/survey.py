@@ -88,7 +88,7 @@ class Survey:
         )
 
     def tally(self, form: str) -> Tally:
-        return self.tallies.get(form, _NOTHING)
+        return self.tallies.get(form) or Tally()
 
     def only_forms(self) -> set[str]:
         """Those of '.', ',', 'dmy' and 'mdy' that read the whole column while their rival fails."""
@@ -96,9 +96,6 @@ class Survey:
         whole = {form for form, t in tallies.items() if 0 < t.count == self.present - self.tokens}
         rivals = {".": ",", ",": ".", "dmy": "mdy", "mdy": "dmy"}
         return {form for form, rival in rivals.items() if form in whole and rival not in whole}
-
-
-_NOTHING = Tally()
 
 
 def _moved(cell: Located | None, rows: int) -> Located | None:

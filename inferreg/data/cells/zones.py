@@ -54,7 +54,5 @@ def on_the_clock(days: float, zone: str) -> float:
 
 def from_the_clock(days: Any, zone: str) -> Array:
     """An hour that the clock repeats is its first; one that it skips is the next."""
-    clock = moments_of(days)
-    first = np.ones(len(clock), bool)
-    local = clock.tz_localize(zone, ambiguous=first, nonexistent="shift_forward")
+    local = moments_of(days).tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
     return days_of(local.tz_convert(None))

@@ -245,8 +245,7 @@ def _separator(lines: Sequence[str]) -> str:
         return max(widths.values(), default=0), sep != ","
 
     scores = {sep: score(sep) for sep in _SEPARATORS if any(sep in line for line in lines)}
-    best = max(scores, key=scores.__getitem__, default=",")
-    return best if scores and scores[best][0] else ","
+    return max((sep for sep in scores if scores[sep][0]), key=scores.__getitem__, default=",")
 
 
 def text_parts(

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from inferreg.arrays import Array
+from inferreg.arrays import Array, ratio
 from inferreg.data.cells.columns import Column, ColumnMetadata
 from inferreg.data.cells.raw import label_of, raw_column
 from inferreg.data.formula.encoding import MISSING_LEVEL, Factor, Input
@@ -236,9 +236,7 @@ def _gap(means: Sequence[float] | Array, variance: float) -> float:
 
 def _of_number(name: str, centre: float, sums: Array) -> Balance:
     n, total, squares = sums.T
-    if not n[1]:
-        return Balance(name, None, centre + total[0] / n[0], math.nan, 0, math.nan)
-    means, variances = centre + total / n, squares / n - (total / n) ** 2
+    means, variances = centre + ratio(total, n), ratio(squares, n) - ratio(total, n) ** 2
     return Balance(name, None, means[0], means[1], int(n[1]), _gap(means, variances.mean()))
 
 
