@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from inferreg import datasets
     from inferreg.analysis.api import Analysis, analyze, export_table, load
     from inferreg.data.readers.files import read_table
+    from inferreg.models.additive import AdditiveFit
     from inferreg.models.functions import (
+        additive,
         best_subset,
         elastic_net,
         gls,
@@ -40,10 +42,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "Analysis", "InferregError", "InferregWarning", "LinearFit", "MixedFit", "Note",
-    "PenalizedFit", "SubsetFit", "analyze", "audit", "best_subset", "compare", "datasets",
-    "elastic_net", "export_table", "forward_folds", "gaussian_mean", "gls", "group_lasso",
-    "lasso", "load", "mixed", "mle", "ols", "proportion", "read_table", "ridge",
+    "AdditiveFit", "Analysis", "InferregError", "InferregWarning", "LinearFit", "MixedFit", "Note",
+    "PenalizedFit", "SubsetFit", "additive", "analyze", "audit", "best_subset", "compare",
+    "datasets", "elastic_net", "export_table", "forward_folds", "gaussian_mean", "gls",
+    "group_lasso", "lasso", "load", "mixed", "mle", "ols", "proportion", "read_table", "ridge",
 ]  # fmt: skip
 
 # Loaded on first use, so that `import inferreg` and `inferreg --help` do not wait for pandas.
@@ -51,7 +53,8 @@ _HOMES = {
     "analysis.api": ("Analysis", "analyze", "export_table", "load"),
     "data.readers.files": ("read_table",),
     "options.declared": ("forward_folds",),
-    "models.functions": tuple(MODELS),
+    "models.additive": ("AdditiveFit",),
+    "models.functions": tuple(name for name in MODELS if name in __all__),
     "models.linear": ("LinearFit",),
     "models.mixed": ("MixedFit",),
     "models.one_sample": ("gaussian_mean", "proportion"),

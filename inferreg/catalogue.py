@@ -25,6 +25,7 @@ _CAUTIONS = """
     slope_ignores_steps mean_level_unseen new_group unseen_level missing_in_new_rows
     filled_in_new_rows unseen_averaged interval_needs_more conformal_infinite interval_undefined
     bootstrap_unbounded bootstrap_few_units errors_differ no_test index_not_kept single_level
+    no_smooth
 """
 _INFOS = """
     separator sheet folder title_rows units_row footnote blank_rows dates two_digit_years
@@ -37,7 +38,7 @@ _INFOS = """
     group_depends_on_coding compared_imputed compared_within_groups compared_unlogged
     compared_unweighted no_clear_winner rows_blow_up_model focus_penalized errors_chosen
     double_selection_used formula_amended work_reduced audit_reduced audit_limits step_skipped
-    table_legend
+    cut_at_zero table_legend
 """
 
 # The summary says that its intervals may be too narrow.

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 MEAN = "mean"  # the baseline of every comparison
 MLE, OLS = "mle", "ols"  # the pair whose intervals and diagnostics a report is built around
 MIXED, GLS = "mixed", "gls"  # for random effects, and for any other structure in the noise
+ADDITIVE, LOG_PREDICTORS, LOG_RESPONSE = CURVED = "additive", "log_predictors", "log_response"
 UNPENALIZED = {MLE, OLS, MIXED, GLS}
 
 
@@ -33,6 +34,7 @@ _LINEAR_TABLES = (
     "means", "contrasts", "slopes", "anova", "diagnostics", "vif", "influence", "sensitivity",
     "sigma", "covariance", "trace", "bootstrap", "group_effects", "effect_sizes",
 )  # fmt: skip
+_ADDITIVE_TABLES = (*(t for t in _LINEAR_TABLES if t not in ("trace", "bootstrap")), "smooths")
 _MIXED_TABLES = (
     "means", "contrasts", "slopes", "anova", "diagnostics", "covariance", "variance_components",
     "correlations", "group_effects", "influence", "effect_sizes", "noise", "noise_covariance",
@@ -86,6 +88,17 @@ MODELS = {
         selects=True, effort=6, by_default=lambda width: 0 < width <= 15,
         citation="Hocking and Leslie 1967",
     ),
+    **{
+        name: ModelEntry(
+            "inferreg.models.additive:AdditiveFit", title, "#6a51a3", ("cov", "lags"),
+            _ADDITIVE_TABLES, article="the ", effort=effort, by_default=lambda width: False,
+        )
+        for name, title, effort in (
+            (ADDITIVE, "additive model", 7),
+            (LOG_PREDICTORS, "additive model with logged predictors", 8),
+            (LOG_RESPONSE, "log-scale model", 9),
+        )
+    },
 }  # fmt: skip
 TABLES = list(dict.fromkeys(table for entry in MODELS.values() for table in entry.tables))
 
@@ -136,6 +149,7 @@ DESCRIPTIONS = {
     "imputation": "inferreg.descriptions.imputation:ImputedFit",
     "survey": "inferreg.descriptions.survey:SurveyFit",
     "absorbed": "inferreg.descriptions.absorbed:AbsorbedEffects",
+    "smooths": "inferreg.descriptions.smooths:AdditiveModel",
     "noise": "inferreg.descriptions.noise:StructuredNoise",
     "random": "inferreg.descriptions.random_effects:MixedModel",
 }

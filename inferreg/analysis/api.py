@@ -14,7 +14,7 @@ from inferreg.analysis.columns import by_name, live_column, saved_column
 from inferreg.analysis.saved import as_asked, load_results, model_name, saved_predictor
 from inferreg.data.formula.encoding import INTERCEPT
 from inferreg.formatting import for_console
-from inferreg.models.base import INTERVAL_COLUMNS, Fit
+from inferreg.models.base import Fit
 from inferreg.notes import InferregError, Note, warn, warned
 from inferreg.options.checks import choice
 from inferreg.options.declared import checked, split
@@ -177,15 +177,20 @@ class Analysis:
         return charts[choice("The figure", name, list(charts))].figure()
 
     def predict(
-        self, new: Any, model: str | None = None, *, read: Read = None, unseen: str | None = None
+        self,
+        new: Any,
+        model: str | None = None,
+        *,
+        read: Read = None,
+        unseen: str | None = None,
+        original: Any = None,
     ) -> pd.Series:
         """Predict each row of `new`, by the recommended model unless another is named.
 
-        `unseen` is as for `LinearFit.predict`.
+        `unseen` and `original` are as for `LinearFit.predict`.
         """
         with damage_in(self._loaded_from):
-            predictor = saved_predictor(self._results, model)
-            return warned(*predictor.table(new, None, read=read, unseen=unseen))["prediction"]
+            return saved_predictor(self._results, model).predictions(new, read, unseen, original)
 
     def predict_interval(
         self,
@@ -200,13 +205,12 @@ class Analysis:
     ) -> pd.DataFrame:
         """Predictions with intervals, as from `LinearFit.predict_interval` with this `model`.
 
-        By default they are the recommended model's, and conformal unless its t intervals hold. The
-        kinds "mean" and "observation" are those of least squares.
+        By default they are the recommended model's, of the kind that did best on held-out rows; and
+        not below zero, if no fitted response was. "mean" and "observation" are least squares'.
         """
         with damage_in(self._loaded_from):
             predictor = saved_predictor(self._results, model, kind)
-            found = predictor.table(new, kind or predictor.usual_kind, level, weights, read, unseen)
-            return warned(*found).filter(INTERVAL_COLUMNS)
+            return predictor.intervals(new, kind, level, weights, read, unseen)
 
     def __repr__(self) -> str:
         from inferreg.report.summary import summarize
@@ -226,8 +230,8 @@ def analyze(formula: str | None = None, data: Any = None, **options: Unpack[Repo
 
     With a focus, the purpose is to estimate it, and penalised models are fitted only if the data
     is wide or you ask for them. mle and ols always come together. best_subset is a default for up
-    to 15 columns, and group_lasso where a term has several. A formula with random effects gets a
-    mixed model alone. An option that none of the fitted models uses draws a caution.
+    to 15 columns, group_lasso where a term has several, and additive where the rows are enough. A
+    formula with random effects gets a mixed model alone. An unused option draws a caution.
 
     Examples
     --------
@@ -308,7 +312,7 @@ def export_table(
     if isinstance(fits, Analysis):
         results, level, inputs = fits._results, fits._results.level, fits._inputs
         others = {MLE, OLS} - {results.stated} if results.linear else set()
-        columns = {n: saved_column(results, n) for n in results.models if n not in others}
+        columns = {n: saved_column(results, n) for n in results.alike if n not in others}
     else:
         columns = {name: live_column(fit) for name, fit in by_name(fits).items()}
     if labels is not None and not isinstance(fits, Mapping):

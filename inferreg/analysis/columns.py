@@ -30,7 +30,8 @@ def live_column(fit: Any) -> FitColumn:
         return FitColumn(fit.table())
     design = fit.design
     naming = Naming(design.encoding, design.origin.titles)
-    column = FitColumn(fit.table(), naming, fit.n_obs, design.weights, fit.structure()[0])
+    table = fit.table().drop(design.encoding.smooth_names, errors="ignore")
+    column = FitColumn(table, naming, fit.n_obs, design.weights, fit.structure()[0])
     if not isinstance(fit, WaldFit):
         return column
     found = fit.estimates
@@ -40,6 +41,7 @@ def live_column(fit: Any) -> FitColumn:
 
 def saved_column(results: Results, name: str) -> FitColumn:
     data, table = results.data, results.table(name)
+    table = table.drop(results.encoding.smooth_names, errors="ignore")
     column = FitColumn(table, results.naming, data.rows_used, data.weights, results.structure)
     if not (linear := results.linear_of(name)):
         return column

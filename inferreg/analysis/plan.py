@@ -11,6 +11,7 @@ from inferreg.data.design.blocks import Design
 from inferreg.data.design.focus import Focus
 from inferreg.data.design.grouping import nested_columns
 from inferreg.formatting import listing
+from inferreg.models.additive import curved_candidates
 from inferreg.models.base import Fit
 from inferreg.models.dataset import Dataset
 from inferreg.models.fitting import default_models, fit_model
@@ -21,7 +22,7 @@ from inferreg.notes import InferregError, Note, remark
 from inferreg.options.declared import Settings
 from inferreg.options.remedies import Remedy
 from inferreg.progress import announce, counted
-from inferreg.registry import MEAN, MLE, MODELS, OLS, models_taking
+from inferreg.registry import CURVED, MEAN, MLE, MODELS, OLS, models_taking
 from inferreg.results.records import Reseeding
 
 _SMALL_VALUES, _SMALL_SIDE = 6e6, 1_200
@@ -49,14 +50,21 @@ def settle(asked: Settings, chosen: Chosen, focus: Focus) -> Noted[Settings]:
     if not asked.penalizes and (chosen.fit or "selection" not in dataset.lacks):
         selecting = sorted((n for n in usual if MODELS[n].selects), key=lambda n: MODELS[n].effort)
         usual = [dataset.unpenalized_model, *([] if chosen.fit else selecting[:1])]  # for wide data
+    notes: list[Note] = []
+    if chosen.fit and asked.compares and not wanted and "comparison" not in dataset.lacks:
+        curved, notes = curved_candidates(dataset, asked.thorough)
+        usual += curved
+    elif wanted and wanted <= set(CURVED):  # the findings are of the formula as it was given
+        wanted.add(dataset.unpenalized_model)
     names = tuple(name for name in MODELS if name in (wanted or usual))
     settings = replace(asked.for_models(names), models=names)
     if not (free and set(names) & set(models_taking("unpenalized"))):
-        return settings, []
+        return settings, notes
     if has_controls and not is_chosen:
-        return replace(settings, unpenalized=free), []
+        return replace(settings, unpenalized=free), notes
     why = f"except as {Remedy('unpenalized')} says" if is_chosen else "since there is no other term"
-    return settings, [remark("focus_penalized", f"The penalised models shrink the focus, {why}.")]
+    message = f"The penalised models shrink the focus, {why}."
+    return settings, [*notes, remark("focus_penalized", message)]
 
 
 def fit_all(chosen: Chosen, settings: Settings) -> Noted[Fits]:
@@ -64,12 +72,12 @@ def fit_all(chosen: Chosen, settings: Settings) -> Noted[Fits]:
     dataset, fits, notes = chosen.dataset, dict[str, Fit](), list[Note]()
     for name in counted(list(settings.models or ())):
         if name != dataset.unpenalized_model:
-            is_asked = set(settings.given) & {"models", *MODELS[name].options}
+            is_asked = set(settings.given) & {"models", *MODELS[name].options} - {"cov", "lags"}
             with skipping(MODELS[name].title, notes, chosen.fit and not is_asked):
                 fits[name] = fit_model(name, dataset, replace(settings, compared=True))
         elif chosen.fit:
             fits[name] = chosen.fit
-    notes += [note for fit in fits.values() for note in fit.notes]
+    notes += [note for fit in fits.values() if fit.has_terms_of(dataset) for note in fit.notes]
     if not chosen.fit and dataset.unpenalized_model in (settings.models or ()):
         if not fits:
             fit_model(dataset.unpenalized_model, dataset, settings)  # for its refusal

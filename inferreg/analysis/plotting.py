@@ -28,7 +28,7 @@ def _results(model: Fit) -> r.Results:
     deviations = recording.column_deviations(model.dataset.divided(False))
     data = r.Data(
         origin.label, origin.rows_read, design.n_obs, 0, [], "", "", design.weights, [], [],
-        deviations, np.nan, recording.logged(design), [], dict(origin.titles),
+        deviations, np.nan, r.Logged.of(design.encoding.response.node), [], dict(origin.titles),
     )  # fmt: skip
     results = r.Results(
         r.FORMAT_VERSION, "", origin.formula, _LEVEL, "t", [], data,
@@ -57,7 +57,7 @@ def charts_of(model: Fit) -> dict[str, Chart]:
         slopes = results.models[model.name].terms[results.encoding.intercept :]
         if isinstance(model, WaldFit) and model.sigma and slopes:
             curves = from_least_squares(model, Focus(), Focus(), _LEVEL)[0].curves
-            charts.append(interval_chart(results, model.name))
+            charts += [] if model.dataset.has_smooths else [interval_chart(results, model.name)]
             charts += effect_charts(replace(results, curves=curves))
         charts += described(results).charts()
         tuning = tuning_charts(results, model.name)  # named after the model, which goes unsaid here

@@ -4,13 +4,14 @@ import hashlib
 import math
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array, row_squares
 from inferreg.data.cells.zones import on_the_clock
-from inferreg.data.design.blocks import Block, Design
+from inferreg.data.design.blocks import Block
 from inferreg.formatting import short
 from inferreg.inference.conformal import HeldOut
 from inferreg.inference.diagnostics.influence import row_table, variance_inflation
@@ -22,10 +23,12 @@ from inferreg.models.dataset import Dataset
 from inferreg.models.wald import WaldFit
 from inferreg.notes import Diagnostic, Note, collected
 from inferreg.options.declared import Settings
+from inferreg.registry import LOG_RESPONSE
 from inferreg.results import records as r
 from inferreg.results.records import Distribution, rows_of
 from inferreg.results.statements import Estimate
 from inferreg.results.studies import Coverage, Example, Predictions
+from inferreg.solvers.least_squares import least_squares
 from inferreg.solvers.problem import Scaling
 from inferreg.tuning.fold_data import FoldData
 
@@ -82,11 +85,6 @@ def column_deviations(by_fold: FoldData) -> Array:
     return by_fold.problem(by_fold.everything, Scaling()).deviation
 
 
-def logged(design: Design) -> r.Logged | None:
-    response = design.encoding.response.node
-    return r.Logged(response.args[0].text, response.log_base) if response.log_base else None
-
-
 def data_record(
     dataset: Dataset, deviations: Array, labels: dict[str, str], balance: list[r.Balance]
 ) -> r.Data:
@@ -113,7 +111,7 @@ def data_record(
         variables=[_variable(inputs, name) for name in listed[:_LISTED_VARIABLES]],
         deviations=deviations,
         response_median=float(np.median(sample.response)),
-        logged=logged(design),
+        logged=r.Logged.of(response),
         notes=list(dict.fromkeys(design.notes)),
         labels=labels,
         time=design.time.grouping.name if design.time else "",
@@ -143,7 +141,7 @@ def linear_record(
         model=fit.dataset.unpenalized_model,
         covariance=estimates.covariance.label,
         rank=len(estimates.shown),
-        df_resid=least.df_resid,
+        df_resid=round(least.df_resid),
         r_squared=estimates.r_squared,
         adj_r_squared=estimates.adj_r_squared,
         centred=bool(least.spans_constant),
@@ -160,6 +158,7 @@ def linear_record(
     if "sensitivity" not in fit.dataset.lacks:
         view = fit.views
         table = view.table(level).assign(**dict.fromkeys(_OTHER_ROWS, np.nan))
+        table = table.drop(fit.design.encoding.smooth_names, errors="ignore")
         robust, small_sample = view.robust.label, view.small_sample.label
         linear = replace(
             linear,
@@ -202,12 +201,13 @@ def residuals_record(fit: WaldFit) -> r.Residuals:
     return r.Residuals(len(sample), table.index.to_numpy() + 1, *figures)
 
 
-def _classical_margins(fit: Fit, level: float) -> Array:
+def _classical_margins(fit: WaldFit, level: float) -> Array:
     held, by_fold = fit.held_out, fit.dataset.by_fold
-    margins = np.full(len(held.block), np.nan)
+    margins, ridge = np.full(len(held.block), np.nan), fit.estimates.fit.ridge
     for split, (training, _) in enumerate(by_fold.folds.splits()):
-        least, tested = by_fold.least_squares(training), held.split == split
-        if least.df_resid:
+        sums, tested = partial(by_fold.moments, training), held.split == split
+        least = least_squares(sums, fit.design.encoding.intercept, np.inf, ridge=ridge)
+        if least.df_resid > 0:
             shifted = held.block.x[tested] - least.shift[1:-1]
             reach = row_squares(shifted @ least.basis[1:] + least.basis[0])
             variance = least.rss / least.df_resid * (reach + 1 / held.block.weights[tested])
@@ -229,30 +229,35 @@ def _conformal_margins(held: HeldOut, level: float, scaled: bool) -> Array:
     return margins * scale / np.sqrt(held.block.weights)
 
 
-def _coverage(kind: str, model: str, held: HeldOut, margins: Array) -> list[Coverage]:
+def _shown(fit: Fit, margins: Array) -> Array:
+    """Held-out rows on the formula's scale: the response, its prediction, and the two ends."""
+    y, centre = fit.held_out.block.response, fit.held_out.predicted
+    found = np.array([y, centre, centre - margins, centre + margins])
+    if fit.name != LOG_RESPONSE:
+        return found
+    return np.asarray(np.exp(np.minimum(found, 300)) * np.c_[[1, fit.smearing, 1, 1]])
+
+
+def _coverage(kind: str, fit: Fit, margins: Array, level: float) -> list[Coverage]:
     if not np.isfinite(margins).all():
         return []
-    covered = np.abs(held.block.y - held.prediction) <= margins
-    fifths = np.array_split(covered[np.argsort(held.predicted, kind="stable")], 5)
-    shares = np.array([part.mean() for part in fifths])
-    return [Coverage(kind, model, covered.mean(), shares, 2 * float(np.median(margins)))]
+    y, centre, low, high = _shown(fit, margins)
+    misses = np.maximum(np.maximum(low - y, y - high), 0)
+    fifths = np.array_split(misses[np.argsort(centre, kind="stable")] == 0, 5)
+    shares, score = np.array([p.mean() for p in fifths]), high - low + 2 * misses / (1 - level)
+    figures = np.mean(misses == 0), shares, float(np.median(high - low)), score.mean()
+    return [Coverage(kind, fit.name, *figures)]
 
 
-def held_out_predictions(fit: Fit, linear: Fit | None, level: float) -> Predictions:
-    name, held = fit.name, fit.held_out
-    plain, scaled = _conformal_margins(held, level, False), _conformal_margins(held, level, True)
-    coverage = []
+def held_out_predictions(fit: Fit, linear: WaldFit | None, level: float) -> Predictions:
+    held, coverage = fit.held_out, []
     if linear and not linear.groups:  # whose effects are not kept for each fold
-        classical = _classical_margins(linear, level)
-        coverage += _coverage("observation", linear.name, linear.held_out, classical)
-    coverage += _coverage("conformal", name, held, plain)
-    coverage += _coverage("conformal_scaled", name, held, scaled)
-    y, centre = held.block.response, held.predicted
-    order = np.argsort(centre, kind="stable")
-    low, high = centre - scaled, centre + scaled
-    examples = [
-        Example(held.block.rows[i] + 1, y[i], centre[i], low[i], high[i])
-        for i in order[(np.array([0.1, 0.3, 0.5, 0.7, 0.9]) * len(order)).astype(int)]
-    ]
+        coverage += _coverage("observation", linear, _classical_margins(linear, level), level)
+    for kind in ("conformal", "conformal_scaled"):
+        margins = _conformal_margins(held, level, kind != "conformal")
+        coverage += _coverage(kind, fit, margins, level)
+    y, centre, *_ = rows = _shown(fit, margins)
+    at = np.argsort(centre, kind="stable")[np.arange(1, 10, 2) * len(y) // 10]
+    examples = [Example(held.block.rows[i] + 1, *rows[:, i]) for i in at]
     shown = thinned(len(y), fit.dataset.seed)
-    return Predictions(name, len(y), coverage, examples, y[shown], centre[shown])
+    return Predictions(fit.name, len(y), coverage, examples, y[shown], centre[shown])

@@ -58,7 +58,11 @@ def _straightened(fit: WaldFit) -> list[str]:
         curves = [f"poly({quoted}, 2)", f"ns({quoted}, 3)"]
         if len(sampled_values(inputs, name)) <= 5:
             curves = [f"C({quoted})"]
-        bent = [with_replaced(fit.design.origin.formula, {name: curve}) for curve in curves]
+        changes = [{name: curve} for curve in curves]
+        if curves[1:] and fit.dataset.by_cross_products:  # several curves at once
+            many = (each for each in plain[:4] if len(sampled_values(inputs, each)) > 5)
+            changes.append({each: f"s({quote_name(each)})" for each in many})
+        bent = [with_replaced(fit.design.origin.formula, change) for change in changes]
     response = _of_response(fit)
     if tests.proportional:
         return [*response[:1], *bent, *response[1:], *_crossed(fit)]

@@ -14,13 +14,16 @@ from inferreg.inference.predictor import KINDS, Predictor
 from inferreg.notes import InferregError, Note, remark, warn
 from inferreg.options.checks import choice, true_or_false
 from inferreg.options.remedies import Remedy
-from inferreg.registry import MEAN, MLE, OLS
+from inferreg.registry import LOG_RESPONSE, MEAN, MLE, OLS
 from inferreg.results.consistency import check_agreement, require
 from inferreg.results.output import PathLike
 from inferreg.results.records import Results, UsualPrediction
 from inferreg.results.storage import damage_in, from_json
+from inferreg.results.studies import Predictions
 
 _CALIBRATING_ROWS = 40
+_WORSE = 1.03  # times another kind's interval score
+_SIGN_ROWS = 20  # if none of so many is negative, a bound at zero costs under 2% of coverage
 
 
 def _is_taught(node: Node) -> bool:
@@ -31,6 +34,8 @@ def _is_taught(node: Node) -> bool:
         return False
     if node.op == "scale":
         return learned[1] > 0
+    if node.op == "s":
+        return len(learned) == node.numbers[0] ** 2
     return node.op == "orthonormal" or learned == sorted(learned)  # knots, or a range
 
 
@@ -46,7 +51,8 @@ def load_results(path: PathLike) -> Results:
         inputs = [item.name for item in encoding.inputs]
         require(list(dict.fromkeys(used)) == inputs, "its factors are not of its input columns")
         slopes = results.groups.slopes if results.groups else None
-        factors = (*encoding.factors, *(slopes.factors if slopes else ()))
+        others = [slopes, *(model.own and model.own.encoding for model in results.models.values())]
+        factors = (factor for each in (encoding, *others) if each for factor in each.factors)
         for node in (node for factor in factors for node in factor.node.walk()):
             require(_is_taught(node), f"what '{node.op}' learned is missing or impossible")
         check_agreement(results)
@@ -83,18 +89,24 @@ def _failed(results: Results, code: str) -> bool:
     return any(check.code == code and check.verdict != "ok" for check in checks)
 
 
-def usual_prediction(results: Results) -> UsualPrediction:
-    """The recommended model, and conformal intervals unless its own t intervals hold."""
+def usual_prediction(results: Results, held: Predictions | None, least: float) -> UsualPrediction:
+    """The recommended model, with the simplest kind of interval that does as well as any.
+
+    `held` has the kinds' scores on held-out rows, and `least` is the least response.
+    """
     name = results.linear.model if results.linear else model_name(results, None)
     if results.comparison and results.comparison.quoted in results.models:
         name = results.comparison.quoted
-    can_calibrate = results.models[name].conformal and results.data.rows_used >= _CALIBRATING_ROWS
-    kind = ""
-    if can_calibrate and _failed(results, "unequal_variance"):
-        kind = "conformal_scaled"
-    elif can_calibrate and _failed(results, "non_normality"):
-        kind = "conformal"
-    return UsualPrediction(name, kind)
+    rows, kind = results.data.rows_used, ""
+    if results.models[name].conformal and rows >= _CALIBRATING_ROWS:
+        scores = {item.kind: item.score for item in held.coverage} if held else {}
+        plain = scores.get("conformal", math.nan)
+        if _failed(results, "unequal_variance") or scores.get("conformal_scaled", plain) < plain:
+            kind = "conformal_scaled"
+        elif _failed(results, "non_normality") or scores.get("observation", 0) > _WORSE * plain:
+            kind = "conformal"
+    is_column = results.encoding.response.node.op == "column"
+    return UsualPrediction(name, kind, is_column and least >= 0 and rows >= _SIGN_ROWS)
 
 
 def _if_worse(results: Results, name: str) -> tuple[Note, ...]:
@@ -121,7 +133,8 @@ def saved_predictor(results: Results, model: str | None, kind: str | None = None
         name = MLE if MLE in results.models else model_name(results, None)
     else:  # only least squares has t intervals
         name = results.linear.model if results.linear and kind in KINDS[:2] else usual.model
-    saved, encoding = results.models[name], results.encoding
+    saved, whole, results = results.models[name], results, results.of_model(name)
+    encoding = results.encoding
     estimates = {term.term: term.estimate for term in saved.terms}
     coef = np.array([estimates.get(term, 0.0) for term in encoding.coefficient_names])
 
@@ -131,11 +144,13 @@ def saved_predictor(results: Results, model: str | None, kind: str | None = None
             raise InferregError(results.inapplicable.get("conformal", lacking))
         return saved.conformal
 
-    notes = _if_worse(results, name) if model is None else ()
+    notes = _if_worse(whole, name) if model is None else ()
     weights, groups = results.data.weights, results.groups
     predictor = Predictor(encoding, weights, coef, conformal, notes=notes, groups=groups)
+    predictor = replace(predictor, smearing=saved.smearing, unlogs=name == LOG_RESPONSE)
     if usual and name == usual.model:
-        predictor = replace(predictor, kind=usual.kind)
+        is_cut = usual.never_negative and model is None and kind not in KINDS[:2]
+        predictor = replace(predictor, kind=usual.kind, never_negative=is_cut)
     if not (linear := results.linear_of(name)):
         return predictor
     geometry = linear.geometry

@@ -14,7 +14,7 @@ from inferreg import __version__
 from inferreg.analysis import incomplete, inferring, plan, recording
 from inferreg.analysis.choosing import Chosen, choose, folded_controls
 from inferreg.analysis.findings.claims import prediction_point
-from inferreg.analysis.findings.gathering import Found, in_order
+from inferreg.analysis.findings.gathering import Found, in_order, smooth_curves
 from inferreg.analysis.remedies import Trials, with_tried_remedies
 from inferreg.analysis.request import display_names, rerun_command
 from inferreg.analysis.rows import with_rows
@@ -27,13 +27,13 @@ from inferreg.data.design.focus import Focus, focus_of
 from inferreg.formatting import listing, quoted
 from inferreg.models.base import Fit
 from inferreg.models.dataset import Dataset
-from inferreg.models.fitting import fit_smaller
+from inferreg.models.fitting import fit_model, fit_smaller
 from inferreg.models.wald import WaldFit
 from inferreg.notes import Diagnostic, InferregError, Note, remark
 from inferreg.options.declared import USUAL_FOLDS, Request, Settings
 from inferreg.parallel import can_fork, single_blas_thread
 from inferreg.progress import announce
-from inferreg.registry import MEAN, MLE, OLS, PREDICT, SECTIONS
+from inferreg.registry import ADDITIVE, MEAN, MLE, OLS, PREDICT, SECTIONS
 from inferreg.results import records as r
 from inferreg.results.naming import Naming
 from inferreg.results.statements import Finding
@@ -143,7 +143,8 @@ def _compare_formulas(
         return None, []
     if request.formula is None or {request.formula} == set(asked.candidates):
         raise InferregError("candidates are other formulas, to compare with the report's own.")
-    name = OLS if OLS in fits else comparison.quoted if comparison else next(iter(fits))
+    name = comparison.quoted if comparison else next(iter(fits))
+    name = next((n for n in (OLS, ADDITIVE) if n in fits), name)
     models = None if isinstance(fits[name], WaldFit) else (name,)  # or each formula's usual one
     settings = replace(asked.for_models([name]), models=models, compared=True)
     fitted = fitted_candidates([request.formula, *asked.candidates], request, settings)
@@ -158,7 +159,6 @@ def _weigh_prediction(
     associations: Found,
     fits: Fits,
     comparison: ComparisonRecord | None,
-    deviations: Array,
     focus: Focus,
     settings: Settings,
 ) -> Noted[list[Finding]]:
@@ -169,6 +169,7 @@ def _weigh_prediction(
     if any(lead.df and lead.status == "found" and lead.kind != "together" for lead in leads):
         return associations.findings, []
     fit, has_tests = fits[comparison.recommended], any(lead.df for lead in leads)
+    deviations = recording.column_deviations(fit.dataset.by_fold)
     point = prediction_point(fit, comparison, deviations, settings.level, has_tests)
     return in_order([point, *associations.points]), []
 
@@ -178,11 +179,33 @@ def _is_calibrated(fit: Fit) -> bool:
     return "predictions" not in fit.dataset.lacks and (folds.forward or len(folds.tested) > 2)
 
 
+def _own_designs(
+    dataset: Dataset, fits: Fits, comparison: ComparisonRecord | None, main: Main, asked: Settings
+) -> Noted[dict[str, r.OwnDesign]]:
+    """The curves of the model that is quoted are drawn, with the errors that the report chose."""
+    found = {}
+    for name, fit in ((n, f) for n, f in fits.items() if not f.has_terms_of(dataset)):
+        found[name] = r.OwnDesign(fit.design.shown_encoding, fit.groups, [], [])
+        if main and comparison and name == comparison.quoted:
+            if main.design is not main.estimates.design:  # it has found clusters
+                rows = replace(dataset, design=main.estimates.design)
+                fit = fit_model(name, rows, Settings(compared=True))
+            fit = cast(WaldFit, fit).with_errors(main.estimates.choice)
+            smooths, curves = fit.structure(asked.level)[0].smooths, smooth_curves(fit, asked.level)
+            found[name] = replace(found[name], smooths=smooths, curves=curves)
+    return found, []
+
+
 def _record_models(
-    fits: Fits, deviations: Array, reseeding: dict[str, r.Reseeding] | None, settings: Settings
+    fits: Fits,
+    deviations: Array,
+    reseeding: dict[str, r.Reseeding] | None,
+    own: dict[str, r.OwnDesign],
+    settings: Settings,
 ) -> Noted[dict[str, r.Model]]:
     announce("Calibrating prediction intervals")
     models = {name: fit.record(settings.level, deviations) for name, fit in fits.items()}
+    models |= {name: replace(models[name], own=design) for name, design in own.items()}
     notes: list[Note] = []
     for name in fits:
         if tuning := models[name].tuning:
@@ -198,7 +221,7 @@ def _predict_held_out(
     fits: Fits, main: Main, comparison: ComparisonRecord | None, settings: Settings
 ) -> Noted[Predictions | None]:
     best = fits[comparison.quoted if comparison else next(iter(fits))]
-    if not settings.shows("predictions") or not _is_calibrated(best):
+    if not _is_calibrated(best):
         return None, []
     if (len(main.held_out.block) if main else best.dataset.inputs.sample.size) < 20:
         return None, []
@@ -246,8 +269,9 @@ STEPS = (
     Step("balance", incomplete.compare_dropped),
     Step("structure", _describe, weight=0.1),
     Step("reseeding", plan.reseed, "choosing λ on other folds", weight=1.2),
+    Step("own", _own_designs),
     Step("models", _record_models, weight=0.5),
-    Step("predictions", _predict_held_out, "the held-out predictions", weight=0.3),
+    Step("held_out", _predict_held_out, "the held-out predictions", weight=0.3),
     Step("linear", incomplete.with_other_rows),
 )
 
@@ -278,7 +302,9 @@ def run_analysis(
     covered = ["comparison"] if found["candidates"] else []
     saved = {field.name: found[field.name] for field in fields(r.Results) if field.name in found}
     saved["focus"] = list(focus.names)
-    aside = OF_COEFFICIENTS if asked.aim == PREDICT and not asked.focus else ()
+    aside = OF_COEFFICIENTS if asked.aim == PREDICT and not asked.focus else set()
+    if aside and found["comparison"] and found["comparison"].recommended in found["own"]:
+        aside = aside | {"nonlinearity", "non_normality", "influential_rows"}  # of another model
     results = r.Results(
         **saved,
         format_version=r.FORMAT_VERSION,
@@ -291,6 +317,7 @@ def run_analysis(
         data=recording.data_record(dataset, found["deviations"], found["labels"], found["balance"]),
         notes=[replace(note, severity="info") if note.code in aside else note for note in notes],
         curves=associations.curves,
+        predictions=found["held_out"] if asked.shows("predictions") else None,
         provenance=r.Provenance(asked.seed, folds, versions, rerun_command(request, asked)),
         encoding=encoding,
         skipped=run.skipped,
@@ -303,6 +330,7 @@ def run_analysis(
         groups=next(iter(found["fits"].values())).groups,
         inapplicable={name: why for name, why in dataset.lacks.items() if name not in covered},
     )
-    results = replace(results, usual_prediction=usual_prediction(results))
+    usual = usual_prediction(results, found["held_out"], dataset.least_response)
+    results = replace(results, usual_prediction=usual)
     results = with_rows(results, dataset.inputs, found["main"], asked.show_rows)
     return as_saved(results), found["fits"]

@@ -187,7 +187,9 @@ _FOCUS = "The terms of interest, for --show bootstrap, double_selection or debia
 _RULES = "'min' or '1se', for the --models. Repeat it to compare the two."
 _DRAWS = "The bootstrap's draws. Default: 999."
 _PREDICTOR = "By default, the recommended one."
-_INTERVAL = "mean, observation, conformal or conformal_scaled."
+_INTERVAL = (
+    "auto, for the kind that held best; or mean, observation, conformal or conformal_scaled."
+)
 _WEIGHTS = "The new rows' weights."
 _UNSEEN = group.OPTIONS["unseen"].help
 
@@ -254,7 +256,7 @@ def predict(
         with damage_in(results):
             predictor = saved_predictor(saved, model, interval)
             table, said = predictor.table(new, interval, level, weights, read, unseen)
-        text = prediction_text(saved, table, interval is not None)
+        text = prediction_text(table, interval is not None)
         notes += said
         if interval is None and level != group.DEFAULTS["level"]:
             notes.append(remark("option_unused", "--level is not used without --interval."))

@@ -5,7 +5,6 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from inferreg.analysis.request import unused_options
@@ -23,7 +22,6 @@ from inferreg.options.declared import OPTIONS, USUAL_FOLDS, Request, Settings, s
 from inferreg.options.remedies import Remedy
 from inferreg.registry import MODELS, TABLES, models_taking
 from inferreg.report.outputs.exports import FORMATS, export, export_frame, readable
-from inferreg.results.records import Results
 from inferreg.results.storage import plain
 from inferreg.studies.candidates import compare_candidates, fitted_candidates
 from inferreg.studies.compare import Comparison, compare, comparison_of
@@ -262,11 +260,6 @@ def comparison_text(format: str, rules: list[str], options: _Options, notes: lis
     return export_frame(result.table(), format)
 
 
-def prediction_text(results: Results, table: pd.DataFrame, intervals: bool) -> str:
-    """A logged response is also given on its own scale, where the prediction is a median."""
-    columns = ["prediction", "low", "high"] if intervals else ["prediction"]
-    shown = table[[*columns, *table.columns[3:]]].reset_index(drop=True)
-    if logged := results.data.logged:
-        with np.errstate(over="ignore"):
-            shown = shown.join(np.exp(shown[columns] * logged.base).add_suffix("_original"))
-    return export_frame(shown, "csv")
+def prediction_text(table: pd.DataFrame, intervals: bool) -> str:
+    shown = table if intervals else table.filter(regex="^(?!low|high)")
+    return export_frame(shown.reset_index(drop=True), "csv")

@@ -88,7 +88,7 @@ class Estimates:
     def normal_coverage(self, level: float) -> float:
         """Of the MLE's classical interval."""
         rows = self._likelihood_rows
-        return tables.normal_coverage(rows, rows - self.fit.df_resid, level)
+        return tables.normal_coverage(rows, round(rows - self.fit.df_resid), level)
 
     @property
     def examined(self) -> "Estimates":
@@ -151,7 +151,7 @@ class Estimates:
         return self.covariance.variance / (2 * rows)
 
     @property
-    def parameters(self) -> int:
+    def parameters(self) -> float:
         """The noise's variance is not counted."""
         return self.fit.parameters
 
@@ -243,7 +243,7 @@ class Estimates:
         fit = self.fit
         if not fit.rss:
             return ""
-        size = f"{count(fit.n, 'row')} and {count(fit.parameters, 'coefficient')}"
+        size = f"{count(fit.n, 'row')} and {count(round(fit.parameters), 'coefficient')}"
         size += " and effects" if fit.absorbed else ""
         coverage, verb = self.normal_coverage(level), "they cover"
         if self.choice.clustered:

@@ -46,7 +46,9 @@ def wald(estimates: Estimates, values: Array, t: Array) -> Wald:
     q, covariance = len(t), estimates.covariance
     clusters = [way.size for way in estimates.design.clusters if covariance.kind != "classical"]
     if q:
-        values, t = orthonormal(values, t)
+        values, whole = orthonormal(values, t)
+        if (t := estimates.fit.informed(whole)) is not whole:
+            values, q = t @ whole.T @ values, len(t)
     if q > 1 and 0 < len(seen := covariance.seen_part(t)) < q:
         values, t, q = seen @ values, seen @ t, len(seen)
     if not 0 < q < min(clusters, default=np.inf):

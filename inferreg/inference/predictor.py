@@ -1,6 +1,6 @@
 """Predictions and their intervals, from plain arrays that a saved result also holds."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -19,13 +19,16 @@ from inferreg.inference.conformal import Conformal
 from inferreg.inference.covariance.base import Covariance
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.forecast import Forecast
-from inferreg.inference.tables import critical_value
-from inferreg.notes import InferregError, Note, remark
+from inferreg.inference.tables import critical_value, explained
+from inferreg.notes import InferregError, Note, remark, warned
 from inferreg.options.checks import choice, confidence_level
 from inferreg.options.declared import OPTIONS
+from inferreg.options.keywords import Read
 from inferreg.options.remedies import Remedy
 
 KINDS = ("mean", "observation", "conformal", "conformal_scaled")
+AUTO = "auto"  # the kind that suits the fit
+_ENDS = ["prediction", "low", "high"]
 
 
 @dataclass(frozen=True)
@@ -105,11 +108,45 @@ class Predictor:
     has_equal_noise: bool = False  # as a check found, though the errors are robust
     forecast: Forecast | None = None
     is_modelled: bool = False  # any `meat` is Kenward and Roger's, and no sandwich
+    smearing: float = np.nan  # from the median of a logged response to its mean
+    unlogs: bool = False  # its response is the log of the one that was asked for
+    never_negative: bool = False
 
-    @property
-    def usual_kind(self) -> str:
-        is_exact = self.geometry and self._has_variances
-        return self.kind or ("observation" if is_exact else "conformal")
+    def predictions(self, new: Any, read: Read, unseen: str | None, original: Any) -> pd.Series:
+        """`original` is "mean" or "median", for a logged response on its own scale."""
+        table, notes = self.table(new, None, read=read, unseen=unseen)
+        if original is None:
+            return warned(table["prediction"], notes)
+        is_mean = choice("original", original, ("mean", "median")) == "mean"
+        if "prediction_original" not in table:
+            raise InferregError("original is for a response that is written as log(y).")
+        if is_mean and "mean_original" not in table:
+            raise InferregError("This fit has no smearing factor, so it gives only the median.")
+        column = table["mean_original" if is_mean else "prediction_original"]
+        return warned(column.rename(original), notes)
+
+    def intervals(self, new: Any, kind: str | None, *options: Any) -> pd.DataFrame:
+        """For Python, whose notes say which rows extrapolate or have a new group."""
+        table = warned(*self.table(new, kind or AUTO, *options))
+        table = table.drop(columns=["outside", "new_group"], errors="ignore")
+        mean = ", and mean_original a mean" * ("mean_original" in table)
+        scales = f"prediction_original is a median{mean}."
+        return explained(table, original_scale=scales) if "low_original" in table else table
+
+    def _on_own_scale(self, table: pd.DataFrame, notes: list[Note]) -> pd.DataFrame:
+        base, ends = self.encoding.response.node.log_base, table[_ENDS]
+        if base:
+            own = ends.transform(lambda values: np.exp(np.minimum(values * base, 700)))
+            mean = own["prediction"] * self.smearing
+            if self.unlogs:
+                return table.assign(**dict(own.assign(prediction=mean).items()))
+            table = pd.concat([table, own.add_suffix("_original")], axis=1)
+            return table.assign(mean_original=mean) if self.smearing > 0 else table
+        if self.never_negative and (cut := int((ends < 0).any(axis=1).sum())):
+            message = f"In {count(cut, 'row')}, a figure below zero is raised to zero"
+            notes.append(remark("cut_at_zero", f"{message}, as no fitted response was negative."))
+            return table.assign(**dict(ends.clip(lower=0).items()))
+        return table
 
     @property
     def _has_variances(self) -> bool:
@@ -121,18 +158,22 @@ class Predictor:
         kind: str | None,
         level: float = 0.95,
         weights: Any = None,
-        read: Mapping[str, Any] | None = None,
+        read: Read = None,
         unseen: str | None = None,
     ) -> tuple[pd.DataFrame, list[Note]]:
         """The columns prediction, low, high and outside. With no `kind`, the ends are NaN.
 
-        A mixed model adds new_group, and a prediction that may fill in values adds filled.
+        A mixed model adds new_group, and a prediction that may fill in values adds filled. A
+        logged response adds the first three on its own scale, and its mean there.
         """
-        kind, level = kind and choice("kind", kind, KINDS), confidence_level(level)
+        kind, level = kind and choice("kind", kind, (AUTO, *KINDS)), confidence_level(level)
+        if kind == AUTO:
+            is_exact = self.geometry and self._has_variances
+            kind = self.kind or ("observation" if is_exact else "conformal")
         if kind in KINDS[:2] and self.geometry is None:
             raise InferregError(
-                f"{Remedy('kind', kind)} is for mle and ols. A penalised or selected model is "
-                f"biased, so use {Remedy('kind', KINDS[2])} or {Remedy('kind', KINDS[3])}."
+                f"{Remedy('kind', kind)} is for mle and ols. This model was penalised or "
+                f"selected, so use {Remedy('kind', KINDS[2])} or {Remedy('kind', KINDS[3])}."
             )
         if kind in KINDS[:2] and not self._has_variances:
             raise InferregError(
@@ -173,8 +214,7 @@ class Predictor:
             "new_group": groups and groups.are_random,
             "filled": averages or any(item.is_filled for item in self.encoding.inputs),
         }
-        columns = ["prediction", "low", "high", *flags]
-        table = pd.DataFrame(np.concatenate(parts), rows.index, columns)
+        table = pd.DataFrame(np.concatenate(parts), rows.index, [*_ENDS, *flags])
         table = table.astype(dict.fromkeys(flags, bool))
         notes = [*self.notes, *unused, *rows.notes(), *(conformal.notes if conformal else ())]
         if broken:
@@ -217,7 +257,8 @@ class Predictor:
             some = count(lost, "row")
             message = f"No interval (NaN) for {some}: no weight, or no robust variance."
             notes.append(remark("interval_undefined", message))
-        return table.drop(columns=[name for name in flags if not flags[name]]), notes
+        table = table.drop(columns=[name for name in flags if not flags[name]])
+        return self._on_own_scale(table, notes), notes
 
     def _rows(
         self,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -19,6 +19,7 @@ from inferreg.notes import InferregError
 from inferreg.solvers.gradient import Descent, gradient_descent, stochastic_descent
 from inferreg.solvers.least_squares import LeastSquares, least_squares
 from inferreg.solvers.problem import GramProblem, Problem, Scaling
+from inferreg.tuning.validation import smooth_fit
 
 
 class NoMaximum(InferregError):
@@ -39,8 +40,11 @@ def regress(
     if columns <= (n if design.sparse and columns > MOST_COLUMNS else max(2 * n, 500)):
         if design not in _solved:  # each of a report's models asks for that of the same design
             # Effects that were found by iteration leave no digits for the precise form to keep.
-            work, sums = np.inf if design.absorbed[1:] else n * columns**2, partial(moments, design)
-            _solved[design] = least_squares(sums, intercept, work, partial(combined, design))
+            work, ridge = np.inf if design.absorbed[1:] else n * columns**2, None
+            sums = cache(partial(moments, design))
+            if design.encoding.smooths:
+                ridge = smooth_fit(design, sums(False))[0]
+            _solved[design] = least_squares(sums, intercept, work, partial(combined, design), ridge)
         fit = _solved[design]
     if fit and (within := design.within):
         spreads = fit.spreads.copy()  # a lost column keeps a size, against which rounding is judged

@@ -1,7 +1,7 @@
 """What every fit offers: to users, its coefficients and predictions; to later layers, more."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array
-from inferreg.data.design.blocks import Design, offsets
+from inferreg.data.design.blocks import Block, Design, offsets
 from inferreg.data.design.group_effects import GroupEffects
 from inferreg.formatting import listing
 from inferreg.inference.conformal import Conformal, HeldOut, calibrate
@@ -20,7 +20,7 @@ from inferreg.inference.selection.intervals import Selection
 from inferreg.inference.tables import estimates_table, information_criteria
 from inferreg.models.dataset import Dataset
 from inferreg.models.display import Display, Printable
-from inferreg.notes import InferregError, Note, remark, warn, warned
+from inferreg.notes import InferregError, Note, remark, warn
 from inferreg.options.checks import choice
 from inferreg.options.declared import Settings
 from inferreg.options.keywords import Read
@@ -34,8 +34,6 @@ from inferreg.tuning.validation import Procedure, outer_fits
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-INTERVAL_COLUMNS = ("prediction", "low", "high", "filled")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -79,6 +77,10 @@ class Fit(Printable):
     @property
     def design(self) -> Design:
         return self.dataset.design
+
+    def has_terms_of(self, dataset: Dataset) -> bool:
+        """Or else it has made smooths of them, or taken the response's log."""
+        return self.design.encoding is dataset.design.encoding
 
     @property
     def title(self) -> str:
@@ -182,13 +184,14 @@ class Fit(Printable):
         return charts[chosen].figure()
 
     def predict(
-        self, new: Any = None, *, read: Read = None, unseen: str | None = None
+        self, new: Any = None, *, read: Read = None, unseen: str | None = None, original: Any = None
     ) -> pd.Series:
         """Predict each row of `new`, on the scale of the formula's left side; or give `fitted`.
 
         Columns are matched by name, and only those that the model uses are needed. A row with a
         missing value or an unseen level gets NaN, and a warning says why. With
-        ``unseen="average"``, such a level gets the mix of levels of the fitted rows.
+        ``unseen="average"``, such a level gets the mix of levels of the fitted rows. For
+        ``log(y)``, ``original="mean"`` or ``"median"`` predicts that of y itself.
 
         Examples
         --------
@@ -197,9 +200,11 @@ class Fit(Printable):
         >>> fit.predict({"bmi": [20, 30]}).round().tolist()
         [87.0, 189.0]
         """
+        if new is None and original is not None:
+            raise InferregError("original needs the rows to predict.")
         if new is None:
             return self.fitted
-        return warned(*self.predictor().table(new, None, read=read, unseen=unseen))["prediction"]
+        return self.predictor().predictions(new, read, unseen, original)
 
     @with_progress
     def predict_interval(
@@ -215,6 +220,7 @@ class Fit(Printable):
         """Predictions with intervals: the columns `prediction`, `low` and `high`.
 
         If the fit fills in missing values, or `unseen` is given, `filled` marks the rows affected.
+        For ``log(y)``, columns that end in `_original` are on the scale of y.
 
         Parameters
         ----------
@@ -234,17 +240,28 @@ class Fit(Printable):
            prediction    low   high
         0       189.0  182.0  197.0
         """
-        predictor = self.predictor()
-        found = predictor.table(new, kind or predictor.usual_kind, level, weights, read, unseen)
-        return warned(*found).filter(INTERVAL_COLUMNS)
+        return self.predictor().intervals(new, kind, level, weights, read, unseen)
+
+    @cached_property
+    def smearing(self) -> float:
+        """Duan's (1983) factor, from the exponential of a fitted logarithm to a mean."""
+        base, beta = self.design.encoding.response.node.log_base, self.beta
+        if not (base and self.dataset.by_cross_products):
+            return np.nan
+
+        def sums(block: Block) -> Array:
+            sizes = np.exp(np.minimum((block.y - block.x @ beta[1:] - beta[0]) * base, 100))
+            return np.array([block.weights @ sizes, block.weights.sum()])
+
+        return float(np.divide(*self.design.total(sums)))
 
     @property
     def groups(self) -> GroupEffects | None:
         return self.dataset.absorbed_effects
 
     def predictor(self) -> Predictor:
-        encoding, weights = self.design.encoding, self.design.weights
-        return Predictor(encoding, weights, self.beta, lambda: self.conformal, groups=self.groups)
+        parts = self.design.encoding, self.design.weights, self.beta, lambda: self.conformal
+        return Predictor(*parts, groups=self.groups, smearing=self.smearing)
 
     @property
     def selection(self) -> Selection | None:
@@ -309,7 +326,8 @@ class Fit(Printable):
         terms = r.rows_of(Estimate, self.table_at(level))
         solved = (self.descent.solver, self.descent.trace) if self.descent else ("direct", None)
         figures = (self.log_likelihood, self.aic, self.bic, self.effective_df)
-        return r.Model(terms, *figures, conformal=None, solver=solved[0], trace=solved[1])
+        model = r.Model(terms, *figures, conformal=None, solver=solved[0], trace=solved[1])
+        return replace(model, smearing=self.smearing)
 
     def structure(self, level: float | None = None) -> tuple[Structure, list[Note]]:
         """What is particular to this fit, for the page. Intervals that are slow need a `level`."""

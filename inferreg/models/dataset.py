@@ -26,7 +26,7 @@ from inferreg.notes import InferregError, remark
 from inferreg.options import declared
 from inferreg.options.declared import MULTIPLE, ForwardFolds, GivenFolds, Request, Settings
 from inferreg.options.remedies import Remedy
-from inferreg.registry import GLS, MIXED, OLS
+from inferreg.registry import CURVED, GLS, MIXED, OLS
 from inferreg.tuning.absorbed import fold_data
 from inferreg.tuning.fold_data import FoldData
 
@@ -47,6 +47,11 @@ _OF_ABSORBED = {
     "least squares on every term, so they involve no selection.",
     "audit": "The audit does not simulate absorbed effects. To audit this model, write them as "
     "C(g).",
+}
+_OF_SMOOTHS = {
+    "regularization": _OF_MIXED["regularization"].format("smooths"),
+    "selection": _OF_MIXED["selection"],
+    "audit": "The audit does not simulate the choice of smoothness.",
 }
 _NOT_HELD_OUT = (
     "After imputation, a report neither penalises nor predicts. For that, use "
@@ -190,14 +195,31 @@ class Dataset:
     @property
     def unpenalized_model(self) -> str:
         """The one with t intervals that suits the formula."""
-        return MIXED if self.design.random else GLS if self.design.noise else OLS
+        return self.able_models[0] if self.special else OLS
+
+    @property
+    def able_models(self) -> tuple[str, ...]:
+        """Those that can fit what is `special`, the usual one first."""
+        if self.design.is_modelled:
+            return (MIXED, GLS) if self.design.random else (GLS, MIXED)
+        return (OLS,) if self.design.survey else CURVED
+
+    @cached_property
+    def least_response(self) -> float:
+        if self.design.sparse:
+            return float(self.design.sparse.rest.y.min())
+        return min(self.design.as_read.map(lambda block: float(block.y.min(initial=np.inf))))
 
     @property
     def special(self) -> str:
-        """What the rows have that no penalised model can fit."""
+        """What the rows have that ridge and the lasso cannot fit."""
         if self.design.is_modelled:
             return "random effects" if self.design.random else "a structure in the residuals"
-        return "a survey's design" if self.design.survey else ""
+        return "a survey's design" if self.design.survey else "smooths" * self.has_smooths
+
+    @property
+    def has_smooths(self) -> bool:
+        return bool(self.design.encoding.smooths)
 
     @property
     def by_cross_products(self) -> bool:
@@ -224,7 +246,9 @@ class Dataset:
             lacks |= _OF_ABSORBED
             if self.by_cross_products and (obstacle := self.by_fold.obstacle):
                 lacks |= dict.fromkeys(("regularization", "predictions"), obstacle)
-        if self.special:
+        if self.has_smooths:
+            lacks |= _OF_SMOOTHS
+        elif self.special:
             lacks |= {name: why.format(self.special) for name, why in _OF_MIXED.items()}
         if design.survey:
             lacks["audit"] = "The audit does not simulate the drawing of a sample."

@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from pkgutil import resolve_name
 from typing import Any, cast
 
 from inferreg.data.formula.algebra import is_random, noise_terms
+from inferreg.data.formula.grammar import tokenize
 from inferreg.formatting import listing
 from inferreg.inference.regression import NoMaximum
 from inferreg.models.base import Fit
@@ -15,7 +17,7 @@ from inferreg.notes import InferregError, Note, remark
 from inferreg.options.declared import DROP, INDICATOR, MULTIPLE, SAMPLING, Request, Settings
 from inferreg.options.remedies import Remedy
 from inferreg.progress import announce, counted
-from inferreg.registry import GLS, MIXED, MLE, MODELS, OLS
+from inferreg.registry import CURVED, GLS, MIXED, MLE, MODELS, OLS
 
 _MOST_VALUES, _MOST_COLUMNS = 1_000_000, 300  # for an imputed view that nobody asked for
 _MOST_GROUPED = 2_000  # rows
@@ -34,12 +36,14 @@ def suited_models(options: Mapping[str, Any]) -> list[str]:
     if str(options.get("weight_type")).lower() == SAMPLING or "strata" in options:
         return [OLS]
     if not ((terms := noise_terms(options["formula"])) or "variance" in options):
-        return [name for name in MODELS if name not in (MIXED, GLS)]
+        plain = [name for name in MODELS if name not in (MIXED, GLS)]
+        tokens = pairwise(token.text for token in tokenize(options["formula"]))
+        return list(CURVED) if ("s", "(") in tokens else plain
     return [MIXED, GLS] if any(map(is_random, terms)) else [GLS, MIXED]
 
 
 def fit_model(name: str, dataset: Dataset, settings: Settings) -> Fit:
-    if dataset.special and name not in ((OLS,) if dataset.design.survey else (MIXED, GLS)):
+    if dataset.special and name not in dataset.able_models:
         absorb = "; or absorb the groups, as in y ~ x | g" if dataset.design.random else ""
         raise InferregError(
             f"The model has {dataset.special}, which {name} cannot fit. Use "
@@ -77,7 +81,7 @@ def fit_smaller(larger: WaldFit, request: Request, settings: Settings) -> WaldFi
 
 def default_models(dataset: Dataset, free: Collection[int], can_tune: bool = True) -> list[str]:
     """`free` are the columns that are to be unpenalised."""
-    if not dataset.by_cross_products:
+    if dataset.special or not dataset.by_cross_products:
         return [dataset.unpenalized_model]
     design, width = dataset.design, dataset.design.width * can_tune
     has_groups = any(len(set(span) - set(free)) > 1 for span in design.encoding.spans)

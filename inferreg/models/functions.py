@@ -2,6 +2,7 @@
 
 from typing import Any, Unpack
 
+from inferreg.models.additive import AdditiveFit
 from inferreg.models.fitting import fit_alone
 from inferreg.models.linear import LinearFit
 from inferreg.models.mixed import MixedFit
@@ -9,7 +10,7 @@ from inferreg.models.penalized import PenalizedFit
 from inferreg.models.subset import SubsetFit
 from inferreg.notes import warned
 from inferreg.options.declared import split
-from inferreg.options.keywords import Errors, Lasso, Linear, Path, Ridge, Tuning
+from inferreg.options.keywords import Additive, Errors, Lasso, Linear, Path, Ridge, Tuning
 from inferreg.options.public import public
 
 
@@ -94,6 +95,24 @@ def gls(
     [459.0, 384.0, 504.0]
     """
     return _fit("gls", **locals())
+
+
+@public
+def additive(
+    formula: str | None = None, data: Any = None, **options: Unpack[Additive]
+) -> AdditiveFit:
+    """Fit smooth curves, written ``s(x)``, beside any other terms. REML chooses their smoothness.
+
+    Under ``.``, each number with 5 or more distinct values gets one.
+
+    Examples
+    --------
+    >>> import inferreg as ir
+    >>> fit = ir.additive("progression ~ s(bmi) + s(ltg) + sex", ir.datasets.diabetes())
+    >>> fit.smooths.index.tolist()
+    ['s(bmi)', 's(ltg)']
+    """
+    return _fit("additive", **locals())
 
 
 @public

@@ -70,8 +70,8 @@ class LinearFit(WaldFit):
         return self.estimates.adj_r_squared
 
     @property
-    def df_resid(self) -> int:
-        """The rows used, less the coefficients and the absorbed effects that are estimated."""
+    def df_resid(self) -> float:
+        """The rows used, less the absorbed effects and the coefficients, or their effective df."""
         return self.estimates.fit.df_resid
 
     def sigma_interval(self, level: float = 0.95) -> tuple[float, float]:
@@ -108,6 +108,7 @@ class LinearFit(WaldFit):
         [[7.0, 10.0]]
         """
         self.estimates.require_one_data_set("bootstrap")
+        self._refuse_smooths("The bootstrap")
         terms = checks.texts("term", term)
         draws = checks.whole_number("draws", draws, 1, 1_000_000)
         seed, level = checks.whole_number("seed", seed), checks.confidence_level(level)

@@ -164,6 +164,7 @@ class PenalizedFit(TunedFit):
         lam: float | None = None,
         read: Mapping[str, Any] | None = None,
         unseen: str | None = None,
+        original: Any = None,
     ) -> pd.Series:
         """As for any fit. With `lam`, the model is solved at that penalty, not interpolated.
 
@@ -175,9 +176,9 @@ class PenalizedFit(TunedFit):
         [157.0]
         """
         if lam is None:
-            return super().predict(new, read=read, unseen=unseen)
+            return super().predict(new, read=read, unseen=unseen, original=original)
         at_lam = replace(self, beta=self.coef_at(number("lam", lam)))
-        return at_lam.predict(new, read=read, unseen=unseen)
+        return at_lam.predict(new, read=read, unseen=unseen, original=original)
 
     @property
     def _selection(self) -> intervals.Selection:

@@ -363,6 +363,11 @@ class WaldFit(Fit):
     def views(self) -> Sensitivity:
         return Sensitivity.of(self.estimates, self.residual_tests.influential)
 
+    def _refuse_smooths(self, what: str) -> None:
+        if self.dataset.has_smooths:
+            remedy = "Use the tests in smooths or anova(), or a curve of fixed size: ns(x, 4)."
+            raise InferregError(f"{what} does not allow for the choice of smoothness. {remedy}")
+
     def likelihood_ratio(self, smaller: "WaldFit") -> pd.DataFrame:
         """The chi-squared test against a nested fit on the same rows.
 
@@ -374,6 +379,7 @@ class WaldFit(Fit):
             raise InferregError("likelihood_ratio needs another fit from mle or ols, or mixed.")
         for fit in (self, smaller):
             fit.estimates.require_one_data_set("likelihood ratio")
+            fit._refuse_smooths("A likelihood ratio")
             if fit.estimates.choice.robust:
                 remedy = "Use test() or anova()."
                 raise InferregError(f"A likelihood ratio assumes classical errors. {remedy}")

@@ -43,6 +43,17 @@ class Moments:
     products: Array
     remainder: Array | None = None
     error: Array | None = None  # in each column's values, where they came from a calculation
+    ridge: Array | None = None  # what a penalty has added to the diagonal
+
+    def penalized(self, ridge: Array | None) -> "Moments":
+        """With a penalty on the square of each coefficient of [1, x]."""
+        if ridge is None:
+            return self
+        added = np.diag(ridge := np.r_[ridge, 0])
+        nothing = None if self.remainder is None else np.zeros_like(added)
+        return replace(
+            self + Moments(0, 0, self.shift, added, nothing), error=self.error, ridge=ridge
+        )
 
     def __add__(self, other: "Moments") -> "Moments":
         if self.remainder is None:
@@ -66,7 +77,8 @@ class Moments:
     def rounding(self) -> Array:
         """How far each column may be from its true values: a multiple of its uncentred norm."""
         products, shift = self.products, self.shift
-        squares = products.diagonal() + shift * (2 * products[0] + shift * self.weight)
+        squares = products.diagonal() - (0 if self.ridge is None else self.ridge)
+        squares = squares + shift * (2 * products[0] + shift * self.weight)
         error = 0 if self.error is None else self.error[1:] * np.sqrt(self.weight)
         return np.r_[0, _ROUNDING * np.sqrt(np.abs(squares[1:])) + error]
 

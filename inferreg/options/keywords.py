@@ -39,6 +39,11 @@ class Linear(Errors, Arrays, total=False):
     solver: str
 
 
+class Additive(Gaps, Arrays, total=False):
+    cov: str | None
+    lags: int | None
+
+
 class Tuning(Gaps, Arrays, total=False):
     lam: float | None
     folds: Any

@@ -3,13 +3,14 @@
 import math
 
 from inferreg.formatting import count, figure, listing, row_list
-from inferreg.registry import MEAN
+from inferreg.registry import LOG_RESPONSE, MEAN
 from inferreg.report import words
 from inferreg.report.description import described
 from inferreg.report.messages import with_places
 from inferreg.results.records import Results
 from inferreg.results.studies import Candidates, ComparisonRecord, Score
 
+_BENT = 1.5  # effective degrees of freedom
 _MOST_NAMED = 2  # rival models; more are only counted
 _UNSEEN = {
     "rows": "On held-out rows",
@@ -65,6 +66,8 @@ def penalty_sentence(results: Results) -> str:
         model = words.model_phrase(name)
         return f"With the {how} penalty λ = {figure(lams[name], 3)}, {model} {does}."
     tried = listing(f"{figure(lam, 3)} for {words.model_phrase(n)}" for n, lam in lams.items())
+    if name not in results.alike:
+        return f"For the penalised linear models, λ is {tried}."
     start = words.capital(words.model_phrase(name))
     start += f" {kept}, and" if words.model_entry(name).selects else ""
     return f"{start} has no penalty. For the alternatives, λ is {tried}."
@@ -125,7 +128,20 @@ def model_sentence(results: Results) -> str:
     comparison = results.comparison
     assert comparison
     advice = _advice(comparison, _units(results, comparison), described(results).baseline)
-    return " ".join([*advice, _blow_up(results, comparison)]).strip()
+    advice.insert(1, _own_terms(results, comparison.recommended))
+    return " ".join(filter(None, [*advice, _blow_up(results, comparison)]))
+
+
+def _own_terms(results: Results, name: str) -> str:
+    """Of a recommended model that has more to it than the formula's terms."""
+    if name == MEAN or name in results.alike:
+        return ""
+    own = results.of_model(name)
+    clear = (s for s in own.structure.smooths if s.p_value < 1 - results.level)
+    bent = [s.variable for s in sorted(clear, key=lambda s: s.p_value) if s.effective_df > _BENT]
+    said = [f"fits the log of {words.outcome(own, True)}"] * (name == LOG_RESPONSE)
+    said += [f"is curved in {words.names(own, bent, 4)}"] if bent else []
+    return f"It {', and '.join(said)}." if said else ""
 
 
 def candidates_sentence(found: Candidates) -> str:

@@ -18,6 +18,7 @@ from inferreg.report.blocks import Block, Paragraph
 from inferreg.report.tables import Table, figure, p_value, percent, table, to_precision, whole
 from inferreg.results.records import Linear, Results
 from inferreg.results.statements import Estimate
+from inferreg.results.structure import SmoothTerm
 from inferreg.results.studies import Debiased
 
 if TYPE_CHECKING:
@@ -272,3 +273,27 @@ def _combined(parts: tuple[str, ...]) -> type[Description]:
 def described(results: Results) -> Description:
     parts = tuple(part for part in DESCRIPTIONS if getattr(results.structure, part))
     return _combined(parts)(results)
+
+
+def smooth_table(results: Results, name: str = "smooths", where: str = "") -> Table:
+    def named(smooth: SmoothTerm) -> str:
+        column, inside = words.name(results, smooth.variable), results.naming.terms[smooth.term]
+        return column if column == inside else f"{column}, as {inside}"
+
+    rows = [
+        {
+            "Smooth of": named(s),
+            "Effective df": to_precision(s.effective_df, 0.5),
+            "F": figure(s.statistic, 3),
+            "p": p_value(s.p_value),
+            "Shape": words.capital(s.shape),
+        }
+        for s in results.structure.smooths
+    ]
+    footnote = (
+        "An effective df of 1 is a straight line. The test is that the curve is flat; its p-value "
+        "is approximate, and not corrected for testing several. A shape is over the middle 98% "
+        "of the rows, with any other terms held fixed."
+    )
+    caption = f"How {words.outcome(results, again=True)} changes along each smooth{where}."
+    return table(name, caption, rows, footnote)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from inferreg import catalogue
 from inferreg.formatting import count, listing
+from inferreg.inference.effects.shapes import NO_TREND
 from inferreg.notes import Note
 from inferreg.registry import MLE, PREDICT
 from inferreg.report import accuracy, words
@@ -132,6 +133,10 @@ def _point(results: Results, point: list[Finding], anchors: Collection[str]) -> 
     of_whole = ["table-comparison"] if lead.kind == "prediction" else []
     others = ["table-double-selection", "table-debiased"] if lead.change else of_whole
     details = [detail(results, finding, lead) for finding in rest]
+    for smooth in (s for s in results.structure.smooths if lead.variables == [s.variable]):
+        if lead.status == "found" and smooth.shape not in ("", NO_TREND):
+            along = f"As {words.name(results, smooth.variable)} increases"
+            details.insert(0, f"{along}, {words.outcome(results, True)} {smooth.shape}.")
     return Paragraph(
         [Span(said.before), Span(said.variable, "strong"), Span(said.after)],
         evidence=first_on_page(anchors, words.anchor(lead), *others),

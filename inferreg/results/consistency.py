@@ -31,9 +31,11 @@ def check_agreement(results: Results) -> None:
     require(_is_whole(data.deviations, len(names)), "its deviations are not those of the terms")
     tested = {results.linear.model} if results.linear else set()
     paired = tested | ({MLE} if OLS in tested and not results.structure.survey else set())
-    require(paired == set(models) & UNPENALIZED, "part of its least-squares fit is missing")
+    require(
+        paired == set(models) & (UNPENALIZED | tested), "part of its least-squares fit is missing"
+    )
     for name, model in models.items():
-        _check_model(results, name, model)
+        _check_model(results.of_model(name), name, model)
     if results.linear:
         _check_linear(results, results.linear)
     _check_groups(results)
@@ -64,6 +66,8 @@ def check_agreement(results: Results) -> None:
 
 def _check_model(results: Results, name: str, model: Model) -> None:
     aliased = set(results.linear.aliased if results.linear and not model.tuning else ())
+    if model.own:
+        aliased = set(results.encoding.names) - {term.term for term in model.terms}
     expected = [term for term in results.encoding.shown_names if term not in aliased]
     found = [term.term if math.isfinite(term.estimate) else None for term in model.terms]
     require(found == expected, f"the terms of '{name}' are not those of the formula, in order")
@@ -86,6 +90,7 @@ def _check_linear(results: Results, linear: Linear) -> None:
     model, n, structure = results.tested, results.data.rows_used, results.structure
     rank = len(model.terms)
     df = n - rank - (structure.absorbed.rank if structure.absorbed else 0)
+    df = round(n - model.effective_df) if structure.smooths else df
     require((linear.rank, linear.df_resid) == (rank, df), "its rank is not that of its terms")
     require(model.sigma >= 0, "a sigma is missing")
     require(model.sigma or not any(t.std_error > 0 for t in model.terms), "its sigma is zero")

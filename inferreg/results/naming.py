@@ -12,7 +12,7 @@ from inferreg.formatting import short
 
 _BASES = {
     "powers": "power", "orthonormal": "polynomial term", "chebyshev": "polynomial term",
-    "bs": "B-spline term", "ns": "spline term", "cr": "cubic spline term",
+    "bs": "B-spline term", "ns": "spline term", "cr": "cubic spline term", "s": "smooth term",
 }  # fmt: skip
 _POWERS = {"2": "²", "3": "³"}
 _TOKEN = re.compile(
@@ -118,7 +118,8 @@ class Naming:
             if node.op != "scale":
                 return name
             return f"{name} ({'centred' if node.learned[1] == 1 else 'standardised'})"
-        return self.expression(factor.label)
+        is_smooth = re.fullmatch(r"s\((.*?)(,\s*(\w+\s*=[^,]*|\d+))*\)", factor.label, re.S)
+        return self.expression(is_smooth[1] if is_smooth else factor.label)
 
     def _names(self, factors: Sequence[Factor]) -> list[str]:
         """In a product, arithmetic needs its brackets."""

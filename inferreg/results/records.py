@@ -12,6 +12,7 @@ from scipy import special
 from inferreg.arrays import Array
 from inferreg.data.design.group_effects import GroupEffects
 from inferreg.data.formula.encoding import Encoding
+from inferreg.data.formula.expression import Node
 from inferreg.data.rows.inputs import INDEX, Balance
 from inferreg.data.rows.screening import Dropped
 from inferreg.inference.conformal import Conformal
@@ -23,7 +24,7 @@ from inferreg.registry import BOTH, MLE
 from inferreg.results import studies
 from inferreg.results.naming import Naming
 from inferreg.results.statements import Answer, EffectCurve, Estimate, Finding
-from inferreg.results.structure import Structure
+from inferreg.results.structure import SmoothTerm, Structure
 
 T = TypeVar("T")
 
@@ -107,6 +108,10 @@ class Logged:
     column: str
     base: float  # the natural log of the logarithm's base
 
+    @classmethod
+    def of(cls, response: Node) -> "Logged | None":
+        return cls(response.args[0].text, response.log_base) if response.log_base else None
+
 
 @dataclass(frozen=True)
 class Data:
@@ -176,6 +181,16 @@ class Tuning:
 
 
 @dataclass(frozen=True)
+class OwnDesign:
+    """Of a model that has smooths, or a logged response, where the report's formula has not."""
+
+    encoding: Encoding
+    groups: GroupEffects | None
+    smooths: list[SmoothTerm]  # these, and their curves, only if its accuracy is quoted
+    curves: list[EffectCurve]
+
+
+@dataclass(frozen=True)
 class Model:
     terms: list[Estimate]
     log_likelihood: float
@@ -193,6 +208,12 @@ class Model:
     noise_df: float = nan  # of sigma, where it has more than the mean's robust error does
     solver: str = "direct"
     trace: Array | None = None
+    smearing: float = nan  # of a logged response: Duan's factor, from a median to a mean
+    own: OwnDesign | None = None
+
+    def untied(self) -> "Model":
+        own = self.own and replace(self.own, curves=[curve.untied() for curve in self.own.curves])
+        return replace(self, own=own)
 
 
 @dataclass(frozen=True)
@@ -295,6 +316,7 @@ class UsualPrediction:
 
     model: str
     kind: str  # empty for the model's usual one
+    never_negative: bool = False  # the response, in rows enough to rely on that
 
 
 @dataclass(frozen=True)
@@ -360,6 +382,20 @@ class Results:
         assert self.linear
         return MLE if self.intervals == "normal" and MLE in self.models else self.linear.model
 
+    @property
+    def alike(self) -> dict[str, Model]:
+        """The models that have the formula's own terms."""
+        return {name: model for name, model in self.models.items() if not model.own}
+
+    def of_model(self, name: str) -> "Results":
+        """With that model's terms, groups and curves in place of the formula's."""
+        if not (own := self.models[name].own):
+            return self
+        node, structure = own.encoding.response.node, replace(self.structure, smooths=own.smooths)
+        data = replace(self.data, logged=Logged.of(node))
+        parts = {"encoding": own.encoding, "groups": own.groups, "curves": own.curves}
+        return replace(self, data=data, structure=structure, linear=None, **parts)  # type: ignore[arg-type]
+
     def covariance_of(self, model: str) -> str:
         assert self.linear
         return (self.linear.mle_covariance if model == MLE else "") or self.linear.covariance
@@ -401,6 +437,7 @@ class Results:
             data=replace(data, shows_rows=False, rows_asked=False),
             linear=linear and replace(linear, residuals=(r := linear.residuals) and r.untied()),
             curves=[curve.untied() for curve in self.curves],
+            models={name: model.untied() for name, model in self.models.items()},
             predictions=self.predictions and self.predictions.untied(),
         )
 

@@ -1,7 +1,7 @@
 """What is particular to a kind of fit. Each record has a module of `descriptions` to word it."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import nan
 from typing import Any
 
@@ -105,12 +105,25 @@ class Imputation:
 
 
 @dataclass(frozen=True)
+class SmoothTerm:
+    term: str
+    variable: str
+    effective_df: float
+    df: int  # of the test that it is flat
+    statistic: float
+    df_resid: float
+    p_value: float
+    shape: str  # to follow the response's name, such as "rises, then levels off"
+
+
+@dataclass(frozen=True)
 class Structure:
     absorbed: Absorbed | None = None
     random: RandomPart | None = None
     imputation: Imputation | None = None
     noise: NoisePart | None = None
     survey: SurveyPart | None = None
+    smooths: list[SmoothTerm] = field(default_factory=list)
 
     def labelled(self, naming: Naming, has_errors: bool) -> tuple[dict[str, Any], dict[str, Any]]:
         """For the foot of a table of fits: shares of the variation, and the other facts."""
@@ -122,6 +135,9 @@ class Structure:
         return {"Within R²": absorbed.within_r_squared if absorbed and has_errors else nan}, {
             "Absorbed effects": listing(groups, len(groups)),
             "Random effects": "; ".join(f"{listing(each)} by {g}" for g, each in terms.items()),
+            "Smooths (df)": "; ".join(
+                f"{naming.column(s.variable)} ({s.effective_df:.1f})" for s in self.smooths
+            ),
             "Residuals": self.noise.in_words(naming) if self.noise else "",
             "Fitted by": part.method if (part := random or self.noise) else "",
             "Imputations": self.imputation.data_sets if self.imputation else "",

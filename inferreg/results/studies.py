@@ -86,6 +86,7 @@ class Coverage:
     overall: float
     by_fifth: Array
     median_width: float
+    score: float = nan  # the mean interval score of Gneiting and Raftery (2007); less is better
 
 
 @dataclass(frozen=True)

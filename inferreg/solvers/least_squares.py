@@ -8,6 +8,7 @@ that precision, which gives the exact solution for the float64 data, correctly r
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg.lapack import dtrtri
@@ -17,6 +18,8 @@ from inferreg.moments.products import Moments
 
 _CHEAP = 5e7  # rows times columns squared, below which the precise form costs little
 _MOST_INFLATION = 1e4  # of any column's variance, for float64 to keep about 11 digits
+_MOST_PENALIZED_INFLATION = 1e7  # a chosen penalty is known to fewer digits than that leaves
+_REMOVED = 0.9  # of a combination, by a penalty
 _SUSPECT = 1e-10  # of a column's variance: with no more left, it may be redundant
 
 # A pass over the rows, as `products.combined` makes it.
@@ -61,7 +64,8 @@ def _in_float64(
     lower, is_suspect = _factor(products)
     inverse, lengths = dtrtri(lower.T)[0].T, lower.diagonal() * scale
     rows, kept = inverse * lengths[:, None] / scale, ~(is_zero | is_suspect)
-    is_inflated = not row_squares(inverse[kept].T).max(initial=0) <= _MOST_INFLATION
+    most = _MOST_INFLATION if moments.ridge is None else _MOST_PENALIZED_INFLATION
+    is_inflated = not row_squares(inverse[kept].T).max(initial=0) <= most
     if is_inflated or np.any((lengths <= np.abs(rows) @ rounding)[kept]):
         return None
     if is_suspect.any():
@@ -71,6 +75,8 @@ def _in_float64(
         mixes = np.zeros((is_suspect.sum(), len(moments.shift)))
         mixes[:, order] = rows[is_suspect]
         crossed, squares = combined(mixes)
+        if moments.ridge is not None:
+            crossed, squares = crossed + mixes * moments.ridge, squares + mixes**2 @ moments.ridge
         basis = inverse[kept] / scale
         is_earlier = np.flatnonzero(kept) < np.flatnonzero(is_suspect)[:, None]
         missed = crossed[:, order] @ basis.T * is_earlier
@@ -121,23 +127,45 @@ class LeastSquares:
     tss: float  # about the mean if the model spans a constant, and about zero if not
     spans_constant: bool
     absorbed: int = 0  # free effects that were taken out beforehand, besides the intercept
+    # A penalty on each coefficient's square. It counts as further rows, in which `z @ basis` is
+    # `prior`; so the classical covariance is the Bayesian one (Wahba, 1983).
+    ridge: Array | None = None
+
+    @cached_property
+    def prior(self) -> Array:
+        if self.ridge is None:
+            return self.basis[:0]
+        return np.asarray((self.basis * np.sqrt(self.ridge)[:, None])[self.ridge > 0])
 
     @property
     def rank(self) -> int:
         return len(self.kept)
 
     @property
-    def parameters(self) -> int:
-        return self.rank + self.absorbed
+    def parameters(self) -> float:
+        """In effect: the trace of the hat matrix."""
+        return (
+            self.rank + self.absorbed - (0 if self.ridge is None else float(np.sum(self.prior**2)))
+        )
 
     @property
-    def df_resid(self) -> int:
+    def df_resid(self) -> float:
         return self.n - self.parameters
 
     @property
     def effects(self) -> Array:
         """The coefficients in the orthonormal coordinates."""
         return np.linalg.solve(self.basis[self.kept], self.shifted_coef[self.kept])
+
+    def informed(self, t: Array) -> Array:
+        """The combinations of these orthonormal contrasts that the rows bear on.
+
+        A test leaves out those that a penalty has all but removed, as in Wood (2013).
+        """
+        if self.ridge is None or not len(t):
+            return t
+        shrunk, directions = np.linalg.eigh(t @ self.prior.T @ self.prior @ t.T)
+        return t if shrunk[-1] < _REMOVED else directions[:, shrunk < _REMOVED].T @ t
 
     def residuals(self, x: Array, y: Array) -> Array:
         fitted = (x - self.shift[1:-1]) @ self.shifted_coef[1:] + self.shifted_coef[0]
@@ -167,6 +195,10 @@ def _solve(
     if intercept:
         loadings[0], coef[0] = full.at_origin[independent] / lengths, 0.0 - full.at_origin[-1]
     rss = float(full.squares[-1]) if moments.n > len(independent) else 0.0
+    ridge, squares = None, moments.products.diagonal()
+    if moments.ridge is not None:
+        ridge, squares = moments.ridge[:-1], np.maximum(squares - moments.ridge, 0)
+        rss = max(rss - float(ridge @ coef**2), 0)
     if not rss:  # what the fit could do without is zero, not rounding noise
         needless = np.abs(coef) <= full.noise[-1] * np.sqrt(row_squares(loadings))
         if np.abs(coef[needless]) @ moments.rounding()[:-1][needless] <= 1e-9 * full.noise[-1]:
@@ -183,10 +215,11 @@ def _solve(
         loadings,
         order[redundant],
         rows[redundant],
-        np.sqrt(moments.products.diagonal() / moments.weight),
+        np.sqrt(squares / moments.weight),
         rss,
         float(mean_only.squares[1] if spans_constant else moments.products[-1, -1]),
         spans_constant,
+        ridge=ridge,
     )
 
 
@@ -195,9 +228,11 @@ def least_squares(
     intercept: bool,
     work: float,
     combined: Combined | None = None,
+    ridge: Array | None = None,
 ) -> LeastSquares:
     """`moments(precise)` supplies the cross-products; `work` is rows times columns squared."""
-    fast = _solve(moments(False), intercept, combined) if work > _CHEAP else None
-    solution = fast or _solve(moments(True), intercept)
+    is_tried = work > _CHEAP or ridge is not None
+    fast = _solve(moments(False).penalized(ridge), intercept, combined) if is_tried else None
+    solution = fast or _solve(moments(True).penalized(ridge), intercept)
     assert solution is not None
     return solution

@@ -28,7 +28,7 @@ from inferreg.progress import announce, counted
 from inferreg.registry import MEAN, MODELS
 from inferreg.results.studies import ComparisonRecord
 from inferreg.studies import shared_rows
-from inferreg.studies.scoring import Errors, errors_of, scored
+from inferreg.studies.scoring import Errors, errors_of, rescaled, scored
 from inferreg.studies.shared_rows import Bases, Fits, Shared, SharedFolds, in_common, log_bases
 from inferreg.studies.training import training_variation
 from inferreg.tuning.absorbed import fold_data
@@ -54,13 +54,6 @@ def fitted_candidates(
                 its_settings = replace(settings.for_models([model]), rule=rule)
                 fits[name] = fit_model(model, dataset, its_settings)
     return fits
-
-
-def _rescaled(errors: Array, y: Array, base: float, smearing: float) -> Array:
-    """Errors in a logarithm, as errors in the column itself."""
-    if not base:
-        return errors
-    return np.exp(y * base) * (1 - smearing * np.exp(np.minimum(-errors * base, 100)))
 
 
 @dataclass(frozen=True)
@@ -131,7 +124,7 @@ class _Candidate:
             if base:  # Duan's (1983) factor takes the exponential of a fitted logarithm to a mean
                 used = trained & ~np.isnan(errors)
                 factor = float(np.average(np.exp(errors[used] * base), weights=block.weights[used]))
-            columns.append(_rescaled(errors, block.y, base, factor))
+            columns.append(rescaled(errors, block.y, base, factor))
         held_out = np.full(len(block), np.nan)
         for errors, (_, tested) in zip(columns, splits, strict=False):
             held_out[folds.numbers == tested] = errors[folds.numbers == tested]
@@ -168,7 +161,7 @@ def _on_test_rows(
     shared, errors = in_common(blocks, {name: pd.Index(b.rows) for name, b in blocks.items()}), []
     for name, block in shared.items():
         found = errors_of(candidates[name].refits.beta[None], block)[:, 0]
-        errors.append(_rescaled(found, block.response, bases[name], candidates[name].smearing))
+        errors.append(rescaled(found, block.response, bases[name], candidates[name].smearing))
     responses = {name: replace(block, y=block.response) for name, block in shared.items()}
     return _common(responses, bases)[0], errors, notes
 

@@ -10,11 +10,12 @@ import pandas as pd
 
 from inferreg.arrays import Array, power_of_two
 from inferreg.catalogue import DOUBTFUL_FIT
-from inferreg.data.design.blocks import Block
+from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.folds import Folds
 from inferreg.data.design.grouping import nested_columns
 from inferreg.data.design.new_rows import scored_rows
 from inferreg.formatting import count, listing
+from inferreg.models.additive import curved_candidates
 from inferreg.models.base import Fit
 from inferreg.models.dataset import Dataset
 from inferreg.models.display import Display, Printable
@@ -28,7 +29,7 @@ from inferreg.progress import announce, counted
 from inferreg.registry import MEAN, MLE, MODELS, OLS
 from inferreg.results.studies import ComparisonRecord
 from inferreg.studies.candidates import compare_candidates, fitted_candidates
-from inferreg.studies.scoring import Errors, errors_of, scored
+from inferreg.studies.scoring import Errors, errors_of, rescaled, scored
 from inferreg.studies.training import training_variation
 from inferreg.tuning.fold_data import FoldData
 from inferreg.tuning.validation import MeanProcedure, outer_fits
@@ -89,7 +90,8 @@ def compare(
     """Compare models by nested cross-validation: each is tuned again without each outer fold.
 
     For one formula, the default models are ols, ridge, lasso and elastic_net; group_lasso if a term
-    has several columns; and best_subset for up to 15 columns. This elastic net has one even mix,
+    has several columns; best_subset for up to 15 columns; and additive, if the rows are enough.
+    Skewed, positive columns add log_predictors or log_response. This elastic net has one even mix,
     whereas `elastic_net` chooses among four. The mean alone is always there as a baseline.
 
     To compare your own candidates, give a dictionary of fits in place of the formula. Each is
@@ -150,12 +152,13 @@ def _of_one_formula(request: Request, settings: Settings) -> tuple[ComparisonRec
         record, said = compare_candidates(fits, replace(settings, folds=USUAL_FOLDS), request.read)
         return record, [*design.notes, *said]
     settings = replace(settings, unpenalized=nested_columns(design))
-    names = list(settings.models or default_models(dataset, nested_columns(design)))
+    curved, untried = ([], []) if settings.models else curved_candidates(dataset, settings.thorough)
+    names = list(settings.models or [*default_models(dataset, nested_columns(design)), *curved])
     fits, missing = fit_together([name for name in names if name != MEAN], dataset, settings)
     repeated = DOUBTFUL_FIT | {"even_mix"}
     doubts = (note for fit in fits.values() for note in fit.notes if note.code in repeated)
     record, said = compare_fits(dataset, fits, settings, request.read)
-    return record, [*design.notes, *missing, *dict.fromkeys(doubts), *said]
+    return record, [*design.notes, *missing, *untried, *dict.fromkeys(doubts), *said]
 
 
 _FEW_SPARE_ROWS = 1  # with no more, the expected error of least squares is infinite
@@ -185,34 +188,90 @@ def _as_fold_errors(folds: Folds, coefs: Array, block: Block) -> Block:
     return replace(block, x=errors)
 
 
+def _own_errors(fit: Fit, base: float, is_nested: bool) -> tuple[Array, Array, float]:
+    """Of a model with other columns: on each row in training, and held out.
+
+    With a `base`, its response is the log of the others'. Each fit is then taken back with the
+    smearing factor of its own training rows; and last comes the ratio of losses on the two scales.
+    """
+    by_fold = fit.dataset.by_fold
+    folds, factors = by_fold.folds, np.ones(len(by_fold.folds.tested))
+
+    def unlogged(block: Block, errors: Array, factor: Array | float) -> Array:
+        return rescaled(errors, block.response, base, factor)
+
+    def in_training(block: Block) -> Array:
+        return unlogged(block, errors_of(fit.beta[None], block)[:, 0], fit.smearing)
+
+    training = np.concatenate(list(fit.design.map(in_training)))
+    if not is_nested:
+        return training, training, 1.0
+    coefs, trains = fit.outer_coefs, [np.isin(range(folds.size), t) for t, _ in folds.splits()]
+
+    def smeared(block: Block) -> Array:
+        weights = np.transpose(trains)[fold_of_rows(folds, block)] * block.weights[:, None]
+        sizes = np.exp(np.minimum(errors_of(coefs, block) * base, 100))
+        return np.array([np.sum(weights * sizes, axis=0), weights.sum(axis=0)])
+
+    def held_out(block: Block) -> Array:
+        errors = _as_fold_errors(folds, coefs[None], block).x[:, 0]
+        split = np.maximum(fold_of_rows(folds, block) - folds.tested[0], 0)
+        return np.array([unlogged(block, errors, factors[split]), errors, block.weights])
+
+    factors = np.divide(*fit.design.total(smeared)) if base else factors
+    held, as_fitted, w = np.hstack(list(by_fold.tested.map(held_out)))
+    return training, held, np.nansum(w * held**2) / (np.nansum(w * as_fitted**2) or 1)
+
+
+def _beside(errors: Design, more: Sequence[Array]) -> Design:
+    return errors.transformed(
+        lambda b: replace(b, x=np.column_stack([b.x, *(each[b.positions] for each in more)]))
+    )
+
+
 def compare_fits(
     dataset: Dataset, fits: Mapping[str, Fit], settings: Settings, read: Any = None
 ) -> tuple[ComparisonRecord, list[Note]]:
     design, by_fold, loadings = dataset.design, dataset.by_fold, None
-    fits = {name: fit for name, fit in fits.items() if name != MLE or OLS not in fits}
-    mean = MeanProcedure().fit(by_fold, by_fold.everything)
-    coefs = np.array([mean, *(fit.beta for fit in fits.values())])
-    if is_nested := settings.test is None:
-        refits = [outer_fits(by_fold, MeanProcedure())]
+    own = {name: fit for name, fit in fits.items() if not fit.has_terms_of(dataset)}
+    alike = {n: fit for n, fit in fits.items() if n not in own and (n != MLE or OLS not in fits)}
+    fits, log_base = alike | own, design.encoding.response.node.log_base
+    bases = {n: fit.design.encoding.response.node.log_base - log_base for n, fit in own.items()}
+    mean, is_nested = MeanProcedure().fit(by_fold, by_fold.everything), settings.test is None
+    coefs = np.array([mean, *(fit.beta for fit in alike.values())])
+    if is_nested:
         with by_fold.remembering():
-            for fit in counted(list(fits.values())):
+            refits = {MEAN: outer_fits(by_fold, MeanProcedure())}
+            for name, fit in counted(list(fits.items())):
                 announce(f"Cross-validating {fit.title}")
-                refits.append(fit.outer_coefs)
-            same_rows = dict.fromkeys(fits, by_fold)
-            loadings, said = training_variation(fits, same_rows, settings.thorough)
-        as_errors = partial(_as_fold_errors, by_fold.folds, np.array(refits))
-        held_out = by_fold.tested.transformed(as_errors)
+                refits[name] = fit.outer_coefs
+            rows_of = {name: fit.dataset.by_fold for name, fit in fits.items()}
+            loadings, said = training_variation(fits, rows_of, settings.thorough)
+    apart = [_own_errors(fit, bases[name], is_nested) for name, fit in own.items()]
+    if is_nested:
+        shared = np.array([refits[name] for name in (MEAN, *alike)])
+        held_out = by_fold.tested.transformed(partial(_as_fold_errors, by_fold.folds, shared))
+        held_out = _beside(held_out, [held for _, held, _ in apart])
+        if loadings is not None:
+            loadings[len(coefs) :] *= np.array([ratio for *_, ratio in apart])[:, None]
         notes = [*_starved_folds(by_fold, fits), *said]
     else:
         groups, averages = dataset.absorbed_effects, bool(settings.unseen)
         rows, notes = scored_rows(design, groups, settings.test, read, averages)
-        held_out = replace(design.with_rows(replace(rows, x=errors_of(coefs, rows))), clusters=())
+        columns = [errors_of(coefs, rows)]
+        for name, fit in own.items():
+            its, more = scored_rows(fit.design, fit.groups, settings.test, read, averages)
+            found = errors_of(fit.beta[None], its)[:, 0]
+            found = rescaled(found, its.response, bases[name], fit.smearing)
+            columns.append(pd.Series(found, its.rows).reindex(rows.rows).to_numpy())
+            notes += more if len(its) < len(rows) else []
+        held_out = replace(design.with_rows(replace(rows, x=np.column_stack(columns))), clusters=())
     moments, folds = by_fold.response_moments(), by_fold.folds if is_nested else None
     unit = power_of_two(np.sqrt(moments.products[-1, -1] / moments.weight))
     training = design.transformed(lambda block: replace(block, x=errors_of(coefs, block)))
+    training = _beside(training, [errors for errors, *_ in apart])
     errors = Errors(held_out, training, unit, folds, loadings)
-    titles, log_base = {n: MODELS[n].title for n in fits}, design.encoding.response.node.log_base
-    record, verdicts = scored(titles, errors, dataset.seed, log_base)
+    record, verdicts = scored({n: MODELS[n].title for n in fits}, errors, dataset.seed, log_base)
     baseline = "effects" if dataset.kept_in_training else MEAN
     record = replace(record, with_training=is_nested and not said, baseline=baseline)
-    return record, [*by_fold.folds.notes, *notes, *verdicts]
+    return record, list(dict.fromkeys([*by_fold.folds.notes, *notes, *verdicts]))

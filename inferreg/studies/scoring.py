@@ -43,6 +43,13 @@ def errors_of(coefs: Array, block: Block) -> Array:
     return np.asarray(block.y[:, None] - block.x @ coefs[:, 1:].T - coefs[:, 0])
 
 
+def rescaled(errors: Array, y: Array, base: float, smearing: Array | float) -> Array:
+    """Errors in a logarithm, as errors in the column itself."""
+    if not base:
+        return errors
+    return np.exp(y * base) * (1 - smearing * np.exp(np.minimum(-errors * base, 100)))
+
+
 def _losses(unit: float, block: Block) -> Array:
     """Weighted squared errors, and last the weights themselves: 0 for a row with no errors."""
     losses = np.column_stack([(block.x / unit) ** 2, np.ones(len(block))]) * block.weights[:, None]

@@ -10,9 +10,11 @@ import numpy as np
 from inferreg.arrays import Array, power_of_two, row_squares
 from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.folds import Split
+from inferreg.moments.products import Moments
 from inferreg.notes import InferregError
 from inferreg.parallel import in_order
 from inferreg.solvers.problem import Problem
+from inferreg.solvers.smoothness import smoothness
 from inferreg.tuning.fold_data import FoldData
 
 _PINNED = 1e-9  # a row is fitted exactly if its residual and 1 - h are both this small
@@ -122,9 +124,20 @@ class Procedure(Protocol):
         """Coefficients, intercept first, from the folds `within` and no others."""
 
 
-@dataclass(frozen=True)
+def smooth_fit(design: Design, sums: Moments, ridge: Array | None = None) -> tuple[Array, Array]:
+    absorbed = design.within.rank - 1 if design.within else 0
+    return smoothness(sums, design.encoding.bends, design.encoding.intercept, absorbed, ridge)
+
+
+@dataclass(frozen=True, eq=False)
 class LeastSquaresProcedure:
+    """Any smooths are penalised: by `ridge`, or else as the training folds alone decide."""
+
+    ridge: Array | None = None
+
     def fit(self, data: FoldData, within: tuple[int, ...]) -> Array:
+        if data.design.encoding.smooths:
+            return smooth_fit(data.design, data.moments(within), self.ridge)[1]
         return data.least_squares(within).coef
 
 

@@ -32,6 +32,8 @@ def _grid(margins: MarginalMeans, axis: Axis, rows: Array) -> Array:
     if len(distinct := np.unique(values)) <= FEW_VALUES or low == high:
         return distinct[np.unique(np.linspace(0, len(distinct) - 1, 40).round().astype(int))]
     sides = [side for sides in axis.jumps.values() for side in sides if low <= side <= high]
+    if any(factor.node.op == "s" for factor in margins.inputs.factors[axis.name]):
+        sides += np.quantile(values, np.linspace(0.01, 0.99, 40)).clip(low, high).tolist()
     return np.union1d(np.linspace(low, high, 40), sides)
 
 
@@ -124,7 +126,9 @@ def effect_curves(margins: MarginalMeans, findings: Sequence[Finding]) -> list[E
     lines = [
         line for pair in _pairs(findings) for line in _lines(margins, *map(margins.axis, pair))
     ]
-    curves = (_curve(margins, margins.axis(name)) for name in _leading(findings))
+    smooth = (factor.node.columns()[0] for factor in margins.inputs.encoding.smooths.values())
+    names = dict.fromkeys([*_leading(findings), *smooth])
+    curves = (_curve(margins, margins.axis(name)) for name in names)
     return [*lines, *filter(None, curves)]
 
 

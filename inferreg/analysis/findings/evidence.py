@@ -129,6 +129,7 @@ class Evidence:
 
     def test(self, t: Array) -> Test:
         """`t` has orthonormal rows."""
+        t = self.estimates.fit.informed(t)
         found = wald(self.estimates, values := t @ self._effects, t)
         is_weak = self.estimates.choice.robust and len(t) > 1 and not found.df_den >= _ENOUGH_DF
         return Test(t, values, found.p_value, is_weak)

@@ -138,6 +138,12 @@ def from_least_squares(
     return Found(points, curves, list(answers), codes, controls), notes
 
 
+def smooth_curves(fit: WaldFit, level: float) -> list[EffectCurve]:
+    evidence = Evidence(fit.estimates, fit.views, level, fit.residual_tests.pinned)
+    sample = fit.design.working_sample(fit.dataset.seed)[0]
+    return displays.effect_curves(MarginalMeans(Averages(fit.dataset.inputs), evidence, sample), [])
+
+
 def from_selection(
     inputs: Inputs, tables: Iterable[AfterSelection], focus: Focus, level: float
 ) -> Found:

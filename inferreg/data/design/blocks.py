@@ -28,6 +28,7 @@ MOST_COLUMNS = 5_000  # when there are more rows than columns: cross-products gr
 MOST_WIDE_COLUMNS = 100_000
 MOST_WIDE_VALUES = 250_000_000
 MOST_EXPANDED = 10_000_000  # values of a sparse X
+HELD_VALUES = 1 << 21  # a design this small is encoded once and kept
 
 
 @dataclass(frozen=True)

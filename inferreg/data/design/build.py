@@ -13,9 +13,10 @@ from inferreg.arrays import Array
 from inferreg.data.cells.columns import Column, column_notes
 from inferreg.data.design import factors as factoring
 from inferreg.data.design import grouping
-from inferreg.data.design.blocks import Design, Grouping, Timeline, check_size
+from inferreg.data.design.blocks import HELD_VALUES, Design, Grouping, Timeline, check_size
 from inferreg.data.design.grouping import Roles
 from inferreg.data.design.passes import Encoder, design_passes
+from inferreg.data.design.smooths import Smooth, usual_smooths, with_smooths
 from inferreg.data.design.visits import with_noise
 from inferreg.data.design.weights import repeated, survey_of, untyped
 from inferreg.data.formula import terms as rules
@@ -37,8 +38,6 @@ from inferreg.notes import InferregError, Note, condensed
 from inferreg.options.declared import DROP, FREQUENCY, MULTIPLE, PRECISION, SAMPLING
 from inferreg.options.remedies import Remedy
 from inferreg.progress import announce
-
-_HELD_VALUES = 1 << 21  # a design this small is encoded once and kept
 
 
 def build_design(
@@ -62,6 +61,9 @@ def build_design(
     pending = {s.name: Column(s.name, "number", 1, is_derived=True) for s in formula.shifts}
     source = replace(table, columns={**table.columns, **pending})
     factors, sides, notes = factoring.factors_of(source, formula, roles, handling)
+    knots = _smooth_knots(factors, sides, roles, handling)
+    # Until the rows are settled, a smooth is only its argument.
+    factors = [replace(f, node=f.node.args[0]) if f.label in knots else f for f in factors]
     source, uses = _narrowed(source, formula, factors, roles)
     source, more = with_spellings(source, uses, [factor.node for factor in factors])
     measured = (name for name in source.columns if not uses.get(name))
@@ -128,7 +130,7 @@ def build_design(
         ties = tuple(groupings[group] for group in (*units, *ways))
         time = Timeline(levels, times.periods, times.counts(source, screen), ties)
     read = column_notes(list(source.columns.values()), set(filter(uses.get, uses)))
-    small = source.in_memory and n_obs * encoding.width <= _HELD_VALUES
+    small = source.in_memory and n_obs * encoding.width <= HELD_VALUES
     blocks, pivot = design_passes(source, encoder, summary.kept, small or encoding.width >= n_obs)
     lacking = {name for item in dropped if item.cause == "missing" for name in item.by_column}
     is_imputable = weight_type != SAMPLING and not (formula.correlated or formula.variance)
@@ -164,7 +166,35 @@ def build_design(
     if formula.correlated or formula.variance:
         design = with_noise(design, formula, varying[len(of_slopes) :], groupings, source)
     design = replace(design, notes=(*design.notes, *grouping.lagged_response_notes(design)))
-    return grouping.with_nested_terms(design, groupings)
+    design, labels = (
+        grouping.with_nested_terms(design, groupings),
+        [t.label for t in encoding.terms],
+    )
+    smooths = {labels.index(label): Smooth(label, k) for label, k in knots.items()}
+    if smooths and formula.has_dot:
+        smooths = usual_smooths(design) | smooths
+    return with_smooths(design, smooths)
+
+
+def _smooth_knots(
+    factors: Sequence[Factor],
+    sides: Sequence[factoring.Side],
+    roles: Roles,
+    handling: MissingHandling,
+) -> dict[str, int]:
+    """For the label of each s()."""
+    smooths = {i: factor for i, factor in enumerate(factors) if factor.node.op == "s"}
+    terms = [[sides[0].factors[i] for i in term] for term in sides[0].terms]
+    is_plain = not sides[1:] and roles.weight_type != SAMPLING and handling.missing != MULTIPLE
+    instead = "There, write a curve of fixed size, such as ns(x, 4)."
+    if smooths and not is_plain:
+        raise InferregError(
+            "s() does not go with random effects, a structure in the residuals, a survey's design "
+            f"or multiple imputation. {instead}"
+        )
+    if any(term[1:] and i in smooths for term in terms for i in term):
+        raise InferregError(f"s() cannot be part of an interaction. {instead}")
+    return {factor.label: int(factor.node.numbers[0]) for factor in smooths.values()}
 
 
 def _surveyed(source: Source, formula: Formula, roles: Roles) -> Source:

@@ -141,8 +141,10 @@ def _levels(tables: Tables, chunk: Chunk, flags: _Flags) -> Array:
     return levels
 
 
-def _is_outside(values: Array, low: Array | float, high: Array | float) -> Array:
-    margin = _MARGIN * (high - low)
+def _is_outside(
+    values: Array, low: Array | float, high: Array | float, by: float = _MARGIN
+) -> Array:
+    margin = by * (high - low)
     return np.asarray((values < low - margin) | (values > high + margin))
 
 
@@ -165,6 +167,11 @@ def encode(
         if item.kind != "text" and chunk.columns[item.name].kind != "text":
             is_outside = _is_outside(chunk.numbers(item.name), item.low, item.high)
             flags.add("outside", item.name, usable & is_outside)
+    for at in (at for at in needs.prediction if encoding.factors[at].node.op == "s"):
+        node = encoding.factors[at].node  # its first column is its argument, perhaps a log
+        k, name = int(node.numbers[0]), node.columns()[0]
+        is_outside = _is_outside(values[at][:, 0], node.learned[k], node.learned[2 * k - 1], 1e-9)
+        flags.add("outside", name, usable & is_outside)
     w = None if weights is None else chunk.numbers(weights) if weights else chunk.cells[""]
     if w is not None and np.any(w < 0):
         raise InferregError("A new row has a negative weight. Weights are inverse variances.")

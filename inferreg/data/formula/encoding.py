@@ -211,6 +211,22 @@ class Encoding:
             spans.append(range(end, end := end + width))
         return spans
 
+    @cached_property
+    def smooths(self) -> dict[int, Factor]:
+        """By the position of their terms."""
+        firsts = enumerate(self.factors[term.factors[0]] for term in self.terms)
+        return {at: factor for at, factor in firsts if factor.node.op == "s"}
+
+    @property
+    def smooth_names(self) -> list[str]:
+        """Their columns, whose coefficients mean nothing one by one."""
+        return [self.names[j] for at in self.smooths for j in self.spans[at]]
+
+    @property
+    def bends(self) -> list[range]:
+        """The penalised columns of each smooth: all but its first, which is a line."""
+        return [self.spans[at][1:] for at in self.smooths]
+
     @property
     def width(self) -> int:
         return self.spans[-1].stop if self.terms else 0

@@ -11,7 +11,7 @@ from inferreg.data.cells.values import READERS
 from inferreg.data.cells.zones import zone_of
 from inferreg.data.formula.expression import CLOCK_DATE, FUNCTIONS, SHIFTS, SUM_CODING, Node, arity
 from inferreg.data.formula.grammar import COMPARISONS, Token, Tree, parse
-from inferreg.data.formula.transforms import MOST_DEGREES, TRANSFORMS, basis_width
+from inferreg.data.formula.transforms import KNOTS, MOST_DEGREES, TRANSFORMS, basis_width
 from inferreg.notes import InferregError, suggestion
 
 MOST_TOKENS = 300  # in one call or expression
@@ -34,7 +34,7 @@ _INSTEAD = {
     "L": "Use lag(x, 1).",
     "shift": "Use lag(x, 1).",
     "d": "Use diff(x).",
-    "s": "Use ns(x, df=4) for a smooth curve.",
+    "te": "Use s(x) + s(z), or ns(x, 4) * ns(z, 4).",
 }
 _CONSTANTS = {"True": 1.0, "TRUE": 1.0, "False": 0.0, "FALSE": 0.0, "pi": math.pi, "np.pi": math.pi}
 # The settings of each function, in the order in which they may be given without names.
@@ -42,6 +42,7 @@ _SETTINGS = {
     "I": (), "C": ("ref", "levels", "min_count"), "scale": ("center", "scale"), "center": (),
     "poly": ("degree", "raw"), "bs": ("df", "knots", "degree"), "ns": ("df", "knots"),
     "cr": ("df", "knots"), "log": ("base",), "offset": (), "lag": ("k", "by"), "diff": ("k", "by"),
+    "s": ("k", "bs"),
 }  # fmt: skip
 _TRUTHS = ("True", "TRUE", "T", "False", "FALSE", "F")
 _KEYWORDS = {"reference": "ref", "contr": "ref", "contrast": "ref", "lag": "k", "n": "k"}
@@ -174,6 +175,8 @@ class _Reader:
         count = len(tree.args) - 1 + len(tree.keywords)
         if not tree.args or len(given.keys() & set(_SETTINGS[name])) != count:
             raise self.fail(f"the form is {name}({', '.join(('x', *_SETTINGS[name]))}).")
+        if name == "s" and tree.args[1:] and tree.args[1].first.kind != "number":
+            raise self.fail("a smooth is of one column. Write s(x) + s(z).")
         subject = self.node(tree.args[0], outermost=name == "C")
         if name != "I" and name != "log" and not subject.columns():
             raise self.fail(f"{name}() needs a column.")
@@ -203,6 +206,10 @@ class _Reader:
             if settings.get("raw"):
                 return Node("powers", (x,), numbers=degree)
             return Node("orthonormal", (Node("chebyshev", (x,), numbers=degree),), numbers=degree)
+        if name == "s":
+            if settings.get("bs", "cr") != "cr" or x.columns()[1:]:
+                raise self.fail('a smooth is of one column, and its one basis is bs="cr".')
+            return Node("s", (x,), numbers=(self.size(settings.get("k", float(KNOTS)), 3),))
         order = self.size(settings.get("degree", 3.0), 1)
         least = basis_width(name, (order, 0))
         knots = self.numbers(settings["knots"]) if "knots" in settings else []
@@ -257,6 +264,6 @@ class _Reader:
 
     def size(self, value: Any, least: int) -> float:
         if not (isinstance(value, float) and value.is_integer() and least <= value <= MOST_DEGREES):
-            message = f"the degree or df must be a whole number from {least} to {MOST_DEGREES}."
+            message = f"the degree, df or k must be a whole number from {least} to {MOST_DEGREES}."
             raise self.fail(message)
         return value

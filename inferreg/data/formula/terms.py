@@ -46,6 +46,7 @@ def dot_columns(
     aside: dict[str, list[str]] = {}
     mentioned = set(formula.columns())
     excluded = {*formula.response.node.columns(), *reserved, *chain(*formula.groups)}
+    excluded.update(*(a.node.columns() for a in formula.atoms.values() if a.node.op == "s"))
     for shift in reversed(formula.shifts):
         excluded.update(shift.columns() if shift.name in excluded else shift.by)
     for name in source.names if formula.has_dot else ():

@@ -14,6 +14,8 @@ Learn = Callable[["ArgumentSummary", Numbers], Numbers]
 KNOT_SAMPLE = 200_000  # knots are exact quantiles up to this many rows, and of a sample beyond
 MOST_DEGREES = 100  # of freedom, in one polynomial or spline
 SPLINES = ("bs", "ns", "cr")
+KNOTS = 10  # of a smooth, unless it is told
+_RUN = 2_048  # values at a time, so that their powers stay in cache
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -139,13 +141,6 @@ def _b_splines(degree: int, knots: Numbers) -> Callable[..., Array]:
     return BSpline(padded, np.eye(len(padded) - degree - 1)[:, 1:], degree)
 
 
-def _straight_outside(spline: Callable[..., Array], x: Array, knots: Numbers, order: int) -> Array:
-    inside = np.clip(x, knots[0], knots[-1])
-    if order:
-        return spline(inside, 1)
-    return spline(inside) + (x - inside)[:, None] * spline(inside, 1)
-
-
 def _basic(x: Array, settings: Numbers, knots: Numbers, order: int = 0) -> Array:
     return _b_splines(int(settings[0]), knots)(x, order)
 
@@ -154,15 +149,73 @@ def _natural(x: Array, settings: Numbers, knots: Numbers, order: int = 0) -> Arr
     """R's `ns`: the cubic B-splines with no curvature at the ends."""
     spline = _b_splines(3, knots)
     free = np.linalg.qr(spline([knots[0], knots[-1]], 2).T, mode="complete")[0][:, 2:]
-    return _straight_outside(spline, x, knots, order) @ free
+    inside = np.clip(x, knots[0], knots[-1])
+    slopes = spline(inside, 1)
+    return (slopes if order else spline(inside) + (x - inside)[:, None] * slopes) @ free
+
+
+def _second_differences(knots: Array) -> tuple[Array, Array]:
+    """B and D. A natural spline with values f has curvatures B⁻¹Df at its inner knots.
+
+    Its integrated squared curvature is then f'D'B⁻¹Df (Green and Silverman, 1994).
+    """
+    gaps = np.diff(knots)
+    beside = np.diag(gaps[1:-1] / 6, 1)
+    slopes = np.diff(np.eye(len(knots)), axis=0) / gaps[:, None]
+    return np.diag(gaps[1:] + gaps[:-1]) / 3 + beside + beside.T, np.diff(slopes, axis=0)
+
+
+def _interpolated(x: Array, knots: Array, values: Array, order: int) -> Array:
+    """The natural cubic spline through each column of `values`. Past the ends it is straight.
+
+    It is a sum over the gaps between knots, of a cubic in the share of each that lies below x.
+    """
+    x, knots = (x - knots[0]) / (span := knots[-1] - knots[0]), (knots - knots[0]) / span
+    band, differences = _second_differences(knots)
+    gaps, bends = np.diff(knots)[:, None], np.linalg.solve(band, differences @ values)
+    bends = np.pad(bends, ((1, 1), (0, 0)))
+    second, third = bends[:-1] * gaps**2 / 2, np.diff(bends, axis=0) * gaps**2 / 6
+    first = np.diff(values, axis=0) - second - third
+    ends = np.array([first[0] / gaps[0], (first + 2 * second + 3 * third)[-1] / gaps[-1]])
+    if order:
+        at = np.clip(np.searchsorted(knots, x) - 1, 0, len(gaps) - 1)
+        t = np.clip((x - knots[at])[:, None] / gaps[at], 0, 1)
+        return np.asarray((first[at] + t * (2 * second[at] + 3 * t * third[at])) / gaps[at] / span)
+    weights, found = np.vstack([first, second, third, ends]).T, np.empty((len(values.T), len(x)))
+    for rows in (slice(at, at + _RUN) for at in range(0, len(x), _RUN)):
+        t = np.clip((x[rows] - knots[:-1, None]) / gaps, 0, 1)
+        beyond = np.minimum(x[rows], 0), np.maximum(x[rows] - 1, 0)
+        found[:, rows] = weights @ np.vstack([t, squares := t * t, squares * t, *beyond])
+    return found.T + values[0]
 
 
 def _cardinal(x: Array, settings: Numbers, knots: Numbers, order: int = 0) -> Array:
     """`cr`: natural cubic splines, each 1 at its own knot and 0 at the others."""
-    from scipy.interpolate import CubicSpline
+    return _interpolated(x, np.array(knots), np.eye(len(knots)), order)
 
-    spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
-    return _straight_outside(spline, x, knots, order)
+
+def smooth_basis(x: Array, most: int) -> Numbers:
+    """The knots of `s`, and then each column's values there. Empty if x has under three values.
+
+    It spans mgcv's "cr". The first column is x, and all are centred. The squared length of the
+    others' coefficients is in proportion to the integrated squared curvature.
+    """
+    if len(distinct := np.unique(x)) < 3:
+        return ()
+    knots = np.quantile(distinct, np.linspace(0, 1, min(most, len(distinct))))
+    band, differences = _second_differences((knots - knots[0]) / np.ptp(knots))
+    lengths = np.sqrt(np.sum(differences**2, axis=1))[:, None]
+    bent = np.linalg.pinv(differences / lengths) @ (np.linalg.cholesky(band) / lengths)
+    directions, sizes, _ = np.linalg.svd(bent, full_matrices=False)
+    directions *= np.copysign(sizes / sizes[0], directions[0])
+    values = np.column_stack([knots - x.mean(), directions])
+    values[:, 1:] -= _interpolated(x, knots, directions, 0).mean(axis=0)
+    return (*knots.tolist(), *values.T.ravel().tolist())
+
+
+def _smooth(x: Array, settings: Numbers, learned: Numbers, order: int = 0) -> Array:
+    knots, *columns = np.reshape(learned, (int(settings[0]), -1))
+    return _interpolated(x, knots, np.transpose(columns), order)
 
 
 def _spline(learn: Learn, basis: Callable[..., Array]) -> Transform:
@@ -184,6 +237,7 @@ TRANSFORMS = {
     "bs": _spline(_learn_knots, _basic),
     "ns": _spline(_learn_knots, _natural),
     "cr": _spline(partial(_learn_knots, repeats=1), _cardinal),
+    "s": _spline(lambda summary, settings: smooth_basis(summary.sample, int(settings[0])), _smooth),
 }
 
 
@@ -191,6 +245,8 @@ def basis_width(op: str, settings: tuple[float, ...]) -> int:
     """The number of columns that a transform gives; 0 if it is not a basis."""
     if op in ("powers", "chebyshev", "orthonormal"):
         return int(settings[0])
+    if op == "s":
+        return int(settings[0]) - 1
     if op in ("bs", "ns", "cr"):
         return int(settings[1]) + {"bs": int(settings[0]), "ns": 1, "cr": 2}[op]
     return 0

@@ -247,5 +247,6 @@ def with_dummies(
     rows = replace(rows, x=np.hstack([rows.x[:, columns], basis]))
     pivot = np.r_[design.pivot[columns], np.zeros(basis.shape[1]), design.pivot[-1]]
     wider = replace(design.with_rows(replace(rows, effect_leverage=None)), pivot=pivot, within=None)
-    refit = least_squares(partial(moments, wider), True, np.inf)
-    return wider, replace(refit, rss=fit.rss, absorbed=fit.parameters - refit.rank)
+    ridge = None if fit.ridge is None else np.pad(fit.ridge[fit.kept], (0, basis.shape[1]))
+    refit = least_squares(partial(moments, wider), True, np.inf, ridge=ridge)
+    return wider, replace(refit, rss=fit.rss, absorbed=fit.rank + fit.absorbed - refit.rank)

@@ -55,6 +55,8 @@ def covariance(design: Design, fit: LeastSquares, choice: CovarianceChoice) -> C
     if is_small:
         assert result.meat is not None and result.blind is not None
         result = replace(result, meat=result.meat + plain.variance * result.blind.T @ result.blind)
+    if len(fit.prior) and result.meat is not None:  # the bias from smoothing
+        result = replace(result, meat=result.meat + plain.variance * fit.prior.T @ fit.prior)
     thin = [] if choice.clustered or is_small else _thin_term_notes(design, fit, result, heavy)
     undefined = _undefined_notes(design, fit, result, heavy)
     return replace(result, notes=(*result.notes, *thin, *undefined))

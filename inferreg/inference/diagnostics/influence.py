@@ -118,6 +118,7 @@ def without_rows(estimates: Estimates, rows: Array) -> tuple[Array, Array, float
     def remaining(precise: bool) -> Moments:
         return design.total(partial(of_others, precise)).subset(columns)
 
+    sums, work = partial(remaining), float(design.n_obs * len(kept) ** 2)
     if design.within:  # the effects are estimated again too
         positions = np.concatenate(list(design.map(lambda b: b.positions[np.isin(b.rows, rows)])))
         folds = Folds(2, lambda at, _: np.isin(at, positions).astype(np.int64), "")
@@ -125,9 +126,10 @@ def without_rows(estimates: Estimates, rows: Array) -> tuple[Array, Array, float
         if by_fold.obstacle:
             unknown = np.full(len(estimates.shown), np.nan)
             return unknown, unknown, np.nan
-        fit = replace(by_fold.least_squares((0,), columns), absorbed=estimates.fit.absorbed)
-    else:
-        fit = least_squares(remaining, design.encoding.intercept, design.n_obs * len(kept) ** 2)
+        sums, work = partial(by_fold.moments, (0,), columns=columns), np.inf
+    ridge = None if estimates.fit.ridge is None else estimates.fit.ridge[np.r_[0, columns + 1]]
+    fit = least_squares(sums, design.encoding.intercept, work, ridge=ridge)
+    fit = replace(fit, absorbed=estimates.fit.absorbed)
     spreads = np.maximum(fit.spreads[:-1], estimates.fit.spreads[np.r_[0, columns + 1]])
     sizes = np.abs(fit.relations) * spreads
     sizes[:, 0] = np.abs(fit.relations[:, 0] - fit.relations[:, 1:] @ fit.shift[1:-1])

@@ -232,7 +232,7 @@ class Pooled(Estimates):
         raise InferregError("After imputation, sigma has an interval only by sigma_interval().")
 
     @property
-    def parameters(self) -> int:
+    def parameters(self) -> float:
         return self.fits[0].parameters
 
     def normal_shortfall(self, level: float) -> str:

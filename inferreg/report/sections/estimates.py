@@ -158,13 +158,16 @@ def _effects(results: Results) -> tuple[list[Block], list[Block]]:
     charts = effect_charts(results)
     tables: list[Block] = [_answer(results, a) for a in results.answers if a.kind == "means"]
     if not results.focus:
-        shown = 0 if results.purpose == PREDICT else _CHARTS_IN_VIEW
+        curved = {f"effect:{smooth.variable}" for smooth in results.structure.smooths}
+        charts.sort(key=lambda chart: chart.name not in curved)
+        shown = 0 if results.purpose == PREDICT else max(_CHARTS_IN_VIEW, len(curved))
         if words.estimated(results) and description.described(results).has_interval_chart:
             charts.append(coefficients.interval_chart(results, results.stated))
         return [Charts(charts[:shown])], [Charts(charts[shown:]), *tables]
     is_crossed = any(p[0].kind == "interaction" for p in listed_findings(results))
     first = [chart for chart in charts if chart.name.startswith("interaction:") == is_crossed]
-    first = (first or charts)[:_CHARTS_IN_VIEW]
+    controls = {f"effect:{name}" for name in results.controls}
+    first = [chart for chart in first or charts if chart.name not in controls][:_CHARTS_IN_VIEW]
     beside, rest = tables[: len(first) < _CHARTS_IN_VIEW], [c for c in charts if c not in first]
     return [Charts([*first, *beside])], [Charts(rest), *tables[len(beside) :]]
 

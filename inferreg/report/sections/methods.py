@@ -5,7 +5,7 @@ from importlib.resources import files
 
 from inferreg.formatting import count, level_text, listing
 from inferreg.options.declared import INDICATOR
-from inferreg.registry import PREDICT
+from inferreg.registry import LOG_RESPONSE, PREDICT
 from inferreg.report import words
 from inferreg.report.blocks import Block, Bullets, Fold, Paragraph, Section
 from inferreg.report.description import described
@@ -151,6 +151,12 @@ def _prediction(results: Results) -> list[str]:
         cited = (f"{words.model_phrase(n)} ({words.model_entry(n).citation})" for n in tuned)
         said += [f"For prediction, we fitted {listing(cited).replace(' ()', '')}, {how}."]
         said.append(words.factor_sentence(results))
+    if own := {name: model.own for name, model in results.models.items() if model.own}:
+        how = ", with penalised splines whose smoothness REML chose in each fold (Wood 2011)"
+        how *= any(design.encoding.smooths for design in own.values())
+        said.append(f"We also fitted {listing(map(words.model_phrase, own))}{how}.")
+    if LOG_RESPONSE in own:
+        said.append("Predictions of the log were retransformed by smearing (Duan 1983).")
     paired = "by paired differences in squared error, using"
     if comparison:
         said.append(f"Models were compared {paired} {comparison.method}.")

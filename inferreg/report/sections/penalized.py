@@ -50,7 +50,7 @@ def _overview(results: Results) -> Block:
             "AIC": to_precision(m.aic, 1),
             "BIC": to_precision(m.bic, 1),
         }
-        for name, m in results.models.items()
+        for name, m in results.alike.items()
         if name != MLE
     ]
     footnote = (
@@ -62,7 +62,7 @@ def _overview(results: Results) -> Block:
 
 
 def _side_by_side(results: Results) -> list[Block]:
-    models = {n: {t.term: t for t in m.terms} for n, m in results.models.items() if n != OLS}
+    models = {n: {t.term: t for t in m.terms} for n, m in results.alike.items() if n != OLS}
     terms, scale = results.encoding.shown_names, results.deviations
     sparse = [models[name] for name in models if words.model_entry(name).selects]
     titles = ["MLE" if name == MLE else words.model_label(name) for name in models]

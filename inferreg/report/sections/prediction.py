@@ -8,12 +8,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from inferreg.formatting import MISSING, level_text
-from inferreg.registry import MEAN, MLE, OLS, PREDICT
+from inferreg.registry import MEAN, PREDICT
 from inferreg.report import words
-from inferreg.report.blocks import Block, Charts, Paragraph, Section
+from inferreg.report.blocks import Block, Charts, Fold, Paragraph, Section
 from inferreg.report.charts import canvas
 from inferreg.report.charts.canvas import Chart
-from inferreg.report.description import described
+from inferreg.report.charts.effects import effect_charts
+from inferreg.report.description import described, smooth_table
 from inferreg.report.messages import message
 from inferreg.report.tables import Number, Row, Table, figure, percent, table, to_precision
 from inferreg.results import studies
@@ -77,7 +78,16 @@ def comparison(results: Results) -> Section | None:
     scored = _scores("comparison", record, labels, "Model", words.response(results))
     if fit.about_refits and record.nested:
         scored = replace(scored, footnote=f"{scored.footnote} {fit.about_refits}")
-    return Section(method, [scored, *_candidates(results)])
+    return Section(method, [scored, *_curves(results, record.quoted), *_candidates(results)])
+
+
+def _curves(results: Results, model: str) -> list[Block]:
+    if model == MEAN or model in results.alike:
+        return []
+    own, title = results.of_model(model), words.model_phrase(model)
+    charts = [replace(chart, name=f"{model}:{chart.name}") for chart in effect_charts(own)]
+    shapes = smooth_table(own, f"{model}-smooths", f", in {title}")
+    return [shapes, Fold(f"The curves of {title}", [Charts(charts)])]
 
 
 _KINDS = {
@@ -128,7 +138,9 @@ _FIFTHS = ("lowest", "2nd", "3rd", "4th", "highest")
 
 def _coverage_sentence(results: Results, held: Predictions) -> str:
     level, usual = results.level, results.usual_prediction
-    kind = (usual and usual.kind) or ("observation" if held.model in (MLE, OLS) else "conformal")
+    kind = (usual and usual.kind) or (
+        "observation" if results.linear_of(held.model) else "conformal"
+    )
     first = next((item for item in held.coverage if item.kind == kind), held.coverage[0])
     text = (
         f"On held-out rows, the {level_text(level)} {_kind(first).lower()} prediction interval "
@@ -138,11 +150,7 @@ def _coverage_sentence(results: Results, held: Predictions) -> str:
     if first.by_fifth.min() >= min(floor, level - 0.02):
         return f"{text}, and no fifth of the predictions fell significantly short."
     least, worst = percent(first.by_fifth.min()), _FIFTHS[first.by_fifth.argmin()]
-    text += f", but only {least} in the {worst} fifth of the predictions."
-    if (best := max(held.coverage, key=lambda c: c.by_fifth.min())) is not first:
-        least = percent(best.by_fifth.min())
-        text += f" The {_kind(best).lower()} interval covered at least {least} in every fifth."
-    return text
+    return f"{text}, but only {least} in the {worst} fifth of the predictions."
 
 
 def _coverage_row(item: Coverage) -> dict[str, str]:
