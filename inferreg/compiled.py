@@ -1,7 +1,4 @@
-"""Kernels: compiled on first use, cached on disk, and free of the interpreter lock.
-
-Numba is slow to load, so nothing imports it until a kernel is called.
-"""
+"""Kernels: cached on disk, and free of the GIL. Numba is slow to load, so first use imports it."""
 
 import hashlib
 import inspect

@@ -58,9 +58,8 @@ def _add_cross_products(z: Array, w: Array, shift: Array, total: Array, scratch:
                     lost = (before - (after - part)) + fma(a_high, row_high[j], -part)
                     sum_low[j] += fma(a_high, row_low[j], fma(a_low, row_high[j], lost))
             for j in range(i + 1):
-                total[0, i, j], total[1, i, j] = add(
-                    total[0, i, j], total[1, i, j], sum_high[j], sum_low[j]
-                )
+                high, low = add(total[0, i, j], total[1, i, j], sum_high[j], sum_low[j])
+                total[0, i, j], total[1, i, j] = high, low
 
 
 def add_cross_products(z: Array, w: Array, shift: Array, total: Array) -> None:

@@ -13,17 +13,16 @@ MOST_COLUMNS = 24
 MOST_PRODUCTS = 500_000  # rows times columns squared
 
 _HALF, _KEPT = np.int64(1 << 26), np.int64(-1 << 27)
+Sum = tuple[Array, Array]  # high + low, unevaluated
 
 
-def _halves(a: Array) -> tuple[Array, Array]:
+def _halves(a: Array) -> Sum:
     """Of 26 bits each, so that their products are exact. Rounding the bits cannot overflow."""
     top = ((a.view(np.int64) + _HALF) & _KEPT).view(np.float64)
     return top, a - top
 
 
-def _multiply(
-    a_high: Array, a_low: Array | float, b_high: Array, b_low: Array | float
-) -> tuple[Array, Array]:
+def _multiply(a_high: Array, a_low: Array | float, b_high: Array, b_low: Array | float) -> Sum:
     (a_top, a_rest), (b_top, b_rest), high = _halves(a_high), _halves(b_high), a_high * b_high
     error = ((a_top * b_top - high) + a_top * b_rest + a_rest * b_top) + a_rest * b_rest
     return high, error + (a_low * b_high + a_high * b_low)

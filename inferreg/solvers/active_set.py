@@ -14,15 +14,13 @@ import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.compiled import borrowed, kernel, part
-from inferreg.solvers.vectors import ROUNDING, append, backward, forward, subtract_rows
+from inferreg.solvers.vectors import ROUNDING, Arrays, append, backward, forward, subtract_rows
 
 TOLERANCE = 1e-10  # of lambda
 _BATCH = 12  # columns admitted at once
 _SOLVED, _MOST_ITERATIONS = 1e-23, 60  # a squared residual, relative to the first
 _USUAL_ITERATIONS = 8  # at one lambda
 _MOST_STALE = 8  # times l2 that the factor's may be
-
-Vectors = tuple[Array, ...]
 
 
 @part
@@ -41,7 +39,7 @@ def _remove(upper: Array, k: int, gone: int) -> None:
 
 
 @part
-def _solve(upper: Array, k: int, shift: float, work: Vectors) -> int:
+def _solve(upper: Array, k: int, shift: float, work: Arrays) -> int:
     """v <- inverse(U'U + shift I) right. Gives the iterations beyond the first."""
     right, v, left, z, way, image = work
     for i in range(k):
@@ -71,7 +69,7 @@ def _solve(upper: Array, k: int, shift: float, work: Vectors) -> int:
 
 @part
 def _descend(
-    upper: Array, k: int, shift: float, active: Array, b: Array, sign: Array, work: Vectors
+    upper: Array, k: int, shift: float, active: Array, b: Array, sign: Array, work: Arrays
 ) -> tuple[int, int]:
     """Move to the minimum for the current signs, dropping each column that reaches zero.
 
@@ -102,20 +100,10 @@ def _descend(
 
 @kernel
 def _solve_path(
-    gram: Array,
-    c: Array,
-    penalties: Array,
-    barred: int,
-    k: int,
-    factored: float,
-    active: Array,
-    outside: Array,
-    upper: Array,
-    vectors: Array,
-    out: Array,
-    violation: Array,
+    gram: Array, c: Array, penalties: Array, barred: int, k: int, factored: float, held: Arrays
 ) -> tuple[int, float]:
     """Solve for each (l1, l2) in turn. `upper` holds the factor at l2 = `factored`."""
+    active, outside, upper, vectors, out, violation = held
     gram, upper, active, rows = borrowed(gram), borrowed(upper), borrowed(active), borrowed(vectors)
     b, sign, length, s, gradient, excess = rows[0], rows[1], rows[2], rows[3], rows[4], rows[5]
     work = score, v, _, _, _, _ = rows[6], rows[7], rows[8], rows[9], rows[10], rows[11]
@@ -214,7 +202,7 @@ class ActiveSet:
         work[2], work[3] = np.sqrt(np.maximum(diagonal, 1e-300)), strength
         out, violation = np.zeros((len(penalties), p)), np.zeros(len(penalties))
         gram, c, penalties = map(np.ascontiguousarray, (gram, c, penalties))
-        held = active, np.empty(p, dtype=np.int64), self.upper, work
-        k, self.l2 = _solve_path(gram, c, penalties, barred, k, self.l2, *held, out, violation)
+        held = active, np.empty(p, dtype=np.int64), self.upper, work, out, violation
+        k, self.l2 = _solve_path(gram, c, penalties, barred, k, self.l2, held)
         self.columns, self.values = active[:k], work[0, active[:k]]
         return out, violation

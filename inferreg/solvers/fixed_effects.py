@@ -83,9 +83,7 @@ class EffectSystem:
         self.starts = starts = np.cumsum([0, *sizes])
         self.main = slice(starts[self.largest], starts[self.largest + 1])
         self.others = np.delete(np.arange(starts[-1]), self.main)
-        self.weights = np.sum(
-            [np.bincount(codes, weights, starts[-1]) for codes in levels.T], 0, float
-        )
+        self.weights = np.sum([np.bincount(at, weights, starts[-1]) for at in levels.T], 0, float)
         # A level that has no row here gets an effect of zero.
         self._totals = np.where(self.weights[self.main] > 0, self.weights[self.main], np.inf)
         self._scale = np.where(self.weights[self.others] > 0, self.weights[self.others], 1.0)
@@ -273,17 +271,15 @@ class EffectStructure:
 
     @cached_property
     def rank(self) -> tuple[int, bool]:
-        """The dummies' rank, and whether it is exact; if not, it is an upper bound.
-
-        Connected sets give all the relations between two groupings. With more there can be others,
-        as with age, period and cohort, and random null vectors count those.
-        """
+        """The dummies' rank, and whether it is exact; if not, it is an upper bound."""
         sizes, kept = self.system.sizes, list(range(len(self.system.sizes)))
         for a in sorted(kept, key=sizes.__getitem__):
             if any(b != a and self._pairs[a, b].size == sizes[a] for b in kept):
                 kept.remove(a)  # each of its levels is a union of another grouping's
         if len(kept) < len(sizes):
             return self.of_some(kept).rank
+        # Connected sets give all the relations between two groupings. With more there can be
+        # others, as with age, period and cohort, and random null vectors count those.
         base = self.system.largest
         rank = sum(sizes) - sum(self._pairs[base, f].size for f in kept if f != base)
         null = self.probe

@@ -1,7 +1,4 @@
-"""Gradient descent and stochastic gradient descent for least squares and ridge.
-
-Step sizes come from the curvature, and both stop on the gradient's norm.
-"""
+"""GD and SGD for least squares and ridge. Both step by the curvature, and stop on the gradient."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -15,6 +12,8 @@ TOLERANCE = 1e-13  # the gradient's norm, relative to its norm at zero
 _MOST_STEPS = 200_000
 _MOST_PRODUCTS = 4e9  # multiplications; bounds the work on a large problem
 _BATCH = 32
+Advance = Callable[[Array, Array], Array]  # from b and its gradient, to the next b
+Blocks = Callable[[], Iterable[Array]]
 
 
 @dataclass(frozen=True)
@@ -25,9 +24,7 @@ class Descent:
     converged: bool
 
 
-def _descend(
-    solver: str, problem: Problem, l2: float, most: int, advance: Callable[[Array, Array], Array]
-) -> Descent:
+def _descend(solver: str, problem: Problem, l2: float, most: int, advance: Advance) -> Descent:
     # Measured in each column's own units, or a large column would hide the others' errors.
     sizes = problem.deviation * problem.unscale
     units = 1 / np.where(sizes > 0, sizes, 1)
@@ -53,9 +50,7 @@ def gradient_descent(problem: Problem, l2: float) -> Descent:
     return _descend("gd", problem, l2, most, lambda b, gradient: b - step * gradient)
 
 
-def stochastic_descent(
-    problem: Problem, l2: float, blocks: Callable[[], Iterable[Array]], seed: int
-) -> Descent:
+def stochastic_descent(problem: Problem, l2: float, blocks: Blocks, seed: int) -> Descent:
     """Shuffled mini-batches with averaging, and the variance reduction of Johnson and Zhang (2013).
 
     `blocks` yields the problem's rows, scaled so that the mean of z z' is G. Each block corrects

@@ -9,7 +9,7 @@ import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.compiled import kernel, part
-from inferreg.solvers.vectors import ROUNDING, dot, subtract
+from inferreg.solvers.vectors import ROUNDING, Arrays, dot, subtract
 
 _DAMPING = 1e-11  # on the Hessian's diagonal: redundant columns would leave it singular
 _MOST_SWEEPS = 3_000  # at one lambda
@@ -45,10 +45,8 @@ def _sweep(gram: Array, starts: Array, limits: Array, b: Array, gradient: Array,
 
 
 @part
-def _factor(
-    gram: Array, starts: Array, limits: Array, b: Array, members: Array, lower: Array
-) -> int:
-    """Of the objective's Hessian in the nonzero groups. Their columns go into `members`."""
+def _factor(gram: Array, starts: Array, limits: Array, b: Array, used: Array, lower: Array) -> int:
+    """Of the objective's Hessian in the nonzero groups. Their columns go into `used`."""
     k = 0
     for g in range(len(limits)):
         b_g, first = b[starts[g] : starts[g + 1]], k
@@ -57,11 +55,11 @@ def _factor(
             continue
         curvature = limits[g] / squares**0.5 if len(b_g) > 1 else 0.0
         for j in range(starts[g], starts[g + 1]):
-            members[k], row = j, lower[k]
+            used[k], row = j, lower[k]
             for i in range(k + 1):
-                row[i] = gram[j, members[i]]
+                row[i] = gram[j, used[i]]
             for i in range(first, k + 1):
-                row[i] += curvature * ((i == k) - b[j] * b[members[i]] / squares)
+                row[i] += curvature * ((i == k) - b[j] * b[used[i]] / squares)
             for i in range(k):
                 row[i] = (row[i] - dot(row[:i], lower[i, :i])) / lower[i, i]
             least = _DAMPING * (1.0 + row[k])
@@ -72,24 +70,22 @@ def _factor(
 
 
 @part
-def _direction(
-    starts: Array, limits: Array, members: Array, lower: Array, work: Array, step: Array
-) -> None:
+def _direction(starts: Array, limits: Array, used: Array, lower: Array, work: Array) -> None:
     """Newton's, in the groups that were factored and are still nonzero."""
-    b, gradient, v, k = work[0], work[1], work[2], len(members)
+    b, gradient, v, step, k = work[0], work[1], work[2], work[3], len(used)
     for g in range(len(limits)):
         b_g = b[starts[g] : starts[g + 1]]
         size = dot(b_g, b_g) ** 0.5
         for j in range(starts[g], starts[g + 1]):
             step[j] = gradient[j] - limits[g] * b[j] / size if size > 0.0 else 0.0
     for i in range(k):
-        v[i] = (step[members[i]] - dot(lower[i, :i], v[:i])) / lower[i, i]
+        v[i] = (step[used[i]] - dot(lower[i, :i], v[:i])) / lower[i, i]
     for j in range(len(step)):
         step[j] = 0.0
     for i in range(k - 1, -1, -1):
         v[i] /= lower[i, i]
         subtract(v[:i], v[i], lower[i, :i])
-        step[members[i]] = v[i] if b[members[i]] != 0.0 else 0.0
+        step[used[i]] = v[i] if b[used[i]] != 0.0 else 0.0
 
 
 @part
@@ -125,9 +121,8 @@ def _advance(gram: Array, starts: Array, limits: Array, work: Array, step: Array
         subtract(change, -step[j], gram[j])
     gain, curvature = dot(gradient, step), dot(change, step)
     for _ in range(30):
-        if _penalty_change(starts, limits, b, step, length) <= length * (
-            gain - length * curvature / 2
-        ):
+        fall = length * (gain - length * curvature / 2)
+        if _penalty_change(starts, limits, b, step, length) <= fall:
             break
         length, gone = length / 2, -1
     else:
@@ -148,18 +143,10 @@ def _advance(gram: Array, starts: Array, limits: Array, work: Array, step: Array
 
 @kernel
 def _solve_path(
-    gram: Array,
-    c: Array,
-    starts: Array,
-    penalties: Array,
-    tolerance: float,
-    members: Array,
-    lower: Array,
-    work: Array,
-    out: Array,
-    violation: Array,
+    gram: Array, c: Array, starts: Array, penalties: Array, tolerance: float, held: Arrays
 ) -> None:
     """`work[0]` is the start. `penalties` has each group's, in a row for each lambda."""
+    used, lower, work, out, violation = held
     b, gradient, step, k = work[0], work[1], work[3], 0
     for at in range(len(penalties)):
         limits = penalties[at]
@@ -183,8 +170,8 @@ def _solve_path(
             is_fresh = spent > 2 + _SWEEPS_PER_COLUMN * size
             while k or is_fresh:
                 if is_fresh:
-                    k, spent = _factor(gram, starts, limits, b, members, lower), 0
-                _direction(starts, limits, members[:k], lower, work, step)
+                    k, spent = _factor(gram, starts, limits, b, used, lower), 0
+                _direction(starts, limits, used[:k], lower, work)
                 if not (_advance(gram, starts, limits, work, step) and is_fresh):
                     break
         violation[at] = _violation(starts, limits, b, gradient, 0.0)
@@ -202,8 +189,8 @@ def descend_groups(
     p = len(c)
     out, violation, work = np.zeros((len(penalties), p)), np.zeros(len(penalties)), np.zeros((4, p))
     work[0] = start
-    members, lower = np.zeros(p, dtype=np.int64), np.empty((p, p | 8))
+    used, lower = np.zeros(p, dtype=np.int64), np.empty((p, p | 8))
     if p:
         gram, c, penalties = map(np.ascontiguousarray, (gram, c, penalties))
-        _solve_path(gram, c, starts, penalties, tolerance, members, lower, work, out, violation)
+        _solve_path(gram, c, starts, penalties, tolerance, (used, lower, work, out, violation))
     return out, violation

@@ -13,7 +13,7 @@ from scipy.sparse.linalg import spsolve
 from inferreg.arrays import Array
 from inferreg.solvers.group_descent import descend_groups
 from inferreg.solvers.many_levels import LevelProblem
-from inferreg.solvers.problem import GramProblem, Problem
+from inferreg.solvers.problem import GramProblem, Problem, Solved
 
 # Eigenvalues of a block whose diagonal is about 1: exactly zero, taken as zero, and well known.
 _ROUNDING, _NULL, _SURE = 1e-13, 1e-10, 1e-7
@@ -64,10 +64,8 @@ class GroupProblem:
     """One problem's groups in orthonormal coordinates, which are theta in b = basis @ theta."""
 
     def __init__(self, groups: ColumnGroups, problem: Problem) -> None:
-        """Starting from the whiteners of all rows settles what the training rows leave open.
-
-        A level that they lack then gets the others' average, whichever is the reference.
-        """
+        # Starting from the whiteners of all rows settles what the training rows leave open.
+        # A level that they lack then gets the others' average, whichever is the reference.
         values, rows, lengths, counts, ranks, strengths = [], [], [], [], [], []
         for batch, whole in zip(groups.columns, groups.bases, strict=True):
             strength = problem.strength[batch[:, 0]]
@@ -143,26 +141,19 @@ class GroupProblem:
         # A direction that has no coordinate is orthogonal to all the rest, and is only shrunk.
         unlisted = self.ranks - np.diff(self.starts)
         shrunk = unlisted @ (lengths / (lengths + lam * self.weights))
-        return float(
-            shrunk + np.sum(np.linalg.pinv(gram + curvature, _NULL, hermitian=True) * gram)
-        )
+        inverse = np.linalg.pinv(gram + curvature, _NULL, hermitian=True)
+        return float(shrunk + np.sum(inverse * gram))
 
-    def _solve(
-        self, groups: Array, lambdas: Array, start: Array, tolerance: float
-    ) -> tuple[Array, Array]:
+    def _solve(self, groups: Array, lambdas: Array, start: Array, tolerance: float) -> Solved:
         """With only these groups free to move."""
         at, theta = self.coordinates(groups), np.zeros((len(lambdas), len(start)))
-        theta[:, at], violation = descend_groups(
-            self.gram(at),
-            (self.basis.T @ self.problem.c)[at],
-            np.r_[0, np.cumsum(np.diff(self.starts)[groups])],
-            np.outer(lambdas, self.weights[groups]),
-            start[at],
-            tolerance,
-        )
+        gram, c = self.gram(at), (self.basis.T @ self.problem.c)[at]
+        starts = np.r_[0, np.cumsum(np.diff(self.starts)[groups])]
+        penalties = np.outer(lambdas, self.weights[groups])
+        theta[:, at], violation = descend_groups(gram, c, starts, penalties, start[at], tolerance)
         return theta, violation
 
-    def path(self, lambdas: Array, tolerance: float) -> tuple[Array, Array]:
+    def path(self, lambdas: Array, tolerance: float) -> Solved:
         """A solution for each positive lambda, and its worst KKT violation relative to lambda."""
         start, everything = np.zeros(self.basis.shape[1]), np.ones(len(self.weights), dtype=bool)
         if isinstance(self.problem, GramProblem) or len(start) <= 2 * _CANDIDATES:

@@ -15,7 +15,7 @@ from inferreg.arrays import Array
 from inferreg.compiled import kernel, part
 from inferreg.moments.products import LevelMoments
 from inferreg.solvers.active_set import TOLERANCE
-from inferreg.solvers.problem import RESOLVED, Problem, Scaling, Spectrum, whitener
+from inferreg.solvers.problem import RESOLVED, Problem, Scaling, Solved, Spectrum, whitener
 from inferreg.solvers.vectors import ROUNDING, append, backward, dot, forward, subtract
 
 _NULL = 1e-11  # the share of the rows that no level's column has
@@ -51,20 +51,16 @@ class Arrowhead(NamedTuple):
 
 
 class LevelProblem(Problem):
-    def __init__(
-        self, moments: LevelMoments, scaling: Scaling, dense: Callable[[], Problem]
-    ) -> None:
+    def __init__(self, sums: LevelMoments, scaling: Scaling, dense: Callable[[], Problem]) -> None:
         """No level is unpenalised. `dense` makes the same problem in the usual form."""
-        rows, second = moments.others[1:] - 1, moments.border[1:, 1:] / moments.weight
-        mean, square = moments.border[0, 1:] / moments.weight, moments.diagonal[1:] / moments.weight
-        super().__init__(moments.n, scaling, moments.shift[1:], mean, square)
-        self.levels = slice(moments.levels.start - 1, moments.levels.stop - 1)
+        rows, second = sums.others[1:] - 1, sums.border[1:, 1:] / sums.weight
+        mean, square = sums.border[0, 1:] / sums.weight, sums.diagonal[1:] / sums.weight
+        super().__init__(sums.n, scaling, sums.shift[1:], mean, square)
+        self.levels = slice(sums.levels.start - 1, sums.levels.stop - 1)
         self.others, self._make_dense = rows[:-1], dense
         self._dense: Problem | None = None
-        mean = mean * scaling.intercept
-        second = (second - np.outer(mean[rows], mean)) * np.outer(
-            self._factors[rows], self._factors
-        )
+        mean, factors = mean * scaling.intercept, self._factors
+        second = (second - np.outer(mean[rows], mean)) * np.outer(factors[rows], factors)
         if len(self.free):
             free = second[np.searchsorted(rows, self.free)]
             self.free_basis = whitener(free[:, self.free])
@@ -73,8 +69,8 @@ class LevelProblem(Problem):
             second -= cross[:, rows].T @ cross
             second[np.searchsorted(rows, self.free)] = second[:, self.free] = 0
         self._border, self.c, self.yy = second[:-1, :-1], second[-1, :-1], float(second[-1, -1])
-        self.level_means = (mean * self._factors)[self.levels]
-        self.level_squares = (square * self._factors**2)[self.levels]
+        self.level_means = (mean * factors)[self.levels]
+        self.level_squares = (square * factors**2)[self.levels]
         self._taken = np.vstack([self.level_means, self.free_x[:, self.levels]])  # K
 
     @property
@@ -96,9 +92,7 @@ class LevelProblem(Problem):
 
     def _for_arrow(self, values: Array, extra: float) -> Array:
         """A value for each column, in the arrow's order."""
-        return np.concatenate(
-            [[extra] * len(self._taken), values[self.others], values[self.levels]]
-        )
+        return np.hstack([[extra] * len(self._taken), values[self.others], values[self.levels]])
 
     def _from_arrow(self, solutions: Array) -> Array:
         b, values = np.empty((len(solutions), self.width)), solutions[:, len(self._taken) :]
@@ -108,9 +102,8 @@ class LevelProblem(Problem):
     def times(self, b: Array) -> Array:
         effects, product = b[:, self.levels], b[:, self.others] @ self._border
         product[:, self.others] += effects @ self._border[:, self.levels].T
-        product[:, self.levels] += (
-            effects * self.level_squares - effects @ self._taken.T @ self._taken
-        )
+        among = effects * self.level_squares - effects @ self._taken.T @ self._taken
+        product[:, self.levels] += among
         return product
 
     def submatrix(self, columns: Array) -> Array:
@@ -122,7 +115,7 @@ class LevelProblem(Problem):
     def _decompose(self) -> Spectrum:
         return self.dense.decomposition
 
-    def lasso_path(self, penalties: Array, tolerance: float) -> tuple[Array, Array]:
+    def lasso_path(self, penalties: Array, tolerance: float) -> Solved:
         arrow = self.arrow
         c, strength = self._for_arrow(self.c, 0), self._for_arrow(self.strength, 1)
         schur = arrow.corner + _DAMPING * np.diag(arrow.corner.diagonal())
@@ -146,9 +139,8 @@ class LevelProblem(Problem):
         matrices += lambdas[:, None, None] * np.diag(np.arange(size) >= arrow.extra)
         scores = right[:size] - (weights * right[size:]) @ arrow.side
         border = np.linalg.solve(matrices, scores[:, :, None])[:, :, 0]
-        return self._from_arrow(
-            np.hstack([border, weights * (right[size:] - border @ arrow.side.T)])
-        )
+        levels = weights * (right[size:] - border @ arrow.side.T)
+        return self._from_arrow(np.hstack([border, levels]))
 
     def level_basis(self, whole: "LevelProblem") -> tuple[Array, int]:
         """Orthonormal combinations of the levels' columns, and the rank of those columns.

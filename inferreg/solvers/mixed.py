@@ -214,12 +214,8 @@ class Marginal:
         return block_matrix(forward(root, np.eye(len(root))[:, :, None]))
 
     def _first(self, factor: Array) -> tuple[Array, Array, Array]:
-        """Eliminate the first grouping.
-
-        Gives T, the levels' roots times F; the root of I + TT'; and the part of m that its effects
-        could fit, shrunk.
-        """
-        scaled = np.einsum("kig,kj->ijg", self._root, factor)
+        """Eliminates the first grouping: T, the root of I + TT', and its part of m, shrunk."""
+        scaled = np.einsum("kig,kj->ijg", self._root, factor)  # T: the levels' roots times F
         spread = np.einsum("ikg,jkg->ijg", scaled, scaled) + np.eye(len(factor))[:, :, None]
         root = lower_factors(spread, is_definite=True)
         return scaled, root, forward(root, self._m)

@@ -16,7 +16,7 @@ STEP = 1e-3
 _LONGEST, _MOST_STEPS = 1.5, 300
 _DONE, ACCEPTABLE = 1e-8, 1e-4  # of the fall that the next step promises
 _FEW = 3  # parameters, up to which a new Hessian costs little more than a gradient
-Function = Callable[[Array], float]
+Cost = Callable[[Array], float]
 Slope = Callable[[Array], Array]
 
 
@@ -32,11 +32,11 @@ class Minimum:
         return self.promised <= ACCEPTABLE
 
 
-def _either_side(f: Function, x: Array) -> Array:
+def _either_side(f: Cost, x: Array) -> Array:
     return np.array([[f(x + move), f(x - move)] for move in STEP * np.eye(len(x))]).reshape(-1, 2)
 
 
-def _hessian(f: Function, x: Array, value: float, sides: Array) -> Array:
+def _hessian(f: Cost, x: Array, value: float, sides: Array) -> Array:
     bends, moves = sides.sum(axis=1) - 2 * value, STEP * np.eye(len(x))
     hessian = np.diag(bends)
     for i, j in combinations(range(len(x)), 2):
@@ -45,26 +45,24 @@ def _hessian(f: Function, x: Array, value: float, sides: Array) -> Array:
     return hessian / STEP**2
 
 
-def hessian_at(f: Function, x: Array, value: float) -> Array:
+def hessian_at(f: Cost, x: Array, value: float) -> Array:
     return _hessian(f, x, value, _either_side(f, x))
 
 
 def _step(gradient: Array, hessian: Array) -> tuple[Array, float, Array]:
-    """Newton's, downhill even where the function bends down; its promise; and that Hessian.
-
-    At a saddle the gradient is zero, so there the step follows the downward bend.
-    """
+    """Newton's, downhill even where the function bends down; its promise; and that Hessian."""
     bends, directions = np.linalg.eigh(hessian)
     slopes, sizes = gradient @ directions, np.maximum(np.abs(bends), 1e-6)
     moves = -slopes / sizes
     promised = float(slopes**2 @ (1 / sizes)) / 2
+    # At a saddle the gradient is zero, so there the step follows the downward bend.
     if len(bends) and bends[0] < -1e-4 and abs(moves[0]) < 0.3:
         moves[0], promised = np.copysign(0.3, moves[0]), promised - 0.045 * bends[0]
     step = directions @ np.clip(moves, -_LONGEST, _LONGEST)
     return step, promised, (directions * sizes) @ directions.T
 
 
-def _descend(f: Function, x: Array, value: float, step: Array) -> tuple[Array, float] | None:
+def _descend(f: Cost, x: Array, value: float, step: Array) -> tuple[Array, float] | None:
     for length in 0.4 ** np.arange(10):
         if (lower := f(x + length * step)) < value:
             return x + length * step, lower
@@ -76,9 +74,7 @@ def _bends(slope: Slope, x: Array, gradient: Array) -> Array:
     return np.nan_to_num(rows + rows.T) / 2e-6
 
 
-def minimise(
-    f: Function, x: Array, known: Array | None = None, slope: Slope | None = None
-) -> Minimum:
+def minimise(f: Cost, x: Array, known: Array | None = None, slope: Slope | None = None) -> Minimum:
     """With a `known` Hessian from nearby, only the value is wanted, and less work is done."""
     value, hessian, is_fresh = f(x), known, False
     last: tuple[Array, Array] | None = None

@@ -24,6 +24,7 @@ _NULL = 1e-12  # a variance this small, relative to the sums that it came from, 
 RESOLVED = 1e-6  # a variance this large, beside those that it came from, keeps ten digits
 _EPS = np.finfo(float).eps
 _MOST_JACOBI = 200  # rank, above which Jacobi's method is kept for columns of unlike size
+Solved = tuple[Array, Array]  # a solution for each penalty, and its violation of optimality
 
 
 @dataclass(frozen=True)
@@ -62,16 +63,14 @@ class Spectrum(NamedTuple):
 
 
 def _spectrum_of_gram(gram: Array, c: Array, yy: float, size: float) -> Spectrum | None:
-    """None if digits would be lost. `size` is the largest variance that went into `gram`.
-
-    A redundant column is no obstacle: its eigenvalue and its effect are both mere rounding. That
-    of a nearly redundant column can look the same, but its effect does not.
-    """
+    """None if digits would be lost. `size` is the largest variance that went into `gram`."""
     values, vectors = np.linalg.eigh(gram)
     size, diagonal, effects = values.max(initial=size), gram.diagonal(), c @ vectors
     kept = values > RESOLVED * size
     noise = 8 * _EPS * np.sqrt(len(c)) * size
     reach = np.linalg.norm(effects[kept] / values[kept]) + np.sqrt(yy / (size or 1))
+    # A redundant column is no obstacle: its eigenvalue and its effect are both mere rounding. That
+    # of a nearly redundant column can look the same, but its effect does not.
     null = (values <= noise) & (np.abs(effects) <= noise * reach)
     if not (kept | null).all() or np.any(diagonal[diagonal > 0] < RESOLVED * size):
         return None
@@ -79,13 +78,11 @@ def _spectrum_of_gram(gram: Array, c: Array, yy: float, size: float) -> Spectrum
 
 
 def _spectrum_of_root(z: Array, y: Array) -> Spectrum:
-    """G = z z' and c = z y, where z has full column rank.
-
-    Jacobi's method finds even the small singular values to high relative accuracy: Drmac and
-    Veselic (2008), "New fast and accurate Jacobi SVD algorithm".
-    """
+    """G = z z' and c = z y, where z has full column rank."""
     squares = row_squares(z)
     are_unlike = np.any(squares[squares > 0] < RESOLVED * squares.max(initial=0))
+    # Jacobi's method finds even the small singular values to high relative accuracy: Drmac and
+    # Veselic (2008), "New fast and accurate Jacobi SVD algorithm".
     if z.shape[1] and (z.shape[1] <= _MOST_JACOBI or are_unlike):
         lengths, left, right, work, _, _ = dgejsv(z, joba=2, jobu=0, jobv=0, jobr=0, jobp=0)
         lengths, turned = lengths * (work[0] / work[1]), y @ right
@@ -240,7 +237,7 @@ class Problem(ABC):
         weights = self.effects / (self.eigenvalues + lambdas[:, None])
         return np.ascontiguousarray(self.along_eigenvectors(weights))
 
-    def lasso_path(self, penalties: Array, tolerance: float) -> tuple[Array, Array]:
+    def lasso_path(self, penalties: Array, tolerance: float) -> Solved:
         """A solution and its worst KKT violation for each row (l1, l2) of `penalties`.
 
         Only a sparse problem stops at the `tolerance`; the others are solved exactly.
@@ -283,10 +280,7 @@ class GramProblem(Problem):
 
     @cached_property
     def _roots(self) -> tuple[Array, Array, Array]:
-        """The precise triangular factor of [x, y].
-
-        Gives the rows that belong to unpenalised columns, which of those they are, and the rest.
-        """
+        """Splits [x, y]'s precise triangular factor: free rows, their columns, and the rest."""
         moments, lead = self._precise(), int(self.scaling.intercept)
         live = np.flatnonzero(self._factors)
         first = self.free[np.isin(self.free, live)]

@@ -14,7 +14,8 @@ from inferreg.arrays import Array, row_squares
 from inferreg.compiled import borrowed, kernel, part
 from inferreg.notes import InferregError
 from inferreg.solvers.active_set import ActiveSet
-from inferreg.solvers.problem import Problem, Scaling, Spectrum, whitener
+from inferreg.solvers.problem import Problem, Scaling, Solved, Spectrum, whitener
+from inferreg.solvers.vectors import Arrays
 
 MOST_DECOMPOSED = 5_000  # the rows or the columns, whichever are fewer
 _MOST_VECTOR_VALUES = 25_000_000
@@ -104,16 +105,15 @@ class SparseProblem(Problem):
         unformed = LinearOperator((self.width, len(lengths)), combined, None, combined, float)
         return Spectrum(values[kept], unformed, lengths * (self.y @ vectors))
 
-    def lasso_path(self, penalties: Array, tolerance: float) -> tuple[Array, Array]:
+    def lasso_path(self, penalties: Array, tolerance: float) -> Solved:
         out, violation = np.zeros((len(penalties), self.width)), np.zeros(len(penalties))
         solver, b = _CoordinateDescent(self, max(tolerance, _TIGHTEST)), np.zeros(self.width)
         for at, (l1, l2) in enumerate(penalties):
             guess = b.copy()
             if at > 1:  # the path is nearly straight, from one lambda to the next
                 (before, last), active = penalties[at - 2 : at, 0], np.flatnonzero(b != 0)
-                ahead = (
-                    b[active] + min((last - l1) / (before - last), 1) * (b - out[at - 2])[active]
-                )
+                reach = min((last - l1) / (before - last), 1)
+                ahead = b[active] + reach * (b - out[at - 2])[active]
                 guess[active] = np.where(ahead * np.sign(b[active]) > 0, ahead, 0)
             b, worst = solver.solve(b, guess, l1, l2)
             out[at], violation[at] = b, l1 * worst
@@ -133,24 +133,12 @@ def _move(values: Array, rows: Array, residuals: Array, step: float) -> None:
 
 
 @kernel
-def _descend(
-    starts: Array,
-    ends: Array,
-    rows: Array,
-    values: Array,
-    cross: Array,
-    squares: Array,
-    limits: Array,
-    l2: float,
-    tolerance: float,
-    sweeps: int,
-    state: Array,
-    before: Array,
-) -> bool:
+def _descend(chosen: Arrays, l2: float, aim: float, sweeps: int, state: Array, last: Array) -> bool:
     """Whether it settled. `state` holds b, the residuals, and their products with `known`.
 
     On entry, the last two are those of a b of zero.
     """
+    starts, ends, rows, values, cross, squares, limits = chosen
     (p, m), rows, values, state = cross.shape, borrowed(rows), borrowed(values), borrowed(state)
     b, residuals, known = state[:p], state[p : len(state) - m], state[len(state) - m :]
     for j in range(p):
@@ -158,7 +146,7 @@ def _descend(
         for i in range(m):
             known[i] -= b[j] * cross[j, i]
     for i in range(len(state)):
-        before[i] = state[i]
+        last[i] = state[i]
     run = 0
     for sweep in range(sweeps):
         worst, onward = 0.0, 0.0
@@ -177,14 +165,14 @@ def _descend(
                 _move(column, at, residuals, move)
                 for i in range(m):
                     known[i] -= move * cross[j, i]
-                onward += squares[j] * move * (new - before[j])
+                onward += squares[j] * move * (new - last[j])
                 worst = max(worst, abs(move) * (squares[j] + l2) / limits[j])
                 b[j] = new
-        if worst <= tolerance or sweep == sweeps - 1:
+        if worst <= aim or sweep == sweeps - 1:
             break
         run = run + 1 if onward > 0.0 else 0
-        _extrapolate(state, before, run / (run + 3.0))
-    return worst <= tolerance
+        _extrapolate(state, last, run / (run + 3.0))
+    return worst <= aim
 
 
 class _CoordinateDescent:
@@ -210,10 +198,10 @@ class _CoordinateDescent:
         starts, *entries = self._by_column
         cross = np.ascontiguousarray(problem.cross[:, chosen].T)
         state = np.concatenate([b, problem.y, np.zeros(len(problem.known))])
-        columns = starts[chosen], starts[chosen + 1], *entries, cross
-        terms = self.squares[chosen], l1 * problem.strength[chosen], l2
+        limits = l1 * problem.strength[chosen]
+        columns = starts[chosen], starts[chosen + 1], *entries, cross, self.squares[chosen], limits
         sweeps = _STALLED if can_hand_over else _MOST_SWEEPS
-        self.has_stalled = not _descend(*columns, *terms, aim, sweeps, state, state.copy())
+        self.has_stalled = not _descend(columns, l2, aim, sweeps, state, state.copy())
         if self.has_stalled and can_hand_over:
             return None
         self._take_gradient(state[len(chosen) : len(chosen) + problem.n])
@@ -240,10 +228,8 @@ class _CoordinateDescent:
                 stalls += self.has_stalled
             b[chosen] = found
             off = np.abs(self.gradient) / limits - 1
-            slope = self.gradient[chosen] - l2 * found
-            off[chosen] = np.where(
-                found, np.abs(slope / limits[chosen] - np.sign(found)), off[chosen]
-            )
+            slope = (self.gradient[chosen] - l2 * found) / limits[chosen]
+            off[chosen] = np.where(found, np.abs(slope - np.sign(found)), off[chosen])
             joining = self.is_live & ~working & (off > 0)
             is_final = (self.has_stalled and not joining.any()) or stalls > 2
             if off.max() <= self.tolerance or is_final:

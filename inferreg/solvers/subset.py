@@ -23,12 +23,6 @@ _TIE = 1e-12  # of the response's variance
 _WORTH_RANKING = 8  # columns still to add
 
 
-def _diagonal(problem: Problem) -> Array:
-    if not isinstance(problem, RowProblem):
-        return problem.gram.diagonal()
-    return (problem.columns(np.arange(problem.width)) ** 2).sum(axis=1)
-
-
 def _swaps(problem: Problem, diagonal: Array, largest: int) -> tuple[Array, Array]:
     """Forward selection, each step followed by the best single swaps while any helps."""
     members = np.zeros((largest + 1, problem.width), dtype=bool)
@@ -108,7 +102,7 @@ def is_too_collinear(problem: Problem) -> bool:
     return bool(np.any((values > 1e-15 * values.max(initial=0)) & (values < _NULL)))
 
 
-def _search(problem: Problem, members: Array, errors: Array, deadline: float, work: float) -> bool:
+def _search(problem: Problem, members: Array, errors: Array, until: float, work: float) -> bool:
     """Improve `members` by branch and bound. True if the search finished."""
     p, largest = problem.width, len(members) - 1
     stack = np.zeros((largest + 1, p + 1, p + 1))
@@ -118,25 +112,26 @@ def _search(problem: Problem, members: Array, errors: Array, deadline: float, wo
     state[1] = -(p + 1)
     search = (stack, names, np.zeros(names.shape), state, state * 0, np.zeros((p + 1, p + 1)))
     best, spent = errors / problem.yy, 0.0
-    while state[0] >= 0 and spent < work and time.monotonic() < deadline:
+    while state[0] >= 0 and spent < work and time.monotonic() < until:
         spent += _branch(*search, best, members, min(_SLICE, work))
     return bool(state[0] < 0)
 
 
-def best_subsets(
-    problem: Problem, largest: int, deadline: float, work: float
-) -> tuple[Array, Array]:
+def best_subsets(problem: Problem, largest: int, until: float, work: float) -> tuple[Array, Array]:
     """Row s marks the best subset found with at most s columns; and whether each is proven.
 
-    A proof is given up at the `deadline` (of `time.monotonic`), or after `work` operations.
+    A proof is given up at the time `until` (of `time.monotonic`), or after `work` operations.
     """
     p, proven = problem.width, np.ones(largest + 1, dtype=bool)
     if p <= _MOST_TRIED and problem.yy > 0:
         return _every_subset(problem, largest), proven
-    diagonal = _diagonal(problem)
+    if isinstance(problem, RowProblem):
+        diagonal = (problem.columns(np.arange(p)) ** 2).sum(axis=1)
+    else:
+        diagonal = problem.gram.diagonal()
     members, errors = _swaps(problem, diagonal, largest)
     if largest >= 2 and problem.yy != 0:
-        proven[2:] = p <= MOST_SEARCHED and _search(problem, members, errors, deadline, work)
+        proven[2:] = p <= MOST_SEARCHED and _search(problem, members, errors, until, work)
     return _first_of_duplicates(problem, diagonal, members), proven
 
 

@@ -5,6 +5,7 @@ from inferreg.compiled import part
 
 ROUNDING = 4.4e-16  # in a gradient, relative to the terms that it is summed from
 _SINGULAR = 1e-13  # a squared pivot, relative to its column
+Arrays = tuple[Array, ...]
 
 
 @part
@@ -23,7 +24,7 @@ def subtract(target: Array, multiple: float, source: Array) -> None:
 
 
 @part
-def _subtract_four(target: Array, by: tuple[float, ...], rows: tuple[Array, ...]) -> None:
+def _subtract_four(target: Array, by: tuple[float, ...], rows: Arrays) -> None:
     (a, b, c, d), (first, second, third, fourth) = by, rows
     for i in range(len(target)):
         target[i] -= a * first[i] + b * second[i] + c * third[i] + d * fourth[i]

@@ -7,7 +7,7 @@ import numpy as np
 
 from inferreg.arrays import Array, row_squares
 from inferreg.solvers.active_set import ActiveSet
-from inferreg.solvers.problem import Problem, Scaling, Spectrum, spectrum_of_rows, whitener
+from inferreg.solvers.problem import Problem, Scaling, Solved, Spectrum, spectrum_of_rows, whitener
 
 _MOST_GRAM = 800  # columns, beyond which the lasso takes a working set
 _RUN = 12  # lambdas whose optimality is checked by one matrix product
@@ -25,10 +25,7 @@ class WideTable:
 
     @cached_property
     def in_float32(self) -> tuple[Array, Array]:
-        """The columns of x at unit length in float32, whose products are twice as quick.
-
-        With their lengths.
-        """
+        """The columns of x at unit length, and their lengths. float32 multiplies twice as fast."""
         x = self.values[:-1]
         lengths, unit = np.sqrt(row_squares(x)), np.empty(x.shape, dtype=np.float32)
         np.divide(x, np.where(lengths > 0, lengths, 1)[:, None], out=unit, casting="same_kind")
@@ -63,10 +60,8 @@ class RowProblem(Problem):
         return z - (z @ self._free_rows.T) @ self._free_rows if len(self._free_rows) else z
 
     def correlate(self, residuals: Array) -> Array:
-        """Every column's product with each row of `residuals`, which lie in the columns' span.
-
-        Such residuals are already centred, so the shared table needs no centring here.
-        """
+        """Every column's product with each row of `residuals`, which lie in the columns' span."""
+        # Such residuals are already centred, so the shared table needs no centring here.
         return (self._padded(residuals) @ self._table.values[:-1].T) * self._factors[:-1]
 
     def score_bounds(self, residuals: Array) -> Array:
@@ -100,7 +95,7 @@ class RowProblem(Problem):
     def _decompose(self) -> Spectrum:
         return spectrum_of_rows(self.columns(np.arange(self.width)), self.y, self.n - self.free_df)
 
-    def lasso_path(self, penalties: Array, tolerance: float) -> tuple[Array, Array]:
+    def lasso_path(self, penalties: Array, tolerance: float) -> Solved:
         if self.width <= _MOST_GRAM:
             return super().lasso_path(penalties, tolerance)
         return working_set_path(self, self.y, penalties)
@@ -130,17 +125,13 @@ class _WorkingSet:
         self.gram[:, places] = products.T
 
 
-def working_set_path(
-    problem: RowProblem, y: Array, penalties: Array, barred: int = -1
-) -> tuple[Array, Array]:
-    """The lasso on the likeliest columns, which is then checked on all the others.
-
-    Columns that break the optimality conditions join the set, and those lambdas are redone.
-    """
+def working_set_path(problem: RowProblem, y: Array, penalties: Array, barred: int = -1) -> Solved:
+    """The lasso on the likeliest columns, which is then checked on all the others."""
     out, violation = np.zeros((len(penalties), problem.width)), np.zeros(len(penalties))
     state, pending, working = ActiveSet(), np.arange(len(penalties)), _WorkingSet(problem)
     never = [barred] if barred >= 0 else []
     scores, breaking = problem.score_bounds(y[None]), 0
+    # Columns that break the optimality conditions join the set, and those lambdas are redone.
     while len(pending):
         run, active, size = pending[:_RUN], state.columns, len(working.columns)
         if breaking:  # the set then only grows, so the loop ends

@@ -17,15 +17,14 @@ from inferreg.data.design.folds import Folds
 from inferreg.moments.products import Moments, fold_of_rows, moments, residual_weights
 from inferreg.notes import InferregError
 from inferreg.solvers.fixed_effects import EffectSystem, add_by_level, less_effects, summed_effects
-from inferreg.tuning.fold_data import FoldData, MomentFoldData, divide
+from inferreg.tuning.fold_data import Columns, FoldData, FoldSet, MomentFoldData, divide
 
 _MOST_VALUES = 100_000_000
 _ERROR = 1e-5  # of a column's spread: the moments are differences, so they have half the digits
+ByFold = dict[int, Array]
 
 
-def _as_held_out(
-    groupings: Sequence[Grouping], folds: Folds, effects: dict[int, Array], block: Block
-) -> Block:
+def _held_out(groupings: Sequence[Grouping], folds: Folds, effects: ByFold, block: Block) -> Block:
     labels, levels = fold_of_rows(folds, block), levels_of(groupings, block)
     values = np.column_stack([block.x, block.y])
     for fold, estimated in effects.items():
@@ -38,7 +37,7 @@ class AbsorbedFoldData(MomentFoldData):
     def __init__(self, design: Design, folds: Folds) -> None:
         super().__init__(design, folds)
         self._sizes = [grouping.size for grouping in design.absorbed]
-        self._known: dict[tuple[int, ...], tuple[Moments, dict[int, Array]]] = {}
+        self._known: dict[tuple[int, ...], tuple[Moments, ByFold]] = {}
         if (values := folds.size * sum(self._sizes) * (design.width + 2)) > _MOST_VALUES:
             self.obstacle = (
                 f"Estimating the effects again in each fold would take {values:,} sums (levels "
@@ -78,7 +77,7 @@ class AbsorbedFoldData(MomentFoldData):
         right = sum(sums[fold] for fold in training) * (np.arange(sums.shape[2]) > 0)
         return EffectSystem(levels[rows], self._sizes, weights[rows]).solve(right)
 
-    def _trained(self, training: tuple[int, ...]) -> tuple[Moments, dict[int, Array]]:
+    def _trained(self, training: tuple[int, ...]) -> tuple[Moments, ByFold]:
         """This set's moments, and the products of each other fold, less this set's effects."""
         if training in self._known:
             return self._known[training]
@@ -97,9 +96,7 @@ class AbsorbedFoldData(MomentFoldData):
             others[fold] = super().moments((fold,)).products - mixed - mixed.T + squares
         return self._known.setdefault(training, (within, others))
 
-    def moments(
-        self, chosen: Sequence[int], precise: bool = False, columns: Array | None = None
-    ) -> Moments:
+    def moments(self, chosen: FoldSet, precise: bool = False, columns: Columns = None) -> Moments:
         if len(chosen) == self.folds.size:
             found = moments(self.design, True) if precise else super().moments(chosen)
         else:
@@ -115,7 +112,7 @@ class AbsorbedFoldData(MomentFoldData):
     @cached_property
     def tested(self) -> Design:
         effects = {fold: self._effects(rest)[:, 1:] for rest, fold in self.folds.splits()}
-        as_held_out = partial(_as_held_out, self.design.absorbed, self.folds, effects)
+        as_held_out = partial(_held_out, self.design.absorbed, self.folds, effects)
         return self.design.transformed(as_held_out)
 
 

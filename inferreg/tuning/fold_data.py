@@ -26,6 +26,8 @@ _MOST_REMEMBERED = 3.5e7  # values, in Gram matrices and their eigenvectors
 _WORTH_DROPPING = 100  # columns, from each fold before they are merged
 _NARROW = 250  # columns, whose Gram matrix is formed however few the rows
 _MOST_SPARSE_GRAM = 1_000  # columns
+FoldSet = Sequence[int]
+Columns = Array | None  # None for all
 
 
 class FoldData(ABC):
@@ -48,9 +50,7 @@ class FoldData(ABC):
         self.log_weights = sum(part.log_weights for part in parts)
 
     @abstractmethod
-    def moments(
-        self, chosen: Sequence[int], precise: bool = False, columns: Array | None = None
-    ) -> Moments:
+    def moments(self, chosen: FoldSet, precise: bool = False, columns: Columns = None) -> Moments:
         """The merged moments of some folds."""
 
     @abstractmethod
@@ -66,7 +66,7 @@ class FoldData(ABC):
         """The rows, as the fit that held each out sees it."""
         return self.design
 
-    def response_moments(self, chosen: Sequence[int] | None = None) -> Moments:
+    def response_moments(self, chosen: FoldSet | None = None) -> Moments:
         return self.moments(chosen or self.everything, columns=np.zeros(0, dtype=int))
 
     @contextmanager
@@ -79,7 +79,7 @@ class FoldData(ABC):
         finally:
             self._problems, self._room = {}, 0
 
-    def problem(self, chosen: Sequence[int], scaling: Scaling) -> Problem:
+    def problem(self, chosen: FoldSet, scaling: Scaling) -> Problem:
         key = tuple(chosen), scaling
         problem = self._problems.get(key) or self._problem(chosen, scaling)
         if self.alike:
@@ -88,10 +88,10 @@ class FoldData(ABC):
             self._problems[key] = problem
         return problem
 
-    def _problem(self, chosen: Sequence[int], scaling: Scaling) -> Problem:
+    def _problem(self, chosen: FoldSet, scaling: Scaling) -> Problem:
         return GramProblem(self.moments(chosen), scaling, partial(self.moments, chosen, True))
 
-    def least_squares(self, chosen: Sequence[int], columns: Array | None = None) -> LeastSquares:
+    def least_squares(self, chosen: FoldSet, columns: Columns = None) -> LeastSquares:
         moments = partial(self.moments, chosen, columns=columns)
         return least_squares(moments, self.design.encoding.intercept, work=np.inf)
 
@@ -110,9 +110,7 @@ class MomentFoldData(FoldData):
             self._extended = products.fold_moments(self.design, self.folds, precise=True)
         return self._extended
 
-    def moments(
-        self, chosen: Sequence[int], precise: bool = False, columns: Array | None = None
-    ) -> Moments:
+    def moments(self, chosen: FoldSet, precise: bool = False, columns: Columns = None) -> Moments:
         parts = self._precise() if precise else self._fast
         if columns is not None and len(columns) < self.design.width - _WORTH_DROPPING:
             return products.merged([parts[fold].subset(columns) for fold in chosen])
@@ -145,9 +143,7 @@ class RowFoldData(FoldData):
             values -= self._shift[1:, None]
             self._table = WideTable(values, self._shift[1:])
 
-    def moments(
-        self, chosen: Sequence[int], precise: bool = False, columns: Array | None = None
-    ) -> Moments:
+    def moments(self, chosen: FoldSet, precise: bool = False, columns: Columns = None) -> Moments:
         rows = np.flatnonzero(np.isin(self._fold, chosen))
         shift = self._shift if columns is None else self._shift[np.r_[0, columns + 1, -1]]
         if not (held := self.design.sparse):
@@ -161,7 +157,7 @@ class RowFoldData(FoldData):
         parts = (products.block_moments(block, shift, True) for block in blocks)
         return reduce(operator.add, parts)
 
-    def _problem(self, chosen: Sequence[int], scaling: Scaling) -> Problem:
+    def _problem(self, chosen: FoldSet, scaling: Scaling) -> Problem:
         is_training, shift = np.isin(self._fold, chosen), self._shift[1:]
         if held := self.design.sparse:
             rows = np.flatnonzero(is_training)
@@ -196,15 +192,13 @@ class LevelFoldData(FoldData):
         self._usual = self._usual or _dense_form(self.design, self.folds)
         return self._usual
 
-    def _dense_problem(self, chosen: Sequence[int], scaling: Scaling) -> Problem:
+    def _dense_problem(self, chosen: FoldSet, scaling: Scaling) -> Problem:
         return self._dense.problem(chosen, scaling)
 
-    def moments(
-        self, chosen: Sequence[int], precise: bool = False, columns: Array | None = None
-    ) -> Moments:
+    def moments(self, chosen: FoldSet, precise: bool = False, columns: Columns = None) -> Moments:
         return self._dense.moments(chosen, precise, columns)
 
-    def _problem(self, chosen: Sequence[int], scaling: Scaling) -> Problem:
+    def _problem(self, chosen: FoldSet, scaling: Scaling) -> Problem:
         dense = partial(self._dense_problem, chosen, scaling)
         moments = reduce(operator.add, (self._parts[fold] for fold in chosen))
         frees_level = any(moments.levels.start <= j + 1 < moments.levels.stop for j in scaling.free)

@@ -15,6 +15,7 @@ from inferreg.tuning.validation import Curve, cross_validate, leave_one_out
 # Held-out errors, as multiples of the least. See `Tuned.floor`.
 _CLEARLY_WORSE, _PAST_THE_BEST = 1.05, 1.02
 _MOST_USED = 0.6  # of the rows, by a first fit that selects; beyond it, GCV is erratic
+Outer = tuple[int, ...] | None  # the folds of an outer training set; None for all
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,8 @@ class Tuned:
 
     @property
     def floor(self) -> float:
-        """The lambda from which all smaller ones predict clearly worse; or zero.
-
-        Those are the costly end of a path that selects. On wide data the curve is too rough to say.
-        """
+        """The lambda from which all smaller ones predict clearly worse; or zero."""
+        # Those are the costly end of a path that selects. Wide data's curve is too rough to say.
         path, curve = self.path, self.curve
         if not (curve and path.penalty.selects) or path.problem.wide:
             return 0.0
@@ -76,9 +75,7 @@ class LambdaSearch:
         factors = _adaptive_factors(problem, self.pilot)
         return data.problem(training, replace(self.scaling, factors=factors))
 
-    def tune(
-        self, data: FoldData, within: tuple[int, ...] | None = None, known: Path | None = None
-    ) -> Tuned:
+    def tune(self, data: FoldData, within: Outer = None, known: Path | None = None) -> Tuned:
         """Fit to all folds; or to those `within` an outer training set, seeing no others.
 
         A `known` path, from this search on the same rows in other folds, is not solved again.
@@ -107,12 +104,7 @@ class LambdaSearch:
         return Tuned(path, int(np.argmax(lambdas == lam)))
 
     def _validated(
-        self,
-        data: FoldData,
-        within: tuple[int, ...] | None,
-        problem: Problem,
-        penalty: Penalty,
-        known: Path | None,
+        self, data: FoldData, within: Outer, problem: Problem, penalty: Penalty, known: Path | None
     ) -> Tuned:
         given = self.lambdas if self.lam is None else (self.lam,)
         lambdas = np.array(given) if given else penalty.grid(problem)
@@ -151,7 +143,7 @@ def _adaptive_factors(problem: Problem, pilot: Penalty) -> tuple[float, ...]:
     van de Geer (2011, 2.8).
     """
     lambdas = pilot.grid(problem)[::2]
-    b = fit_path(problem, lambdas, pilot, tolerance=FOLD_TOLERANCE).b
+    b = fit_path(problem, lambdas, pilot, tol=FOLD_TOLERANCE).b
     used = np.count_nonzero(b, axis=1)
     used = used if pilot.selects else penalties.ridge_df(problem.eigenvalues, lambdas)
     left = 1 - (used + problem.free_df) / problem.n

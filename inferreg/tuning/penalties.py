@@ -10,7 +10,7 @@ import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.solvers.group_lasso import ColumnGroups, GroupProblem
-from inferreg.solvers.problem import Problem
+from inferreg.solvers.problem import Problem, Solved
 
 _GRID_SIZE = 100
 _MOST_DECOMPOSED = 1_000  # active columns; beyond, the lasso's are taken to be independent
@@ -25,7 +25,7 @@ class Penalty(ABC):
     shares: tuple[float, float]
 
     @abstractmethod
-    def solve(self, problem: Problem, lambdas: Array, tolerance: float) -> tuple[Array, Array]:
+    def solve(self, problem: Problem, lambdas: Array, tolerance: float) -> Solved:
         """A solution for each decreasing lambda, and any violation of optimality that it saw.
 
         An iterative solver may stop once that is below the `tolerance`.
@@ -58,14 +58,12 @@ class Ridge(Penalty):
     selects = False
     shares = (0, 1)
 
-    def solve(self, problem: Problem, lambdas: Array, tolerance: float) -> tuple[Array, Array]:
+    def solve(self, problem: Problem, lambdas: Array, tolerance: float) -> Solved:
         return problem.ridge_path(lambdas), np.zeros(len(lambdas))
 
     def optimality(self, problem: Problem, lambdas: Array, b: Array, seen: Array) -> float:
-        """The largest entry of the gradient, relative to its largest entry at zero.
-
-        Ridge's lambda has no units, unlike the lasso's, so it cannot serve as the yardstick.
-        """
+        """The largest entry of the gradient, relative to its largest entry at zero."""
+        # Ridge's lambda has no units, unlike the lasso's, so it cannot serve as the yardstick.
         gradient = problem.c - problem.times(b) - lambdas[:, None] * b
         return float(np.abs(gradient).max(initial=0) / (np.abs(problem.c).max(initial=0) or 1))
 
@@ -83,14 +81,12 @@ def _largest(problem: Problem, scores: Array) -> float:
     return 1.0 if is_rounding else float(scores.max(initial=0)) or 1.0
 
 
-def _led_up_to(
-    problem: Problem, lambdas: Array, top: float, solve: Callable[[Array], tuple[Array, Array]]
-) -> tuple[Array, Array]:
+def _led_in(problem: Problem, lambdas: Array, top: float, fit: Callable[[Array], Solved]) -> Solved:
     """A path is quickest from nearby, so it starts near the `top`. Zero is least squares."""
     positive, violation = lambdas[lambdas > 0], np.zeros(len(lambdas))
     lead = top * 0.6 ** np.arange(1, 20)
     lead = lead[lead > 2 * positive[0]] if len(positive) else lead
-    b, worst = solve(np.r_[lead, positive])
+    b, worst = fit(np.r_[lead, positive])
     b, violation[: len(positive)] = b[len(lead) :], worst[len(lead) :]
     if len(positive) < len(lambdas):
         b = np.vstack([b, problem.ridge_path(np.zeros(1))])
@@ -101,15 +97,15 @@ def _led_up_to(
 class ElasticNet(Penalty):
     shares: tuple[float, float]  # the first is above zero
 
-    def solve(self, problem: Problem, lambdas: Array, tolerance: float) -> tuple[Array, Array]:
+    def solve(self, problem: Problem, lambdas: Array, tolerance: float) -> Solved:
         if not problem.width:
             return np.zeros((len(lambdas), 0)), np.zeros(len(lambdas))
 
-        def solve(lambdas: Array) -> tuple[Array, Array]:
+        def solve(lambdas: Array) -> Solved:
             b, violation = problem.lasso_path(np.outer(lambdas, self.shares), tolerance)
             return b, violation / lambdas
 
-        return _led_up_to(problem, lambdas, self._top(problem), solve)
+        return _led_in(problem, lambdas, self._top(problem), solve)
 
     def grid(self, problem: Problem) -> Array:
         top = self._top(problem)
@@ -139,10 +135,10 @@ class GroupLasso(Penalty):
     shares = (1, 0)
     groups: ColumnGroups
 
-    def solve(self, problem: Problem, lambdas: Array, tolerance: float) -> tuple[Array, Array]:
+    def solve(self, problem: Problem, lambdas: Array, tolerance: float) -> Solved:
         white = GroupProblem(self.groups, problem)
         top = _largest(problem, white.scores(problem.c))
-        return _led_up_to(problem, lambdas, top, partial(white.path, tolerance=tolerance))
+        return _led_in(problem, lambdas, top, partial(white.path, tolerance=tolerance))
 
     def grid(self, problem: Problem) -> Array:
         """It starts a hair above the first group's entry, so that rounding cannot let that in."""
@@ -190,13 +186,9 @@ class Path:
 
 
 def fit_path(
-    problem: Problem,
-    lambdas: Array,
-    penalty: Penalty,
-    relax: bool = False,
-    tolerance: float = _TOLERANCE,
+    problem: Problem, lambdas: Array, penalty: Penalty, relax: bool = False, tol: float = _TOLERANCE
 ) -> Path:
-    b, violation = penalty.solve(problem, lambdas, tolerance)
+    b, violation = penalty.solve(problem, lambdas, tol)
     relax = relax and penalty.selects
     if relax:
         refits: dict[bytes, Array] = {}
