@@ -57,12 +57,9 @@ def folded_controls(design: Design, focus: Focus) -> Focus:
     """Without a focus, a factor of many levels that is in no other term is taken as a control."""
     encoding = design.encoding
     uses = [name for term in encoding.terms for name in encoding.columns_of(term)]
-    many = {
-        i: name
-        for i, (name,) in label_terms(encoding).items()
-        if uses.count(name) == 1
-        and len(encoding.spans[i]) >= (_MANY_NESTED if i in design.nested_terms else _MANY_LEVELS)
-    }
+    alone = {i: name for i, (name,) in label_terms(encoding).items() if uses.count(name) == 1}
+    fewest = {i: _MANY_NESTED if i in design.nested_terms else _MANY_LEVELS for i in alone}
+    many = {i: name for i, name in alone.items() if len(encoding.spans[i]) >= fewest[i]}
     if focus.names or len(many) == len(encoding.terms):
         return Focus()
     return Focus(tuple(many.values()), tuple(many.values()), tuple(many))
@@ -85,10 +82,7 @@ def _fitted(dataset: Dataset, settings: Settings) -> WaldFit:
 
 
 def _amended(chosen: Chosen, change: Amendment, settings: Settings) -> Chosen | None:
-    """None unless the rows can be fitted that way, with no further term lost.
-
-    Only rows whose response was imputed may go, since that took them as independent.
-    """
+    """None unless the rows can be fitted that way, with no further term lost."""
     assert chosen.fit
     changes: dict[str, Any] = {change.option: change.value}
     request = replace(chosen.request, **changes)
@@ -96,6 +90,7 @@ def _amended(chosen: Chosen, change: Amendment, settings: Settings) -> Chosen | 
         fit = _fitted(dataset := Dataset.of(request, settings), settings)
     except InferregError:
         return None
+    # Only rows whose response was imputed may go, since that took them as independent.
     is_whole = fit.n_obs == chosen.fit.n_obs or len(chosen.dataset.incomplete_rows(True)) > 0
     if not is_whole or len(fit.aliased) > len(chosen.fit.aliased) or not fit.sigma:
         return None

@@ -14,7 +14,7 @@ from inferreg.data.formula.encoding import Encoding
 from inferreg.inference.selection import full_model
 from inferreg.inference.selection.debiased import is_exact
 from inferreg.inference.selection.full_model import IntervalOptions
-from inferreg.inference.selection.intervals import IntervalTable
+from inferreg.inference.tables import Answer
 from inferreg.models.base import Fit
 from inferreg.models.dataset import Dataset
 from inferreg.notes import InferregError, Note, remark
@@ -61,7 +61,7 @@ def ask(dataset: Dataset, focus: Focus, settings: Settings) -> Noted[IntervalOpt
     return replace(asked, focus=gathering.columns_of_interest(focus, dataset.inputs)), []
 
 
-def _after_selection(fit: Fit, stated: IntervalTable, robust: bool) -> studies.AfterSelection:
+def _after_selection(fit: Fit, stated: Answer, robust: bool) -> studies.AfterSelection:
     assert fit.selection
     table, notes, exact = stated[0], list(dict.fromkeys(stated[1])), fit.selection.full is not None
     target, assumptions = table.attrs["target"], table.attrs["assumptions"]
@@ -113,9 +113,8 @@ def debias(
     design = penalized.design
     is_slow = design.width > _MOST_DEBIASED and not is_exact(design.n_obs, design.width)
     if is_slow and not settings.thorough:
-        raise InferregError(
-            f"Past {_MOST_DEBIASED:,} columns they are slow. {Remedy('thorough', True)} gives them."
-        )
+        remedy = Remedy("thorough", True)
+        raise InferregError(f"Past {_MOST_DEBIASED:,} columns they are slow. {remedy} gives them.")
     announce("Debiasing the lasso")
     record = _selection_record(penalized, tested, question)
     notes = record.notes if is_needed else []

@@ -61,9 +61,7 @@ def display_names(asked: Settings, dataset: Dataset) -> tuple[dict[str, str], li
     return labels, [note if is_slip else replace(note, severity="info")]
 
 
-def unused_options(
-    settings: Settings, fitted: Collection[str], lacks: Collection[str] = ()
-) -> list[Note]:
+def unused_options(settings: Settings, fits: Collection[str], lacks: Collection[str]) -> list[Note]:
     """A caution for each that was meant for a model; an info if it would change no figure."""
     of_models = filter(declared.is_for_models, settings.given)
     meant = {Remedy(name): models_taking(name) for name in of_models}
@@ -71,10 +69,10 @@ def unused_options(
         meant[Remedy("folds", "loo")] = [name for name in MODELS if MODELS[name].leaves_one_out]
     notes = []
     for option, models in meant.items():
-        if not set(models) & set(fitted):
+        if not set(models) & set(fits):
             message = f"{option} is not used: it is for {listing(models)}, not fitted here."
             notes.append(remark("option_unused", message))
-    idle = {} if OLS in fitted else {"intervals": "there is no least-squares fit"}
+    idle = {} if OLS in fits else {"intervals": "there is no least-squares fit"}
     if settings.test is None:
         idle["unseen"] = "there is no held-out data"
     if "comparison" in lacks and not settings.candidates:

@@ -97,10 +97,7 @@ def check_absorbed(name: str, ours: Estimates, seed: int, level: float) -> list[
         return checks + _against_dummies(name, ours, within)
     plain = ours.design.transformed(lambda block: replace(block, effect_leverage=None))
     design = replace(plain, within=None, absorbed=(), clusters=())
-    columns_alone = regress(design, CovarianceChoice())
+    found = check_linear(name, regress(design, CovarianceChoice()), seed, level)
     why = "There are too many levels for dummies, so statsmodels has the columns within groups."
-    return checks + [
-        replace(check, detail=f"{why} {check.detail}".strip())
-        for check in check_linear(name, columns_alone, seed, level)
-        if check.quantity == "coefficients"
-    ]
+    kept = (check for check in found if check.quantity == "coefficients")
+    return checks + [replace(check, detail=f"{why} {check.detail}".strip()) for check in kept]

@@ -41,12 +41,10 @@ def shared(key: Hashable, make: Callable[[], T]) -> T:
     return known[key]
 
 
-def judged(
-    model: str, quantity: str, difference: float, detail: str = "", tolerance: float = AGREEMENT
-) -> Check:
-    status = "agrees" if difference <= tolerance else "disagrees"
-    against = "rows" if quantity == "optimality" else "statsmodels"
-    return Check(model, quantity, status, float(difference), detail, against)
+def judged(model: str, what: str, gap: float, detail: str = "", limit: float = AGREEMENT) -> Check:
+    status = "agrees" if gap <= limit else "disagrees"
+    against = "rows" if what == "optimality" else "statsmodels"
+    return Check(model, what, status, float(gap), detail, against)
 
 
 def relative(ours: Array | float, theirs: Array | float, floor: Array | float = 0.0) -> float:

@@ -240,11 +240,9 @@ def check_selected(name: str, by_fold: FoldData, coef: Array, seed: int) -> list
 
 
 def _classical(pooled: Pooled, number: int) -> tuple[Array, Array, float]:
-    """One set's coefficients, their variances, and the rounding in those.
-
-    They are statsmodels', unless the model has groups: its fit of those is checked on the first.
-    """
+    """One set's coefficients, their variances, and the rounding in those."""
     ours = pooled.each[number]
+    # They are statsmodels', unless there are groups: its fit of those is checked on the first set.
     if pooled.groups:
         return ours.coef, ours.covariance.variance * row_squares(ours.loadings), 0.0
     theirs = Reference(pooled.imputations.completed(number).gather(), ours.fit.kept)
@@ -261,10 +259,8 @@ def check_pooled(name: str, pooled: Pooled, first: list[Check], seed: int) -> li
     coefs, variances, rounding = zip(*(_classical(pooled, i) for i in range(m)), strict=True)
     errors = np.sqrt(np.mean(variances, axis=0) + (1 + 1 / m) * np.var(coefs, axis=0, ddof=1))
     ours = root(pooled.under(CovarianceChoice()).variances(pooled.loadings))
-    gaps = {
-        "pooled coefficients": relative(pooled.coef, np.mean(coefs, axis=0), errors),
-        "pooled standard errors": relative(ours, errors),
-    }
+    gaps = {"pooled coefficients": relative(pooled.coef, np.mean(coefs, axis=0), errors)}
+    gaps["pooled standard errors"] = relative(ours, errors)
     # Where statsmodels' own rounding is too coarse for our standard, it is no judge of the pooling.
     judges = {what: gap for what, gap in gaps.items() if not 1e-8 < gap <= max(rounding)}
     whose, against = ("our", "formula") if pooled.groups else ("statsmodels'", "statsmodels")

@@ -87,12 +87,10 @@ class AbsorbedEffects(Description):
         return replace(found, footnote=f"{found.footnote} {uncounted}")
 
     def fit_facts(self) -> list[Fact]:
-        within = to_precision(self.absorbed.within_r_squared, 0.001)
-        return [
-            *super().fit_facts(),
-            ("Within R²", within, "of what the effects leave; the two above include them"),
-            ("Absorbed effects", whole(self.absorbed.rank), self._levels),
-        ]
+        share = to_precision(self.absorbed.within_r_squared, 0.001)
+        within = "Within R²", share, "of what the effects leave; the two above include them"
+        absorbed = "Absorbed effects", whole(self.absorbed.rank), self._levels
+        return [*super().fit_facts(), within, absorbed]
 
     def fitted(self) -> list[str]:
         return [f"Fixed effects for {self._levels} were absorbed.", *super().fitted()]

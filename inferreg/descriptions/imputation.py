@@ -38,10 +38,8 @@ class ImputedFit(Description):
             return estimate_cells(results, t, p=p_value(t.p_value)) | pooling
 
         caption = f"Estimates pooled over {pooled.data_sets} imputations"
-        footnote = (
-            f"Covariance: {self.linear.covariance}, pooled by Rubin's rules; df are Barnard and "
-            "Rubin's. Missing is the fraction of missing information."
-        )
+        footnote = f"Covariance: {self.linear.covariance}, pooled by Rubin's rules; "
+        footnote += "df are Barnard and Rubin's. Missing is the fraction of missing information."
         return Coefficients(caption, terms, cells, footnote)
 
     def other_coefficients(self) -> None:
@@ -56,12 +54,10 @@ class ImputedFit(Description):
         return data.rows_used - sum(data.filled_by_column.get(name, 0) for name in responses)
 
     def about_residuals(self) -> list[str]:
-        return [
-            f"The checks are of the first completed data set, in the {self.examined_rows:,} rows "
-            "whose response was observed. Imputed values follow the model, so they weaken the "
-            "checks.",
-            *super().about_residuals(),
-        ]
+        rows = f"the {self.examined_rows:,} rows whose response was observed"
+        said = f"The checks are of the first completed data set, in {rows}. "
+        said += "Imputed values follow the model, so they weaken the checks."
+        return [said, *super().about_residuals()]
 
     def fitted(self) -> list[str]:
         return [

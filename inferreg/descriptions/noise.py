@@ -41,27 +41,20 @@ class Modelled(Description):
         return Coefficients(caption, self.results.tested.terms, cells, footnote)
 
     def term_tests(self) -> Table:
-        rows = [
-            {
-                "Term": self.results.naming.label(t.term),
-                "df|term": whole(t.df),
-                "df|error": Number(short(t.df_resid, 3), t.df_resid),
-                "F": figure(t.statistic, 3),
-                "p": p_value(t.p_value),
-            }
-            for t in self.linear.anova
-        ]
+        rows = []
+        for t in self.linear.anova:
+            degrees = {"df|term": whole(t.df), "df|error": Number(short(t.df_resid, 3), t.df_resid)}
+            test = {"F": figure(t.statistic, 3), "p": p_value(t.p_value)}
+            rows.append({"Term": self.results.naming.label(t.term), **degrees, **test})
         return table("terms", "Type II tests of each term.", rows)
 
     def likelihood_facts(self) -> list[Fact]:
         model, method = self.results.tested, self.method
-        comparable = "compare only fits with the same terms" if method == "REML" else ""
+        caveat = "compare only fits with the same terms" if method == "REML" else ""
         counted = "counting all parameters but the residual variance"
-        return [
-            (f"Log-likelihood, {method}", to_precision(model.log_likelihood, 0.1), comparable),
-            ("AIC", to_precision(model.aic, 0.1), counted),
-            ("BIC", to_precision(model.bic, 0.1), ""),
-        ]
+        likelihood = f"Log-likelihood, {method}", to_precision(model.log_likelihood, 0.1), caveat
+        aic, bic = to_precision(model.aic, 0.1), to_precision(model.bic, 0.1)
+        return [likelihood, ("AIC", aic, counted), ("BIC", bic, "")]
 
     def fit_facts(self) -> list[Fact]:
         return []
@@ -137,10 +130,8 @@ class StructuredNoise(Modelled):
     def fitted(self) -> list[str]:
         if self.results.structure.random:
             return [*super().fitted(), f"The residuals had {self._structure}."]
-        said = [
-            f"We used generalised least squares (Pinheiro and Bates 2000), with {self._structure}, "
-            f"fitted by {self.method_in_words}."
-        ]
+        used = "We used generalised least squares (Pinheiro and Bates 2000)"
+        said = [f"{used}, with {self._structure}, fitted by {self.method_in_words}."]
         if self.noise.visits and any(item.cause == "missing" for item in self.results.data.dropped):
             said.append("All observed visits were used, taking the others as missing at random.")
         return [*said, *self.weights()]

@@ -73,17 +73,13 @@ class MixedModel(Modelled):
         marginal, conditional = self.random.marginal_r_squared, self.random.conditional_r_squared
         if not self.results.encoding.width:
             return "The model has no predictor: it estimates the mean and the variances."
-        return (
-            f"The predictors account for {words.share(marginal)} of the variance, and with the "
-            f"random effects {words.share(conditional)}."
-        )
+        alone = f"The predictors account for {words.share(marginal)} of the variance"
+        return f"{alone}, and with the random effects {words.share(conditional)}."
 
     def blocks(self) -> list[Block]:
-        results, mixed = self.results, self.random
+        results, mixed, label = self.results, self.random, self.results.naming.label
         *effects, noise = mixed.variances
-        named = [
-            (words.group_name(results, v.group), results.naming.label(v.term), v) for v in effects
-        ]
+        named = [(words.group_name(results, v.group), label(v.term), v) for v in effects]
         footnote = f"The intervals profile the {mixed.method} likelihood."
         if math.isnan(results.tested.log_likelihood):
             footnote = "The variances are averaged over the imputations, and have no intervals."
@@ -98,14 +94,11 @@ class MixedModel(Modelled):
             | interval_cells(results, _interval_ends(v))
             for group, effect, v in [*named, ("Residual", "", noise)]
         ]
-        correlations = [
-            {
-                "Group": words.group_name(results, c.group),
-                "Effects": words.terms(results, [c.term, c.other]),
-                "Correlation": to_precision(c.correlation, 0.1),
-            }
-            for c in mixed.correlations
-        ]
+        correlations = []
+        for c in mixed.correlations:
+            group = words.group_name(results, c.group)
+            pair, size = words.terms(results, [c.term, c.other]), to_precision(c.correlation, 0.1)
+            correlations.append({"Group": group, "Effects": pair, "Correlation": size})
         related = table("correlations", "Correlations of the random effects.", correlations)
         return [
             table("variances", "Random effects.", deviations, footnote),
@@ -127,10 +120,8 @@ class MixedModel(Modelled):
             f"{words.group_name(results, v.group)}: {words.effect_name(results, v.term)}"
             for v in variances[:-1]
         ]
-        ranges = [
-            Range(name, v.sd, v.conf_low, v.conf_high, MIXED, is_hollow=False)
-            for name, v in zip([*names, "Residual"], variances, strict=True)
-        ]
+        named = zip([*names, "Residual"], variances, strict=True)
+        ranges = [Range(n, v.sd, v.conf_low, v.conf_high, MIXED, is_hollow=False) for n, v in named]
         if not all(math.isfinite(item.high) for item in ranges):
             return None
         how = f"Bars are {level_text(results.level)} confidence intervals."
@@ -145,11 +136,9 @@ class MixedModel(Modelled):
             what = "its share of what the terms leave"
             what = "averaged over the rows" if group in sloped else what
             facts.append((name, to_precision(share, 0.01), what))
-        return [
-            *facts,
-            ("Marginal R²", to_precision(mixed.marginal_r_squared, 0.01), "of the terms alone"),
-            ("Conditional R²", to_precision(mixed.conditional_r_squared, 0.01), "with the groups"),
-        ]
+        marginal, conditional = mixed.marginal_r_squared, mixed.conditional_r_squared
+        facts.append(("Marginal R²", to_precision(marginal, 0.01), "of the terms alone"))
+        return [*facts, ("Conditional R²", to_precision(conditional, 0.01), "with the groups")]
 
     def about_residuals(self) -> list[str]:
         return ["The residuals are those within groups: less each group's effects."]
@@ -176,9 +165,7 @@ class MixedModel(Modelled):
             f"groups, plus independent normal errors of variance {variance}. The effects are "
             "normal too, and independent between levels and groupings."
         )
-        how = (
-            "G and σ maximise the likelihood; for REML, that of the residuals from the terms. The "
-            "coefficients are then those of generalised least squares."
-        )
+        how = "G and σ maximise the likelihood; for REML, that of the residuals from the terms. "
+        how += "The coefficients are then those of generalised least squares."
         formula = Paragraph("y = Xβ + Zb + ε,  b ~ N(0, G)", style="formula")
         return [Paragraph(text), formula, Paragraph(how)]

@@ -86,12 +86,6 @@ class _Transform:
         return leverage * w
 
 
-def _certificate(inside: blocks.Design) -> tuple[Array, Array]:
-    """Of the transformed rows: each column's spread, and its largest mean in any group."""
-    totals = _Totals(inside)
-    return totals.spreads, np.abs(totals.sums / totals.weights[:, None]).max(axis=0)
-
-
 def _solved(design: blocks.Design, totals: _Totals) -> tuple[fixed_effects.EffectStructure, Array]:
     groupings = design.absorbed
     sizes = [grouping.size for grouping in groupings]
@@ -134,7 +128,9 @@ def absorb(design: blocks.Design) -> blocks.Design:
         found = replace(raw.transformed(replace(transform, constants=constants)), pivot=centre)
         return found if raw is design else found.held()
 
-    spreads, means = _certificate(inside := transformed({}))
+    # Of the transformed rows: each column's spread, and its largest mean in any group.
+    left = _Totals(inside := transformed({}))
+    spreads, means = left.spreads, np.abs(left.sums / left.weights[:, None]).max(axis=0)
     squares = totals.squares - totals.sums[first].sum(axis=0) ** 2 / weight
     error = totals.spreads * (_EXACT if len(design.absorbed) == 1 else _ITERATED)
     rounding = error + 16 * np.finfo(float).eps * np.abs(centre)

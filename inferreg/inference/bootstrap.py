@@ -20,7 +20,7 @@ from inferreg.inference.covariance.clustered import cr1_factor
 from inferreg.inference.covariance.cr2 import with_dummies
 from inferreg.inference.covariance.scores import Sums, Whitened, sum_by
 from inferreg.inference.estimates import Estimates
-from inferreg.inference.tables import estimates_table, explained
+from inferreg.inference.tables import Answer, estimates_table, explained
 from inferreg.notes import InferregError, Note, remark
 from inferreg.options.remedies import Remedy
 from inferreg.progress import counted
@@ -173,7 +173,7 @@ def _notes(rows: pd.DataFrame, unit: str) -> list[Note]:
 
 def wild_bootstrap(
     estimates: Estimates, terms: Sequence[str], draws: int, seed: int, level: float
-) -> tuple[pd.DataFrame, list[Note]]:
+) -> Answer:
     units, asked = _checked_units(estimates, draws, level), _coefficients(estimates, terms)
     names = [name for name in asked if name in estimates.names]
     lost = [name for name in asked if name not in names]

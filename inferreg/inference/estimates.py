@@ -143,10 +143,8 @@ class Estimates:
     def sigma_variance(self) -> float:
         """For the delta method, which takes it as independent of the coefficients."""
         if self.choice.robust:
-            raise InferregError(
-                "Sigma's error assumes normal residuals of equal variance: use "
-                f"{Remedy('cov', 'classical')}."
-            )
+            why = "Sigma's error assumes normal residuals of equal variance"
+            raise InferregError(f"{why}: use {Remedy('cov', 'classical')}.")
         rows = self._likelihood_rows if self.is_mle else self.fit.df_resid
         return self.covariance.variance / (2 * rows)
 
@@ -261,10 +259,8 @@ class Estimates:
             coverage = 1 - float(two_sided_p(critical_value(level, math.inf), times - 1))
         elif self.choice.robust:
             verb = "with classical errors they would cover"
-        message = (
-            f"With {size}, the MLE's {level_text(level)} normal intervals are too narrow: {verb} "
-            f"{percent(coverage, 1)} of the time."
-        )
+        message = f"With {size}, the MLE's {level_text(level)} normal intervals are too narrow: "
+        message += f"{verb} {percent(coverage, 1)} of the time."
         return message if coverage < level - 0.01 else ""
 
     def alias_notes(self) -> list[Note]:
@@ -284,10 +280,8 @@ class Estimates:
         if origin.has_formula and 0 < len(causes) <= 10 and columns.issuperset(dropped):
             formula = with_replaced(origin.formula, dropped)
             remedy = f"drop others instead, or accept this with {Remedy('formula', formula)}"
-        message = (
-            f"{subject} aliased, and left out of the fit: {'; '.join(causes[:3] + more)}. The "
-            f"columns that stay carry the effects of those that go; {remedy}."
-        )
+        message = f"{subject} aliased, and left out of the fit: {'; '.join(causes[:3] + more)}. "
+        message += f"The columns that stay carry the effects of those that go; {remedy}."
         return [remark("aliased", message, named)] if causes else []
 
 

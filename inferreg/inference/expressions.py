@@ -15,8 +15,8 @@ from inferreg.data.formula.syntax import parse_expression
 from inferreg.formatting import quoted
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.hypotheses import joint_table, wald
-from inferreg.inference.tables import critical_value, estimates_table
-from inferreg.notes import InferregError, Note, remark, suggestion
+from inferreg.inference.tables import Answer, critical_value, estimates_table
+from inferreg.notes import InferregError, remark, suggestion
 
 _STEP = 1e-30  # complex-step differentiation has no cancellation, so any tiny step is exact
 _PART = r"\w[\w.]*(?:\([^()]*\))?"
@@ -94,7 +94,7 @@ class _Point:
             tokens += tokenize(piece)
         return tokens
 
-    def linearised(self, nodes: Sequence[Node], labels: Sequence[str]) -> tuple[Array, Array]:
+    def linearised(self, nodes: list[Node], labels: Sequence[str]) -> tuple[Array, Array]:
         """Each node's value, and its gradient over the coefficients and then sigma."""
         values = np.zeros(len(nodes))
         gradients = np.zeros((len(nodes), len(self.estimates.coef) + 1))
@@ -109,9 +109,7 @@ class _Point:
                 raise InferregError(f"'{label}' or its slope is not defined at the estimates.")
         return values, gradients
 
-    def delta_method(
-        self, nodes: Sequence[Node], labels: Sequence[str]
-    ) -> tuple[Array, Array, Array]:
+    def delta_method(self, nodes: list[Node], labels: Sequence[str]) -> tuple[Array, Array, Array]:
         """Each node's value, standard error and degrees of freedom."""
         estimates, covariance = self.estimates, self.estimates.covariance
         values, gradients = self.linearised(nodes, labels)
@@ -146,9 +144,7 @@ def _kept_from_zero(node: Node) -> list[Node]:
     return divisors + [p.args[0] for p in parts if p.op in ("log", "log2", "log10", "sqrt")]
 
 
-def derive(
-    estimates: Estimates, expressions: Sequence[str], level: float
-) -> tuple[pd.DataFrame, list[Note]]:
+def derive(estimates: Estimates, expressions: Sequence[str], level: float) -> Answer:
     """The function of the estimates, by the MLE's invariance; its error, by the delta method."""
     point, notes = _Point(estimates), []
     nodes = [parse_expression(point.tokens(text), text, point.find) for text in expressions]
@@ -210,10 +206,8 @@ def linear_test(estimates: Estimates, hypotheses: Sequence[str], level: float) -
             nodes += [Node("-", pair) for pair in zip(sides, sides[1:], strict=False)] or sides
     label = ", ".join(hypotheses)
     if not nodes or any(_degree(node) != 1 for node in nodes):
-        raise InferregError(
-            f"'{label}' is not a linear hypothesis, such as 'a = 2*b'. Tests are two-sided; for a "
-            "ratio or product, use derive()."
-        )
+        remedy = "Tests are two-sided; for a ratio or product, use derive()."
+        raise InferregError(f"'{label}' is not a linear hypothesis, such as 'a = 2*b'. {remedy}")
     values, gradients = point.linearised(nodes, [label] * len(nodes))
     if gradients[:, -1].any():
         raise InferregError(f"'{label}' involves sigma. Use sigma_interval() or derive().")

@@ -1,8 +1,8 @@
 """The Gaussian likelihood, the distributions of estimates, and the one table that gives them."""
 
 import html
-import math
 from collections.abc import Sequence
+from math import inf, log, nan, pi, sqrt
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,11 @@ from scipy import special
 from inferreg.arrays import Array, ratio
 from inferreg.data.design.group_effects import GroupEffects
 from inferreg.formatting import for_console
+from inferreg.notes import Note
 from inferreg.options.checks import confidence_level
 
 COLUMNS = ("estimate", "std_error", "statistic", "df", "p_value", "conf_low", "conf_high")
+Answer = tuple[pd.DataFrame, list[Note]]
 
 
 def critical_value(level: float, df: Any) -> Any:
@@ -35,11 +37,7 @@ def f_test_p(statistic: float, df_num: float, df_den: float) -> float:
 
 
 def estimates_table(
-    terms: Sequence[str],
-    estimate: Any,
-    std_error: Any = np.nan,
-    df: Any = np.nan,
-    level: float = 0.95,
+    terms: Sequence[str], estimate: Any, std_error: Any = nan, df: Any = nan, level: float = 0.95
 ) -> pd.DataFrame:
     estimate, std_error, df = np.broadcast_arrays(np.asarray(estimate, float), std_error, df)
     statistic, margin = ratio(estimate, std_error), critical_value(level, df) * std_error
@@ -51,7 +49,7 @@ def estimates_table(
 def holm(p: Array) -> Array:
     """Holm's (1979) adjusted p-values. A test that does not exist is not counted."""
     order = np.argsort(p)[: np.isfinite(p).sum()]
-    adjusted = np.full(len(p), np.nan)
+    adjusted = np.full(len(p), nan)
     adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1))
     return np.minimum(adjusted, 1)
 
@@ -60,7 +58,7 @@ def with_adjusted_p(table: pd.DataFrame) -> pd.DataFrame:
     """Add Holm's, and Benjamini and Hochberg's (1995), adjusted p-values."""
     p = table["p_value"].to_numpy()
     order = np.argsort(p)[: np.isfinite(p).sum()]
-    ranks, bh = np.arange(1, len(order) + 1), np.full(len(p), np.nan)
+    ranks, bh = np.arange(1, len(order) + 1), np.full(len(p), nan)
     bh[order] = np.minimum.accumulate((p[order] * len(order) / ranks)[::-1])[::-1]
     return table.assign(p_holm=holm(p), p_bh=np.minimum(bh, 1))
 
@@ -89,19 +87,17 @@ def explained(table: pd.DataFrame, **attrs: Any) -> pd.DataFrame:
 
 def log_likelihood(rss: float, n: int, log_weights: float) -> float:
     """At the best noise variance, RSS/n. Row i has variance sigma²/w_i. An exact fit has none."""
-    if rss <= 0:
-        return math.nan
-    return (log_weights - n * (math.log(2 * math.pi * rss / n) + 1)) / 2
+    return nan if rss <= 0 else (log_weights - n * (log(2 * pi * rss / n) + 1)) / 2
 
 
 def information_criteria(log_likelihood: float, df: float, n: int) -> tuple[float, float]:
     """AIC and BIC. `df` counts coefficients only, as statsmodels does; R adds one for sigma."""
-    return 2 * df - 2 * log_likelihood, math.log(n) * df - 2 * log_likelihood
+    return 2 * df - 2 * log_likelihood, log(n) * df - 2 * log_likelihood
 
 
 def normal_coverage(n: int, rank: int, level: float) -> float:
     """How often the MLE's asymptotic interval covers, when the model is true."""
-    reach = critical_value(level, math.inf) * math.sqrt((n - rank) / n)
+    reach = critical_value(level, inf) * sqrt((n - rank) / n)
     return float(1 - 2 * special.stdtr(n - rank, -reach))
 
 
@@ -116,19 +112,16 @@ def level_effects(groups: GroupEffects, coef: Array) -> list[Array]:
 def effects_table(
     groups: GroupEffects, coef: Array, errors: list[Array] | None, df: float, level: float
 ) -> pd.DataFrame:
-    """The standard columns, and then the `group`, `level` and `effect` of each row.
-
-    A variance of zero gives errors of zero, which would claim a certainty that no data has.
-    """
-    errors = [np.where(part > 0, part, np.nan) for part in errors or ()]
+    """The standard columns, and then the `group`, `level` and `effect` of each row."""
+    # A variance of zero gives errors of zero, which would claim a certainty that no data has.
+    errors = [np.where(part > 0, part, nan) for part in errors or ()]
     tables = []
     for i, values in enumerate(level_effects(groups, coef)):
-        table = groups.tables[i]
-        levels = table.level_names
+        table, levels = groups.tables[i], groups.tables[i].level_names
         for j, effect in enumerate(table.effects):
             slope = "" if table.columns[j] < 0 else f":{effect}"
             names = [f"{table.name}[{name}]{slope}" for name in levels]
-            error = errors[i][:, j] if errors else np.nan
+            error = errors[i][:, j] if errors else nan
             found = estimates_table(names, values[:, j], error, df, level)
             tables.append(found.assign(group=table.name, level=levels, effect=effect))
     return pd.concat(tables)

@@ -40,11 +40,9 @@ class Display:
     def html(self) -> str:
         title, *lines = map(html.escape, self.heading)
         notes = "".join(f"<p>{html.escape(str(note))}</p>" for note in self.notes)
-        return (
-            '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<p><b>{title}</b><br>{'<br>'.join(lines)}</p>"
-            f"{self._shown().to_html(max_rows=60, border=0)}{notes}</div>"
-        )
+        heading = f"<p><b>{title}</b><br>{'<br>'.join(lines)}</p>"
+        table = self._shown().to_html(max_rows=60, border=0)
+        return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}{notes}</div>'
 
 
 class Printable(ABC):

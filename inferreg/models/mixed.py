@@ -139,11 +139,8 @@ class MixedFit(WaldFit):
                 links.append(f"{group} {term} with {other} {figure(value, 2)}")
             icc = [f"intraclass correlation {figure(self.icc, 3)}"]
         named = self.noise["estimate"].items() if self.design.noise else ()
-        listed = {
-            "Standard deviations": sizes,
-            "Correlations": links,
-            "Residuals": [f"{name} {figure(value, 3)}" for name, value in named],
-        }
+        listed = {"Standard deviations": sizes, "Correlations": links}
+        listed["Residuals"] = [f"{name} {figure(value, 3)}" for name, value in named]
         errors, fit = f"{level_text(level)} t intervals", ", ".join([self.likelihood_line, *icc])
         if estimates.each[1:]:
             errors, fit = f"{errors} on Barnard and Rubin's df", self.pooled_line(*icc)
@@ -216,9 +213,7 @@ def _drawn(table: pd.DataFrame) -> list[parts.LevelEffects]:
     for (group, term), rows in table.groupby(["group", "effect"], sort=False):
         at = np.unique(np.linspace(0, len(rows) - 1, _DRAWN_LEVELS).round().astype(int))
         rows = rows.sort_values("estimate", kind="stable").iloc[at]
-        figures = (rows[name].to_numpy() for name in ("estimate", "conf_low", "conf_high"))
+        values = (rows[name].to_numpy() for name in ("estimate", "conf_low", "conf_high"))
         if rows["std_error"].any():
-            found.append(
-                parts.LevelEffects(str(group), str(term), rows["level"].tolist(), *figures)
-            )
+            found.append(parts.LevelEffects(str(group), str(term), rows["level"].tolist(), *values))
     return found[:_DRAWN_EFFECTS]

@@ -205,10 +205,9 @@ def gaussian_mean(values: Any, sigma: Any = None) -> SampleFit:
         singular = least < 1e-13
         misfit = np.nan if singular else np.linalg.slogdet(scatter)[1] + k
         if singular:
-            message = (
-                "A column is constant or follows from the others, so the likelihood has no maximum."
-            )
-            notes.append(remark("exact_fit", f"{message} Leave that column out."))
+            cause = "A column is constant or follows from the others"
+            message = f"{cause}, so the likelihood has no maximum. Leave that column out."
+            notes.append(remark("exact_fit", message))
         elif (coverage := normal_coverage(n, 1, 0.95)) < 0.94:
             message = f"With {n} rows, the 95% normal interval covers {coverage:.1%} of the time."
             message += " ols('y ~ 1') gives the t interval."

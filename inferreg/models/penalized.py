@@ -226,10 +226,8 @@ class PenalizedFit(TunedFit):
         sigma = None if sigma is None else positive("sigma", sigma)
         cov = None if cov is None else choice("cov", cov, ("robust", "classical"))
         if cov == "robust" and sigma is not None:
-            raise InferregError(
-                f"{Remedy('sigma')} says that the variance is equal, so it cannot go with "
-                f"{Remedy('cov', 'robust')}."
-            )
+            fault = f"{Remedy('sigma')} says that the variance is equal"
+            raise InferregError(f"{fault}, so it cannot go with {Remedy('cov', 'robust')}.")
         encoding = self.design.encoding
         named = focus_of(encoding, () if focus is None else texts("focus", focus))
         options = replace(IntervalOptions.about(named, encoding, level), cov=cov, sigma=sigma)
@@ -381,11 +379,9 @@ class PenalizedFit(TunedFit):
         penalty = f"lambda {figure(self.lam)}"
         if "l1_ratio" in MODELS[self.name].options:
             penalty += f", l1_ratio {self.l1_ratio:.10g}"
-        return [
-            f"{self.rows_used}; {penalty} ({self._choice()[0]})",
-            f"{self.kept()} are not zero; effective df {figure(self.effective_df, 3)}, "
-            f"log-likelihood {figure(self.log_likelihood, 6)}",
-        ]
+        df, likelihood = figure(self.effective_df, 3), figure(self.log_likelihood, 6)
+        fit = f"{self.kept()} are not zero; effective df {df}, log-likelihood {likelihood}"
+        return [f"{self.rows_used}; {penalty} ({self._choice()[0]})", fit]
 
     def kept(self) -> str:
         return f"{len(self.selected):,} of {self.design.width:,} terms"
@@ -429,15 +425,13 @@ def _with_shrinkage(tuning: r.Tuning, selection: intervals.Selection) -> r.Tunin
 
 
 def reseeded(fits: Sequence[PenalizedFit], repeats: int, afresh: bool) -> list[pd.DataFrame]:
-    """A table for each of these fits, which have the same rows and folds.
-
-    The path on all rows depends on the folds only by rounding, so need not be solved `afresh`.
-    """
+    """A table for each of these fits, which have the same rows and folds."""
     dataset, runs = fits[0].dataset, [[fit.tuned for fit in fits]]
     seeds = range(dataset.seed, dataset.seed + repeats)
     for seed in counted(seeds[1:]):
         by_fold = replace(dataset, seed=seed).by_fold
         with by_fold.remembering():
+            # Folds change the path on all rows only by rounding, so it need not be solved `afresh`.
             paths = [(fit.refitting, None if afresh else fit.tuned.path) for fit in fits]
             runs.append([search.tune(by_fold, known=path) for search, path in paths])
     tables = []

@@ -88,10 +88,8 @@ class GroupLassoFit(PenalizedFit):
             is_penalized = not set(span) <= set(self.procedure.scaling.free)
             if len(term.factors) > 1 and has_reference and is_penalized:
                 coded.append(term.label)
-        message = (
-            f"What the interaction {quoted(coded, 3)} spans depends on the reference levels, so "
-            "here the group lasso does too. With C(g, Sum) it does not."
-        )
+        message = f"What the interaction {quoted(coded, 3)} spans depends on the reference levels, "
+        message += "so here the group lasso does too. With C(g, Sum) it does not."
         notes = [remark("group_depends_on_coding", message, coded)] if coded else []
         if doubtful := [encoding.names[j] for j in self._groups.doubtful]:
             message = (

@@ -167,10 +167,8 @@ class TunedFit(Fit):
             notes.append(remark("exact_fit", message))
         if len(problem.free_y) < len(problem.free):
             free = [self.design.encoding.names[j] for j in problem.free]
-            message = (
-                f"The unpenalised terms ({quoted(free, 3)}) are redundant among themselves, so "
-                "their separate coefficients are arbitrary. Drop or penalise some."
-            )
+            message = f"The unpenalised terms ({quoted(free, 3)}) are redundant among themselves, "
+            message += "so their separate coefficients are arbitrary. Drop or penalise some."
             notes.append(remark("unpenalized_redundant", message, free))
         if lam is not None and rule != "min":
             why = f"with {Remedy('lam')} given, nothing is left to choose"
@@ -243,10 +241,8 @@ def edge_notes(tuned: Tuned, search: LambdaSearch, name: str) -> list[Note]:
             remedy = "Standardise the columns"
         elif tuned.path.penalty.shares[1] and not search.unit_free:
             remedy = f"Leave out {Remedy('l1_ratio')}; or if columns are nearly collinear, use ols"
-        message = (
-            f"Even the smallest lambda tried penalises the {name} heavily, so a better fit "
-            f"may have been missed. {remedy}."
-        )
+        message = f"Even the smallest lambda tried penalises the {name} heavily, "
+        message += f"so a better fit may have been missed. {remedy}."
         return [remark("lambda_out_of_reach", message)]
     if curve is None or len(curve.mse) < 2 or 0 < curve.minimum < len(curve.mse) - 1:
         return []

@@ -113,9 +113,7 @@ class MixedDegrees:
         axes = np.linalg.eigh(np.sum(changes @ changes, axis=0))[1]
         along = np.einsum("ia,kij,ja->ka", axes, changes, axes)
         each = 2 / (2 / self.noise_df + np.sum(along**2, axis=0))
-        if each.min() <= 2:
-            return float(each.min())
-        return float(2 + 1 / np.mean(1 / (each - 2)))
+        return float(each.min() if each.min() <= 2 else 2 + 1 / np.mean(1 / (each - 2)))
 
     def joint(self, contrasts: Array) -> tuple[float, float]:
         """Kenward and Roger's df for these orthonormal ones, and their factor on its F."""

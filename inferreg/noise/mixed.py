@@ -165,13 +165,9 @@ Parameter = tuple[frozenset[str], frozenset[str]]  # a grouping, and one effect 
 
 def _parameters(design: Design) -> tuple[set[Parameter], set[Parameter]]:
     """Those that its noise has; and those too, with all that they can stand in for."""
-    own = {
-        (frozenset(term.grouping.coding.columns), frozenset([first, second]))
-        for term in design.random
-        if term.grouping.coding
-        for first in term.names
-        for second in term.names
-    }
+    coded = ((term.grouping.coding, term.names) for term in design.random)
+    effects = ((frozenset(coding.columns), each) for coding, each in coded if coding)
+    own = {(group, frozenset([a, b])) for group, each in effects for a in each for b in each}
     noise, implied = design.noise or Noise(), set[Parameter]()
     variance = [*noise.on_fitted, *(noise.variance.names if noise.variance else ())]
     own |= {(frozenset(["the variance"]), frozenset([name, "SD"])) for name in variance}

@@ -80,10 +80,8 @@ class Predicted:
         """For each grouping, by level and effect."""
         root = self.fit.reduced.root[:-1, :-1]
         through = self._by_level(np.linalg.solve(root, self._posterior.means[:, :-1].T).T)
-        variances = (
-            np.einsum("gii->gi", given) + np.sum(part**2, axis=2)
-            for given, part in zip(self._variances(True), through, strict=True)
-        )
+        pairs = zip(self._variances(True), through, strict=True)
+        variances = (np.einsum("gii->gi", given) + np.sum(part**2, axis=2) for given, part in pairs)
         return [np.sqrt(self.fit.variance * np.maximum(v, 0)) for v in variances]
 
     @cached_property
@@ -130,10 +128,8 @@ def whitened(fit: Solution) -> Design:
     largest = 1 + fit.random.rows * sum(np.sum(factor**2) for factor in factors)  # eigenvalue
     nodes, m = math.ceil(2 * math.log(16 * largest)), 1 - 1 / min(largest, 1e14)
     _, cn, dn, _ = special.ellipj((np.arange(nodes) + 0.5) * special.ellipk(m) / nodes, m)
-    means = sum(
-        weight * marginal.posterior([factor * size for factor in factors]).means
-        for size, weight in zip(cn, dn / dn.sum(), strict=True)
-    )
+    each = (marginal.posterior([factor * size for factor in factors]).means for size in cn)
+    means = sum(weight * part for weight, part in zip(dn / dn.sum(), each, strict=True))
     effects = _of_columns(fit.plain.fit, np.asarray(means))
     change = partial(_whitened_block, fit.random, fit.plain.fit.shift, effects)
     design = fit.plain.design

@@ -41,11 +41,10 @@ class Components:
         self.r_squared = fixed / total, 1 - 1 / total  # of the terms alone, and with the groups
 
     def deviations(self) -> pd.DataFrame:
-        rows = [
-            (term.grouping.name, name, float(np.sqrt(variance)))
-            for term, covariance in zip(self.terms, self.covariances, strict=True)
-            for name, variance in zip(term.names, covariance.diagonal(), strict=True)
-        ]
+        rows = []
+        for term, covariance in zip(self.terms, self.covariances, strict=True):
+            sizes = zip(term.names, np.sqrt(covariance.diagonal()).tolist(), strict=True)
+            rows += [(term.grouping.name, name, sd) for name, sd in sizes]
         rows.append(("Residual", "", float(np.sqrt(self.noise))))
         return pd.DataFrame(rows, columns=["group", "term", "sd"])
 
@@ -102,10 +101,7 @@ def _profile_interval(
 
 
 def _of_effect(fit: Solution, term: int, effect: int, reach: float) -> tuple[float, float]:
-    """The term's basis is turned so that this effect is its first, which one parameter sets.
-
-    The noise's size takes that parameter's place among the free ones.
-    """
+    """The term's basis is turned so that this effect is its first, which one parameter sets."""
     criterion, sigma = fit.criterion, math.sqrt(fit.variance)
     direction, unit = fit.random.whitenings[term][effect], criterion.units[term]
     turn = np.linalg.qr(direction[:, None], mode="complete")[0]
@@ -122,6 +118,7 @@ def _of_effect(fit: Solution, term: int, effect: int, reach: float) -> tuple[flo
         return criterion(x, with_term(factors, turn @ factors[term]), sigma * noise)
 
     free = criterion.parameters(with_term(fit.factors, turned), fit.rest)
+    # The noise's size takes that parameter's place among the free ones.
     centre, free[at] = free[at], 0
     low, high = _profile_interval(deviance, np.r_[centre, free], fit.minimum.value, reach, 0)
     scale = sigma * unit * float(np.linalg.norm(direction))

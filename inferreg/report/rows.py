@@ -56,15 +56,13 @@ def balance_sentence(results: Results) -> str:
 def balance(results: Results) -> list[Block]:
     if not (items := results.data.balance):
         return []
-    listed = table(
-        "balance",
-        "Means and shares, in the rows kept and in those left out.",
-        [_balance_row(results, item) for item in items],
-        "The difference is in standard deviations. For labels, the level that differs most is "
-        "shown.",
-        f"a difference that is over {_LARGE}, and over {_CLEAR} standard errors.",
-        {"Kept": "number", "Left out|value": "number"},  # though they may be dates
-    )
+    caption = "Means and shares, in the rows kept and in those left out."
+    rows = [_balance_row(results, item) for item in items]
+    footnote = "The difference is in standard deviations. "
+    footnote += "For labels, the level that differs most is shown."
+    mark = f"a difference that is over {_LARGE}, and over {_CLEAR} standard errors."
+    styles = {"Kept": "number", "Left out|value": "number"}  # though they may be dates
+    listed = table("balance", caption, rows, footnote, mark, styles)
     alike = "No column shows a difference that is both large and significant."
     meaning = (
         "A difference in a predictor changes whom the results describe. Coefficients are biased "
@@ -87,10 +85,8 @@ def filled(results: Results) -> Table:
     footnote = "Typical values, and the dots in charts, include the first set of imputed ones."
     if data.missing == INDICATOR:
         caption = "Values filled in."
-        footnote = (
-            "A number takes its median, and a further term marks the row as missing it. A label "
-            "takes the level (missing)."
-        )
+        footnote = "A number takes its median, and a further term marks the row as missing it. "
+        footnote += "A label takes the level (missing)."
     return table("filled", caption, rows if data.filled_rows else [], footnote)
 
 

@@ -207,15 +207,10 @@ def table(
     mark: str = "",
     styles: Mapping[str, str] | None = None,
 ) -> Table:
-    """A column with a `Number` in it is set as numbers, unless `styles` says otherwise.
-
-    `mark` says what a marked row is, and is shown only if there is one.
-    """
+    """A column with a `Number` in it is set as numbers, unless `styles` says otherwise."""
     listed = [row if isinstance(row, Row) else Row(row) for row in rows]
-    columns = [
-        _column(key, [row.cells[key] for row in listed], (styles or {}).get(key))
-        for key in (listed[0].cells if listed else ())
-    ]
-    if mark and any(row.marked for row in listed):
+    keys, styles = listed[0].cells if listed else (), styles or {}
+    columns = [_column(key, [row.cells[key] for row in listed], styles.get(key)) for key in keys]
+    if mark and any(row.marked for row in listed):  # it says what a marked row is
         footnote = f"▸ marks {mark} {footnote}"
     return Table(name, caption, columns, listed, footnote.strip())

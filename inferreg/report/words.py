@@ -218,8 +218,7 @@ def unlogged(value: float, base: float) -> float:
 
 def share(value: float) -> str:
     """A percentage that is not rounded up to all, or down to none."""
-    places = next((p for p in range(7) if 0 < round(100 * value, p) < 100), 0)
-    return percent(value, places)
+    return percent(value, next((p for p in range(7) if 0 < round(100 * value, p) < 100), 0))
 
 
 def with_levels(results: Results, levels: dict[str, int]) -> str:

@@ -63,10 +63,8 @@ def shared_rows(fits: Fits) -> Shared:
 def require_every_level(fit: Fit, name: str) -> None:
     """Of a candidate that would be refitted without some of its rows."""
     if fit.dataset.kept_in_training:
-        raise InferregError(
-            f"{name} has absorbed effects, and rows that another candidate cannot use. Fit "
-            "them all to the rows that are complete for every one."
-        )
+        fault = f"{name} has absorbed effects, and rows that another candidate cannot use."
+        raise InferregError(f"{fault} Fit them all to the rows that are complete for every one.")
 
 
 def log_bases(fits: Fits, responses: Mapping[str, Array]) -> dict[str, float]:

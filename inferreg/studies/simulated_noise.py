@@ -110,7 +110,5 @@ class Noise:
             return f"The errors are normal, {size}."
         shares = " and ".join(f"{share:.0%}" for share in self.shared)
         rest = f"; the rest is correlated {self.persistence:.2f} between neighbouring rows"
-        return (
-            f"The errors are normal, {size}. As in the residuals, a cluster's rows share {shares} "
-            f"of its variance{rest if self.persistence else ''}."
-        )
+        alike = f"As in the residuals, a cluster's rows share {shares} of its variance"
+        return f"The errors are normal, {size}. {alike}{rest if self.persistence else ''}."

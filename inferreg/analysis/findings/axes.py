@@ -249,12 +249,8 @@ def rewritten(inputs: Inputs, stored: Sequence[StoredTerm]) -> tuple[Inputs, dic
     lone = {f.label: f.node for f in inputs.encoding.factors if _stands_alone(inputs, f)}
     if not lone:
         return inputs, {}
-    inputs = with_factors(
-        [
-            replace(f, node=Node("column", text=f.label)) if f.label in lone else f
-            for f in inputs.encoding.factors
-        ]
-    )
+    factors, plain = inputs.encoding.factors, {label: Node("column", text=label) for label in lone}
+    inputs = with_factors([replace(f, node=plain.get(f.label, f.node)) for f in factors])
     derive = partial(_with_values, lone)
     behind = {label: node.columns() for label, node in lone.items()}
     return replace(inputs, sample=derive(inputs.sample), derive=derive), behind
@@ -273,10 +269,8 @@ def _cells(finding: Finding) -> list[Cell]:
 
 def _members(axes: Axes, cells: Sequence[Cell], rows: InputRows) -> list[Array]:
     levels = {name: levels_in(factors, axis, rows) for name, (factors, axis) in axes.items()}
-    return [
-        np.all([levels[name] == axes[name][1].labels.index(label) for name, label in cell], axis=0)
-        for cell in cells
-    ]
+    tests = ([levels[n] == axes[n][1].labels.index(label) for n, label in cell] for cell in cells)
+    return [np.all(of_cell, axis=0) for of_cell in tests]
 
 
 def _rows(axes: Axes, cells: Sequence[Cell], rows: InputRows) -> Array:

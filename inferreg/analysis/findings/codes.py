@@ -75,10 +75,8 @@ def _by_fit(margins: MarginalMeans, name: str, tests: int) -> Code | None:
     heights = line * values + means
     slack = 2 * np.sqrt(within / spare * (1 / weights[1:] + 1 / weights[:-1]))
     steady = bool(np.all(np.sign(line) * np.diff(heights) > -slack))
-    reason = (
-        f"The {k:,} values of '{name}' fit far better as labels than along a straight line: that "
-        f"would explain {percent(share)} of what the model leaves"
-    )
+    reason = f"The {k:,} values of '{name}' fit far better as labels than along a straight line: "
+    reason += f"that would explain {percent(share)} of what the model leaves"
     return Code(name, reason, False, steady)
 
 
@@ -90,9 +88,7 @@ def _whole_numbers(inputs: Inputs) -> dict[str, int]:
         for name, factors in inputs.factors.items()
         if inputs.item(name).kind == "number"
         and not (time and time.grouping.name == name)
-        and all(
-            factor.node.op == "column" and not factor.label.startswith("I(") for factor in factors
-        )
+        and all(f.node.op == "column" and not f.label.startswith("I(") for f in factors)
         and not np.any(inputs.sample.numbers(name) % 1)
     }
 

@@ -1,6 +1,6 @@
 """What lies behind a term: which levels differ, where a curve turns, the size of a step."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import product, takewhile
 
@@ -36,6 +36,9 @@ class Comparison:
         return self.measured.is_clear and self.measured.row is None and self.is_sound
 
 
+Comparisons = list[Comparison]
+
+
 def compared(
     evidence: Evidence, change: Change, contrast: Functions, allowance: Allowance
 ) -> Comparison:
@@ -52,12 +55,10 @@ def between(
 def best_first(
     evidence: Evidence, contrasts: Functions, allowance: Allowance, scale: float = 0
 ) -> Array:
-    """Those that are clear, by the least size that their interval allows; then the clearest.
-
-    One that is far shorter than `scale` is mere rounding.
-    """
+    """Those that are clear, by the least size that their interval allows; then the clearest."""
     size, errors = np.abs(contrasts.values), evidence.errors(contrasts)
     lengths = np.sqrt(row_squares(contrasts.t))
+    # One that is far shorter than `scale` is mere rounding.
     real = np.flatnonzero(contrasts.estimable & (lengths > 1e-8 * scale))
     covariance = evidence.estimates.covariance
     least = np.nan_to_num(size - allowance.critical(evidence.level, covariance.df) * errors, nan=0)
@@ -83,7 +84,7 @@ def pairs_of(axis: Axis) -> tuple[Array, Array]:
     return levels[start], levels[end]
 
 
-def _levels(evidence: Evidence, axis: Axis, means: Functions, q: int) -> list[Comparison]:
+def _levels(evidence: Evidence, axis: Axis, means: Functions, q: int) -> Comparisons:
     """Labels have no order, so the higher of two comes first."""
     allowance = Allowance.for_pairs(max(len(axis.values), q + 1))
     start, end = pairs_of(axis)
@@ -99,7 +100,7 @@ def _levels(evidence: Evidence, axis: Axis, means: Functions, q: int) -> list[Co
     return found if len(axis.values) <= _ALL_PAIRS else found[:1]
 
 
-def _turn(evidence: Evidence, axis: Axis, means: Functions, any_: Allowance) -> list[Comparison]:
+def _turn(evidence: Evidence, axis: Axis, means: Functions, any_: Allowance) -> Comparisons:
     """The highest or lowest point, against each side of it, if it clearly differs from both."""
     turns = []
     for turn, sign in (("peak", 1), ("trough", -1)):
@@ -112,7 +113,7 @@ def _turn(evidence: Evidence, axis: Axis, means: Functions, any_: Allowance) -> 
     return max(turns, key=lambda both: min(abs(c.measured.estimate) for c in both), default=[])
 
 
-def _stretches(evidence: Evidence, axis: Axis, means: Functions, q: int) -> list[Comparison]:
+def _stretches(evidence: Evidence, axis: Axis, means: Functions, q: int) -> Comparisons:
     """Where the curve turns; or else its middle half, or failing that its clearest stretch."""
     allowance = Allowance.for_any(q)
     if (means - means[[0]]).estimable.all() and (turn := _turn(evidence, axis, means, allowance)):
@@ -128,22 +129,19 @@ def _stretches(evidence: Evidence, axis: Axis, means: Functions, q: int) -> list
     return [middle] if known and not any(other.holds for other in others) else others
 
 
-def comparisons(evidence: Evidence, axis: Axis, means: Functions, q: int) -> list[Comparison]:
+def comparisons(evidence: Evidence, axis: Axis, means: Functions, q: int) -> Comparisons:
     """The one to state first, then the rest. `means` are at the axis's values, and have q df."""
     if axis.form == "curve":
         return _stretches(evidence, axis, means, q)
     return _levels(evidence, axis, means, 1 if len(axis.values) == 2 else q)
 
 
-def jump(
-    evidence: Evidence, axis: Axis, at: str, sides: Functions, scale: float
-) -> Sequence[Comparison]:
+def jump(evidence: Evidence, axis: Axis, at: str, sides: Functions, scale: float) -> Comparisons:
     """None where the curve only bends."""
     contrast = sides[[1]] - sides[[0]]
     if not (contrast.estimable[0] and row_squares(contrast.t)[0] > (1e-6 * scale) ** 2):
         return []
-    change = Change(axis.name, "jump", at, at)
-    return [compared(evidence, change, contrast, Allowance.for_any(1))]
+    return [compared(evidence, Change(axis.name, "jump", at, at), contrast, Allowance.for_any(1))]
 
 
 def _few_points(axis: Axis) -> Axis:
@@ -152,9 +150,7 @@ def _few_points(axis: Axis) -> Axis:
     return axis.only(np.unique(np.linspace(0, len(axis.values) - 1, 5).round().astype(int)))
 
 
-def difference_in_differences(
-    margins: MarginalMeans, axis: Axis, partner: Axis, q: int
-) -> Comparison | None:
+def diff_in_diff(margins: MarginalMeans, axis: Axis, partner: Axis, q: int) -> Comparison | None:
     """The clearest. It is positive wherever labels leave a choice."""
     evidence, sizes = margins.evidence, (len(axis.values), len(partner.values))
     axis, partner = (_few_points(margins.commonest(a, _MOST_LEVELS)) for a in (axis, partner))
@@ -218,9 +214,7 @@ def _within(margins: MarginalMeans, axis: Axis, partner: Axis, at: int) -> Axis:
     return replace(axis.only(seen), middle=(len(seen) // 4, len(seen) - 1 - len(seen) // 4))
 
 
-def conditional_effects(
-    margins: MarginalMeans, axis: Axis, partners: Sequence[Axis]
-) -> list[Comparison]:
+def conditional_effects(margins: MarginalMeans, axis: Axis, partners: list[Axis]) -> Comparisons:
     """The leading comparison at each setting of the partners, the largest first."""
     found = list(_at_each(margins, margins.commonest(axis, 40), partners, None))
     if found and len(axis.values) == 2 and not axis.ordered:  # one direction serves them all
@@ -231,7 +225,7 @@ def conditional_effects(
 
 
 def _at_each(
-    margins: MarginalMeans, axis: Axis, partners: Sequence[Axis], ends: tuple[int, int] | None
+    margins: MarginalMeans, axis: Axis, partners: list[Axis], ends: tuple[int, int] | None
 ) -> Iterator[Comparison]:
     evidence, most = margins.evidence, int(_MOST_SETTINGS ** (1 / len(partners)) + 1e-9)
     partners = [as_partner(margins.inputs, margins.commonest(p, max(most, 2))) for p in partners]

@@ -8,15 +8,9 @@ from itertools import combinations
 
 import numpy as np
 
+from inferreg.analysis.findings import comparing
 from inferreg.analysis.findings.axes import Axis, axis_of, jumps_of
-from inferreg.analysis.findings.comparing import (
-    Comparison,
-    best_first,
-    compared,
-    comparisons,
-    difference_in_differences,
-    jump,
-)
+from inferreg.analysis.findings.comparing import Comparison, best_first, compared, comparisons
 from inferreg.analysis.findings.evidence import Allowance, MarginalMeans, Test, length
 from inferreg.data.formula.encoding import Encoding
 from inferreg.data.formula.expression import has_slope
@@ -51,10 +45,8 @@ class Subjects:
 
     def above(self, subjects: Collection[Names]) -> list[int]:
         """The columns of the other subjects that contain one of these."""
-        larger = (
-            n for n in self.interactions if n not in subjects and any(n > s for s in subjects)
-        )
-        return [j for names in larger for j in self.columns[names]]
+        wider = (n for n in self.interactions if n not in subjects and any(n > s for s in subjects))
+        return [j for names in wider for j in self.columns[names]]
 
     @cached_property
     def interactions(self) -> list[Names]:
@@ -86,26 +78,22 @@ def _type_two(margins: MarginalMeans, subjects: Subjects, tested: Collection[Nam
     return margins.evidence.test(margins.evidence.beyond_constant(t))
 
 
-def _one_predictor(
-    margins: MarginalMeans, name: str, whole: Test, interacts: bool
-) -> TestedSubject:
-    """The verdict must agree with the intervals, so it tests their contrasts where those differ.
-
-    Within an interaction they are averages over the rows, which a type II test weighs otherwise.
-    """
+def _single(margins: MarginalMeans, name: str, whole: Test, interacts: bool) -> TestedSubject:
+    """The verdict must agree with the intervals, so it tests their contrasts where those differ."""
     evidence, full = margins.evidence, margins.axis(name)
     if len(full.values) < 2:
         return TestedSubject("difference", [name], whole)
     axis = margins.commonest(full, _MOST_COMPARED)
     means = margins.changes({name: axis.values})
     test = whole
+    # Within an interaction they are averages over the rows, which a type II test weighs otherwise.
     is_averaged = interacts and full.has_levels and len(axis.values) == len(full.values)
     if not whole.df or len(full.values) == 2 or is_averaged:
         by_values = evidence.test_of(means[1:], length(means))
         test = by_values if by_values.df else whole
     listed = comparisons(evidence, axis, means, test.df) if test.df else []
     for at, sides in axis.jumps.items() if listed else ():
-        steps = jump(evidence, axis, at, margins.changes({name: sides}), length(means))
+        steps = comparing.jump(evidence, axis, at, margins.changes({name: sides}), length(means))
         # A step was written to be measured, so it leads unless only the rest is clear.
         leads = any(step.holds for step in steps) or not listed[0].holds
         listed = [*steps, *listed] if leads else [*listed, *steps]
@@ -124,7 +112,7 @@ def _several(margins: MarginalMeans, axes: list[Axis], whole: Test) -> TestedSub
     can_cross &= math.prod(len(axis.values) for axis in coarse) <= _MOST_CELLS
     if not (can_cross and (test := margins.test_across(coarse)).df):
         return TestedSubject("combination", names, whole, has_thin_level=thin)
-    lead = difference_in_differences(margins, axes[0], axes[1], test.df) if len(axes) == 2 else None
+    lead = comparing.diff_in_diff(margins, axes[0], axes[1], test.df) if len(axes) == 2 else None
     return TestedSubject("interaction", names, test, [lead] if lead else [], thin)
 
 
@@ -162,14 +150,12 @@ def _entangled(margins: MarginalMeans, subjects: Subjects, tied: list[Names]) ->
 def _stated_first(
     margins: MarginalMeans, names: Names, alone: Mapping[str, TestedSubject], focus: Collection[str]
 ) -> list[Axis]:
-    """The focus; a number before labels; fewer levels; and last, the one that explains less.
-
-    Before all that: one that absorbed effects give has no effect of its own to state.
-    """
+    """The focus; a number before labels; fewer levels; and last, the one that explains less."""
 
     def rank(axis: Axis) -> tuple[bool, bool, int, float]:
         values = alone[axis.name].test.values if axis.name in alone else np.zeros(0)
         levels = len(axis.values) if axis.has_levels else 0
+        # Before all that: one that absorbed effects give has no effect of its own to state.
         is_lost = margins.inputs.design.is_within_groups and not len(values)
         return is_lost, axis.name not in focus, levels, float(values @ values)
 
@@ -186,23 +172,21 @@ def tested_subjects(
     leading = [name for names in focus if len(names) == 1 for name in names]
     alone: dict[str, TestedSubject] = {}
     found: dict[Names, TestedSubject] = {}
-    for names in sorted(tests, key=len):
+    for names, test in sorted(tests.items(), key=lambda item: len(item[0])):
         if names not in described:
-            found[names] = TestedSubject(
-                "combination", sorted(names), tests[names], is_described=False
-            )
+            found[names] = TestedSubject("combination", sorted(names), test, is_described=False)
         elif len(names) == 1:
             (name,) = names
             interacts = any(names < other for other in tests)
-            found[names] = alone[name] = _one_predictor(margins, name, tests[names], interacts)
+            found[names] = alone[name] = _single(margins, name, test, interacts)
         elif nesting := _nesting(margins, subjects, names):
             thin = any(margins.axis(name).is_thin() for name in names)
-            found[names] = TestedSubject("nested", nesting, tests[names], has_thin_level=thin)
+            found[names] = TestedSubject("nested", nesting, test, has_thin_level=thin)
             if (inner := frozenset(nesting[:1])) not in focus:
                 found.pop(inner, None)
         else:
             axes = _stated_first(margins, names, alone, leading)
-            found[names] = _several(margins, axes, tests[names])
+            found[names] = _several(margins, axes, test)
     for name in alone:  # a constant, such as a column of ones
         if len(margins.axis(name).values) < 2 and (names := frozenset([name])) not in focus:
             found.pop(names, None)

@@ -25,6 +25,8 @@ _VERY_FEW = 2.5  # effective clusters, or degrees of freedom
 _MANY_CLUSTERS = 5_000
 _POOLS = 1009  # more clusters than this are pooled, which still shows whether a few dominate
 
+WithHeavy = tuple[Covariance, scores.Whitened]  # with the rows of high leverage
+
 
 def cr1_factor(design: Design, fit: LeastSquares, clusters: int) -> float:
     """As in fixest, absorbed effects that are nested in the clusters count only as one."""
@@ -81,10 +83,8 @@ def _too_small_notes(kind: str, names: Array, effective: Array, remedy: str) -> 
         return []
     if effective.min() < _ONE_CLUSTER:
         remedy += " If one cluster alone holds a level or a treatment, no clustered test exists."
-    message = (
-        f"A few clusters decide the estimate of {quoted(names, 4)}, so its {kind} standard error "
-        f"can be far too small.{remedy}"
-    )
+    message = f"A few clusters decide the estimate of {quoted(names, 4)}, "
+    message += f"so its {kind} standard error can be far too small.{remedy}"
     return [remark("few_effective_clusters", message, names)]
 
 
@@ -142,9 +142,7 @@ def by_cr1(design: Design, fit: LeastSquares, base: Covariance) -> Covariance:
     return replace(base, kind="CR1", meat=meat, notes=(*notes, *nesting_notes(design, fit)))
 
 
-def _by_cr2(
-    design: Design, fit: LeastSquares, base: Covariance, reduced: Sequence[bool]
-) -> Covariance:
+def _by_cr2(design: Design, fit: LeastSquares, base: Covariance, reduced: list[bool]) -> Covariance:
     """Of two ways, one that is not to be `reduced` keeps CR1."""
     parts: list[tuple[Array, Satterthwaite | float, Array]] = [
         bias_reduced(one_way(design, way), fit)
@@ -161,11 +159,8 @@ def _by_cr2(
 
 def _worth_reducing(design: Design, fit: LeastSquares, is_thin: bool) -> list[bool]:
     """For each way. With very many clusters CR2 is slow, and all but CR1 unless a few decide."""
-    ways = design.clusters
-    worth = [
-        (is_thin or way.size <= _MANY_CLUSTERS) and is_affordable(one_way(design, way), fit)
-        for way in ways
-    ]
+    ways, most = design.clusters, math.inf if is_thin else _MANY_CLUSTERS
+    worth = [way.size <= most and is_affordable(one_way(design, way), fit) for way in ways]
     if worth == [False] and ways[0].size < FEW_CLUSTERS:
         raise InferregError(
             f"The {ways[0].size} clusters of '{ways[0].name}' are so few that they need CR2, and "
@@ -199,9 +194,7 @@ def _alone_notes(design: Design, terms: Array) -> list[Note]:
     return [note if len(others) else replace(note, severity="info")] if len(terms) else []
 
 
-def clustered(
-    design: Design, fit: LeastSquares, base: Covariance, small_sample: bool
-) -> tuple[Covariance, scores.Whitened]:
+def clustered(design: Design, fit: LeastSquares, base: Covariance, small_sample: bool) -> WithHeavy:
     ways = design.clusters
     fewest = min(ways, key=lambda way: way.size)
     if fewest.size < 2:

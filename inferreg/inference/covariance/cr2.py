@@ -95,8 +95,7 @@ class Satterthwaite:
 
     def _by_cluster(self, values: Array, a: Array) -> Array:
         """For each row of `a`, each cluster's sum of `values` with those weights."""
-        n = len(values)
-        layout = np.arange(n), np.r_[self.starts, n]
+        layout = np.arange(len(values)), np.r_[self.starts, len(values)]
         return np.array([sparse.csr_array((row, *layout)) @ values for row in a])
 
     def _degrees(self, contrasts: Array) -> float:
@@ -160,11 +159,9 @@ def _decided_alone(z: Array, k: int) -> Array:
 
 
 def bias_reduced(design: Design, fit: LeastSquares) -> tuple[Array, Satterthwaite, Array]:
-    """The meat, its df, and the directions to which it is blind.
-
-    With weights, even nested effects change the working covariance, so they are needed too.
-    """
+    """The meat, its df, and the directions to which it is blind."""
     terms, remedy = slice(fit.rank), f"Use {Remedy('cov', 'CR1')}."
+    # With weights, even nested effects change the working covariance, so they are needed too.
     design, fit = with_dummies(design, fit, design.weights is None, "CR2", remedy)
     if not _fits_in_memory(design, k := fit.rank):
         raise InferregError(

@@ -58,11 +58,9 @@ class Whitened:
         return Whitened(self.u[which], self.residual[which], self.leverage[which], self.rows[which])
 
     def heavy(self, fit: LeastSquares) -> "Whitened":
-        """The rows of high leverage, kept to see which terms rest on them.
-
-        Leverages add up to the rank, so there are at most 10,000 for up to 2,000 coefficients.
-        """
+        """The rows of high leverage, kept to see which terms rest on them."""
         by_terms = row_squares(self.u) if fit.absorbed else self.leverage
+        # Leverages add up to the rank, so there are at most 10,000 for up to 2,000 coefficients.
         return self.take((by_terms > np.clip(fit.rank / 1e4, 0.002, 0.2)) | (self.leverage == 1))
 
     def __add__(self, other: "Whitened") -> "Whitened":

@@ -17,7 +17,7 @@ from inferreg.data.formula.parsing import quote_name
 from inferreg.data.rows.time_order import date_order_notes
 from inferreg.formatting import count, quoted
 from inferreg.inference.covariance.base import Covariance, FewestDegrees
-from inferreg.inference.covariance.clustered import by_cr1
+from inferreg.inference.covariance.clustered import WithHeavy, by_cr1
 from inferreg.inference.covariance.cr2 import bias_reduced, is_affordable
 from inferreg.inference.covariance.scores import Whitened, shown_terms, sum_by
 from inferreg.notes import InferregError, Note, remark
@@ -28,7 +28,6 @@ _MOST_VALUES = 100_000_000
 _FEW_PERIODS = 30
 _MISSED = 0.1  # of the variance, in the correlation between one stretch and the next
 _FEWEST, _MOST = 4, 100  # stretches
-WithHeavy = tuple[Covariance, Whitened]  # with the rows of high leverage
 
 
 @dataclass(frozen=True)
@@ -57,10 +56,8 @@ def _bartlett(scores: Array, lags: int) -> Array:
 
 def _sums(scores: Array, lags: int) -> tuple[_Series, _Series, Array]:
     """With `lags`, with one lag and with none."""
-    chosen, one = (
-        _Series(m, _bartlett(scores, m), scores[:m].copy(), scores[::-1][:m][::-1].copy())
-        for m in (lags, 1)
-    )
+    ends = {m: (scores[:m].copy(), scores[::-1][:m][::-1].copy()) for m in (lags, 1)}
+    chosen, one = (_Series(m, _bartlett(scores, m), *ends[m]) for m in (lags, 1))
     return chosen, one, scores.T @ scores
 
 
@@ -164,17 +161,13 @@ def newey_west(design: Design, fit: LeastSquares, base: Covariance, lags: int | 
                 f"far too small. For a short panel, name its units in {Remedy('cluster')} instead."
             )
             notes.append(remark("few_periods", message, [time.grouping.name]))
-    message = (
-        f"Newey-West errors use {count(lags, 'lag')}{how}: Bartlett kernel, no prewhitening, no "
-        f"small-sample correction. {order}"
-    )
+    message = f"Newey-West errors use {count(lags, 'lag')}{how}: "
+    message += f"Bartlett kernel, no prewhitening, no small-sample correction. {order}"
     lasting = _persistence_notes(design, fit, lags, one_lag.meat, no_lag)
     notes = [remark("hac", message), *lasting, *notes]
     if lags > n / 4:
-        message = (
-            f"With {count(lags, 'lag')} for only {n:,} {units}, Newey-West errors are too small. "
-            "Use fewer lags."
-        )
+        many = f"{count(lags, 'lag')} for only {n:,} {units}"
+        message = f"With {many}, Newey-West errors are too small. Use fewer lags."
         notes.append(remark("too_many_lags", message))
     return replace(base, meat=series.meat, label=label, df=df, notes=tuple(notes)), heavy
 

@@ -91,10 +91,7 @@ class _Rows:
         self.scale = design.n_obs / len(block)  # from a group's size in the sample to the data's
 
     def by_shared_level(self, name: str, values: pd.Series, tests: int) -> Grouped | None:
-        """One-way analysis of variance of the residuals, and Moulton's factor.
-
-        A name like a:b is of the cells within a grouping that has effects.
-        """
+        """One-way analysis of variance of the residuals, and Moulton's factor."""
         codes, distinct = pd.factorize(values)
         known, groups = codes >= 0, len(distinct)
         n, codes, a = int(known.sum()), codes[known], self.pulls[known]
@@ -111,6 +108,7 @@ class _Rows:
             x = distinct.to_numpy()[codes]
             curve = np.vander((x - x.mean()) / x.std(), 3)
         e, trend = e - e.mean(), curve @ np.linalg.lstsq(curve, e - e.mean())[0]
+        # A name like a:b is of the cells within a grouping that has effects.
         members, is_nested = membership(codes, groups), ":" in name and self.effects > 0
         taken = np.sum(row_squares(members @ self.u[known]) / sizes)
         taken += self.effects / self.scale * (1 if is_nested else groups / n)

@@ -31,37 +31,27 @@ class Outcome:
     where: str = ""
 
 
-@dataclass(frozen=True, eq=False)
 class Ties:
     """Its methods take pairs of rows, as two arrays like `Block.groups`."""
 
-    ways: int
-    totals: dict[int, Array]  # for each absorbed grouping, by position, its levels' weights
-
-    @classmethod
-    def of(cls, design: Design) -> "Ties":
+    def __init__(self, design: Design) -> None:
         weights = design.within.weights if design.within else np.zeros(0)
         parts = np.split(weights, level_starts(design.absorbed)[1:-1])
-        totals = {g.position: part for g, part in zip(design.absorbed, parts, strict=False)}
-        return cls(len(design.clusters), totals)
-
-    @property
-    def width(self) -> int:
-        """The columns of `Block.groups` that it needs."""
-        return max([self.ways, *(position + 1 for position in self.totals)])
+        # For each absorbed grouping, by position, its levels' weights.
+        self.totals = {g.position: part for g, part in zip(design.absorbed, parts, strict=False)}
+        self.ways = len(design.clusters)
+        # The columns of `Block.groups` that it needs.
+        self.width = max([self.ways, *(position + 1 for position in self.totals)])
 
     def are_apart(self, first: Array, second: Array) -> Array:
         return np.all(first[:, : self.ways] != second[:, : self.ways], axis=1)
 
-    def by_effects(self, first: Array, second: Array, weights: Array) -> Array:
-        """The hat matrix's entries beyond the intercept's, as if the groupings were even.
-
-        `weights` are the products of the two rows' weights.
-        """
+    def by_effects(self, first: Array, second: Array, weight_products: Array) -> Array:
+        """The hat matrix's entries beyond the intercept's, as if the groupings were even."""
         ties = np.zeros(len(first))
         for at, totals in self.totals.items():
             ties += (first[:, at] == second[:, at]) / totals[first[:, at]] - 1 / totals.sum()
-        return ties * np.sqrt(weights)
+        return ties * np.sqrt(weight_products)
 
 
 @dataclass(frozen=True)
@@ -141,13 +131,11 @@ class ResidualTests:
 def residual_tests(estimates: Estimates) -> ResidualTests:
     """For a fit with some residual."""
     fit, design, encoding = estimates.fit, estimates.design, estimates.design.encoding
-    plain = [
-        span.stop
-        for term, span in zip(encoding.terms, encoding.spans, strict=True)
-        if len(term.factors) == len(span) == 1 and not encoding.factors[term.factors[0]].categorical
-    ]
+    terms = zip(encoding.terms, encoding.spans, strict=True)
+    single = {span.stop: t.factors[0] for t, span in terms if len(t.factors) == len(span) == 1}
+    plain = [j for j, factor in single.items() if not encoding.factors[factor].categorical]
     squared = np.intersect1d(plain, fit.kept).astype(int)[:_MOST_SQUARED]
-    sums = design.total(partial(_sums, fit, squared, design.pivot[-1], Ties.of(design)))
+    sums = design.total(partial(_sums, fit, squared, design.pivot[-1], Ties(design)))
     spread, cross, curves, pull, powers, neighbours, influential, pinned, lowest = sums
     names = [encoding.coefficient_names[j] for j in squared]
     (products, products_apart, squares, *steps), pairs = neighbours.sums, float(fit.df_resid)
@@ -164,7 +152,7 @@ def residual_tests(estimates: Estimates) -> ResidualTests:
         _koenker(fit, spread, np.r_[4 : 4 + fit.rank], "the predictors"),
         _koenker(fit, spread, np.r_[1, 2], "the fitted value"),
         _koenker(fit, spread, np.r_[3], "the weights"),
-        _curvature(fit, left, curves.diagonal(), pull, names),
+        _curve(fit, left, curves.diagonal(), pull, names),
         *_jarque_bera(powers),
         _autocorrelation(products, squares, pairs),
         _autocorrelation(products_apart, squares, pairs),
@@ -188,35 +176,28 @@ def _is_sorted(fit: LeastSquares, rises: float, falls: float, fit_steps: float) 
 
 
 def _jarque_bera(powers: Array) -> tuple[Outcome, float]:
-    """From sums of powers of the standardised residuals. Also gives their skewness.
-
-    The size is their excess kurtosis.
-    """
+    """From sums of powers of the standardised residuals. Also gives their skewness."""
     n, (mean, second, third, fourth) = powers[0], powers[1:] / powers[0]
     variance = second - mean**2 if second - mean**2 > 1e-10 else np.nan
     skewness = (third - 3 * mean * second + 2 * mean**3) / variance**1.5
     kurtosis = (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2 - 3
     statistic = n / 6 * (skewness**2 + kurtosis**2 / 4)
+    # The size is their excess kurtosis.
     return Outcome("Jarque-Bera", statistic, special.chdtrc(2, statistic), kurtosis), skewness
 
 
 def _autocorrelation(products: float, squares: float, df: float) -> Outcome:
-    """Durbin and Watson's statistic as a correlation, less the mean that the design gives it.
-
-    Noisy rows that come together give it more variance, which the products' `squares` show.
-    """
+    """Durbin and Watson's statistic as a correlation, less the mean that the design gives it."""
     if not df:
         return Outcome("lag-1 autocorrelation", np.nan, np.nan, 0.0)
+    # Noisy rows that come together give it more variance, which the products' `squares` show.
     z = products / np.sqrt(max(df, squares - products**2 / df))
     size = float(np.clip(products / df, -1, 1))
     return Outcome("lag-1 autocorrelation", z, float(two_sided_p(z, np.inf)), size)
 
 
 def _koenker(fit: LeastSquares, products: Array, columns: Array, where: str) -> Outcome:
-    """Koenker's (1981) form of the Breusch-Pagan test: n R² of the squared residuals.
-
-    The size is the standard deviation of the explained variance, as a share of the mean variance.
-    """
+    """Koenker's (1981) form of the Breusch-Pagan test: n R² of the squared residuals."""
     n = products[0, 0]
     centred = products - np.outer(products[0], products[0]) / n
     columns = columns[centred.diagonal()[columns] > 1e-10 * products.diagonal()[columns]]
@@ -226,17 +207,13 @@ def _koenker(fit: LeastSquares, products: Array, columns: Array, where: str) -> 
     statistic, df = n * (explained @ explained) / centred[-1, -1], len(explained)
     # Fitting ties the squares together: in a group of two, the residuals are of one size.
     apart = statistic * (fit.df_resid / fit.n if fit.parameters > _CROWDED * fit.n else 1)
+    # The size is the standard deviation of the explained variance, as a share of the mean variance.
     size = np.sqrt(max(apart - df, 0) * centred[-1, -1]) / products[0, -1]
     return Outcome("Breusch-Pagan", statistic, special.chdtrc(df, apart), size, where)
 
 
-def _curvature(
-    fit: LeastSquares, left: Array, before: Array, pull: Array, names: list[str]
-) -> Outcome:
-    """The strongest of Ramsey's RESET and each column's square, with Bonferroni's correction.
-
-    The size is the share of the residual variance that the curve would explain.
-    """
+def _curve(fit: LeastSquares, left: Array, before: Array, pull: Array, names: list[str]) -> Outcome:
+    """The strongest of Ramsey's RESET and each column's square, with Bonferroni's correction."""
     outcomes = []
     trials = [("RESET", "the fitted value", [0, 1])]
     for test, where, columns in trials + [(ADDED_SQUARE, x, [j]) for j, x in enumerate(names, 2)]:
@@ -246,6 +223,7 @@ def _curvature(
         if 0 < q < fit.df_resid:
             statistic = share / (1 - share) * (fit.df_resid - q) / q
             p_value = f_test_p(statistic, q, fit.df_resid - q)
+            # The size is the share of the residual variance that the curve would explain.
             outcomes.append(Outcome(test, statistic, p_value, share, where))
     if not outcomes:
         return Outcome("RESET", np.nan, np.nan, 0.0)
@@ -276,7 +254,7 @@ def lagged_products(design: Design, fit: LeastSquares) -> tuple[float, float, fl
         if np.all(steps := np.diff(keys[order])):
             before, after = order[:-1][steps == 1], order[1:][steps == 1]
             products = np.einsum("ij,ij->i", values[before], values[after])
-            ties, pair = Ties.of(design), (groups[before], groups[after])
+            ties, pair = Ties(design), (groups[before], groups[after])
             products += ties.by_effects(*pair, w[before] * w[after])
             pairs = len(before) * fit.df_resid / (fit.n - 1)
             return products.sum(), products[ties.are_apart(*pair)].sum(), products @ products, pairs
@@ -303,16 +281,14 @@ def bends(fit: LeastSquares, squared: Array, fitted: Array, x: Array) -> Array:
 
 
 def bends_within(design: Design, fit: LeastSquares, squared: Array) -> tuple[Array, Array, Array]:
-    """The curves' products once the fit is taken out, and before; and those with its residuals.
-
-    A square is that of the column as it was read, and the effects are then absorbed from it.
-    """
+    """The curves' products once the fit is taken out, and before; and those with its residuals."""
     within, size = design.within, len(squared) + 2
     assert within
     groupings, effects = design.absorbed, within.effects
 
     def of_raw_columns(block: Block) -> tuple[Array, ...]:
         levels, rows = levels_of(groupings, block), Whitened.of(fit, block)
+        # A square is that of the column as it was read, and the effects are then absorbed from it.
         x = block.x + summed_effects(levels, effects)[:, :-1]
         curves = bends(fit, squared, standardised_fit(fit, fit.shift[-1], x), x)
         whitened = curves * np.sqrt(block.weights)[:, None]

@@ -108,7 +108,7 @@ class Averages:
 
     @cached_property
     def support(self) -> Support:
-        return Support.of(self.inputs)
+        return Support(self.inputs)
 
     @cached_property
     def _input_means(self) -> dict[str, Array]:

@@ -200,10 +200,8 @@ class Grid:
     def __post_init__(self) -> None:
         size = math.prod(map(len, self.values.values()))
         if size * max(self.inputs.encoding.width, 500) > _MOST_VALUES:
-            raise InferregError(
-                f"{quoted(self.values)} have {size:,} combinations, which is too many. Choose some "
-                f"with {Remedy('at')}."
-            )
+            fault = f"{quoted(self.values)} have {size:,} combinations, which is too many."
+            raise InferregError(f"{fault} Choose some with {Remedy('at')}.")
 
     @classmethod
     def of(cls, inputs: Inputs, column: Any, by: Any, at: Any) -> "Grid":
@@ -233,10 +231,8 @@ class Grid:
             is_date = self.inputs.item(self.column).kind == "date"
             show = partial(self.inputs.show, self.column)
             example = Remedy("at", [show(v) if is_date else float(f"{v:.4g}") for v in quartiles])
-            raise InferregError(
-                f"'{self.column}' has many values, so say which to use, as in {example}; or ask "
-                "for its slopes."
-            )
+            advice = f"say which to use, as in {example}; or ask for its slopes"
+            raise InferregError(f"'{self.column}' has many values, so {advice}.")
         return replace(self, chosen=self.inputs.distinct(self.column))
 
     def locating(self, against: Any) -> tuple["Grid", int]:
@@ -275,8 +271,6 @@ class Grid:
             margin = 0.1 * (item.high - item.low)
             if far := [v for v in values[name] if not item.low - margin <= v <= item.high + margin]:
                 first, low, high = (inputs.show(name, v) for v in (far[0], item.low, item.high))
-                message = (
-                    f"'{name}' is set to {first}, but the data runs from {low} to {high}. That "
-                    "extrapolates, and the intervals may not hold."
-                )
+                message = f"'{name}' is set to {first}, but the data runs from {low} to {high}. "
+                message += "That extrapolates, and the intervals may not hold."
                 yield remark("extrapolation", message, [name])

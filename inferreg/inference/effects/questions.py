@@ -15,13 +15,12 @@ from inferreg.inference.effects.grids import Grid
 from inferreg.inference.effects.stored import StoredTerm, stored_term_note
 from inferreg.inference.effects.tukey import tukey_critical, tukey_p
 from inferreg.inference.estimates import Estimates
-from inferreg.inference.tables import critical_value
-from inferreg.notes import InferregError, Note, remark
+from inferreg.inference.tables import Answer, critical_value
+from inferreg.notes import InferregError, remark
 from inferreg.options.checks import choice
 from inferreg.options.remedies import Remedy
 from inferreg.solvers.least_squares import LeastSquares
 
-Answer = tuple[pd.DataFrame, list[Note]]
 _MOST_CONTRASTS = 20_000
 
 
@@ -199,9 +198,7 @@ class Questions:
         table = self._table(grid.within_groups(labels), slopes)
         table, notes = self._answer(table, grid, "slope of")
         if jumping := [factor.label for factor in factors if has_jumps(factor.node, name)]:
-            message = (
-                f"The slope of '{name}' leaves out the jumps that {listing(jumping)} makes. For "
-                f"those, use contrasts with {Remedy('at')}."
-            )
+            message = f"The slope of '{name}' leaves out the jumps that {listing(jumping)} makes. "
+            message += f"For those, use contrasts with {Remedy('at')}."
             notes.append(remark("slope_ignores_steps", message, [name]))
         return table, notes

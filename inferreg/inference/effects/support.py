@@ -6,7 +6,6 @@ function must keep, as if the term were there. A difference in differences keeps
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -39,22 +38,18 @@ def _empty_cells(inputs: Inputs, names: list[str]) -> list[dict[str, object]]:
     return [dict(zip(names, cell, strict=True)) for cell in product(*levels) if cell not in seen]
 
 
-@dataclass(frozen=True, eq=False)
 class Support:
-    inputs: Inputs
-    absorbed: list[str]  # predictors that the absorbed effects give
-    empty: list[dict[str, object]]  # cells that no row is in
-
-    @classmethod
-    def of(cls, inputs: Inputs) -> "Support":
+    def __init__(self, inputs: Inputs) -> None:
         """Only an interaction with a part that has no term of its own can hide either."""
         terms = [inputs.encoding.columns_of(term) for term in inputs.encoding.terms]
         alone = {name for names in terms if len(names) == 1 for name in names}
         partial = dict.fromkeys(names for names in terms if not names <= alone)
         bare = sorted({name for names in partial for name in names} - alone)
         numeric = (names for names in partial if not all(map(inputs.is_categorical, names)))
-        empty = [cell for names in numeric for cell in _empty_cells(inputs, sorted(names))]
-        return cls(inputs, [name for name in bare if _is_absorbed(inputs, name)], empty)
+        self.inputs = inputs
+        # The cells that no row is in, and the predictors that the absorbed effects give.
+        self.empty = [cell for names in numeric for cell in _empty_cells(inputs, sorted(names))]
+        self.absorbed = [name for name in bare if _is_absorbed(inputs, name)]
 
     def breaches(self, settings: Mapping[str, Array]) -> Array:
         """A row for each setting's mean: all zero if the data can estimate that mean."""

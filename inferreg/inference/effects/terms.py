@@ -22,7 +22,8 @@ from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.effects.grids import Inputs
 from inferreg.inference.effects.questions import Functions
 from inferreg.inference.estimates import Estimates
-from inferreg.notes import Note, remark
+from inferreg.inference.tables import Answer
+from inferreg.notes import remark
 
 
 def _levels(encoding: Encoding, factor: Factor) -> int:
@@ -74,7 +75,7 @@ def _effect(estimates: Estimates, term: Term, held: Mapping[int, Array]) -> Func
     return Functions.of(estimates.fit, np.vstack([np.zeros((0, encoding.width)), *rows]), False)
 
 
-def anova(estimates: Estimates, type: int) -> tuple[pd.DataFrame, list[Note]]:
+def anova(estimates: Estimates, type: int) -> Answer:
     """The two types differ only for a term that is part of an interaction."""
     table, encoding = hypotheses.anova(estimates), estimates.design.encoding
     crossings = [set(term.factors) for term in encoding.terms if term.factors[1:] and type == 3]
@@ -96,10 +97,8 @@ def anova(estimates: Estimates, type: int) -> tuple[pd.DataFrame, list[Note]]:
         at_zero += [factor.label for factor in others if not _levels(encoding, factor)]
     notes = []
     if unknown:
-        message = (
-            f"There is no type III test of {quoted(unknown)}: it needs a combination of levels "
-            "that no row has. Use type II."
-        )
+        message = f"There is no type III test of {quoted(unknown)}: "
+        message += "it needs a combination of levels that no row has. Use type II."
         notes.append(remark("not_estimable", message, unknown))
     if numbers := list(dict.fromkeys(at_zero)):
         message = (
@@ -110,12 +109,10 @@ def anova(estimates: Estimates, type: int) -> tuple[pd.DataFrame, list[Note]]:
     return table, notes
 
 
-def _sums(values: Array, weights: Array, shift: Array) -> Array:
+def _sums(values: Array, w: Array, shift: Array) -> Array:
     """For each row of values: the weight, two moments about `shift`, the least and the greatest."""
     x = values - shift[:, None]
-    return np.array(
-        [np.full(len(x), weights.sum()), x @ weights, x**2 @ weights, x.min(1), x.max(1)]
-    )
+    return np.array([np.full(len(x), w.sum()), x @ w, x**2 @ w, x.min(1), x.max(1)])
 
 
 def _factor_sums(factor: Factor, shift: Array, rows: InputRows) -> Array:
@@ -167,9 +164,7 @@ def _noncentrality(table: pd.DataFrame, below: float) -> Array:
     return np.array(list(map(solved, table["df"], table["df_resid"], table["statistic"])))
 
 
-def effect_sizes(
-    estimates: Estimates, inputs: Inputs, type: int, level: float
-) -> tuple[pd.DataFrame, list[Note]]:
+def effect_sizes(estimates: Estimates, inputs: Inputs, type: int, level: float) -> Answer:
     """The interval inverts the noncentral F distribution (Steiger, 2004)."""
     tests, notes = anova(estimates.with_errors(CovarianceChoice()), type)
     explained, df_resid = tests["statistic"] * tests["df"], tests["df_resid"]

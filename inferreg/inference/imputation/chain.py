@@ -17,7 +17,6 @@ from scipy.linalg.lapack import dpstrf
 from inferreg.arrays import Array, ratio
 from inferreg.data.design.blocks import Block, Design, Grouping
 from inferreg.data.formula.encoding import Encoding
-from inferreg.data.formula.expression import Node
 from inferreg.data.rows.inputs import InputRows
 from inferreg.inference.covariance.scores import membership
 from inferreg.inference.estimates import Estimates, Estimator, less_groups
@@ -46,13 +45,9 @@ class _Terms:
         """In the variable's own scale, with the other predictors fixed."""
         name, is_logged = self.variable.name, self.variable.is_logged
         nodes = {i: f.node for i, f in self.factors.items() if name in f.node.columns()}
-
-        def is_straight(node: Node) -> bool:
-            node = node.args[0] if node.op == "scale" else node
-            return bool(node.log_base) if is_logged else node.op == "column"
-
+        unscaled = (node.args[0] if node.op == "scale" else node for node in nodes.values())
         once = all(len(nodes.keys() & set(term.factors)) == 1 for term in self.encoding.terms)
-        return once and all(map(is_straight, nodes.values()))
+        return once and all(n.log_base if is_logged else n.op == "column" for n in unscaled)
 
     def at(self, inputs: InputRows, values: Array) -> Array:
         """Their columns, with the predictor at these values; NaN where they do not exist."""
@@ -105,11 +100,8 @@ class Chain:
         variables = {name: Variable.of(name, inputs, encoding) for name in inputs.values}
         self.block, self.inputs, self.has_response, self.rng = block, inputs, has_response, rng
         self.conditionals = Conditionals(variables, inputs, self._levels)
-        self.terms = [
-            _Terms(encoding, variables[name], rows)
-            for name, lacks in gaps.items()
-            for rows in self._turns(np.flatnonzero(lacks))
-        ]
+        turns = ((name, rows) for name in gaps for rows in self._turns(np.flatnonzero(gaps[name])))
+        self.terms = [_Terms(encoding, variables[name], rows) for name, rows in turns]
         self._effects = np.zeros(len(block))  # of each row's groups
         self._intercept = encoding.intercept
         self._shift = np.r_[block.x.mean(axis=0), block.y[has_response].mean()] * encoding.intercept

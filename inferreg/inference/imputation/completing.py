@@ -39,10 +39,8 @@ def _frame(inputs: InputRows, used: Array, rows: Array) -> pd.DataFrame:
     return pd.DataFrame(inputs.take(np.searchsorted(used, rows)).values, index=rows)
 
 
-def _map_inputs(
-    inputs: InputRows, items: Sequence[Input], task: Callable[[InputRows], Any]
-) -> Iterator[Any]:
-    return iter([task(inputs)])
+def _mapped(rows: InputRows, _: Sequence[Input], task: Callable[[InputRows], Any]) -> Iterator[Any]:
+    return iter([task(rows)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +88,7 @@ class Imputations:
             factors = [factor.values(part) for factor in encoding.factors]
             x[rows] = encoding.matrix(factors, slice(None), len(rows))
         frame = partial(_frame, inputs, self.block.rows)
-        origin = replace(self.design.origin, inputs=frame, map_inputs=partial(_map_inputs, inputs))
+        origin = replace(self.design.origin, inputs=frame, map_inputs=partial(_mapped, inputs))
         design = replace(self.design.with_rows(replace(self.block, x=x, y=y)), origin=origin)
         return absorb(design)
 
@@ -103,14 +101,12 @@ class Imputations:
 
     @cached_property
     def draws(self) -> list[tuple[dict[str, Array], Array]]:
-        """For the predictors' gaps, and for the response's.
-
-        One chain gives them, with cycles enough between them that they are all but independent.
-        """
+        """For the predictors' gaps, and for the response's."""
         announce("Imputing the missing values")
         gaps, inputs, draws = self.gaps, self.inputs, []
         check_columns(self.design, inputs, gaps, int(self.has_response.sum()))
         share = float(np.mean(np.any([~self.has_response, *gaps.values()], axis=0)))
+        # One chain gives all the draws, with cycles enough between to be all but independent.
         needed = math.log(_MEMORY) / math.log(np.clip(share**0.5, 0.01, 0.99))
         cycles = min(max(math.ceil(needed), _FEWEST_CYCLES), _MOST_CYCLES)
         moving = replace(inputs, values={name: v.copy() for name, v in inputs.values.items()})
@@ -181,10 +177,7 @@ def _rank(design: Design, block: Block, rows: Array) -> int:
 
 
 def not_imputable(design: Design) -> tuple[list[str], list[Note]]:
-    """The columns whose gaps must drop their rows after all, and why.
-
-    The response is one if some term varies only among incomplete rows: nothing might tell its size.
-    """
+    """The columns whose gaps must drop their rows after all, and why."""
     asked, n, width = Remedy("missing", MULTIPLE), design.n_obs, design.width
     if n * (width + 1) > MOST_VALUES:
         raise InferregError(
@@ -213,6 +206,7 @@ def not_imputable(design: Design) -> tuple[list[str], list[Note]]:
         "Each has a random slope.": [name for name in gaps if name in sloped],
         "The formula tests each for exact values, and it has too many to draw from.": too_many,
     }
+    # The response too, if a term varies only among incomplete rows: nothing might tell its size.
     if response := [name for name in gaps if name not in inputs.items]:
         complete = np.flatnonzero(~np.any(list(gaps.values()), axis=0))
         if _rank(design, block, complete) < _rank(design, block, np.arange(len(block))):

@@ -24,6 +24,7 @@ from inferreg.options.remedies import Remedy
 from inferreg.solvers.least_squares import LeastSquares
 
 _NOISY = 0.15  # in standard errors: how far another seed typically moves an estimate
+_Fits = Sequence[LeastSquares]  # one for each completed data set
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,7 @@ def _shifted(fit: LeastSquares, shift: Array) -> LeastSquares:
     return replace(fit, shift=shift, basis=basis, shifted_coef=coef)
 
 
-def _parts(
-    fit: LeastSquares, fits: Sequence[LeastSquares], each: Sequence[Covariance]
-) -> tuple[Array, Array]:
+def _parts(fit: LeastSquares, fits: _Fits, each: Sequence[Covariance]) -> tuple[Array, Array]:
     """The variances within and between imputations, in the coordinates of `fit`."""
     turns, m = [between_coordinates(fit, one) for one in fits], len(fits)
     within = sum(errors.whole(turn) for turn, errors in zip(turns, each, strict=True)) / m
@@ -73,7 +72,7 @@ def _parts(
     return np.asarray(within), gaps @ gaps.T * (1 + 1 / m) / (m - 1)
 
 
-def _pooled_fit(fits: Sequence[LeastSquares], variances: Sequence[float]) -> LeastSquares:
+def _pooled_fit(fits: _Fits, variances: Sequence[float]) -> LeastSquares:
     """The basis stays triangular, so that its first coordinate is still the mean's."""
     first, turn = fits[0], np.eye(fits[0].rank)
     if variance := np.mean(variances):
@@ -85,9 +84,7 @@ def _pooled_fit(fits: Sequence[LeastSquares], variances: Sequence[float]) -> Lea
     return replace(first, basis=first.basis @ turn, loadings=first.loadings @ turn, **means)
 
 
-def _pooled_covariance(
-    fit: LeastSquares, fits: Sequence[LeastSquares], each: Sequence[Covariance]
-) -> Covariance:
+def _pooled_covariance(fit: LeastSquares, fits: _Fits, each: Sequence[Covariance]) -> Covariance:
     (within, between), first = _parts(fit, fits, each), each[0]
     pairs = zip((errors.blind for errors in each), fits, strict=True)
     blind = [rows @ between_coordinates(fit, one).T for rows, one in pairs if rows is not None]

@@ -15,9 +15,9 @@ from inferreg.inference.estimates import Estimates
 from inferreg.inference.selection import intervals
 from inferreg.inference.selection.debiased import Debiased
 from inferreg.inference.selection.double import ControlledFit
-from inferreg.inference.selection.intervals import IntervalTable, Selection, interval_table
+from inferreg.inference.selection.intervals import Selection, interval_table, missing_notes
 from inferreg.inference.selection.robust import effective_units
-from inferreg.inference.tables import estimates_table, holm
+from inferreg.inference.tables import Answer, estimates_table, holm
 from inferreg.notes import InferregError, Note, remark
 from inferreg.options.remedies import Remedy
 
@@ -50,7 +50,7 @@ def _noise_assumed(selection: Selection, robust: bool) -> str:
     return f"independent {units}" if robust else intervals.EQUAL_NOISE
 
 
-def exact_table(selection: Selection, full: Estimates, options: IntervalOptions) -> IntervalTable:
+def exact_table(selection: Selection, full: Estimates, options: IntervalOptions) -> Answer:
     """With rows enough, either method is least squares, here under `full`'s covariance."""
     names = selection.design.encoding.names
     rows = pd.Index([names[j] for j in options.focus] or names, name="term")
@@ -69,9 +69,7 @@ def exact_table(selection: Selection, full: Estimates, options: IntervalOptions)
     return interval_table(full.table(options.level).reindex(rows), _TARGET, assumptions, notes)
 
 
-def _by_least_squares(
-    selection: Selection, full: Estimates, options: IntervalOptions
-) -> IntervalTable:
+def _by_least_squares(selection: Selection, full: Estimates, options: IntervalOptions) -> Answer:
     covariance = full.covariance
     if not options.is_classical:
         robust = CovarianceChoice.checked("robust", None, replace(full.design, time=None))
@@ -98,9 +96,7 @@ def debiased_estimates(selection: Selection, options: IntervalOptions) -> pd.Dat
     return estimates_table(design.encoding.names, estimate, error, df, options.level)
 
 
-def _worth_checking(
-    selection: Selection, table: pd.DataFrame, options: IntervalOptions
-) -> list[int]:
+def _to_check(selection: Selection, table: pd.DataFrame, options: IntervalOptions) -> list[int]:
     """The terms of interest; or else those that a reader would believe, and any unpenalised."""
     if options.focus:
         return list(options.focus)[:_MOST_CHECKED]
@@ -114,13 +110,11 @@ def _worth_checking(
 
 def _predicted(selection: Selection, table: pd.DataFrame, options: IntervalOptions) -> list[int]:
     """Of the terms worth checking, those that many other columns predict."""
-    checked, errors = _worth_checking(selection, table, options), table["std_error"]
+    checked, errors = _to_check(selection, table, options), table["std_error"]
     return [j for j in checked if errors.iloc[j] > 0 and selection.controls(j, (j,)).is_predicted]
 
 
-def _confounding_notes(
-    selection: Selection, table: pd.DataFrame, options: IntervalOptions
-) -> list[Note]:
+def _bias_notes(selection: Selection, table: pd.DataFrame, options: IntervalOptions) -> list[Note]:
     """Hausman's comparison with least squares on the columns that best predict the term."""
     design, moved = selection.design, {}
     for j in _predicted(selection, table, options):
@@ -145,13 +139,11 @@ def _confounding_notes(
     return [remark("debiased_confounded", message, [first, *others])]
 
 
-def _few_unit_notes(
-    selection: Selection, table: pd.DataFrame, options: IntervalOptions
-) -> list[Note]:
+def _thin_notes(selection: Selection, table: pd.DataFrame, options: IntervalOptions) -> list[Note]:
     design, names = selection.design, selection.design.encoding.names
     rows = design.sample(design.n_obs, 0)[0]
     ways = list(rows.groups.T[: len(design.clusters)])
-    columns = options.focus or _worth_checking(selection, table, options)
+    columns = options.focus or _to_check(selection, table, options)
     given = (j for j in columns if table.loc[names[j], "std_error"] > 0)
     counts = {names[j]: effective_units(rows.x[:, j], rows.weights, ways) for j in given}
     if not (thin := {name: size for name, size in counts.items() if size < _FEW_UNITS}):
@@ -179,9 +171,7 @@ def _redo_by_double_selection(
     return [remark("double_selection_used", message, rows.index), *crowded]
 
 
-def debiased_table(
-    selection: Selection, options: IntervalOptions, alone: bool = False
-) -> IntervalTable:
+def debiased_table(selection: Selection, options: IntervalOptions, alone: bool = False) -> Answer:
     """Every term. Unless it is to be debiased `alone`, some take double selection instead."""
     if selection.full:
         return _by_least_squares(selection, selection.full, replace(options, focus=()))
@@ -194,15 +184,13 @@ def debiased_table(
     notes = selection.dependence_ignored("debiased errors", robust)
     kept = {*options.focus, *options.kept, *selection.search.scaling.free}
     if alone or 3 * len(kept) >= selection.design.n_obs:
-        notes += _confounding_notes(selection, table, options)
+        notes += _bias_notes(selection, table, options)
     else:
         said = _redo_by_double_selection(selection, table, options)
         notes += said
         assumptions += "".join(f" {note.message}" for note in said[:1])
-    notes += _few_unit_notes(selection, table, options)
-    notes += intervals.missing_notes(
-        table, "is constant, or follows exactly from a few other terms"
-    )
+    notes += _thin_notes(selection, table, options)
+    notes += missing_notes(table, "is constant, or follows exactly from a few other terms")
     return interval_table(table, _TARGET, assumptions, notes)
 
 
@@ -245,7 +233,7 @@ def _crowding_notes(selection: Selection, options: IntervalOptions) -> list[Note
     return [remark("too_many_confounders", message, crowded)] if crowded else []
 
 
-def double_selection_table(selection: Selection, options: IntervalOptions) -> IntervalTable:
+def double_selection_table(selection: Selection, options: IntervalOptions) -> Answer:
     if not options.focus:
         raise InferregError(f"Double selection needs {Remedy('focus')}, the terms of interest.")
     if selection.full:
@@ -260,6 +248,6 @@ def double_selection_table(selection: Selection, options: IntervalOptions) -> In
         "approximate."
     )
     notes = selection.dependence_ignored("double-selection errors", robust)
-    notes += _crowding_notes(selection, options) + _few_unit_notes(selection, table, options)
-    notes += intervals.missing_notes(table, "is constant, or follows exactly from its controls")
+    notes += _crowding_notes(selection, options) + _thin_notes(selection, table, options)
+    notes += missing_notes(table, "is constant, or follows exactly from its controls")
     return interval_table(table, _TARGET, assumptions, notes)

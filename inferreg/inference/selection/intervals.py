@@ -17,7 +17,7 @@ from inferreg.inference.regression import NoMaximum, regress
 from inferreg.inference.selection.debiased import Scores, is_exact, node_scores
 from inferreg.inference.selection.double import Controls, response_controls
 from inferreg.inference.selection.polyhedral import polyhedral
-from inferreg.inference.tables import estimates_table, explained, with_adjusted_p
+from inferreg.inference.tables import Answer, estimates_table, explained, with_adjusted_p
 from inferreg.notes import InferregError, Note, remark
 from inferreg.options.remedies import Remedy
 from inferreg.parallel import in_order
@@ -34,12 +34,8 @@ _ROUNDING = 1e-14  # of the response's variance
 _FEW_DF = 20  # below which a normal 95% interval, in place of a t interval, covers under 93.6%
 EQUAL_NOISE = "independent rows with normal errors of equal variance"
 
-IntervalTable = tuple[pd.DataFrame, list[Note]]
 
-
-def interval_table(
-    table: pd.DataFrame, target: str, assumptions: str, notes: list[Note]
-) -> IntervalTable:
+def interval_table(table: pd.DataFrame, target: str, assumptions: str, notes: list[Note]) -> Answer:
     attrs = {"target": target, "assumptions": assumptions, "notes": tuple(map(str, notes))}
     if table.empty:
         attrs["result"] = "no term was selected, so there is no interval."
@@ -50,10 +46,8 @@ def missing_notes(table: pd.DataFrame, cause: str) -> list[Note]:
     """On the terms that have no estimate, no error or no p-value."""
     notes = []
     if terms := table.index[table["estimate"].isna()].tolist():
-        message = (
-            f"No interval (NaN) for {count(len(terms), 'term')} ({quoted(terms, 3)}): each "
-            f"{cause}. Drop or merge such terms."
-        )
+        message = f"No interval (NaN) for {count(len(terms), 'term')} ({quoted(terms, 3)}): "
+        message += f"each {cause}. Drop or merge such terms."
         notes.append(remark("interval_undefined", message, terms))
     if len(blind := table.index[table["std_error"].isna() & table["estimate"].notna()]):
         message = (
@@ -62,10 +56,8 @@ def missing_notes(table: pd.DataFrame, cause: str) -> list[Note]:
         )
         notes.append(remark("interval_undefined", message, blind))
     if (table["std_error"] == 0).any():
-        message = (
-            "The fit is exact: there is no residual, so there are no p-values. Check whether the "
-            "response is constant, or was calculated from the predictors."
-        )
+        message = "The fit is exact: there is no residual, so there are no p-values. "
+        message += "Check whether the response is constant, or was calculated from the predictors."
         notes.append(remark("exact_fit", message))
     return notes
 
@@ -130,20 +122,14 @@ class Selection:
         return self.tuned.path.problem.refit(np.flatnonzero(self.tuned.b))
 
     def dependence_ignored(self, what: str, robust: bool | None = None) -> list[Note]:
-        """A caution if the user said that rows depend on each other, by clusters or by folds.
-
-        `robust` is None for a method that has no robust form.
-        """
+        """A caution if the user said that rows depend on each other, by clusters or by folds."""
         start = f"The {what} treat rows as independent, so"
         if self.design.clusters:
             cure = f"{Remedy('cov', 'robust')}, without {Remedy('sigma')}"
-            if robust is None:
+            if robust is None:  # the method has no robust form
                 cure = f"ols, or {Remedy('method', 'debiased')}"
-            message = (
-                f"{start} with clusters they may be far too small. For clustered errors, use "
-                f"{cure}."
-            )
-            return [] if robust else [remark("clusters_ignored", message)]
+            message = f"with clusters they may be far too small. For clustered errors, use {cure}."
+            return [] if robust else [remark("clusters_ignored", f"{start} {message}")]
         remedy = Remedy("cov", "HAC")
         message = f"for a series in time they may be far too small. Use ols with {remedy}."
         return [remark("time_order_ignored", f"{start} {message}")] if self.in_time_order else []
@@ -180,11 +166,10 @@ class Selection:
         index = int(np.flatnonzero(sizes <= _MOST_SELECTED * self.design.n_obs)[-1])
         return replace(self, search=search, tuned=replace(tuned, index=index))
 
-    def polyhedral(self, level: float, sigma: float | None) -> IntervalTable:
+    def polyhedral(self, level: float, sigma: float | None) -> Answer:
         if not self.tuned.is_lasso or not self.tuned.lam:
-            raise InferregError(
-                f"{Remedy('method', 'polyhedral')} is for the plain lasso. Use debiased or split."
-            )
+            method = Remedy("method", "polyhedral")
+            raise InferregError(f"{method} is for the plain lasso. Use debiased or split.")
         variance, df = (self if self.full or sigma else self.plain_lasso).noise(sigma)
         if not variance:
             raise InferregError("The fit is exact, so there is nothing to infer.")
@@ -213,7 +198,7 @@ class Selection:
         )
         return interval_table(table.assign(**columns), _SELECTED, assumptions, notes)
 
-    def split(self, level: float, sigma: float | None) -> IntervalTable:
+    def split(self, level: float, sigma: float | None) -> Answer:
         data = halves(self.design, self.seed)
         table = split_intervals(data, self.search, level, sigma)[1]
         notes = self.dependence_ignored("split errors")
@@ -312,16 +297,14 @@ def condition_numbers(problem: Problem, lambdas: Array) -> Array:
 
 
 def squared_bias_error(selection: Selection) -> float:
-    """The standard error of the estimated squared bias, at the chosen lambda.
-
-    It is large where columns overlap: there ridge shrinks most, and least squares is least sure.
-    """
+    """The standard error of the estimated squared bias, at the chosen lambda."""
     if not selection.full:
         return np.nan
     problem, lam = selection.tuned.path.problem, selection.tuned.lam
     values = problem.eigenvalues
     variances = selection.noise(None)[0] / selection.weight / values
     squares = np.maximum((problem.effects / values) ** 2 - variances, 0)
+    # It is large where columns overlap: there ridge shrinks most, and least squares is least sure.
     return float(np.sqrt((lam / (values + lam)) ** 4 @ (variances * (4 * squares + 2 * variances))))
 
 

@@ -18,11 +18,9 @@ _ROOT_2 = math.sqrt(2)
 
 
 def _log_mass(start: float, width: float, reference: float) -> float:
-    """log P(a < Z < a + width) + reference²/2, where a = reference + start >= 0.
-
-    With both ends far in the tail, only their distance from each other may be squared.
-    """
+    """log P(a < Z < a + width) + reference²/2, where a = reference + start >= 0."""
     a = reference + start
+    # With both ends far in the tail, only their distance from each other may be squared.
     scale = -start * (reference + start / 2)
     if width * (a + 1) < _NARROW:
         return scale + math.log(width / math.sqrt(2 * math.pi)) - width * a / 2

@@ -287,10 +287,8 @@ def points(axes: Axes, x: Array, y: Array, model: str) -> None:
     axes.scatter(x, y, size, colour(model), alpha=alpha, linewidths=0, rasterized=True)
 
 
-def guide(
-    axes: Axes, *, x: float | None = None, y: float | None = None, dashed: bool = False
-) -> None:
-    style: Any = {"color": GREY, "lw": 0.7, "ls": "--" if dashed else "-", "zorder": 0}
+def guide(axes: Axes, *, x: float | None = None, y: float | None = None, line: str = "-") -> None:
+    style: Any = {"color": GREY, "lw": 0.7, "ls": line, "zorder": 0}
     if x is not None:
         axes.axvline(x, clip_on=False, **style)  # or at the very edge it would not show
     if y is not None:

@@ -100,17 +100,12 @@ def _effect_chart(results: Results, curve: EffectCurve) -> Chart:
         f"Dots are {which}{f', adjusted for {fit.adjusted_for}' * is_adjusted}." if len(x) else "",
         fit.about_level(),
     ]
-    return Chart(
-        f"effect:{curve.variable}",
-        f"{_mean(results, is_adjusted)} of {words.outcome(results, True)} by {name}{fit.within}",
-        " ".join(filter(None, how)),
-        f"Along {name}, the fitted {outcome} lies between {short(mean.min(), 3)} and "
-        f"{short(mean.max(), 3)}.",
-        draw,
-        height=rows.height if labels else 2.2,
-        left=rows.left if labels else 0.7,
-        right=0.2,
-    )
+    title = f"{_mean(results, is_adjusted)} of {words.outcome(results, True)} by {name}{fit.within}"
+    least, most = short(mean.min(), 3), short(mean.max(), 3)
+    spoken = f"Along {name}, the fitted {outcome} lies between {least} and {most}."
+    height, left = (rows.height, rows.left) if labels else (2.2, 0.7)
+    chart_name, said = f"effect:{curve.variable}", " ".join(filter(None, how))
+    return Chart(chart_name, title, said, spoken, draw, height=height, left=left, right=0.2)
 
 
 def _interaction_chart(results: Results, lines: list[EffectCurve]) -> Chart:
@@ -146,11 +141,9 @@ def _interaction_chart(results: Results, lines: list[EffectCurve]) -> Chart:
         spacing: Any = {"labelspacing": 0.2, "columnspacing": 1, "borderaxespad": 0}
         axes.figure.legend(drawn, keys, title=title, loc="lower center", ncols=across, **spacing)
 
-    spoken = (
-        f"where {partner} is {line.by_value}, from {short(ends[0], 3)} to {short(ends[-1], 3)}"
-        for line in lines
-        for ends in _unlogged(results, line.mean)
-    )
+    means = (_unlogged(results, line.mean)[0] for line in lines)
+    ends = (f"from {short(mean[0], 3)} to {short(mean[-1], 3)}" for mean in means)
+    spoken = (f"where {partner} is {c.by_value}, {run}" for c, run in zip(lines, ends, strict=True))
     how = [
         f"{'Bars' if ticks else 'Bands'} are {level_text(results.level)} confidence intervals.",
         "" if results.data.logged else "Lines that are not parallel show an interaction.",

@@ -168,10 +168,8 @@ def group_chart(results: Results, effects: LevelEffects, levels: int) -> Chart:
     what = words.effect_name(results, effects.term)
     name, title = f"groups:{effects.group}:{effects.term}", f"Random {what} for each {group}"
     axis = f"Difference from the average {what}"
-    how = (
-        f"Predicted effects, with {level_text(results.level)} intervals. Each is shrunk towards "
-        "zero, and more so where a group has few rows."
-    )
+    how = f"Predicted effects, with {level_text(results.level)} intervals. "
+    how += "Each is shrunk towards zero, and more so where a group has few rows."
     if levels <= _NAMED:
         each = zip(effects.labels, effects.estimate, effects.low, effects.high, strict=True)
         ranges = [Range(*item, OLS) for item in each][::-1]

@@ -41,9 +41,7 @@ def _number(axes: Axes, rows: Residuals) -> None:
         axes.annotate(", ".join(numbers), at, (shift, 2), textcoords="offset points", ha=side)
 
 
-def residual_charts(
-    results: Results, rows: Residuals, diagnostics: list[Diagnostic]
-) -> list[Chart]:
+def residual_charts(results: Results, rows: Residuals, checks: list[Diagnostic]) -> list[Chart]:
     known = np.flatnonzero(np.isfinite(rows.standardized))
     sample = known[known < rows.sampled]
     z, fitted = rows.standardized, f"Fitted {words.response(results)}"
@@ -73,7 +71,7 @@ def residual_charts(
         _number(axes, rows)
         axes.set(xlabel="Leverage", ylabel="Standardised residual")
 
-    found = {item.code: item.finding for item in diagnostics}
+    found = {item.code: item.finding for item in checks}
 
     def chart(name: str, title: str, code: str, draw: Callable[[Axes], None], how: str) -> Chart:
         return Chart(name, title, how, found.get(code, title), draw)

@@ -42,7 +42,7 @@ def _cv_chart(results: Results, name: str, tuning: Tuning, mse: Array, error: Ar
         axes.fill_between(x, (mse - error)[at], (mse + error)[at], color=tint, alpha=0.18, lw=0)
         axes.plot(x, mse[at], color=tint, marker="o" if sizes else "", markersize=3)
         if simplest is not None:
-            canvas.guide(axes, x=tuning.grid[simplest], dashed=True)
+            canvas.guide(axes, x=tuning.grid[simplest], line="--")
         if sizes:
             axes.locator_params(axis="x", integer=True)
             canvas.guide(axes, x=tuning.chosen)
@@ -117,16 +117,12 @@ def _bias_variance_chart(name: str, tuning: Tuning, variance: Array, bias: Array
         axes.margins(y=0.05)
         axes.figure.legend(loc="lower center", ncols=3, columnspacing=0.8, borderaxespad=0)
 
-    return Chart(
-        "bias_variance",
-        f"{words.model_label(name)}: bias against variance",
-        "A stronger penalty steadies the coefficients but pulls them to zero. The bias is "
-        f"estimated from these rows, and only roughly. {_choice(tuning)}",
-        f"At the chosen penalty the variance is {figure(variance[tuning.chosen], 3)} and the "
-        f"estimated squared bias {words.estimated_bias(tuning)}.",
-        draw,
-        key=0.22,
-    )
+    title = f"{words.model_label(name)}: bias against variance"
+    how = "A stronger penalty steadies the coefficients but pulls them to zero. "
+    how += f"The bias is estimated from these rows, and only roughly. {_choice(tuning)}"
+    spoken = f"At the chosen penalty the variance is {figure(variance[tuning.chosen], 3)} "
+    spoken += f"and the estimated squared bias {words.estimated_bias(tuning)}."
+    return Chart("bias_variance", title, how, spoken, draw, key=0.22)
 
 
 def trace_charts(name: str, model: Model) -> list[Chart]:

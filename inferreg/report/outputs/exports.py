@@ -45,9 +45,7 @@ def _one_line(value: Any) -> str:
 def _csv_cell(value: Any) -> Any:
     if isinstance(value, float):
         return "" if math.isnan(value) else repr(value)
-    if isinstance(value, int):
-        return value
-    return formatting.for_spreadsheet(_words(value))
+    return value if isinstance(value, int) else formatting.for_spreadsheet(_words(value))
 
 
 def readable(table: pd.DataFrame, text: Callable[[str], str] = str) -> pd.DataFrame:
@@ -203,10 +201,8 @@ def export(
     if format != "csv":
         table, texts, foot = _side_by_side(tables, facts, order, show, level)
         return _typeset(table, format, texts, foot)
-    parts = [
-        (t.dropna(axis=1, how="all") if len(t) else t[["estimate"]]).add_prefix(f"{name}_")
-        for name, t in tables.items()
-    ]
+    filled = (t.dropna(axis=1, how="all") if len(t) else t[["estimate"]] for t in tables.values())
+    parts = [t.add_prefix(f"{name}_") for name, t in zip(tables, filled, strict=True)]
     joined = pd.concat(parts, axis=1).reindex(order)
     if facts:
         headings = [f"{name}_estimate" for name in tables]

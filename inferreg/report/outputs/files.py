@@ -85,5 +85,4 @@ def report_files(results: Results, sections: Sequence[str], folder: Path) -> Con
         # Excel takes a CSV file for UTF-8 only if it starts with a byte order mark.
         files[f"{name}.csv"] = table.to_csv().encode("utf-8-sig", "replace")
         contents.append(f"{name}.csv\n{table.caption}\n{table.footnote}".strip())
-    captions = escaped("\n\n".join(contents) + "\n")
-    return _into(folder, files, captions.encode("utf-8", "replace"))
+    return _into(folder, files, escaped("\n\n".join(contents) + "\n").encode("utf-8", "replace"))

@@ -79,13 +79,10 @@ def _check_names(columns: Mapping[str, FitColumn], options: TableOptions) -> lis
             )
     # Labels for a whole data set are no mistake, but one that differs only slightly may be.
     unlabelled = [name for name in known if name not in (options.labels or ())]
-    return [
-        remark("option_unused", f"labels names '{name}', which is in no row.{hint}")
-        for name in options.labels or ()
-        if name.partition("[")[0] not in known
-        and name not in known
-        and (hint := suggestion(name, unlabelled))
-    ]
+    strays = (n for n in options.labels or () if {n, n.partition("[")[0]}.isdisjoint(known))
+    hints = {name: hint for name in strays if (hint := suggestion(name, unlabelled))}
+    said = (f"labels names '{name}', which is in no row.{hint}" for name, hint in hints.items())
+    return [remark("option_unused", message) for message in said]
 
 
 def _row_names(column: FitColumn, labels: Mapping[str, str] | None) -> list[str]:
@@ -163,10 +160,8 @@ def paper_table(
     if not options.statistics:
         # A program may be reading the CSV, so that gets a caution rather than another row.
         foot = {_ERRORS: foot[_ERRORS]} if kinds[1:] and format != "csv" else {}
-        message = (
-            f"These fits have different kinds of standard errors: {'; '.join(kinds)}. To say so in "
-            "the table, pass statistics=True."
-        )
+        message = f"These fits have different kinds of standard errors: {'; '.join(kinds)}. "
+        message += "To say so in the table, pass statistics=True."
         notes += [remark("errors_differ", message)] if kinds[1:] and not foot else []
     order = sorted(ranks, key=ranks.__getitem__)
     if format == "docx":

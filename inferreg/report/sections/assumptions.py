@@ -16,12 +16,7 @@ from inferreg.report.tables import Row, figure, p_value, percent, table, to_prec
 from inferreg.results.records import Linear, Results, SensitivityRow
 
 _MOST_IN_VIEW = 3  # coefficients
-_VERDICTS = {
-    "ok": "Passes",
-    "minor": "Little effect",
-    "handled": "Allowed for",
-    "problem": "Problem",
-}
+_LABELS = {"ok": "Passes", "minor": "Little effect", "handled": "Allowed for", "problem": "Problem"}
 
 
 def _differs_in_small_sample(term: SensitivityRow) -> bool:
@@ -48,10 +43,8 @@ def _views(linear: Linear, has_stated: bool) -> dict[str, str]:
         views[f"Without {count(len(linear.trimmed_rows), 'row')}"] = "trimmed"
     if (other := linear.other_rows) and not other.obstacle:
         views["Imputed" if other.data_sets else "Complete rows"] = "other"
-    return {
-        f"{title} (stated)" if has_stated and view == stated else title: view
-        for title, view in views.items()
-    }
+    marks = {stated: " (stated)"} if has_stated else {}
+    return {title + marks.get(view, ""): view for title, view in views.items()}
 
 
 def _footnote(linear: Linear, views: Mapping[str, str]) -> str:
@@ -159,7 +152,7 @@ def _size(check: Diagnostic) -> str:
 
 
 def _check_row(check: Diagnostic, has_sizes: bool) -> Row:
-    verdict = _VERDICTS.get(check.verdict, check.verdict)
+    verdict = _LABELS.get(check.verdict, check.verdict)
     size = _size(check).replace(" -", " \N{MINUS SIGN}")
     cells = {
         "Assumption": check.check,

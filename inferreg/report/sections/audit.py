@@ -92,20 +92,14 @@ def _conclusion(results: Results, record: AuditRecord) -> str:
 
 def _by_term(results: Results, name: str, which: str, verdicts: list[AuditVerdict]) -> Table:
     """The naive refit and the split sample give a term an interval only when they select it."""
-    rows = []
+    rows, label = [], results.naming.label
     for v in verdicts:
-        cells = {
-            "Interval": _title(v),
-            "Term": results.naming.label(v.term),
-            "Repeats": whole(v.repeats),
-            "Coverage|measured": percent(v.coverage, 1),
-            "Coverage|at most": percent(v.high, 1),
-        }
+        cells = {"Interval": _title(v), "Term": label(v.term), "Repeats": whole(v.repeats)}
+        shares = {"measured": v.coverage, "at most": v.high}
+        cells |= {f"Coverage|{kind}": percent(share, 1) for kind, share in shares.items()}
         rows.append(Row(cells, v.short))
-    footnote = (
-        "Some term comes out low by chance, so judge by the upper limit, which allows for the "
-        "repeats and the number of terms."
-    )
+    footnote = "Some term comes out low by chance, "
+    footnote += "so judge by the upper limit, which allows for the repeats and the number of terms."
     return table(name, f"Coverage for {which}.", rows, footnote, _SHORT)
 
 
@@ -125,15 +119,12 @@ def _two_biases(results: Results, record: AuditRecord) -> str:
 
 def _estimation_error(results: Results, record: AuditRecord) -> Table:
     unit = min((e.squared_bias + e.variance for e in record.estimation), default=0) / 10
-    rows = [
-        {
-            "Model": words.model_label(e.model),
-            "In simulation|squared bias": to_precision(e.squared_bias, unit),
-            "In simulation|variance": to_precision(e.variance, unit),
-            "In simulation|total": to_precision(e.squared_bias + e.variance, unit),
-        }
-        for e in record.estimation
-    ]
+    rows = []
+    for e in record.estimation:
+        parts = {"squared bias": e.squared_bias, "variance": e.variance}
+        parts["total"] = e.squared_bias + e.variance
+        cells = {f"In simulation|{name}": to_precision(part, unit) for name, part in parts.items()}
+        rows.append({"Model": words.model_label(e.model), **cells})
     caption = "Error of the coefficients, on standardised columns, summed over terms."
     footnote = f"Each repeat chooses its own penalty.{_two_biases(results, record)}"
     return table("estimation-error", caption, rows, footnote)

@@ -11,9 +11,7 @@ from inferreg.report.tables import Row, table, tiny
 from inferreg.results.records import Results
 
 
-def notes(
-    results: Results, anchors: Collection[str], said: str, asked: Collection[str]
-) -> Section | None:
+def notes(results: Results, anchors: set[str], said: str, asked: Collection[str]) -> Section | None:
     """Those that are not yet `said`. Notes on how the work was done are only evidence."""
     unsaid = (note for note in results.notes if message(results, note) not in said)
     left = [note for note in unsaid if note.code not in _IN_SUMMARY]

@@ -63,12 +63,9 @@ def _variables(results: Results) -> Table:
 
 
 def _levels(results: Results) -> Table:
-    naming = results.naming
-    counted = [
-        (naming.factor(factor), dict(zip(naming.levels(factor), factor.counts, strict=True)))
-        for factor in results.encoding.factors
-        if factor.counts
-    ]
+    naming, counted = results.naming, []
+    for f in (f for f in results.encoding.factors if f.counts):
+        counted.append((naming.factor(f), dict(zip(naming.levels(f), f.counts, strict=True))))
     counted += [(words.name(results, v.name), v.counts) for v in results.data.variables]
     rows = []
     for name, counts in counted:
@@ -79,13 +76,10 @@ def _levels(results: Results) -> Table:
 
 
 def data(results: Results) -> Section:
-    variables = [*_response(results), _variables(results), _levels(results)]
+    tables = [*_response(results), _variables(results), _levels(results)]
     gaps = [filled(results), *rows_left_out(results), *balance(results)]
     is_few = len(results.encoding.predictors) <= _MOST_PRINTED
-    folds = [
-        Fold("The variables", variables, is_few),
-        Fold("Rows left out or filled", gaps, is_few),
-    ]
+    folds = [Fold("The variables", tables, is_few), Fold("Rows left out or filled", gaps, is_few)]
     if response := results.data.response:
         histogram = Charts([_response_chart(results, response)])
         folds.append(Fold("The response's histogram", [histogram]))
