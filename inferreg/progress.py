@@ -105,12 +105,6 @@ def _in_notebook() -> Iterator[Show]:
         handle.update({"text/plain": ""}, raw=True)
 
 
-def _is_terminal() -> bool:
-    """Not if the user has put something else in the place of standard error."""
-    stream = sys.__stderr__
-    return bool(stream and stream is sys.stderr and not stream.closed and stream.isatty())
-
-
 def _is_notebook() -> bool:
     shell = "IPython.display" in sys.modules and sys.modules["IPython"].get_ipython()
     return hasattr(shell, "kernel")
@@ -119,7 +113,9 @@ def _is_notebook() -> bool:
 @contextmanager
 def showing_progress(patience: float = 2) -> Iterator[None]:
     """After `patience` seconds, and erased at the end. A pipe or a user's thread gets none."""
-    is_seen = _is_notebook() or _is_terminal()
+    stream = sys.__stderr__  # unless the user has put something else in its place
+    is_open = stream and stream is sys.stderr and not stream.closed
+    is_seen = _is_notebook() or (is_open and sys.stderr.isatty())
     if watched.get() or not is_seen or threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -67,10 +67,8 @@ class _Estimates:
         return for_console(repr(self._table.dropna(axis=1, how="all")))
 
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(
-            f"A pickled estimator keeps no rows, so its fit_ has no '{name}'. Fit it again, or "
-            "pickle fit_ itself."
-        )
+        cause = f"A pickled estimator keeps no rows, so its fit_ has no '{name}'."
+        raise AttributeError(f"{cause} Fit it again, or pickle fit_ itself.")
 
 
 class _Regressor(RegressorMixin, BaseEstimator):

@@ -28,10 +28,7 @@ _SHORT = {"response": ["-y"], "formula": ["-f"]}
 
 
 def parameters(group: str, compares: bool) -> list[Parameter]:
-    """The flags under one heading. All default to None, leaving the defaults to the library.
-
-    Only a command that `compares` has a use for several formulas.
-    """
+    """The flags under one heading. All default to None, leaving the defaults to the library."""
     found = []
     for name, option in _FLAGS.items():
         if option.group != group:
@@ -39,19 +36,15 @@ def parameters(group: str, compares: bool) -> list[Parameter]:
         word = flag_words(name)[0].removeprefix("--")
         text, default = option.help, DEFAULTS.get(name)
         kind: Any = option.kind
-        if name == "formula":
+        if name == "formula":  # only a command that `compares` has a use for several
             text, kind = f"{text} Repeat it to compare several." if compares else text, list[str]
         if option.metavar == "LIST":
             text += " Put commas between."
         if default not in (None, ()) and option.kind is not bool:
             text += f" Default: {default}."
+        names = _SHORT.get(name, []) + [f"--{word}/--no-{word}" if kind is bool else f"--{word}"]
         flag = typer.Option(
-            *_SHORT.get(name, []),
-            f"--{word}/--no-{word}" if option.kind is bool else f"--{word}",
-            metavar=option.metavar,
-            help=text,
-            rich_help_panel=group,
-            show_default=False,
+            *names, metavar=option.metavar, help=text, rich_help_panel=group, show_default=False
         )
         hint: Any = Annotated[kind | None, flag]
         found.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=hint))

@@ -67,9 +67,7 @@ _OURS = {
         "level": "the confidence level, which is 1 - alpha",
     },
     "alphas": {"lambdas": ""},
-    "cv": {"folds": ""},
-    "nfolds": {"folds": ""},
-    "foldid": {"folds": ""},
+    **{name: {"folds": ""} for name in ("cv", "nfolds", "foldid")},
     "random_state": {"seed": ""},
     "sample_weight": {"weights": ""},
 }

@@ -33,9 +33,8 @@ def check_target(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
         if target.exists() and source.exists():
             is_within = source.resolve() in target.resolve().parents
             if (is_within and target.suffix not in _NOT_DATA) or target.samefile(source):
-                raise InferregError(
-                    f"'{path}' is an input, and would be overwritten. Choose another name."
-                )
+                remedy = "Choose another name."
+                raise InferregError(f"'{path}' is an input, and would be overwritten. {remedy}")
     # Renaming would replace it all the same, and the superuser may write to anything.
     if target.is_file() and not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
         raise InferregError(f"'{path}' is read-only. Make it writable, or choose another name.")
@@ -57,10 +56,8 @@ def made_folder(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
         raise InferregError(f"'{path}' cannot be a folder, since a file has that name.")
     for source in (Path(name).expanduser().resolve() for name in inputs):
         if source in (folder.resolve(), *folder.resolve().parents):
-            raise InferregError(
-                f"'{path}' is within the data's folder, where its tables would be read as data. "
-                "Choose another."
-            )
+            cause = f"'{path}' is within the data's folder, where its tables would be read as data."
+            raise InferregError(f"{cause} Choose another.")
     with _writing(path):
         folder.mkdir(parents=True, exist_ok=True)
     return folder
@@ -76,11 +73,8 @@ def _beside(target: Path, cleanup: ExitStack) -> Path:
 
 def write_texts(texts: Contents, inputs: Iterable[PathLike] = ()) -> None:
     targets = {path: check_target(path, inputs) for path in texts}
-    contents = {
-        path: text if isinstance(text, bytes) else text.encode("utf-8", "replace")
-        for path, text in texts.items()
-        if text is not None
-    }
+    kept = ((path, text) for path, text in texts.items() if text is not None)
+    contents = {path: t.encode("utf-8", "replace") if isinstance(t, str) else t for path, t in kept}
     removed = {path: targets.pop(path) for path in texts if path not in contents}
     # A pipe or a device cannot be replaced, nor its writing undone.
     devices = [path for path, target in targets.items() if target.exists() and not target.is_file()]

@@ -63,10 +63,8 @@ def _unpacked(shape: list[int], packed: str) -> Array:
 def _fields(record: type) -> dict[str, tuple[Any, bool]]:
     """Each field's type, and whether it is required."""
     hints = get_type_hints(record)
-    return {
-        f.name: (hints[f.name], f.default is MISSING and f.default_factory is MISSING)
-        for f in fields(record)
-    }
+    required = {f.name for f in fields(record) if f.default is f.default_factory is MISSING}
+    return {f.name: (hints[f.name], f.name in required) for f in fields(record)}
 
 
 @cache
@@ -131,9 +129,8 @@ def from_json(content: bytes, path: PathLike) -> Results:
     try:
         document = json.loads(content)
     except (ValueError, RecursionError) as error:
-        raise InferregError(
-            f"'{path}' is not complete JSON ({error}). It may be truncated: save the results again."
-        ) from None
+        remedy = "It may be truncated: save the results again."
+        raise InferregError(f"'{path}' is not complete JSON ({error}). {remedy}") from None
     version = document.get("format_version") if isinstance(document, dict) else None
     if type(version) is not int or version < 1:
         hint = "--json and to_json make one."

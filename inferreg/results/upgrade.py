@@ -30,9 +30,7 @@ _NO_CONFORMAL = "A mixed or an imputed fit has no conformal intervals. Use its t
 def _first_files(document: Document) -> None:
     """The first release left some facts in words alone, and had only the short form of findings."""
     said = [note["message"] for note in document["notes"] if note["code"] == "step_skipped"]
-    document["skipped"] = {
-        step: text for step, start in _STEPS.items() for text in said if text.startswith(start)
-    }
+    document["skipped"] = {step: s for step in _STEPS for s in said if s.startswith(_STEPS[step])}
     if linear := document["linear"]:
         is_unequal = any(note["code"] == "unequal_variance" for note in document["notes"])
         errors = "HC3" if is_unequal else linear["covariance"]
@@ -48,11 +46,8 @@ def _finding(point: int, effect: Document) -> Document:
     change = {key: effect[key] for key in ("variable", "form", "start", "end")}
     if effect["form"] == "linear":
         change["step"] = float(effect["end"].split()[0].replace(",", ""))
-    names = [effect["variable"], *effect["given"]]
-    given = [
-        {"variable": name, "form": "category", "start": value, "end": value}
-        for name, value in effect["given"].items()
-    ]
+    names, held = [effect["variable"], *effect["given"]], effect["given"].items()
+    given = [{"variable": name, "form": "category", "start": at, "end": at} for name, at in held]
     whose = {"kind": "difference", "variables": names, "columns": names, "point": point}
     return effect | whose | {"change": change, "given": given}
 
@@ -67,18 +62,12 @@ def _one_record_for_every_fit(document: Document) -> None:
         if other := linear.get("other_rows"):
             other["data_sets"] = other["imputations"]
     if mixed := document.get("mixed"):
-        rank, unknown = len(document["models"][MIXED]["terms"]), None
-        structure["random"] = mixed
-        document["linear"] = mixed | {
-            "model": MIXED,
-            "covariance": "model-based",
-            "rank": rank,
-            "df_resid": document["data"]["rows_used"] - rank,
-            "centred": True,
-            "overall": {"term": "overall", "df": 0}
-            | dict.fromkeys(("statistic", "df_resid", "p_value"), unknown),
-            **dict.fromkeys(("r_squared", "adj_r_squared", "normal_coverage"), unknown),
-        }
+        structure["random"], rank = mixed, len(document["models"][MIXED]["terms"])
+        kind = {"model": MIXED, "covariance": "model-based", "centred": True}
+        sizes = {"rank": rank, "df_resid": document["data"]["rows_used"] - rank}
+        overall = {"term": "overall", "df": 0, "statistic": None, "df_resid": None, "p_value": None}
+        unknown = dict.fromkeys(("r_squared", "adj_r_squared", "normal_coverage"))
+        document["linear"] = mixed | kind | sizes | unknown | {"overall": overall}
     if mixed or "imputation" in structure:
         document["inapplicable"]["conformal"] = _NO_CONFORMAL
 

@@ -114,12 +114,11 @@ class TableContext:
     sep: str | None  # of a text file
     typed: bool  # the source stores types, so text may be text on purpose
     evidence: Callable[[], frozenset[str]]  # the forms that other columns can only be read in
+    described: Mapping[str, ColumnMetadata]
 
 
-def infer_column(
-    name: str, survey: Survey, context: TableContext, about: ColumnMetadata | None
-) -> Column:
-    column = _by_its_cells(name, survey, context)
+def infer_column(name: str, survey: Survey, context: TableContext) -> Column:
+    column, about = _by_its_cells(name, survey, context), context.described.get(name)
     if not (about or survey.stored_as or column.seconds or column.kind == "date"):
         return column
     about = about or column.described
@@ -203,11 +202,9 @@ def _in_its_century(column: Column, survey: Survey, context: TableContext) -> Co
         )
         return replace(column, fault=fault, lacks_century=True)
     read = [first + (year - first) % 100 for year in years]
-    message = (
-        f"The two-digit years of '{name}' are read as {min(read)} to {max(read)}. For another "
-        f"century, pass {Remedy('first_year')}."
-    )
-    notes = (*column.notes, remark("two_digit_years", message))
+    cause = f"The two-digit years of '{name}' are read as {min(read)} to {max(read)}."
+    remedy = f"For another century, pass {Remedy('first_year')}."
+    notes = (*column.notes, remark("two_digit_years", f"{cause} {remedy}"))
     return replace(column, first_year=first, notes=notes)
 
 
@@ -268,11 +265,9 @@ def _values(name: str, kind: str, survey: Survey, context: TableContext) -> Colu
         elif kind == "number" and context.sep != ";" and "." in cell:
             form = "."
         elif kind == "number" and context.sep == ",":
-            message = (
-                f"In column '{name}', '{cell}' is read with a thousands comma. "
-                f"If it is a decimal comma, pass {Remedy('decimal', ',')}."
-            )
-            notes.append(remark("thousands_assumed", message, [name]))
+            cause = f"In column '{name}', '{cell}' is read with a thousands comma."
+            remedy = f"If it is a decimal comma, pass {Remedy('decimal', ',')}."
+            notes.append(remark("thousands_assumed", f"{cause} {remedy}", [name]))
         else:
             flags = " or ".join(str(Remedy(_OPTIONS[kind], form)) for form in forms)
             fault = f"Column '{name}' has '{cell}' in row {row + 1}, which can be read two ways."
@@ -347,18 +342,14 @@ def _finite(column: Column) -> Column:
     if column.fault or not column.tally.infinite:
         return column
     row, cell = column.tally.infinite
-    fault = (
-        f"Column '{column.name}' has an infinite value ({cell}) in row {row + 1}. "
-        f"Correct it, or pass {Remedy('na', cell)} to treat it as missing."
-    )
-    return replace(column, fault=fault)
+    cause = f"Column '{column.name}' has an infinite value ({cell}) in row {row + 1}."
+    remedy = f"Correct it, or pass {Remedy('na', cell)} to treat it as missing."
+    return replace(column, fault=f"{cause} {remedy}")
 
 
 def column_notes(columns: list[Column], labelled: Collection[str] = ()) -> list[Note]:
-    """The reader's decisions about these columns, with those on NA-like labels as one note.
-
-    How a column reads as numbers is of no interest if it is `labelled`: used only as labels.
-    """
+    """The reader's decisions about these columns, with those on NA-like labels as one note."""
+    # How a column reads as numbers is of no interest if it is `labelled`: used only as labels.
     unread = {c.name for c in columns if c.kind == "number" and c.name in labelled}
     noted = ((column.name, note) for column in columns for note in column.notes)
     notes = [note for name, note in noted if name not in unread or note.code == "level_order"]
@@ -374,10 +365,8 @@ def column_notes(columns: list[Column], labelled: Collection[str] = ()) -> list[
 
 
 def first_year_of(years: Collection[int], name: str) -> int | None:
-    """The year of the earliest date, or None if the column would make sense in several ways.
-
-    The dates are taken to lie as close together as they can, and to end as late as is plausible.
-    """
+    """The year of the earliest date, or None if the column would make sense in several ways."""
+    # The dates are taken to lie as close together as they can, and to end as late as is plausible.
     now, rising = date.today().year, sorted(years)
     gap, first = max((b - a, b) for a, b in zip([rising[-1] - 100, *rising], rising, strict=False))
     is_past, span = _BIRTH.search(name), 100 - gap

@@ -182,9 +182,8 @@ _ISO_DATE = r"^[12]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?Z?)?$"
 _NOT_ASCII = r"[^\x00-\x7f]"
 _MAYBE_NUMBER = rf"{_NOT_ASCII}|(?i:^[-+]?inf)|^[^0-9a-z]*[0-9][0-9.,' ]*{_EXPONENT}[^0-9]*$"
 _MAYBE_TIME = r"(?i)^[-−]?(\d+ days?,? \+?)?\p{Nd}+[:：]"
-_MAYBE_DATE = (
-    rf"(?i){_NOT_ASCII}|^(\d+[-/.] ?\d+[-/.]|\d\d?(st|nd|rd|th|\.)?[- ]?[a-z]{{3}}|[a-z]+\.? \d)"
-)
+_DATE_START = r"\d+[-/.] ?\d+[-/.]|\d\d?(st|nd|rd|th|\.)?[- ]?[a-z]{3}|[a-z]+\.? \d"
+_MAYBE_DATE = rf"(?i){_NOT_ASCII}|^({_DATE_START})"
 
 
 def matching(text: Any, pattern: str) -> Array:
@@ -192,10 +191,8 @@ def matching(text: Any, pattern: str) -> Array:
 
 
 def read_cells(text: Any, form: str, first_year: int = POSIX_YEAR) -> Array:
-    """What `READERS[form]` makes of each trimmed cell, with NaN where it makes nothing.
-
-    Arrow reads the usual spellings and rules out plain words; only the rest go through Python.
-    """
+    """What `READERS[form]` makes of each trimmed cell, with NaN where it makes nothing."""
+    # Arrow reads the usual spellings and rules out plain words; only the rest go through Python.
     values, reader = np.full(len(text), np.nan), READERS[form]
     if form in DIGITS:
         bare = matching(text, _BARE_NUMBER)  # only digits and marks

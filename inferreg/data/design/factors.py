@@ -66,10 +66,8 @@ def factors_of(
         sides.append(Side([len(atoms) + 1 + i for i in places.values()], terms, side.intercept))
         atoms += places
     whole = sides[1 + len(formula.random)].factors if term else []  # visits are never pooled
-    predictors = [
-        rules.predictor_factor(atom, columns, None if i in whole else handling.min_count)
-        for i, atom in enumerate(atoms, 1)
-    ]
+    least = ((atom, None if i in whole else handling.min_count) for i, atom in enumerate(atoms, 1))
+    predictors = [rules.predictor_factor(atom, columns, min_count) for atom, min_count in least]
     response = rules.response_factor(formula.response, columns)
     response, said = rules.less_offsets(response, fixed.offsets)
     factors = [response, *predictors]

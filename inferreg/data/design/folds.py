@@ -231,12 +231,9 @@ def _anchors(design: Design, groupings: list[Grouping], seed: int, first: PieceO
             np.minimum.at(least, codes, keys)
         return np.sort(least % 2**_POSITION_BITS)
     keys, levels, *other_levels = map(np.concatenate, zip(*parts, strict=True))
-    order = np.argsort(keys)
-    needed = [
-        connections(levels[order], codes[order], (largest.size, other.size)).joining
-        for codes, other in zip(other_levels, others, strict=True)
-    ]
-    return np.sort(order[np.any(needed, axis=0)])
+    order, pairs = np.argsort(keys), zip(other_levels, others, strict=True)
+    sets = (connections(levels[order], codes[order], (largest.size, g.size)) for codes, g in pairs)
+    return np.sort(order[np.any([found.joining for found in sets], axis=0)])
 
 
 def _are_rows(given: Array, mask: Array) -> bool:

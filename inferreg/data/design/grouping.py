@@ -61,10 +61,8 @@ def random_effects(
         at += encoding.width
     pairs = [(term.grouping.name, name) for term in found for name in term.names]
     for group, name in (pair for pair in pairs if pairs.count(pair) > 1):
-        raise InferregError(
-            f"{quoted([name])} varies by '{group}' in two terms. Leave it out of one, as in "
-            "(1 | g) + (0 + x | g)."
-        )
+        remedy = "Leave it out of one, as in (1 | g) + (0 + x | g)."
+        raise InferregError(f"{quoted([name])} varies by '{group}' in two terms. {remedy}")
     return tuple(sorted(found, key=lambda term: -term.grouping.size))
 
 

@@ -36,20 +36,15 @@ from inferreg.notes import InferregError, Note, remark
 from inferreg.options.declared import ReadOptions, read_options
 from inferreg.options.remedies import Remedy
 
+_IS_NAN = "No prediction (NaN) for {rows} with "
 _FAULT_NOTES = {
-    "missing": remark(
-        "missing_in_new_rows",
-        "No prediction (NaN) for {rows} with a missing or undefined value in {quoted}.",
-    ),
+    "missing": remark("missing_in_new_rows", _IS_NAN + "a missing or undefined value in {quoted}."),
     "early": remark(
         "missing_in_new_rows",
-        "No prediction (NaN) for {rows} with no earlier value for {quoted}. Lags come from the new "
-        "rows, so include the periods before those that you want.",
+        _IS_NAN + "no earlier value for {quoted}. Lags come from the new rows, so include the "
+        "periods before those that you want.",
     ),
-    "unseen": remark(
-        "unseen_level",
-        "No prediction (NaN) for {rows} with a level that the fit never saw: {listed}.",
-    ),
+    "unseen": remark("unseen_level", _IS_NAN + "a level that the fit never saw: {listed}."),
     "filled": remark(
         "filled_in_new_rows",
         "In {rows}, a missing value is filled in as it was for the fit: {quoted}.",
@@ -125,10 +120,8 @@ def as_table(new: Any, encoding: Encoding) -> Any:
 
 def _check_width(width: int, names: Sequence[str]) -> None:
     if width != len(names):
-        raise InferregError(
-            f"The new rows have {count(width, 'column')}, but the fit uses {len(names)}: "
-            f"{quoted(names)}."
-        )
+        used = f"{len(names)}: {quoted(names)}"
+        raise InferregError(f"The new rows have {count(width, 'column')}, but the fit uses {used}.")
 
 
 def _as_in_the_fit(column: Column, item: Input, options: ReadOptions) -> Column:
@@ -175,12 +168,9 @@ def _known_labels(name: str, encoding: Encoding, tables: new_blocks.Tables) -> s
 def _needed(
     encoding: Encoding, factors: Iterable[int], tables: new_blocks.Tables, names: Names
 ) -> tuple[dict[str, Input], list[Shift]]:
-    """The inputs, and the shifts that must be calculated since the new rows do not give them.
-
-    A mixed model can do without the columns of its groups.
-    """
+    """The inputs, and the shifts that must be calculated since the new rows do not give them."""
     inputs = {item.name: item for item in encoding.inputs_of(factors) if not item.marks}
-    for table in tables:
+    for table in tables:  # a mixed model can do without the columns of its groups
         given = (item for item in table.inputs if table.prior is None or names.get(item.name))
         inputs = {item.name: item for item in given} | inputs
     wanted, shifts = set(inputs), list[Shift]()
@@ -208,11 +198,9 @@ def _each_weight(weights: Any, n_rows: int) -> Array:
 
 
 def _reading_notes(source: Source) -> list[Note]:
-    notes = [
-        replace(note, severity="caution")
-        for note in source.notes
-        if note.severity == "caution" or note.code in ("units_row", "footnote")  # no answer
-    ]
+    unanswered = ("units_row", "footnote")  # such rows get no answer
+    said = (note for note in source.notes if note.severity == "caution" or note.code in unanswered)
+    notes = [replace(note, severity="caution") for note in said]
     of_columns = (note for column in source.columns.values() for note in column.notes)
     codes = ("thousands_assumed", "labels_merged")
     return notes + [note for note in of_columns if note.code in codes]
@@ -261,10 +249,8 @@ def new_rows(
     made = {shift.name: shift.name for shift in shifts}
     found = {n: names.find(n, " The fit needs it.") for n in stored if n not in made}
     if isinstance(weights, str):
-        hint = (
-            f" A forecast, or an interval for a new row, needs its weight: see {Remedy('weights')}."
-        )
-        found[weights] = names.find(weights, hint)
+        need = "A forecast, or an interval for a new row, needs its weight"
+        found[weights] = names.find(weights, f" {need}: see {Remedy('weights')}.")
     source = without_totals(source.surveyed(list(dict.fromkeys(found.values()))))
     columns = dict(source.columns)
     nodes = [Node("column", text=weights)] if isinstance(weights, str) else []
@@ -300,10 +286,9 @@ def _sparse_rows(design: Design, x: Any, y: Any) -> Block:
     """Its `x` stays sparse, which serves for products with coefficients."""
     x, y = checked_copy(x), np.asarray(Pairing(None).paired("the held-out y", y), dtype=float)
     if x.shape != (len(y), design.width) or design.weights:
-        raise InferregError(
-            f"The held-out X is {x.shape[0]:,} by {x.shape[1]:,}, but must be {len(y):,} by "
-            f"{design.width:,}, for a fit to a matrix."
-        )
+        found, wanted = f"{x.shape[0]:,} by {x.shape[1]:,}", f"{len(y):,} by {design.width:,}"
+        message = f"The held-out X is {found}, but must be {wanted}, for a fit to a matrix."
+        raise InferregError(message)
     rows = np.flatnonzero(np.isfinite(y))
     return Block(x[rows], y[rows], None, rows, np.empty((len(rows), 0), dtype=np.int64))
 
@@ -347,10 +332,8 @@ def scored_rows(
     notes = [replace(note, message=f"In the held-out data: {note.message}") for note in notes]
     notes += pairing.notes
     if design.clusters:
-        message = (
-            "Held-out rows count as independent. If they are clustered, differences look too sure."
-        )
-        notes.append(remark("test_rows_independent", message))
+        risk = "If they are clustered, differences look too sure."
+        notes.append(remark("test_rows_independent", f"Held-out rows count as independent. {risk}"))
     (x, z), y = np.hsplit(table[:, :-1], [encoding.width]), table[:, -1]
     kept = np.ones(len(w), dtype=bool)
     taken = np.concatenate([b.offset for b in blocks])[usable]

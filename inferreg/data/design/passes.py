@@ -33,12 +33,10 @@ def has_room(size: int) -> bool:
 
 
 class Spool:
-    """Lists of arrays by key, on disk, so that a large file is not parsed again on every pass.
-
-    The file has no name, so it goes however the process ends.
-    """
+    """Lists of arrays by key, on disk, so that a large file is not parsed again on every pass."""
 
     def __init__(self) -> None:
+        # The file has no name, so it goes however the process ends.
         self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
         self._lock = threading.Lock()
         self._places: dict[int, tuple[int, list[tuple[tuple[int, ...], Any]]]] = {}

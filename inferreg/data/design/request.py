@@ -25,6 +25,8 @@ from inferreg.notes import InferregError, Note, remark
 from inferreg.options.declared import DROP, FREQUENCY, MULTIPLE, SAMPLING, Request, read_options
 from inferreg.options.remedies import Remedy
 
+Parsed = tuple[Source, Formula]  # a formula, and the table whose columns it names
+
 
 def shape_of(values: Any) -> tuple[int, ...]:
     try:
@@ -33,16 +35,9 @@ def shape_of(values: Any) -> tuple[int, ...]:
         return ()
 
 
-def _is_plain(index: pd.Index) -> bool:
-    return index.equals(pd.RangeIndex(len(index)))
-
-
 @dataclass
 class Pairing:
-    """pandas objects are paired by index, and all else by position.
-
-    Where the table has no index, the first pandas object gives the rows theirs.
-    """
+    """pandas objects are paired by index, and all else by position."""
 
     index: pd.Index | None
     owner: str = "the data"
@@ -62,22 +57,23 @@ class Pairing:
         return pd.Series(values, copy=True).array
 
     def _by_index(self, role: str, values: pd.Series) -> pd.Series:
-        if self.index is None:
+        if (
+            self.index is None
+        ):  # the table has none, so the first pandas object gives the rows theirs
             self.index, self.owner = values.index, role
         if values.index.equals(self.index):
             return values
         differ = f"The index of {role} differs from that of {self.owner}"
         by_position = f"To pair them by position, pass {role} as an array, with .to_numpy()."
+        are_plain = (i.equals(pd.RangeIndex(len(i))) for i in (self.index, values.index))
         if values.index.is_unique and self.index.isin(values.index).all():
             values = values.reindex(self.index)
-            how = f"by label, not by position. If an index was reset, that is wrong. {by_position}"
-        elif len(values) == len(self.index) and (_is_plain(self.index) or _is_plain(values.index)):
-            how = (
-                "by position. If they are in different orders, that is wrong: give both one index."
-            )
+            how = f"label, not by position. If an index was reset, that is wrong. {by_position}"
+        elif len(values) == len(self.index) and any(are_plain):
+            how = "position. If they are in different orders, that is wrong: give both one index."
         else:
             raise InferregError(f"{differ}, and does not match it. {by_position}")
-        self.notes.append(remark("index_differs", f"{differ}, so the rows are paired {how}"))
+        self.notes.append(remark("index_differs", f"{differ}, so the rows are paired by {how}"))
         return values
 
 
@@ -89,10 +85,10 @@ def read_design(
     build = partial(_with_roles, request, fold_labels, handling)
     given = [value is not None for value in (request.formula, request.data, request.X, request.y)]
     if given == [True, True, False, False]:
-        variance, where = request.variance, request.where
+        variance, where = request.variance or "", request.where or ""
         parse = partial(parse_formula, request.formula, variance=variance, where=where)
         source = open_source(request.data, read_options(request.read), parse)
-        return build(source, parse(source.finder), Pairing(source.index))
+        return build((source, parse(source.finder)), Pairing(source.index))
     if given != [False, False, True, True]:
         raise InferregError("Give either a formula and data, or X= and y=.")
     if request.variance or request.where:
@@ -113,16 +109,14 @@ def read_design(
             return design
         table = pd.DataFrame(x, columns=names).infer_objects()
     source = open_source(table, read_options(request.read))
-    return build(*_beside_response(request, source, pairing, "."), pairing)
+    return build(_beside_response(request, source, pairing, "."), pairing)
 
 
 def _column_names(request: Request, width: int) -> list[str]:
     return [f"x{j + 1}" for j in range(width)] if request.names is None else list(request.names)
 
 
-def _beside_response(
-    request: Request, source: Source, pairing: Pairing, terms: str
-) -> tuple[Source, Formula]:
+def _beside_response(request: Request, source: Source, pairing: Pairing, terms: str) -> Parsed:
     label = given_name if isinstance(given_name := getattr(request.y, "name", None), str) else "y"
     name = f"({label})" if label in source.names else label
     source = replace(source, extras={name: pairing.paired("y", request.y)})
@@ -153,9 +147,9 @@ def _from_sparse(request: Request, fold_labels: object) -> Design:
     if not x.shape[1]:
         raise InferregError("X has no columns.")
     source = open_source({"(row)": np.arange(x.shape[0])}, read_options(request.read))
-    source, formula = _beside_response(request, replace(source, index=None), pairing, "1")
+    parsed = _beside_response(request, replace(source, index=None), pairing, "1")
     with_intercept = replace(request, intercept=True)
-    base = _with_roles(with_intercept, fold_labels, MissingHandling(), source, formula, pairing)
+    base = _with_roles(with_intercept, fold_labels, MissingHandling(), parsed, pairing)
     base = replace(base, encoding=replace(base.encoding, intercept=request.intercept))
     return with_sparse_columns(base, x, _column_names(request, x.shape[1]))
 
@@ -180,13 +174,9 @@ def _from_matrix(request: Request, x: Array, names: list[str], fold_labels: Any)
 
 
 def _with_roles(
-    request: Request,
-    fold_labels: Any,
-    handling: MissingHandling,
-    source: Source,
-    formula: Formula,
-    pairing: Pairing,
+    request: Request, fold_labels: Any, handling: MissingHandling, parsed: Parsed, pairing: Pairing
 ) -> Design:
+    source, formula = parsed
     names, extras = Names(source.names), dict(source.extras)
 
     def column(role: str, value: Any) -> Any:

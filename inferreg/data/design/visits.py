@@ -51,10 +51,8 @@ def with_noise(
         return replace(design, noise=noise)
     labels, name, notes = sides[0].factors[0].levels, term.time.label, []
     if len(labels) > MOST_VISITS or (not labels and sides[0].width > 1):
-        raise InferregError(
-            f"'{name}' must be one number or date, or have at most {MOST_VISITS} visits. For more, "
-            "use ar1() with a number, or a random effect."
-        )
+        cause = f"'{name}' must be one number or date, or have at most {MOST_VISITS} visits."
+        raise InferregError(f"{cause} For more, use ar1() with a number, or a random effect.")
     subject = groups.get(term.subject)
     noise = replace(noise, kind=term.kind, subject=subject, time=sides[0], visits=labels)
     column = source.columns[term.time.node.columns()[0]]

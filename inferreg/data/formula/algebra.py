@@ -1,6 +1,6 @@
 """Wilkinson and Rogers' algebra of terms, as R has it, with the bars of fixest and lme4."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from inferreg.data.formula.expression import Node
@@ -14,6 +14,7 @@ _MOST_PRODUCTS = 1_000_000
 # Each term's factors in order, keyed by their set.
 Terms = dict[frozenset[int], tuple[int, ...]]
 Group = tuple[str, ...]  # columns; each combination of their labels is one level
+Groups = Sequence[Group]
 BARS, STRUCTURES = ("|", "||"), ("us", "cs", "toep", "ar1")
 
 
@@ -114,9 +115,8 @@ class Expansion:
             raise InferregError("Outside I(), '^' takes a whole number: the order of interactions.")
         if len(base) == 1:
             if inside.op != "(" or inside.args[0].op != "+":
-                raise InferregError(
-                    "Outside I(), '^' crosses terms, so x^2 is just x. For a square, write I(x^2)."
-                )
+                remedy = "For a square, write I(x^2)."
+                raise InferregError(f"Outside I(), '^' crosses terms, so x^2 is just x. {remedy}")
             self.slips.append(ArithmeticSlip(step, tuple(base.values())))  # such as (x + 1)^2
         terms = base
         for _ in range(min(int(power), len(base)) - 1):
@@ -172,10 +172,8 @@ def split_absorbed(right: Tree) -> tuple[Tree, Tree | None]:
     if right.op != "|" or is_test(right):
         return right, None
     if right.args[0].op == "|":
-        raise InferregError(
-            "A formula has one '|', with every absorbed effect after it: y ~ x | firm + year. "
-            "There are no instruments."
-        )
+        cause = "A formula has one '|', with every absorbed effect after it: y ~ x | firm + year."
+        raise InferregError(f"{cause} There are no instruments.")
     return right.args[0], right.args[1]
 
 

@@ -156,12 +156,9 @@ def derivative(node: Node, values: Any, column: str) -> Any:
         if node.op in TRANSFORMS:
             inner = derivative(node.args[0], values, column)
             return TRANSFORMS[node.op].slope(args[0], inner, node.numbers, node.learned)
-        partials = _PARTIALS[node.op](*args)
-        return sum(
-            np.where(partial != 0, partial * derivative(arg, values, column), 0.0)
-            for arg, partial in zip(node.args, partials, strict=True)
-            if has_slope(arg, column)
-        )
+        partials = zip(node.args, _PARTIALS[node.op](*args), strict=True)
+        moving = ((arg, partial) for arg, partial in partials if has_slope(arg, column))
+        return sum(np.where(p != 0, p * derivative(arg, values, column), 0.0) for arg, p in moving)
 
 
 SHIFTS = ("lag", "diff")

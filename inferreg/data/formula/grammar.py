@@ -61,10 +61,8 @@ class _Parser:
         self.tokens, self.label, self.at = tokens, label, 0
 
     def fail(self) -> InferregError:
-        return InferregError(
-            f"'{self.label[:200]}' cannot be read: an operator or a bracket is missing or "
-            f"misplaced.{BACKTICKS}"
-        )
+        cause = "an operator or a bracket is missing or misplaced"
+        return InferregError(f"'{self.label[:200]}' cannot be read: {cause}.{BACKTICKS}")
 
     def symbol(self, ahead: int = 0) -> str:
         """The next token, if it is a symbol."""

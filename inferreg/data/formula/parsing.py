@@ -140,9 +140,7 @@ def quote_name(name: str) -> str:
     return f"Q({quotes[0]}{name}{quotes[1]})"
 
 
-def parse_formula(
-    text: Any, names: Names, variance: str | None = None, where: str | None = None
-) -> Formula:
+def parse_formula(text: Any, names: Names, variance: str = "", where: str = "") -> Formula:
     if not isinstance(text, str):
         message = "The formula must be text, such as 'y ~ x'. For arrays, pass X= and y=."
         raise InferregError(message)
@@ -152,10 +150,8 @@ def parse_formula(
     tokens = tokenize(text := text.strip())
     tildes = [i for i, token in enumerate(tokens) if token.text == "~"]
     if len(tildes) != 1 or tildes[0] in (0, len(tokens) - 1):
-        raise InferregError(
-            f"The formula '{text[:80]}' needs one '~', with the response on its left and the "
-            "predictors on its right, as in 'y ~ x + z'."
-        )
+        form = "the response on its left and the predictors on its right, as in 'y ~ x + z'"
+        raise InferregError(f"The formula '{text[:80]}' needs one '~', with {form}.")
     is_indexed = any(a.kind == "name" and b.text == "[" for a, b in pairwise(tokens))
     if is_indexed and any(token.text == "|" for token in tokens):
         raise InferregError("Slopes cannot be absorbed. For g[x], add x:C(g) before the bar.")
@@ -196,10 +192,8 @@ def _correlated(term: Tree, atom_of: AtomOf, groups: Callable[[Tree], list[Group
     time, *subjects = inside.args if inside.op == "|" else [inside]
     named = groups(subjects[0])[-1] if subjects else ()
     if term.keywords or not _is_atom(time) or not (named or kind == "ar1"):
-        raise InferregError(
-            f"Write {kind}(visit | id), with one column of visits or times and one of subjects. "
-            "For a single series, write ar1(time)."
-        )
+        cause = f"Write {kind}(visit | id), with one column of visits or times and one of subjects."
+        raise InferregError(f"{cause} For a single series, write ar1(time).")
     return Correlated(kind, atom_of(time), named)
 
 
@@ -263,16 +257,12 @@ def _check_between_terms(tree: Tree, text: str) -> None:
             f"y ~ x + (1 + x {tree.op} g) for a mixed model."
         )
     if tree.op == "leaf" and tree.first.kind == "number":
-        raise InferregError(
-            f"The number {tree.first.text} is not a term. Write arithmetic inside I(), as in "
-            f"I(2 * x).{BACKTICKS}"
-        )
+        remedy = f"Write arithmetic inside I(), as in I(2 * x).{BACKTICKS}"
+        raise InferregError(f"The number {tree.first.text} is not a term. {remedy}")
     if tree.op in ("leaf", "list"):
         raise InferregError(f"{tree.text_in(text)[:80]} cannot be used as a term.{BACKTICKS}")
-    raise InferregError(
-        f"'{tree.op}' cannot be used between terms. Write a test or arithmetic inside I(), as in "
-        "I(x > 12)."
-    )
+    remedy = "Write a test or arithmetic inside I(), as in I(x > 12)."
+    raise InferregError(f"'{tree.op}' cannot be used between terms. {remedy}")
 
 
 def _atom(text: str, names: Names, shifts: dict[str, Shift], tree: Tree) -> Atom:

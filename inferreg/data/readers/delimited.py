@@ -202,10 +202,8 @@ class TextPart(Part):
             cell = table.column(table.num_columns - 1)[-1].as_py()
             if len(cell.strip().splitlines()) > 1:
                 line = self.lines_above + _line_ends(content) - _line_ends(cell.encode()) + 1
-                raise InferregError(
-                    f"In {self.where}, the quote in line {line:,} is never closed. Close it or "
-                    "remove it."
-                )
+                cause = f"In {self.where}, the quote in line {line:,} is never closed."
+                raise InferregError(f"{cause} Close it or remove it.")
 
 
 def _rows(lines: Sequence[str], sep: str, most: int) -> tuple[list[list[str]], list[int]]:
@@ -327,15 +325,12 @@ def _cuts(file: Snapshot, start: int, lines: int, where: str) -> tuple[list[int]
                 cuts.append(cuts[-1] + end + 1)
                 above.append(above[-1] + _line_ends(content, end + 1))
             elif step >= _LONGEST_ROW:
-                raise InferregError(
-                    f"In {where}, the row that starts in line {above[-1] + 1:,} does not end. "
-                    "Close its quote or remove it."
-                )
+                cause = f"In {where}, the row that starts in line {above[-1] + 1:,} does not end."
+                raise InferregError(f"{cause} Close its quote or remove it.")
             step = PART_BYTES if end > 0 else 2 * step
     return [*cuts, size], above
 
 
 # A quote opens a cell only at the start of a field; elsewhere (5" pipe) it is just a character.
-_WHOLE_LINES = re.compile(
-    rb'(?:(?:[^"\r\n]++|(?<![^,;\t|\r\n])"(?:[^"]++|"")*+"|(?<=[^,;\t|\r\n])")*+(?:\r\n?|\n))*+'
-)
+_WITHIN_LINE = rb'[^"\r\n]++|(?<![^,;\t|\r\n])"(?:[^"]++|"")*+"|(?<=[^,;\t|\r\n])"'
+_WHOLE_LINES = re.compile(rb"(?:(?:%b)*+(?:\r\n?|\n))*+" % _WITHIN_LINE)

@@ -133,10 +133,8 @@ def _folder_source(folder: Path, options: ReadOptions) -> Source:
     first = sources[0]
     for source in sources:
         if differing := sorted(set(source.names) ^ set(first.names)):
-            raise InferregError(
-                f"'{first.label}' and '{source.label}' do not have the same columns: only one of "
-                f"them has {quoted(differing)}."
-            )
+            cause = f"'{first.label}' and '{source.label}' do not have the same columns"
+            raise InferregError(f"{cause}: only one of them has {quoted(differing)}.")
     names = [path.relative_to(folder).as_posix() for path in paths]
     notes.append(remark("folder", f"The data is {quoted(names, 4)}, in that order."))
     inner = (name for path in paths for name in path.relative_to(folder).parts[:-1])
@@ -147,15 +145,11 @@ def _folder_source(folder: Path, options: ReadOptions) -> Source:
         )
         notes.append(remark("partition_columns", message))
     parts = [replace(p, file_name=n) for n, s in zip(names, sources, strict=True) for p in s.parts]
-    return replace(
-        first,
-        parts=parts,
-        label=folder.resolve().name,
-        notes=(*notes, *dict.fromkeys(note for source in sources for note in source.notes)),
-        typed=all(source.typed for source in sources),
-        in_memory=all(source.in_memory for source in sources),
-        digest=partial(digest, [Snapshot(path) for path in paths]),
-    )
+    notes += dict.fromkeys(note for source in sources for note in source.notes)
+    typed, in_memory = all(s.typed for s in sources), all(s.in_memory for s in sources)
+    whole = replace(first, parts=parts, notes=tuple(notes), typed=typed, in_memory=in_memory)
+    files = [Snapshot(path) for path in paths]
+    return replace(whole, label=folder.resolve().name, digest=partial(digest, files))
 
 
 def without_totals(source: Source) -> Source:
@@ -268,9 +262,8 @@ def read_table(
         as_labels = {column.name: _as_written(column) for column in columns}
         parts = list(source.map(lambda c: {n: c.values(n, a) for n, a in as_labels.items()}))
         notes = [*source.notes, *column_notes(columns)]
-    frame = pd.DataFrame(
-        {c.name: _for_pandas(c, np.concatenate([p.pop(c.name) for p in parts])) for c in columns}
-    )
+    joined = ((column, np.concatenate([p.pop(column.name) for p in parts])) for column in columns)
+    frame = pd.DataFrame({column.name: _for_pandas(column, values) for column, values in joined})
     notes += [remark("unreadable_column", column.fault) for column in columns if column.fault]
     frame = frame.astype({c.name: "category" for c in columns if c.described.categorical})
     frame.attrs["notes"] = list(map(str, notes))

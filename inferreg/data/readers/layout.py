@@ -23,10 +23,8 @@ from inferreg.options.remedies import Remedy
 
 HEAD_ROWS = 60  # rows looked at to find the header
 _MOST_DESCRIPTIVE = 5  # rows of units, questions or codes below the header
-_TOTAL = (
-    r"(?i)^\s*((.* )?(sub-?)?totals?( .*)?|totale?s?|sum|summe|gesamt(summe)?|totaal|合計|合计|总计"
-    r"|average|mean|avg)\s*[:.]?$"
-)
+_SUMMARY = "totale?s?|sum|summe|gesamt(summe)?|totaal|合計|合计|总计|average|mean|avg"
+_TOTAL = rf"(?i)^\s*((.* )?(sub-?)?totals?( .*)?|{_SUMMARY})\s*[:.]?$"
 TOTAL_LABEL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
 
 Rows = Sequence[Sequence[str]]
@@ -165,16 +163,13 @@ def held_text(
     for name in layout.unnamed:
         if not pc.any(pc.not_equal(pc.utf8_trim_whitespace(columns[name]), "")).as_py():
             del columns[name]
-    source = from_columns(columns, options, "", locate=locate)
+    source = from_columns(columns, options, "", None, locate)
     said = (*layout.notes, *notes)
     return replace(source, notes=said, typed=False, other_names=layout.other_names)
 
 
 def drop_non_data(table: pa.Table, first: bool, last: bool) -> tuple[pa.Table, Array, list[Note]]:
-    """Remove blank rows, subtotals and, from the last part, a totals row.
-
-    The array is True for the rows that stay.
-    """
+    """Less blank rows, subtotals and the last part's totals row; and a mask of those that stay."""
     filled = np.zeros(table.num_rows, dtype=np.int64)
     named = np.zeros(table.num_rows, dtype=bool)
     for column in table.columns:
@@ -216,11 +211,7 @@ def _total_word(table: pa.Table, row: int) -> str:
 
 
 def _totals(table: pa.Table, keep: Array, named: Array, final: int) -> list[int]:
-    """Rows named as totals whose figures bear that out.
-
-    'Total' may also be an oil company and 'Average' a rating, so rows with the same name stand
-    or fall together, and a mean counts only below all the data.
-    """
+    """Rows named as totals whose figures bear that out."""
     candidates, data = np.flatnonzero(named), keep & ~named
     if not 0 < len(candidates) <= min(2000, data.sum()):
         return []
@@ -229,6 +220,8 @@ def _totals(table: pa.Table, keep: Array, named: Array, final: int) -> list[int]
     rows, hits = Counter(names), Counter(compress(names, sums))
     last_data = np.flatnonzero(data)[-1]
     totals = []
+    # 'Total' may also be an oil company and 'Average' a rating, so rows with the same name stand
+    # or fall together, and a mean counts only below all the data.
     for i, (row, name) in enumerate(zip(candidates.tolist(), names, strict=True)):
         closes = rows[name] == 1 and last_data < row <= final
         gaps = row == final and not all(column[row].as_py().strip() for column in table.columns)

@@ -85,8 +85,7 @@ class _Part(Part):
 
 def _parts(file: Snapshot, stored: dict[str, str], sizes: Sequence[int]) -> Iterator[_Part]:
     step = max(PART_VALUES // max(len(stored), 8), 1)
-    groups: list[int] = []
-    rows = 0
+    groups, rows = list[int](), 0
     for group, size in enumerate(sizes):
         if groups and rows + size > step:
             yield _Part(file, stored, groups)

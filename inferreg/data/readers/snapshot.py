@@ -14,8 +14,7 @@ class Snapshot:
     """A file with its size and time of change. A temporary one is deleted when no longer used."""
 
     def __init__(self, path: Path, temporary: bool = False) -> None:
-        self.path = path.resolve()
-        self.temporary = temporary
+        self.path, self.temporary = path.resolve(), temporary
         self._state = self._current()
         if temporary:
             weakref.finalize(self, self.path.unlink, missing_ok=True)

@@ -122,9 +122,7 @@ def _labelled(
     values = values.mask(values.isin([code for code in labels if labels[code].strip() in na]))
     numeric, named = values.dtype.kind in "fiu", {text.strip() for text in labels.values()}
     na = tuple(token for token in na if token not in named)  # a label such as '3' is not code 3
-    values = (
-        pd.Series(without_codes(values.to_numpy(), na)) if numeric else values.mask(values == "")
-    )
+    values = pd.Series(without_codes(values.values, na)) if numeric else values.mask(values == "")
     present = sorted(values.dropna().unique().tolist())
     names = {code: labels[code].strip() for code in present if labels.get(code, "").strip()}
     times = Counter([*names.values(), *(label_of(code) for code in present if code not in names)])

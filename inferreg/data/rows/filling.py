@@ -1,6 +1,6 @@
 """Filling a predictor's gaps as it is read: for good, or as a start for imputation."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
@@ -12,7 +12,7 @@ from inferreg.data.cells.columns import marker_of
 from inferreg.data.formula.encoding import MISSING_LEVEL, Encoding, Factor
 from inferreg.data.rows.inputs import input_of
 from inferreg.data.rows.screening import Filled, Screen
-from inferreg.data.sources.source import Chunk, Source
+from inferreg.data.sources.source import Chunk, Source, Uses
 from inferreg.formatting import count, listing, percent
 from inferreg.notes import InferregError, Note, remark
 from inferreg.options.declared import DROP, INDICATOR, MULTIPLE
@@ -33,9 +33,7 @@ class MissingHandling:
     like: Encoding | None = None  # whose knots, scales and reference levels are to be kept
 
 
-def _observed(
-    screen: Screen, filled: Collection[str], uses: Mapping[str, bool], chunk: Chunk
-) -> Iterator[Array]:
+def _observed(screen: Screen, filled: Collection[str], uses: Uses, chunk: Chunk) -> Iterator[Array]:
     """The values of each of `uses`, in the rows that will be used once some columns are filled."""
     keep = screen.without(filled).keep(chunk)
     for name, as_labels in uses.items():
@@ -47,13 +45,8 @@ def _none_left(name: str) -> InferregError:
     return InferregError(f"Column '{name}' has no value in the rows used. Leave it out.")
 
 
-def with_indicators(
-    source: Source, screen: Screen, uses: Mapping[str, bool]
-) -> tuple[Source, list[Factor]]:
-    """Also gives the factors that mark gaps. `uses` is True for a column of labels.
-
-    A complete column gets its median too, for the sake of new rows.
-    """
+def with_indicators(source: Source, screen: Screen, uses: Uses) -> tuple[Source, list[Factor]]:
+    """Also gives the factors that mark gaps. A complete column gets a median too, for new rows."""
     numbers, columns = {name: False for name in uses if not uses[name]}, dict(source.columns)
     middles = _medians(source, partial(_observed, screen, uses, numbers)) if numbers else []
     found = dict(zip(numbers, middles, strict=True))

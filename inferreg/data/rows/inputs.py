@@ -140,10 +140,7 @@ def _cell_text(cell: Any, described: ColumnMetadata) -> str:
 
 def _cells(columns: dict[str, ColumnMetadata], rows: list[int], part: Part) -> list[dict[str, str]]:
     stored = part.load(LoadRequest(list(columns)))[0]
-    return [
-        {name: _cell_text(stored[name][row : row + 1], about) for name, about in columns.items()}
-        for row in rows
-    ]
+    return [{n: _cell_text(stored[n][row : row + 1], columns[n]) for n in columns} for row in rows]
 
 
 def _losses(screen: Screen, most: int, chunk: Chunk) -> list[Loss]:

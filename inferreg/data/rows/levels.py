@@ -12,7 +12,7 @@ from inferreg.arrays import Array
 from inferreg.data.cells.columns import Column
 from inferreg.data.cells.raw import label_of
 from inferreg.data.cells.survey import sorted_labels
-from inferreg.data.formula.algebra import Group
+from inferreg.data.formula.algebra import Group, Groups
 from inferreg.data.formula.encoding import Input
 from inferreg.data.rows.inputs import input_of
 from inferreg.data.rows.screening import Screen
@@ -117,7 +117,7 @@ def _distinct_in(chunk: Chunk, name: str, rows: Array) -> Array:
     return np.array(labels.names, dtype=object)[pd.unique(labels.codes[rows])]
 
 
-def codings_of(source: Source, screen: Screen, groups: Sequence[Group]) -> dict[Group, Coding]:
+def codings_of(source: Source, screen: Screen, groups: Groups) -> dict[Group, Coding]:
     """Over the rows that pass the screen."""
     names = list(dict.fromkeys(name for group in groups for name in group))
     labels = screen.applied(lambda chunk, rows: [_distinct_in(chunk, n, rows) for n in names])
@@ -127,10 +127,8 @@ def codings_of(source: Source, screen: Screen, groups: Sequence[Group]) -> dict[
     crossed = [coding for group, coding in codings.items() if len(group) > 1]
     for coding in crossed:
         if math.prod(map(len, coding.levels)) >= 2**62:
-            raise InferregError(
-                f"'{':'.join(coding.columns)}' has too many possible combinations. Join those "
-                "columns into one."
-            )
+            cause = f"'{':'.join(coding.columns)}' has too many possible combinations."
+            raise InferregError(f"{cause} Join those columns into one.")
     cells = screen.applied(lambda chunk, rows: [pd.unique(c.codes(chunk, rows)) for c in crossed])
     for coding, occurring in zip(crossed, source.distinct(cells) if crossed else (), strict=True):
         codings[coding.columns] = replace(coding, cells=SortedValues(np.sort(occurring)))
@@ -163,7 +161,7 @@ def _rows_alone(source: Source, screen: Screen, codings: Sequence[Coding]) -> Ar
 
 
 def without_singletons(
-    source: Source, screen: Screen, absorbed: Sequence[Group], groups: Sequence[Group] = ()
+    source: Source, screen: Screen, absorbed: Groups, groups: Groups = ()
 ) -> tuple[Screen, dict[Group, Coding]]:
     """The screen, now without rows alone in an absorbed group; and the levels of what is left."""
     codings = codings_of(source, screen, groups := groups or absorbed)

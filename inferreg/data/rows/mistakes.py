@@ -19,10 +19,8 @@ from inferreg.options.remedies import Remedy
 
 # 99, 98, 97, 88 and 77, with more digits or decimals; and their negatives, with -9, -8 and -7.
 _NINES = [10**digits - 1 for digits in range(2, 10)]
-_POSITIVE = [
-    c for n in _NINES for c in (n, n - 1, n - 2, n // 9 * 8, n // 9 * 7, n + 0.9, n + 0.99)
-]
-_CODES = np.round([*_POSITIVE, *(-code for code in _POSITIVE), -9, -8, -7, -9.9, -9.99], 2)
+_SIZES = [c for n in _NINES for c in (n, n - 1, n - 2, n // 9 * 8, n // 9 * 7, n + 0.9, n + 0.99)]
+_CODES = np.round([*_SIZES, *(-code for code in _SIZES), -9, -8, -7, -9.9, -9.99], 2)
 
 
 def is_code(values: Array) -> Array:
@@ -75,9 +73,8 @@ def code_notes(source: Source, names: Iterable[str]) -> list[Note]:
     ends = is_code(np.reshape([(c.tally.low, c.tally.high) for c in columns], (-1, 2)))
     if not (suspects := list(compress(columns, map(any, ends)))):
         return []
-    tallies = source.narrowed(*suspects).total(
-        lambda chunk: tuple(CodeTally.of(chunk.numbers(name)) for name in chunk.columns)
-    )
+    source = source.narrowed(*suspects)
+    tallies = source.total(lambda c: tuple(CodeTally.of(c.numbers(name)) for name in c.columns))
     pairs = zip(suspects, tallies, strict=True)
     return [note for column, tally in pairs for note in tally.notes(column.name)]
 

@@ -135,9 +135,8 @@ def periods_of(times: Array, clock: Clock, column: Column) -> Array:
         return np.arange(len(times))
     steps = np.diff(_counted(times, clock.unit, clock.kind, column.zone)) / clock.step
     if not np.all((np.abs(steps - np.round(steps)) <= 2 * _SLACK) & (steps > 0.5)):
-        raise InferregError(
-            f"The times in '{column.name}' are not whole periods apart, as they were in the fit."
-        )
+        cause = f"The times in '{column.name}' are not whole periods apart"
+        raise InferregError(f"{cause}, as they were in the fit.")
     return np.r_[0, np.cumsum(np.round(steps))].astype(np.int64)[: len(times)]
 
 

@@ -12,7 +12,7 @@ from inferreg.arrays import Array
 from inferreg.data.formula import terms as rules
 from inferreg.data.formula.encoding import Factor
 from inferreg.data.formula.expression import Node, evaluate
-from inferreg.data.sources.source import Chunk, Source
+from inferreg.data.sources.source import Chunk, Source, Uses
 from inferreg.formatting import count, listing, percent
 from inferreg.notes import InferregError, Note, remark
 from inferreg.options.declared import INDICATOR, MULTIPLE
@@ -51,7 +51,7 @@ class Filled:
 class Screen:
     """The tests that a row must pass, in the order in which causes are assigned."""
 
-    incomplete: Mapping[str, bool]  # columns with missing cells; True if read as labels
+    incomplete: Uses  # columns with missing cells
     weights: str | None
     calls: Sequence[tuple[str, Node]]  # a label and its expression, which must be finite
     shifts: Sequence[str] = ()  # columns of lags and differences
@@ -129,9 +129,7 @@ def _ready_calls(node: Node) -> Iterator[Node]:
         yield node
 
 
-def screen_of(
-    source: Source, factors: Sequence[Factor], uses: Mapping[str, bool], weights: str | None
-) -> Screen:
+def screen_of(source: Source, factors: Sequence[Factor], uses: Uses, weights: str | None) -> Screen:
     lacking = [name for name in uses if source.columns[name].present != source.n_rows]
     shifts = [name for name in lacking if source.columns[name].is_derived]
     incomplete = {name: uses[name] for name in lacking if name not in shifts}
@@ -167,11 +165,8 @@ class RowSummary:
 
     def dropped(self) -> tuple[Dropped, ...]:
         ordered = self.losses.most_common()
-        return tuple(
-            Dropped(cause, rows, {name: n for (c, name), n in ordered if c == cause and name})
-            for cause in _CAUSES
-            if (rows := self.losses[cause, ""])
-        )
+        named = {c: {name: n for (why, name), n in ordered if why == c and name} for c in _CAUSES}
+        return tuple(Dropped(c, rows, named[c]) for c in _CAUSES if (rows := self.losses[c, ""]))
 
 
 def _count(screen: Screen, labelled: Mapping[int | str, Factor], chunk: Chunk) -> RowSummary:
@@ -224,10 +219,8 @@ def dropped_notes(dropped: Sequence[Dropped], rows_read: int, could_fill: bool) 
     """`could_fill` says that the gaps are in predictors, and that none was asked to be filled."""
     notes = []
     for item in dropped:
-        message = (
-            f"{item.rows:,} of {count(rows_read, 'row')} ({percent(item.rows / rows_read, 1)}) "
-            f"{'is' if item.rows == 1 else 'are'} left out for {describe(item)}."
-        )
+        rows = f"{item.rows:,} of {count(rows_read, 'row')} ({percent(item.rows / rows_read, 1)})"
+        message = f"{rows} {'is' if item.rows == 1 else 'are'} left out for {describe(item)}."
         if item.cause == "undefined":
             remedy = " Rows lost this way are not a random sample: shift or change the transform."
             notes.append(remark("undefined_transform", message + remedy, item.by_column))

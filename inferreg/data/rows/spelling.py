@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -15,7 +15,7 @@ from inferreg.data.cells.columns import Column
 from inferreg.data.cells.survey import MOST_LABELS
 from inferreg.data.cells.values import TIME_FORMS, read_cells
 from inferreg.data.formula.expression import Node
-from inferreg.data.sources.source import Chunk, Source
+from inferreg.data.sources.source import Chunk, Source, Uses
 from inferreg.formatting import count, listing, quoted
 from inferreg.notes import Note, remark
 
@@ -45,11 +45,8 @@ def _counts(name: str, labels: Collection[str], chunk: Chunk) -> Counter[str]:
 
 
 def _merged_note(name: str, slips: Sequence[str]) -> Note:
-    message = (
-        f"In '{name}', labels that differ only in case, spacing, a full stop or Unicode form are "
-        f"read as one: {listing(slips, 4)}."
-    )
-    return remark("labels_merged", message)
+    alike = "labels that differ only in case, spacing, a full stop or Unicode form"
+    return remark("labels_merged", f"In '{name}', {alike} are read as one: {listing(slips, 4)}.")
 
 
 def _respelled(source: Source, column: Column, nodes: Sequence[Node]) -> tuple[Column, list[Note]]:
@@ -93,9 +90,7 @@ def spelt_as_known(source: Source, column: Column, known: Collection[str]) -> Co
     return replace(column, respelled=found, notes=notes)
 
 
-def with_spellings(
-    source: Source, uses: Mapping[str, bool], nodes: Sequence[Node]
-) -> tuple[Source, list[Note]]:
+def with_spellings(source: Source, uses: Uses, nodes: Sequence[Node]) -> tuple[Source, list[Note]]:
     """Text loses its slips. `nodes` are the formula's, whose own spellings are kept.
 
     Where one number is spelt in two ways, the column's labels are its cells as they were typed.
@@ -169,16 +164,12 @@ def _is_slip(label: str, usual: str, is_rare: bool, case_is_data: bool) -> bool:
     return (is_word or is_rare) if _has_usual_case(usual) else (is_word and is_rare)
 
 
-def respellings(
-    counts: Mapping[str, int], labels: Collection[str], named: Collection[str]
-) -> dict[str, str]:
-    """The usual spelling of each slip. `counts` has the rows of the look-alikes among `labels`.
-
-    A spelling that is `named` stays, and is preferred to a commoner one.
-    """
+def respellings(counts: Counter[str], labels: Collection[str], named: set[str]) -> dict[str, str]:
+    """The usual spelling of each slip. `counts` has the rows of the look-alikes among `labels`."""
     found, case_is_data = {}, _case_is_data(labels)
     for alike in look_alikes(counts):
         kept: list[str] = []
+        # A spelling that is `named` stays, and is preferred to a commoner one.
         for label in sorted(alike, key=lambda text: (text not in named, -counts[text], text)):
             for usual in () if label in named else kept:
                 fewer, more = sorted([counts[label], counts[usual]])

@@ -11,7 +11,7 @@ import pandas as pd
 from inferreg.arrays import Array
 from inferreg.data.cells.columns import Column
 from inferreg.data.cells.survey import MOST_LABELS
-from inferreg.data.formula.algebra import Group
+from inferreg.data.formula.algebra import Groups
 from inferreg.data.formula.expression import Shift
 from inferreg.data.formula.parsing import quote_name
 from inferreg.data.rows.inputs import possible_groups
@@ -72,16 +72,14 @@ def time_columns(source: Source) -> Source:
 
 
 def date_orders(source: Source) -> dict[str, str]:
-    """'rising', 'falling' or 'mixed', for each of the table's columns of dates, and its index.
-
-    A number named like 'year' counts only where it is in order: it may as well be an attribute.
-    """
+    """'rising', 'falling' or 'mixed', for each of the table's columns of dates, and its index."""
     orders = {}
     if isinstance(source.index, pd.DatetimeIndex | pd.PeriodIndex):
         orders["the index"] = _order(source.index.dropna().asi8)
     if (source := time_columns(source)).columns:
         turns = source.gather(lambda c: [_turning_points(times_in(c, name)) for name in c.columns])
         for (name, column), order in zip(source.columns.items(), map(_order, turns), strict=True):
+            # A number named like 'year' counts only if in order: it may as well be an attribute.
             if column.kind != "number" or order != "mixed":
                 orders[f"'{name}'"] = order
     return {name: order for name, order in orders.items() if order}
@@ -247,7 +245,7 @@ def _refuse_panel(
         raise _crossing(shift, None, time)
 
 
-def _unsettled_notes(shift: Shift, source: Source, times: Sequence[CandidateTime]) -> list[Note]:
+def _unsettled_notes(shift: Shift, source: Source, times: list[CandidateTime]) -> list[Note]:
     """No time shows that the rows are in order, nor that they are not."""
     if notes := date_order_notes(date_orders(source), ["rising"], "lag and diff"):
         return notes
@@ -262,9 +260,7 @@ def _unsettled_notes(shift: Shift, source: Source, times: Sequence[CandidateTime
     return [remark("row_order_unknown", message, [shift.name])] if steady or unread else []
 
 
-def _checked(
-    shift: Shift, source: Source, times: Sequence[CandidateTime], known: Sequence[Group]
-) -> list[Note]:
+def _checked(shift: Shift, source: Source, times: list[CandidateTime], known: Groups) -> list[Note]:
     """The first time that is evidently the rows' own decides. Others may be mere attributes."""
     groups = unit_codes(source, shift.by).astype(float)
     groups[groups < 0] = np.nan
@@ -292,16 +288,12 @@ def _checked(
     return _unsettled_notes(shift, source, [time for time, _ in moving])
 
 
-def row_order_notes(
-    shifts: Sequence[Shift], source: Source, known: Sequence[Group] = ()
-) -> list[Note]:
+def row_order_notes(shifts: Sequence[Shift], source: Source, known: Groups = ()) -> list[Note]:
     """Rows that are plainly out of order are refused. `known` are the model's other groups."""
     if not shifts:
         return []
     times, alike = candidate_times(source), {shift.by: shift for shift in reversed(shifts)}
     notes = [note for shift in alike.values() for note in _checked(shift, source, times, known)]
-    message = (
-        "lag and diff take the rows as they come, each one period after the one before. To order "
-        f"them by a column, and to see gaps, pass {Remedy('time')}."
-    )
-    return [remark("time_order", message), *notes]
+    cause = "lag and diff take the rows as they come, each one period after the one before."
+    remedy = f"To order them by a column, and to see gaps, pass {Remedy('time')}."
+    return [remark("time_order", f"{cause} {remedy}"), *notes]

@@ -29,6 +29,7 @@ from inferreg.options.remedies import with_audience
 from inferreg.parallel import in_order
 
 T = TypeVar("T")
+Uses = Mapping[str, bool]  # columns, with True for those that are read as labels
 use_cluster: ContextVar[bool] = ContextVar("use_cluster", default=False)
 
 
@@ -278,10 +279,8 @@ class Source:
         na = self.options.na
         for name, values in self.extras.items():
             if len(values) != sum(sizes):
-                raise InferregError(
-                    f"{name.strip('()')} has {len(values):,} values, but the data has "
-                    f"{sum(sizes):,} rows."
-                )
+                given = f"{name.strip('()')} has {len(values):,} values"
+                raise InferregError(f"{given}, but the data has {sum(sizes):,} rows.")
             surveys[name] = survey_part(raw_column(values, na), na)
 
         @cache
@@ -290,11 +289,8 @@ class Source:
             every = surveys if complete else self._surveys(self.names)[0]
             return frozenset(form for survey in every.values() for form in survey.only_forms())
 
-        context = TableContext(self.options, self.sep, self.typed, evidence)
-        about = self.described
-        columns = {
-            n: infer_column(n, survey, context, about.get(n)) for n, survey in surveys.items()
-        }
+        context = TableContext(self.options, self.sep, self.typed, evidence, self.described)
+        columns = {name: infer_column(name, survey, context) for name, survey in surveys.items()}
         source = replace(self, sizes=tuple(sizes), columns=columns, notes=notes)
         # The survey's range of dates is of two-digit years in the usual century.
         for name in (name for name, column in columns.items() if column.first_year != POSIX_YEAR):
@@ -304,15 +300,13 @@ class Source:
         return source
 
     def readable(self, names: Sequence[str]) -> "Source":
-        """With those of these columns that can be read. The model needs none of them.
-
-        Dates that could be read two ways are read in one.
-        """
+        """With those of these columns that can be read. The model needs none of them."""
         repeated, plain = repeated_names(self.names), replace(self, extras={})
         found: Iterable[Column] = ()
         if names := [name for name in names if name not in repeated]:
             with suppress(InferregError):  # a part of the file that only they are in is damaged
                 found = plain.surveyed(names).columns.values()
+        # Dates that could be read two ways are read in one.
         columns = {c.name: c for c in found if c.present and (c.is_unsettled or not c.fault)}
         return replace(plain, columns={n: replace(c, fault="") for n, c in columns.items()})
 

@@ -77,17 +77,13 @@ class TablePart(Part):
 
 
 def from_columns(
-    columns: Stored,
-    options: ReadOptions,
-    label: str,
-    owner: pd.DataFrame | None = None,
-    locate: Locate | None = None,
+    cells: Stored, read: ReadOptions, label: str, owner: pd.DataFrame | None, locate: Locate | None
 ) -> Source:
-    n_rows = len(next(iter(columns.values())))
-    step = min(max(_PART_VALUES // len(columns), 1000), 1 << 17)
+    n_rows = len(next(iter(cells.values())))
+    step = min(max(_PART_VALUES // len(cells), 1000), 1 << 17)
     starts, returned = range(0, n_rows or 1, step), call_returned.get()
-    parts = [TablePart(columns, slice(at, at + step), owner, locate, returned) for at in starts]
-    return Source(tuple(columns), parts, options, label)
+    parts = [TablePart(cells, slice(at, at + step), owner, locate, returned) for at in starts]
+    return Source(tuple(cells), parts, read, label)
 
 
 def frame_columns(frame: pd.DataFrame, names: Sequence[str]) -> Stored:
@@ -113,14 +109,14 @@ def table_source(data: Any, options: ReadOptions) -> Source:
         schema, stored = data.schema, set(data_names(data.schema))
         kept = (c for name, c in zip(schema.names, data.columns, strict=True) if name in stored)
         named = dict(zip(checked_names(data_names(schema), "The table"), kept, strict=True))
-        source = from_columns(named, options, "an Arrow table")
+        source = from_columns(named, options, "an Arrow table", None, None)
         return replace(source, described=arrow_descriptions(schema))
     # A snapshot. Under copy-on-write, it is the user's later writes that make the copy.
     version = int(pd.__version__.partition(".")[0])
     copies_on_write = version > 2 or pd.options.mode.copy_on_write is True
     frame = _as_frame(data).copy(deep=not copies_on_write)
     columns = frame_columns(frame, checked_names(frame.columns, "The table"))
-    return replace(from_columns(columns, options, "a DataFrame", frame), index=frame.index)
+    return replace(from_columns(columns, options, "a DataFrame", frame, None), index=frame.index)
 
 
 def data_names(schema: pa.Schema) -> list[str]:
@@ -180,10 +176,8 @@ class _DaskPart(Part):
 
     def load(self, wanted: LoadRequest) -> tuple[Stored, Sequence[Note]]:
         if self.pending is None:
-            raise InferregError(
-                "That needs the rows, and a pickled fit does not keep a Dask DataFrame. Ask before "
-                "pickling, or fit the model again."
-            )
+            cause = "That needs the rows, and a pickled fit does not keep a Dask DataFrame."
+            raise InferregError(f"{cause} Ask before pickling, or fit the model again.")
         return self.pending.compute().load(wanted)
 
     def only(self, names: Sequence[str]) -> Part:
@@ -209,10 +203,8 @@ def _as_first_seen(
         order[np.argsort(first, kind="stable")] = np.argsort(hashes, kind="stable")
         frame, hashes = frame.iloc[order], hashes[order]
     if _fingerprint(hashes) != expected:
-        raise InferregError(
-            "The Dask DataFrame gives different rows than when the fit began. Call .persist() on "
-            "it, and fit the model again."
-        )
+        cause = "The Dask DataFrame gives different rows than when the fit began."
+        raise InferregError(f"{cause} Call .persist() on it, and fit the model again.")
     return TablePart(frame_columns(frame, names), slice(None))
 
 
