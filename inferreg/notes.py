@@ -156,9 +156,8 @@ class Diagnostic:
     def found(
         self, verdict: str, finding: str, consequence: str = consequence, remedy: str = remedy
     ) -> "Diagnostic":
-        return replace(
-            self, verdict=verdict, finding=finding, consequence=consequence, remedy=remedy
-        )
+        said = replace(self, finding=finding, consequence=consequence, remedy=remedy)
+        return replace(said, verdict=verdict)
 
     def judged(self, large: bool, finding: str, consequence: str, remedy: str) -> "Diagnostic":
         """The verdict of a test, given what to say if it finds a large departure."""

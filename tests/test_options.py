@@ -7,11 +7,12 @@ from support import message
 
 import inferreg as ir
 from inferreg.options.declared import DEFAULTS, OPTIONS, is_default, is_for_models
-from inferreg.registry import MODELS, models_taking
+from inferreg.registry import LOG_PREDICTORS, LOG_RESPONSE, MODELS, models_taking
 
 DATA = ir.datasets.diabetes().head(60)
 FORMULA = "progression ~ bmi + bp"
-CALLS = [*MODELS, "compare", "audit", "analyze", "read_table"]
+FITS = [name for name in MODELS if name not in (LOG_PREDICTORS, LOG_RESPONSE)]  # only candidates
+CALLS = [*FITS, "compare", "audit", "analyze", "read_table"]
 
 
 def parameters(call):
@@ -22,7 +23,7 @@ def quick(**options):
     return ir.analyze(FORMULA, DATA, **{"sections": "data", **options})
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", FITS)
 def test_a_models_function_takes_the_options_of_its_row(model):
     assert {name for name in parameters(model) if models_taking(name)} == {*MODELS[model].options}
 
@@ -40,7 +41,7 @@ def test_help_describes_every_parameter_with_the_declared_default(call):
             assert is_default(name, parameter.default), name
 
 
-@pytest.mark.parametrize("call", [*MODELS, "compare", "audit", "analyze"])
+@pytest.mark.parametrize("call", [*FITS, "compare", "audit", "analyze"])
 def test_every_keyword_reaches_its_check(call):
     takes_anything = ("formula", "data", "intercept", "title")
     for name in (name for name in parameters(call) if name not in takes_anything):
@@ -56,7 +57,10 @@ def test_every_keyword_reaches_its_check(call):
     [
         ({"models": "ols", "rule": "banana"}, "rule= is not used: it is for ridge, lasso"),
         ({"models": "ols,ridge", "relax": True}, "relax= is not used"),
-        ({"models": "lasso", "cov": "HC3"}, "cov= is not used: it is for mle, ols, mixed and gls"),
+        (
+            {"models": "lasso", "cov": "HC3"},
+            "cov= is not used: it is for mle, ols, mixed, gls, additive",
+        ),
         ({"models": "ols,lasso", "folds": "loo"}, 'folds="loo" is not used: it is for ridge'),
     ],
 )

@@ -210,7 +210,9 @@ class Analysis:
         """
         with damage_in(self._loaded_from):
             predictor = saved_predictor(self._results, model, kind)
-            return predictor.intervals(new, kind, level, weights, read, unseen)
+            table = predictor.intervals(new, kind, level, weights, read, unseen)
+        # Files of version 1 give the answers that they always gave.
+        return table if self._results.usual_prediction else table.filter(regex="(?<!_original)$")
 
     def __repr__(self) -> str:
         from inferreg.report.summary import summarize

@@ -51,7 +51,8 @@ def settle(asked: Settings, chosen: Chosen, focus: Focus) -> Noted[Settings]:
         selecting = sorted((n for n in usual if MODELS[n].selects), key=lambda n: MODELS[n].effort)
         usual = [dataset.unpenalized_model, *([] if chosen.fit else selecting[:1])]  # for wide data
     notes: list[Note] = []
-    if chosen.fit and asked.compares and not wanted and "comparison" not in dataset.lacks:
+    is_open = asked.compares and asked.penalizes and not wanted
+    if chosen.fit and is_open and "comparison" not in dataset.lacks:
         curved, notes = curved_candidates(dataset, asked.thorough)
         usual += curved
     elif wanted and wanted <= set(CURVED):  # the findings are of the formula as it was given

@@ -100,11 +100,11 @@ def usual_prediction(results: Results, held: Predictions | None, least: float) -
     rows, kind = results.data.rows_used, ""
     if results.models[name].conformal and rows >= _CALIBRATING_ROWS:
         scores = {item.kind: item.score for item in held.coverage} if held else {}
-        plain = scores.get("conformal", math.nan)
-        if _failed(results, "unequal_variance") or scores.get("conformal_scaled", plain) < plain:
-            kind = "conformal_scaled"
-        elif _failed(results, "non_normality") or scores.get("observation", 0) > _WORSE * plain:
-            kind = "conformal"
+        plain, scaled = (scores.get(kind, math.inf) for kind in KINDS[2:])
+        is_unequal, classical = _failed(results, "unequal_variance"), scores.get("observation", 0)
+        is_doubtful = _failed(results, "non_normality") or classical > _WORSE * min(plain, scaled)
+        if is_unequal or is_doubtful or not results.linear_of(name):
+            kind = "conformal_scaled" if is_unequal or scaled < plain else "conformal"
     is_column = results.encoding.response.node.op == "column"
     return UsualPrediction(name, kind, is_column and least >= 0 and rows >= _SIGN_ROWS)
 

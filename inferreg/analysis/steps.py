@@ -44,6 +44,7 @@ from inferreg.studies.candidates import compare_candidates, fitted_candidates
 from inferreg.studies.compare import compare_fits
 from inferreg.studies.coverage import AUDITING
 
+Compared = ComparisonRecord | None
 _FEWEST_ROWS = 5
 _REPEATS_IN_A_UNIT = 10  # of a step's weight
 _CHECKING = "Checking against statsmodels"
@@ -124,9 +125,7 @@ def _examine(
     return linear, notes
 
 
-def _compare(
-    dataset: Dataset, fits: Fits, request: Request, settings: Settings
-) -> Noted[ComparisonRecord | None]:
+def _compare(dataset: Dataset, fits: Fits, request: Request, settings: Settings) -> Noted[Compared]:
     """The checks on the noise already caution of heavy tails, so here they are only noted."""
     if "comparison" in dataset.lacks or not settings.compares:
         return None, []
@@ -136,7 +135,7 @@ def _compare(
 
 
 def _compare_formulas(
-    fits: Fits, comparison: ComparisonRecord | None, request: Request, asked: Settings
+    fits: Fits, comparison: Compared, request: Request, asked: Settings
 ) -> Noted[Candidates | None]:
     """By least squares; or where that is not fitted, by the model that the report quotes."""
     if not asked.candidates:
@@ -156,11 +155,7 @@ def _compare_formulas(
 
 
 def _weigh_prediction(
-    associations: Found,
-    fits: Fits,
-    comparison: ComparisonRecord | None,
-    focus: Focus,
-    settings: Settings,
+    associations: Found, fits: Fits, comparison: Compared, focus: Focus, settings: Settings
 ) -> Noted[list[Finding]]:
     """What a penalised model achieves is a finding, where the tests leave something to say."""
     if focus.names or not comparison or comparison.recommended in (MEAN, OLS):
@@ -180,7 +175,7 @@ def _is_calibrated(fit: Fit) -> bool:
 
 
 def _own_designs(
-    dataset: Dataset, fits: Fits, comparison: ComparisonRecord | None, main: Main, asked: Settings
+    dataset: Dataset, fits: Fits, comparison: Compared, main: Main, asked: Settings
 ) -> Noted[dict[str, r.OwnDesign]]:
     """The curves of the model that is quoted are drawn, with the errors that the report chose."""
     found = {}
@@ -218,7 +213,7 @@ def _record_models(
 
 
 def _predict_held_out(
-    fits: Fits, main: Main, comparison: ComparisonRecord | None, settings: Settings
+    fits: Fits, main: Main, comparison: Compared, settings: Settings
 ) -> Noted[Predictions | None]:
     best = fits[comparison.quoted if comparison else next(iter(fits))]
     if not _is_calibrated(best):

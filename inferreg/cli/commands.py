@@ -42,6 +42,7 @@ Page = Annotated[
     str,
     typer.Option("-o", "--output", metavar="FILE", help="The report: .html, or .docx for Word."),
 ]
+_PAGE = "report.html"
 Json = Annotated[str | None, typer.Option("--json", metavar="FILE", help="Also save the results.")]
 Export = Annotated[
     str | None,
@@ -155,9 +156,7 @@ def _report(
 
 
 @_command(group.PAGE)
-def demo(
-    output: Page = "report.html", json: Json = None, export: Export = None, **options: Any
-) -> None:
+def demo(output: Page = _PAGE, json: Json = None, export: Export = None, **options: Any) -> None:
     """Write the report for a bundled study of 442 diabetes patients."""
     data = str(files("inferreg.datasets") / "diabetes.csv")
     options = {"title": "What goes with the progression of diabetes?"} | options
@@ -169,11 +168,7 @@ _FITTING = (group.QUESTION, group.INFERENCE, group.PENALTY)
 
 @_command(*_FITTING, group.COMPARISON, group.AUDIT, group.REPORT, group.PAGE, group.FILE)
 def report(
-    data: Data,
-    output: Page = "report.html",
-    json: Json = None,
-    export: Export = None,
-    **options: Any,
+    data: Data, output: Page = _PAGE, json: Json = None, export: Export = None, **options: Any
 ) -> None:
     """Fit, check and compare the models, and write a report."""
     _report(data, output, json, export, **options)
@@ -187,9 +182,7 @@ _FOCUS = "The terms of interest, for --show bootstrap, double_selection or debia
 _RULES = "'min' or '1se', for the --models. Repeat it to compare the two."
 _DRAWS = "The bootstrap's draws. Default: 999."
 _PREDICTOR = "By default, the recommended one."
-_INTERVAL = (
-    "auto, for the kind that held best; or mean, observation, conformal or conformal_scaled."
-)
+_INTERVAL = "auto (the kind that held best), mean, observation, conformal or conformal_scaled."
 _WEIGHTS = "The new rows' weights."
 _UNSEEN = group.OPTIONS["unseen"].help
 
@@ -267,9 +260,7 @@ def predict(
 
 
 @_command(group.PAGE)
-def render(
-    results: Saved, output: Page = "report.html", export: Export = None, **options: Any
-) -> None:
+def render(results: Saved, output: Page = _PAGE, export: Export = None, **options: Any) -> None:
     """Write the report again from saved results, without the data."""
     folder = None if export is None else made_folder(export, [results])
     check_target(output, [results])

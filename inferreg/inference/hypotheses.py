@@ -127,11 +127,9 @@ def _after_higher(fit: LeastSquares, columns: Columns, higher: Columns) -> tuple
     return *orthonormal(estimates, loadings), m
 
 
-def _type_two(
-    estimates: Estimates, columns: Columns, higher: Columns
-) -> tuple[float, Array, Array]:
-    """The sum of squares, estimates and contrasts of `columns`, uncorrelated with `higher`."""
-    values, t, m = _after_higher(estimates.fit, columns, higher)
+def _type_two(estimates: Estimates, tested: Columns, higher: Columns) -> tuple[float, Array, Array]:
+    """The sum of squares, estimates and contrasts of `tested`, uncorrelated with `higher`."""
+    values, t, m = _after_higher(estimates.fit, tested, higher)
     slopes = np.zeros((len(values) - m, m))
     # In the form for small samples they stay orthogonal, since its df take them as fixed.
     if m and estimates.covariance.meat is not None and not estimates.choice.small_sample:

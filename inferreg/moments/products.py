@@ -51,9 +51,8 @@ class Moments:
             return self
         added = np.diag(ridge := np.r_[ridge, 0])
         nothing = None if self.remainder is None else np.zeros_like(added)
-        return replace(
-            self + Moments(0, 0, self.shift, added, nothing), error=self.error, ridge=ridge
-        )
+        total = self + Moments(0, 0, self.shift, added, nothing)
+        return replace(total, error=self.error, ridge=ridge)
 
     def __add__(self, other: "Moments") -> "Moments":
         if self.remainder is None:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from inferreg import catalogue
 from inferreg.formatting import count, listing
-from inferreg.inference.effects.shapes import NO_TREND
 from inferreg.notes import Note
 from inferreg.registry import MLE, PREDICT
 from inferreg.report import accuracy, words
@@ -134,7 +133,7 @@ def _point(results: Results, point: list[Finding], anchors: Collection[str]) -> 
     others = ["table-double-selection", "table-debiased"] if lead.change else of_whole
     details = [detail(results, finding, lead) for finding in rest]
     for smooth in (s for s in results.structure.smooths if lead.variables == [s.variable]):
-        if lead.status == "found" and smooth.shape not in ("", NO_TREND):
+        if lead.status == "found" and smooth.shape and smooth.p_value < 1 - results.level:
             along = f"As {words.name(results, smooth.variable)} increases"
             details.insert(0, f"{along}, {words.outcome(results, True)} {smooth.shape}.")
     return Paragraph(

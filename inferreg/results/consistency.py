@@ -7,7 +7,7 @@ import numpy as np
 from inferreg.arrays import Array
 from inferreg.inference.predictor import Geometry
 from inferreg.registry import GLS, MEAN, MIXED, MLE, OLS, UNPENALIZED
-from inferreg.results.records import Linear, Model, Results
+from inferreg.results.records import Linear, Logged, Model, Results
 
 
 def require(holds: object, fault: str) -> None:
@@ -29,11 +29,11 @@ def check_agreement(results: Results) -> None:
     left_out = sum(dropped.rows for dropped in data.dropped)
     require(0 < data.rows_used == data.rows_read - left_out, "its counts of rows do not add up")
     require(_is_whole(data.deviations, len(names)), "its deviations are not those of the terms")
+    require(data.logged == Logged.of(results.encoding.response.node), "its response is unclear")
     tested = {results.linear.model} if results.linear else set()
     paired = tested | ({MLE} if OLS in tested and not results.structure.survey else set())
-    require(
-        paired == set(models) & (UNPENALIZED | tested), "part of its least-squares fit is missing"
-    )
+    is_whole = paired == set(models) & (UNPENALIZED | tested)
+    require(is_whole, "part of its least-squares fit is missing")
     for name, model in models.items():
         _check_model(results.of_model(name), name, model)
     if results.linear:
@@ -53,7 +53,7 @@ def check_agreement(results: Results) -> None:
         require(has_counts, f"the counts of '{factor.label}' are not those of its levels")
     for term in results.encoding.terms:
         coded = {i for product in term.products for i in product.factors}
-        is_whole = term.factors and coded <= set(term.factors) and min(term.factors) >= 0
+        is_whole = bool(term.factors) and coded <= set(term.factors) and min(term.factors) >= 0
         require(is_whole, f"the factors of '{term.label}' are not those of its columns")
     require(set(results.focus_terms) <= set(names), "its focus is not among its terms")
     if selection := results.selection:
@@ -71,6 +71,8 @@ def _check_model(results: Results, name: str, model: Model) -> None:
     expected = [term for term in results.encoding.shown_names if term not in aliased]
     found = [term.term if math.isfinite(term.estimate) else None for term in model.terms]
     require(found == expected, f"the terms of '{name}' are not those of the formula, in order")
+    if results.data.logged and results.usual_prediction and model.conformal:
+        require(model.smearing > 0, f"the smearing factor of '{name}' is missing")
     if tuning := model.tuning:
         require(0 <= tuning.chosen < len(tuning.grid), f"the choice of '{name}' is not on its grid")
         on_grid = model.lam in (None, tuning.grid[tuning.chosen])

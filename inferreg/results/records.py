@@ -416,9 +416,8 @@ class Results:
         assert self.linear
         degrees = [term.df for term in self.tested.terms if term.df > 0]
         is_classical = self.covariance_of(MLE) == "classical"
-        if is_classical or not (
-            degrees and (self.data.clusters or min(degrees) < self.linear.df_resid)
-        ):
+        has_fewer = degrees and (self.data.clusters or min(degrees) < self.linear.df_resid)
+        if is_classical or not has_fewer:
             return self.linear.normal_coverage
         return float(1 - 2 * special.stdtr(min(degrees), special.ndtri((1 - self.level) / 2)))
 

@@ -132,12 +132,11 @@ class Structure:
         for effect in random.variances[:-1] if random else ():
             terms[naming.column(effect.group)].append(naming.label(effect.term))
         groups = [naming.column(name) for name in absorbed.levels] if absorbed else []
+        smooths = (f"{naming.column(s.variable)} ({s.effective_df:.1f})" for s in self.smooths)
         return {"Within R²": absorbed.within_r_squared if absorbed and has_errors else nan}, {
             "Absorbed effects": listing(groups, len(groups)),
             "Random effects": "; ".join(f"{listing(each)} by {g}" for g, each in terms.items()),
-            "Smooths (df)": "; ".join(
-                f"{naming.column(s.variable)} ({s.effective_df:.1f})" for s in self.smooths
-            ),
+            "Smooths (df)": "; ".join(smooths),
             "Residuals": self.noise.in_words(naming) if self.noise else "",
             "Fitted by": part.method if (part := random or self.noise) else "",
             "Imputations": self.imputation.data_sets if self.imputation else "",

@@ -210,9 +210,7 @@ def judged(
     for score in record.scores:
         verdict = _verdict(score, _unit(record), score.model in clearly_worse, critical, rows)
         verdict = "best" if score.model == record.best else verdict
-        scores.append(
-            replace(score, verdict=verdict, rows=score.rows if verdict == "worse" else [])
-        )
+        scores.append(replace(score, verdict=verdict, rows=score.rows * (verdict == "worse")))
     record = replace(record, scores=scores)
     baseline = record.score(MEAN).rmse
     tied = sorted(tied_models(record), key=partial(_effort, efforts or {}))

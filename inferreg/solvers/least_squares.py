@@ -86,9 +86,7 @@ def _in_float64(
     return rows, np.where(kept, lengths**2, 0), kept
 
 
-def _eliminated(
-    moments: Moments, order: Array, combined: Combined | None = None
-) -> Elimination | None:
+def _eliminated(moments: Moments, order: Array, combined: Combined | None) -> Elimination | None:
     """None if these moments are too coarse for the problem."""
     m, rounding = len(order), moments.rounding()[order]
     if moments.remainder is not None:
@@ -144,9 +142,8 @@ class LeastSquares:
     @property
     def parameters(self) -> float:
         """In effect: the trace of the hat matrix."""
-        return (
-            self.rank + self.absorbed - (0 if self.ridge is None else float(np.sum(self.prior**2)))
-        )
+        shrunk = 0 if self.ridge is None else float(np.sum(self.prior**2))
+        return self.rank + self.absorbed - shrunk
 
     @property
     def df_resid(self) -> float:
@@ -172,15 +169,13 @@ class LeastSquares:
         return (y - self.shift[-1]) - fitted
 
 
-def _solve(
-    moments: Moments, intercept: bool, combined: Combined | None = None
-) -> LeastSquares | None:
+def _solve(moments: Moments, intercept: bool, combined: Combined | None) -> LeastSquares | None:
     m = len(moments.shift)
     order = np.arange(not intercept, m)
     full = _eliminated(moments, order, combined)
     if full is None or (moments.remainder is None and not full.independent[-1]):
         return None
-    mean_only = _eliminated(moments, np.array([0, m - 1]))
+    mean_only = _eliminated(moments, np.array([0, m - 1]), None)
     constant = full if intercept else _eliminated(moments, np.r_[order[:-1], 0], combined)
     if mean_only is None or constant is None:
         return None
@@ -233,6 +228,6 @@ def least_squares(
     """`moments(precise)` supplies the cross-products; `work` is rows times columns squared."""
     is_tried = work > _CHEAP or ridge is not None
     fast = _solve(moments(False).penalized(ridge), intercept, combined) if is_tried else None
-    solution = fast or _solve(moments(True).penalized(ridge), intercept)
+    solution = fast or _solve(moments(True).penalized(ridge), intercept, None)
     assert solution is not None
     return solution

@@ -50,10 +50,9 @@ class _Criterion:
         parts = members * coef / np.sqrt(self._left(pull @ coef))
         sizes, spent = (parts**2).sum(axis=1), members @ (1 - inverse.diagonal())
         gradient = self.df * sizes - spent
-        hessian = self.df * (
-            np.diag(sizes) - 2 * parts @ inverse @ parts.T - np.outer(sizes, sizes)
-        )
-        hessian += np.diag(members @ inverse.diagonal()) - members @ inverse**2 @ members.T
+        hessian = np.diag(self.df * sizes + members @ inverse.diagonal())
+        hessian -= self.df * (2 * parts @ inverse @ parts.T + np.outer(sizes, sizes))
+        hessian -= members @ inverse**2 @ members.T
         # Near a line the criterion flattens, and Newton's steps would crawl towards it.
         is_straight = (spent < _NEARLY_STRAIGHT) & (gradient <= 0)
         free = ~is_straight & ~((logs <= _LEAST) & (gradient > 0))

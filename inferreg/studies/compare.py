@@ -10,7 +10,7 @@ import pandas as pd
 
 from inferreg.arrays import Array, power_of_two
 from inferreg.catalogue import DOUBTFUL_FIT
-from inferreg.data.design.blocks import Block, Design
+from inferreg.data.design.blocks import Block
 from inferreg.data.design.folds import Folds
 from inferreg.data.design.grouping import nested_columns
 from inferreg.data.design.new_rows import scored_rows
@@ -197,11 +197,8 @@ def _own_errors(fit: Fit, base: float, is_nested: bool) -> tuple[Array, Array, f
     by_fold = fit.dataset.by_fold
     folds, factors = by_fold.folds, np.ones(len(by_fold.folds.tested))
 
-    def unlogged(block: Block, errors: Array, factor: Array | float) -> Array:
-        return rescaled(errors, block.response, base, factor)
-
     def in_training(block: Block) -> Array:
-        return unlogged(block, errors_of(fit.beta[None], block)[:, 0], fit.smearing)
+        return rescaled(errors_of(fit.beta[None], block)[:, 0], block.response, base, fit.smearing)
 
     training = np.concatenate(list(fit.design.map(in_training)))
     if not is_nested:
@@ -216,17 +213,17 @@ def _own_errors(fit: Fit, base: float, is_nested: bool) -> tuple[Array, Array, f
     def held_out(block: Block) -> Array:
         errors = _as_fold_errors(folds, coefs[None], block).x[:, 0]
         split = np.maximum(fold_of_rows(folds, block) - folds.tested[0], 0)
-        return np.array([unlogged(block, errors, factors[split]), errors, block.weights])
+        return np.array(
+            [rescaled(errors, block.response, base, factors[split]), errors, block.weights]
+        )
 
     factors = np.divide(*fit.design.total(smeared)) if base else factors
     held, as_fitted, w = np.hstack(list(by_fold.tested.map(held_out)))
     return training, held, np.nansum(w * held**2) / (np.nansum(w * as_fitted**2) or 1)
 
 
-def _beside(errors: Design, more: Sequence[Array]) -> Design:
-    return errors.transformed(
-        lambda b: replace(b, x=np.column_stack([b.x, *(each[b.positions] for each in more)]))
-    )
+def _beside(more: Sequence[Array], block: Block) -> Block:
+    return replace(block, x=np.column_stack([block.x, *(each[block.positions] for each in more)]))
 
 
 def compare_fits(
@@ -251,7 +248,7 @@ def compare_fits(
     if is_nested:
         shared = np.array([refits[name] for name in (MEAN, *alike)])
         held_out = by_fold.tested.transformed(partial(_as_fold_errors, by_fold.folds, shared))
-        held_out = _beside(held_out, [held for _, held, _ in apart])
+        held_out = held_out.transformed(partial(_beside, [held for _, held, _ in apart]))
         if loadings is not None:
             loadings[len(coefs) :] *= np.array([ratio for *_, ratio in apart])[:, None]
         notes = [*_starved_folds(by_fold, fits), *said]
@@ -269,7 +266,7 @@ def compare_fits(
     moments, folds = by_fold.response_moments(), by_fold.folds if is_nested else None
     unit = power_of_two(np.sqrt(moments.products[-1, -1] / moments.weight))
     training = design.transformed(lambda block: replace(block, x=errors_of(coefs, block)))
-    training = _beside(training, [errors for errors, *_ in apart])
+    training = training.transformed(partial(_beside, [errors for errors, *_ in apart]))
     errors = Errors(held_out, training, unit, folds, loadings)
     record, verdicts = scored({n: MODELS[n].title for n in fits}, errors, dataset.seed, log_base)
     baseline = "effects" if dataset.kept_in_training else MEAN

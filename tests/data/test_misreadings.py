@@ -399,7 +399,7 @@ SHARING = {
 @pytest.mark.parametrize("kind", [float, int])
 @pytest.mark.parametrize("form", SHARING)
 def test_a_change_through_shared_memory_never_gives_a_wrong_answer(monkeypatch, form, kind, change):
-    monkeypatch.setattr("inferreg.data.design.build._HELD_VALUES", 0)
+    monkeypatch.setattr("inferreg.data.design.build.HELD_VALUES", 0)
     x, y = np.random.default_rng(0).normal(0, 9, (2, 500)).astype(kind)
     fit = ir.ols("y ~ x", SHARING[form]({"x": x, "y": y}))
     before = fit.residuals

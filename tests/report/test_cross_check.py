@@ -9,7 +9,7 @@ from report_support import quick, run, section, shops
 import inferreg as ir
 from inferreg.crosscheck import checks
 from inferreg.inference.estimates import Estimates
-from inferreg.registry import MODELS
+from inferreg.registry import LOG_PREDICTORS, LOG_RESPONSE, MODELS
 
 pytestmark = pytest.mark.usefixtures("blank_charts")
 
@@ -75,7 +75,7 @@ def test_honest_fits_agree(options):
     data = shops().assign(w=rng.uniform(1, 3, 120), g=np.arange(120) // 4, h=np.arange(120) % 23)
     table = quick("sales ~ staff + area + town", data, models=None, **options).checks
     assert set(table["status"]) == {"agrees"}
-    assert set(table["model"]) == set(MODELS) - {"mixed", "gls"}
+    assert set(table["model"]) == set(MODELS) - {"mixed", "gls", LOG_PREDICTORS, LOG_RESPONSE}
 
 
 @pytest.mark.parametrize("name", ["epoch_seconds", "year_cubic", "sum_column", "perfect_fit"])

@@ -164,8 +164,8 @@ def test_the_first_screen_charts_the_figures_that_it_states():
 
 def test_the_first_screen_counts_the_rival_models_and_the_comparison_names_them():
     page = ir.analyze("sales ~ staff + area", shops(), sections="comparison").to_html()
-    assert "Four other models predict about the same" in section(page, "summary")
-    assert section(page, "comparison").count("About the same</td>") == 4
+    assert "Five other models predict about the same" in section(page, "summary")
+    assert section(page, "comparison").count("About the same</td>") == 5
 
 
 def test_a_failed_check_is_named_by_its_fault():

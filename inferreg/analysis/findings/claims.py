@@ -243,10 +243,8 @@ def linear_points(tested: Tests, codes: Collection[str], folded: Collection[str]
     return list(_with_interactions(margins, points))
 
 
-def _change_in(
-    averages: Averages, names: Names, column: int, by_unit: bool
-) -> tuple[Change, float]:
-    """A change in one predictor that moves this column of the design alone, and by how much."""
+def _change_in(averages: Averages, names: Names, j: int, by_unit: bool) -> tuple[Change, float]:
+    """A change in one predictor that moves column j of the design alone, and by how much."""
     inputs = averages.inputs
     if len(names) == 1 and len((axis := axis_of(inputs, *names)).values) > 1:
         if axis.form == "linear" and by_unit:
@@ -255,9 +253,9 @@ def _change_in(
         axis = axis.only([low, high]) if axis.form == "curve" else axis
         rows = averages.rows({axis.name: axis.values})[:, :-1]
         for end, gap in enumerate(rows - rows[0]):
-            if np.flatnonzero(gap).tolist() == [column]:
-                return axis.change(0, end), float(gap[column])
-    term = inputs.encoding.names[column]
+            if np.flatnonzero(gap).tolist() == [j]:
+                return axis.change(0, end), float(gap[j])
+    term = inputs.encoding.names[j]
     return Change(term, "coefficient", "", ""), 1.0
 
 

@@ -123,9 +123,8 @@ def _pairs(findings: Sequence[Finding]) -> list[list[str]]:
 
 
 def effect_curves(margins: MarginalMeans, findings: Sequence[Finding]) -> list[EffectCurve]:
-    lines = [
-        line for pair in _pairs(findings) for line in _lines(margins, *map(margins.axis, pair))
-    ]
+    pairs = (map(margins.axis, pair) for pair in _pairs(findings))
+    lines = [line for pair in pairs for line in _lines(margins, *pair)]
     smooth = (factor.node.columns()[0] for factor in margins.inputs.encoding.smooths.values())
     names = dict.fromkeys([*_leading(findings), *smooth])
     curves = (_curve(margins, margins.axis(name)) for name in names)

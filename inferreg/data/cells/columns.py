@@ -279,6 +279,8 @@ def _values(name: str, kind: str, survey: Survey, context: TableContext) -> Colu
 
 
 def _as_labels(name: str) -> str:
+    if "`" in name:
+        return f"C(Q({name!r}))"
     return f"C({name})" if name.isidentifier() else f"C(`{name}`)"
 
 

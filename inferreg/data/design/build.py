@@ -61,7 +61,8 @@ def build_design(
     pending = {s.name: Column(s.name, "number", 1, is_derived=True) for s in formula.shifts}
     source = replace(table, columns={**table.columns, **pending})
     factors, sides, notes = factoring.factors_of(source, formula, roles, handling)
-    knots = _smooth_knots(factors, sides, roles, handling)
+    is_plain = roles.weight_type != SAMPLING and handling.missing != MULTIPLE
+    knots = _knots_asked(factors, sides, is_plain)
     # Until the rows are settled, a smooth is only its argument.
     factors = [replace(f, node=f.node.args[0]) if f.label in knots else f for f in factors]
     source, uses = _narrowed(source, formula, factors, roles)
@@ -166,28 +167,20 @@ def build_design(
     if formula.correlated or formula.variance:
         design = with_noise(design, formula, varying[len(of_slopes) :], groupings, source)
     design = replace(design, notes=(*design.notes, *grouping.lagged_response_notes(design)))
-    design, labels = (
-        grouping.with_nested_terms(design, groupings),
-        [t.label for t in encoding.terms],
-    )
+    design = grouping.with_nested_terms(design, groupings)
+    labels = [term.label for term in encoding.terms]
     smooths = {labels.index(label): Smooth(label, k) for label, k in knots.items()}
     if smooths and formula.has_dot:
         smooths = usual_smooths(design) | smooths
     return with_smooths(design, smooths)
 
 
-def _smooth_knots(
-    factors: Sequence[Factor],
-    sides: Sequence[factoring.Side],
-    roles: Roles,
-    handling: MissingHandling,
-) -> dict[str, int]:
-    """For the label of each s()."""
+def _knots_asked(factors: list[Factor], sides: list[factoring.Side], plain: bool) -> dict[str, int]:
+    """For the label of each s(). `plain` rows are neither a survey's nor imputed."""
     smooths = {i: factor for i, factor in enumerate(factors) if factor.node.op == "s"}
     terms = [[sides[0].factors[i] for i in term] for term in sides[0].terms]
-    is_plain = not sides[1:] and roles.weight_type != SAMPLING and handling.missing != MULTIPLE
     instead = "There, write a curve of fixed size, such as ns(x, 4)."
-    if smooths and not is_plain:
+    if smooths and (sides[1:] or not plain):
         raise InferregError(
             "s() does not go with random effects, a structure in the residuals, a survey's design "
             f"or multiple imputation. {instead}"

@@ -141,11 +141,9 @@ def _levels(tables: Tables, chunk: Chunk, flags: _Flags) -> Array:
     return levels
 
 
-def _is_outside(
-    values: Array, low: Array | float, high: Array | float, by: float = _MARGIN
-) -> Array:
+def _is_outside(x: Array, low: Array | float, high: Array | float, by: float = _MARGIN) -> Array:
     margin = by * (high - low)
-    return np.asarray((values < low - margin) | (values > high + margin))
+    return np.asarray((x < low - margin) | (x > high + margin))
 
 
 def encode(

@@ -57,8 +57,8 @@ def covariance(design: Design, fit: LeastSquares, choice: CovarianceChoice) -> C
         result = replace(result, meat=result.meat + plain.variance * result.blind.T @ result.blind)
     if len(fit.prior) and result.meat is not None:  # the bias from smoothing
         result = replace(result, meat=result.meat + plain.variance * fit.prior.T @ fit.prior)
-    thin = [] if choice.clustered or is_small else _thin_term_notes(design, fit, result, heavy)
-    undefined = _undefined_notes(design, fit, result, heavy)
+    thin = [] if choice.clustered or is_small else _thin_notes(design, fit, result, heavy)
+    undefined = _nan_notes(design, fit, result, heavy)
     return replace(result, notes=(*result.notes, *thin, *undefined))
 
 
@@ -130,7 +130,7 @@ def _heteroscedastic(fit: LeastSquares, power: float, block: Block) -> tuple[Arr
     return scaled.T @ scaled, heavy
 
 
-def _thin_term_notes(
+def _thin_notes(
     design: Design, fit: LeastSquares, result: Covariance, heavy: Whitened
 ) -> list[Note]:
     """A robust error is read off the rows that decide the term, so it needs several."""
@@ -151,7 +151,7 @@ def _thin_term_notes(
     return [remark("few_rows_for_robust", message, names[thin])]
 
 
-def _undefined_notes(
+def _nan_notes(
     design: Design, fit: LeastSquares, result: Covariance, heavy: Whitened
 ) -> list[Note]:
     terms = shown_terms(design, fit)

@@ -82,11 +82,12 @@ def _linearity(estimates: Estimates, tests: ResidualTests) -> Diagnostic:
     log = "the log of the response, " if _log_may_help(estimates, tests) else ""
     passed = _passed("nonlinearity", "Linearity", curve, "The residuals show no curvature.")
     where = f"'{curve.where}'" if curve.test == ADDED_SQUARE else curve.where
-    what = "additive" if estimates.design.encoding.smooths and where == curve.where else "linear"
+    is_joint = estimates.design.encoding.smooths and curve.test != ADDED_SQUARE
+    fault = "The model misses a curve" if is_joint else "The relationship is not linear"
     return replace(passed, names=(curve.where,)).judged(
         curve.size > _CURVE,
-        f"The relationship is not {what}: curvature along {where} accounts for "
-        f"{percent(curve.size, 1)} of the residual variance.",
+        f"{fault}: curvature along {where} accounts for {percent(curve.size, 1)} of the residual "
+        "variance.",
         "Slopes are averages, and this formula's predictions are biased at the extremes.",
         f"Try {log}an interaction, or a curve in a predictor x: log(x), poly(x, 2) or s(x).",
     )

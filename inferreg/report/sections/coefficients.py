@@ -211,8 +211,6 @@ def requested_table(results: Results, requested: Sequence[Estimate]) -> Table:
         | {"Statistic": figure(t.statistic, 3), "p": p_value(t.p_value)}
         for t in requested
     ]
-    footnote = (
-        "A hypothesis is shown as its left side less its right. A joint one has an F statistic "
-        "only."
-    )
+    footnote = "A hypothesis is shown as its left side less its right."
+    footnote += " A joint one has an F statistic only."
     return table("hypotheses", "Hypotheses and derived quantities.", rows, footnote)

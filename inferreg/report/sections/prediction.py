@@ -138,9 +138,8 @@ _FIFTHS = ("lowest", "2nd", "3rd", "4th", "highest")
 
 def _coverage_sentence(results: Results, held: Predictions) -> str:
     level, usual = results.level, results.usual_prediction
-    kind = (usual and usual.kind) or (
-        "observation" if results.linear_of(held.model) else "conformal"
-    )
+    default = "observation" if results.linear_of(held.model) else "conformal"
+    kind = (usual and usual.kind) or default
     first = next((item for item in held.coverage if item.kind == kind), held.coverage[0])
     text = (
         f"On held-out rows, the {level_text(level)} {_kind(first).lower()} prediction interval "
