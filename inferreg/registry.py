@@ -11,6 +11,11 @@ MLE, OLS = "mle", "ols"  # the pair whose intervals and diagnostics a report is 
 MIXED, GLS = "mixed", "gls"  # for random effects, and for any other structure in the noise
 ADDITIVE, LOG_PREDICTORS, LOG_RESPONSE = CURVED = "additive", "log_predictors", "log_response"
 UNPENALIZED = {MLE, OLS, MIXED, GLS}
+METHODS = ("reml", "ml")  # of a mixed model
+READING = (  # the options that are given within read=
+    "sep", "decimal", "encoding", "header_row", "sheet", "na", "date_order", "first_year",
+    "time_format",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import inferreg as ir
-from inferreg.options.remedies import addressing
+from inferreg.notes import addressing
 from inferreg.parallel import ForkedTask, forked_map
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")

@@ -1,13 +1,14 @@
 import inspect
 import re
+from dataclasses import fields
 
 import numpy as np
 import pytest
 from support import message
 
 import inferreg as ir
-from inferreg.options.declared import DEFAULTS, OPTIONS, is_default, is_for_models
-from inferreg.registry import LOG_PREDICTORS, LOG_RESPONSE, MODELS, models_taking
+from inferreg.options.declared import DEFAULTS, OPTIONS, ReadOptions, is_default, is_for_models
+from inferreg.registry import LOG_PREDICTORS, LOG_RESPONSE, MODELS, READING, models_taking
 
 DATA = ir.datasets.diabetes().head(60)
 FORMULA = "progression ~ bmi + bp"
@@ -113,3 +114,7 @@ def test_forward_folds_can_be_given_as_on_the_command_line():
     as_text = ir.ridge(FORMULA, DATA, folds="forward:5")
     assert "5 forward-in-time folds" in repr(as_text)
     assert as_text.cv.equals(ir.ridge(FORMULA, DATA, folds=ir.forward_folds(5)).cv)
+
+
+def test_the_registry_lists_the_options_of_reading():
+    assert tuple(field.name for field in fields(ReadOptions) if field.metadata) == READING

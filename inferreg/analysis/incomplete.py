@@ -13,9 +13,8 @@ from inferreg.data.rows.inputs import Balance
 from inferreg.formatting import figure, quoted
 from inferreg.models.dataset import Dataset
 from inferreg.models.fitting import fit_other_rows
-from inferreg.notes import InferregError, Note, remark
+from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.declared import DROP, MULTIPLE, Settings
-from inferreg.options.remedies import Remedy
 from inferreg.results import records as r
 
 _NOTABLE = 0.05  # of the rows read

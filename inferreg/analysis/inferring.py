@@ -17,9 +17,8 @@ from inferreg.inference.selection.full_model import IntervalOptions
 from inferreg.inference.tables import Answer
 from inferreg.models.base import Fit
 from inferreg.models.dataset import Dataset
-from inferreg.notes import InferregError, Note, remark
+from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.declared import Settings
-from inferreg.options.remedies import Remedy
 from inferreg.progress import announce
 from inferreg.registry import MODELS, PREDICT
 from inferreg.results import studies

@@ -18,9 +18,8 @@ from inferreg.models.fitting import default_models, fit_model
 from inferreg.models.linear import LinearFit
 from inferreg.models.penalized import PenalizedFit, reseeded
 from inferreg.moments.products import many_levels
-from inferreg.notes import InferregError, Note, remark
+from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.declared import Settings
-from inferreg.options.remedies import Remedy
 from inferreg.progress import announce, counted
 from inferreg.registry import CURVED, MEAN, MLE, MODELS, OLS, models_taking
 from inferreg.results.records import Reseeding

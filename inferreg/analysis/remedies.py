@@ -19,9 +19,8 @@ from inferreg.inference.diagnostics.verdicts import group_checks
 from inferreg.models.dataset import Dataset
 from inferreg.models.fitting import fit_model
 from inferreg.models.wald import WaldFit
-from inferreg.notes import Diagnostic, InferregError
+from inferreg.notes import Diagnostic, InferregError, Remedy
 from inferreg.options.declared import Request, Settings
-from inferreg.options.remedies import Remedy
 
 Changes = Callable[[WaldFit], list[str]]  # the formulas to try next
 _ENOUGH_ROWS = 50

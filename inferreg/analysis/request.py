@@ -12,11 +12,10 @@ from inferreg.data.formula.encoding import Encoding
 from inferreg.data.sources.names import Names
 from inferreg.formatting import listing, quoted, short
 from inferreg.models.dataset import Dataset
-from inferreg.notes import Note, remark, suggestion
+from inferreg.notes import Note, Remedy, flag_words, remark, suggestion
 from inferreg.options import declared
 from inferreg.options.checks import texts
 from inferreg.options.declared import ForwardFolds, Request, Settings
-from inferreg.options.remedies import Remedy, flag_words
 from inferreg.registry import MODELS, OLS, models_taking
 
 

@@ -11,9 +11,8 @@ from inferreg.data.formula.transforms import TRANSFORMS
 from inferreg.formatting import figure
 from inferreg.inference.conformal import Conformal
 from inferreg.inference.predictor import KINDS, Predictor
-from inferreg.notes import InferregError, Note, remark, warn
+from inferreg.notes import InferregError, Note, Remedy, remark, warn
 from inferreg.options.checks import choice, true_or_false
-from inferreg.options.remedies import Remedy
 from inferreg.registry import LOG_RESPONSE, MEAN, MLE, OLS
 from inferreg.results.consistency import check_agreement, require
 from inferreg.results.output import PathLike

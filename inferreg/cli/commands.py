@@ -16,11 +16,10 @@ from inferreg.catalogue import OF_THE_REQUEST
 from inferreg.cli import flags
 from inferreg.cli.terminal import DISAGREEMENT, exit_status, say, working, write
 from inferreg.formatting import listing
-from inferreg.notes import InferregError, Note, remark
+from inferreg.notes import InferregError, Note, addressing, remark
 from inferreg.options import declared as group
 from inferreg.options.declared import split
 from inferreg.options.public import refuse_foreign
-from inferreg.options.remedies import addressing
 from inferreg.registry import MODELS, TABLES
 from inferreg.results.output import Contents, check_target, is_for_word, made_folder, write_texts
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from inferreg.notes import InferregError
-from inferreg.options.declared import ADAPTIVE, DEFAULTS, OPTIONS, PAGE, QUESTION, READING, Option
-from inferreg.options.remedies import flag_words
+from inferreg.notes import InferregError, flag_words
+from inferreg.options.declared import ADAPTIVE, DEFAULTS, OPTIONS, PAGE, QUESTION, Option
+from inferreg.registry import READING
 
 EFFECTS = "Means, contrasts, slopes and terms"
 _AT = "Values to set the column to, with commas between; or COLUMN=VALUES for another column."

@@ -16,10 +16,9 @@ from inferreg.models.dataset import Dataset
 from inferreg.models.display import display_of
 from inferreg.models.fitting import fit_model, fit_smaller, refuse_leave_one_out, suited_models
 from inferreg.noise.structure import noise_table
-from inferreg.notes import InferregError, Note, remark
+from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.checks import choice, choices
 from inferreg.options.declared import OPTIONS, USUAL_FOLDS, Request, Settings, split
-from inferreg.options.remedies import Remedy
 from inferreg.registry import MODELS, TABLES, models_taking
 from inferreg.report.outputs.exports import FORMATS, export, export_frame, readable
 from inferreg.results.storage import plain

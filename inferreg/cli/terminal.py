@@ -12,8 +12,7 @@ from contextlib import contextmanager, nullcontext
 import typer
 
 from inferreg.formatting import PLAINLY, escaped
-from inferreg.notes import InferregError, Note, collected
-from inferreg.options.remedies import addressing
+from inferreg.notes import InferregError, Note, addressing, collected
 from inferreg.parallel import forking_allowed
 from inferreg.progress import showing_progress
 

@@ -116,7 +116,7 @@ class StructuredNoise(Modelled):
         return [*super().blocks(), Charts(self._pictures()), compared, folded]
 
     def _pictures(self) -> "list[Chart]":
-        from inferreg.report.charts.noise import noise_charts
+        from inferreg.report.charts.residuals import noise_charts
 
         return list(noise_charts(self.results, self.noise))
 

@@ -21,8 +21,7 @@ from inferreg.inference.covariance.cr2 import with_dummies
 from inferreg.inference.covariance.scores import Sums, Whitened, sum_by
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.tables import Answer, estimates_table, explained
-from inferreg.notes import InferregError, Note, remark
-from inferreg.options.remedies import Remedy
+from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.progress import counted
 from inferreg.solvers.least_squares import LeastSquares
 

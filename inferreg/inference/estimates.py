@@ -25,8 +25,7 @@ from inferreg.inference.covariance.sandwich import covariance, robust_kind
 from inferreg.inference.covariance.scores import shown_terms
 from inferreg.inference.forecast import Forecast
 from inferreg.inference.tables import critical_value, estimates_table, two_sided_p
-from inferreg.notes import InferregError, Note, remark
-from inferreg.options.remedies import Remedy
+from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.solvers.gradient import Descent
 from inferreg.solvers.least_squares import LeastSquares
 

@@ -20,11 +20,10 @@ from inferreg.inference.covariance.base import Covariance
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.forecast import Forecast
 from inferreg.inference.tables import critical_value, explained
-from inferreg.notes import InferregError, Note, remark, warned
+from inferreg.notes import InferregError, Note, Remedy, remark, warned
 from inferreg.options.checks import choice, confidence_level
 from inferreg.options.declared import OPTIONS
 from inferreg.options.keywords import Read
-from inferreg.options.remedies import Remedy
 
 KINDS = ("mean", "observation", "conformal", "conformal_scaled")
 AUTO = "auto"  # the kind that suits the fit

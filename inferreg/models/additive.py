@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import row_squares
-from inferreg.crosscheck.smooths import check_additive
+from inferreg.crosscheck.penalized import check_additive
 from inferreg.data.design import smooths as expanding
 from inferreg.data.formula.grammar import tokenize
 from inferreg.formatting import figure, p_value
@@ -18,9 +18,8 @@ from inferreg.inference.estimates import Estimates
 from inferreg.inference.hypotheses import anova
 from inferreg.models.dataset import Dataset
 from inferreg.models.linear import LinearFit
-from inferreg.notes import InferregError, Note, remark
+from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.declared import Settings
-from inferreg.options.remedies import Remedy
 from inferreg.registry import ADDITIVE, LOG_PREDICTORS, LOG_RESPONSE
 from inferreg.results import records as r
 from inferreg.results.structure import SmoothTerm, Structure

@@ -22,13 +22,11 @@ from inferreg.inference.imputation.pooling import Pooled
 from inferreg.inference.regression import regress
 from inferreg.noise.mixed import fit_mixed
 from inferreg.noise.survey import SurveyEstimates
-from inferreg.notes import InferregError, remark
+from inferreg.notes import InferregError, Remedy, remark
 from inferreg.options import declared
 from inferreg.options.declared import MULTIPLE, ForwardFolds, GivenFolds, Request, Settings
-from inferreg.options.remedies import Remedy
 from inferreg.registry import CURVED, GLS, MIXED, OLS
-from inferreg.tuning.absorbed import fold_data
-from inferreg.tuning.fold_data import FoldData
+from inferreg.tuning.fold_data import FoldData, fold_data
 
 # What a kind of design lacks, by section of the report or kind of interval, and why.
 _OF_MIXED = {

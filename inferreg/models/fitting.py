@@ -13,9 +13,8 @@ from inferreg.inference.regression import NoMaximum
 from inferreg.models.base import Fit
 from inferreg.models.dataset import Dataset
 from inferreg.models.wald import WaldFit
-from inferreg.notes import InferregError, Note, remark
+from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.declared import DROP, INDICATOR, MULTIPLE, SAMPLING, Request, Settings
-from inferreg.options.remedies import Remedy
 from inferreg.progress import announce, counted
 from inferreg.registry import CURVED, GLS, MIXED, MLE, MODELS, OLS
 

@@ -25,10 +25,9 @@ from inferreg.models.base import selected_names
 from inferreg.models.dataset import Dataset
 from inferreg.models.translation import TOOLS, Objective, Translated, translate
 from inferreg.models.tuned import TunedFit, collinearity_notes, edge_notes, scaling_of
-from inferreg.notes import InferregError, Note, remark, warn, warned
+from inferreg.notes import InferregError, Note, Remedy, remark, warn, warned
 from inferreg.options.checks import choice, confidence_level, number, positive, texts, whole_number
 from inferreg.options.declared import ForwardFolds, Settings
-from inferreg.options.remedies import Remedy
 from inferreg.progress import counted, with_progress
 from inferreg.registry import MODELS
 from inferreg.results import records as r

@@ -14,9 +14,8 @@ from inferreg.formatting import figure
 from inferreg.inference.tables import information_criteria, log_likelihood
 from inferreg.models.dataset import Dataset
 from inferreg.models.tuned import TunedFit, scaling_of
-from inferreg.notes import Note, remark
+from inferreg.notes import Note, Remedy, remark
 from inferreg.options.declared import Settings
-from inferreg.options.remedies import Remedy
 from inferreg.results import records as r
 from inferreg.solvers.problem import Problem, Scaling
 from inferreg.solvers.subset import MOST_SEARCHED, best_subsets, is_too_collinear

@@ -21,9 +21,8 @@ from inferreg.formatting import count, quoted
 from inferreg.inference.selection.intervals import condition_numbers
 from inferreg.inference.tables import log_likelihood
 from inferreg.models.base import Fit
-from inferreg.notes import InferregError, Note, remark, suggestion
+from inferreg.notes import InferregError, Note, Remedy, remark, suggestion
 from inferreg.options.declared import ADAPTIVE, Settings
-from inferreg.options.remedies import Remedy
 from inferreg.results import records as r
 from inferreg.solvers.problem import Problem, Scaling
 from inferreg.tuning.fold_data import FoldData

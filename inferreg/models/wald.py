@@ -30,11 +30,10 @@ from inferreg.inference.tables import effects_table
 from inferreg.models.base import Fit
 from inferreg.models.dataset import Dataset, estimator, which_weights
 from inferreg.noise.mixed import mixed_likelihood_ratio
-from inferreg.notes import Diagnostic, InferregError, Note, remark, warn, warned
+from inferreg.notes import Diagnostic, InferregError, Note, Remedy, remark, warn, warned
 from inferreg.options.checks import choice, confidence_level
 from inferreg.options.declared import Settings
 from inferreg.options.keywords import Texts
-from inferreg.options.remedies import Remedy
 from inferreg.results import records as r
 from inferreg.results.structure import Imputation, Structure, SurveyPart
 from inferreg.tuning.validation import LeastSquaresProcedure

@@ -18,8 +18,7 @@ from inferreg.inference.diagnostics.verdicts import check_rows, diagnose
 from inferreg.inference.estimates import Estimates
 from inferreg.noise.likelihood import Solution
 from inferreg.noise.residuals import in_time_order
-from inferreg.notes import Diagnostic
-from inferreg.options.remedies import Remedy
+from inferreg.notes import Diagnostic, Remedy
 from inferreg.solvers.least_squares import LeastSquares
 
 _ENOUGH_GROUPS, _ENOUGH_PAIRS, _MOST_LAGS = 8, 20, 12

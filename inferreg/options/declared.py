@@ -15,7 +15,7 @@ from inferreg.formatting import listing
 from inferreg.notes import InferregError
 from inferreg.options import checks
 from inferreg.options.checks import Check, choice, choices, listed, numbers, whole_number
-from inferreg.registry import ESTIMATE, MEAN, MODELS, PURPOSES, SECTIONS, UNPENALIZED, models_taking
+from inferreg.registry import ESTIMATE, MEAN, MODELS, READING, SECTIONS, UNPENALIZED, models_taking
 
 
 def _as_given(name: str, value: object) -> object:
@@ -49,7 +49,6 @@ def _one_of(*allowed: str) -> Check:
 QUESTION, INFERENCE, PENALTY = "The model", "Least squares", "Penalties"
 COMPARISON, AUDIT, PAGE, FILE = "Comparison", "Coverage audit", "The page", "Reading the file"
 REPORT, SEARCH = "The report", "The subset search"
-METHODS = ("reml", "ml")  # of a mixed model
 DROP, INDICATOR, MULTIPLE = "drop", "indicator", "multiple"  # what to do about missing values
 PRECISION, FREQUENCY, SAMPLING = "precision", "frequency", "sampling"  # kinds of weight
 ADAPTIVE, KENWARD_ROGER = "adaptive", "kenward-roger"
@@ -58,6 +57,9 @@ ADAPTIVE, KENWARD_ROGER = "adaptive", "kenward-roger"
 @dataclass(frozen=True)
 class ForwardFolds:
     k: int
+
+    def __str__(self) -> str:
+        return f"forward:{self.k}"
 
 
 class UsualFolds(int):
@@ -204,7 +206,7 @@ class Settings:
     purpose: str | None = _option(
         None, "'estimate': what the focus does, which is the default with a focus. 'predict': "
         "which model to use, and how well it predicts. Or 'both'.",
-        _one_of(*PURPOSES), (REPORT, "KIND", str))
+        _one_of(*registry.PURPOSES), (REPORT, "KIND", str))
     labels: Mapping[str, str] | None = _option(
         None, "A column's name for display, in place of any that the file gives it; or with a key "
         "such as 'treat[1]', a level's.",
@@ -222,7 +224,7 @@ class Settings:
         partial(whole_number, least=2, most=1_000), (INFERENCE, "N", int))
     method: str = _option(
         "reml", "For mixed and gls, 'reml' (restricted maximum likelihood) or 'ml'.",
-        _one_of(*METHODS), (INFERENCE, "NAME", str))
+        _one_of(*registry.METHODS), (INFERENCE, "NAME", str))
     df: str = _option(
         "satterthwaite", "For mixed and gls, 'satterthwaite', or 'kenward-roger', which adjusts "
         "the errors too.", _one_of("satterthwaite", KENWARD_ROGER), (INFERENCE, "NAME", str))
@@ -354,7 +356,7 @@ class Settings:
         return asked | ({"audit"} if given & {"repeats", "noise"} else set())
 
     def shows(self, section: str) -> bool:
-        return section in (self.sections or {*PURPOSES[self.aim], *self.asked_sections})
+        return section in (self.sections or {*registry.PURPOSES[self.aim], *self.asked_sections})
 
     @property
     def compares(self) -> bool:
@@ -371,7 +373,6 @@ class Settings:
 _FIELDS = [f for group in (Request, Settings, ReadOptions) for f in fields(group) if f.metadata]
 OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in _FIELDS}
 DEFAULTS: dict[str, Any] = {f.name: f.default for f in _FIELDS}
-READING = tuple(f.name for f in fields(ReadOptions) if f.metadata)
 
 
 def is_for_models(option: str) -> bool:

@@ -10,9 +10,8 @@ from inspect import Parameter, Signature
 from threading import Event
 from typing import Any, TypeVar, cast, get_args
 
-from inferreg.notes import InferregError
+from inferreg.notes import InferregError, Remedy
 from inferreg.options.declared import DEFAULTS, OPTIONS
-from inferreg.options.remedies import Remedy
 from inferreg.progress import with_progress
 
 F = TypeVar("F", bound=Callable[..., Any])

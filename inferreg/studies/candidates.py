@@ -20,10 +20,9 @@ from inferreg.models.base import Fit
 from inferreg.models.dataset import Dataset
 from inferreg.models.fitting import fit_model
 from inferreg.models.wald import WaldFit
-from inferreg.notes import InferregError, Note, remark
+from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.checks import texts
 from inferreg.options.declared import Request, Settings
-from inferreg.options.remedies import Remedy
 from inferreg.progress import announce, counted
 from inferreg.registry import MEAN, MODELS
 from inferreg.results.studies import ComparisonRecord
@@ -31,8 +30,7 @@ from inferreg.studies import shared_rows
 from inferreg.studies.scoring import Errors, errors_of, rescaled, scored
 from inferreg.studies.shared_rows import Bases, Fits, Shared, SharedFolds, in_common, log_bases
 from inferreg.studies.training import training_variation
-from inferreg.tuning.absorbed import fold_data
-from inferreg.tuning.fold_data import FoldData
+from inferreg.tuning.fold_data import FoldData, fold_data
 from inferreg.tuning.validation import outer_fits
 
 

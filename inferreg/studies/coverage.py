@@ -20,12 +20,11 @@ from inferreg.models.dataset import Dataset
 from inferreg.models.display import Display, Printable
 from inferreg.models.fitting import fit_model
 from inferreg.models.wald import WaldFit
-from inferreg.notes import InferregError, Note, remark, warned
+from inferreg.notes import InferregError, Note, Remedy, remark, warned
 from inferreg.options.checks import whole_number
 from inferreg.options.declared import Settings, split
 from inferreg.options.keywords import Audited
 from inferreg.options.public import public
-from inferreg.options.remedies import Remedy
 from inferreg.progress import announce
 from inferreg.registry import GLS, OLS
 from inferreg.results.records import rows_of

@@ -17,8 +17,7 @@ import numpy as np
 from inferreg.arrays import Array
 from inferreg.formatting import listing
 from inferreg.models.base import Fit
-from inferreg.notes import Note, remark
-from inferreg.options.remedies import Remedy
+from inferreg.notes import Note, Remedy, remark
 from inferreg.parallel import in_order
 from inferreg.progress import announce, counted
 from inferreg.tuning.fold_data import FoldData

@@ -14,7 +14,6 @@ from support import codes, message
 
 import inferreg as ir
 from inferreg.data.formula.rewriting import with_replaced
-from inferreg.noise import predicted
 from inferreg.solvers import mixed as remainder
 
 DATA = panel(1)
@@ -115,7 +114,7 @@ def nested(outer=160, seed=0):
 
 def test_many_nested_levels_are_factorised_in_blocks(monkeypatch):
     monkeypatch.setattr(remainder, "MOST_CROSSED", 100)
-    monkeypatch.setattr(predicted, "MOST_SHARED", 0)
+    monkeypatch.setattr("inferreg.noise.mixed.MOST_SHARED", 0)
     data = nested()
     fit = ir.mixed("y ~ x + (1 | school/room)", data)
     dense = Dense(

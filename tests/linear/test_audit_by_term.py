@@ -17,8 +17,7 @@ from inferreg.inference.selection.full_model import IntervalOptions
 from inferreg.options.declared import checked
 from inferreg.studies.coverage import run_audit
 from inferreg.studies.linear_repeats import run_least_squares
-from inferreg.studies.simulated_noise import Noise
-from inferreg.studies.simulation import Runs, Study, Truth, audited_rows
+from inferreg.studies.simulation import Noise, Runs, Study, Truth, audited_rows
 
 SMALL_SAMPLE = {"HC2_effective": {"cov": "robust"}, "two-way CR2": {"cluster": ["site", "day"]}}
 

@@ -13,8 +13,7 @@ from inferreg.data.formula.rewriting import with_replaced
 from inferreg.formatting import listing, percent
 from inferreg.inference.diagnostics.dependence import is_named_like_a_code, tamed, words_of
 from inferreg.inference.effects.grids import Inputs
-from inferreg.notes import Note, remark
-from inferreg.options.remedies import Remedy
+from inferreg.notes import Note, Remedy, remark
 
 _ROW_NAMES = {"order", "row", "index", "obs", "case", "record", "serial", "no", "nr", "rownames"}
 _MOST_LEVELS = 300  # of a factor that nobody asked for

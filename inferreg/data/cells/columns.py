@@ -11,9 +11,8 @@ from inferreg.data.cells.survey import FEW_NUMBERS, Survey, Tally
 from inferreg.data.cells.values import MISSING_TOKENS, PLACEHOLDER, POSIX_YEAR, TIME_FORMS
 from inferreg.data.cells.zones import SEVERAL
 from inferreg.formatting import count, quoted
-from inferreg.notes import Note, remark
+from inferreg.notes import Note, Remedy, remark
 from inferreg.options.declared import ReadOptions
-from inferreg.options.remedies import Remedy
 
 _FEW_LABELS = 10  # up to this many, cells such as '10mg' are labels rather than measurements
 _WHOLE_MINUTE = re.compile(r"\d+:\d\d(:00)?(?![:.\d])")

@@ -34,9 +34,8 @@ from inferreg.data.rows.screening import RowSummary, Screen
 from inferreg.data.rows.spelling import with_spellings
 from inferreg.data.rows.time_order import date_orders, row_order_notes
 from inferreg.data.sources.source import Source
-from inferreg.notes import InferregError, Note, condensed
+from inferreg.notes import InferregError, Note, Remedy, condensed
 from inferreg.options.declared import DROP, FREQUENCY, MULTIPLE, PRECISION, SAMPLING
-from inferreg.options.remedies import Remedy
 from inferreg.progress import announce
 
 

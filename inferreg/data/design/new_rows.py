@@ -32,9 +32,8 @@ from inferreg.data.rows.time_order import row_order_notes
 from inferreg.data.sources.names import Names
 from inferreg.data.sources.source import Source
 from inferreg.formatting import count, listing, quoted
-from inferreg.notes import InferregError, Note, remark
+from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.declared import ReadOptions, read_options
-from inferreg.options.remedies import Remedy
 
 _IS_NAN = "No prediction (NaN) for {rows} with "
 _FAULT_NOTES = {

@@ -21,9 +21,8 @@ from inferreg.data.readers.files import open_source
 from inferreg.data.rows.filling import MissingHandling
 from inferreg.data.sources.names import Names
 from inferreg.data.sources.source import Source
-from inferreg.notes import InferregError, Note, remark
+from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.declared import DROP, FREQUENCY, MULTIPLE, SAMPLING, Request, read_options
-from inferreg.options.remedies import Remedy
 
 Parsed = tuple[Source, Formula]  # a formula, and the table whose columns it names
 

@@ -15,8 +15,7 @@ from inferreg.data.formula.transforms import basis_width
 from inferreg.data.readers.layout import TOTAL_LABEL
 from inferreg.data.sources.source import Source
 from inferreg.formatting import listing, quoted
-from inferreg.notes import InferregError, Note, remark, suggestion
-from inferreg.options.remedies import Remedy
+from inferreg.notes import InferregError, Note, Remedy, remark, suggestion
 
 MOST_LEVELS = 5_000
 

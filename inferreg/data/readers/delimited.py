@@ -25,9 +25,8 @@ from inferreg.data.readers import layout
 from inferreg.data.readers.snapshot import Snapshot
 from inferreg.data.sources.parts import LoadRequest, Part, Stored
 from inferreg.formatting import count
-from inferreg.notes import InferregError, Note, remark
+from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.declared import ReadOptions
-from inferreg.options.remedies import Remedy
 from inferreg.parallel import process_settings
 
 PART_BYTES = 4 << 20

@@ -25,10 +25,9 @@ from inferreg.data.readers.statistical import PACKAGES, statistical_source
 from inferreg.data.sources.source import Source
 from inferreg.data.sources.tables import dask_source, table_source
 from inferreg.formatting import quoted
-from inferreg.notes import InferregError, Note, remark, suggestion, warn
+from inferreg.notes import InferregError, Note, addressing, remark, suggestion, warn
 from inferreg.options.declared import ReadOptions, read_options
 from inferreg.options.public import public
-from inferreg.options.remedies import addressing
 
 LARGE_BYTES = 32 << 20  # larger data is read again on each pass, not held
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")

@@ -17,9 +17,8 @@ from inferreg.data.sources.names import checked_names
 from inferreg.data.sources.source import Source
 from inferreg.data.sources.tables import Locate, from_columns
 from inferreg.formatting import count
-from inferreg.notes import InferregError, Note, remark
+from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.declared import ReadOptions
-from inferreg.options.remedies import Remedy
 
 HEAD_ROWS = 60  # rows looked at to find the header
 _MOST_DESCRIPTIVE = 5  # rows of units, questions or codes below the header

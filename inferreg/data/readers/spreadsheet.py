@@ -22,9 +22,8 @@ from inferreg.data.readers.snapshot import decoding
 from inferreg.data.sources.names import Names
 from inferreg.data.sources.source import Source
 from inferreg.formatting import quoted
-from inferreg.notes import InferregError, Note, remark
+from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.declared import ReadOptions
-from inferreg.options.remedies import Remedy
 
 _ABOUT = re.compile(
     r"read ?me|about|cover|contents|info(rmation)?|notes?|code ?book|(data )?dictionary|meta ?data"

@@ -18,9 +18,8 @@ from inferreg.data.readers.snapshot import decoding
 from inferreg.data.sources.source import Source
 from inferreg.data.sources.tables import table_source
 from inferreg.formatting import listing
-from inferreg.notes import InferregError, Note, remark
+from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.declared import ReadOptions
-from inferreg.options.remedies import Remedy
 
 # For each extension: the program, and pyreadstat's reader.
 PACKAGES = {

@@ -14,9 +14,8 @@ from inferreg.data.rows.inputs import input_of
 from inferreg.data.rows.screening import Filled, Screen
 from inferreg.data.sources.source import Chunk, Source, Uses
 from inferreg.formatting import count, listing, percent
-from inferreg.notes import InferregError, Note, remark
+from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.declared import DROP, INDICATOR, MULTIPLE
-from inferreg.options.remedies import Remedy
 
 _DONORS = 1009  # values that a column's gaps start from; a prime, so that no cycle lines up
 _RUNS = 128  # that each part's sorted values are cut into

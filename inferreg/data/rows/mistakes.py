@@ -14,8 +14,7 @@ from inferreg.data.formula.encoding import Encoding
 from inferreg.data.rows.screening import Screen
 from inferreg.data.sources.source import Chunk, Source
 from inferreg.formatting import count
-from inferreg.notes import Note, remark
-from inferreg.options.remedies import Remedy
+from inferreg.notes import Note, Remedy, remark
 
 # 99, 98, 97, 88 and 77, with more digits or decimals; and their negatives, with -9, -8 and -7.
 _NINES = [10**digits - 1 for digits in range(2, 10)]

@@ -14,9 +14,8 @@ from inferreg.data.formula.encoding import Factor
 from inferreg.data.formula.expression import Node, evaluate
 from inferreg.data.sources.source import Chunk, Source, Uses
 from inferreg.formatting import count, listing, percent
-from inferreg.notes import InferregError, Note, remark
+from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.declared import INDICATOR, MULTIPLE
-from inferreg.options.remedies import Remedy
 
 T = TypeVar("T")
 _MANY = 0.1  # losing this share of the rows is a caution

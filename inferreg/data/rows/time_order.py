@@ -19,8 +19,7 @@ from inferreg.data.rows.periods import are_periods, clock_of, periods_of, times_
 from inferreg.data.sources.source import Source
 from inferreg.data.sources.tables import table_source
 from inferreg.formatting import listing, quoted
-from inferreg.notes import InferregError, Note, remark
-from inferreg.options.remedies import Remedy
+from inferreg.notes import InferregError, Note, Remedy, remark
 
 # Names of numbers that count time: any that can stand alone, and then ever finer parts of a year.
 _CALENDAR = (

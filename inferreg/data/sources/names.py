@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from inferreg.formatting import quoted
-from inferreg.notes import InferregError, suggestion
-from inferreg.options.remedies import Remedy
+from inferreg.notes import InferregError, Remedy, suggestion
 
 _COPY = re.compile(r" \(copy \d+\)$")
 

@@ -23,9 +23,8 @@ from inferreg.data.cells.zones import from_the_clock, on_the_clock
 from inferreg.data.sources.names import Names, repeated_names
 from inferreg.data.sources.parts import LoadRequest, Part, Stored, on_dask
 from inferreg.formatting import quoted
-from inferreg.notes import InferregError, Note
+from inferreg.notes import InferregError, Note, with_audience
 from inferreg.options.declared import ReadOptions
-from inferreg.options.remedies import with_audience
 from inferreg.parallel import in_order
 
 T = TypeVar("T")

@@ -16,8 +16,7 @@ from inferreg.arrays import Array, power_of_two, row_squares
 from inferreg.data.design.blocks import UNTYPED, Design
 from inferreg.inference.covariance.scores import Whitened
 from inferreg.inference.tables import critical_value, two_sided_p
-from inferreg.notes import InferregError, Note
-from inferreg.options.remedies import Remedy
+from inferreg.notes import InferregError, Note, Remedy
 from inferreg.solvers.least_squares import LeastSquares
 
 _LEAST_COVERAGE = 0.92  # of a 95% interval

@@ -15,8 +15,7 @@ from inferreg.formatting import percent, quoted
 from inferreg.inference.covariance import scores
 from inferreg.inference.covariance.base import MOST_BLIND, Covariance, FewestDegrees, falls_short
 from inferreg.inference.covariance.cr2 import Satterthwaite, bias_reduced, is_affordable, one_way
-from inferreg.notes import InferregError, Note, remark
-from inferreg.options.remedies import Remedy, bootstrap_of
+from inferreg.notes import InferregError, Note, Remedy, bootstrap_of, remark
 from inferreg.solvers.least_squares import LeastSquares
 
 FEW_CLUSTERS = 30

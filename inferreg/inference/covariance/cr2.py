@@ -21,8 +21,7 @@ from inferreg.data.design.grouping import is_nested
 from inferreg.formatting import listing
 from inferreg.inference.covariance.scores import Whitened, members_of
 from inferreg.moments.products import moments
-from inferreg.notes import InferregError
-from inferreg.options.remedies import Remedy
+from inferreg.notes import InferregError, Remedy
 from inferreg.solvers.fixed_effects import EffectSystem, add_by_level, less_effects
 from inferreg.solvers.least_squares import LeastSquares, least_squares
 

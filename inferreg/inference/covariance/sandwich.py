@@ -18,8 +18,7 @@ from inferreg.inference.covariance.clustered import clustered, cr1_factor, two_w
 from inferreg.inference.covariance.cr2 import adjusted_rows
 from inferreg.inference.covariance.scores import Whitened, cluster_squares, shown_terms, sum_by
 from inferreg.inference.covariance.series import by_stretches, newey_west, stretches_for, usual_lags
-from inferreg.notes import InferregError, Note, remark
-from inferreg.options.remedies import Remedy
+from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.solvers.least_squares import LeastSquares
 
 LEVERAGE_POWER = {"HC0": 0, "HC1": 0, "HC2": 0.5, "HC3": 1}

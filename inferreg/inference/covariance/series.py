@@ -20,8 +20,7 @@ from inferreg.inference.covariance.base import Covariance, FewestDegrees
 from inferreg.inference.covariance.clustered import WithHeavy, by_cr1
 from inferreg.inference.covariance.cr2 import bias_reduced, is_affordable
 from inferreg.inference.covariance.scores import Whitened, shown_terms, sum_by
-from inferreg.notes import InferregError, Note, remark
-from inferreg.options.remedies import Remedy
+from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.solvers.least_squares import LeastSquares
 
 _MOST_VALUES = 100_000_000

@@ -18,7 +18,7 @@ from inferreg.inference.tables import critical_value
 from inferreg.moments.products import Moments, block_moments
 from inferreg.notes import InferregError
 from inferreg.solvers.least_squares import LeastSquares, least_squares
-from inferreg.tuning.absorbed import AbsorbedFoldData
+from inferreg.tuning.fold_data import AbsorbedFoldData
 
 MOST_INFLUENTIAL = 50
 

@@ -20,8 +20,7 @@ from inferreg.inference.diagnostics import dependence, influence
 from inferreg.inference.diagnostics.residual_tests import ADDED_SQUARE, Outcome, ResidualTests
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.hypotheses import term_columns
-from inferreg.notes import CLEAR, Diagnostic
-from inferreg.options.remedies import Remedy
+from inferreg.notes import CLEAR, Diagnostic, Remedy
 
 # The sizes at which a departure matters; see `residual_tests` for how each is measured.
 _CURVE, _SPREAD, _SKEWNESS, _KURTOSIS, _SERIAL = 0.02, 0.35, 0.8, 2.0, 0.2

@@ -20,9 +20,8 @@ from inferreg.data.formula.terms import MOST_LEVELS
 from inferreg.data.rows.inputs import InputRows, level_name
 from inferreg.data.sources.names import Names
 from inferreg.formatting import quoted, short
-from inferreg.notes import InferregError, Note, remark, suggestion
+from inferreg.notes import InferregError, Note, Remedy, remark, suggestion
 from inferreg.options.checks import listed
-from inferreg.options.remedies import Remedy
 
 _MOST_VALUES = 5e7  # in the average rows
 FEW_VALUES = 12  # a number with no more than these can be taken one value at a time

@@ -16,9 +16,8 @@ from inferreg.inference.effects.stored import StoredTerm, stored_term_note
 from inferreg.inference.effects.tukey import tukey_critical, tukey_p
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.tables import Answer, critical_value
-from inferreg.notes import InferregError, remark
+from inferreg.notes import InferregError, Remedy, remark
 from inferreg.options.checks import choice
-from inferreg.options.remedies import Remedy
 from inferreg.solvers.least_squares import LeastSquares
 
 _MOST_CONTRASTS = 20_000

@@ -12,8 +12,7 @@ from inferreg.data.formula.parsing import quote_name
 from inferreg.data.formula.rewriting import with_replaced
 from inferreg.formatting import listing
 from inferreg.inference.effects.grids import Inputs
-from inferreg.notes import Note, remark
-from inferreg.options.remedies import Remedy
+from inferreg.notes import Note, Remedy, remark
 
 _MOST_MULTIPLIED = 300  # columns; the search grows as their cube
 _SCREENED_ROWS = 256

@@ -20,9 +20,8 @@ from inferreg.inference.estimates import Estimator
 from inferreg.inference.imputation.chain import Chain, related
 from inferreg.inference.imputation.conditionals import Variable, matched_exactly
 from inferreg.moments.products import block_moments, shift_of
-from inferreg.notes import InferregError, Note, remark
+from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.declared import INDICATOR, MULTIPLE
-from inferreg.options.remedies import Remedy
 from inferreg.parallel import single_blas_thread
 from inferreg.progress import announce, counted
 from inferreg.solvers.least_squares import least_squares

@@ -18,9 +18,8 @@ from inferreg.inference.estimates import Estimates, Estimator, between_coordinat
 from inferreg.inference.imputation.completing import Imputations
 from inferreg.inference.regression import regress
 from inferreg.inference.tables import critical_value, level_effects
-from inferreg.notes import InferregError, Note, remark
+from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.declared import MULTIPLE
-from inferreg.options.remedies import Remedy
 from inferreg.solvers.least_squares import LeastSquares
 
 _NOISY = 0.15  # in standard errors: how far another seed typically moves an estimate

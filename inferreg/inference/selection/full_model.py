@@ -18,8 +18,7 @@ from inferreg.inference.selection.double import ControlledFit
 from inferreg.inference.selection.intervals import Selection, interval_table, missing_notes
 from inferreg.inference.selection.robust import effective_units
 from inferreg.inference.tables import Answer, estimates_table, holm
-from inferreg.notes import InferregError, Note, remark
-from inferreg.options.remedies import Remedy
+from inferreg.notes import InferregError, Note, Remedy, remark
 
 _TARGET = "each term's coefficient in the full model, with every term present."
 _MOST_CHECKED = 5  # terms, since each needs a cross-validated lasso of its own

@@ -18,8 +18,7 @@ from inferreg.inference.selection.debiased import Scores, is_exact, node_scores
 from inferreg.inference.selection.double import Controls, response_controls
 from inferreg.inference.selection.polyhedral import polyhedral
 from inferreg.inference.tables import Answer, estimates_table, explained, with_adjusted_p
-from inferreg.notes import InferregError, Note, remark
-from inferreg.options.remedies import Remedy
+from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.parallel import in_order
 from inferreg.solvers.problem import Problem, Scaling
 from inferreg.tuning.fold_data import FoldData, divide
