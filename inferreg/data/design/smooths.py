@@ -18,6 +18,7 @@ from inferreg.data.formula.rewriting import with_response
 from inferreg.data.formula.transforms import KNOT_SAMPLE, KNOTS, TRANSFORMS, smooth_basis
 from inferreg.formatting import count, listing
 from inferreg.notes import InferregError, Note, remark
+from inferreg.parallel import in_order
 
 _FEWEST_KNOTS, _MANY_SMOOTHS = 5, 20  # of those that nobody wrote
 ROWS_PER_COLUMN = 3
@@ -80,9 +81,11 @@ def _expanded(nodes: Mapping[int, tuple[Node, bool]], width: int, block: Block) 
 
 
 def _map_expanded(plain: Design, expand: partial[Block], width: int, task: Task) -> Iterator[Any]:
-    """Blocks are divided, so that they hold no more values than before."""
-    parts = plain.map(lambda b: [task(expand(b.take(rows))) for rows in spans(len(b), width)])
-    return chain.from_iterable(parts)
+    def in_parts(block: Block) -> list[Any]:
+        """So that none holds more values than a block did before."""
+        return list(in_order(lambda rows: task(expand(block.take(rows))), spans(len(block), width)))
+
+    return chain.from_iterable(plain.map(in_parts))
 
 
 def _knot_notes(asked: list[Smooth], made: list[Factor], n: int) -> Iterator[Note]:
@@ -99,7 +102,7 @@ def with_smooths(design: Design, smooths: Smooths) -> Design:
         return design
     encoding, factors, terms = design.encoding, [*design.encoding.factors], [*design.encoding.terms]
     columns = np.array([encoding.spans[at].start for at in smooths])
-    narrow = design.transformed(partial(Block.with_columns, columns=columns))
+    narrow = design.transformed(lambda block: replace(block, x=block.x.T[columns].T))
     values, nodes = narrow.sample(KNOT_SAMPLE, 0)[0].x.T, {}
     for (at, smooth), j, x in zip(smooths.items(), columns.tolist(), values, strict=True):
         inner = factors[i := terms[at].factors[0]].node

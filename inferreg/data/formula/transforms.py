@@ -15,7 +15,7 @@ KNOT_SAMPLE = 200_000  # knots are exact quantiles up to this many rows, and of 
 MOST_DEGREES = 100  # of freedom, in one polynomial or spline
 SPLINES = ("bs", "ns", "cr")
 KNOTS = 10  # of a smooth, unless it is told
-_RUN = 2_048  # values at a time, so that their powers stay in cache
+_RUN = 8_192  # values at a time, so that their powers stay in cache
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -181,12 +181,16 @@ def _interpolated(x: Array, knots: Array, values: Array, order: int) -> Array:
         at = np.clip(np.searchsorted(knots, x) - 1, 0, len(gaps) - 1)
         t = np.clip((x - knots[at])[:, None] / gaps[at], 0, 1)
         return np.asarray((first[at] + t * (2 * second[at] + 3 * t * third[at])) / gaps[at] / span)
-    weights, found = np.vstack([first, second, third, ends]).T, np.empty((len(values.T), len(x)))
+    weights = np.vstack([first, second, third, ends, values[0]]).T
+    shares, found = np.c_[np.ones(len(gaps)), -knots[:-1]] / gaps, np.empty((len(weights), len(x)))
     for rows in (slice(at, at + _RUN) for at in range(0, len(x), _RUN)):
-        t = np.clip((x[rows] - knots[:-1, None]) / gaps, 0, 1)
-        beyond = np.minimum(x[rows], 0), np.maximum(x[rows] - 1, 0)
-        found[:, rows] = weights @ np.vstack([t, squares := t * t, squares * t, *beyond])
-    return found.T + values[0]
+        parts = np.empty((len(weights.T), len(run := x[rows])))
+        t, squares, cubes = parts[:-3].reshape(3, len(gaps), -1)
+        np.matmul(shares, np.vstack([run, np.ones(len(run))]), out=t).clip(0, 1, out=t)
+        np.multiply(np.square(t, out=squares), t, out=cubes)
+        parts[-3], parts[-2], parts[-1] = np.minimum(run, 0), np.maximum(run - 1, 0), 1
+        np.matmul(weights, parts, out=found[:, rows])
+    return found.T
 
 
 def _cardinal(x: Array, settings: Numbers, knots: Numbers, order: int = 0) -> Array:
