@@ -103,12 +103,13 @@ def with_smooths(design: Design, smooths: Smooths) -> Design:
     encoding, factors, terms = design.encoding, [*design.encoding.factors], [*design.encoding.terms]
     columns = np.array([encoding.spans[at].start for at in smooths])
     narrow = design.transformed(lambda block: replace(block, x=block.x.T[columns].T))
-    values, nodes = narrow.sample(KNOT_SAMPLE, 0)[0].x.T, {}
-    for (at, smooth), j, x in zip(smooths.items(), columns.tolist(), values, strict=True):
+    pairs = zip(narrow.sample(KNOT_SAMPLE, 0)[0].x.T, smooths.values(), strict=True)
+    asked, nodes = [(np.log(x) if s.is_logged else x, s.knots) for x, s in pairs], {}
+    bases = list(in_order(lambda pair: smooth_basis(*pair), asked))
+    for (at, smooth), j, learned in zip(smooths.items(), columns.tolist(), bases, strict=True):
         inner = factors[i := terms[at].factors[0]].node
-        if smooth.is_logged:
-            inner, x = Node("log", (inner,)), np.log(x)
-        if not (learned := smooth_basis(x, smooth.knots)):
+        inner = Node("log", (inner,)) if smooth.is_logged else inner
+        if not learned:
             raise InferregError(f"'{smooth.label}' needs 3 distinct values. Write it without s().")
         node = Node("s", (inner,), numbers=(len(learned) ** 0.5,), learned=learned)
         factors[i], terms[at] = Factor(smooth.label, node), replace(terms[at], label=smooth.label)
