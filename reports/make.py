@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from playwright.sync_api import sync_playwright
-from statsmodels.datasets import grunfeld, longley
+from statsmodels.datasets import anes96, grunfeld, longley
 
 import inferreg as ir
 
@@ -68,6 +68,12 @@ GALLERY = {
         lambda: longley.load_pandas().data,
         "US employment, 1947 to 1962",
         ["-y", "TOTEMP"],
+    ),
+    "curves": (
+        lambda: anes96.load_pandas().data[["income", "age", "educ"]],
+        "Household income by age, in the US election study of 1996",
+        ["-f", "income ~ s(age) + s(educ)", "--focus", "age"]
+        + ["--label=income=income bracket", "--label=educ=level of education"],
     ),
     "wide": (wide, "Five signals among 500 simulated predictors", ["-y", "y"]),
     "experiment": guide("experiment"),

@@ -158,7 +158,6 @@ def linear_record(
     if "sensitivity" not in fit.dataset.lacks:
         view = fit.views
         table = view.table(level).assign(**dict.fromkeys(_OTHER_ROWS, np.nan))
-        table = table.drop(fit.design.encoding.smooth_names, errors="ignore")
         robust, small_sample = view.robust.label, view.small_sample.label
         linear = replace(
             linear,

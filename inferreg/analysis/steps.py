@@ -25,6 +25,7 @@ from inferreg.catalogue import OF_COEFFICIENTS
 from inferreg.crosscheck.checks import statsmodels_quietly
 from inferreg.data.design.focus import Focus, focus_of
 from inferreg.formatting import listing, quoted
+from inferreg.models.additive import AdditiveFit
 from inferreg.models.base import Fit
 from inferreg.models.dataset import Dataset
 from inferreg.models.fitting import fit_model, fit_smaller
@@ -178,17 +179,18 @@ def _own_designs(
     dataset: Dataset, fits: Fits, comparison: Compared, main: Main, asked: Settings
 ) -> Noted[dict[str, r.OwnDesign]]:
     """The curves of the model that is quoted are drawn, with the errors that the report chose."""
-    found = {}
+    found, notes = {}, list[Note]()
     for name, fit in ((n, f) for n, f in fits.items() if not f.has_terms_of(dataset)):
         found[name] = r.OwnDesign(fit.design.shown_encoding, fit.groups, [], [])
         if main and comparison and name == comparison.quoted:
-            if main.design is not main.estimates.design:  # it has found clusters
-                rows = replace(dataset, design=main.estimates.design)
-                fit = fit_model(name, rows, Settings(compared=True))
-            fit = cast(WaldFit, fit).with_errors(main.estimates.choice)
-            smooths, curves = fit.structure(asked.level)[0].smooths, smooth_curves(fit, asked.level)
-            found[name] = replace(found[name], smooths=smooths, curves=curves)
-    return found, []
+            with skipping(f"the curves of the {fit.title}", notes):
+                if main.design is not main.estimates.design:  # it has found clusters
+                    rows = replace(dataset, design=main.estimates.design)
+                    fit = fit_model(name, rows, Settings(compared=True))
+                fit = cast(AdditiveFit, fit).with_errors(main.estimates.choice)
+                smooths, curves = fit.smooth_terms(asked.level), smooth_curves(fit, asked.level)
+                found[name] = replace(found[name], smooths=smooths, curves=curves)
+    return found, notes
 
 
 def _record_models(

@@ -184,6 +184,10 @@ def _estimates_text(fits: dict[str, Fit], format: str, level: float, notes: list
     if format == "text":
         return "\n".join(fit.display(level).without_notes() + "\n" for fit in fits.values())
     tables = {name: fit.table_at(level) for name, fit in fits.items()}
+    if format not in ("json", "csv"):  # for a reader, who can make nothing of a smooth's columns
+        shown = {n: fit for n, fit in fits.items() if fit.design.encoding.smooths}
+        tables |= {name: fit.printed_table(level) for name, fit in shown.items()}
+        notes += [remark("table_legend", "For the smooths, use --show smooths.")] * bool(shown)
     if format != "json":
         return export(tables, format)
     design = next(iter(fits.values())).design

@@ -206,6 +206,7 @@ def calibrate(
         message = "The conformal guarantee holds only if the given folds were drawn at random."
         notes.append(remark("conformal_given_folds", message))
     members = tuple(rows.members.values())
-    if design.within:  # a fold's own effects are not kept, so its scores go around the whole fit
+    # A fold's own effects are not kept, and an early fold's fit is out of date.
+    if design.within or folds.forward:  # so its scores go around the whole fit
         members = tuple(replace(member, coef=coef) for member in members)
     return Conformal(members, tuple(notes))

@@ -18,6 +18,7 @@ from inferreg.notes import InferregError
 from inferreg.solvers.least_squares import LeastSquares
 
 Columns = Sequence[int]
+ENOUGH_DF = 5  # for a robust test of several contrasts to have some power
 
 
 @dataclass(frozen=True)

@@ -171,8 +171,8 @@ class Predictor:
             kind = self.kind or ("observation" if is_exact else "conformal")
         if kind in KINDS[:2] and self.geometry is None:
             raise InferregError(
-                f"{Remedy('kind', kind)} is for mle and ols. This model was penalised or "
-                f"selected, so use {Remedy('kind', KINDS[2])} or {Remedy('kind', KINDS[3])}."
+                f"{Remedy('kind', kind)} is for mle and ols, and for a formula that has s(). For "
+                f"this model, use {Remedy('kind', KINDS[2])} or {Remedy('kind', KINDS[3])}."
             )
         if kind in KINDS[:2] and not self._has_variances:
             raise InferregError(
@@ -276,6 +276,7 @@ class Predictor:
         needs = RequiredFactors(encoding.factors_behind(used), averages=averages)
         if conformal:
             needs = replace(needs, interval=encoding.factors_behind(conformal.columns_used))
+        new = new.toarray() if sparse.issparse(new) and encoding.smooths else new
         if sparse.issparse(new) and not self.groups:
             return sparse_rows(encoding, new, needs, weights, bool(self.geometry or conformal))
         tables = [*(self.groups.tables if self.groups else ()), forecast and forecast.last]

@@ -15,7 +15,7 @@ from inferreg.formatting import figure, p_value
 from inferreg.inference.absorbing import absorb
 from inferreg.inference.effects.shapes import NO_TREND, shape
 from inferreg.inference.estimates import Estimates
-from inferreg.inference.hypotheses import anova
+from inferreg.inference.hypotheses import ENOUGH_DF, anova
 from inferreg.models.dataset import Dataset
 from inferreg.models.linear import LinearFit
 from inferreg.notes import InferregError, Note, Remedy, remark
@@ -91,21 +91,21 @@ class AdditiveFit(LinearFit):
         if not encoding.smooths:
             return []
         assert fit.ridge is not None
+        tests = anova(self.estimates)
         each = np.isin(np.arange(len(fit.coef)), fit.kept) - fit.ridge * row_squares(fit.basis)
         for at, factor in encoding.smooths.items():
-            test, df = self._tests.iloc[at], float(each[1:][encoding.spans[at]].sum())
-            said = NO_TREND if test["p_value"] >= 1 - level else ""
-            if test["p_value"] < 1 - level:
-                said = shape(self.estimates, self.dataset.inputs, at, int(test["df"]), level)
+            test, df = tests.iloc[at], float(each[1:][encoding.spans[at]].sum())
+            q, *figures = test[["df", "statistic", "df_resid", "p_value"]]
+            if self.estimates.choice.robust and q > 1 and not figures[1] >= ENOUGH_DF:
+                figures = [np.nan] * 3  # such a test has next to no power
+            said = NO_TREND
+            if not figures[2] >= 1 - level:
+                said = shape(self.estimates, self.dataset.inputs, at, int(q), level)
             is_line = df < 1.05 and factor.node.args[0].op == "column"
             said += " in a straight line" * (is_line and said in ("rises", "falls"))
-            figures = int(test["df"]), test["statistic"], test["df_resid"], test["p_value"]
-            found.append(SmoothTerm(factor.label, factor.node.columns()[0], df, *figures, said))
+            names = factor.label, factor.node.columns()[0]
+            found.append(SmoothTerm(*names, df, int(q), figures[0], figures[1], figures[2], said))
         return found
-
-    @cached_property
-    def _tests(self) -> pd.DataFrame:
-        return anova(self.estimates)
 
     @cached_property
     def smooths(self) -> pd.DataFrame:

@@ -204,8 +204,11 @@ class Dataset:
 
     @cached_property
     def least_response(self) -> float:
+        """Exactly, unless it is below zero."""
         if self.design.sparse:
             return float(self.design.sparse.rest.y.min())
+        if (least := self.design.working_sample(self.seed)[0].response.min()) < -1e-9:
+            return float(least)
         return min(self.design.as_read.map(lambda block: float(block.y.min(initial=np.inf))))
 
     @property

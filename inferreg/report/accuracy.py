@@ -137,7 +137,7 @@ def _own_terms(results: Results, name: str) -> str:
     if name == MEAN or name in results.alike:
         return ""
     own = results.of_model(name)
-    clear = (s for s in own.structure.smooths if s.p_value < 1 - results.level)
+    clear = (s for s in own.structure.smooths if not s.p_value >= 1 - results.level)
     bent = [s.variable for s in sorted(clear, key=lambda s: s.p_value) if s.effective_df > _BENT]
     said = [f"fits the log of {words.outcome(own, True)}"] * (name == LOG_RESPONSE)
     said += [f"is curved in {words.names(own, bent, 4)}"] if bent else []

@@ -286,7 +286,7 @@ def smooth_table(results: Results, name: str = "smooths", where: str = "") -> Ta
             "Effective df": to_precision(s.effective_df, 0.5),
             "F": figure(s.statistic, 3),
             "p": p_value(s.p_value),
-            "Shape": words.capital(s.shape),
+            "Shape": words.capital(s.shape) or "Uncertain",
         }
         for s in results.structure.smooths
     ]
@@ -295,5 +295,7 @@ def smooth_table(results: Results, name: str = "smooths", where: str = "") -> Ta
         "is approximate, and not corrected for testing several. A shape is over the middle 98% "
         "of the rows, with any other terms held fixed."
     )
-    caption = f"How {words.outcome(results, again=True)} changes along each smooth{where}."
+    if any(math.isnan(s.p_value) for s in results.structure.smooths):
+        footnote += " A dash is for a test that too few rows or clusters support."
+    caption = f"How {words.response(results, again=True)} changes along each smooth{where}."
     return table(name, caption, rows, footnote)

@@ -133,9 +133,13 @@ def _point(results: Results, point: list[Finding], anchors: Collection[str]) -> 
     others = ["table-double-selection", "table-debiased"] if lead.change else of_whole
     details = [detail(results, finding, lead) for finding in rest]
     for smooth in (s for s in results.structure.smooths if lead.variables == [s.variable]):
-        if lead.status == "found" and smooth.shape and smooth.p_value < 1 - results.level:
+        if (
+            lead.status == "found"
+            and " " in smooth.shape
+            and not smooth.p_value >= 1 - results.level
+        ):
             along = f"As {words.name(results, smooth.variable)} increases"
-            details.insert(0, f"{along}, {words.outcome(results, True)} {smooth.shape}.")
+            details.insert(0, f"{along}, {words.response(results, True)} {smooth.shape}.")
     return Paragraph(
         [Span(said.before), Span(said.variable, "strong"), Span(said.after)],
         evidence=first_on_page(anchors, words.anchor(lead), *others),

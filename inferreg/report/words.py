@@ -60,7 +60,9 @@ def model_label(model: str) -> str:
 
 def with_titles(text: str) -> str:
     """In place of the models' keys."""
-    return re.sub(r"\w+", lambda key: MODELS[key[0]].title if key[0] in MODELS else key[0], text)
+    return re.sub(
+        r"\w++(?! model)", lambda key: MODELS[key[0]].title if key[0] in MODELS else key[0], text
+    )
 
 
 def name(results: Results, column: str) -> str:

@@ -10,6 +10,7 @@ from inferreg.formatting import listing
 from inferreg.results.naming import Naming
 from inferreg.results.statements import Estimate
 
+SMOOTHS = "Smooths (effective df)"
 KINDS = {
     "us": "an unstructured covariance",
     "cs": "an exchangeable correlation",
@@ -136,7 +137,7 @@ class Structure:
         return {"Within R²": absorbed.within_r_squared if absorbed and has_errors else nan}, {
             "Absorbed effects": listing(groups, len(groups)),
             "Random effects": "; ".join(f"{listing(each)} by {g}" for g, each in terms.items()),
-            "Smooths (df)": "; ".join(smooths),
+            SMOOTHS: "; ".join(smooths),
             "Residuals": self.noise.in_words(naming) if self.noise else "",
             "Fitted by": part.method if (part := random or self.noise) else "",
             "Imputations": self.imputation.data_sets if self.imputation else "",

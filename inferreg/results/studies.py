@@ -159,6 +159,7 @@ TRIVIAL = 0.02  # not worth a harder model, however sure
 SMALL = 0.05  # not worth one, unless it is sure
 NOTABLE = 0.10  # for "about the same", the gap's interval must stop short of this
 _GROSS = 1.0  # worse, however unsure: so large a gap is unsure only where single rows explode
+VERDICTS = {"same": "About the same", "unsure": "Too few rows to tell", "worse": "Worse"}
 SLIGHT = 0.01  # a shortfall in coverage that is not worth naming
 
 

@@ -27,9 +27,8 @@ from inferreg.progress import announce, counted
 from inferreg.registry import MEAN, MODELS
 from inferreg.results.studies import ComparisonRecord
 from inferreg.studies import shared_rows
-from inferreg.studies.scoring import Errors, errors_of, rescaled, scored
+from inferreg.studies.scoring import Errors, errors_of, rescaled, scored, training_variation
 from inferreg.studies.shared_rows import Bases, Fits, Shared, SharedFolds, in_common, log_bases
-from inferreg.studies.training import training_variation
 from inferreg.tuning.fold_data import FoldData, fold_data
 from inferreg.tuning.validation import outer_fits
 

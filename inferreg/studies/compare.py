@@ -27,15 +27,13 @@ from inferreg.options.keywords import Compared
 from inferreg.options.public import public
 from inferreg.progress import announce, counted
 from inferreg.registry import MEAN, MLE, MODELS, OLS
-from inferreg.results.studies import ComparisonRecord
+from inferreg.results.studies import VERDICTS, ComparisonRecord
 from inferreg.studies.candidates import compare_candidates, fitted_candidates
-from inferreg.studies.scoring import Errors, errors_of, rescaled, scored
-from inferreg.studies.training import training_variation
+from inferreg.studies.scoring import Errors, errors_of, rescaled, scored, training_variation
 from inferreg.tuning.fold_data import FoldData
 from inferreg.tuning.validation import MeanProcedure, outer_fits
 
 _COLUMNS = ("rmse", "std_error", "difference", "difference_std_error", "train_rmse")
-_VERDICTS = {"same": "About the same", "unsure": "Too few rows to tell", "worse": "Worse"}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -75,7 +73,7 @@ class Comparison(Printable):
         lines = [f"Prediction error, by {self._record.method}", advice]
         if self._record.baseline != MEAN:
             lines.append(f"Here '{MEAN}' is the absorbed effects alone.")
-        for verdict, words in _VERDICTS.items():
+        for verdict, words in VERDICTS.items():
             if names := [name for name, found in self.verdicts.items() if found == verdict]:
                 lines.append(f"{words}: {listing(names)}.")
         return Display(lines, self.table(), self.notes)
@@ -257,9 +255,12 @@ def compare_fits(
         rows, notes = scored_rows(design, groups, settings.test, read, averages)
         columns = [errors_of(coefs, rows)]
         for name, fit in own.items():
-            its, more = scored_rows(fit.design, fit.groups, settings.test, read, averages)
+            encoding = replace(fit.design.encoding, response=design.encoding.response)
+            unlogged = replace(fit.design, encoding=encoding)
+            its, more = scored_rows(unlogged, fit.groups, settings.test, read, averages)
             found = errors_of(fit.beta[None], its)[:, 0]
-            found = rescaled(found, its.response, bases[name], fit.smearing)
+            if bases[name]:
+                found = its.response - fit.smearing * np.exp(np.minimum(its.response - found, 300))
             columns.append(pd.Series(found, its.rows).reindex(rows.rows).to_numpy())
             notes += more if len(its) < len(rows) else []
         held_out = replace(design.with_rows(replace(rows, x=np.column_stack(columns))), clusters=())

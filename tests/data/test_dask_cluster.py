@@ -139,3 +139,11 @@ def test_grouped_models_are_fitted_on_a_cluster(fit, formula, client, monkeypatc
     monkeypatch.setattr(absorbing, "_WORTH_HOLDING", 0)
     found, expected = (fit(formula, data) for data in (dd.from_pandas(FRAME, npartitions=2), FRAME))
     assert_allclose(found.table(), expected.table(), 1e-5)
+
+
+def test_smooths_are_fitted_and_compared_on_a_cluster(client):
+    parts = dd.from_pandas(FRAME, npartitions=4)
+    ours, expected = (ir.additive("y ~ s(x) + g", rows) for rows in (parts, FRAME))
+    pd.testing.assert_frame_equal(ours.table(), expected.table(), rtol=1e-5)
+    ours, expected = (ir.compare("y ~ x", rows, models=["additive"]) for rows in (parts, FRAME))
+    pd.testing.assert_frame_equal(ours.table(), expected.table(), rtol=1e-5)

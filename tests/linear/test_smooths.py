@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import sparse, stats
 from scipy.interpolate import CubicSpline
 from support import codes
 
@@ -267,3 +267,12 @@ def test_blocks_a_file_and_a_pickle_give_the_same_fit(tmp_path, monkeypatch):
     for fit in (parts, pickle.loads(pickle.dumps(parts))):
         assert_allclose(fit.std_error, whole.std_error, rtol=1e-6)
         assert_allclose(fit.residuals, whole.residuals, atol=1e-8)
+
+
+def test_arrays_dense_or_sparse_get_smooths_as_under_a_dot():
+    data = curves()[["x", "z", "y"]]
+    x, expected = data[["x", "z"]].to_numpy(), ir.additive("y ~ .", data)
+    for given in (x, sparse.csr_array(x)):
+        fit = ir.additive(X=given, y=data.y.to_numpy())
+        assert_allclose(fit.fitted, expected.fitted, atol=1e-8)
+        assert_allclose(fit.predict(given[:3]), expected.predict(data[:3]), atol=1e-8)

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from report_support import first_screen, rows_of, run
+from scipy import sparse
 from support import codes
 
 import inferreg as ir
@@ -68,6 +69,16 @@ def test_a_folds_own_responses_do_not_choose_its_smoothness():
     one, other = (fit.outer_coefs for fit in fits)
     assert_allclose(one[0], other[0], rtol=1e-5, atol=1e-7)
     assert not np.allclose(one[1], other[1], rtol=0.1)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_held_out_arrays_score_as_a_table_does(form):
+    data, test = prices(), prices(200, seed=1)
+    test.loc[0, "price"] = -5  # which a logged model can still be scored on
+    pair = form(test[["size", "age"]].to_numpy()), test.price.to_numpy()
+    found = ir.compare(X=data[["size", "age"]].to_numpy(), y=data.price.to_numpy(), test=pair)
+    assert_allclose(found.table(), ir.compare("price ~ .", data, test=test).table(), rtol=1e-6)
+    assert found.recommended == "log_response" and "200 rows" in repr(found)
 
 
 def test_held_out_data_is_scored_on_the_responses_own_scale():
@@ -226,3 +237,34 @@ def test_a_logged_response_is_given_on_its_own_scale_and_named(tmp_path, log, ba
             )
     with pytest.raises(ir.InferregError, match="written as log"):
         ir.lasso("price ~ .", data).predict(new, original="mean")
+
+
+def test_a_series_interval_goes_around_its_latest_fit():
+    t = np.arange(300.0)
+    data = pd.DataFrame({"t": t, "y": (t / 60) ** 2 + np.random.default_rng(0).normal(size=300)})
+    table = ir.analyze("y ~ t", data, time="t", **QUICK).predict_interval({"t": [300]})
+    assert_allclose(table.high - table.prediction, table.prediction - table.low)
+    assert table.low[0] < 25 < table.high[0]
+
+
+def test_a_fall_is_told_though_its_end_is_uncertain():
+    rng = np.random.default_rng(2)
+    x = np.r_[rng.uniform(0, 1, 4), rng.uniform(1, 4, 150)]
+    data = {"x": x, "y": 8 * np.exp(-x) + rng.normal(size=154) * np.where(x < 1, 5, 0.4)}
+    assert ir.additive("y ~ s(x)", data, cov="robust").smooths["shape"].item().startswith("falls")
+
+
+def test_a_test_without_power_is_not_given_as_no_trend():
+    data = bent().assign(site=np.arange(300) % 4)
+    (smooth,) = ir.additive("y ~ s(x)", data, cluster="site").smooths.itertuples()
+    assert np.isnan(smooth.p_value) and smooth.shape.endswith("then falls")
+
+
+def test_the_page_and_tables_say_what_they_leave_out_of_the_smooths():
+    data = bent()
+    page = ir.analyze("y ~ s(x) + z", data).to_html()
+    assert "The smooths were not examined in this way" in page
+    assert 'id="sensitivity"' not in ir.analyze("y ~ s(x) + z", data, focus="x").to_html()
+    assert "model model" not in ir.analyze("y ~ z + arm", data).to_html()
+    table = ir.export_table([ir.ols("y ~ x", data), ir.additive("y ~ s(x)", data)])
+    assert re.search(r"Smooths \(effective df\) \|\s*\| x \(\d", table)

@@ -8,7 +8,7 @@ from support import ar_design
 
 import inferreg as ir
 from inferreg.analysis import plan
-from inferreg.studies import training
+from inferreg.studies import scoring
 from inferreg.tuning.lambdas import LambdaSearch
 from inferreg.tuning.penalties import LASSO
 
@@ -62,7 +62,7 @@ def test_fewer_seeds_are_stated(monkeypatch, limit, seeds):
 
 
 def test_the_training_variation_is_restored(monkeypatch):
-    monkeypatch.setattr(training, "_MOST_WORK", 0)
+    monkeypatch.setattr(scoring, "_MOST_WORK", 0)
     quick, whole = (ir.compare(**sample(60, 4), models=["ols"], thorough=t) for t in (False, True))
     assert "thorough=True" in messages(quick, "training_variation_left_out")
     assert not messages(whole, "training_variation_left_out")

@@ -20,10 +20,9 @@ from inferreg.inference.effects.grids import Inputs, every_combination
 from inferreg.inference.effects.questions import Functions
 from inferreg.inference.effects.tukey import tukey_critical, tukey_p
 from inferreg.inference.estimates import Estimates, between_coordinates
-from inferreg.inference.hypotheses import overall_contrasts, wald
+from inferreg.inference.hypotheses import ENOUGH_DF, overall_contrasts, wald
 from inferreg.inference.tables import critical_value, f_test_p, two_sided_p
 
-_ENOUGH_DF = 5
 _WIDEST_STEP = 2.7  # deviations of a predictor with the others fixed: twice a normal's middle half
 
 
@@ -131,7 +130,7 @@ class Evidence:
         """`t` has orthonormal rows."""
         t = self.estimates.fit.informed(t)
         found = wald(self.estimates, values := t @ self._effects, t)
-        is_weak = self.estimates.choice.robust and len(t) > 1 and not found.df_den >= _ENOUGH_DF
+        is_weak = self.estimates.choice.robust and len(t) > 1 and not found.df_den >= ENOUGH_DF
         return Test(t, values, found.p_value, is_weak)
 
     def pinned_row(self, t: Array) -> int | None:

@@ -134,7 +134,7 @@ def build_design(
     blocks, pivot = design_passes(source, encoder, summary.kept, small or encoding.width >= n_obs)
     lacking = {name for item in dropped if item.cause == "missing" for name in item.by_column}
     is_imputable = weight_type != SAMPLING and not (formula.correlated or formula.variance)
-    could_fill = is_imputable and not lacking.isdisjoint(fillable)
+    could_fill = is_imputable and not (knots or lacking.isdisjoint(fillable))
     origin = _origin(table, RowLookup(source, screen, summary.kept), formula, encoding, summary)
     design = Design(
         encoding,

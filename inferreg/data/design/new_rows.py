@@ -297,7 +297,9 @@ def scored_rows(
 ) -> tuple[Block, list[Note]]:
     """The held-out rows that can be predicted. If `averages`, an unseen level is no obstacle."""
     if isinstance(test, tuple) and len(test) == 2 and sparse.issparse(test[0]):
-        return _sparse_rows(design, *test), []
+        if not design.encoding.smooths:
+            return _sparse_rows(design, *test), []
+        test = test[0].toarray(), test[1]
     encoding, response = design.encoding, design.encoding.response
     pairing = Pairing(None, "the held-out X")
     if isinstance(test, tuple) and len(test) == 2:

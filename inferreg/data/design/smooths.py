@@ -125,7 +125,7 @@ def with_smooths(design: Design, smooths: Smooths) -> Design:
     notes = (*design.notes, *_knot_notes(list(smooths.values()), made, design.n_obs))
     found = replace(design, encoding=wider, map=partial(_map_expanded, design, expand, wider.width))
     pivot = expand(Block(design.pivot[None, :-1], one := np.zeros(1), None, one, one)).x[0]
-    found = replace(found, notes=notes, pivot=np.r_[pivot, design.pivot[-1]])
+    found = replace(found, notes=notes, sparse=None, pivot=np.r_[pivot, design.pivot[-1]])
     return found.with_rows(found.gather()) if design.n_obs * wider.width <= HELD_VALUES else found
 
 

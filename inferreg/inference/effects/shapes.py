@@ -5,7 +5,8 @@ A stretch counts only if its change is significant, with Scheffé's allowance fo
 
 import math
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property
+from itertools import pairwise, starmap
 
 import numpy as np
 from scipy import special
@@ -25,34 +26,28 @@ _FEW_ROWS = 0.1  # of them all, in a stretch at an end that goes unsaid
 
 @dataclass(frozen=True)
 class _Curve:
-    estimates: Estimates
     x: Array
-    heights: Functions
+    heights: Array
+    reach: Array  # their covariance, times the square of the critical value
     below: Array  # the share of the rows up to each x
-    critical: float
 
-    @property
-    def span(self) -> float:
-        return float(np.ptp(self.heights.values))
-
-    def measured(self, contrast: Functions) -> tuple[float, float]:
-        error = root(self.estimates.covariance.variances(contrast.t))[0]
-        return float(contrast.values[0]), float(self.critical * error)
-
-    def change(self, start: int, end: int) -> tuple[float, float]:
-        """With its margin."""
-        return self.measured(self.heights[[end]] - self.heights[[start]])
+    @cached_property
+    def margins(self) -> Array:
+        """Of the change between each two points."""
+        return root(self.reach.diagonal() + self.reach.diagonal()[:, None] - 2 * self.reach)
 
     def turns(self) -> list[int]:
         """The ends of its rises and falls. The least clear are merged, one at a time."""
+        changes = np.triu(self.heights - self.heights[:, None])
+        clear = np.nan_to_num(changes / np.maximum(self.margins, _SLIGHT * np.ptp(self.heights)))
 
-        def clarity(stretch: tuple[int, int]) -> float:
-            size, margin = self.change(*stretch)
-            return abs(size) / max(margin, _SLIGHT * self.span) if margin >= 0 else 0
+        def clarity(start: int, end: int) -> float:
+            within = slice(start, end + 1)
+            return float(np.max(np.sign(changes[start, end]) * clear[within, within]))
 
-        rises = np.diff(self.heights.values) > 0
+        rises = np.diff(self.heights) > 0
         turns = [0, *(np.flatnonzero(np.diff(rises)) + 1).tolist(), len(rises)]
-        while turns[1:] and min(found := list(map(clarity, pairwise(turns)))) < 1:
+        while turns[1:] and min(found := list(starmap(clarity, pairwise(turns)))) < 1:
             at = int(np.argmin(found))
             is_last = at == len(found) - 1
             del turns[at + is_last : at + 1 + (at > 0 or is_last)]
@@ -61,7 +56,7 @@ class _Curve:
     def settled(self, start: int, end: int, limit: int) -> int:
         """Where a stretch from `start` is all but over, if it then stays level up to `limit`."""
         way = np.arange(start, end + (step := 1 if end > start else -1), step)
-        left = np.abs(self.heights.values[way] - self.heights.values[end])
+        left = np.abs(self.heights[way] - self.heights[end])
         at = int(way[np.argmax(left <= _LEFT * left[0])])
         is_long = abs(self.x[limit] - self.x[at]) > 0.5 * abs(self.x[at] - self.x[start])
         return at if is_long and at != start and self.rest(at, limit, "is level") else end
@@ -70,25 +65,25 @@ class _Curve:
         """Of a stretch at either end."""
         if abs(self.below[end] - self.below[start]) < _FEW_ROWS:
             return ""
-        size, margin = self.change(start, end)
-        return level if abs(size) + margin < _LEVEL * self.span else otherwise
+        most = abs(self.heights[end] - self.heights[start]) + self.margins[start, end]
+        return level if most < _LEVEL * np.ptp(self.heights) else otherwise
 
     def pace(self, start: int, end: int) -> str:
         """If one half of the way has most of the change."""
         middle = int(np.abs(self.x - (self.x[start] + self.x[end]) / 2).argmin())
         if not start < middle < end:
             return ""
-        halves = self.heights[[middle, end]] - self.heights[[start, middle]]
-        slopes = halves.combined(np.diag(1 / np.diff(self.x[[start, middle, end]])))
-        gap, margin = self.measured(slopes[[1]] - slopes[[0]])
-        first, second = np.abs(slopes.values)
-        if not (abs(gap) > margin and max(first, second) > 2 * min(first, second)):
+        at = [start, middle, end]
+        slopes = np.diff(np.eye(3), axis=0) / np.diff(self.x[at])[:, None]
+        (first, second), gap = np.abs(slopes @ self.heights[at]), slopes[1] - slopes[0]
+        is_clear = (gap @ self.heights[at]) ** 2 > gap @ self.reach[np.ix_(at, at)] @ gap
+        if not (is_clear and max(first, second) > 2 * min(first, second)):
             return ""
         return ", more steeply at first" if first > second else ", more slowly at first"
 
 
 def shape(estimates: Estimates, inputs: Inputs, term: int, df: int, level: float) -> str:
-    """To follow the response's name. `df` are those of the smooth's test."""
+    """To follow the response's name. `df` are those of its test. Empty if it is uncertain."""
     encoding = estimates.design.encoding
     factor, span = encoding.smooths[term], encoding.spans[term]
     values = np.sort(inputs.sample.numbers(name := factor.node.columns()[0]))
@@ -96,16 +91,16 @@ def shape(estimates: Estimates, inputs: Inputs, term: int, df: int, level: float
     x = np.union1d(x, values[np.searchsorted(values, np.linspace(x[0], x[-1], 50))])
     rows = np.zeros((len(x), encoding.width))
     rows[:, span] = factor.values(inputs.at({name: x}))
-    heights = Functions.of(estimates.fit, rows - rows[0], is_mean=False)
-    if len(x) < 2 or not (heights.estimable.all() and heights.values.any()):
+    heights = Functions.of(estimates.fit, rows - rows.mean(axis=0), is_mean=False)
+    if len(x) < 3 or not (df and heights.estimable.all() and heights.values.any()):
         return ""
-    least = float(np.min(estimates.covariance.degrees(heights.t[[len(x) // 2, -1]])))
-    critical = math.sqrt(df * special.fdtri(df, min(least, 1e6), level))
-    below = np.searchsorted(values, x, side="right") / len(values)
-    curve, last = _Curve(estimates, x, heights, below, critical), len(x) - 1
+    errors, last = estimates.covariance, len(x) - 1
+    degrees = errors.degrees(heights.t[[3 * last // 4]] - heights.t[[last // 4]])[0]
+    reach = errors.matrix(heights.t) * df * special.fdtri(df, min(degrees, 1e6), level)
+    curve = _Curve(x, heights.values, reach, np.searchsorted(values, x, side="right") / len(values))
     if not (turns := curve.turns())[1:]:
-        return "varies, with no one clear rise or fall"
-    verbs = ["rises" if curve.change(*pair)[0] > 0 else "falls" for pair in pairwise(turns)]
+        return ""
+    verbs = ["rises" if change > 0 else "falls" for change in np.diff(heights.values[turns])]
     turns[-1] = curve.settled(turns[-2], turns[-1], last)
     turns[0] = curve.settled(turns[1], turns[0], 0)
     digits = 2 + max(math.floor(math.log10(np.abs(x).max() / np.ptp(x))), 0)

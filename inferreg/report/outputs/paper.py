@@ -15,7 +15,7 @@ from inferreg.options import checks
 from inferreg.report.outputs.exports import FORMATS, SHOWN, export, export_docx
 from inferreg.results.naming import Naming
 from inferreg.results.output import PathLike
-from inferreg.results.structure import Structure
+from inferreg.results.structure import SMOOTHS, Structure
 
 _ERRORS = "Standard errors"
 _EXTENSIONS = {".md": "markdown", ".tex": "latex", ".html": "html", ".csv": "csv", ".docx": "docx"}
@@ -159,10 +159,11 @@ def paper_table(
     kinds = list(dict.fromkeys(column.errors for column in shown if column.errors))
     if not options.statistics:
         # A program may be reading the CSV, so that gets a caution rather than another row.
-        foot = {_ERRORS: foot[_ERRORS]} if kinds[1:] and format != "csv" else {}
+        needed = [SMOOTHS, *[_ERRORS] * bool(kinds[1:])] if format != "csv" else []
+        foot = {name: row for name, row in foot.items() if name in needed}
         message = f"These fits have different kinds of standard errors: {'; '.join(kinds)}. "
         message += "To say so in the table, pass statistics=True."
-        notes += [remark("errors_differ", message)] if kinds[1:] and not foot else []
+        notes += [remark("errors_differ", message)] if kinds[1:] and not needed else []
     order = sorted(ranks, key=ranks.__getitem__)
     if format == "docx":
         return export_docx(tables, foot, order, options.show, level), notes

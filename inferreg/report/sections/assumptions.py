@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from itertools import compress
 
+from inferreg.data.formula.encoding import INTERCEPT
 from inferreg.formatting import count, level_text, listing, row_list
 from inferreg.notes import Diagnostic
 from inferreg.report import words
@@ -101,6 +102,7 @@ def sensitivity(results: Results) -> Section | None:
         return None
     # Other intervals are no guide to a term that has no valid one.
     valid = {term.term for term in results.tested.terms if not math.isnan(term.conf_low)}
+    valid -= {*smooth, INTERCEPT} if (smooth := results.encoding.smooth_names) else set()
     terms = [term for term in linear.sensitivity if term.term in valid]
     if not terms or (results.focus_terms and valid.isdisjoint(results.focus_terms)):
         return None
@@ -127,7 +129,8 @@ def sensitivity(results: Results) -> Section | None:
     which = " besides those of the covariates" if results.folded_terms else which
     is_news = results.focus and len(judged) <= _MOST_IN_VIEW and any(t.changes for t in judged)
     evidence = "" if is_news else "The intervals, each way"
-    return Section(_conclusion(results, linear, judged, which), listed, evidence)
+    unexamined = " The smooths were not examined in this way." * bool(smooth)
+    return Section(_conclusion(results, linear, judged, which) + unexamined, listed, evidence)
 
 
 def _is_tested(check: Diagnostic) -> bool:

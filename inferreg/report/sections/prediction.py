@@ -21,12 +21,7 @@ from inferreg.results import studies
 from inferreg.results.records import Results
 from inferreg.results.studies import ComparisonRecord, Coverage, Predictions
 
-_VERDICTS = {
-    "best": "Least error",
-    "same": "About the same",
-    "unsure": "Too few rows to tell",
-    "worse": "Worse",
-}
+_VERDICTS = {"best": "Least error", **studies.VERDICTS}
 
 
 def _scores(
