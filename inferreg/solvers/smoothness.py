@@ -13,14 +13,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri
+from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpotrf, dpotri, dpstrf
 
 from inferreg.arrays import Array
 from inferreg.moments.products import Moments
-from inferreg.solvers.problem import whitener
 
 _LEAST, _STRAIGHT = -25.0, 20.0  # the log of a penalty, where its columns have unit length in all
 _LONGEST, _MOST_STEPS, _DONE = 4.0, 100, 1e-9
+_ALIASED = 1e-11  # of a column's squared length, once others are taken out
 _NEARLY_STRAIGHT = 0.02  # degrees of freedom beyond the line's
 
 
@@ -86,7 +87,11 @@ def smoothness(
     products, size = moments.products, len(moments.shift) - 1
     penalized = np.concatenate(bends) + 1
     plain, both = np.setdiff1d(np.arange(not intercept, size), penalized), np.r_[penalized, size]
-    basis = whitener(products[np.ix_(plain, plain)])
+    lengths = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))[plain]
+    scaled = products[np.ix_(plain, plain)] / lengths / lengths[:, None]
+    factor, order, rank, _ = dpstrf(scaled, _ALIASED)  # Cholesky's, of the independent columns
+    plain, lengths = plain[order[:rank] - 1], lengths[order[:rank] - 1]
+    basis = solve_triangular(factor[:rank, :rank], np.eye(rank)) / lengths[:, None]
     along = basis.T @ products[np.ix_(plain, both)]
     members = np.repeat(np.eye(len(bends)), list(map(len, bends)), axis=1)
     squares = members @ products.diagonal()[penalized] @ members

@@ -3,6 +3,7 @@
 import os
 import pickle
 
+import pandas as pd
 import pytest
 from data_support import assert_same_fit, long_table
 from numpy.testing import assert_allclose
