@@ -11,7 +11,7 @@ from inferreg.arrays import Array
 from inferreg.data.design.blocks import UNTYPED, Survey
 from inferreg.data.design.grouping import Groupings, Roles
 from inferreg.data.formula.terms import require_numbers
-from inferreg.data.sources.parts import LoadRequest, Part, Stored
+from inferreg.data.sources.parts import Part, Stored
 from inferreg.data.sources.source import Source
 from inferreg.notes import InferregError, Note
 
@@ -35,9 +35,9 @@ class _Repeated(Part):
     def _sources(self, rows: Array) -> Array:
         return np.searchsorted(self.ends, self.span.start + rows, side="right")
 
-    def load(self, wanted: LoadRequest) -> tuple[Stored, Sequence[Note]]:
+    def load(self, names: Sequence[str]) -> tuple[Stored, Sequence[Note]]:
         rows = self._sources(np.arange(len(self.span)))
-        return {name: self.cells[name].take(rows) for name in wanted.names}, ()
+        return {name: self.cells[name].take(rows) for name in names}, ()
 
     def only(self, names: Sequence[str]) -> Part:
         return replace(self, cells={name: self.cells[name] for name in names}, original=None)
@@ -61,7 +61,7 @@ def repeated(source: Source, name: str) -> tuple[Source, Array]:
         message = f"The counts add up to {counts.sum():,.0f}, not 1 to {MOST_REPEATED:,}."
         raise InferregError(message)
     counts, parts = counts.astype(int), []
-    tasks = [(lambda part: part.load(LoadRequest(source.names))[0], p) for p in source.parts]
+    tasks = [(lambda part: part.load(source.names)[0], p) for p in source.parts]
     by_part = np.split(counts, np.cumsum(source.sizes)[:-1])
     for part, cells, times in zip(source.parts, source.run(tasks), by_part, strict=True):
         made, ends = range(times.sum()), np.cumsum(times)

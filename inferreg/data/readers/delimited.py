@@ -23,7 +23,7 @@ from inferreg.arrays import Array
 from inferreg.data.cells.values import MISSING_TOKENS
 from inferreg.data.readers import layout
 from inferreg.data.readers.snapshot import Snapshot
-from inferreg.data.sources.parts import LoadRequest, Part, Stored
+from inferreg.data.sources.parts import Part, Stored
 from inferreg.formatting import count
 from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.declared import ReadOptions
@@ -82,12 +82,22 @@ class TextPart(Part):
     last: bool = True
     lines_above: int = 0
 
-    def load(self, wanted: LoadRequest) -> tuple[Stored, Sequence[Note]]:
-        content = self._content()
-        table, notes = self._surveyed(content, wanted), list[Note]()
-        if table is None:
-            table, notes = self.read(content)
-        return {name: table[name] for name in wanted.names}, notes
+    def load(self, names: Sequence[str]) -> tuple[Stored, Sequence[Note]]:
+        table, notes = self.read()
+        return {name: table[name] for name in names}, notes
+
+    def reload(self, names: Sequence[str], size: int, plain: frozenset[str]) -> Stored:
+        """If every line is a row of data, only these columns are parsed, and with their types."""
+        types = {name: pa.float64() if name in plain else pa.string() for name in names}
+        gaps = ["", *MISSING_TOKENS, *self.options.na]
+        conversion = pyarrow.csv.ConvertOptions(
+            check_utf8=False, column_types=types, include_columns=names, null_values=gaps
+        )
+        with suppress(pa.ArrowInvalid):
+            table = self._table(self._content(), conversion, None, max(1 << 20, 1000 * len(types)))
+            if table.num_rows == size > 0:
+                return {name: table[name] for name in names}
+        return self.load(names)[0]
 
     def _content(self) -> bytes:
         with self.file.open() as stream:
@@ -100,21 +110,6 @@ class TextPart(Part):
         outside = rb'("[^"]*")|(?<=' + re.escape(self.sep.encode()) + rb") +"
         return re.sub(outside, rb"\1", content)
 
-    def _surveyed(self, content: bytes, wanted: LoadRequest) -> pa.Table | None:
-        """Only the wanted columns, already typed; None unless every line is a row of data."""
-        if not wanted.size:
-            return None
-        types = {n: pa.float64() if n in wanted.plain else pa.string() for n in wanted.names}
-        gaps = ["", *MISSING_TOKENS, *self.options.na]
-        conversion = pyarrow.csv.ConvertOptions(
-            check_utf8=False, column_types=types, include_columns=wanted.names, null_values=gaps
-        )
-        try:
-            table = self._table(content, conversion, None, max(1 << 20, 1000 * len(types)))
-        except pa.ArrowInvalid:
-            return None
-        return table if table.num_rows == wanted.size else None
-
     def _table(self, content: bytes, conversion: Any, irregular: Any, block: int) -> pa.Table:
         names = self.names
         reading = pyarrow.csv.ReadOptions(use_threads=False, block_size=block, column_names=names)
@@ -126,9 +121,9 @@ class TextPart(Part):
         )
         return pyarrow.csv.read_csv(pa.BufferReader(content), reading, parsing, conversion)
 
-    def read(self, content: bytes | None = None) -> tuple[pa.Table, list[Note]]:
+    def read(self) -> tuple[pa.Table, list[Note]]:
         """Every column as text, less the rows that are not data."""
-        table, notes = self._parse(self._content() if content is None else content)
+        table, notes = self._parse(self._content())
         if self.options.every_row:
             return table, notes
         table, _, more = layout.drop_non_data(table, self.first, self.last)

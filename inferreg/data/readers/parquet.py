@@ -10,7 +10,7 @@ import pyarrow.parquet
 
 from inferreg.data.readers.snapshot import Snapshot, decoding
 from inferreg.data.sources.names import checked_names
-from inferreg.data.sources.parts import LoadRequest, Part, Stored
+from inferreg.data.sources.parts import Part, Stored
 from inferreg.data.sources.source import Source
 from inferreg.data.sources.tables import arrow_descriptions, data_names, table_source
 from inferreg.notes import Note
@@ -73,14 +73,14 @@ class _Part(Part):
     batch: int = 0
     cursor: _Cursor | None = field(default=None, kw_only=True)
 
-    def load(self, wanted: LoadRequest) -> tuple[Stored, Sequence[Note]]:
-        columns = [self.stored[name] for name in wanted.names]
+    def load(self, names: Sequence[str]) -> tuple[Stored, Sequence[Note]]:
+        columns = [self.stored[name] for name in names]
         with decoding(f"'{self.file.path.name}'", "Parquet"):
             if self.cursor:
                 table = self.cursor.batch(self.batch, columns)
             else:
                 table = _reader(self.file).read_row_groups(self.groups, columns, use_threads=False)
-        return {name: table[self.stored[name]] for name in wanted.names}, ()
+        return {name: table[self.stored[name]] for name in names}, ()
 
 
 def _parts(file: Snapshot, stored: dict[str, str], sizes: Sequence[int]) -> Iterator[_Part]:

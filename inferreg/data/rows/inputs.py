@@ -16,7 +16,7 @@ from inferreg.data.cells.columns import Column, ColumnMetadata
 from inferreg.data.cells.raw import label_of, raw_column
 from inferreg.data.formula.encoding import MISSING_LEVEL, Factor, Input
 from inferreg.data.rows.screening import Dropped, Filled, Screen
-from inferreg.data.sources.parts import LoadRequest, Part, Stored
+from inferreg.data.sources.parts import Part, Stored
 from inferreg.data.sources.source import Chunk, Labels, Source, nameless, value_label
 from inferreg.options.declared import DROP
 
@@ -139,7 +139,7 @@ def _cell_text(cell: Any, described: ColumnMetadata) -> str:
 
 
 def _cells(columns: dict[str, ColumnMetadata], rows: list[int], part: Part) -> list[dict[str, str]]:
-    stored = part.load(LoadRequest(list(columns)))[0]
+    stored = part.load(list(columns))[0]
     return [{n: _cell_text(stored[n][row : row + 1], columns[n]) for n in columns} for row in rows]
 
 

@@ -16,15 +16,6 @@ Stored = Mapping[str, Any]  # column name to a pandas, NumPy or Arrow column
 _TASKS_AT_ONCE = 128  # bounds the results that wait on a cluster to be merged
 
 
-@dataclass(frozen=True)
-class LoadRequest:
-    """The columns to load from a part, and what a survey has already found out."""
-
-    names: Sequence[str]
-    size: int | None = None  # the part's rows of data
-    plain: frozenset[str] = frozenset()  # columns of ordinary numbers
-
-
 @dataclass(frozen=True, kw_only=True)
 class Part:
     file_name: str = ""  # within a folder of files
@@ -32,9 +23,13 @@ class Part:
     cursor: object = None  # neighbours that share one are best loaded together, in order
     pending: "Delayed | None" = None  # a Dask task that gives the part to load
 
-    def load(self, wanted: LoadRequest) -> tuple[Stored, Sequence[Note]]:
+    def load(self, names: Sequence[str]) -> tuple[Stored, Sequence[Note]]:
         """The columns, and what the reader decided while loading them."""
         raise NotImplementedError
+
+    def reload(self, names: Sequence[str], size: int, plain: frozenset[str]) -> Stored:
+        """Once a survey has found its `size` in rows, and which columns are `plain` numbers."""
+        return self.load(names)[0]
 
     def only(self, names: Sequence[str]) -> "Part":
         """A part that holds no cell of any other column."""

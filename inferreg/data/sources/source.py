@@ -21,7 +21,7 @@ from inferreg.data.cells.survey import Survey, Tally, survey_part, tallied
 from inferreg.data.cells.values import MISSING_TOKENS, POSIX_YEAR, read_cells
 from inferreg.data.cells.zones import from_the_clock, on_the_clock
 from inferreg.data.sources.names import Names, repeated_names
-from inferreg.data.sources.parts import LoadRequest, Part, Stored, on_dask
+from inferreg.data.sources.parts import Part, Stored, on_dask
 from inferreg.formatting import quoted
 from inferreg.notes import InferregError, Note, with_audience
 from inferreg.options.declared import ReadOptions
@@ -74,7 +74,7 @@ class Chunk:
 
     def _raw(self, name: str) -> RawColumn:
         na = () if self.columns[name].is_derived else self.na
-        return raw_column(_head(self.cells[name], self.size), na)
+        return raw_column(self.cells[name][: self.size], na)
 
     def numbers(self, name: str) -> Array:
         if name not in self._numbers:
@@ -163,10 +163,6 @@ def value_label(kind: str, zone: str, value: Any) -> str:
     return str(bool(value)) if kind == "boolean" else label_of(value)
 
 
-def _head(column: Any, size: int | None) -> Any:
-    return column if size in (None, len(column)) else column[:size]
-
-
 def _text_labels(text: Any) -> Labels:
     encoded = text.dictionary_encode()
     names = encoded.dictionary.to_numpy(zero_copy_only=False).tolist()
@@ -234,13 +230,17 @@ class Source:
         made = {*self.extras, *(name for name, column in self.columns.items() if column.marks)}
         stored = [name for name in self.columns if name not in made] or self.names[:1]
         plain = frozenset(n for n, c in self.columns.items() if c.plain and c.kind == "number")
+
+        def read(chunk: Chunk, part: Part) -> T:
+            cells = part.reload(stored, chunk.size, plain)
+            return task(replace(chunk, cells={**cells, **chunk.cells}))
+
         pairs = []
         for i in range(len(self.parts)) if only is None else only:
             offset, size = offsets[i], self.sizes[i]
             extras = {name: values[offset : offset + size] for name, values in self.extras.items()}
             chunk = Chunk(extras, self.columns, offset, size, self.options.na)
-            wanted = LoadRequest(stored, size, plain)
-            pairs.append((partial(_read, task, chunk, wanted), self.parts[i]))
+            pairs.append((partial(read, chunk), self.parts[i]))
         return self.run(pairs)
 
     def total(self, task: Callable[[Chunk], T]) -> T:
@@ -342,13 +342,9 @@ def nameless(index: pd.Index | None) -> pd.Index | None:
     return index if index is not None and index.dtype.kind == "i" and not index.name else None
 
 
-def _read(task: Callable[[Chunk], T], chunk: Chunk, wanted: LoadRequest, part: Part) -> T:
-    return task(replace(chunk, cells={**part.load(wanted)[0], **chunk.cells}))
-
-
 def _survey(
     names: Sequence[str], size: int | None, na: tuple[str, ...], part: Part
 ) -> tuple[int, dict[str, Survey], Sequence[Note]]:
-    cells, notes = part.load(LoadRequest(names))
-    surveys = {name: survey_part(raw_column(_head(cells[name], size), na), na) for name in names}
-    return len(_head(cells[names[0]], size)), surveys, notes
+    cells, notes = part.load(names)
+    surveys = {name: survey_part(raw_column(cells[name][:size], na), na) for name in names}
+    return len(cells[names[0]][:size]), surveys, notes

@@ -14,7 +14,7 @@ import pyarrow as pa
 from inferreg.arrays import Array
 from inferreg.data.cells.columns import ColumnMetadata
 from inferreg.data.sources.names import checked_names
-from inferreg.data.sources.parts import LoadRequest, Part, Stored
+from inferreg.data.sources.parts import Part, Stored
 from inferreg.data.sources.source import Source
 from inferreg.notes import InferregError, Note, remark
 from inferreg.options.declared import ReadOptions
@@ -52,8 +52,8 @@ class TablePart(Part):
     returned: Event | None = None  # no column is checked twice before that
     _checksums: dict[str, list[int]] = field(default_factory=dict)  # when first loaded
 
-    def load(self, wanted: LoadRequest) -> tuple[Stored, Sequence[Note]]:
-        cells = {name: self.columns[name][self.rows] for name in wanted.names}
+    def load(self, names: Sequence[str]) -> tuple[Stored, Sequence[Note]]:
+        cells = {name: self.columns[name][self.rows] for name in names}
         may_have_changed = self.returned is None or self.returned.is_set()
         for name in (name for name in cells if may_have_changed or name not in self._checksums):
             found = list(map(zlib.crc32, _shared_memory(cells[name])))
@@ -66,7 +66,7 @@ class TablePart(Part):
 
     def only(self, names: Sequence[str]) -> "TablePart":
         # A copy starts its checksums afresh, so this is the last check.
-        self.load(LoadRequest(names))
+        self.load(names)
         columns = {name: self.columns[name] for name in names}
         return TablePart(columns, self.rows, None, self.locate, file_name=self.file_name)
 
@@ -174,11 +174,10 @@ class _DaskPart(Part):
     So each row's hash is kept where it was computed, and later passes restore that order.
     """
 
-    def load(self, wanted: LoadRequest) -> tuple[Stored, Sequence[Note]]:
-        if self.pending is None:
-            cause = "That needs the rows, and a pickled fit does not keep a Dask DataFrame."
-            raise InferregError(f"{cause} Ask before pickling, or fit the model again.")
-        return self.pending.compute().load(wanted)
+    def load(self, names: Sequence[str]) -> tuple[Stored, Sequence[Note]]:
+        """Only without a `pending` task, which would give a `TablePart` in its place."""
+        cause = "That needs the rows, and a pickled fit does not keep a Dask DataFrame."
+        raise InferregError(f"{cause} Ask before pickling, or fit the model again.")
 
     def only(self, names: Sequence[str]) -> Part:
         return _DaskPart()  # a task holds whatever its partition was made from
