@@ -63,7 +63,6 @@ CHANGES = {
 @pytest.mark.parametrize("change", CHANGES)
 def test_the_line_is_the_files_own(tmp_path, monkeypatch, change, in_parts):
     monkeypatch.setattr(delimited, "PART_BYTES", 700)
-    monkeypatch.setattr(delimited, "_RUN", 7)
     if in_parts:
         monkeypatch.setattr(files, "LARGE_BYTES", 0)
     text = CHANGES[change](table().to_csv(index=False))

@@ -30,7 +30,7 @@ from inferreg.options.declared import ReadOptions
 from inferreg.parallel import process_settings
 
 PART_BYTES = 4 << 20
-_RUN = _FOOTER_BYTES = 1 << 16
+_FOOTER_BYTES = 1 << 16
 _LONGEST_ROW = 64 << 20
 _SEPARATORS = ",;\t|"
 
@@ -217,16 +217,11 @@ def _rows(lines: Sequence[str], sep: str, most: int) -> tuple[list[list[str]], l
 
 
 def _line_ends(content: bytes, stop: int | None = None) -> int:
-    """A return ends a line too, unless a newline follows. Short runs stay in the cache."""
-    codes, has_returns, total = np.frombuffer(content, np.uint8)[:stop], b"\r" in content, 0
-    for at in range(0, len(codes), _RUN):
-        run, following = codes[at : at + _RUN], codes[at + 1 : at + _RUN + 1]
-        total += int(np.count_nonzero(run == ord("\n")))
-        if has_returns:
-            returns = run == ord("\r")
-            paired = returns[: len(following)] & (following == ord("\n"))
-            total += int(np.count_nonzero(returns) - np.count_nonzero(paired))
-    return total
+    """A return ends a line too, unless a newline follows."""
+    ends = content.count(b"\n", 0, stop)
+    if b"\r" in content:
+        ends += content.count(b"\r", 0, stop) - content.count(b"\r\n", 0, stop)
+    return ends
 
 
 def _separator(lines: Sequence[str]) -> str:
