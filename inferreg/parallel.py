@@ -14,16 +14,17 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
+from itertools import islice
 from multiprocessing.connection import Connection
 from typing import Any, Generic, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from inferreg.progress import counted, not_while_forking, tracked
+from inferreg.progress import counted, not_while_forking
 
 # Held while a library that saves and restores such a setting is at work, as matplotlib does.
 process_settings = threading.RLock()
@@ -86,23 +87,17 @@ def cores() -> int:
 
 def in_order(task: Callable[[T], R], items: Sequence[T], threads: bool = True) -> Iterator[R]:
     """`task` of each item, computed a few items ahead. A nested call stays on its thread."""
-    return tracked(_computed(task, items, threads), [1] * len(items))
-
-
-def _computed(task: Callable[[T], R], items: Sequence[T], threads: bool) -> Iterator[R]:
     workers = min(cores(), len(items))
     if workers < 2 or not threads or threading.current_thread().name.startswith(_PREFIX):
-        yield from map(task, items)
+        yield from map(task, counted(items))
         return
-    pending: deque[Future[R]] = deque()
     with single_blas_thread():
         pool = ThreadPoolExecutor(workers, _PREFIX)
+        submitted = (pool.submit(task, item) for item in items)
         try:
-            for item in items:
-                pending.append(pool.submit(task, item))
-                if len(pending) > 2 * workers:
-                    yield pending.popleft().result()
-            while pending:
+            pending = deque(islice(submitted, 2 * workers))
+            for _ in counted(items):
+                pending.extend(islice(submitted, 1))
                 yield pending.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
