@@ -67,17 +67,12 @@ def _fields(record: type) -> dict[str, tuple[Any, bool]]:
     return {f.name: (hints[f.name], f.name in required) for f in fields(record)}
 
 
-@cache
-def _parts(kind: Any) -> tuple[Any, tuple[Any, ...]]:
-    return get_origin(kind), get_args(kind)
-
-
 def _built(kind: Any, value: Any) -> Any:
     if kind is float and (value is None or type(value) in (int, float)):
         return math.nan if value is None else float(value)
     if type(value) is kind:
         return value
-    origin, args = _parts(kind)
+    origin, args = get_origin(kind), get_args(kind)
     if origin is types.UnionType:
         return None if value is None else _built(args[0], value)
     if origin is np.ndarray and isinstance(value, list):
