@@ -204,10 +204,10 @@ def _condition(source: Source, formula: Formula) -> tuple[tuple[str, Node] | Non
         return None, []
     columns = source.columns
     rules.require_numeric_uses(where.node, columns, f"'{where.label}'")
-    notes = list(rules.date_notes(where.label, where.node, columns))
+    where, notes = rules.in_column_zones(where, columns)
     for name, tested in rules.tested_labels([where.node]).items():
         notes += rules.absent_label_notes(name, tested, columns[name].examples or tested)
-    return (where.label, rules.in_column_zones(where.node, columns)), notes
+    return (where.label, where.node), notes
 
 
 def _origin(

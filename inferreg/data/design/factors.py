@@ -11,7 +11,7 @@ from inferreg.data.design.grouping import Roles
 from inferreg.data.formula import terms as rules
 from inferreg.data.formula.encoding import Encoding, Factor
 from inferreg.data.formula.expression import Node, evaluate
-from inferreg.data.formula.parsing import Atom, Expanded, Formula
+from inferreg.data.formula.parsing import Expanded, Formula
 from inferreg.data.formula.transforms import KNOT_SAMPLE, SPLINES, TRANSFORMS, ArgumentSummary
 from inferreg.data.rows.filling import MissingHandling
 from inferreg.data.rows.screening import Screen, summarize_rows
@@ -58,7 +58,7 @@ def factors_of(
         varying.append(replace(formula.variance.expand([], numeric), intercept=True))
     if any(side.offsets for side in varying):
         raise InferregError("An offset cannot vary by group. Add it outside the brackets.")
-    atoms: list[Atom] = []
+    atoms: list[Factor] = []
     sides = []
     for side in (fixed, *varying):
         places = {atom: i for i, atom in enumerate(dict.fromkeys(chain(*side.terms, side.offsets)))}
@@ -68,12 +68,12 @@ def factors_of(
     whole = sides[1 + len(formula.random)].factors if term else []  # visits are never pooled
     least = ((atom, None if i in whole else handling.min_count) for i, atom in enumerate(atoms, 1))
     predictors = [rules.predictor_factor(atom, columns, min_count) for atom, min_count in least]
-    response = rules.response_factor(formula.response, columns)
-    response, said = rules.less_offsets(response, fixed.offsets)
+    rules.check_response(formula.response, columns)
+    response, said = rules.less_offsets(formula.response, fixed.offsets)
     factors = [response, *predictors]
-    for i, factor in ((i, factor) for i, factor in enumerate(factors) if factor.node.args):
-        notes += rules.date_notes(factor.label, factor.node, columns)
-        factors[i] = replace(factor, node=rules.in_column_zones(factor.node, columns))
+    for i, factor in enumerate(factors):
+        factors[i], more = rules.in_column_zones(factor, columns)
+        notes += more
     factors = encoded_like(factors, handling.like) if handling.like else factors
     return factors, sides, [*notes, *(n for side in (fixed, *varying) for n in side.notes), *said]
 

@@ -15,8 +15,9 @@ from inferreg.data.design.build import build_design
 from inferreg.data.design.grouping import Roles
 from inferreg.data.design.matrix import checked_copy, matrix_design, with_sparse_columns
 from inferreg.data.design.weights import untyped
+from inferreg.data.formula.encoding import Factor
 from inferreg.data.formula.expression import Node
-from inferreg.data.formula.parsing import Atom, Formula, parse_formula
+from inferreg.data.formula.parsing import Formula, parse_formula
 from inferreg.data.readers.files import open_source
 from inferreg.data.rows.filling import MissingHandling
 from inferreg.data.sources.names import Names
@@ -120,7 +121,7 @@ def _beside_response(request: Request, source: Source, pairing: Pairing, terms: 
     name = f"({label})" if label in source.names else label
     source = replace(source, extras={name: pairing.paired("y", request.y)})
     formula = parse_formula(f"y ~ {terms}", Names(["y"]))
-    response = Atom(label, Node("column", text=name))
+    response = Factor(label, Node("column", text=name))
     return source, replace(formula, response=response, text=f"{label} ~ .", sets_aside=False)
 
 

@@ -18,14 +18,6 @@ Groups = Sequence[Group]
 BARS, STRUCTURES = ("|", "||"), ("us", "cs", "toep", "ar1")
 
 
-@dataclass(frozen=True)
-class ArithmeticSlip:
-    """Part of a formula that looks like arithmetic, and the terms that it gives instead."""
-
-    tree: Tree
-    terms: tuple[tuple[int, ...], ...]
-
-
 def _too_large() -> InferregError:
     return InferregError(
         f"The formula expands past the limit of {MOST_TERMS:,} terms, or of {MOST_ORDER} columns "
@@ -43,8 +35,10 @@ class Expansion:
 
     atoms: Mapping[Tree, int]
     dot: Terms | None  # None if the formula has no dot
+    numbers: set[int]  # the atoms that are columns of numbers
     intercept: bool = True
-    slips: list[ArithmeticSlip] = field(default_factory=list)
+    # Parts of the formula that look like arithmetic, and the terms that they give instead.
+    slips: dict[Tree, Terms] = field(default_factory=dict)
     _work: int = 0
 
     def terms(self, tree: Tree, adding: bool = True) -> Terms:
@@ -86,11 +80,13 @@ class Expansion:
             removed = [left.pop(key, None) for key in right]
             # What the dot sets aside may be removed too, to say so.
             if removed == [None] and step.args[1] in self.atoms and self.dot is None:
-                self.slips.append(ArithmeticSlip(step, tuple(left.values())))
+                self.slips[step] = dict(left)
             return left
         terms = self._joined(left, step, right)
-        if not (left and right) or (len(left) == 1 and left == right):
-            self.slips.append(ArithmeticSlip(step, tuple(terms.values())))
+        # Nesting one number in another is hardly ever meant.
+        is_ratio = step.op == "/" and self.numbers.issuperset(map(self.atoms.get, step.args))
+        if is_ratio or not (left and right) or (len(left) == 1 and left == right):
+            self.slips[step] = dict(terms)
         return terms
 
     def _joined(self, left: Terms, step: Tree, right: Terms) -> Terms:
@@ -117,7 +113,7 @@ class Expansion:
             if inside.op != "(" or inside.args[0].op != "+":
                 remedy = "For a square, write I(x^2)."
                 raise InferregError(f"Outside I(), '^' crosses terms, so x^2 is just x. {remedy}")
-            self.slips.append(ArithmeticSlip(step, tuple(base.values())))  # such as (x + 1)^2
+            self.slips[step] = dict(base)  # such as (x + 1)^2
         terms = base
         for _ in range(min(int(power), len(base)) - 1):
             terms = terms | self._product(terms, base)

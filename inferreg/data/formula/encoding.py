@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import combinations, product
 from typing import Protocol
 
@@ -195,16 +195,8 @@ class Encoding:
         return [item for item in self.inputs if item.name in names]
 
     @cached_property
-    def _is_plain(self) -> bool:
-        """Each term is the next column, as it stands. A matrix may have very many."""
-        in_order = all(term.factors == (j,) and term.products for j, term in enumerate(self.terms))
-        return in_order and all(factor.node.op == "column" for factor in self.factors)
-
-    @cached_property
     def spans(self) -> list[range]:
         """Each term's columns. The intercept is not a column."""
-        if self._is_plain:
-            return [range(j, j + 1) for j in range(len(self.terms))]
         spans, end = [], 0
         for term in self.terms:
             width = sum(math.prod(f.width(r) for f, r in self._parts(p)) for p in term.products)
@@ -234,12 +226,9 @@ class Encoding:
     @cached_property
     def names(self) -> tuple[str, ...]:
         """The columns' names; within a product the first factor varies fastest."""
-        if self._is_plain:
-            names = [factor.label for factor in self.factors[: len(self.terms)]]
-        else:
-            items = (reversed(self._parts(item)) for term in self.terms for item in term.products)
-            products = (product(*(f.names(r) for f, r in parts)) for parts in items)
-            names = [":".join(reversed(words)) for columns in products for words in columns]
+        items = (reversed(self._parts(item)) for term in self.terms for item in term.products)
+        products = (product(*(f.names(r) for f, r in parts)) for parts in items)
+        names = [":".join(reversed(words)) for columns in products for words in columns]
         names = [f"`{name}`" if name == INTERCEPT else name for name in names]
         if repeated := [name for name, n in Counter(names).items() if n > 1]:
             raise InferregError(f"Two terms would be named '{repeated[0]}'. Rename a column.")
@@ -266,11 +255,8 @@ class Encoding:
         """The terms' columns for some rows, from each factor's `values`."""
         out, at = np.empty((self.width, size)), 0
         for item in (item for term in self.terms for item in term.products):
-            block = None
-            for i, reduced in zip(item.factors, item.reduced, strict=True):
-                part = self.factors[i].coded(values[i][rows], reduced)
-                block = part if block is None else crossed(block, part)
-            assert block is not None
+            pairs = zip(item.factors, item.reduced, strict=True)
+            block = reduce(crossed, (self.factors[i].coded(values[i][rows], r) for i, r in pairs))
             out[at : (at := at + len(block))] = block
         return out.T
 

@@ -155,7 +155,8 @@ def derivative(node: Node, values: Any, column: str) -> Any:
     with np.errstate(all="ignore"):
         if node.op in TRANSFORMS:
             inner = derivative(node.args[0], values, column)
-            return TRANSFORMS[node.op].slope(args[0], inner, node.numbers, node.learned)
+            outer = TRANSFORMS[node.op].apply(args[0], node.numbers, node.learned, 1)
+            return inner @ outer if inner.ndim == 2 else (inner * outer.T).T
         partials = zip(node.args, _PARTIALS[node.op](*args), strict=True)
         moving = ((arg, partial) for arg, partial in partials if has_slope(arg, column))
         return sum(np.where(p != 0, p * derivative(arg, values, column), 0.0) for arg, p in moving)

@@ -7,7 +7,8 @@ from itertools import pairwise
 from typing import Any
 
 from inferreg.data.formula import algebra
-from inferreg.data.formula.algebra import ArithmeticSlip, Expansion, Group, Terms
+from inferreg.data.formula.algebra import Expansion, Group, Terms
+from inferreg.data.formula.encoding import Factor
 from inferreg.data.formula.expression import Node, Shift, with_shift_columns
 from inferreg.data.formula.grammar import BACKTICKS, Tree, parse, tokenize
 from inferreg.data.formula.syntax import expression_of
@@ -17,22 +18,14 @@ from inferreg.notes import InferregError, Note, remark
 MOST_CHARACTERS = 1_000_000
 FITTED, LOG_FITTED = "fitted", "log(fitted)"  # the terms of a variance that follow the mean
 _BETWEEN_TERMS = ("+", "-", "*", "/", ":", "^", "%in%", "(")
-AtomOf = Callable[[Tree], "Atom"]
-
-
-@dataclass(frozen=True)
-class Atom:
-    """A column or a call, with its text as the user typed it."""
-
-    label: str
-    node: Node
+AtomOf = Callable[[Tree], Factor]  # a column or a call, labelled as the user typed it
 
 
 @dataclass(frozen=True)
 class Expanded:
     intercept: bool
-    terms: list[tuple[Atom, ...]]
-    offsets: list[Atom]
+    terms: list[tuple[Factor, ...]]
+    offsets: list[Factor]
     notes: list[Note]
 
 
@@ -50,16 +43,16 @@ class Correlated:
     """`kind(time | subject)`. One series has no subject."""
 
     kind: str
-    time: Atom
+    time: Factor
     subject: Group
 
 
 @dataclass(frozen=True)
 class Formula:
     text: str
-    response: Atom
+    response: Factor
     right: Tree
-    atoms: Mapping[Tree, Atom]
+    atoms: Mapping[Tree, Factor]
     has_dot: bool
     sets_aside: bool = True  # False for X=, where each column must get a coefficient
     absorbed: tuple[Group, ...] = ()
@@ -68,7 +61,7 @@ class Formula:
     correlated: Correlated | None = None
     variance: "Formula | None" = None  # without its terms `on_fitted`
     on_fitted: tuple[str, ...] = ()
-    where: Atom | None = None
+    where: Factor | None = None
 
     @property
     def groups(self) -> list[Group]:
@@ -86,45 +79,36 @@ class Formula:
 
     def expand(self, dot: Sequence[str], numeric: set[str]) -> Expanded:
         """`dot` is what `.` stands for, and `numeric` names the columns of numbers."""
-        everything = [Atom(name, Node("column", text=name)) for name in dot]
-        atoms: list[Atom] = []  # each as it was first typed
+        everything = list(map(Factor.of_column, dot))
+        atoms: list[Factor] = []  # each as it was first typed
         known: dict[Node, int] = {}
         for atom in (*self.atoms.values(), *everything):
             if known.setdefault(atom.node, len(atoms)) == len(atoms):
                 atoms.append(atom)
         dotted: Terms = {frozenset([known[a.node]]): (known[a.node],) for a in everything}
         places = {tree: known[atom.node] for tree, atom in self.atoms.items()}
-        expansion = Expansion(places, dotted if self.has_dot else None)
+        numbers = {i for node, i in known.items() if node.op == "column" and node.text in numeric}
+        expansion = Expansion(places, dotted if self.has_dot else None, numbers)
         terms = [tuple(atoms[i] for i in term) for term in expansion.terms(self.right).values()]
         offsets = [atom for atom in atoms if atom.node.op == "offset"]
         with_offsets = [term for term in terms if set(term) & set(offsets)] if offsets else []
         if len(with_offsets) != len(offsets) or any(len(term) > 1 for term in with_offsets):
             raise InferregError("An offset can only be added to a formula: y ~ x + offset(z).")
         terms = [term for term in terms if term not in with_offsets]
-        slips = [*expansion.slips, *self._ratios(places, numeric)]
-        notes = [self._slip_note(slip, atoms) for slip in slips[:3]]
+        notes = [self._slip_note(*slip, atoms) for slip in list(expansion.slips.items())[:3]]
         return Expanded(expansion.intercept, terms, offsets, notes)
 
-    def _ratios(self, places: Mapping[Tree, int], numeric: set[str]) -> Iterator[ArithmeticSlip]:
-        """Nesting one number in another is hardly ever meant."""
-        for tree in _parts(self.right):
-            if tree.op == "/" and all(arg in self.atoms for arg in tree.args):
-                top, bottom = (places[arg] for arg in tree.args)
-                nodes = [self.atoms[arg].node for arg in tree.args]
-                if top != bottom and all(n.op == "column" and n.text in numeric for n in nodes):
-                    yield ArithmeticSlip(tree, ((top,), (top, bottom)))
-
-    def _slip_note(self, slip: ArithmeticSlip, atoms: Sequence[Atom]) -> Note:
-        typed = slip.tree.text_in(self.text)
-        fitted = " + ".join(":".join(atoms[i].label for i in term) for term in slip.terms)
+    def _slip_note(self, tree: Tree, terms: Terms, atoms: Sequence[Factor]) -> Note:
+        typed = tree.text_in(self.text)
+        fitted = " + ".join(":".join(atoms[i].label for i in term) for term in terms.values())
         example = typed.replace(":", "*")
-        if slip.tree.op == "-":  # the two that stand beside the sign, and not the whole sum
-            before = slip.tree.args[0]
+        if tree.op == "-":  # the two that stand beside the sign, and not the whole sum
+            before = tree.args[0]
             before = before.args[-1] if before.op == "+" else before
-            example = self.text[before.first.start : slip.tree.last.end]
+            example = self.text[before.first.start : tree.last.end]
         message = (
             f"'{typed[:100]}' is fitted as '{fitted[:100] or 'no term'}': between terms, "
-            f"'{slip.tree.op}' does no arithmetic. For that, write I({example[:100]})."
+            f"'{tree.op}' does no arithmetic. For that, write I({example[:100]})."
         )
         return remark("arithmetic_between_terms", message)
 
@@ -214,10 +198,12 @@ def _with_variance(formula: Formula, text: str, names: Names, shifts: dict[str, 
     return replace(formula, variance=side, on_fitted=tuple(spelt[part] for part in on_fitted))
 
 
-def _side(text: str, response: Atom, right: Tree, atom_of: AtomOf, bars: Sequence[Tree]) -> Formula:
+def _side(
+    text: str, response: Factor, right: Tree, atom_of: AtomOf, bars: Sequence[Tree]
+) -> Formula:
     """`bars` are the terms of the noise that it may have."""
     atoms, has_dot = {}, False
-    for tree in _parts(right):
+    for tree in parts_of(right):
         if algebra.is_noise(tree) and tree not in bars:
             message = f"{tree.text_in(text)[:80]} can only be added to a formula: y ~ x + (1 | g)."
             raise InferregError(message)
@@ -239,7 +225,7 @@ def _is_atom(tree: Tree) -> bool:
     return tree.op == "{" or (tree.op == "%in%" and algebra.is_test(tree))
 
 
-def _parts(right: Tree) -> Iterator[Tree]:
+def parts_of(right: Tree) -> Iterator[Tree]:
     """From left to right: the operators between terms, and what they join. Not the powers."""
     waiting = [right]
     while waiting:
@@ -265,7 +251,7 @@ def _check_between_terms(tree: Tree, text: str) -> None:
     raise InferregError(f"'{tree.op}' cannot be used between terms. {remedy}")
 
 
-def _atom(text: str, names: Names, shifts: dict[str, Shift], tree: Tree) -> Atom:
+def _atom(text: str, names: Names, shifts: dict[str, Shift], tree: Tree) -> Factor:
     def find(name: str, required: bool) -> str | None:
         if (found := names.get(name)) or not required:
             return found
@@ -274,8 +260,8 @@ def _atom(text: str, names: Names, shifts: dict[str, Shift], tree: Tree) -> Atom
 
     label, token = tree.text_in(text), tree.first
     if tree.op == "leaf" and token.kind in ("name", "quoted"):
-        return Atom(token.name.strip(), Node("column", text=str(find(token.name, True))))
+        return Factor(token.name.strip(), Node("column", text=str(find(token.name, True))))
     node = with_shift_columns(expression_of(tree, label, find), shifts)
     if not node.columns():
         raise InferregError(f"'{label}' uses no column.{BACKTICKS}")
-    return Atom(node.text if token.text == "Q" and node.op == "column" else label, node)
+    return Factor(node.text if token.text == "Q" and node.op == "column" else label, node)

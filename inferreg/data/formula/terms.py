@@ -10,7 +10,7 @@ from inferreg.data.cells.survey import MOST_LABELS, sorted_labels
 from inferreg.data.cells.zones import SEVERAL, from_the_clock, is_local
 from inferreg.data.formula.encoding import MISSING_LEVEL, OTHER_LEVEL, Factor
 from inferreg.data.formula.expression import CLOCK_DATE, Node
-from inferreg.data.formula.parsing import Atom, Formula
+from inferreg.data.formula.parsing import Formula
 from inferreg.data.formula.transforms import basis_width
 from inferreg.data.readers.layout import TOTAL_LABEL
 from inferreg.data.sources.source import Source
@@ -92,14 +92,13 @@ def require_numeric_uses(node: Node, columns: Mapping[str, Column], purpose: str
             require_numbers(columns[name], purpose)
 
 
-def response_factor(atom: Atom, columns: Mapping[str, Column]) -> Factor:
+def check_response(atom: Factor, columns: Mapping[str, Column]) -> None:
     if atom.node.op in ("C", "offset") or basis_width(atom.node.op, atom.node.numbers):
         raise InferregError(f"The response '{atom.label}' must be a single column of numbers.")
     require_numeric_uses(atom.node, columns, "the response of a regression")
-    return Factor(atom.label, atom.node)
 
 
-def less_offsets(response: Factor, offsets: Sequence[Atom]) -> tuple[Factor, list[Note]]:
+def less_offsets(response: Factor, offsets: Sequence[Factor]) -> tuple[Factor, list[Note]]:
     """What is fitted is the response less its offsets."""
     for offset in offsets:
         (value,), inside = offset.node.args, offset.label.partition("(")[2][:-1].strip()
@@ -112,7 +111,7 @@ def less_offsets(response: Factor, offsets: Sequence[Atom]) -> tuple[Factor, lis
     return response, [remark("offset", message)] if offsets else []
 
 
-def predictor_factor(atom: Atom, columns: Mapping[str, Column], min_count: int | None) -> Factor:
+def predictor_factor(atom: Factor, columns: Mapping[str, Column], min_count: int | None) -> Factor:
     node = atom.node
     if node.op == "column" and columns[node.text].is_categorical:
         node = Node("C", (node,))
@@ -183,35 +182,32 @@ def pooling_notes(factors: Sequence[Factor]) -> list[Note]:
     return [remark("levels_pooled", message, [f.label for f in factors])] if pooled else []
 
 
-def _dated_columns(node: Node, columns: Mapping[str, Column]) -> list[Column]:
-    """Those that this node compares with a date that was typed without a zone."""
-    if not any(arg.op == "number" and arg.text == CLOCK_DATE for arg in node.args):
-        return []
-    return [columns[name] for name in node.columns()]
+def in_column_zones(factor: Factor, columns: Mapping[str, Column]) -> tuple[Factor, list[Note]]:
+    """With each date that was typed without a zone taken on its compared column's clock."""
+    label, notes = factor.label, list[Note]()
+
+    def settled(node: Node) -> Node:
+        args = list(map(settled, node.args))
+        is_dated = any(arg.op == "number" and arg.text == CLOCK_DATE for arg in args)
+        compared = [columns[name] for name in node.columns()] if is_dated else []
+        notes.extend(_date_notes(label, compared) if compared else ())
+        for zone in [column.zone for column in compared if is_local(column.zone)][:1]:
+            args[1] = Node("number", numbers=(float(from_the_clock(args[1].numbers[0], zone)[0]),))
+        return replace(node, args=tuple(args))
+
+    return replace(factor, node=settled(factor.node)) if factor.node.args else factor, notes
 
 
-def in_column_zones(node: Node, columns: Mapping[str, Column]) -> Node:
-    """The node with each typed date taken on the clock of the column that it is compared with."""
-    if not node.args:
-        return node
-    args = [in_column_zones(arg, columns) for arg in node.args]
-    for column in [c for c in _dated_columns(node, columns) if is_local(c.zone)][:1]:
-        days = float(from_the_clock(args[1].numbers[0], column.zone)[0])
-        args[1] = Node("number", numbers=(days,))
-    return replace(node, args=tuple(args))
-
-
-def date_notes(label: str, node: Node, columns: Mapping[str, Column]) -> Iterator[Note]:
-    for compared in filter(None, (_dated_columns(part, columns) for part in node.walk())):
-        name = compared[0].name
-        if all(column.kind != "date" for column in compared):
-            problem = f"'{name}' holds no dates, so the date counts as its days since 1970"
-            remedy = "Compare it with a number."
-            yield remark("typed_date", f"In '{label}', {problem}. {remedy}", [label, name])
-        elif any(column.zone == SEVERAL for column in compared):
-            problem = f"the date is taken in UTC, since '{name}' has several offsets from it"
-            remedy = "Give the date its own, as in '2024-05-16 00:00+02:00'."
-            yield remark("typed_date", f"In '{label}', {problem}. {remedy}", [label, name])
+def _date_notes(label: str, compared: Sequence[Column]) -> Iterator[Note]:
+    name = compared[0].name
+    if all(column.kind != "date" for column in compared):
+        problem = f"'{name}' holds no dates, so the date counts as its days since 1970"
+        remedy = "Compare it with a number."
+        yield remark("typed_date", f"In '{label}', {problem}. {remedy}", [label, name])
+    elif any(column.zone == SEVERAL for column in compared):
+        problem = f"the date is taken in UTC, since '{name}' has several offsets from it"
+        remedy = "Give the date its own, as in '2024-05-16 00:00+02:00'."
+        yield remark("typed_date", f"In '{label}', {problem}. {remedy}", [label, name])
 
 
 def tested_labels(nodes: Sequence[Node]) -> dict[str, list[str]]:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebder, chebval, chebvander
 
 from inferreg.arrays import Array
 from inferreg.notes import InferregError
 
 Numbers = tuple[float, ...]
-Learn = Callable[["ArgumentSummary", Numbers], Numbers]
 KNOT_SAMPLE = 200_000  # knots are exact quantiles up to this many rows, and of a sample beyond
 MOST_DEGREES = 100  # of freedom, in one polynomial or spline
 SPLINES = ("bs", "ns", "cr")
@@ -63,10 +63,13 @@ def _sampled(values: Array, keys: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class Transform:
-    learn: Learn
-    apply: Callable[[Array, Numbers, Numbers], Array]
-    # The derivative of its result, given its argument and that argument's derivative.
-    slope: Callable[[Array, Array, Numbers, Numbers], Array]
+    """`apply` takes the argument, settings and what was learned; then a derivative's order, 0 or 1.
+
+    The argument is one column, except for a linear map, whose derivative is its matrix.
+    """
+
+    learn: Callable[[ArgumentSummary, Numbers], Numbers]
+    apply: Callable[..., Array]
 
 
 def _learn_scale(summary: ArgumentSummary, settings: Numbers) -> Numbers:
@@ -78,27 +81,27 @@ def _learn_scale(summary: ArgumentSummary, settings: Numbers) -> Numbers:
     return mean, np.sqrt(squares / (summary.n - 1)) if scale else 1.0
 
 
+def _scaled(x: Array, settings: Numbers, learned: Numbers, order: int = 0) -> Array:
+    return (np.ones_like(x) if order else x - learned[0]) / learned[1]
+
+
 def _learn_range(summary: ArgumentSummary, settings: Numbers) -> Numbers:
     if len(summary.lowest) <= settings[0]:
         raise InferregError("the degree must be less than the number of distinct values")
     return summary.low, summary.high
 
 
-def _chebyshev(x: Array, settings: Numbers, learned: Numbers) -> Array:
-    low, high = learned
+def _chebyshev(x: Array, settings: Numbers, learned: Numbers, order: int = 0) -> Array:
+    (low, high), degree = learned, int(settings[0])
     unit = ((x - low) - (high - x)) / (high - low)
-    return np.polynomial.chebyshev.chebvander(unit, int(settings[0]))[:, 1:]
+    if order:
+        return chebval(unit, chebder(np.eye(degree + 1)[:, 1:], scl=2 / (high - low))).T
+    return chebvander(unit, degree)[:, 1:]
 
 
-def _chebyshev_slope(x: Array, dx: Array, settings: Numbers, learned: Numbers) -> Array:
-    (low, high), series = learned, np.polynomial.chebyshev
-    slopes = series.chebder(np.eye(int(settings[0]) + 1)[:, 1:], scl=2 / (high - low))
-    return (series.chebval(((x - low) - (high - x)) / (high - low), slopes) * dx).T
-
-
-def _powers_slope(x: Array, dx: Array, settings: Numbers, learned: Numbers) -> Array:
+def _powers(x: Array, settings: Numbers, learned: Numbers, order: int = 0) -> Array:
     powers = np.arange(1, settings[0] + 1)
-    return powers * x[:, None] ** (powers - 1) * dx[:, None]
+    return powers * x[:, None] ** (powers - 1) if order else x[:, None] ** powers
 
 
 def _learn_orthonormal(summary: ArgumentSummary, settings: Numbers) -> Numbers:
@@ -110,14 +113,9 @@ def _learn_orthonormal(summary: ArgumentSummary, settings: Numbers) -> Numbers:
     return (*summary.mean, *inverse.ravel())
 
 
-def _orthonormal(x: Array, settings: Numbers, learned: Numbers) -> Array:
-    width = x.shape[1]
-    return (x - learned[:width]) @ np.reshape(learned[width:], (width, width))
-
-
-def _orthonormal_slope(x: Array, dx: Array, settings: Numbers, learned: Numbers) -> Array:
-    width = x.shape[1]
-    return dx @ np.reshape(learned[width:], (width, width))
+def _orthonormal(x: Array, settings: Numbers, learned: Numbers, order: int = 0) -> Array:
+    means, *inverse = np.reshape(learned, (-1, x.shape[1]))
+    return np.array(inverse) if order else (x - means) @ inverse
 
 
 def _learn_knots(summary: ArgumentSummary, settings: Numbers, repeats: int = 0) -> Numbers:
@@ -222,26 +220,15 @@ def _smooth(x: Array, settings: Numbers, learned: Numbers, order: int = 0) -> Ar
     return _interpolated(x, knots, np.transpose(columns), order)
 
 
-def _spline(learn: Learn, basis: Callable[..., Array]) -> Transform:
-    """`basis` takes the order of a derivative, 0 or 1."""
-    return Transform(learn, basis, lambda x, dx, s, knots: basis(x, s, knots, 1) * dx[:, None])
-
-
 TRANSFORMS = {
-    "scale": Transform(
-        _learn_scale,
-        lambda x, _, learned: (x - learned[0]) / learned[1],
-        lambda x, dx, _, learned: dx / learned[1],
-    ),
-    "powers": Transform(
-        lambda *_: (1.0,), lambda x, s, _: x[:, None] ** np.arange(1, s[0] + 1), _powers_slope
-    ),
-    "chebyshev": Transform(_learn_range, _chebyshev, _chebyshev_slope),
-    "orthonormal": Transform(_learn_orthonormal, _orthonormal, _orthonormal_slope),
-    "bs": _spline(_learn_knots, _basic),
-    "ns": _spline(_learn_knots, _natural),
-    "cr": _spline(partial(_learn_knots, repeats=1), _cardinal),
-    "s": _spline(lambda summary, settings: smooth_basis(summary.sample, int(settings[0])), _smooth),
+    "scale": Transform(_learn_scale, _scaled),
+    "powers": Transform(lambda *_: (1.0,), _powers),
+    "chebyshev": Transform(_learn_range, _chebyshev),
+    "orthonormal": Transform(_learn_orthonormal, _orthonormal),
+    "bs": Transform(_learn_knots, _basic),
+    "ns": Transform(_learn_knots, _natural),
+    "cr": Transform(partial(_learn_knots, repeats=1), _cardinal),
+    "s": Transform(lambda summary, sizes: smooth_basis(summary.sample, int(sizes[0])), _smooth),
 }
 
 
