@@ -11,6 +11,7 @@ from scipy import sparse
 from inferreg.arrays import Array, row_squares
 from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.folds import Folds
+from inferreg.data.design.matrix import map_sparse
 from inferreg.moments import extended, uncompiled
 from inferreg.notes import InferregError
 
@@ -124,46 +125,42 @@ class Moments:
         return self.root(np.arange(len(self.shift)))[0]
 
 
-def merged(parts: Sequence[Moments]) -> Moments:
-    """Their sum, without a new matrix for each step."""
-    first, *others = parts
-    if first.remainder is not None or not others:
-        return reduce(operator.add, parts)
-    products = first.products.copy()
-    for part in others:
-        products += part.products
-    n, log_weights = sum(part.n for part in parts), sum(part.log_weights for part in parts)
-    return Moments(n, log_weights, first.shift, products)
-
-
 def shift_of(design: Design) -> Array:
     """Without an intercept, a shift would change the model."""
     return np.r_[0.0, design.pivot * design.encoding.intercept]
 
 
-def block_moments(block: Block, shift: Array, precise: bool, rows: Array | None = None) -> Moments:
-    """The moments of a block, or of the given rows of it."""
-    n, m = len(block) if rows is None else len(rows), len(shift)
-    total, log_weights = np.zeros((1 + precise, m, m)), 0.0
-    step = max(_RUN_VALUES // m, 4 * m)
-    by_column = block.x.strides[0] < block.x.strides[1] and not precise
-    buffer = np.empty((min(step, n), m), order="F" if by_column else "C")
+def _runs(
+    block: Block, shift: Array, least: int, rows: Array | None = None, by_column: bool = False
+) -> Iterator[tuple[Array, Array | None]]:
+    """z and its weights, for runs of at `least` so many rows. Each z overwrites the last."""
+    n, step = len(block) if rows is None else len(rows), max(_RUN_VALUES // len(shift), least)
+    buffer = np.empty((min(step, n), len(shift)), order="F" if by_column else "C")
     for start in range(0, n, step):
         run = slice(start, start + step) if rows is None else rows[start : start + step]
-        z = buffer[: min(step, n - start)]
-        w = None if block.w is None else block.w[run]
-        log_weights += 0.0 if w is None else float(np.log(w).sum())
+        z = buffer[: n - start]
         z[:, 0] = 1
-        if precise:
-            z[:, 1:-1], z[:, -1] = block.x[run], block.y[run]
-            weights = np.ones(len(z)) if w is None else w.copy()
-            is_small = m <= uncompiled.MOST_COLUMNS and n * m * m <= uncompiled.MOST_PRODUCTS
-            with np.errstate(all="ignore"):
-                (uncompiled if is_small else extended).add_cross_products(z, weights, shift, total)
-            continue
-        with np.errstate(over="ignore", invalid="ignore"):
-            np.subtract(block.x[run], shift[1:-1], out=z[:, 1:-1])
-            np.subtract(block.y[run], shift[-1], out=z[:, -1])
+        np.subtract(block.x[run], shift[1:-1], out=z[:, 1:-1])
+        np.subtract(block.y[run], shift[-1], out=z[:, -1])
+        yield z, None if block.w is None else block.w[run]
+
+
+def block_moments(block: Block, shift: Array, precise: bool, rows: Array | None = None) -> Moments:
+    """The moments of a block, or of the given rows of it."""
+    if sparse.issparse(block.x):
+        return _sparse_moments(block if rows is None else block.take(rows), shift, precise)
+    n, m = len(block) if rows is None else len(rows), len(shift)
+    total, log_weights = np.zeros((1 + precise, m, m)), 0.0
+    by_column = block.x.strides[0] < block.x.strides[1] and not precise
+    is_small = m <= uncompiled.MOST_COLUMNS and n * m * m <= uncompiled.MOST_PRODUCTS
+    home = uncompiled if is_small else extended
+    with np.errstate(all="ignore"):
+        # The precise form shifts the rows itself, without rounding.
+        for z, w in _runs(block, np.zeros(m) if precise else shift, 4 * m, rows, by_column):
+            log_weights += 0.0 if w is None else float(np.log(w).sum())
+            if precise:
+                home.add_cross_products(z, np.ones(len(z)) if w is None else w.copy(), shift, total)
+                continue
             if w is not None:
                 z *= np.sqrt(w)[:, None]
             total[0] += z.T @ z
@@ -181,42 +178,39 @@ def shifted_columns(x: sparse.csr_array, shift: Array) -> sparse.csr_array:
     return x - sparse.csr_array(np.ones((x.shape[0], 1))) @ sparse.csr_array(shift[None])
 
 
-def sparse_moments(x: sparse.csr_array, rest: Block, shift: Array) -> Moments:
-    """`rest` has the same rows. The products are dense, but the rows never are."""
-    ones, y = (sparse.csr_array(v[:, None]) for v in (np.ones(len(rest)), rest.y - shift[-1]))
-    z = sparse.hstack([ones, shifted_columns(x, shift[1:-1]), y], format="csr")
-    z.data *= np.repeat(np.sqrt(rest.weights), np.diff(z.indptr))
-    return Moments(len(rest), float(np.log(rest.weights).sum()), shift, (z.T @ z).toarray())
+def _sparse_moments(block: Block, shift: Array, precise: bool) -> Moments:
+    """The products are dense. The rows are so only for the precise form, a run at a time."""
+    if precise:
+        return reduce(operator.add, map_sparse(block, lambda run: block_moments(run, shift, True)))
+    ones, y = (sparse.csr_array(v[:, None]) for v in (np.ones(len(block)), block.y - shift[-1]))
+    z = sparse.hstack([ones, shifted_columns(block.x, shift[1:-1]), y], format="csr")
+    z.data *= np.repeat(np.sqrt(block.weights), np.diff(z.indptr))
+    return Moments(len(block), float(np.log(block.weights).sum()), shift, (z.T @ z).toarray())
 
 
 def moments(design: Design, precise: bool) -> Moments:
-    if design.sparse and not precise:
-        return sparse_moments(design.sparse.x, design.sparse.rest, shift_of(design))
-    total = design.total(partial(block_moments, shift=shift_of(design), precise=precise))
+    task = partial(block_moments, shift=shift_of(design), precise=precise)
+    total = task(design.sparse) if design.sparse else design.total(task)
     return replace(total, error=np.r_[0, design.within.error]) if design.within else total
-
-
-def _combined(mixes: Array, shift: Array, block: Block) -> tuple[Array, Array]:
-    crossed, squares = np.zeros(mixes.shape), np.zeros(len(mixes))
-    step = max(_RUN_VALUES // len(shift), 4 * len(mixes))
-    buffer, weights = np.ones((min(step, len(block)), len(shift))), block.weights
-    for start in range(0, len(block), step):
-        run, z = slice(start, start + step), buffer[: len(block) - start]
-        np.subtract(block.x[run], shift[1:-1], out=z[:, 1:-1])
-        np.subtract(block.y[run], shift[-1], out=z[:, -1])
-        values = mixes @ z.T
-        crossed += (values * weights[run]) @ z
-        squares += values**2 @ weights[run]
-    return crossed, squares
 
 
 def combined(design: Design, mixes: Array) -> tuple[Array, Array]:
     """For each row of `mixes`, a combination of z: its products with z, and its sum of squares."""
-    return design.total(partial(_combined, mixes, shift_of(design)))
+    shift = shift_of(design)
+
+    def of_block(block: Block) -> tuple[Array, Array]:
+        crossed, squares = np.zeros(mixes.shape), np.zeros(len(mixes))
+        for z, w in _runs(block, shift, 4 * len(mixes)):
+            values, w = mixes @ z.T, np.ones(len(z)) if w is None else w
+            crossed += (values * w) @ z
+            squares += values**2 @ w
+        return crossed, squares
+
+    return design.total(of_block)
 
 
 def fold_of_rows(folds: Folds, block: Block) -> Array:
-    return folds.fold_of(np.arange(block.start, block.start + len(block)), block.groups)
+    return folds.fold_of(block.positions, block.groups)
 
 
 def _rows_by_fold(folds: Folds, block: Block) -> Iterator[Array]:
@@ -224,14 +218,13 @@ def _rows_by_fold(folds: Folds, block: Block) -> Iterator[Array]:
     return (np.flatnonzero(labels == fold) for fold in range(folds.size))
 
 
+def moments_by_fold(folds: Folds, shift: Array, precise: bool, block: Block) -> tuple[Moments, ...]:
+    return tuple(block_moments(block, shift, precise, at) for at in _rows_by_fold(folds, block))
+
+
 def fold_moments(design: Design, folds: Folds, precise: bool) -> tuple[Moments, ...]:
-    shift = shift_of(design)
-    if (held := design.sparse) and not precise:
-        members = _rows_by_fold(folds, held.rest)
-        return tuple(sparse_moments(held.x[rows], held.rest.take(rows), shift) for rows in members)
-    return design.total(
-        lambda b: tuple(block_moments(b, shift, precise, rows) for rows in _rows_by_fold(folds, b))
-    )
+    task = partial(moments_by_fold, folds, shift_of(design), precise)
+    return task(design.sparse) if design.sparse and not precise else design.total(task)
 
 
 @dataclass(frozen=True)
@@ -283,28 +276,24 @@ def many_levels(design: Design) -> range | None:
     return widest if len(widest) >= _FEWEST_LEVELS and is_narrow else None
 
 
-def _level_moments_by_fold(
-    folds: Folds, shift: Array, span: range, block: Block
-) -> tuple[LevelMoments, ...]:
-    levels, in_x = slice(span.start + 1, span.stop + 1), slice(span.start, span.stop)
-    is_filled = block.x[:, in_x] != 0
-    code, overlaps = is_filled.argmax(axis=1), np.count_nonzero(is_filled, axis=1) > 1
-    value = block.x[np.arange(len(block)), span.start + code]
-    rest = np.column_stack([np.ones(len(block)), np.delete(block.x, in_x, axis=1), block.y])
-    rest -= np.delete(shift, levels)
-    found = []
-    for rows in _rows_by_fold(folds, block):
-        w, by_level = block.weights[rows], np.zeros((len(span), rest.shape[1]))
-        np.add.at(by_level, code[rows], rest[rows] * (w * value[rows])[:, None])
-        inner = (rest[rows].T * w) @ rest[rows]
-        border = np.hstack([inner[:, : levels.start], by_level.T, inner[:, levels.start :]])
-        squares = np.bincount(code[rows], w * value[rows] ** 2, len(span)).astype(float)
-        counted = len(rows), float(np.log(w).sum())
-        found.append(LevelMoments(*counted, shift, levels, squares, border, overlaps[rows].sum()))
-    return tuple(found)
-
-
 def level_moments(design: Design, folds: Folds, span: range) -> tuple[LevelMoments, ...]:
+    levels, in_x = slice(span.start + 1, span.stop + 1), slice(span.start, span.stop)
     shift = shift_of(design)
-    shift[span.start + 1 : span.stop + 1] = 0
-    return design.total(partial(_level_moments_by_fold, folds, shift, span))
+    shift[levels] = 0
+
+    def by_fold(block: Block) -> Iterator[LevelMoments]:
+        is_filled = block.x[:, in_x] != 0
+        code, overlaps = is_filled.argmax(axis=1), np.count_nonzero(is_filled, axis=1) > 1
+        value = block.x[np.arange(len(block)), span.start + code]
+        rest = np.column_stack([np.ones(len(block)), np.delete(block.x, in_x, axis=1), block.y])
+        rest -= np.delete(shift, levels)
+        for rows in _rows_by_fold(folds, block):
+            w, by_level = block.weights[rows], np.zeros((len(span), rest.shape[1]))
+            np.add.at(by_level, code[rows], rest[rows] * (w * value[rows])[:, None])
+            inner = (rest[rows].T * w) @ rest[rows]
+            border = np.hstack([inner[:, : levels.start], by_level.T, inner[:, levels.start :]])
+            squares = np.bincount(code[rows], w * value[rows] ** 2, len(span)).astype(float)
+            counted = len(rows), float(np.log(w).sum())
+            yield LevelMoments(*counted, shift, levels, squares, border, overlaps[rows].sum())
+
+    return design.total(lambda block: tuple(by_fold(block)))

@@ -12,7 +12,6 @@ import numpy as np
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import Block, Design, Grouping, levels_of
 from inferreg.data.design.folds import Folds
-from inferreg.data.design.matrix import runs_of
 from inferreg.moments import products
 from inferreg.moments.products import LevelMoments, Moments, fold_of_rows, moments, residual_weights
 from inferreg.notes import InferregError
@@ -25,7 +24,6 @@ from inferreg.solvers.wide import RowProblem, WideTable
 
 _MOST_MOMENT_VALUES = 3e7
 _MOST_REMEMBERED = 3.5e7  # values, in Gram matrices and their eigenvectors
-_WORTH_DROPPING = 100  # columns, from each fold before they are merged
 _NARROW = 250  # columns, whose Gram matrix is formed however few the rows
 _MOST_SPARSE_GRAM = 1_000  # columns
 FoldSet = Sequence[int]
@@ -36,20 +34,15 @@ ByFold = dict[int, Array]
 
 
 class FoldData(ABC):
-    counts: Array
-    weights: Array
-    log_weights: float
     obstacle = ""  # why no fold can be held out, if that is so
     alike: "FoldData | None" = None  # with another response, but the same columns and folds
 
-    def __init__(self, design: Design, folds: Folds) -> None:
+    def __init__(self, design: Design, folds: Folds, parts: Sequence[Moments | LevelMoments]):
         self.design, self.folds = design, folds
         self.everything = tuple(range(folds.size))
         self.worth_threads = design.width > 60  # or they would only queue for the interpreter
         self._problems: dict[tuple[tuple[int, ...], Scaling], Problem] = {}
         self._room = 0  # for problems
-
-    def _count(self, parts: Sequence[Moments | LevelMoments]) -> None:
         self.counts = np.array([part.n for part in parts])
         self.weights = np.array([part.weight for part in parts])
         self.log_weights = sum(part.log_weights for part in parts)
@@ -105,27 +98,21 @@ class MomentFoldData(FoldData):
     """One pass over the rows; everything after it is arithmetic on the folds' moments."""
 
     def __init__(self, design: Design, folds: Folds) -> None:
-        super().__init__(design, folds)
         self._fast = products.fold_moments(design, folds, precise=False)
-        self._count(self._fast)
-        self._extended: tuple[Moments, ...] = ()
+        super().__init__(design, folds, self._fast)
 
+    @cached_property
     def _precise(self) -> tuple[Moments, ...]:
-        if not self._extended:
-            self._extended = products.fold_moments(self.design, self.folds, precise=True)
-        return self._extended
+        return products.fold_moments(self.design, self.folds, precise=True)
 
     def moments(self, chosen: FoldSet, precise: bool = False, columns: Columns = None) -> Moments:
-        parts = self._precise() if precise else self._fast
-        if columns is not None and len(columns) < self.design.width - _WORTH_DROPPING:
-            return products.merged([parts[fold].subset(columns) for fold in chosen])
-        total = products.merged([parts[fold] for fold in chosen])
-        return total if columns is None else total.subset(columns)
+        parts = [(self._precise if precise else self._fast)[fold] for fold in chosen]
+        return reduce(operator.add, (p if columns is None else p.subset(columns) for p in parts))
 
     def squared_errors(self, fold: int, coefs: Array) -> Array:
         squares = self._fast[fold].squared_errors(coefs)
         if squares is None:
-            squares = self._precise()[fold].squared_errors(coefs)
+            squares = self._precise[fold].squared_errors(coefs)
         assert squares is not None
         return squares
 
@@ -134,14 +121,10 @@ class RowFoldData(FoldData):
     """For data whose rows, dense or sparse, are smaller than each fold's cross-products."""
 
     def __init__(self, design: Design, folds: Folds) -> None:
-        super().__init__(design, folds)
-        # A sparse X is held apart from the rest of its rows.
-        rows = design.sparse.rest if design.sparse else design.sample(design.n_obs, 0)[0]
-        self._rows = rows
-        self._shift, self._fold = products.shift_of(design), products.fold_of_rows(folds, rows)
-        self.counts = np.bincount(self._fold, minlength=folds.size)
-        self.weights = np.bincount(self._fold, rows.weights, folds.size)
-        self.log_weights = float(np.log(rows.weights).sum())
+        self._rows = rows = design.sparse or design.sample(design.n_obs, 0)[0]
+        self._shift, self._fold = products.shift_of(design), fold_of_rows(folds, rows)
+        of_response = products.moments_by_fold(folds, self._shift[[0, -1]], False, rows.rest)
+        super().__init__(design, folds, of_response)
         if not design.sparse:
             values = np.empty((design.width + 1, design.n_obs))
             values[:-1], values[-1] = rows.x.T, rows.y
@@ -151,34 +134,23 @@ class RowFoldData(FoldData):
     def moments(self, chosen: FoldSet, precise: bool = False, columns: Columns = None) -> Moments:
         rows = np.flatnonzero(np.isin(self._fold, chosen))
         shift = self._shift if columns is None else self._shift[np.r_[0, columns + 1, -1]]
-        if not (held := self.design.sparse):
-            block = self._rows if columns is None else self._rows.with_columns(columns)
-            return products.block_moments(block, shift, precise, rows)
-        x = held.x[rows] if columns is None else held.x[rows][:, columns]
-        rest = held.rest.take(rows)
-        if not precise:
-            return products.sparse_moments(x, rest, shift)
-        blocks = (replace(rest.take(run), x=x[run].toarray()) for run in runs_of(x))
-        parts = (products.block_moments(block, shift, True) for block in blocks)
-        return reduce(operator.add, parts)
+        block = self._rows if columns is None else self._rows.with_columns(columns)
+        return products.block_moments(block, shift, precise, rows)
 
     def _problem(self, chosen: FoldSet, scaling: Scaling) -> Problem:
         is_training, shift = np.isin(self._fold, chosen), self._shift[1:]
-        if held := self.design.sparse:
-            rows = np.flatnonzero(is_training)
-            x, rest = products.shifted_columns(held.x[rows], shift[:-1]), held.rest.take(rows)
-            return SparseProblem(x, rest.y - shift[-1], shift, rest.weights, scaling)
+        if self.design.sparse:
+            rows = self._rows.take(np.flatnonzero(is_training))
+            x = products.shifted_columns(rows.x, shift[:-1])
+            return SparseProblem(x, rows.y - shift[-1], shift, rows.weights, scaling)
         if self.design.width <= max(is_training.sum(), _NARROW):
             return super()._problem(chosen, scaling)
         return RowProblem(self._table, self._rows.weights * is_training, scaling)
 
     def squared_errors(self, fold: int, coefs: Array) -> Array:
-        rows = self._rows.take(members := np.flatnonzero(self._fold == fold))
-        if held := self.design.sparse:
-            used = np.flatnonzero(coefs[:, 1:].any(axis=0))
-            fitted = (held.x[members][:, used] @ coefs[:, used + 1].T).T
-        else:
-            fitted = coefs[:, 1:] @ rows.x.T
+        rows = self._rows.take(np.flatnonzero(self._fold == fold))
+        used = np.flatnonzero(coefs[:, 1:].any(axis=0)) if self.design.sparse else slice(None)
+        fitted = coefs[:, 1:][:, used] @ rows.x[:, used].T
         return (fitted + coefs[:, :1] - rows.y) ** 2 @ rows.weights
 
 
@@ -186,16 +158,13 @@ class LevelFoldData(FoldData):
     """For a term of many levels. The usual form is made only if something needs it."""
 
     def __init__(self, design: Design, folds: Folds, parts: Sequence[LevelMoments]) -> None:
-        super().__init__(design, folds)
+        super().__init__(design, folds, parts)
         self._parts = parts
         self._can_free = is_resolved(reduce(operator.add, parts), strictly=True)
-        self._usual: FoldData | None = None
-        self._count(parts)
 
-    @property
+    @cached_property
     def _dense(self) -> FoldData:
-        self._usual = self._usual or _dense_form(self.design, self.folds)
-        return self._usual
+        return _dense_form(self.design, self.folds)
 
     def _dense_problem(self, chosen: FoldSet, scaling: Scaling) -> Problem:
         return self._dense.problem(chosen, scaling)

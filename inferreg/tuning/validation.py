@@ -1,6 +1,6 @@
 """Cross-validation: over a list of candidates, by leaving one row out, and around a whole fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -65,47 +65,6 @@ def cross_validate(
     return Curve(mse, unit * np.sqrt(variance))
 
 
-class _Smoother:
-    """What a pass needs of the problem, which is too large to send with it."""
-
-    def __init__(self, problem: Problem, lambdas: Array, weight: float) -> None:
-        (values, vectors), self.free = problem.spectrum, len(problem.free_y)
-        self.centre, self.intercept, self.weight = problem.centre, problem.scaling.intercept, weight
-        variance = problem.yy + problem.free_y @ problem.free_y  # of the response
-        self.spread = float(np.sqrt(variance))
-        # The basis makes the centred columns orthonormal; the unpenalised directions are last.
-        directions = problem.directions((vectors / np.sqrt(values)).T), problem.free_directions()
-        self.basis = np.vstack(directions)[:, 1:].T
-        self.effects = np.r_[problem.effects / np.sqrt(values), problem.free_y]
-        lambdas = np.maximum(lambdas, 1e-40 * values.min(initial=1))  # zero is taken as a limit
-        self.shrinkage = np.pad(lambdas / (values[:, None] + lambdas), ((0, self.free), (0, 0)))
-
-    def losses(self, block: Block) -> Array:
-        """The weighted means of the squared held-out errors, and of their squares.
-
-        The errors are in a unit near the response's spread, so that fourth powers stay in range.
-        """
-        runs = (block.take(slice(at, at + _RUN)) for at in range(0, len(block), _RUN))
-        return np.sum([self._losses(run) for run in runs], axis=0)
-
-    def _losses(self, block: Block) -> tuple[Array, Array]:
-        u, share = (block.x - self.centre[:-1]) @ self.basis, block.weights / self.weight
-        plain = block.y - self.centre[-1] - u @ self.effects
-        room = 1 / share - self.intercept - row_squares(u)  # 1 - h, over the row's share
-        pinned = (np.abs(room * share) < _PINNED) & (np.abs(plain) <= _PINNED * self.spread)
-        plain[pinned] = room[pinned] = 0
-        if self.free:  # a row with an unpenalised term to itself has no held-out prediction
-            u[pinned & (row_squares(u[:, : -self.free]) * share < _PINNED)] = 0
-        errors = u @ (self.effects[:, None] * self.shrinkage)
-        errors += plain[:, None]
-        rooms = np.square(u, out=u) @ self.shrinkage
-        rooms += room[:, None]
-        errors /= np.maximum(rooms, np.where(pinned, 1e-300, 1e-14 / share)[:, None], out=rooms)
-        errors /= share[:, None] * power_of_two(self.spread)
-        losses = np.square(errors, out=errors)
-        return share @ losses, share @ np.square(losses, out=rooms)
-
-
 def leave_one_out(design: Design, problem: Problem, lambdas: Array, weight: float) -> Curve:
     """Ridge's leave-one-out error for every lambda, from one decomposition and one pass.
 
@@ -113,10 +72,40 @@ def leave_one_out(design: Design, problem: Problem, lambdas: Array, weight: floa
     column scales and its k = n * lambda. Both e and 1 - h are taken as least squares' values plus
     what the penalty adds, so that neither cancels as the fit nears interpolation.
     """
-    smoother = _Smoother(problem, lambdas, weight)
-    mse, second = design.total(smoother.losses)
+    # A pass takes what it needs of the problem, which is too large to send with it.
+    (values, vectors), free = problem.spectrum, len(problem.free_y)
+    centre, intercept = problem.centre, problem.scaling.intercept
+    spread = float(np.sqrt(problem.yy + problem.free_y @ problem.free_y))  # of the response
+    unit = power_of_two(spread)  # of the errors, so that fourth powers stay in range
+    # The basis makes the centred columns orthonormal; the unpenalised directions are last.
+    directions = problem.directions((vectors / np.sqrt(values)).T), problem.free_directions()
+    basis = np.vstack(directions)[:, 1:].T
+    effects = np.r_[problem.effects / np.sqrt(values), problem.free_y]
+    lambdas = np.maximum(lambdas, 1e-40 * values.min(initial=1))  # zero is taken as a limit
+    shrinkage = np.pad(lambdas / (values[:, None] + lambdas), ((0, free), (0, 0)))
+
+    def losses(block: Block) -> Iterator[tuple[Array, Array]]:
+        """Each run's part of the means of the squared held-out errors, and of their squares."""
+        for run in (block.take(slice(at, at + _RUN)) for at in range(0, len(block), _RUN)):
+            u, share = (run.x - centre[:-1]) @ basis, run.weights / weight
+            plain = run.y - centre[-1] - u @ effects
+            room = 1 / share - intercept - row_squares(u)  # 1 - h, over the row's share
+            pinned = (np.abs(room * share) < _PINNED) & (np.abs(plain) <= _PINNED * spread)
+            plain[pinned] = room[pinned] = 0
+            if free:  # a row with an unpenalised term to itself has no held-out prediction
+                u[pinned & (row_squares(u[:, :-free]) * share < _PINNED)] = 0
+            errors = u @ (effects[:, None] * shrinkage)
+            errors += plain[:, None]
+            rooms = np.square(u, out=u) @ shrinkage
+            rooms += room[:, None]
+            errors /= np.maximum(rooms, np.where(pinned, 1e-300, 1e-14 / share)[:, None], out=rooms)
+            errors /= share[:, None] * unit
+            squares = np.square(errors, out=errors)
+            yield share @ squares, share @ np.square(squares, out=rooms)
+
+    mse, second = design.total(lambda block: np.sum(list(losses(block)), axis=0))
     error = np.sqrt(np.maximum(second - mse**2, 0) / (design.n_obs - 1))
-    return Curve(*np.array([mse, error]) * power_of_two(smoother.spread) ** 2)
+    return Curve(mse * unit**2, error * unit**2)
 
 
 class Procedure(Protocol):

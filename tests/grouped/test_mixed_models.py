@@ -305,6 +305,10 @@ def test_a_remedy_leaves_the_random_effects_as_they_are():
     assert with_replaced("y ~ t + z | g", {"t": "ns(t, 3)", "z": ""}) == "y ~ ns(t, 3) | g"
 
 
+def test_a_remedy_leaves_a_test_as_it_is():
+    assert with_replaced("y ~ t + (t > 2)", {"t": "log(t)"}) == "y ~ log(t) + (t > 2)"
+
+
 def test_a_redundant_column_is_left_out():
     data = DATA.assign(total=DATA["x"] + DATA["z"])
     fit, expected = (ir.mixed(f"y ~ x + z{more} + (x | worker)", data) for more in (" + total", ""))

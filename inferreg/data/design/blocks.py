@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from itertools import chain
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,10 +16,6 @@ from inferreg.data.rows.levels import Coding
 from inferreg.data.sources.source import added
 from inferreg.notes import InferregError, Note
 from inferreg.parallel import in_order
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
 
 T = TypeVar("T")
 
@@ -72,6 +68,11 @@ class Block:
     def response(self) -> Array:
         """As it was before any effects were absorbed."""
         return self.y if self.taken is None else self.y + self.taken
+
+    @property
+    def rest(self) -> "Block":
+        """The same rows, with no column of x."""
+        return replace(self, x=np.empty((len(self), 0)))
 
     def with_columns(self, columns: Array) -> "Block":
         return replace(self, x=self.x[:, columns])
@@ -168,12 +169,6 @@ class Timeline:
         return self.periods[block.groups[:, self.grouping.position]]
 
 
-@dataclass(frozen=True)
-class SparseRows:
-    x: "csr_array"
-    rest: Block  # the same rows, with no column of x
-
-
 @dataclass(frozen=True, eq=False)
 class Design:
     encoding: Encoding
@@ -196,7 +191,7 @@ class Design:
     survey: Survey | None = None
     # For each term that is a categorical nested in the first clusters, its position and levels.
     nested_terms: Mapping[int, Grouping] = field(default_factory=dict)
-    sparse: SparseRows | None = None  # the rows, where `map` only expands them
+    sparse: Block | None = None  # all the rows, with x as a CSR array, which `map` only expands
     _samples: dict[tuple[int, int], tuple[Block, Array]] = field(default_factory=dict, init=False)
 
     @property
@@ -289,10 +284,7 @@ class Design:
 
     def only(self, rows: Array) -> "Design":
         """The same model on some of its rows, which are rising positions in the source."""
-        held = self.sparse
-        if held:
-            at = np.searchsorted(held.rest.rows, rows)
-            held = SparseRows(held.x[at], held.rest.take(at))
+        held = self.sparse and self.sparse.take(np.searchsorted(self.sparse.rows, rows))
         return replace(self, n_obs=len(rows), map=partial(_map_some, self.map, rows), sparse=held)
 
     def held(self) -> "Design":

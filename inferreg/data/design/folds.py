@@ -52,13 +52,6 @@ class Folds:
         return [(tuple(other for other in numbers if other != fold), fold) for fold in tested]
 
 
-def _one_fold(positions: Array, groups: Array) -> Array:
-    return np.zeros_like(positions)
-
-
-UNDIVIDED = Folds(1, _one_fold, "no folds")  # for a fit that holds nothing out
-
-
 @lru_cache(maxsize=8)
 def _shuffled(size: int, k: int, seed: int, page: int) -> Array:
     return np.random.default_rng([seed, page]).permutation(size) % k
@@ -81,6 +74,9 @@ def _group_fold_of(numbers: Array, column: int, positions: Array, groups: Array)
 
 def _forward_fold_of(edges: Array, positions: Array, groups: Array) -> Array:
     return np.searchsorted(edges, positions, side="right")
+
+
+UNDIVIDED = Folds(1, partial(_forward_fold_of, np.zeros(0, int)), "no folds")  # nothing is held out
 
 
 def random_folds(design: Design, k: int, seed: int) -> Folds:

@@ -1,7 +1,7 @@
 """A design straight from a matrix: NumPy's is fingerprinted, and SciPy's stays sparse."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from scipy import sparse
 from inferreg.arrays import BLOCK_VALUES, Array
 from inferreg.compiled import exact_kernel
 from inferreg.data.design import blocks
-from inferreg.data.design.blocks import Block, BlockMap, Design, Grouping, SparseRows, Task
+from inferreg.data.design.blocks import Block, BlockMap, Design, Grouping, Task
 from inferreg.data.formula.encoding import Encoding, Factor, Input, Product, Term
 from inferreg.data.rows.inputs import InputRows, Origin
 from inferreg.data.rows.mistakes import CodeTally, is_code
@@ -44,24 +44,14 @@ def _scanned(x: Array) -> tuple[Array, int, Array, Array]:
     return rows, _scan(rows, rows.view(np.uint64), low, high), low, high
 
 
-@dataclass(frozen=True)
-class _Rows:
-    x: Array
-    y: Array
-    w: Array | None
-    groups: Array
-    checksums: dict[int, int]
-
-    def block(self, span: slice) -> Block:
-        x, checksum, _, _ = _scanned(self.x[span])
-        if checksum != self.checksums[span.start]:
+def _map_checked(held: Block, checksums: dict[int, int], task: Task) -> Iterator[Any]:
+    def on_checked(block: Block) -> Any:
+        x, checksum, _, _ = _scanned(block.x)
+        if checksum != checksums[block.start]:
             raise InferregError("X has changed since the fit was made. Fit the model again.")
-        w = None if self.w is None else self.w[span]
-        positions = np.arange(span.start, span.stop)
-        return Block(x, self.y[span], w, positions, self.groups[span], span.start)
+        return task(replace(block, x=x, rows=block.positions))
 
-    def map(self, task: Task) -> Iterator[Any]:
-        return in_order(lambda span: task(self.block(span)), blocks.spans(*self.x.shape))
+    return blocks.map_held(held, on_checked)
 
 
 def _inputs(x: Array, names: list[str], rows: Array) -> pd.DataFrame:
@@ -107,17 +97,16 @@ def matrix_design(
         return None
     encoding = plain_encoding(names, low, high, intercept)
     checksums = {span.start: scan[0] for span, scan in zip(spans, scans, strict=True)}
-    rows = _Rows(x, y, w, groups, checksums)
-    inputs, map_inputs = partial(_inputs, x, names), partial(map_columns, rows.map, names)
+    held = Block(x, y, w, np.empty((n, 0)), groups)  # its rows are numbered as they are read
+    passes = partial(_map_checked, held, checksums)
+    inputs, map_inputs = partial(_inputs, x, names), partial(map_columns, passes, names)
     formula = "y ~ ." if intercept else "y ~ 0 + ."
     origin = Origin("arrays", formula, n, inputs=inputs, map_inputs=map_inputs)
-    pivot = blocks.typical_row(Block(x, y, None, y, y))
     notes = CodeTally.of(y).notes("y") if is_code(np.array([y.min(), y.max()])).any() else []
     for j in np.flatnonzero(is_code(low) | is_code(high)).tolist():
         notes += CodeTally.of(x[:, j].astype(float)).notes(names[j])
-    weights = None if w is None else ""
-    said = condensed(notes)
-    return Design(encoding, n, origin, rows.map, pivot, weights, folds=folds, notes=said)
+    pivot, weights = blocks.typical_row(held), None if w is None else ""
+    return Design(encoding, n, origin, passes, pivot, weights, folds=folds, notes=condensed(notes))
 
 
 def checked_copy(matrix: Any) -> sparse.csr_array:
@@ -140,13 +129,17 @@ def runs_of(x: sparse.csr_array) -> list[slice]:
     return [slice(at, min(at + step, n)) for at in range(0, n, step)]
 
 
-def _map_sparse(held: SparseRows, task: Task) -> Iterator[Any]:
-    x, rest = held.x, held.rest
-    return in_order(lambda run: task(replace(rest.take(run), x=x[run].toarray())), runs_of(x))
+def _expanded(held: Block, rows: Array | slice) -> Block:
+    some: Any = held.take(rows)
+    return replace(some, x=some.x.toarray())
 
 
-def _sparse_inputs(held: SparseRows, names: list[str], rows: Array) -> pd.DataFrame:
-    return pd.DataFrame(held.x[np.searchsorted(held.rest.rows, rows)].toarray(), rows, names)
+def map_sparse(held: Block, task: Task) -> Iterator[Any]:
+    return in_order(lambda run: task(_expanded(held, run)), runs_of(held.x))
+
+
+def _sparse_inputs(held: Block, names: list[str], rows: Array) -> pd.DataFrame:
+    return pd.DataFrame(_expanded(held, np.searchsorted(held.rows, rows)).x, rows, names)
 
 
 def _pivot(x: sparse.csr_array) -> Array:
@@ -158,14 +151,14 @@ def _pivot(x: sparse.csr_array) -> Array:
     return pivot
 
 
-def with_sparse_columns(base: Design, x: sparse.csr_array, names: list[str]) -> Design:
+def with_sparse_columns(base: Design, x: Any, names: list[str], intercept: bool) -> Design:
     """`base` has the response, and whatever else describes the rows, but no column."""
     rest = base.gather()
-    held = SparseRows(x[rest.rows] if len(rest) < x.shape[0] else x, rest)
-    low, high = (np.ravel(ends.toarray()) for ends in (held.x.min(axis=0), held.x.max(axis=0)))
-    encoding = plain_encoding(names, low, high, base.encoding.intercept)
+    x = x[rest.rows] if len(rest) < x.shape[0] else x
+    low, high = (np.ravel(ends.toarray()) for ends in (x.min(axis=0), x.max(axis=0)))
+    encoding = plain_encoding(names, low, high, intercept)
     encoding = replace(encoding, response=base.encoding.response)
-    passes = partial(_map_sparse, held)
+    passes = partial(map_sparse, held := replace(rest, x=x))
     inputs, map_inputs = partial(_sparse_inputs, held, names), partial(map_columns, passes, names)
     origin = replace(base.origin, label="a sparse matrix", inputs=inputs, map_inputs=map_inputs)
     origin = replace(origin, other_groups=None, balance=None)

@@ -1,5 +1,6 @@
 """Passes over a source's usable rows, encoded as blocks."""
 
+import pickle
 import shutil
 import tempfile
 import threading
@@ -39,7 +40,7 @@ class Spool:
         # The file has no name, so it goes however the process ends.
         self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
         self._lock = threading.Lock()
-        self._places: dict[int, tuple[int, list[tuple[tuple[int, ...], Any]]]] = {}
+        self._places: dict[int, int] = {}
         weakref.finalize(self, _discard, self._file)
 
     def __len__(self) -> int:
@@ -50,19 +51,14 @@ class Spool:
         with self._lock, suppress(OSError):
             if key not in self._places:
                 start = self._file.seek(0, 2)
-                for array in arrays:
-                    self._file.write(np.ascontiguousarray(array).data)
+                pickle.dump(arrays, self._file, protocol=5)  # which makes no copy of them
                 self._file.flush()
-                self._places[key] = start, [(array.shape, array.dtype) for array in arrays]
+                self._places[key] = start
 
     def get(self, key: int) -> list[Array]:
-        start, forms = self._places[key]
-        arrays = [np.empty(*form) for form in forms]
         with self._lock:
-            self._file.seek(start)
-            for array in arrays:
-                self._file.readinto(array.data)  # type: ignore[attr-defined]
-        return arrays
+            self._file.seek(self._places[key])
+            return list(pickle.load(self._file))
 
 
 def _discard(file: IO[bytes]) -> None:

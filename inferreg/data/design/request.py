@@ -57,9 +57,7 @@ class Pairing:
         return pd.Series(values, copy=True).array
 
     def _by_index(self, role: str, values: pd.Series) -> pd.Series:
-        if (
-            self.index is None
-        ):  # the table has none, so the first pandas object gives the rows theirs
+        if self.index is None:  # the table has none, so the first pandas object gives one
             self.index, self.owner = values.index, role
         if values.index.equals(self.index):
             return values
@@ -150,8 +148,7 @@ def _from_sparse(request: Request, fold_labels: object) -> Design:
     parsed = _beside_response(request, replace(source, index=None), pairing, "1")
     with_intercept = replace(request, intercept=True)
     base = _with_roles(with_intercept, fold_labels, MissingHandling(), parsed, pairing)
-    base = replace(base, encoding=replace(base.encoding, intercept=request.intercept))
-    return with_sparse_columns(base, x, _column_names(request, x.shape[1]))
+    return with_sparse_columns(base, x, _column_names(request, x.shape[1]), request.intercept)
 
 
 def _from_matrix(request: Request, x: Array, names: list[str], fold_labels: Any) -> Design | None:

@@ -118,9 +118,7 @@ class Factor:
         return [f"{self.label}[{i}]" for i in range(1, width + 1)] or [self.label]
 
     def width(self, reduced: bool) -> int:
-        if self.categorical:
-            return len(self.levels) - reduced
-        return basis_width(self.node.op, self.node.numbers) or 1
+        return len(self.names(reduced))
 
 
 @dataclass(frozen=True)
