@@ -1,9 +1,7 @@
 """One line of the cross-check, and the measures that all of them share."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,29 +14,13 @@ AGREEMENT = 1e-8
 _MOST_WORK = 6e8  # rows times columns squared that statsmodels is given
 _MOST_ROWS = 50_000
 
-T = TypeVar("T")
-_shared: ContextVar[dict[Hashable, Any] | None] = ContextVar("shared", default=None)
-
 
 @contextmanager
 def statsmodels_quietly() -> Iterator[None]:
     import statsmodels.regression.linear_model  # noqa: F401  (it changes the warning filters)
 
     with process_settings, warnings_ignored(), np.errstate(all="ignore"):
-        token = _shared.set({})
-        try:
-            yield
-        finally:
-            _shared.reset(token)
-
-
-def shared(key: Hashable, make: Callable[[], T]) -> T:
-    """Made once for each key, within `statsmodels_quietly`."""
-    if (known := _shared.get()) is None:
-        return make()
-    if key not in known:
-        known[key] = make()
-    return known[key]
+        yield
 
 
 def judged(model: str, what: str, gap: float, detail: str = "", limit: float = AGREEMENT) -> Check:

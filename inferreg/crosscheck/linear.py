@@ -1,16 +1,15 @@
 """Least squares against statsmodels, with the rows as the judge where the two differ."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from inferreg.arrays import Array, root, row_squares
-from inferreg.crosscheck.checks import AGREEMENT, checked_rows, judged, relative, shared
+from inferreg.crosscheck.checks import AGREEMENT, checked_rows, judged, relative
 from inferreg.crosscheck.plain import MOST_DENSE_ROWS, check_bias_reduced, needs_formula
-from inferreg.data.design.blocks import Block
+from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.grouping import renumbered
 from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.covariance.scores import Whitened
@@ -21,7 +20,7 @@ from inferreg.inference.regression import NoMaximum, regress
 from inferreg.notes import InferregError
 from inferreg.results.records import Check
 from inferreg.solvers.least_squares import LeastSquares
-from inferreg.tuning.fold_data import FoldData
+from inferreg.tuning.fold_data import Columns, FoldData
 
 _EPS = np.finfo(float).eps
 _OF_ERRORS = ("standard errors", "intervals", "p-values")
@@ -34,43 +33,20 @@ def _exact_product(a: Array, b: Array) -> tuple[Array, Array]:
     return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
 
 
-@dataclass(frozen=True)
 class Reference:
     """statsmodels on centred, scaled columns: its pseudo-inverse would truncate the raw ones."""
 
-    block: Block
-    kept: Array
-
-    @cached_property
-    def x(self) -> Array:
-        return np.column_stack([np.ones(len(self.block)), self.block.x])[:, self.kept]
-
-    @cached_property
-    def _scaled(self) -> tuple[Array, Array]:
-        """The columns, and the matrix that takes their coefficients back to the data's units."""
-        centre = self.x.mean(axis=0) * (self.kept > 0) * (self.kept[0] == 0)
-        scale = np.sqrt(np.mean((self.x - centre) ** 2, axis=0))
-        back = np.diag(1 / scale)
-        back[0] -= centre / scale
-        return (self.x - centre) / scale, back
-
-    @property
-    def back(self) -> Array:
-        return self._scaled[1]
-
-    @cached_property
-    def model(self) -> Any:
+    def __init__(self, block: Block, kept: Array) -> None:
         from statsmodels.regression.linear_model import WLS
 
-        return WLS(self.block.y, self._scaled[0], self.block.weights)
-
-    @cached_property
-    def plain(self) -> Any:
-        return self.model.fit()
-
-    @property
-    def coef(self) -> Array:
-        return self.back @ self.plain.params
+        self.block, self.x = block, np.column_stack([np.ones(len(block)), block.x])[:, kept]
+        centre = self.x.mean(axis=0) * (kept > 0) * (kept[0] == 0)
+        scale = np.sqrt(np.mean((self.x - centre) ** 2, axis=0))
+        self.back = np.diag(1 / scale)  # takes their coefficients back to the data's units
+        self.back[0] -= centre / scale
+        self.model = WLS(block.y, (self.x - centre) / scale, block.weights)
+        self.plain = self.model.fit()
+        self.coef: Array = self.back @ self.plain.params
 
     def result(self, ours: Estimates) -> Any:
         """Set to our convention: the covariance, the noise variance and the distribution."""
@@ -101,13 +77,12 @@ class Reference:
 
     def _by_period(self, periods: Array, lags: int, ours: Estimates) -> Any:
         """Its own form for panels closes wide gaps, so it is given each period's scores."""
-        from statsmodels.regression.linear_model import RegressionResults
         from statsmodels.stats.sandwich_covariance import S_hac_simple
 
-        sums = np.zeros((periods.max() + 1, len(self.kept)))
+        sums = np.zeros((periods.max() + 1, len(self.coef)))
         np.add.at(sums, periods, self.model.wexog * self.plain.wresid[:, None])
         bread = self.plain.normalized_cov_params
-        result = RegressionResults(self.model, self.plain.params, bread, use_t=not ours.is_mle)
+        result = self._with_errors("nonrobust", {}, not ours.is_mle)
         result.cov_params_default = bread @ S_hac_simple(sums, lags) @ bread
         result.df_resid_inference = ours.covariance.df
         return result
@@ -136,10 +111,17 @@ def _refit(whole: Estimates, block: Block, choice: CovarianceChoice) -> Estimate
     return estimates.as_mle() if whole.is_mle else estimates
 
 
-def _gradient(fit: LeastSquares, coef: Array, block: Block) -> tuple[Array, float]:
-    residual = (block.y - block.x @ coef[1:] - coef[0]) * np.sqrt(block.weights)
-    size = np.abs(block.y) + np.abs(block.x) @ np.abs(coef[1:]) + abs(coef[0])
-    return residual @ Whitened.of(fit, block).u, float(block.weights @ size**2)
+def _slant(design: Design, fit: LeastSquares, coef: Array, columns: Columns = None) -> float:
+    """How far the residuals of all rows are from orthogonal to the columns, which `fit` has."""
+
+    def of_block(block: Block) -> tuple[Array, float]:
+        block = block if columns is None else block.with_columns(columns)
+        residual = (block.y - block.x @ coef[1:] - coef[0]) * np.sqrt(block.weights)
+        size = np.abs(block.y) + np.abs(block.x) @ np.abs(coef[1:]) + abs(coef[0])
+        return residual @ Whitened.of(fit, block).u, float(block.weights @ size**2)
+
+    gradient, size = design.total(of_block)
+    return math.hypot(*gradient) / (math.sqrt(size) or 1)
 
 
 def _by_formula(name: str, ours: Estimates, seed: int) -> list[Check]:
@@ -170,17 +152,14 @@ def check_linear(name: str, ours: Estimates, seed: int, level: float) -> list[Ch
     if choice.kind in ("HC2", "HC3") and pinned.any():
         block = block.take(np.flatnonzero(~pinned))
         detail += " Without the rows of leverage 1, where statsmodels divides by zero."
-    rows = ours.design, seed, len(block)  # the MLE's are those of least squares
     if detail:
-        total = partial(ours.design.total, partial(_gradient, ours.fit, ours.fit.coef))
-        gradient, size = shared((ours.design, ours.fit.coef.tobytes()), total)
         claim = "The residuals of all rows are orthogonal to the columns."
-        checks = [judged(name, "optimality", np.linalg.norm(gradient) / (size**0.5 or 1), claim)]
+        checks = [judged(name, "optimality", _slant(ours.design, ours.fit, ours.fit.coef), claim)]
         try:
             ours = _refit(ours, block, choice)
         except NoMaximum:
             return checks
-    reference = shared((rows, ours.fit.kept.tobytes()), partial(Reference, block, ours.fit.kept))
+    reference = Reference(block, ours.fit.kept)
     differences = _differences(ours, reference, level)
     checks += [judged(name, quantity, gap, detail.strip()) for quantity, gap in differences.items()]
     if all(gap <= AGREEMENT for gap in differences.values()):
@@ -229,10 +208,9 @@ def check_selected(name: str, by_fold: FoldData, coef: Array, seed: int) -> list
         return []
     if subset:
         least = by_fold.least_squares(by_fold.everything, columns)
-        used = coef[np.r_[0, columns + 1]]
-        gradient, size = design.total(lambda b: _gradient(least, used, b.with_columns(columns)))
+        slant = _slant(design, least, coef[np.r_[0, columns + 1]], columns)
         detail = "The residuals of all rows are orthogonal to the selected columns."
-        return [judged(name, "optimality", math.hypot(*gradient) / (size**0.5 or 1), detail)]
+        return [judged(name, "optimality", slant, detail)]
     reference = Reference(block, kept)
     gap = (reference.x @ (coef[kept] - reference.coef)) * np.sqrt(block.weights)
     difference = float(np.linalg.norm(gap) / (np.linalg.norm(reference.model.wendog) or 1))

@@ -12,6 +12,7 @@ import numpy as np
 
 from inferreg.arrays import Array, root, row_squares
 from inferreg.crosscheck.checks import AGREEMENT, checked_rows, judged, relative
+from inferreg.crosscheck.plain import by_formula
 from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.folds import UNDIVIDED
 from inferreg.inference.covariance.base import CovarianceChoice
@@ -220,8 +221,7 @@ def check_additive(name: str, estimates: Estimates, seed: int) -> list[Check]:
         squares *= len(y) / (len(y) - df) if stated.kind == "HC1" else 1
         plain = np.r_[squares, np.full(len(rows) - len(y), noise)] @ pulls**2 / units**2
         gap = relative(stated.variances(fit.basis[fit.kept]), plain)
-        found = judged(name, f"{stated.kind} standard errors", gap, "", _AGREEMENT)
-        checks.append(replace(found, against="formula"))
+        checks.append(by_formula(name, f"{stated.kind} standard errors", gap, "", _AGREEMENT))
     if not (bends := [np.add(span, 1) for span in design.encoding.bends]) or len(gaps) < 3:
         return checks
     # At REML's maximum each smooth's penalty, over the noise, equals its df beyond a line.
