@@ -23,7 +23,7 @@ from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.estimates import Estimates, residuals_of
 from inferreg.inference.regression import regress
 from inferreg.noise.correlations import Serial, Visits
-from inferreg.noise.random_terms import RandomTerms, sums_of
+from inferreg.noise.random_terms import RandomTerms, marginal_of
 from inferreg.noise.residuals import Residuals, simpler
 from inferreg.notes import InferregError, Note, remark
 from inferreg.parallel import single_blas_thread
@@ -326,7 +326,7 @@ def maximise(design: Design, is_reml: bool) -> Solution:
         raise InferregError(_EXACT_FIT)
     if design.noise:
         return _with_structure(plain, random, design.noise, is_reml)
-    marginal = Marginal(sums_of(design, random, plain.fit))
+    marginal = marginal_of(design, random, plain.fit)
     if marginal.within[-1, -1] < _NO_NOISE:
         raise InferregError(_EXACT_FIT)
     criterion = Deviance(random, marginal, plain.fit, is_reml)

@@ -15,7 +15,7 @@ from inferreg.formatting import count, quoted
 from inferreg.inference.covariance.scores import Whitened
 from inferreg.notes import InferregError
 from inferreg.solvers.least_squares import LeastSquares
-from inferreg.solvers.mixed import Sums
+from inferreg.solvers.mixed import Marginal
 
 MOST_PARAMETERS = 45  # of the covariances: nine correlated effects
 _MOST_SUMS = 200_000_000
@@ -117,7 +117,7 @@ def unit_rows(fit: LeastSquares, block: Block) -> Array:
     return np.column_stack([rows.u, rows.residual / np.sqrt(fit.rss)])
 
 
-def sums_of(design: Design, random: RandomTerms, fit: LeastSquares) -> Sums:
+def marginal_of(design: Design, random: RandomTerms, fit: LeastSquares) -> Marginal:
     def of_block(block: Block) -> tuple[Array, ...]:
         m, z = unit_rows(fit, block), random.z(block)
         transposed = z.T.tocsr()
@@ -134,4 +134,4 @@ def sums_of(design: Design, random: RandomTerms, fit: LeastSquares) -> Sums:
     for part, present, sums, products in design.map(of_block):
         zz, mm = zz + part, mm + products
         zm[present] += sums
-    return Sums(random.shapes, zz, zm, mm)
+    return Marginal(random.shapes, zz, zm, mm)

@@ -21,7 +21,7 @@ from inferreg.noise.correlations import Serial, Visits
 from inferreg.noise.random_terms import RandomTerms, triangle, unit_rows
 from inferreg.notes import InferregError
 from inferreg.solvers.least_squares import LeastSquares
-from inferreg.solvers.mixed import Marginal, Sums, Unmixed
+from inferreg.solvers.mixed import Marginal, Unmixed
 
 SIMPLER = {"us": ("toep", "ar1", "cs"), "toep": ("ar1", "cs")}
 _MOST_VALUES = 200_000_000
@@ -164,4 +164,4 @@ class Residuals:
         if not self.random.terms:
             return Unmixed(m.T @ m), log_volume
         z = matrix @ self.z
-        return Marginal(Sums(self.random.shapes, (z.T @ z).tocsr(), z.T @ m, m.T @ m)), log_volume
+        return Marginal(self.random.shapes, (z.T @ z).tocsr(), z.T @ m, m.T @ m), log_volume

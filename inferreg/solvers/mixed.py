@@ -26,6 +26,7 @@ from inferreg.notes import InferregError
 MOST_CROSSED = 5_000
 _MOST_IN_BLOCKS = 20_000_000  # values
 _SMALL = 150  # effects, for which sparse matrices would only slow things
+Shapes = Sequence[tuple[int, int]]  # effects for each level, and levels; the largest grouping first
 
 
 @kernel
@@ -71,9 +72,7 @@ class Factorised:
 
 
 class Remainder:
-    def __init__(
-        self, zz: sparse.csr_array, fitted: sparse.csr_array, shapes: Sequence[tuple[int, int]]
-    ) -> None:
+    def __init__(self, zz: sparse.csr_array, fitted: sparse.csr_array, shapes: Shapes) -> None:
         """`fitted` is the part of their columns that the largest grouping could fit."""
         self._levels, size = [levels for _, levels in shapes], zz.shape[0]
         pattern = self._factor([np.ones((q, q)) for q, _ in shapes])
@@ -159,16 +158,6 @@ def block_matrix(matrices: Array) -> sparse.csr_array:
 
 
 @dataclass(frozen=True)
-class Sums:
-    """Of z, which has each grouping's first effect for every level, then its second; and of m."""
-
-    shapes: Sequence[tuple[int, int]]  # effects for each level, and levels; the largest first
-    zz: sparse.csr_array
-    zm: Array
-    mm: Array
-
-
-@dataclass(frozen=True)
 class Posterior:
     """Of the effects, with rows as in z. Their covariance is `variances`, plus H S⁻¹ H'."""
 
@@ -179,21 +168,22 @@ class Posterior:
 
 
 class Marginal:
-    def __init__(self, sums: Sums) -> None:
-        self.shapes = sums.shapes
-        q, levels = self.shapes[0]
+    """From the products of z (a grouping's first effect for every level, then its second) and m."""
+
+    def __init__(self, shapes: Shapes, zz: sparse.csr_array, zm: Array, mm: Array) -> None:
+        q, levels = shapes[0]
         size, blocks = q * levels, np.empty((q, q, levels))
-        first = sums.zz[:size, :size]
+        first = zz[:size, :size]
         for i, j in zip(*np.tril_indices(q), strict=True):
             blocks[i, j] = blocks[j, i] = first.diagonal((j - i) * levels)[j * levels :][:levels]
         self._root = lower_factors(blocks)
-        self._m = forward(self._root, sums.zm[:size].reshape(q, levels, -1).transpose(0, 2, 1))
-        self.within = sums.mm - self._products(self._m)
+        self._m = forward(self._root, zm[:size].reshape(q, levels, -1).transpose(0, 2, 1))
+        self.within = mm - self._products(self._m)
         self._remainder: Remainder | None = None
-        if self.shapes[1:]:
-            self._z = self._inverse(self._root) @ sums.zz[:size, size:]
-            self._zm = sums.zm[size:] - self._z.T @ self._by_row(self._m)
-            self._remainder = Remainder(sums.zz[size:, size:], self._z, self.shapes[1:])
+        if shapes[1:]:
+            self._z = self._inverse(self._root) @ zz[:size, size:]
+            self._zm = zm[size:] - self._z.T @ self._by_row(self._m)
+            self._remainder = Remainder(zz[size:, size:], self._z, shapes[1:])
 
     @property
     def work(self) -> float:
