@@ -95,11 +95,7 @@ class EffectSystem:
         def table(pair: tuple[int, int]) -> sparse.csr_array:
             """The weight of the rows that have each pair of levels."""
             first, second = (levels[:, f] - starts[f] for f in pair)
-            shape = sizes[pair[0]], sizes[pair[1]]
-            if (cells := shape[0] * shape[1]) > len(weights):
-                return sparse.csr_array((weights, (first, second)), shape)
-            sums = np.bincount(first * shape[1] + second, weights, cells)
-            return sparse.csr_array(sums.reshape(shape))
+            return sparse.csr_array((weights, (first, second)), (sizes[pair[0]], sizes[pair[1]]))
 
         pairs = list(combinations([self.largest, *rest], 2))
         tables = dict(zip(pairs, in_order(table, pairs, len(levels) > _WORTH_THREADS), strict=True))

@@ -147,15 +147,6 @@ def _sweep(source: Array, target: Array, pivot: int) -> None:
 
 
 @part
-def _sweep_for_one(source: Array, target: Array, pivot: int) -> None:
-    """Only the diagonal and the response's row, which is all that one more column needs."""
-    scale, column = 1 / source[pivot, pivot], source[pivot]
-    for j in range(pivot):
-        target[0, j] = source[0, j] - column[0] * scale * column[j]
-        target[j, j] = source[j, j] - column[j] * scale * column[j]
-
-
-@part
 def _keep(error: float, chosen: Array, size: int, best: Array, members: Array) -> None:
     """The first `size` columns of `chosen`, for every size at which they are the best so far."""
     for s in range(size, len(best)):
@@ -190,14 +181,6 @@ def _best_pair(level: Array, size: int, to_beat: float, diagonal: Array) -> tupl
 
 
 @part
-def _copy(source: Array, target: Array, size: int) -> None:
-    for i in range(size):
-        row, out = source[i], target[i]
-        for j in range(size):
-            out[j] = row[j]
-
-
-@part
 def _swap(matrix: Array, size: int, a: int, b: int) -> None:
     for i in range(size):
         matrix[a, i], matrix[b, i] = matrix[b, i], matrix[a, i]
@@ -208,7 +191,9 @@ def _swap(matrix: Array, size: int, a: int, b: int) -> None:
 @part
 def _rank(level: Array, size: int, names: Array, scratch: Array) -> None:
     """By forward selection, with the most useful last: the early children then lack them."""
-    _copy(level, scratch, size)
+    for i in range(size):
+        for j in range(size):
+            scratch[i, j] = level[i, j]
     for end in range(size - 1, 1, -1):
         pick, most = end, 0.0
         for i in range(1, end + 1):
@@ -278,10 +263,7 @@ def _branch(
         else:
             state[depth + 1] -= 1
             if bounds[depth, child] < best[depth + 2] - _TIE and level[child, child] > _NULL:
-                if depth + 3 < len(best) and bounds[depth, child] < best[depth + 3] - _TIE:
-                    _sweep(level, stack[depth + 1], child)
-                else:
-                    _sweep_for_one(level, stack[depth + 1], child)
+                _sweep(level, stack[depth + 1], child)
                 chosen[depth] = names[depth, child]
                 for i in range(child):
                     names[depth + 1, i] = names[depth, i]
