@@ -118,7 +118,7 @@ class Pooled(Estimates):
     """Barnard and Rubin's t intervals serve the MLE too, so only its sigma differs."""
 
     imputations: Imputations
-    fits: Sequence[Estimates]  # all beside the first's rows, as each one's would be as large
+    each: Sequence[Estimates] = ()  # all beside the first's rows, as each one's would be as large
     groups: GroupEffects | None = None
     is_ml: bool = False
     log_likelihood = math.nan
@@ -144,14 +144,10 @@ class Pooled(Estimates):
         present = list(filter(None, groups))
         effects = first.groups and _pooled_groups(present, fit.coef, pooled.variance)
         design, choice = first.design, first.choice
-        return cls(design, fit, pooled, choice, imputations=imputations, fits=fits, groups=effects)
+        return cls(design, fit, pooled, choice, imputations=imputations, each=fits, groups=effects)
 
     def as_mle(self) -> Self:
         return replace(self, is_ml=True)
-
-    @property
-    def each(self) -> Sequence[Estimates]:
-        return self.fits
 
     def require_one_data_set(self, what: str) -> None:
         raise InferregError(
@@ -160,40 +156,40 @@ class Pooled(Estimates):
         )
 
     def _on_own_rows(self) -> Iterator[Estimates]:
-        return (fit.on(self.imputations.completed(i)) for i, fit in enumerate(self.fits))
+        return (fit.on(self.imputations.completed(i)) for i, fit in enumerate(self.each))
 
     def under(self, choice: CovarianceChoice) -> Covariance:
         if choice == self.choice:
             return self.covariance
-        if choice == self.fits[0].choice:
-            each = [one.covariance for one in self.fits]
+        if choice == self.each[0].choice:
+            errors = [one.covariance for one in self.each]
         else:
-            each = [one.under(choice) for one in self._on_own_rows()]
-        return _pooled_covariance(self.fit, [one.fit for one in self.fits], each)
+            errors = [one.under(choice) for one in self._on_own_rows()]
+        return _pooled_covariance(self.fit, [one.fit for one in self.each], errors)
 
     @cached_property
     def examined(self) -> Estimates:
         """The first completed set, in the rows whose response is their own."""
         if (seen := self.imputations.has_response).all():
-            return replace(self.fits[0].examined, choice=self.choice)
+            return replace(self.each[0].examined, choice=self.choice)
         rows = self.design.gather().take(np.flatnonzero(seen))
         return regress(self.design.with_rows(rows), self.choice)
 
     @property
     def judges_rows(self) -> bool:
-        return self.fits[0].judges_rows
+        return self.each[0].judges_rows
 
     @cached_property
     def to_rows(self) -> Array:
-        to_first, onward = between_coordinates(self.fit, self.fits[0].fit), self.fits[0].to_rows
+        to_first, onward = between_coordinates(self.fit, self.each[0].fit), self.each[0].to_rows
         return to_first if onward is None else to_first @ onward
 
     @property
     def group_errors(self) -> list[Array] | None:
-        if self.fits[0].group_errors is None or not self.groups:
+        if self.each[0].group_errors is None or not self.groups:
             return None
-        effects = (level_effects(fit.groups, fit.fit.coef) for fit in self.fits if fit.groups)
-        errors, m = (fit.group_errors or [] for fit in self.fits), len(self.fits)
+        effects = (level_effects(fit.groups, fit.fit.coef) for fit in self.each if fit.groups)
+        errors, m = (fit.group_errors or [] for fit in self.each), len(self.each)
         by_table = zip(zip(*errors, strict=True), zip(*effects, strict=True), strict=True)
         return [
             np.sqrt(np.mean(np.square(within), axis=0) + (1 + 1 / m) * np.var(values, 0, ddof=1))
@@ -213,7 +209,7 @@ class Pooled(Estimates):
 
     def sigma_interval(self, level: float) -> tuple[float, float]:
         """Rubin's rules, on the log scale."""
-        variances, df = np.array([fit.covariance.variance for fit in self.fits]), self.fit.df_resid
+        variances, df = np.array([fit.covariance.variance for fit in self.each]), self.fit.df_resid
         if not variances.all():
             return 0.0, 0.0
         m, within = len(variances), 1 / (2 * df)
@@ -229,7 +225,7 @@ class Pooled(Estimates):
 
     @property
     def parameters(self) -> float:
-        return self.fits[0].parameters
+        return self.each[0].parameters
 
     def normal_shortfall(self, level: float) -> str:
         return ""
@@ -246,10 +242,10 @@ class Pooled(Estimates):
 
     def notes(self) -> list[Note]:
         """Those of the first completed set, less any that only informs and is not true of all."""
-        common = set.intersection(*({note.code for note in fit.notes()} for fit in self.fits))
-        notes = [n for n in self.fits[0].notes() if n.code in common or n.severity == "caution"]
+        common = set.intersection(*({note.code for note in fit.notes()} for fit in self.each))
+        notes = [n for n in self.each[0].notes() if n.code in common or n.severity == "caution"]
         notes += self.imputations.notes()
-        m, shares = len(self.fits), np.nan_to_num(self.missing_information)
+        m, shares = len(self.each), np.nan_to_num(self.missing_information)
         if len(shares) and shares[worst := int(shares.argmax())] / m > _NOISY**2:
             message = (
                 f"For '{self.names[worst]}', {percent(shares[worst])} of the information is "
