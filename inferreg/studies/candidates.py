@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from inferreg.arrays import Array, power_of_two
+from inferreg.arrays import Array
 from inferreg.catalogue import DOUBTFUL_FIT
 from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.folds import Folds
@@ -57,10 +57,11 @@ def fitted_candidates(
 class _Refits:
     """A candidate fitted again: without each fold, and last, to all the shared rows."""
 
-    errors: Array  # a column for each of those fits, on the shared rows in the source's order
+    errors: Array  # a column for each of those fits
     beta: Array  # of the last
     groups: GroupEffects | None
     by_fold: FoldData | None = None
+    smearing: float = 1.0
 
     @classmethod
     def by_cross_products(cls, fit: Fit, rows: Array, folds: Folds, nested: bool) -> "_Refits":
@@ -95,45 +96,24 @@ def _spare_rows(fit: Fit, rows: Array, folds: Folds) -> Array:
     return incomplete[~np.isin(incomplete, rows) & are_unrelated]
 
 
-@dataclass(frozen=True)
-class _Candidate:
-    """Its errors are on the common scale, and in the shared order."""
-
-    refits: _Refits
-    held_out: Array
-    training: Array
-    smearing: float
-
-    @classmethod
-    def of(cls, fit: Fit, block: Block, folds: SharedFolds, base: float, nested: bool) -> Self:
-        rows, splits = np.sort(block.rows), folds.folds.splits() if nested else []
-        masks = [*(np.isin(folds.numbers, training) for training, _ in splits), folds.numbers >= 0]
-        if fit.dataset.by_cross_products:
-            refits = _Refits.by_cross_products(fit, rows, folds.at(block.rows), nested)
-        else:
-            if not len(spare := _spare_rows(fit, rows, folds.folds)) and len(rows) < fit.n_obs:
-                shared_rows.require_every_level(fit, "It")
-            trainings = (np.union1d(block.rows[mask], spare) for mask in counted(masks))
-            refits = _Refits.by_rows(cast(WaldFit, fit), rows, trainings)
-        columns, factor = [], 1.0
-        in_shared_order = refits.errors[np.searchsorted(rows, block.rows)]
-        for errors, trained in zip(in_shared_order.T, masks, strict=True):
-            if base:  # Duan's (1983) factor takes the exponential of a fitted logarithm to a mean
-                used = trained & ~np.isnan(errors)
-                factor = float(np.average(np.exp(errors[used] * base), weights=block.weights[used]))
-            columns.append(rescaled(errors, block.y, base, factor))
-        held_out = np.full(len(block), np.nan)
-        for errors, (_, tested) in zip(columns, splits, strict=False):
-            held_out[folds.numbers == tested] = errors[folds.numbers == tested]
-        return cls(refits, held_out, columns[-1], factor)
-
-
-def _mean_errors(y: Array, w: Array, folds: SharedFolds) -> Array:
-    errors = np.full(len(y), np.nan)
-    for training, tested in folds.folds.splits():
-        trained, held = np.isin(folds.numbers, training), folds.numbers == tested
-        errors[held] = y[held] - np.average(y[trained], weights=w[trained])
-    return errors
+def _refitted(fit: Fit, block: Block, folds: SharedFolds, masks: Array, base: float) -> _Refits:
+    """To each of these sets of rows. Its errors are on the common scale, in the shared order."""
+    rows = np.sort(block.rows)
+    if fit.dataset.by_cross_products:
+        refits = _Refits.by_cross_products(fit, rows, folds.at(block.rows), nested=len(masks) > 1)
+    else:
+        if not len(spare := _spare_rows(fit, rows, folds.folds)) and len(rows) < fit.n_obs:
+            shared_rows.require_every_level(fit, "It")
+        trainings = (np.union1d(block.rows[mask], spare) for mask in counted(list(masks)))
+        refits = _Refits.by_rows(cast(WaldFit, fit), rows, trainings)
+    errors = refits.errors[np.searchsorted(rows, block.rows)]
+    if not base:
+        return replace(refits, errors=errors)
+    # Duan's (1983) factor takes the exponential of a fitted logarithm to a mean.
+    used = masks.T & ~np.isnan(errors)
+    factors = np.average(np.exp(np.where(used, errors, 0) * base), 0, used * block.weights[:, None])
+    errors = rescaled(errors, block.y[:, None], base, factors)
+    return replace(refits, errors=errors, smearing=factors[-1])
 
 
 def _common(shared: Shared, bases: Bases) -> tuple[Block, list[Note]]:
@@ -148,16 +128,16 @@ def _common(shared: Shared, bases: Bases) -> tuple[Block, list[Note]]:
 
 
 def _on_test_rows(
-    fits: Fits, candidates: Mapping[str, _Candidate], bases: Bases, settings: Settings, read: Any
+    fits: Fits, candidates: Mapping[str, _Refits], bases: Bases, settings: Settings, read: Any
 ) -> tuple[Block, list[Array], list[Note]]:
     blocks, notes = {}, []
     for name, fit in fits.items():
-        groups, averages = candidates[name].refits.groups, bool(settings.unseen)
+        groups, averages = candidates[name].groups, bool(settings.unseen)
         blocks[name], said = scored_rows(fit.design, groups, settings.test, read, averages)
         notes += said
     shared, errors = in_common(blocks, {name: pd.Index(b.rows) for name, b in blocks.items()}), []
     for name, block in shared.items():
-        found = errors_of(candidates[name].refits.beta[None], block)[:, 0]
+        found = errors_of(candidates[name].beta[None], block)[:, 0]
         errors.append(rescaled(found, block.response, bases[name], candidates[name].smearing))
     responses = {name: replace(block, y=block.response) for name, block in shared.items()}
     return _common(responses, bases)[0], errors, notes
@@ -214,11 +194,13 @@ def compare_candidates(
     bases = log_bases(fits, {name: block.y for name, block in shared.items()})
     (rows, unlike), folds = _common(shared, bases), SharedFolds.of(fits, shared, settings)
     notes = [*_setting_notes(fits, shared, folds.folds, bases), *unlike, *folds.folds.notes]
-    candidates, mean = {}, np.average(rows.y, weights=rows.weights)
+    trainings = [training for training, _ in folds.folds.splits() if is_nested]
+    masks = np.array([np.isin(folds.numbers, t) for t in (*trainings, range(folds.folds.size))])
+    candidates, means = {}, [np.average(rows.y[mask], weights=rows.weights[mask]) for mask in masks]
     for name, fit in counted(list(fits.items())):
         announce(f"Cross-validating {name}")
         try:
-            candidates[name] = _Candidate.of(fit, shared[name], folds, bases[name], is_nested)
+            candidates[name] = _refitted(fit, shared[name], folds, masks, bases[name])
         except InferregError as error:
             message = f"'{name}' cannot be refitted to its training rows. {error}"
             raise InferregError(message) from None
@@ -228,23 +210,21 @@ def compare_candidates(
         block = replace(block, x=np.column_stack(errors))
         return replace(design.with_rows(block), clusters=design.clusters if clustered else ())
 
-    training = design_of(rows, [rows.y - mean, *(c.training for c in candidates.values())])
-    errors = Errors(training, training, power_of_two(np.abs(rows.y - mean).mean()))
+    by_model = [rows.y[:, None] - means, *(refits.errors for refits in candidates.values())]
+    training = design_of(rows, [errors[:, -1] for errors in by_model])
     if is_nested:
-        by_fold = {name: c.refits.by_fold for name, c in candidates.items() if c.refits.by_fold}
+        by_fold = {name: refits.by_fold for name, refits in candidates.items() if refits.by_fold}
         differ = unlike or any(bases.values()) or any(fit.groups for fit in fits.values())
         why = "the candidates differ in scale, weights or groups" if differ else ""
         why = why if len(by_fold) == len(fits) else "measuring it would take too many refits"
         loadings, said = training_variation(fits, by_fold, settings.thorough, why)
-        held = [_mean_errors(rows.y, rows.weights, folds)]
-        held += [candidate.held_out for candidate in candidates.values()]
         if name := folds.clustered:
             rows = replace(rows, groups=shared[name].groups)
-        held_out = design_of(rows, held, fits.get(name))
-        errors = replace(errors, held_out=held_out, folds=folds.folds, loadings=loadings)
+        held_out = design_of(rows, list(map(folds.held_out, by_model)), fits.get(name))
+        errors = Errors(held_out, training, folds.folds, loadings)
     else:
         rows, held, said = _on_test_rows(fits, candidates, bases, settings, read)
-        errors = replace(errors, held_out=design_of(rows, [rows.y - mean, *held]))
+        errors = Errors(design_of(rows, [rows.y - means[-1], *held]), training)
     titles = {name: f"'{name}'" for name in fits}
     efforts = {name: 1 + fit.effective_df for name, fit in fits.items()}
     record, verdicts = scored(titles, errors, settings.seed, efforts=efforts)

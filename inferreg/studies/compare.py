@@ -8,13 +8,14 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from inferreg.arrays import Array, power_of_two
+from inferreg.arrays import Array
 from inferreg.catalogue import DOUBTFUL_FIT
 from inferreg.data.design.blocks import Block
 from inferreg.data.design.folds import Folds
 from inferreg.data.design.grouping import nested_columns
 from inferreg.data.design.new_rows import scored_rows
 from inferreg.formatting import count, listing
+from inferreg.inference.estimates import residuals_of
 from inferreg.models.additive import curved_candidates
 from inferreg.models.base import Fit
 from inferreg.models.dataset import Dataset
@@ -186,38 +187,29 @@ def _as_fold_errors(folds: Folds, coefs: Array, block: Block) -> Block:
     return replace(block, x=errors)
 
 
-def _own_errors(fit: Fit, base: float, is_nested: bool) -> tuple[Array, Array, float]:
-    """Of a model with other columns: on each row in training, and held out.
+def _own_errors(fit: Fit, base: float) -> tuple[Array, float]:
+    """Of a model with other columns, on each row as it was held out.
 
     With a `base`, its response is the log of the others'. Each fit is then taken back with the
     smearing factor of its own training rows; and last comes the ratio of losses on the two scales.
     """
-    by_fold = fit.dataset.by_fold
-    folds, factors = by_fold.folds, np.ones(len(by_fold.folds.tested))
-
-    def in_training(block: Block) -> Array:
-        return rescaled(errors_of(fit.beta[None], block)[:, 0], block.response, base, fit.smearing)
-
-    training = np.concatenate(list(fit.design.map(in_training)))
-    if not is_nested:
-        return training, training, 1.0
-    coefs, trains = fit.outer_coefs, [np.isin(range(folds.size), t) for t, _ in folds.splits()]
+    by_fold, coefs, folds = fit.dataset.by_fold, fit.outer_coefs, fit.dataset.by_fold.folds
+    trains = np.transpose([np.isin(range(folds.size), training) for training, _ in folds.splits()])
 
     def smeared(block: Block) -> Array:
-        weights = np.transpose(trains)[fold_of_rows(folds, block)] * block.weights[:, None]
+        weights = trains[fold_of_rows(folds, block)] * block.weights[:, None]
         sizes = np.exp(np.minimum(errors_of(coefs, block) * base, 100))
         return np.array([np.sum(weights * sizes, axis=0), weights.sum(axis=0)])
 
     def held_out(block: Block) -> Array:
         errors = _as_fold_errors(folds, coefs[None], block).x[:, 0]
         split = np.maximum(fold_of_rows(folds, block) - folds.tested[0], 0)
-        return np.array(
-            [rescaled(errors, block.response, base, factors[split]), errors, block.weights]
-        )
+        taken_back = rescaled(errors, block.response, base, factors[split])
+        return np.array([taken_back, errors, block.weights])
 
-    factors = np.divide(*fit.design.total(smeared)) if base else factors
+    factors = np.divide(*fit.design.total(smeared)) if base else np.ones(len(coefs))
     held, as_fitted, w = np.hstack(list(by_fold.tested.map(held_out)))
-    return training, held, np.nansum(w * held**2) / (np.nansum(w * as_fitted**2) or 1)
+    return held, np.nansum(w * held**2) / (np.nansum(w * as_fitted**2) or 1)
 
 
 def _beside(more: Sequence[Array], block: Block) -> Block:
@@ -227,28 +219,32 @@ def _beside(more: Sequence[Array], block: Block) -> Block:
 def compare_fits(
     dataset: Dataset, fits: Mapping[str, Fit], settings: Settings, read: Any = None
 ) -> tuple[ComparisonRecord, list[Note]]:
-    design, by_fold, loadings = dataset.design, dataset.by_fold, None
+    design, by_fold = dataset.design, dataset.by_fold
     own = {name: fit for name, fit in fits.items() if not fit.has_terms_of(dataset)}
     alike = {n: fit for n, fit in fits.items() if n not in own and (n != MLE or OLS not in fits)}
     fits, log_base = alike | own, design.encoding.response.node.log_base
     bases = {n: fit.design.encoding.response.node.log_base - log_base for n, fit in own.items()}
     mean, is_nested = MeanProcedure().fit(by_fold, by_fold.everything), settings.test is None
-    coefs = np.array([mean, *(fit.beta for fit in alike.values())])
+    coefs, apart = np.array([mean, *(fit.beta for fit in alike.values())]), []
+    for name, fit in own.items():
+        _, fitted, residuals = residuals_of(fit.design, fit.beta)
+        apart.append(rescaled(residuals, fitted + residuals, bases[name], fit.smearing))
+    training = design.transformed(lambda b: _beside(apart, replace(b, x=errors_of(coefs, b))))
     if is_nested:
         with by_fold.remembering():
-            refits = {MEAN: outer_fits(by_fold, MeanProcedure())}
-            for name, fit in counted(list(fits.items())):
+            refits = [outer_fits(by_fold, MeanProcedure())]
+            for fit in counted(list(fits.values())):
                 announce(f"Cross-validating {fit.title}")
-                refits[name] = fit.outer_coefs
+                refits.append(fit.outer_coefs)
             rows_of = {name: fit.dataset.by_fold for name, fit in fits.items()}
             loadings, said = training_variation(fits, rows_of, settings.thorough)
-    apart = [_own_errors(fit, bases[name], is_nested) for name, fit in own.items()]
-    if is_nested:
-        shared = np.array([refits[name] for name in (MEAN, *alike)])
+        of_own = [_own_errors(fit, bases[name]) for name, fit in own.items()]
+        shared = np.array(refits[: len(coefs)])
         held_out = by_fold.tested.transformed(partial(_as_fold_errors, by_fold.folds, shared))
-        held_out = held_out.transformed(partial(_beside, [held for _, held, _ in apart]))
+        held_out = held_out.transformed(partial(_beside, [held for held, _ in of_own]))
         if loadings is not None:
-            loadings[len(coefs) :] *= np.array([ratio for *_, ratio in apart])[:, None]
+            loadings[len(coefs) :] *= np.array([ratio for _, ratio in of_own])[:, None]
+        errors = Errors(held_out, training, by_fold.folds, loadings)
         notes = [*_starved_folds(by_fold, fits), *said]
     else:
         groups, averages = dataset.absorbed_effects, bool(settings.unseen)
@@ -264,11 +260,7 @@ def compare_fits(
             columns.append(pd.Series(found, its.rows).reindex(rows.rows).to_numpy())
             notes += more if len(its) < len(rows) else []
         held_out = replace(design.with_rows(replace(rows, x=np.column_stack(columns))), clusters=())
-    moments, folds = by_fold.response_moments(), by_fold.folds if is_nested else None
-    unit = power_of_two(np.sqrt(moments.products[-1, -1] / moments.weight))
-    training = design.transformed(lambda block: replace(block, x=errors_of(coefs, block)))
-    training = training.transformed(partial(_beside, [errors for errors, *_ in apart]))
-    errors = Errors(held_out, training, unit, folds, loadings)
+        errors = Errors(held_out, training)
     record, verdicts = scored({n: MODELS[n].title for n in fits}, errors, dataset.seed, log_base)
     baseline = "effects" if dataset.kept_in_training else MEAN
     record = replace(record, with_training=is_nested and not said, baseline=baseline)

@@ -16,7 +16,7 @@ from itertools import combinations_with_replacement, compress
 import numpy as np
 import pandas as pd
 
-from inferreg.arrays import Array, ratio, row_squares
+from inferreg.arrays import Array, power_of_two, ratio, row_squares
 from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.folds import Folds
 from inferreg.formatting import count, listing, row_list
@@ -49,7 +49,6 @@ class Errors:
 
     held_out: Design  # rows of one of its clusters are scored together
     training: Design  # of the fits to all the rows
-    unit: float  # near the response's spread, so that fourth powers stay in range
     folds: Folds | None = None  # None for held-out data
     loadings: Array | None = None  # see `training_variation`
 
@@ -82,36 +81,20 @@ def _is_heavy_tailed(losses: Array, rows: int) -> bool:
     return bool(np.mean(losses**2) > _KURTOSIS and skewness > _SKEWNESS)
 
 
-@dataclass(frozen=True)
-class _Largest:
-    """The rows on which some model has one of its largest losses; merges with `+`."""
-
-    rows: Array
-    losses: Array
-
-    @classmethod
-    def of(cls, rows: Array, losses: Array) -> "_Largest":
-        beyond = max(len(rows) - _MOST_NAMED, 0)
-        kept = np.unique(np.argpartition(losses[:, :-1], beyond, axis=0)[beyond:])
-        return cls(rows[kept], losses[kept])
-
-    def __add__(self, other: "_Largest") -> "_Largest":
-        return self.of(np.r_[self.rows, other.rows], np.r_[self.losses, other.losses])
-
-    def blowing_up(self, model: int, best: int, totals: Array, scored: int) -> list[int]:
-        """The few rows, if any, that make most of a model's error and of its gap from the best."""
-        if totals[model] <= 1.25**2 * totals[best]:
-            return []
-        order = np.argsort(-self.losses[:, model], kind="stable")[: min(scored // 20, _MOST_NAMED)]
-        ours, theirs = (np.cumsum(self.losses[order, at]) for at in (model, best))
-        enough = (ours > totals[model] / 2) & (ours - theirs > 0.8 * (totals[model] - totals[best]))
-        return self.rows[order[: enough.argmax() + 1]].tolist() if enough.any() else []
+def _row_sums(unit: float, block: Block) -> tuple[Array, Array, int, list[Block]]:
+    """Last come the rows on which some model has one of its largest losses."""
+    losses, beyond = _losses(unit, block), max(len(block) - _MOST_NAMED, 0)
+    largest = block.take(np.unique(np.argpartition(losses[:, :-1], beyond, axis=0)[beyond:]))
+    return losses.sum(axis=0), losses.T @ losses, int(np.count_nonzero(losses[:, -1])), [largest]
 
 
-def _row_sums(unit: float, block: Block) -> tuple[Array, Array, int, _Largest]:
-    losses = _losses(unit, block)
-    scored = int(np.count_nonzero(losses[:, -1]))
-    return losses.sum(axis=0), losses.T @ losses, scored, _Largest.of(block.rows, losses)
+def _blowing_up(losses: Array, model: int, best: int, totals: Array, scored: int) -> Array:
+    """Those few of the `losses`, if any, that make most of a model's error and of its gap."""
+    order = np.argsort(-losses[:, model], kind="stable")[: min(scored // 20, _MOST_NAMED)]
+    ours, theirs = (np.cumsum(losses[order, at]) for at in (model, best))
+    enough = (ours > totals[model] / 2) & (ours - theirs > 0.8 * (totals[model] - totals[best]))
+    is_blown = totals[model] > 1.25**2 * totals[best] and enough.any()
+    return order[: enough.argmax() + 1 if is_blown else 0]
 
 
 def _by_stretch(held_out: Design, unit: float) -> Design:
@@ -172,7 +155,10 @@ def scored(
     efforts: Mapping[str, float] | None = None,
 ) -> tuple[ComparisonRecord, list[Note]]:
     """`titles` has each model but the mean. `efforts` ranks those that `MODELS` does not."""
-    names, held_out, unit, folds = [MEAN, *titles], errors.held_out, errors.unit, errors.folds
+    names, held_out, folds = [MEAN, *titles], errors.held_out, errors.folds
+    trained = errors.training.total(lambda block: _losses(1, block).sum(axis=0))
+    train_rmse = np.sqrt(trained[:-1] / trained[-1])
+    unit = power_of_two(train_rmse[0])  # the response's spread, so that fourth powers stay in range
     if held_out.n_obs * (len(names) + 4) <= _MOST_HELD:
         held_out = held_out.held()
     if folds and folds.forward and not held_out.clusters:
@@ -188,7 +174,6 @@ def scored(
             return sum_by(clusters[mine], losses[mine])
 
         products, units = cluster_products(held_out, sums, way.size * len(totals))
-    trained = errors.training.total(lambda block: _losses(unit, block).sum(axis=0))
     sample = held_out.working_sample(seed)[0]
     critical, notes = float(critical_value(0.95, units - 1)), []
     loadings = np.zeros((len(names), 0)) if errors.loadings is None else errors.loadings
@@ -202,17 +187,17 @@ def scored(
             "above the interval."
         )
         notes.append(remark("heavy_tailed_losses", message))
-    blown: list[list[int]] = [[]]  # the mean cannot blow up
-    blown += [largest.blowing_up(i, best, totals, n) for i in range(1, len(table))]
+    top = Block.join(largest)
+    blown = [_blowing_up(_losses(unit, top), i, best, totals, n) for i in range(1, len(names))]
     # In a median every row counts once. For a logged response, also as a share of its own value.
     misses = sample.x[~np.isnan(sample.x).any(axis=1)]
     shares = np.abs(np.expm1(np.minimum(-misses * log_base, 700)))
     table = (table * unit).assign(
         median_error=np.median(np.abs(misses), axis=0),
         median_share=np.median(shares, axis=0) if log_base else np.nan,
-        train_rmse=np.sqrt(trained[:-1] / trained[-1]) * unit,
+        train_rmse=train_rmse,
         verdict="",
-        rows=[[row + 1 for row in rows] for rows in blown],
+        rows=[[], *((top.rows[at] + 1).tolist() for at in blown)],  # the mean cannot blow up
     )
     method, what = f"{count(n, 'row')} of held-out data", ""
     if folds:

@@ -163,6 +163,11 @@ class SharedFolds:
         clustered = next((name for name in (leader, *fits) if fits[name].design.clusters), "")
         return cls(folds, fold_of, clustered)
 
+    def held_out(self, errors: Array) -> Array:
+        """From a column for each split, each row's error in the split that tests it, if any."""
+        split = self.numbers - self.folds.tested[0]
+        return np.where(split >= 0, errors[np.arange(len(split)), np.maximum(split, 0)], np.nan)
+
     def at(self, positions: Array) -> Folds:
         """For a design of the shared rows, which has them in the order of these positions."""
         numbers = self.numbers[np.argsort(positions)]
