@@ -27,10 +27,9 @@ from inferreg.options.keywords import Audited
 from inferreg.options.public import public
 from inferreg.progress import announce
 from inferreg.registry import GLS, OLS
-from inferreg.results.records import rows_of
 from inferreg.results.studies import SLIGHT, AuditRecord, AuditRow, AuditVerdict, average_verdict
 from inferreg.studies import simulation
-from inferreg.studies.linear_repeats import Theory, run_least_squares
+from inferreg.studies.linear_repeats import run_least_squares
 from inferreg.studies.simulation import Intervals, Known, Runs, Study, Truth
 
 _TUNED = ("lasso_refit", "debiased", "double_selection", "split")
@@ -114,9 +113,7 @@ def affordable_repeats(design: Design) -> tuple[int, int]:
     return linear, lasso
 
 
-def _limits(
-    design: Design, truth: Truth, study: Study, repeats: int, runs: Runs, confined: int
-) -> list[str]:
+def _limits(design: Design, truth: Truth, study: Study, repeats: int, runs: Runs) -> Iterator[str]:
     noise, rows = truth.noise, truth.design.n_obs
     unseen = [] if noise.wild else [f"unequal variance (see {Remedy('noise', 'wild')})"]
     if not (noise.ways or noise.is_series):
@@ -124,27 +121,24 @@ def _limits(
     elif noise.wild and noise.ways[1:]:
         unseen.append("the second way of clustering")
     faults = ", ".join([*unseen, "skewed errors"])
-    limits = [f"it cannot see {faults}, or anything that the model's mean lacks"]
+    yield f"it cannot see {faults}, or anything that the model's mean lacks"
     if not truth.debiases_exactly:
-        limits.append("its truth is the lasso's, so it lacks any confounding that the lasso missed")
+        yield "its truth is the lasso's, so it lacks any confounding that the lasso missed"
     if rows < design.n_obs:
-        limits.append(
+        yield (
             f"it uses {rows:,} of the {design.n_obs:,} rows, so its intervals are wider than the "
             "fit's, and faults of small samples look larger"
         )
     if not truth.full:
-        limits.append("least squares is skipped, as it does not exist here")
-    elif confined:
-        terms = count(confined, "term")
-        limits.append(f"clustered errors are not judged for {terms} that one cluster holds")
+        yield "least squares is skipped, as it does not exist here"
+    yield from runs.limits
     if not repeats:
-        limits.append(f"the lasso's methods are skipped as too slow; {Remedy('repeats')} runs them")
+        yield f"the lasso's methods are skipped as too slow; {Remedy('repeats')} runs them"
     has_double = study.question.focus and not truth.debiases_exactly
     for name in (name for name in _TUNED if name != "double_selection" or has_double):
         if (lost := repeats - len(runs.intervals[name])) > 0:
             units = "clusters" if design.clusters and name == "split" else "rows"
-            limits.append(f"{name} is skipped in {count(lost, 'repeat')} for want of {units}")
-    return limits
+            yield f"{name} is skipped in {count(lost, 'repeat')} for want of {units}"
 
 
 def run_audit(design: Design, repeats: tuple[int, int], settings: Settings, study: Study) -> Audit:
@@ -156,7 +150,7 @@ def run_audit(design: Design, repeats: tuple[int, int], settings: Settings, stud
         remedy = Remedy("repeats")
         raise InferregError(f"The design is too large for a quick audit. {remedy} runs it.")
     announce(AUDITING)
-    runs, theory = Runs(), Theory()
+    runs, theory = Runs(), (pd.DataFrame(), pd.DataFrame(), pd.DataFrame())
     if study.modelled:
         truth = simulation.run_refits(runs, study.modelled, repeats[0], level, seed)
         lost = repeats[0] - len(runs.intervals[OLS])
@@ -171,21 +165,18 @@ def run_audit(design: Design, repeats: tuple[int, int], settings: Settings, stud
             theory = run_least_squares(runs, drawn, study, max(repeats))
         if repeats[1]:
             simulation.run_lasso(runs, drawn, study, repeats[1])
-        limits = _limits(design, drawn, study, repeats[1], runs, theory.confined)
+        limits = list(_limits(design, drawn, study, repeats[1], runs))
     methods = [*(name for name in runs.intervals if name not in _TUNED), *_TUNED]
     done = {name: Tally(each) for name in methods if len(each := runs.intervals[name]) > 1}
     if not done:
         raise InferregError("There are too few rows for any interval, so there is none to audit.")
-    summaries = [summary(found, truth) for found in done.values()]
-    table = pd.DataFrame(summaries, pd.Index(list(done), name="method"))
-    judged = []
-    for row in rows_of(AuditRow, table):
-        judged += verdicts(row, done[row.method], truth, study.question.focus, level)
+    averages = [summary(name, tally, truth) for name, tally in done.items()]
+    table, focus = pd.DataFrame(map(vars, averages)).set_index("method"), study.question.focus
+    judged = [v for row in averages for v in verdicts(row, done[row.method], truth, focus, level)]
     notes = (remark("audit_limits", f"Limits of the audit: {'; '.join(limits)}."),)
-    of_mle = theory.normality, theory.efficiency, theory.growth
     estimation = _estimation(runs.estimates, truth)
     by_scope = pd.DataFrame(map(vars, judged)).set_index("method")
-    return Audit(table, notes, level, truth.description, *of_mle, estimation, by_scope)
+    return Audit(table, notes, level, truth.description, *theory, estimation, by_scope)
 
 
 @public
@@ -236,22 +227,19 @@ class Tally:
         self.covered, self.width = covered[known], width[known]
 
 
-def summary(tally: Tally, truth: Known) -> dict[str, float]:
+def summary(method: str, tally: Tally, truth: Known) -> AuditRow:
     """Terms within a repeat are dependent, so the Monte Carlo error is taken between repeats."""
     hits = np.bincount(tally.repeat, tally.covered, tally.repeats)
     sizes = np.bincount(tally.repeat, minlength=tally.repeats)
     coverage = float(ratio(hits.sum(), sizes.sum()))
     spread = np.sum((hits - coverage * sizes) ** 2) * tally.repeats / (tally.repeats - 1)
     spread = spread or 1.0  # no miss at all is no proof of perfection: allow for one
+    error = float(ratio(np.sqrt(spread), sizes.sum()))
     real = tally.covered[truth.coef[tally.columns + 1] != 0]
     widths = tally.width * truth.deviation[tally.columns]
-    return {
-        "coverage": coverage,
-        "std_error": float(ratio(np.sqrt(spread), sizes.sum())),
-        "median_width": float(np.median(widths)) if len(widths) else np.nan,
-        "nonzero_coverage": float(ratio(real.sum(), len(real))),
-        "repeats": tally.repeats,
-    }
+    width = float(np.median(widths)) if len(widths) else np.nan
+    nonzero = float(ratio(real.sum(), len(real)))
+    return AuditRow(method, coverage, error, width, nonzero, tally.repeats)
 
 
 def verdicts(

@@ -1,6 +1,6 @@
 """Least squares is linear in the noise, so all its repeats are a few matrix products."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import special
 
 from inferreg.arrays import Array, root, row_squares
+from inferreg.formatting import count
 from inferreg.inference.covariance.base import MOST_BLIND, CovarianceChoice
 from inferreg.inference.covariance.sandwich import covariance, repeated_variances
 from inferreg.inference.covariance.scores import Whitened
@@ -16,16 +17,7 @@ from inferreg.registry import MLE, OLS
 from inferreg.studies.simulation import Intervals, Runs, Study, Truth
 
 _QUANTILES = np.array([0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.975, 0.995])
-
-
-@dataclass(frozen=True)
-class Theory:
-    """The MLE's behaviour beside what theory says of it; see `Audit`."""
-
-    normality: pd.DataFrame = field(default_factory=pd.DataFrame)
-    efficiency: pd.DataFrame = field(default_factory=pd.DataFrame)
-    growth: pd.DataFrame = field(default_factory=pd.DataFrame)
-    confined: int = 0  # terms that have no clustered test
+Theory = tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]  # `Audit`'s normality, efficiency, growth
 
 
 def method_of(choice: CovarianceChoice, is_normal: bool = False) -> str:
@@ -57,6 +49,9 @@ def run_least_squares(runs: Runs, truth: Truth, study: Study, repeats: int) -> T
         unseen = replace(found, most_blind=min(found.most_blind, MOST_BLIND)).unseen(t)
         error[:, unseen | np.isin(columns + 1, found.confined)] = np.nan
         margins[name] = critical_value(level, found.degrees(t)) * error
+    if len(chosen.confined):
+        terms = count(len(chosen.confined), "term")
+        runs.limits.append(f"clustered errors are not judged for {terms} that one cluster holds")
     if truth.debiases_exactly:
         margins["debiased"] = margins[method_of(choice)]
     for name, margin in margins.items():
@@ -67,11 +62,10 @@ def run_least_squares(runs: Runs, truth: Truth, study: Study, repeats: int) -> T
     standardised = np.quantile(errors / mle_errors, _QUANTILES) if t.size else np.nan
     bound = truth.noise.variance * row_squares(t)
     names = pd.Index([design.encoding.names[j] for j in columns], name="term")
-    return Theory(
+    return (
         pd.DataFrame({"normal": special.ndtri(_QUANTILES), "simulated": standardised}, _QUANTILES),
         pd.DataFrame({"variance": errors.var(axis=0, ddof=1), "bound": bound}, names),
         _growth(truth, rows.u, t * truth.deviation[columns, None], noise),
-        len(chosen.confined),
     )
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import solve_banded
 
 from inferreg.arrays import Array, row_squares
 from inferreg.data.design.blocks import Block, Design
@@ -58,17 +59,10 @@ def _persistence(residuals: Array, labels: Array) -> float:
 
 def _autoregressive(draws: Array, labels: Array, persistence: float) -> Array:
     """A stationary AR(1) series of unit variance along each cluster's rows."""
-    from scipy import signal
-
-    order, sizes = np.argsort(labels, kind="stable"), np.bincount(labels)
-    starts = np.cumsum(sizes) - sizes
-    shocks = draws * math.sqrt(1 - persistence**2)
-    shocks[starts] = draws[starts]
-    series = signal.lfilter([1], [1, -persistence], shocks)
-    # Remove what each cluster inherits from the one before it.
-    steps = np.arange(len(draws)) - np.repeat(starts, sizes) + 1
-    series -= persistence**steps * np.repeat(np.r_[0, series[starts[1:] - 1]], sizes)
-    return np.asarray(series[np.argsort(order)])
+    order = np.argsort(labels, kind="stable")
+    carried = persistence * (np.diff(labels[order], prepend=-1) == 0)  # from the row before
+    bands = np.array([np.ones(len(draws)), -np.roll(carried, -1)])
+    return solve_banded((1, 0), bands, draws * np.sqrt(1 - carried**2))[np.argsort(order)]
 
 
 @dataclass(frozen=True)
@@ -253,10 +247,11 @@ class Truth(Known):
 
 @dataclass(frozen=True)
 class Runs:
-    """Each method's intervals and each model's slopes, repeat by repeat."""
+    """Each method's intervals and each model's slopes, repeat by repeat; and what they miss."""
 
     intervals: dict[str, list[Intervals]] = field(default_factory=lambda: defaultdict(list))
     estimates: dict[str, list[Array]] = field(default_factory=lambda: defaultdict(list))
+    limits: list[str] = field(default_factory=list)
 
 
 def run_lasso(runs: Runs, truth: Truth, study: Study, repeats: int) -> None:
