@@ -1,7 +1,6 @@
 """The result of `ridge`, `lasso`, `group_lasso` and `elastic_net`: one search for lambda."""
 
 import math
-from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -21,7 +20,7 @@ from inferreg.inference.regression import descend, regress
 from inferreg.inference.selection import full_model, intervals
 from inferreg.inference.selection.full_model import IntervalOptions
 from inferreg.inference.tables import explained
-from inferreg.models.base import selected_names
+from inferreg.models.base import Fit, selected_names
 from inferreg.models.dataset import Dataset
 from inferreg.models.translation import TOOLS, Objective, Translated, translate
 from inferreg.models.tuned import TunedFit, collinearity_notes, edge_notes, scaling_of
@@ -61,15 +60,17 @@ class PenalizedFit(TunedFit):
         "optimality path penalty_factor reseeded sampling_covariance selected stability trace"
     )
 
+    sole_penalty: ClassVar[Penalty]  # of a model that has no `penalised` of its own
+
     procedure: LambdaSearch
     tuned: Tuned
     fitting_notes: tuple[Note, ...]
     floor: float = 0.0  # of the lambdas that its refits try first
 
-    @staticmethod
-    @abstractmethod
-    def penalised(scaling: Scaling, by_fold: FoldData, settings: Settings) -> LambdaSearch:
+    @classmethod
+    def penalised(cls, scaling: Scaling, by_fold: FoldData, settings: Settings) -> LambdaSearch:
         """A search with this model's penalties, and the pilot that it would adapt them by."""
+        return LambdaSearch((cls.sole_penalty,), scaling, pilot=cls.sole_penalty)
 
     @classmethod
     def of(cls, name: str, dataset: Dataset, settings: Settings) -> "PenalizedFit":
@@ -174,10 +175,8 @@ class PenalizedFit(TunedFit):
         >>> fit.predict({"bmi": [30], "ltg": [5]}, lam=40).round().tolist()
         [157.0]
         """
-        if lam is None:
-            return super().predict(new, read=read, unseen=unseen, original=original)
-        at_lam = replace(self, beta=self.coef_at(number("lam", lam)))
-        return at_lam.predict(new, read=read, unseen=unseen, original=original)
+        fit = self if lam is None else replace(self, beta=self.coef_at(number("lam", lam)))
+        return Fit.predict(fit, new, read=read, unseen=unseen, original=original)
 
     @property
     def _selection(self) -> intervals.Selection:
@@ -269,7 +268,7 @@ class PenalizedFit(TunedFit):
 
     def bias_variance(self) -> pd.DataFrame:
         """Ridge's total variance, estimated squared bias and condition number at each lambda."""
-        return intervals.bias_and_variance(self._of_ridge("bias_variance()"))
+        return intervals.bias_and_variance(self._of_ridge("bias_variance()"))[0]
 
     @with_progress
     def reseeded(self, repeats: int = 10) -> pd.DataFrame:
@@ -285,7 +284,7 @@ class PenalizedFit(TunedFit):
         is the columns as they were penalised: centred if there is an intercept, and divided by
         their standard deviation if standardised. For a relaxed fit it gives the selection only.
         """
-        return translate(tool, self.objective)
+        return translate(tool, Objective(self.design, self.by_fold, self.tuned))
 
     @property
     def title(self) -> str:
@@ -349,16 +348,12 @@ class PenalizedFit(TunedFit):
         notes += [*self.fitting_notes, *collinearity_notes(tuned, names)]
         return (*notes, *edge_notes(tuned, self.procedure, self.title))
 
-    @property
-    def objective(self) -> Objective:
-        return Objective(self.design, self.by_fold, self.tuned)
-
     def translations(self) -> dict[str, Translated]:
         """Lambda for each tool that can make this fit."""
         found = {}
         for tool in TOOLS:
             with suppress(InferregError):
-                found[tool] = translate(tool, self.objective)
+                found[tool] = self.lam_for(tool)
         return found
 
     def _choice(self) -> tuple[str, str]:
@@ -404,23 +399,16 @@ class PenalizedFit(TunedFit):
             adaptive=self.procedure.pilot is not None,
         )
         if not self.penalty.selects and self.selection:
-            tuning = _with_shrinkage(tuning, self.selection)
+            tuning = replace(tuning, notes=self.selection.dependence_ignored("ridge variances"))
+            with suppress(InferregError):  # if the noise cannot be estimated, nor can the variance
+                table, error = intervals.bias_and_variance(self.selection)
+                columns = {name: table[name].to_numpy() for name in table.columns.drop("lam")}
+                tuning = replace(tuning, squared_bias_error=error, **columns)
         model = super().record(level, deviations)
         return replace(model, lam=tuned.lam, l1_ratio=self.l1_ratio, tuning=tuning)
 
     def cross_check(self, level: float) -> list[r.Check]:
         return check_penalized(self.name, self.design, self.tuned, self.beta, self.dataset.seed)
-
-
-def _with_shrinkage(tuning: r.Tuning, selection: intervals.Selection) -> r.Tuning:
-    notes = selection.dependence_ignored("ridge variances")
-    try:
-        table = intervals.bias_and_variance(selection)
-    except InferregError:  # the noise cannot be estimated, so neither can the variance
-        return replace(tuning, notes=notes)
-    columns = ("variance", "squared_bias", "condition_number")
-    tuning = replace(tuning, squared_bias_error=intervals.squared_bias_error(selection))
-    return replace(tuning, notes=notes, **{name: table[name].to_numpy() for name in columns})
 
 
 def reseeded(fits: Sequence[PenalizedFit], repeats: int, afresh: bool) -> list[pd.DataFrame]:

@@ -9,7 +9,7 @@ from inferreg.crosscheck.penalized import check_group_lasso
 from inferreg.formatting import count, quoted
 from inferreg.models.dataset import Dataset
 from inferreg.models.penalized import PenalizedFit
-from inferreg.models.translation import Objective
+from inferreg.models.translation import Translated
 from inferreg.models.tuned import penalized_groups
 from inferreg.notes import InferregError, Note, remark
 from inferreg.options.declared import Settings
@@ -24,20 +24,16 @@ _MIXES, _EVEN = (0.1, 0.5, 0.9, 1.0), 0.5  # for a response of unit deviation
 
 
 class RidgeFit(PenalizedFit):
-    @staticmethod
-    def penalised(scaling: Scaling, by_fold: FoldData, settings: Settings) -> LambdaSearch:
-        return LambdaSearch((RIDGE,), scaling, pilot=RIDGE)
+    sole_penalty = RIDGE
 
 
 class LassoFit(PenalizedFit):
-    @staticmethod
-    def penalised(scaling: Scaling, by_fold: FoldData, settings: Settings) -> LambdaSearch:
-        return LambdaSearch((LASSO,), scaling, pilot=LASSO)
+    sole_penalty = LASSO
 
 
 class ElasticNetFit(PenalizedFit):
-    @staticmethod
-    def penalised(scaling: Scaling, by_fold: FoldData, settings: Settings) -> LambdaSearch:
+    @classmethod
+    def penalised(cls, scaling: Scaling, by_fold: FoldData, settings: Settings) -> LambdaSearch:
         given = settings.l1_ratio if isinstance(settings.l1_ratio, tuple) else None
         mixes = given or ((_EVEN,) if _has_one_mix(settings) else _MIXES)
         return LambdaSearch(tuple(map(mixture, mixes)), scaling, unit_free=not given, pilot=LASSO)
@@ -58,8 +54,8 @@ def _has_one_mix(settings: Settings) -> bool:
 
 
 class GroupLassoFit(PenalizedFit):
-    @staticmethod
-    def penalised(scaling: Scaling, by_fold: FoldData, settings: Settings) -> LambdaSearch:
+    @classmethod
+    def penalised(cls, scaling: Scaling, by_fold: FoldData, settings: Settings) -> LambdaSearch:
         """The columns' scales do not matter, so those of all the rows serve every fold."""
         whole = by_fold.problem(by_fold.everything, Scaling(scaling.intercept))
         units = np.divide(1, whole.unscale, out=np.zeros(whole.width), where=whole.unscale > 0)
@@ -76,8 +72,7 @@ class GroupLassoFit(PenalizedFit):
     def members(self) -> list[list[int]]:
         return sorted(group for batch in self._groups.columns for group in batch.tolist())
 
-    @property
-    def objective(self) -> Objective:
+    def lam_for(self, tool: str) -> Translated:
         raise InferregError("scikit-learn, statsmodels and glmnet have no group lasso.")
 
     @cached_property

@@ -5,7 +5,7 @@ any such fit must be told where its search fell short.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -152,28 +152,26 @@ class TunedFit(Fit):
         rss = self.residual_sum(self.beta)
         return log_likelihood(rss, self.design.n_obs, self.by_fold.log_weights)
 
-    def search_notes(self, problem: Problem, lam: float | None, rule: str) -> list[Note]:
+    def search_notes(self, problem: Problem, lam: float | None, rule: str) -> Iterator[Note]:
         """On nothing to explain, unpenalised terms that repeat each other, and an idle rule."""
-        notes = []
         if problem.yy == 0:
             message = "The response is constant, or the unpenalised terms fit it exactly."
-            notes.append(remark("constant_response", f"{message} There is nothing to select."))
+            yield remark("constant_response", f"{message} There is nothing to select.")
         elif math.isnan(self.log_likelihood):
             message = (
                 "The fit is exact, so there is no log-likelihood, AIC or BIC. Either the response "
                 "was calculated from the predictors, or there are as many terms as rows."
             )
-            notes.append(remark("exact_fit", message))
+            yield remark("exact_fit", message)
         if len(problem.free_y) < len(problem.free):
             free = [self.design.encoding.names[j] for j in problem.free]
             message = f"The unpenalised terms ({quoted(free, 3)}) are redundant among themselves, "
             message += "so their separate coefficients are arbitrary. Drop or penalise some."
-            notes.append(remark("unpenalized_redundant", message, free))
+            yield remark("unpenalized_redundant", message, free)
         if lam is not None and rule != "min":
             why = f"with {Remedy('lam')} given, nothing is left to choose"
             unused = remark("option_unused", f"{Remedy('rule')} is not used: {why}.")
-            notes.append(replace(unused, severity="info"))
-        return notes
+            yield replace(unused, severity="info")
 
     @staticmethod
     def tuning_record(how: str, folds: str, grid: Array, at: int, curve: Curve | None) -> r.Tuning:

@@ -14,7 +14,7 @@ from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.selection import intervals
 from inferreg.inference.selection.debiased import Debiased
-from inferreg.inference.selection.double import ControlledFit
+from inferreg.inference.selection.double import ControlledFit, response_controls
 from inferreg.inference.selection.intervals import Selection, interval_table, missing_notes
 from inferreg.inference.selection.robust import effective_units
 from inferreg.inference.tables import Answer, estimates_table, holm
@@ -118,7 +118,7 @@ def _bias_notes(selection: Selection, table: pd.DataFrame, options: IntervalOpti
     design, moved = selection.design, {}
     for j in _predicted(selection, table, options):
         estimate, error = table.iloc[j][["estimate", "std_error"]]
-        by_response = selection.response_controls([j], [j])
+        by_response = response_controls(design, [j], [j], selection.seed)
         if direct := ControlledFit.of(design, j, selection.controls(j, (j,)).leading, by_response):
             variance = replace(direct, searched=0).error(True, len(design.clusters))[0] ** 2
             spread = np.sqrt(max(variance - error**2, variance / 10))
@@ -162,11 +162,12 @@ def _redo_by_double_selection(
     if not (columns := options.focus or _predicted(selection, table, options)):
         return []
     asked = [options] if options.focus else [replace(options, focus=[j]) for j in columns]
-    rows = pd.concat(double_selection_estimates(selection, each)[0] for each in asked)
+    found = [double_selection_estimates(selection, each) for each in asked]
+    rows = pd.concat(estimates for estimates, _, _ in found)
     table.loc[rows.index] = rows
     why = "of interest" if options.focus else "that many other columns predict"
     message = f"Each term {why} ({quoted(rows.index, 4)}) is estimated by double selection."
-    crowded = (note for each in asked for note in _crowding_notes(selection, each))
+    crowded = (note for _, _, notes in found for note in notes)
     return [remark("double_selection_used", message, rows.index), *crowded]
 
 
@@ -193,23 +194,19 @@ def debiased_table(selection: Selection, options: IntervalOptions, alone: bool =
     return interval_table(table, _TARGET, assumptions, notes)
 
 
-def _kept(selection: Selection, options: IntervalOptions) -> tuple[int, ...]:
+def double_selection_estimates(
+    selection: Selection, options: IntervalOptions
+) -> tuple[pd.DataFrame, Array, list[Note]]:
+    """Of the focus, where the bias cannot be removed exactly; and each one's count of controls."""
+    design, names = selection.design, [selection.design.encoding.names[j] for j in options.focus]
     kept = tuple(sorted({*options.focus, *options.kept, *selection.search.scaling.free}))
-    if len(kept) > (n := selection.design.n_obs) / 3:
+    if len(kept) > (n := design.n_obs) / 3:
         raise InferregError(
             f"Double selection keeps every term of interest, and every unpenalised one. Here that "
             f"is {count(len(kept), 'column')}, and {n:,} rows allow {n // 3:,}. Name fewer."
         )
-    return kept
-
-
-def double_selection_estimates(
-    selection: Selection, options: IntervalOptions
-) -> tuple[pd.DataFrame, Array]:
-    """Of the focus, where the bias cannot be removed exactly; and each one's count of controls."""
-    design, kept = selection.design, _kept(selection, options)
-    by_response = selection.response_controls(options.focus, kept)
-    found = np.full((len(options.focus), 4), np.nan)
+    by_response = response_controls(design, options.focus, kept, selection.seed)
+    found = np.full((len(names), 4), np.nan)
     for row, j in zip(found, options.focus, strict=True):
         given = np.union1d(kept, selection.controls(j, kept).columns)
         if fit := ControlledFit.of(design, j, given, by_response):
@@ -217,19 +214,14 @@ def double_selection_estimates(
             if options.sigma is not None:
                 error, df = options.sigma * float(np.linalg.norm(fit.weights)), np.inf
             row[:] = fit.estimate, error, df, len(np.union1d(given, by_response)) - 1
-    names = [design.encoding.names[j] for j in options.focus]
-    return estimates_table(names, found[:, 0], found[:, 1], found[:, 2], options.level), found[:, 3]
-
-
-def _crowding_notes(selection: Selection, options: IntervalOptions) -> list[Note]:
-    kept, names = _kept(selection, options), selection.design.encoding.names
-    crowded = [names[j] for j in options.focus if selection.controls(j, kept).is_crowded]
+    table = estimates_table(names, found[:, 0], found[:, 1], found[:, 2], options.level)
+    crowded = list(table.index[[selection.controls(j, kept).is_crowded for j in options.focus]])
     message = (
         f"So many other columns help to predict {quoted(crowded, 3)} that the rows may be too few "
         "to adjust for them all. If those columns also drive the response, even its interval by "
         "double selection can miss."
     )
-    return [remark("too_many_confounders", message, crowded)] if crowded else []
+    return table, found[:, 3], [remark("too_many_confounders", message, crowded)] if crowded else []
 
 
 def double_selection_table(selection: Selection, options: IntervalOptions) -> Answer:
@@ -237,7 +229,7 @@ def double_selection_table(selection: Selection, options: IntervalOptions) -> An
         raise InferregError(f"Double selection needs {Remedy('focus')}, the terms of interest.")
     if selection.full:
         return _by_least_squares(selection, selection.full, options)
-    table, sizes = double_selection_estimates(selection, options)
+    table, sizes, crowded = double_selection_estimates(selection, options)
     robust = not options.is_classical
     most = f"{'up to ' if len(sizes) > 1 else ''}{np.nan_to_num(sizes).max():,.0f}"
     assumptions = (
@@ -247,6 +239,6 @@ def double_selection_table(selection: Selection, options: IntervalOptions) -> An
         "approximate."
     )
     notes = selection.dependence_ignored("double-selection errors", robust)
-    notes += _crowding_notes(selection, options) + _thin_notes(selection, table, options)
+    notes += crowded + _thin_notes(selection, table, options)
     notes += missing_notes(table, "is constant, or follows exactly from its controls")
     return interval_table(table, _TARGET, assumptions, notes)

@@ -1,6 +1,6 @@
 """Intervals after a penalised fit, each with its target and assumptions; and stability."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.regression import NoMaximum, regress
 from inferreg.inference.selection.debiased import Scores, is_exact, node_scores
-from inferreg.inference.selection.double import Controls, response_controls
+from inferreg.inference.selection.double import Controls
 from inferreg.inference.selection.polyhedral import polyhedral
 from inferreg.inference.tables import Answer, estimates_table, explained, with_adjusted_p
 from inferreg.notes import InferregError, Note, Remedy, remark
@@ -41,24 +41,22 @@ def interval_table(table: pd.DataFrame, target: str, assumptions: str, notes: li
     return explained(with_adjusted_p(table), **attrs), notes
 
 
-def missing_notes(table: pd.DataFrame, cause: str) -> list[Note]:
+def missing_notes(table: pd.DataFrame, cause: str) -> Iterator[Note]:
     """On the terms that have no estimate, no error or no p-value."""
-    notes = []
     if terms := table.index[table["estimate"].isna()].tolist():
         message = f"No interval (NaN) for {count(len(terms), 'term')} ({quoted(terms, 3)}): "
         message += f"each {cause}. Drop or merge such terms."
-        notes.append(remark("interval_undefined", message, terms))
+        yield remark("interval_undefined", message, terms)
     if len(blind := table.index[table["std_error"].isna() & table["estimate"].notna()]):
         message = (
             f"No robust interval (NaN) for {quoted(blind, 3)}: the fit passes exactly through a "
             "row or cluster that decides it. Merge rare levels, if that is the cause."
         )
-        notes.append(remark("interval_undefined", message, blind))
+        yield remark("interval_undefined", message, blind)
     if (table["std_error"] == 0).any():
         message = "The fit is exact: there is no residual, so there are no p-values. "
         message += "Check whether the response is constant, or was calculated from the predictors."
-        notes.append(remark("exact_fit", message))
-    return notes
+        yield remark("exact_fit", message)
 
 
 @dataclass
@@ -80,7 +78,6 @@ class Selection:
     seed: int
     in_time_order: bool = False
     of_columns: DesignCache = field(default_factory=DesignCache)
-    _of_response: dict[tuple[tuple[int, ...], ...], Array] = field(default_factory=dict, init=False)
 
     @cached_property
     def full(self) -> Estimates | None:
@@ -116,7 +113,7 @@ class Selection:
             )
         return self.weight * float(problem.mean_squares(path.b[[index]])[0]) / df, df
 
-    @cached_property
+    @property
     def refit(self) -> Array:
         return self.tuned.path.problem.refit(np.flatnonzero(self.tuned.b))
 
@@ -144,11 +141,6 @@ class Selection:
         if (column, kept) not in known:
             known[column, kept] = Controls(self.design, column, kept, self.seed)
         return known[column, kept]
-
-    def response_controls(self, focus: Sequence[int], kept: Sequence[int]) -> Array:
-        if (key := (tuple(focus), tuple(kept))) not in self._of_response:
-            self._of_response[key] = response_controls(self.design, focus, kept, self.seed)
-        return self._of_response[key]
 
     @cached_property
     def plain_lasso(self) -> "Selection":
@@ -295,34 +287,26 @@ def condition_numbers(problem: Problem, lambdas: Array) -> Array:
         return np.sqrt((values.max(initial=0) + lambdas) / (least + lambdas))
 
 
-def squared_bias_error(selection: Selection) -> float:
-    """The standard error of the estimated squared bias, at the chosen lambda."""
-    if not selection.full:
-        return np.nan
-    problem, lam = selection.tuned.path.problem, selection.tuned.lam
-    values = problem.eigenvalues
-    variances = selection.noise(None)[0] / selection.weight / values
-    squares = np.maximum((problem.effects / values) ** 2 - variances, 0)
-    # It is large where columns overlap: there ridge shrinks most, and least squares is least sure.
-    return float(np.sqrt((lam / (values + lam)) ** 4 @ (variances * (4 * squares + 2 * variances))))
-
-
-def bias_and_variance(selection: Selection) -> pd.DataFrame:
+def bias_and_variance(selection: Selection) -> tuple[pd.DataFrame, float]:
     """Totals over the penalised coefficients, on their scaled columns, at each lambda.
 
     Along an eigenvector with eigenvalue d, the variance is s²d/(d + lam)² and the bias is
     -lam/(d + lam) times the true coefficient. The square of that coefficient is estimated without
-    bias where least squares exists, and by the fit's own coefficient where it does not.
+    bias where least squares exists, and by the fit's own coefficient where it does not. In the
+    first case, the squared bias at the chosen lambda has a standard error, which comes last.
     """
     path = selection.tuned.path
     (values, vectors), lam = path.problem.spectrum, path.lambdas[:, None]
     noise = selection.noise(None)[0] / selection.weight
+    shrinkage, error = (lam / (values + lam)) ** 2, np.nan
     if selection.full:
         squares = (path.problem.effects / values) ** 2 - noise / values
+        # It is large where columns overlap: ridge shrinks most where least squares is least sure.
+        unsure = noise / values * (4 * np.maximum(squares, 0) + 2 * noise / values)
+        error = float(np.sqrt(shrinkage[selection.tuned.index] ** 2 @ unsure))
     else:
         squares = (selection.tuned.b @ vectors) ** 2
     variance = noise * (values / (values + lam) ** 2).sum(axis=1)
-    bias = np.maximum((lam / (values + lam)) ** 2 @ squares, 0)
-    condition = condition_numbers(path.problem, path.lambdas)
+    bias, condition = np.maximum(shrinkage @ squares, 0), condition_numbers(path.problem, lam[:, 0])
     columns = {"variance": variance, "squared_bias": bias, "condition_number": condition}
-    return pd.DataFrame({"lam": path.lambdas, **columns})
+    return pd.DataFrame({"lam": path.lambdas, **columns}), error

@@ -17,7 +17,12 @@ import numpy as np
 
 from inferreg.arrays import Array, ratio, row_squares
 from inferreg.inference.covariance.cr2 import inverse_root
-from inferreg.inference.covariance.scores import cluster_squares, members_of, with_intersection
+from inferreg.inference.covariance.scores import (
+    cluster_squares,
+    members_of,
+    sum_by,
+    with_intersection,
+)
 
 _UNSEEN = 1e-8  # of a row's variance, left in the residuals
 _BATCH = 4_000_000  # values
@@ -44,10 +49,8 @@ def _by_cluster(
         b[:, rows] = weights[:, rows] @ adjustment
         seen += row_squares(weights[:, rows] @ varying)
     variances = cluster_squares(residuals, b.T, labels)[0]
-    sums, totals, weight_sums, adjusted = (
-        np.array([values[rows].sum(axis=0) for rows in members])
-        for values in (basis, residuals, weights.T, b.T)
-    )
+    parts = basis, residuals, weights.T, b.T
+    sums, totals, weight_sums, adjusted = (sum_by(labels, values)[1] for values in parts)
     squares, leaks, step = [], [], max(_BATCH // (len(members) * max(basis.shape[1], 1)), 1)
     for some in np.split(b, range(step, len(b), step)):
         # K is a diagonal less F F', where row g of F is that cluster's part of basis'B.
