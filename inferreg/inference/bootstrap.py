@@ -151,23 +151,21 @@ def _checked_units(estimates: Estimates, draws: int, level: float) -> int:
     return units
 
 
-def _notes(rows: pd.DataFrame, unit: str) -> list[Note]:
-    notes = []
+def _notes(rows: pd.DataFrame, unit: str) -> Iterator[Note]:
     if (unbounded := np.isinf(rows["conf_high"] - rows["conf_low"])).any():
         message = (
             f"The bootstrap interval of {quoted(rows.index[unbounded], 4)} is unbounded: with so "
             f"few {unit}s behind the estimate, no value is extreme enough to be rejected. More "
             "draws will not help."
         )
-        notes.append(remark("bootstrap_unbounded", message, rows.index))
+        yield remark("bootstrap_unbounded", message, rows.index)
     if (thin := (rows["effective"] < _FEWEST_UNITS) & ~unbounded).any():
         message = (
             f"One or two {unit}s decide the estimate of {quoted(rows.index[thin], 4)}, so their "
             "signs give the bootstrap little to go on. Its interval can be far too wide, or too "
             f"narrow if those {unit}s are much noisier than the rest."
         )
-        notes.append(remark("bootstrap_few_units", message, rows.index))
-    return notes
+        yield remark("bootstrap_few_units", message, rows.index)
 
 
 def wild_bootstrap(
@@ -192,5 +190,5 @@ def wild_bootstrap(
         f"the restricted wild bootstrap of the {kind} t statistic, with {signs} sets of signs for "
         f"{count(units, unit)}. The interval holds the values that the test does not reject."
     )
-    notes = _notes(rows, unit) + ([remark("aliased", no_estimate, lost)] if lost else [])
+    notes = list(_notes(rows, unit)) + ([remark("aliased", no_estimate, lost)] if lost else [])
     return explained(table, method=method, notes=tuple(map(str, notes))), notes

@@ -129,18 +129,6 @@ def _as_predictions(coefs: Array, block: Block) -> Block:
     return replace(block, x=block.x @ coefs[:, 1:].T + coefs[:, 0])
 
 
-def _sampled(design: Design, coefs: Array, seed: int) -> tuple[Block, Array, Array]:
-    """The working sample, its positions, and a column of predictions for each row of `coefs`.
-
-    Columns that are too many for a scale of the noise are dropped from a sparse design's rows.
-    """
-    if design.sparse and design.width > _MOST_FEATURES:
-        block, positions = design.transformed(partial(_as_predictions, coefs)).working_sample(seed)
-        return replace(block, x=block.x[:, :0]), positions, block.x
-    block, positions = design.working_sample(seed)
-    return block, positions, _as_predictions(coefs, block).x
-
-
 @dataclass(frozen=True)
 class HeldOut:
     """Rows of the working sample, each predicted by the model that did not see its fold."""
@@ -152,7 +140,14 @@ class HeldOut:
 
     @classmethod
     def of(cls, design: Design, folds: Folds, coefs: Array, seed: int) -> "HeldOut":
-        block, positions, predictions = _sampled(design, coefs, seed)
+        """Columns that are too many for a scale of the noise are dropped from sparse rows."""
+        predict = partial(_as_predictions, coefs)
+        if design.sparse and design.width > _MOST_FEATURES:
+            block, positions = design.transformed(predict).working_sample(seed)
+            block, predictions = replace(block, x=block.x[:, :0]), block.x
+        else:
+            block, positions = design.working_sample(seed)
+            predictions = predict(block).x
         split = folds.fold_of(positions, block.groups) - folds.tested[0]
         rows = np.flatnonzero(split >= 0)
         return cls(block.take(rows), split[rows], predictions[rows, split[rows]], coefs)
@@ -188,11 +183,10 @@ def calibrate(
     if exchangeable and folds.size > 2 and design.working_size > _SPLIT_ABOVE:
         # Two fifths of the folds calibrate: 4,000 scores fix the coverage to within a point.
         training = by_fold.everything[: -(2 * folds.size // 5)]
-        coef = procedure.fit(by_fold, training)
-        block, positions, predictions = _sampled(design, coef[None], seed)
-        held = folds.fold_of(positions, block.groups) > training[-1]
-        rows = HeldOut(block, held.astype(int), predictions[:, 0], np.array([coef, coef]))
-        return Conformal((rows.member(1),), ())
+        side = np.isin(by_fold.everything, training, invert=True).astype(int)
+        two = Folds(2, lambda at, groups: side[folds.fold_of(at, groups)], "training and the rest")
+        coefs = np.array([procedure.fit(by_fold, training)] * 2)
+        return Conformal((HeldOut.of(design, two, coefs, seed).member(1),), ())
     rows, notes = held_out(), []
     if design.clusters or folds.forward or folds.anchored:
         how = "held out whole clusters" if folds.whole_clusters else "held out rows of each group"

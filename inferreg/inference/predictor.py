@@ -179,10 +179,11 @@ class Predictor:
                 f"{Remedy('kind', kind)} needs the covariance of the absorbed effects, and with so "
                 f"many levels that is too large to keep. Use {Remedy('kind', KINDS[2])}."
             )
+        if (forecast := self.forecast) and not (forecast.last or kind == "observation"):
+            # It would change nothing, so the new rows need not have its columns.
+            return replace(self, forecast=None).table(new, kind, level, weights, read, unseen)
         conformal = self.conformal() if kind in KINDS[2:] else None
         averages = unseen is not None and bool(OPTIONS["unseen"].check("unseen", unseen))
-        is_needed = self.forecast and (self.forecast.last or kind == "observation")
-        forecast = self.forecast if is_needed else None
         unused = []
         if self.weights is None and weights is not None:
             message = f"{Remedy('weights')} is not used, since the fit has no precision weights."
@@ -192,17 +193,17 @@ class Predictor:
         elif weights is None and (weights := self.weights) == "":
             remedy = f"pass {Remedy('weights')} for the new rows to predict_interval"
             raise InferregError(f"The fit is weighted, so {remedy}.")
-        rows = self._rows(new, read, weights, conformal, averages, forecast)
+        rows = self._rows(new, read, weights, conformal, averages)
         groups, parts, broken, unconnected = self.groups, [np.empty((0, 6))], 0, 0
         for block in rows.blocks():
-            within, noise = self._adjusted(block, forecast)
+            within, noise = self._adjusted(block)
             estimable = within.estimable
             unconnected += int(np.sum(block.usable & ~estimable))
             if self.geometry:
                 follows = self.geometry.estimable(within.one, within.x)
                 broken += int(np.sum(block.usable & estimable & ~follows))
                 estimable = estimable & follows
-            values = self._values(block, within, noise, kind, level, conformal)
+            values = self._values(block, within, noise, kind, level)
             values += (block.offset + within.taken)[:, None]
             values[~(block.usable & estimable)] = np.nan
             values[~block.complete, 1:] = np.nan
@@ -260,16 +261,10 @@ class Predictor:
         return self._on_own_scale(table, notes), notes
 
     def _rows(
-        self,
-        new: Any,
-        read: Any,
-        weights: Any,
-        conformal: Conformal | None,
-        averages: bool,
-        forecast: Forecast | None,
+        self, new: Any, read: Any, weights: Any, conformal: Conformal | None, averages: bool
     ) -> NewRows:
         """Least squares needs every column, to tell whether a row can be estimated at all."""
-        slopes = self.groups.slopes if self.groups else None
+        slopes, forecast = self.groups.slopes if self.groups else None, self.forecast
         further = slopes, forecast.encoding if forecast else None
         encoding = reduce(Encoding.followed_by, filter(None, further), self.encoding)
         used = np.ones(encoding.width, dtype=bool) if self.geometry else self.coef[1:] != 0
@@ -282,29 +277,21 @@ class Predictor:
         tables = [*(self.groups.tables if self.groups else ()), forecast and forecast.last]
         return new_rows(encoding, new, needs, read, weights, tables=[t for t in tables if t])
 
-    def _adjusted(
-        self, block: NewBlock, forecast: Forecast | None
-    ) -> tuple[Adjusted, Array | float]:
+    def _adjusted(self, block: NewBlock) -> tuple[Adjusted, Array | float]:
         """With the variance of each row's residual, relative to the usual."""
         zeros, width = np.zeros(len(block.usable)), self.encoding.width
         rows = Adjusted(zeros + 1, block.x[:, :width], zeros, zeros, zeros == 0)
         if self.groups:
             levels = block.levels[:, : len(self.groups.tables)]
             rows = self.groups.adjusted(rows.x, block.x[:, width:], levels)
-        if not forecast:
+        if not (forecast := self.forecast):
             return rows, 1.0
         z = block.x[:, block.x.shape[1] - (forecast.encoding.width if forecast.encoding else 0) :]
         fitted = block.x[:, :width] @ self.coef[1:] + self.coef[0] + block.offset
         return forecast.carried(rows, z, fitted, block.levels, block.w)
 
     def _values(
-        self,
-        block: NewBlock,
-        rows: Adjusted,
-        spread: Array | float,
-        kind: str | None,
-        level: float,
-        conformal: Conformal | None,
+        self, block: NewBlock, rows: Adjusted, spread: Array | float, kind: str | None, level: float
     ) -> Array:
         x = rows.x
         if self.groups:
@@ -314,8 +301,8 @@ class Predictor:
         else:
             prediction = x @ self.coef[1:] + self.coef[0]
         w = np.ones(len(prediction)) if block.w is None else np.where(block.w > 0, block.w, np.nan)
-        if conformal:
-            ends = conformal.interval(x, w, level, kind == "conformal_scaled")
+        if kind in KINDS[2:]:
+            ends = self.conformal().interval(x, w, level, kind == "conformal_scaled")
             return np.column_stack([prediction, *ends])
         margin = np.full(len(prediction), np.nan)
         if kind and self.geometry:

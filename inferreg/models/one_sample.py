@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import special
 
 from inferreg.arrays import Array
+from inferreg.data.design.request import shape_of
 from inferreg.data.formula.terms import require_numbers
 from inferreg.data.sources.tables import table_source
 from inferreg.formatting import count, figure, quoted
@@ -63,14 +64,6 @@ class SampleFit(Printable):
         return Display([self._title, size], self.table(), self.notes)
 
 
-def _dimensions(values: Any) -> int:
-    """0 for rows of unequal length."""
-    try:
-        return np.ndim(values)
-    except ValueError:
-        return 0
-
-
 def _unmasked(values: Any) -> Any:
     return values.tolist() if np.ma.isMaskedArray(values) else values
 
@@ -113,7 +106,7 @@ def proportion(values: Any, success: Any = None) -> SampleFit:
     >>> table.loc["p", ["estimate", "wilson_low", "wilson_high"]].round(3).tolist()
     [0.25, 0.142, 0.402]
     """
-    if _dimensions(values) != 1:
+    if len(shape_of(values)) != 1:
         raise InferregError("values must be one sequence of outcomes.")
     if not pd.api.types.is_scalar(success):
         raise InferregError(f"success is {success!r}, but must be one value.")
@@ -144,7 +137,7 @@ def proportion(values: Any, success: Any = None) -> SampleFit:
 
 def _numeric_rows(values: Any) -> tuple[list[str], Array]:
     if not hasattr(values, "columns") and not isinstance(values, dict):
-        if (dimensions := _dimensions(values)) not in (1, 2):
+        if (dimensions := len(shape_of(values))) not in (1, 2):
             raise InferregError("values must be one or several columns of numbers.")
         single = dimensions == 1
         values = pd.DataFrame({"mean": list(values)} if single else values).infer_objects()
