@@ -5,9 +5,8 @@ t'Mt: the bread of every sandwich is the identity.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from hashlib import blake2b
 from typing import Protocol
 
 import numpy as np
@@ -63,19 +62,13 @@ class RowDegrees:
 
     fit: LeastSquares
     heavy: Whitened
-    _known: dict[bytes, float] = field(default_factory=dict, compare=False)
 
     def of(self, contrasts: Array) -> float:
         """Satterthwaite's for one contrast, and Hotelling's for several, as with CR2."""
-        key = blake2b(contrasts.tobytes()).digest()  # a report asks for the same one many times
-        if key not in self._known:
-            a = self.heavy.u @ np.linalg.qr(contrasts.T)[0]
-            self._known[key] = self._of_weights(a, bool(contrasts.any()))
-        return self._known[key]
+        a = self.heavy.u @ np.linalg.qr(contrasts.T)[0]
+        return self._of_weights(a, bool(contrasts.any()))
 
     def each(self, t: Array) -> Array:
-        if len(t) == 1:
-            return np.array([self.of(t)])
         t, degrees = t / power_of_two(np.abs(t).max(axis=1, keepdims=True, initial=0)), []
         for run in (t[at : at + _AT_ONCE] for at in range(0, len(t), _AT_ONCE)):
             lengths = np.sqrt(row_squares(run))
