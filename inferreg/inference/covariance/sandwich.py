@@ -73,15 +73,10 @@ def repeated_variances(
         return np.outer(row_squares(e), row_squares(t)) / fit.df_resid
     if kind == "HAC" and choice.small_sample:
         design, kind = stretches_for(design, fit)[0], "CR2"
-    rows = Whitened.of(fit, block := design.gather())
-    pulls = rows.u @ t.T
     if kind in ("CR1", "CR2"):
-        ways = scores.with_intersection([block.groups[:, way.position] for way in design.clusters])
-        if kind == "CR2":
-            return _repeated_cr2(design, fit, block, ways, t, e)
-        parts = (cluster_squares(e, pulls, labels) for labels in ways)
-        totals = [total * cr1_factor(design, fit, clusters) for total, clusters in parts]
-        return np.asarray(sum(totals[:2]) - sum(totals[2:]))
+        return _repeated_clustered(design, fit, kind, t, e)
+    rows = Whitened.of(fit, design.gather())
+    pulls = rows.u @ t.T
     total = (e / rows.room ** LEVERAGE_POWER.get(kind, 0)) ** 2 @ pulls**2
     lags = (usual_lags(fit.n) if choice.lags is None else choice.lags) * (kind == "HAC")
     for lag in range(1, lags + 1):
@@ -90,14 +85,18 @@ def repeated_variances(
     return np.asarray(total * (fit.n / fit.df_resid if kind == "HC1" else 1))
 
 
-def _repeated_cr2(
-    design: Design, fit: LeastSquares, block: Block, ways: list[Array], t: Array, residuals: Array
+def _repeated_clustered(
+    design: Design, fit: LeastSquares, kind: str, t: Array, residuals: Array
 ) -> Array:
-    rows = [adjusted_rows(fit, block, labels) for labels in ways[:2]]
-    if not ways[1:]:
-        return cluster_squares(residuals, rows[0] @ t.T, ways[0])[0]
-    cells = len(np.unique(ways[2]))
-    rows.append(Whitened.of(fit, block).u * np.sqrt(cr1_factor(design, fit, cells)))
+    u = Whitened.of(fit, block := design.gather()).u
+    ways = scores.with_intersection([block.groups[:, way.position] for way in design.clusters])
+    rows = [u * np.sqrt(cr1_factor(design, fit, len(np.unique(labels)))) for labels in ways]
+    if kind == "CR2":
+        rows[:2] = [adjusted_rows(fit, block, labels) for labels in ways[:2]]
+    if kind == "CR1" or not ways[1:]:
+        pairs = zip(ways, rows, strict=True)
+        totals = [cluster_squares(residuals, u @ t.T, labels) for labels, u in pairs]
+        return np.asarray(sum(totals[:2]) - sum(totals[2:]))
 
     def variances(e: Array) -> Array:
         sums = (sum_by(labels, u * e[:, None])[1] for labels, u in zip(ways, rows, strict=True))

@@ -1,17 +1,17 @@
 """Rows in a fit's orthonormal coordinates, and sums of their scores."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from inferreg.arrays import Array, row_squares
 from inferreg.data.design.blocks import Block, Design
 from inferreg.solvers.least_squares import LeastSquares
 
-_NARROW = 16
 _PINNED = 1e-8  # a row whose leverage is this close to 1 is fitted exactly, whatever its response
 Sums = tuple[Array, Array]  # see `sum_by`
 
@@ -29,7 +29,7 @@ class Whitened:
     def of(cls, fit: LeastSquares, block: Block) -> "Whitened":
         z = block.x - fit.shift[1:-1]
         # With few columns, NumPy is several times quicker along them than along each row.
-        u = (fit.basis[1:].T @ z.T).T if z.shape[1] < _NARROW else z @ fit.basis[1:]
+        u = (fit.basis[1:].T @ z.T).T
         one = 1.0 if block.constant is None else block.constant
         u += np.multiply.outer(one, fit.basis[0])
         fitted = z @ fit.shifted_coef[1:] + one * fit.shifted_coef[0]
@@ -68,6 +68,28 @@ class Whitened:
         return Whitened(*map(np.concatenate, pairs))
 
 
+@dataclass(frozen=True)
+class Consecutive:
+    """Sums over pairs of rows at most `reach` apart. Its ends join one block to the next."""
+
+    measure: Callable[[Array], Array]  # those sums, over a run of rows
+    reach: int
+    sums: Array
+    head: Array
+    tail: Array
+
+    @classmethod
+    def of(cls, measure: Callable[[Array], Array], rows: Array, reach: int = 1) -> "Consecutive":
+        return cls(measure, reach, measure(rows), rows[:reach].copy(), rows[-reach:].copy())
+
+    def __add__(self, other: "Consecutive") -> "Consecutive":
+        seam = self.measure(np.r_[self.tail, other.head])
+        across = seam - self.measure(self.tail) - self.measure(other.head)
+        head = np.r_[self.head, other.head][: self.reach]
+        tail = np.r_[self.tail, other.tail][-self.reach :]
+        return replace(self, sums=self.sums + other.sums + across, head=head, tail=tail)
+
+
 def shown_terms(design: Design, fit: LeastSquares) -> Array:
     return fit.kept[fit.kept >= design.first_shown]
 
@@ -84,12 +106,8 @@ def membership(ids: Array, size: int) -> sparse.csc_array:
 
 def sum_by(ids: Array, values: Array) -> Sums:
     """The distinct ids, and the sum of the rows of `values` for each."""
-    if len(ids) and (span := np.ptp(ids) + 1) <= 8 * len(ids):  # they need no sorting
-        present = np.flatnonzero(np.bincount(places := ids - ids.min()))
-        return present + ids.min(), (membership(places, span) @ values)[present]
-    order = np.argsort(ids, kind="stable")
-    starts = np.flatnonzero(np.diff(ids[order], prepend=-1))
-    return ids[order][starts], np.add.reduceat(values[order], starts) if len(ids) else values
+    places, present = pd.factorize(ids, sort=True)
+    return present, membership(places, len(present)) @ values
 
 
 def cluster_products(
@@ -112,10 +130,10 @@ def cluster_products(
     return products, clusters
 
 
-def cluster_squares(residuals: Array, pulls: Array, labels: Array) -> tuple[Array, int]:
-    """The diagonal of `cluster_products`, for each row of `residuals`; and their number."""
+def cluster_squares(residuals: Array, pulls: Array, labels: Array) -> Array:
+    """The diagonal of `cluster_products`, for each row of `residuals`."""
     members = members_of(labels).values()
-    return np.asarray(sum((residuals[..., at] @ pulls[at]) ** 2 for at in members)), len(members)
+    return np.asarray(sum((residuals[..., at] @ pulls[at]) ** 2 for at in members))
 
 
 def members_of(labels: Array) -> dict[int, Array]:

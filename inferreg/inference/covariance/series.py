@@ -6,7 +6,7 @@ are all but independent, and the df allow for how few they are.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -19,7 +19,7 @@ from inferreg.formatting import count, quoted
 from inferreg.inference.covariance.base import Covariance, FewestDegrees
 from inferreg.inference.covariance.clustered import WithHeavy, by_cr1
 from inferreg.inference.covariance.cr2 import bias_reduced, is_affordable
-from inferreg.inference.covariance.scores import Whitened, shown_terms, sum_by
+from inferreg.inference.covariance.scores import Consecutive, Whitened, shown_terms, sum_by
 from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.solvers.least_squares import LeastSquares
 
@@ -29,23 +29,6 @@ _MISSED = 0.1  # of the variance, in the correlation between one stretch and the
 _FEWEST, _MOST = 4, 100  # stretches
 
 
-@dataclass(frozen=True)
-class _Series:
-    """The Bartlett-weighted products of a run of scores, and its ends, to join it to the next."""
-
-    lags: int
-    meat: Array
-    head: Array
-    tail: Array
-
-    def __add__(self, other: "_Series") -> "_Series":
-        seam = [np.r_[self.tail, other.head], self.tail, other.head]
-        joined, left, right = (_bartlett(scores, self.lags) for scores in seam)
-        head = np.r_[self.head, other.head][: self.lags]
-        tail = np.r_[self.tail, other.tail][::-1][: self.lags][::-1]
-        return _Series(self.lags, self.meat + other.meat + joined - left - right, head, tail)
-
-
 def _bartlett(scores: Array, lags: int) -> Array:
     """Two scores j apart share lags + 1 - j moving windows, which is Bartlett's weight."""
     windows = np.cumsum(np.pad(scores, ((0, lags), (0, 0))), axis=0)
@@ -53,16 +36,9 @@ def _bartlett(scores: Array, lags: int) -> Array:
     return windows.T @ windows / (lags + 1)
 
 
-def _sums(scores: Array, lags: int) -> tuple[_Series, _Series, Array]:
+def _meats(lags: int, scores: Array) -> Array:
     """With `lags`, with one lag and with none."""
-    ends = {m: (scores[:m].copy(), scores[::-1][:m][::-1].copy()) for m in (lags, 1)}
-    chosen, one = (_Series(m, _bartlett(scores, m), *ends[m]) for m in (lags, 1))
-    return chosen, one, scores.T @ scores
-
-
-def _by_row(fit: LeastSquares, lags: int, block: Block) -> tuple:
-    rows = Whitened.of(fit, block)
-    return *_sums(rows.scores, lags), rows.heavy(fit)
+    return np.array([_bartlett(scores, lags), _bartlett(scores, 1), scores.T @ scores])
 
 
 def spaced_periods(time: Timeline, lags: int) -> Array:
@@ -70,10 +46,16 @@ def spaced_periods(time: Timeline, lags: int) -> Array:
     return np.r_[0, np.cumsum(np.minimum(np.diff(time.periods), max(lags, 1) + 1))]
 
 
-def _lagged_sums(design: Design, fit: LeastSquares, lags: int) -> tuple:
+def _lagged_sums(design: Design, fit: LeastSquares, lags: int) -> tuple[Array, Whitened]:
     """Rows of one time are summed, as by Driscoll and Kraay (1998). A gap has scores of zero."""
+
+    def by_row(block: Block) -> tuple[Consecutive, Whitened]:
+        rows = Whitened.of(fit, block)
+        return Consecutive.of(partial(_meats, lags), rows.scores, max(lags, 1)), rows.heavy(fit)
+
     if not (time := design.time):
-        return design.total(partial(_by_row, fit, lags))
+        series, heavy = design.total(by_row)
+        return series.sums, heavy
     periods = spaced_periods(time, lags)
     if (periods[-1] + lags) * fit.rank > _MOST_VALUES:
         raise InferregError(
@@ -87,11 +69,11 @@ def _lagged_sums(design: Design, fit: LeastSquares, lags: int) -> tuple:
         rows = Whitened.of(fit, block)
         return *sum_by(block.groups[:, position], rows.scores), rows.heavy(fit)
 
-    scores, heavy = np.zeros((periods[-1] + 1, fit.rank)), []
-    for times, sums, rows in design.map(by_time):
+    scores, parts = np.zeros((periods[-1] + 1, fit.rank)), []
+    for times, sums, heavy in design.map(by_time):
         scores[periods[times]] += sums
-        heavy.append(rows)
-    return *_sums(scores, lags), sum(heavy[1:], heavy[0])
+        parts.append(heavy)
+    return _meats(lags, scores), sum(parts[1:], parts[0])
 
 
 def periods_in(design: Design) -> int:
@@ -139,7 +121,7 @@ def newey_west(design: Design, fit: LeastSquares, base: Covariance, lags: int | 
     if lags >= n or n < 2:
         raise InferregError(f"lags is {lags:,}, but must be less than the {n:,} {units}.")
     label, df, notes = f"Newey-West (HAC, {count(lags, 'lag')})", base.df, []
-    series, one_lag, no_lag, heavy = _lagged_sums(design, fit, lags)
+    (meat, one_lag, no_lag), heavy = _lagged_sums(design, fit, lags)
     if time:
         order = f"Lags are periods of '{time.grouping.name}'."
     else:
@@ -162,13 +144,13 @@ def newey_west(design: Design, fit: LeastSquares, base: Covariance, lags: int | 
             notes.append(remark("few_periods", message, [time.grouping.name]))
     message = f"Newey-West errors use {count(lags, 'lag')}{how}: "
     message += f"Bartlett kernel, no prewhitening, no small-sample correction. {order}"
-    lasting = _persistence_notes(design, fit, lags, one_lag.meat, no_lag)
+    lasting = _persistence_notes(design, fit, lags, one_lag, no_lag)
     notes = [remark("hac", message), *lasting, *notes]
     if lags > n / 4:
         many = f"{count(lags, 'lag')} for only {n:,} {units}"
         message = f"With {many}, Newey-West errors are too small. Use fewer lags."
         notes.append(remark("too_many_lags", message))
-    return replace(base, meat=series.meat, label=label, df=df, notes=tuple(notes)), heavy
+    return replace(base, meat=meat, label=label, df=df, notes=tuple(notes)), heavy
 
 
 def _unbiased(rho: float, periods: int) -> float:
@@ -183,31 +165,26 @@ def stretch_count(rho: float, periods: int) -> int:
     return min(max(periods // length, _FEWEST), _MOST, periods)
 
 
-def _with_stretch(design: Design, size: int, of_times: Array | None, block: Block) -> Block:
-    if design.time and of_times is not None:
-        stretch = of_times[block.groups[:, design.time.grouping.position]]
-    else:
-        stretch = block.positions * size // design.n_obs
-    return replace(block, groups=np.column_stack([block.groups, stretch]))
-
-
 def in_stretches(design: Design, size: int) -> Design:
     """Clustered by so many stretches, of equally many times; without times, of rows."""
-    of_times = None
-    if design.time:
-        of_times = (np.cumsum(design.time.counts > 0) - 1) * size // periods_in(design)
-    found = design.transformed(partial(_with_stretch, design, size, of_times))
-    return replace(found, clusters=(Grouping("stretch", size, -1),))
+    time, periods = design.time, periods_in(design)
+    ranks = np.cumsum(time.counts > 0) - 1 if time else np.zeros(0)
+
+    def with_stretch(block: Block) -> Block:
+        at = ranks[block.groups[:, time.grouping.position]] if time else block.positions
+        return replace(block, groups=np.column_stack([block.groups, at * size // periods]))
+
+    return replace(design.transformed(with_stretch), clusters=(Grouping("stretch", size, -1),))
 
 
 def stretches_for(design: Design, fit: LeastSquares) -> tuple[Design, float, Whitened]:
     """By the largest lag-1 autocorrelation among the scores of the coefficients and the mean."""
     if (periods := periods_in(design)) < 2:
         raise InferregError("Errors for a series need at least two times.")
-    _, one_lag, no_lag, heavy = _lagged_sums(design, fit, 1)
+    (_, one_lag, no_lag), heavy = _lagged_sums(design, fit, 1)
     of_mean = np.eye(int(not design.within), fit.rank)
     t = np.vstack([of_mean, fit.loadings[shown_terms(design, fit)]])
-    rho = float(np.abs(_autocorrelations(t, one_lag.meat, no_lag)).max(initial=0))
+    rho = float(np.abs(_autocorrelations(t, one_lag, no_lag)).max(initial=0))
     return in_stretches(design, stretch_count(rho, periods)), _unbiased(rho, periods), heavy
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import special
 
 from inferreg.arrays import Array, ratio, row_squares
-from inferreg.data.design.blocks import Block, Design, level_starts, levels_of
-from inferreg.inference.covariance.scores import Whitened, sum_by
+from inferreg.data.design.blocks import Block, Design, Task, level_starts, levels_of
+from inferreg.inference.covariance.scores import Consecutive, Whitened, sum_by
 from inferreg.inference.diagnostics.influence import Influential, cooks_distance, standardized
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.tables import f_test_p, two_sided_p
@@ -31,8 +31,8 @@ class Outcome:
     where: str = ""
 
 
-class Ties:
-    """Its methods take pairs of rows, as two arrays like `Block.groups`."""
+class _Pairs:
+    """How far the residuals of pairs of rows go together, beyond what fitting makes them."""
 
     def __init__(self, design: Design) -> None:
         weights = design.within.weights if design.within else np.zeros(0)
@@ -43,49 +43,56 @@ class Ties:
         # The columns of `Block.groups` that it needs.
         self.width = max([self.ways, *(position + 1 for position in self.totals)])
 
-    def are_apart(self, first: Array, second: Array) -> Array:
-        return np.all(first[:, : self.ways] != second[:, : self.ways], axis=1)
+    def rows(self, block: Block, scaled_residuals: Array, u: Array) -> Array:
+        return np.column_stack([block.groups[:, : self.width], scaled_residuals, u, block.weights])
 
-    def by_effects(self, first: Array, second: Array, weight_products: Array) -> Array:
-        """The hat matrix's entries beyond the intercept's, as if the groupings were even."""
-        ties = np.zeros(len(first))
-        for at, totals in self.totals.items():
-            ties += (first[:, at] == second[:, at]) / totals[first[:, at]] - 1 / totals.sum()
-        return ties * np.sqrt(weight_products)
-
-
-@dataclass(frozen=True)
-class _Neighbours:
-    """Sums over pairs of consecutive rows, with the end rows that join one block to the next."""
-
-    sums: Array
-    first: Array
-    last: Array
-    ties: Ties
-
-    @classmethod
-    def of(cls, rows: Array, ties: Ties) -> "_Neighbours":
-        """A row is a response, its fit, a scaled residual, its weight, its groups and its `u`."""
-        before, after, steps = rows[:-1], rows[1:], np.diff(rows[:, :2], axis=0)
-        groups, u = rows[:, 4 : 4 + ties.width].astype(np.int64), rows[:, 4 + ties.width :]
+    def sums(self, before: Array, after: Array) -> Array:
+        """Of the products; of those whose rows share no cluster; and of their squares."""
+        first, second = (rows[:, : self.width].astype(np.int64) for rows in (before, after))
         # Fitting alone correlates residuals: their covariance is minus the hat matrix's entry.
-        excess = before[:, 2] * after[:, 2] + np.einsum("ij,ij->i", u[:-1], u[1:])
-        excess += ties.by_effects(groups[:-1], groups[1:], before[:, 3] * after[:, 3])
-        apart = ties.are_apart(groups[:-1], groups[1:])
-        moves = np.sum(steps[:, 0] > 0), np.sum(steps[:, 0] < 0), steps[:, 1] @ steps[:, 1]
-        sums = [excess.sum(), excess[apart].sum(), excess @ excess, *moves]
-        return cls(np.array(sums), rows[:1].copy(), rows[-1:].copy(), ties)
+        excess = np.einsum("ij,ij->i", before[:, self.width : -1], after[:, self.width : -1])
+        for at, totals in self.totals.items():  # the effects' part, as if the groupings were even
+            ties = (first[:, at] == second[:, at]) / totals[first[:, at]] - 1 / totals.sum()
+            excess += ties * np.sqrt(before[:, -1] * after[:, -1])
+        apart = np.all(first[:, : self.ways] != second[:, : self.ways], axis=1)
+        return np.array([excess.sum(), excess[apart].sum(), excess @ excess])
 
-    def __add__(self, other: "_Neighbours") -> "_Neighbours":
-        seam = self.of(np.r_[self.last, other.first], self.ties)
-        first, last = np.r_[self.first, other.first][:1], np.r_[self.last, other.last][-1:]
-        return _Neighbours(self.sums + other.sums + seam.sums, first, last, self.ties)
+    def of_neighbours(self, rows: Array) -> Array:
+        return self.sums(rows[:-1], rows[1:])
 
 
-def _sums(fit: LeastSquares, squared: Array, centre: float, ties: Ties, block: Block) -> tuple:
+def _steps(rows: Array) -> Array:
+    """From a column of responses and one of their fits; see `_is_sorted`."""
+    response, fitted = np.diff(rows, axis=0).T
+    return np.array([np.sum(response > 0), np.sum(response < 0), fitted @ fitted])
+
+
+def _standardised_fit(fit: LeastSquares, centre: float, x: Array) -> Array:
+    explained = fit.tss - fit.rss
+    spread = np.sqrt(explained / fit.weight) if explained > 1e-12 * fit.rss else np.inf
+    return -fit.residuals(x, np.full(len(x), centre)) / spread
+
+
+def _bends(design: Design, fit: LeastSquares, squared: Array) -> Task:
+    """For a block: the square and the cube of the fitted value, and the squares of some columns."""
+    groupings, centre = design.absorbed, design.pivot[-1]
+    effects = design.within.effects if design.within else None
+
+    def bends(block: Block) -> Array:
+        x = block.x
+        if effects is not None:  # a square is of the column as it was read, and is then absorbed
+            x = x + summed_effects(levels_of(groupings, block), effects)[:, :-1]
+        fitted = _standardised_fit(fit, centre, x)
+        scaled = (x[:, squared - 1] - fit.shift[squared]) / fit.spreads[squared]
+        return np.column_stack([fitted**2, fitted**3, scaled**2])
+
+    return bends
+
+
+def _sums(fit: LeastSquares, centre: float, bends: Task, pairs: _Pairs, block: Block) -> tuple:
     rows, root = Whitened.of(fit, block), np.sqrt(block.weights)
     e, free = rows.residual / np.sqrt(fit.rss / fit.df_resid), rows.leverage < 1
-    fitted = standardised_fit(fit, centre, block.x)
+    fitted = _standardised_fit(fit, centre, block.x)
     log_weight = np.log(block.weights) - fit.log_weights / fit.n
     predictors = rows.u * (np.sqrt(fit.weight / fit.n) / root)[:, None]
     level, squares = fitted, e**2
@@ -95,15 +102,15 @@ def _sums(fit: LeastSquares, squared: Array, centre: float, ties: Ties, block: B
         room = (1 - block.effect_leverage) * fit.n / (fit.n - fit.absorbed)
         squares = np.where(free, squares / np.maximum(room, 1e-8), 1)
     z = np.column_stack([np.ones(len(e)), level, level**2, log_weight, predictors, squares])
-    curves = bends(fit, squared, fitted, block.x) * (root / np.sqrt(fit.weight / fit.n))[:, None]
-    in_order = block.response, fitted, e, block.weights
+    curves = bends(block) * root[:, None]
     return (
         z.T @ z,
         rows.u.T @ curves,
         curves.T @ curves,
         e @ curves,
         np.vander(standardized(fit, rows)[free], 5, increasing=True).sum(axis=0),
-        _Neighbours.of(np.column_stack([*in_order, block.groups[:, : ties.width], rows.u]), ties),
+        Consecutive.of(pairs.of_neighbours, pairs.rows(block, e, rows.u)),
+        Consecutive.of(_steps, np.column_stack([block.response, fitted])),
         Influential.of(block, cooks_distance(fit, rows)),
         rows.take(~free),
         [block.response.min(initial=np.inf)],
@@ -135,15 +142,14 @@ def residual_tests(estimates: Estimates) -> ResidualTests:
     single = {span.stop: t.factors[0] for t, span in terms if len(t.factors) == len(span) == 1}
     plain = [j for j, factor in single.items() if not encoding.factors[factor].categorical]
     squared = np.intersect1d(plain, fit.kept).astype(int)[:_MOST_SQUARED]
-    sums = design.total(partial(_sums, fit, squared, design.pivot[-1], Ties(design)))
-    spread, cross, curves, pull, powers, neighbours, influential, pinned, lowest = sums
+    bends = _bends(design, fit, squared)
+    sums = design.total(partial(_sums, fit, design.pivot[-1], bends, _Pairs(design)))
+    spread, cross, curves, pull, powers, neighbours, steps, influential, pinned, lowest = sums
     names = [encoding.coefficient_names[j] for j in squared]
-    (products, products_apart, squares, *steps), pairs = neighbours.sums, float(fit.df_resid)
+    (products, products_apart, squares), pairs = neighbours.sums, float(fit.df_resid)
     if design.time:
-        products, products_apart, squares, pairs = lagged_products(design, fit)
-    left = curves - cross.T @ cross
-    if design.within:
-        left, curves, pull = bends_within(design, fit, squared)
+        products, products_apart, squares, pairs = _lagged_products(design, fit)
+    left = curves - _explained(design, bends, cross)
     new = left.diagonal() > 1e-9 * curves.diagonal()
     gains = np.where(new, ratio(pull**2, left.diagonal()), 0)[2:]
     growth = _koenker(fit, spread, np.r_[1], "the fitted value")
@@ -156,13 +162,25 @@ def residual_tests(estimates: Estimates) -> ResidualTests:
         *_jarque_bera(powers),
         _autocorrelation(products, squares, pairs),
         _autocorrelation(products_apart, squares, pairs),
-        not design.time and _is_sorted(fit, *steps),
+        not design.time and _is_sorted(fit, *steps.sums),
         bool(min(lowest) > 0 and growth.p_value < 0.01 and is_rising),
         float(min(lowest)),
         [names[j] for j in np.argsort(-gains, kind="stable") if gains[j] > 4],
         influential,
         pinned,
     )
+
+
+def _explained(design: Design, bends: Task, cross: Array) -> Array:
+    """The part of the curves' products that the model gives. `cross` has those with its `u`."""
+    if not (within := design.within):
+        return cross.T @ cross
+    groupings, by_level = design.absorbed, np.zeros((len(within.weights), cross.shape[1]))
+    for part in design.map(lambda b: (levels_of(groupings, b), bends(b), b.weights)):
+        add_by_level(by_level, *part)
+    # The first coordinate, the constant, is among the effects.
+    explained = by_level.T @ within.solve(by_level) + cross[1:].T @ cross[1:]
+    return (explained + explained.T) / 2
 
 
 def _is_sorted(fit: LeastSquares, rises: float, falls: float, fit_steps: float) -> bool:
@@ -231,13 +249,7 @@ def _curve(fit: LeastSquares, left: Array, before: Array, pull: Array, names: li
     return replace(worst, p_value=min(worst.p_value * len(outcomes), 1))
 
 
-def _rows(fit: LeastSquares, is_small: bool, block: Block) -> tuple[Array, Array, Array]:
-    rows = Whitened.of(fit, block)
-    scaled = rows.residual / np.sqrt(fit.rss / fit.df_resid)
-    return np.column_stack([scaled, rows.u[:, : fit.rank * is_small]]), block.groups, block.weights
-
-
-def lagged_products(design: Design, fit: LeastSquares) -> tuple[float, float, float, float]:
+def _lagged_products(design: Design, fit: LeastSquares) -> tuple[float, ...]:
     """Over rows one period apart: the sum of their residuals' products, less what fitting gives.
 
     Also that sum over the pairs that share no cluster, the sum of squares, and the number of pairs
@@ -245,60 +257,28 @@ def lagged_products(design: Design, fit: LeastSquares) -> tuple[float, float, fl
     they are pooled.
     """
     assert design.time
-    time, parts = design.time, design.map(partial(_rows, fit, fit.n * fit.rank <= _MOST_VALUES))
-    values, groups, w = map(np.concatenate, zip(*parts, strict=True))
+    time, pairs = design.time, _Pairs(design)
+    columns = fit.rank if fit.n * fit.rank <= _MOST_VALUES else 0
+
+    def of_block(block: Block) -> tuple[Array, Array]:
+        rows = Whitened.of(fit, block)
+        scaled = rows.residual / np.sqrt(fit.rss / fit.df_resid)
+        return pairs.rows(block, scaled, rows.u[:, :columns]), block.groups
+
+    values, groups = map(np.concatenate, zip(*design.map(of_block), strict=True))
     periods = time.periods[groups[:, time.grouping.position]]
     units = [0, *(groups[:, unit.position] for unit in time.units)]
     for keys in (unit * (periods.max() + 2) + periods for unit in units):
         order = np.argsort(keys, kind="stable")
         if np.all(steps := np.diff(keys[order])):
             before, after = order[:-1][steps == 1], order[1:][steps == 1]
-            products = np.einsum("ij,ij->i", values[before], values[after])
-            ties, pair = Ties(design), (groups[before], groups[after])
-            products += ties.by_effects(*pair, w[before] * w[after])
-            pairs = len(before) * fit.df_resid / (fit.n - 1)
-            return products.sum(), products[ties.are_apart(*pair)].sum(), products @ products, pairs
+            in_effect = len(before) * fit.df_resid / (fit.n - 1)
+            return *pairs.sums(values[before], values[after]), in_effect
     # The sums of a time share any shock that is common to it, so they are scaled by their own size.
-    ids, sums = sum_by(periods, np.column_stack([values[:, 0], np.ones(len(values))]))
+    ids, sums = sum_by(periods, np.column_stack([values[:, pairs.width], np.ones(len(values))]))
     shocks, follows = sums[:, 0] / np.sqrt(sums[:, 1]), np.diff(ids) == 1
     size = row_squares(shocks[None])[0] / len(shocks)
     if size < 1e-12:  # each time has its own effect
         return 0.0, 0.0, 0.0, 0.0
     total = float(shocks[:-1][follows] @ shocks[1:][follows] / size)
     return total, total, 0.0, float(follows.sum())
-
-
-def standardised_fit(fit: LeastSquares, centre: float, x: Array) -> Array:
-    explained = fit.tss - fit.rss
-    spread = np.sqrt(explained / fit.weight) if explained > 1e-12 * fit.rss else np.inf
-    return -fit.residuals(x, np.full(len(x), centre)) / spread
-
-
-def bends(fit: LeastSquares, squared: Array, fitted: Array, x: Array) -> Array:
-    """The square and the cube of the fitted value, and the squares of some columns."""
-    scaled = (x[:, squared - 1] - fit.shift[squared]) / fit.spreads[squared]
-    return np.column_stack([fitted**2, fitted**3, scaled**2])
-
-
-def bends_within(design: Design, fit: LeastSquares, squared: Array) -> tuple[Array, Array, Array]:
-    """The curves' products once the fit is taken out, and before; and those with its residuals."""
-    within, size = design.within, len(squared) + 2
-    assert within
-    groupings, effects = design.absorbed, within.effects
-
-    def of_raw_columns(block: Block) -> tuple[Array, ...]:
-        levels, rows = levels_of(groupings, block), Whitened.of(fit, block)
-        # A square is that of the column as it was read, and the effects are then absorbed from it.
-        x = block.x + summed_effects(levels, effects)[:, :-1]
-        curves = bends(fit, squared, standardised_fit(fit, fit.shift[-1], x), x)
-        whitened = curves * np.sqrt(block.weights)[:, None]
-        sums = whitened.T @ whitened, rows.u[:, 1:].T @ whitened, rows.residual @ whitened
-        return levels, curves, block.weights, *sums
-
-    by_level, totals = np.zeros((len(within.weights), size)), []
-    for levels, curves, weights, *sums in design.map(of_raw_columns):
-        add_by_level(by_level, levels, curves, weights)
-        totals.append(sums)
-    products, cross, pull = (np.sum(part, axis=0) for part in zip(*totals, strict=True))
-    left = products - by_level.T @ within.solve(by_level) - cross.T @ cross
-    return (left + left.T) / 2, products, pull / np.sqrt(fit.rss / fit.df_resid)

@@ -48,7 +48,7 @@ def _by_cluster(
         adjustment, varying = inverse_root(np.eye(len(rows)) - basis[rows] @ basis[rows].T)
         b[:, rows] = weights[:, rows] @ adjustment
         seen += row_squares(weights[:, rows] @ varying)
-    variances = cluster_squares(residuals, b.T, labels)[0]
+    variances = cluster_squares(residuals, b.T, labels)
     parts = basis, residuals, weights.T, b.T
     sums, totals, weight_sums, adjusted = (sum_by(labels, values)[1] for values in parts)
     squares, leaks, step = [], [], max(_BATCH // (len(members) * max(basis.shape[1], 1)), 1)
