@@ -61,55 +61,54 @@ def readable(table: pd.DataFrame, text: Callable[[str], str] = str) -> pd.DataFr
     return table.apply(lambda c: pd.Series([cell(c.name, v) for v in c.tolist()], c.index, object))
 
 
-def _markdown(head: list[str], body: Rows, foot: Rows, right: list[bool]) -> list[str]:
-    lines = [f"| {' | '.join(row)} |" for row in (head, *body, *foot)]
-    lines.insert(1, f"|{'|'.join('--:' if r else ':--' for r in right)}|")
-    return lines
+def _markdown(head: list[str], body: Rows, foot: Rows, right: list[bool]) -> str:
+    lines = [f"| {' | '.join(row)} |\n" for row in (head, *body, *foot)]
+    lines.insert(1, f"|{'|'.join('--:' if r else ':--' for r in right)}|\n")
+    return "".join(lines)
 
 
-def _latex(head: list[str], body: Rows, foot: Rows, right: list[bool]) -> list[str]:
+def _latex(head: list[str], body: Rows, foot: Rows, right: list[bool]) -> str:
     lines = [rf"\begin{{tabular}}{{{''.join('lr'[r] for r in right)}}}", r"\hline"]
     for part in ([head], body, *([foot] if foot else [])):
         lines += [*(" & ".join(row) + r" \\" for row in part), r"\hline"]
-    return [*lines, r"\end{tabular}"]
+    return "\n".join([*lines, r"\end{tabular}", ""])
 
 
-def _html(head: list[str], body: Rows, foot: Rows, right: list[bool]) -> list[str]:
+def _html(head: list[str], body: Rows, foot: Rows, right: list[bool]) -> str:
     sides, lines = ["right" if r else "left" for r in right], ["<table>"]
     for part, tag, rows in (("thead", "th", [head]), ("tbody", "td", body), ("tfoot", "td", foot)):
         cell = f'<{tag} style="text-align:{{}}">{{}}</{tag}>'
         written = [f"<tr>{''.join(map(cell.format, sides, row))}</tr>" for row in rows]
         lines += [f"<{part}>", *written, f"</{part}>"] if rows else []
-    return [*lines, "</table>"]
+    return "\n".join([*lines, "</table>", ""])
 
 
-_TYPESETTERS: dict[str, tuple[Callable[[str], str], Callable[..., list[str]]]] = {
+def _docx(head: list[str], body: Rows, foot: Rows, right: list[bool]) -> bytes:
+    from inferreg.report.outputs.word import table_docx
+
+    body = [[name, *map(minus, figures)] for name, *figures in body]
+    return table_docx(["Term", *head[1:]], body, foot, right)
+
+
+_TYPESETTERS: dict[str, tuple[Callable[[str], str], Callable[..., str | bytes]]] = {
     "markdown": (_markdown_text, _markdown),
     "latex": (lambda text: text.translate(_LATEX), _latex),
     "html": (html.escape, _html),
+    "docx": (str, _docx),
 }
 
 
-def _grid(
-    table: pd.DataFrame, text: Callable[[str], str], texts: int, foot: Sequence[list[str]]
-) -> tuple[list[str], Rows, Rows, list[bool]]:
-    """Numbers go to the right, as do the last `texts` columns."""
-    right = [pd.api.types.is_numeric_dtype(kind) for kind in table.dtypes]
-    right[len(right) - texts :] = [True] * texts
-    head, *below = ([text(_one_line(c)) for c in row] for row in (table.columns, *foot))
-    return head, readable(table, text).to_numpy().tolist(), below, right
-
-
-def _typeset(table: pd.DataFrame, format: str, texts: int = 0, foot: Rows | None = None) -> str:
+def _typeset(table: pd.DataFrame, format: str, right: list[bool], foot: Rows) -> Any:
     text, lay_out = _TYPESETTERS[format]
-    return "\n".join(lay_out(*_grid(table, text, texts, foot or []))) + "\n"
+    head, *below = ([text(_one_line(c)) for c in row] for row in (table.columns, *foot))
+    return lay_out(head, readable(table, text).to_numpy().tolist(), below, right)
 
 
 def export_frame(table: pd.DataFrame, format: str) -> str:
     """Any table; a named index becomes its first column. CSV keeps every column and digit."""
     table = table.reset_index(drop=table.index.name is None)
     if format != "csv":
-        return _typeset(table, format)
+        return _typeset(table, format, list(map(pd.api.types.is_numeric_dtype, table.dtypes)), [])
     out, rows = io.StringIO(), [table.columns, *table.itertuples(index=False)]
     csv.writer(out, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
     return out.getvalue()
@@ -145,11 +144,44 @@ def _fact(value: object) -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def _side_by_side(
-    tables: Tables, facts: Facts, order: Sequence[str] | None, show: Show, level: float
-) -> tuple[pd.DataFrame, int, Rows]:
-    """The table, its number of columns of figures, and the rows of facts beneath it."""
+def _csv(tables: Tables, facts: Facts, order: Sequence[str] | None, show: Show) -> str:
+    if show is not None:
+        kept = [c for kind in SHOWN if kind in show for c in _IN_CSV.get(kind, [kind])]
+        tables = {name: table[["estimate", *kept]] for name, table in tables.items()}
+    if len(tables) == 1 and not facts:
+        return export_frame(next(iter(tables.values())), "csv")
+    filled = (t.dropna(axis=1, how="all") if len(t) else t[["estimate"]] for t in tables.values())
+    parts = [t.add_prefix(f"{name}_") for name, t in zip(tables, filled, strict=True)]
+    joined = pd.concat(parts, axis=1).reindex(order)
+    if facts:
+        headings = [f"{name}_estimate" for name in tables]
+        below = pd.DataFrame(list(facts.values()), list(facts), headings, object)
+        joined = pd.concat([joined.astype(object), below])
+    return export_frame(joined.rename_axis("term"), "csv")
+
+
+def export(
+    tables: Tables,
+    format: str,
+    facts: Facts | None = None,
+    order: Sequence[str] | None = None,
+    show: Show = None,
+    level: float = 0.95,
+) -> Any:
+    """One model's table of estimates, or several side by side, standard errors in brackets.
+
+    `facts` are further rows, with a value for each model; with them even one model is set out as a
+    column. `order` is that of the terms. `show` is what stands beside the estimates.
+    The table is text, or for Word bytes.
+    """
+    facts = facts or {}
     is_alone = len(tables) == 1 and not facts
+    if format == "csv":
+        return _csv(tables, facts, order, show)
+    if is_alone and show is None and format != "docx":
+        (table,) = (table.dropna(axis=1, how="all") for table in tables.values())
+        has_one_df = "df" in table and table["df"].nunique() < 2
+        return export_frame(table.drop(columns="df") if has_one_df else table, format)
     if show is None:
         show = SHOWN if is_alone else SHOWN[:1]
     parts = []
@@ -162,50 +194,5 @@ def _side_by_side(
     for row, values in zip(foot, facts.values(), strict=True):
         for part, value in zip(parts, values, strict=True):
             row += [_fact(value), *[""] * (part.shape[1] - 1)]
-    return joined.reset_index(allow_duplicates=True), joined.shape[1], foot
-
-
-def export_docx(tables: Tables, facts: Facts, order: list[str], show: Show, level: float) -> bytes:
-    from inferreg.report.outputs.word import table_docx
-
-    table, texts, foot = _side_by_side(tables, facts, order, show, level)
-    head, body, below, right = _grid(table, str, texts, foot)
-    body = [[name, *map(minus, figures)] for name, *figures in body]
-    return table_docx(["Term", *head[1:]], body, below, right)
-
-
-def export(
-    tables: Tables,
-    format: str,
-    facts: Facts | None = None,
-    order: Sequence[str] | None = None,
-    show: Show = None,
-    level: float = 0.95,
-) -> str:
-    """One model's table of estimates, or several side by side, standard errors in brackets.
-
-    `facts` are further rows, with a value for each model; with them even one model is set out as a
-    column. `order` is that of the terms. `show` is what stands beside the estimates.
-    """
-    facts = facts or {}
-    if show is not None and format == "csv":
-        kept = [c for kind in SHOWN if kind in show for c in _IN_CSV.get(kind, [kind])]
-        tables = {name: table[["estimate", *kept]] for name, table in tables.items()}
-    if len(tables) == 1 and not facts and (show is None or format == "csv"):
-        (table,) = tables.values()
-        if format != "csv":
-            table = table.dropna(axis=1, how="all")
-            if "df" in table and table["df"].nunique() < 2:
-                table = table.drop(columns="df")
-        return export_frame(table, format)
-    if format != "csv":
-        table, texts, foot = _side_by_side(tables, facts, order, show, level)
-        return _typeset(table, format, texts, foot)
-    filled = (t.dropna(axis=1, how="all") if len(t) else t[["estimate"]] for t in tables.values())
-    parts = [t.add_prefix(f"{name}_") for name, t in zip(tables, filled, strict=True)]
-    joined = pd.concat(parts, axis=1).reindex(order)
-    if facts:
-        headings = [f"{name}_estimate" for name in tables]
-        below = pd.DataFrame(list(facts.values()), list(facts), headings, object)
-        joined = pd.concat([joined.astype(object), below])
-    return export_frame(joined.rename_axis("term"), format)
+    right = [False, *[True] * joined.shape[1]]
+    return _typeset(joined.reset_index(allow_duplicates=True), format, right, foot)

@@ -12,7 +12,7 @@ import pandas as pd
 from inferreg.formatting import quoted
 from inferreg.notes import InferregError, Note, remark, suggestion
 from inferreg.options import checks
-from inferreg.report.outputs.exports import FORMATS, SHOWN, export, export_docx
+from inferreg.report.outputs.exports import FORMATS, SHOWN, export
 from inferreg.results.naming import Naming
 from inferreg.results.output import PathLike
 from inferreg.results.structure import SMOOTHS, Structure
@@ -165,6 +165,4 @@ def paper_table(
         message += "To say so in the table, pass statistics=True."
         notes += [remark("errors_differ", message)] if kinds[1:] and not needed else []
     order = sorted(ranks, key=ranks.__getitem__)
-    if format == "docx":
-        return export_docx(tables, foot, order, options.show, level), notes
     return export(tables, format, foot, order, options.show, level), notes
