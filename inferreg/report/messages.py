@@ -1,5 +1,6 @@
 """Notes as the page shows them: with labels for names, and with the way to their evidence."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 
@@ -42,12 +43,8 @@ def _labelled(label: Callable[[str], str], text: str, names: Sequence[str]) -> s
     """A name that follows a flag is to be typed as it stands."""
     if not names:
         return text
-    *befores, last = (_labelled(label, part, names[1:]) for part in text.split(f"'{names[0]}'"))
-    said = []
-    for before in befores:
-        is_typed = before[:-1].rpartition(" ")[2].startswith("--")
-        said.append(f"{before}'{names[0] if is_typed else label(names[0])}'")
-    return "".join([*said, last])
+    quoted = f"((?<![^ ])--[^ ]* )?'({'|'.join(map(re.escape, names))})'"
+    return re.sub(quoted, lambda found: found[0] if found[1] else f"'{label(found[2])}'", text)
 
 
 def worded(results: Results, text: str, names: Sequence[str], rows: Iterable[int]) -> str:

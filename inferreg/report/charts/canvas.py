@@ -115,20 +115,15 @@ def _thin_ticks(axis: Axis, room: float) -> None:
 
 def _fonts_for(text: str) -> list[str]:
     """Those of this machine that have the characters which ours lacks, such as Chinese ones."""
-
-    def lacking(path: str, codes: set[int]) -> set[int]:
-        font = font_manager.get_font(path)
-        return {code for code in codes if not font.get_char_index(code)}
-
-    wanted = {ord(character) for character in text if character.isprintable()}
-    wanted, names = lacking(font_manager.findfont(_FONT), wanted), []
+    ours, names = font_manager.get_font(font_manager.findfont(_FONT)), []
+    wanted = {ord(c) for c in text if c.isprintable() and not ours.get_char_index(ord(c))}
     paths = sorted(font_manager.findSystemFonts()) if wanted else []
     for path in sorted(paths, key=lambda path: ("Bold" in path, "Serif" in path)):
         with suppress(RuntimeError, OSError):  # a font that FreeType cannot scale
-            if wanted and (rest := lacking(path, wanted)) != wanted:
+            if had := {code for code in wanted if font_manager.get_font(path).get_char_index(code)}:
                 font_manager.fontManager.addfont(path)  # its cache may be older than the font
                 names.append(font_manager.get_font(path).family_name)
-                wanted = rest
+                wanted -= had
     return names
 
 
@@ -242,13 +237,19 @@ class Chart:
 
     def svg(self) -> str:
         """Fit to stand in a page beside others: no prologue, repeated ids or global CSS."""
-        return self._drawn[0] if self._drawn else self._svg()
+        if self._drawn:
+            return self._drawn[0]
+        with self._styled():
+            text = _saved(self._figure(), "svg").decode()
+        text = re.sub(r'\A.*?<svg [^>]*(viewBox="[^"]*")[^>]*>', r"<svg \1>", text, flags=re.S)
+        text = re.sub(r"<style.*?</style>", "", text, count=1, flags=re.S)
+        return re.sub(r"\s*\n\s*", " ", re.sub(r'<g id="[^"]*"', "<g", text))
 
     @staticmethod
     def draw_ahead(charts: Sequence["Chart"]) -> None:
         """Half of them in another process, where that is possible."""
         if len(charts) > 1 and can_fork():
-            for chart, text in zip(charts, forked_map(Chart._svg, charts), strict=True):
+            for chart, text in zip(charts, forked_map(Chart.svg, charts), strict=True):
                 chart._drawn.append(text)
 
     def file(self, format: str, captioned: bool = True) -> bytes:
@@ -256,13 +257,6 @@ class Chart:
         figure = self.figure(captioned)
         with self._styled():
             return _saved(figure, format)
-
-    def _svg(self) -> str:
-        with self._styled():
-            text = _saved(self._figure(), "svg").decode()
-        text = re.sub(r'\A.*?<svg [^>]*(viewBox="[^"]*")[^>]*>', r"<svg \1>", text, flags=re.S)
-        text = re.sub(r"<style.*?</style>", "", text, count=1, flags=re.S)
-        return re.sub(r"\s*\n\s*", " ", re.sub(r'<g id="[^"]*"', "<g", text))
 
 
 def _tick(value: float, position: int | None = None, most: float = 1e6) -> str:

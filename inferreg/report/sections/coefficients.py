@@ -30,8 +30,7 @@ _IN_ORDER = 25  # rows, up to which a table keeps the formula's order
 
 def leading(priority: Sequence[float], most: int = _LEADING) -> list[int]:
     """Positions of the highest priorities, highest first; one that does not exist comes last."""
-    known = [value if value == value else -1.0 for value in priority]
-    return sorted(range(len(known)), key=lambda i: -known[i])[:most]
+    return np.argsort(-np.array(priority), kind="stable")[:most].tolist()
 
 
 def term_tables(
