@@ -17,7 +17,6 @@ from inferreg.models.dataset import Dataset
 from inferreg.models.fitting import default_models, fit_model
 from inferreg.models.linear import LinearFit
 from inferreg.models.penalized import PenalizedFit, reseeded
-from inferreg.moments.products import many_levels
 from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.declared import Settings
 from inferreg.progress import announce, counted
@@ -26,9 +25,7 @@ from inferreg.results.records import Reseeding
 
 _SMALL_VALUES, _SMALL_SIDE = 6e6, 1_200
 _SHORTENED_ABOVE = 100  # columns
-_ALL_SEEDS, _FEWER_SEEDS = 10, 5
-_FEWER_ABOVE, _NONE_ABOVE = 1e5, 2e7  # values in the design; each seed costs a pass over them
-_MOST_RESEEDED = 1e9  # operations, roughly, in one penalised fit to a training set
+_SEEDS = 10
 
 
 def settle(asked: Settings, chosen: Chosen, focus: Focus) -> Noted[Settings]:
@@ -135,32 +132,17 @@ def shorten_refits(fitted: Fits, settings: Settings) -> Noted[Fits]:
     return fitted | shortened, [remark("work_reduced", message)] if shortened else []
 
 
-def _seeds(design: Design, thorough: bool) -> int:
-    n, p = design.n_obs, design.width
-    if thorough or n * p <= _FEWER_ABOVE:
-        return _ALL_SEEDS
-    if n * p > _NONE_ABOVE:
-        return 0
-    work = 1e5 * p if many_levels(design) else min(n, p) ** 2 * p
-    return _FEWER_SEEDS if work <= _MOST_RESEEDED else 0
-
-
 def reseed(fits: Fits, settings: Settings) -> Noted[dict[str, Reseeding]]:
+    """Each seed costs a pass over the rows and a search, so only a thorough report tries others."""
     penalized = (fit for fit in fits.values() if isinstance(fit, PenalizedFit))
     tuned = [fit for fit in penalized if fit.tuned.curve and fit.by_fold.folds.random]
-    if not (tuned and settings.compares):
+    if not (tuned and settings.compares and settings.thorough):
         return {}, []
-    seeds, found = _seeds(tuned[0].design, settings.thorough), {}
-    if seeds:
-        announce("Choosing λ again on other folds")
-        for fit, runs in zip(tuned, reseeded(tuned, seeds, afresh=False), strict=True):
-            times = Counter(term for selected in runs["selected"] for term in selected)
-            sometimes = [term for term, n in times.most_common() if n < seeds]
-            always, lam = len(times) - len(sometimes), runs["lam"]
-            found[fit.name] = Reseeding(seeds, lam.min(), lam.max(), always, sometimes)
-    done = f"chosen on {seeds} sets of folds" if seeds else "not chosen again on other folds"
-    message = (
-        f"To save time, λ was {done} to see how far it moves. {Remedy('thorough', True)} uses "
-        f"{_ALL_SEEDS} sets."
-    )
-    return found, [remark("work_reduced", message)] if seeds < _ALL_SEEDS else []
+    announce("Choosing λ again on other folds")
+    found = {}
+    for fit, runs in zip(tuned, reseeded(tuned, _SEEDS), strict=True):
+        times = Counter(term for selected in runs["selected"] for term in selected)
+        sometimes = [term for term, n in times.most_common() if n < _SEEDS]
+        always, lam = len(times) - len(sometimes), runs["lam"]
+        found[fit.name] = Reseeding(_SEEDS, lam.min(), lam.max(), always, sometimes)
+    return found, []

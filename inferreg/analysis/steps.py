@@ -265,7 +265,7 @@ STEPS = (
     Step("examined", _examine, weight=0.5),
     Step("balance", incomplete.compare_dropped),
     Step("structure", _describe, weight=0.1),
-    Step("reseeding", plan.reseed, "choosing λ on other folds", weight=1.2),
+    Step("reseeding", plan.reseed, "choosing λ on other folds"),
     Step("own", _own_designs),
     Step("models", _record_models, weight=0.5),
     Step("held_out", _predict_held_out, "the held-out predictions", weight=0.3),

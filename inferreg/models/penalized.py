@@ -275,7 +275,7 @@ class PenalizedFit(TunedFit):
         """The chosen `lam` and the `selected` terms under this fold seed and the next ones."""
         if self.tuned.curve is None or not self.by_fold.folds.random:
             raise InferregError("This fit has no random folds, so the seed makes no difference.")
-        return reseeded([self], whole_number("repeats", repeats, 1), afresh=True)[0]
+        return reseeded([self], whole_number("repeats", repeats, 1))[0]
 
     def lam_for(self, tool: str) -> Translated:
         """The penalty that gives this fit in "sklearn", "statsmodels", "glmnet" or a "textbook".
@@ -411,16 +411,14 @@ class PenalizedFit(TunedFit):
         return check_penalized(self.name, self.design, self.tuned, self.beta, self.dataset.seed)
 
 
-def reseeded(fits: Sequence[PenalizedFit], repeats: int, afresh: bool) -> list[pd.DataFrame]:
+def reseeded(fits: Sequence[PenalizedFit], repeats: int) -> list[pd.DataFrame]:
     """A table for each of these fits, which have the same rows and folds."""
     dataset, runs = fits[0].dataset, [[fit.tuned for fit in fits]]
     seeds = range(dataset.seed, dataset.seed + repeats)
     for seed in counted(seeds[1:]):
         by_fold = replace(dataset, seed=seed).by_fold
         with by_fold.remembering():
-            # Folds change the path on all rows only by rounding, so it need not be solved `afresh`.
-            paths = [(fit.refitting, None if afresh else fit.tuned.path) for fit in fits]
-            runs.append([search.tune(by_fold, known=path) for search, path in paths])
+            runs.append([fit.refitting.tune(by_fold) for fit in fits])
     tables = []
     for by_seed in zip(*runs, strict=True):
         terms = [selected_names(dataset.design, tuned.coef) for tuned in by_seed]

@@ -282,7 +282,8 @@ class Settings:
         None, "'average' gives a new row with an unseen level the fitted rows' mix of levels. By "
         "default such a row has no prediction.", _one_of("average"), (COMPARISON, "KIND", str))
     thorough: bool = _option(
-        False, "Whether to do in full the optional work that a large design would reduce or skip.",
+        False, "Whether to do in full the optional work that a large design would reduce or skip. "
+        "A report then also chooses lambda again on other folds.",
         checks.true_or_false, (COMPARISON, None, bool))
     candidates: tuple[str, ...] = _option(
         (), "Other formulas, whose held-out error is compared with this one's.", checks.texts)

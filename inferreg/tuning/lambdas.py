@@ -75,19 +75,16 @@ class LambdaSearch:
         factors = _adaptive_factors(problem, self.pilot)
         return data.problem(training, replace(self.scaling, factors=factors))
 
-    def tune(self, data: FoldData, within: Outer = None, known: Path | None = None) -> Tuned:
-        """Fit to all folds; or to those `within` an outer training set, seeing no others.
-
-        A `known` path, from this search on the same rows in other folds, is not solved again.
-        """
-        problem = known.problem if known else self.problem(data, within or data.everything)
+    def tune(self, data: FoldData, within: Outer = None) -> Tuned:
+        """Fit to all folds; or to those `within` an outer training set, seeing no others."""
+        problem = self.problem(data, within or data.everything)
         if self.lam is not None and len(self.penalties) == 1:
             return self._fixed(problem, whole_path=within is None)
         mixes = self.penalties
         if self.unit_free:
             unit = float(np.sqrt(problem.yy) or 1)
             mixes = tuple(mixture(penalty.shares[0], unit) for penalty in mixes)
-        fits = [self._validated(data, within, problem, penalty, known) for penalty in mixes]
+        fits = [self._validated(data, within, problem, penalty) for penalty in mixes]
         return min(fits, key=lambda fit: fit.curve.mse.min() if fit.curve else 0)
 
     def fit(self, data: FoldData, within: tuple[int, ...]) -> Array:
@@ -104,7 +101,7 @@ class LambdaSearch:
         return Tuned(path, int(np.argmax(lambdas == lam)))
 
     def _validated(
-        self, data: FoldData, within: Outer, problem: Problem, penalty: Penalty, known: Path | None
+        self, data: FoldData, within: Outer, problem: Problem, penalty: Penalty
     ) -> Tuned:
         given = self.lambdas if self.lam is None else (self.lam,)
         lambdas = np.array(given) if given else penalty.grid(problem)
@@ -128,10 +125,7 @@ class LambdaSearch:
         if not given and penalty.selects and curve.minimum == len(lambdas) - 1:
             lambdas = penalties.further_grid(lambdas)
             curve = curve_over(lambdas)
-        if known and known.penalty == penalty and len(known.lambdas) >= len(curve.mse):
-            path = known
-        else:
-            path = fit_path(problem, lambdas[: len(curve.mse)], penalty, self.relax)
+        path = fit_path(problem, lambdas[: len(curve.mse)], penalty, self.relax)
         return Tuned(path, curve.choose(self.rule), curve, float(np.max(violations)))
 
 

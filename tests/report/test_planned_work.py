@@ -7,7 +7,6 @@ import pytest
 from support import ar_design
 
 import inferreg as ir
-from inferreg.analysis import plan
 from inferreg.studies import scoring
 from inferreg.tuning.lambdas import LambdaSearch
 from inferreg.tuning.penalties import LASSO
@@ -50,15 +49,17 @@ def test_a_search_goes_below_its_floor_if_its_error_has_not_turned_up():
     assert lambdas[-10] < model.tuned.floor < model.tuned.lam
 
 
-@pytest.mark.parametrize(("limit", "seeds"), [("_FEWER_ABOVE", 5), ("_NONE_ABOVE", None)])
-def test_fewer_seeds_are_stated(monkeypatch, limit, seeds):
-    monkeypatch.setattr(plan, "_FEWER_ABOVE", 0)
-    monkeypatch.setattr(plan, limit, 0)
-    for thorough in (False, True):
-        analysis = ir.analyze(**sample(60, 4), models="lasso", sections=SECTIONS, thorough=thorough)
-        record = json.loads(analysis.to_json())["models"]["lasso"]["tuning"]["reseeding"]
-        assert (record and record["seeds"]) == (10 if thorough else seeds)
-        assert ("thorough=True" in messages(analysis, "work_reduced")) != thorough
+@pytest.mark.parametrize("thorough", [False, True])
+def test_only_a_thorough_report_chooses_lambda_again(thorough):
+    analysis = ir.analyze(**sample(60, 4), models="lasso", sections=SECTIONS, thorough=thorough)
+    record = json.loads(analysis.to_json())["models"]["lasso"]["tuning"]["reseeding"]
+    assert ("Over 10 different sets of folds" in analysis.to_html()) == thorough
+    assert not messages(analysis, "work_reduced")
+    if thorough:
+        chosen = [ir.lasso(**sample(60, 4), seed=seed).lam for seed in range(10)]
+        assert [record["lam_low"], record["lam_high"]] == pytest.approx([min(chosen), max(chosen)])
+    else:
+        assert record is None
 
 
 def test_the_training_variation_is_restored(monkeypatch):
