@@ -24,7 +24,6 @@ from inferreg.registry import CURVED, MEAN, MLE, MODELS, OLS, models_taking
 from inferreg.results.records import Reseeding
 
 _SMALL_VALUES, _SMALL_SIDE = 6e6, 1_200
-_SHORTENED_ABOVE = 100  # columns
 _SEEDS = 10
 
 
@@ -112,24 +111,6 @@ def is_small(design: Design) -> bool:
     """Enough for a few processes to hold copies of the work."""
     n, p = design.n_obs, design.width
     return design.origin.in_memory and n * p <= _SMALL_VALUES and min(n, p) <= _SMALL_SIDE
-
-
-def shorten_refits(fitted: Fits, settings: Settings) -> Noted[Fits]:
-    """Refits need not search the small lambdas that these fits show to be clearly worse."""
-    if settings.thorough or next(iter(fitted.values())).design.width <= _SHORTENED_ABOVE:
-        return fitted, []
-    shortened: Fits = {
-        name: replace(fit, floor=fit.tuned.floor)
-        for name, fit in fitted.items()
-        if isinstance(fit, PenalizedFit) and len(fit.procedure.penalties) == 1 and fit.tuned.floor
-    }
-    titles = listing(MODELS[name].article + MODELS[name].title for name in shortened)
-    message = (
-        f"To save time, refits of {titles} leave out the small λ at which the held-out squared "
-        "error is over 5% above its least. A refit whose own error has not risen by then goes on. "
-        f"{Remedy('thorough', True)} searches every λ."
-    )
-    return fitted | shortened, [remark("work_reduced", message)] if shortened else []
 
 
 def reseed(fits: Fits, settings: Settings) -> Noted[dict[str, Reseeding]]:

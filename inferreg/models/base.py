@@ -269,11 +269,6 @@ class Fit(Printable):
         return None
 
     @property
-    def refitting(self) -> Procedure:
-        """The procedure, with any short cut that this fit shows to be safe."""
-        return self.procedure
-
-    @property
     def settled(self) -> Procedure:
         """The procedure, with whatever it tunes held at this fit's choice."""
         return self.procedure
@@ -281,7 +276,7 @@ class Fit(Printable):
     @cached_property
     def outer_coefs(self) -> Array:
         """The model fitted again without each fold."""
-        return outer_fits(self.dataset.by_fold, self.refitting)
+        return outer_fits(self.dataset.by_fold, self.procedure)
 
     @cached_property
     def held_out(self) -> HeldOut:
@@ -293,7 +288,7 @@ class Fit(Printable):
         if why := self.dataset.lacks.get("conformal"):
             raise InferregError(why)
         by_fold, seed = self.dataset.by_fold, self.dataset.seed
-        return calibrate(by_fold, self.refitting, seed, lambda: self.held_out, self.beta)
+        return calibrate(by_fold, self.procedure, seed, lambda: self.held_out, self.beta)
 
     @property
     def rows_used(self) -> str:

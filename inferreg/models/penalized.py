@@ -65,7 +65,6 @@ class PenalizedFit(TunedFit):
     procedure: LambdaSearch
     tuned: Tuned
     fitting_notes: tuple[Note, ...]
-    floor: float = 0.0  # of the lambdas that its refits try first
 
     @classmethod
     def penalised(cls, scaling: Scaling, by_fold: FoldData, settings: Settings) -> LambdaSearch:
@@ -296,10 +295,6 @@ class PenalizedFit(TunedFit):
         return self.tuned.path.penalty
 
     @property
-    def refitting(self) -> LambdaSearch:
-        return replace(self.procedure, floor=self.floor)
-
-    @property
     def settled(self) -> LambdaSearch:
         scaling, relax, pilot = self.procedure.scaling, self.procedure.relax, self.procedure.pilot
         return LambdaSearch((self.penalty,), scaling, self.lam, relax=relax, pilot=pilot)
@@ -418,7 +413,7 @@ def reseeded(fits: Sequence[PenalizedFit], repeats: int) -> list[pd.DataFrame]:
     for seed in counted(seeds[1:]):
         by_fold = replace(dataset, seed=seed).by_fold
         with by_fold.remembering():
-            runs.append([fit.refitting.tune(by_fold) for fit in fits])
+            runs.append([fit.procedure.tune(by_fold) for fit in fits])
     tables = []
     for by_seed in zip(*runs, strict=True):
         terms = [selected_names(dataset.design, tuned.coef) for tuned in by_seed]

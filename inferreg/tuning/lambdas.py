@@ -12,8 +12,6 @@ from inferreg.tuning.fold_data import FoldData
 from inferreg.tuning.penalties import FOLD_TOLERANCE, LASSO, Path, Penalty, fit_path, mixture
 from inferreg.tuning.validation import Curve, cross_validate, leave_one_out
 
-# Held-out errors, as multiples of the least. See `Tuned.floor`.
-_CLEARLY_WORSE, _PAST_THE_BEST = 1.05, 1.02
 _MOST_USED = 0.6  # of the rows, by a first fit that selects; beyond it, GCV is erratic
 Outer = tuple[int, ...] | None  # the folds of an outer training set; None for all
 
@@ -42,16 +40,6 @@ class Tuned:
     def coef(self) -> Array:
         return self.path.coefs([self.index])[0]
 
-    @property
-    def floor(self) -> float:
-        """The lambda from which all smaller ones predict clearly worse; or zero."""
-        # Those are the costly end of a path that selects. Wide data's curve is too rough to say.
-        path, curve = self.path, self.curve
-        if not (curve and path.penalty.selects) or path.problem.wide:
-            return 0.0
-        last = int(np.flatnonzero(~(curve.mse > _CLEARLY_WORSE * curve.mse.min()))[-1])
-        return float(path.lambdas[last + 1]) if last + 2 < len(path.lambdas) else 0.0
-
 
 @dataclass(frozen=True)
 class LambdaSearch:
@@ -66,7 +54,6 @@ class LambdaSearch:
     leave_one_out: bool = False
     unit_free: bool = False  # the mixes are those for a response of unit deviation
     pilot: Penalty | None = None  # of a first fit, from which each training set learns its factors
-    floor: float = 0.0  # the search stops here, if by then its own error has turned up
 
     def problem(self, data: FoldData, training: Sequence[int]) -> Problem:
         problem = data.problem(training, self.scaling)
@@ -119,13 +106,11 @@ class LambdaSearch:
 
             return cross_validate(data, data.folds.splits(within), candidates)
 
-        curve = curve_over(lambdas[: np.count_nonzero(lambdas >= self.floor) + 1])
-        if len(curve.mse) < len(lambdas) and not curve.mse[-1] > _PAST_THE_BEST * curve.mse.min():
-            curve = curve_over(lambdas)
+        curve = curve_over(lambdas)
         if not given and penalty.selects and curve.minimum == len(lambdas) - 1:
             lambdas = penalties.further_grid(lambdas)
             curve = curve_over(lambdas)
-        path = fit_path(problem, lambdas[: len(curve.mse)], penalty, self.relax)
+        path = fit_path(problem, lambdas, penalty, self.relax)
         return Tuned(path, curve.choose(self.rule), curve, float(np.max(violations)))
 
 

@@ -8,14 +8,12 @@ from support import ar_design
 
 import inferreg as ir
 from inferreg.studies import scoring
-from inferreg.tuning.lambdas import LambdaSearch
-from inferreg.tuning.penalties import LASSO
 
 pytestmark = pytest.mark.usefixtures("blank_charts")
 SECTIONS = ["comparison", "regularization"]
 
 
-def sample(n=300, p=110):
+def sample(n, p):
     rng = np.random.default_rng(0)
     x = ar_design(rng, n, p, 0.5)
     return {"X": x, "y": x[:, ::20].sum(axis=1) + rng.standard_normal(n)}
@@ -23,30 +21,6 @@ def sample(n=300, p=110):
 
 def messages(analysis, code):
     return " ".join(note.message for note in analysis.notes if note.code == code)
-
-
-def test_shorter_refits_are_stated_and_give_the_same_figures():
-    quick, whole = (
-        ir.analyze(**sample(), sections=SECTIONS, thorough=thorough) for thorough in (False, True)
-    )
-    assert "the lasso and the elastic net" in messages(quick, "work_reduced")
-    assert "thorough=True" in messages(quick, "work_reduced")
-    assert "leave out the small λ" in quick.to_html()
-    assert not messages(whole, "work_reduced")
-    ours, theirs = (json.loads(analysis.to_json()) for analysis in (quick, whole))
-    for score, other in zip(*(r["comparison"]["scores"] for r in (ours, theirs)), strict=True):
-        assert score["rmse"] == pytest.approx(other["rmse"], rel=1e-10)
-    assert ours["models"]["lasso"]["tuning"] == theirs["models"]["lasso"]["tuning"]
-
-
-def test_a_search_goes_below_its_floor_if_its_error_has_not_turned_up():
-    model = ir.lasso(**sample())
-    lambdas, chosen = model.tuned.path.lambdas, model.tuned.index
-    for floor, searched in ((lambdas[chosen - 5], len(lambdas)), (model.tuned.floor, None)):
-        found = LambdaSearch((LASSO,), floor=floor).tune(model.by_fold)
-        assert found.lam == model.tuned.lam
-        assert len(found.curve.mse) == (searched or np.count_nonzero(lambdas >= floor) + 1)
-    assert lambdas[-10] < model.tuned.floor < model.tuned.lam
 
 
 @pytest.mark.parametrize("thorough", [False, True])
