@@ -6,6 +6,8 @@ as Nesterov's method does, and starts that again whenever a sweep turns back (O'
 2015). Where it stalls, as on collinear columns, a small working set goes to the exact solver.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
@@ -26,6 +28,11 @@ _TIGHTEST = 2e-7  # a tolerance; any less would cost sweeps, and certify no more
 _MOST_ROUNDS = 40  # of choosing that set again, at one lambda
 _TIED = 1e-10  # of lambda: a duplicate of an active column is not let in by rounding
 _CONSTANT = 1e-12  # of a column's square, before it was centred and cleared
+
+
+def _combined(z: sparse.csc_array, vectors: Array, lengths: Array, weights: Array) -> Array:
+    """Sums of the columns' eigenvectors, from those of the rows."""
+    return np.asarray(z.T @ (vectors @ (weights.T / lengths).T))
 
 
 class SparseProblem(Problem):
@@ -98,10 +105,7 @@ class SparseProblem(Problem):
         kept = values > _NULL * values.max()
         lengths, vectors = np.sqrt(values[kept]), vectors[:, kept]
         vectors -= self.known.T @ (self.known @ vectors)
-
-        def combined(weights: Array) -> Array:
-            return np.asarray(self.z.T @ (vectors @ (weights.T / lengths).T))
-
+        combined = partial(_combined, self.z, vectors, lengths)
         unformed = LinearOperator((self.width, len(lengths)), combined, None, combined, float)
         return Spectrum(values[kept], unformed, lengths * (self.y @ vectors))
 

@@ -1,3 +1,4 @@
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -38,6 +39,15 @@ def test_a_sparse_matrix_gives_the_dense_fit(shape, model, options):
     assert_allclose(ours.cv["mse"], dense.cv["mse"], rtol=5e-3)
     assert_allclose(ours.fitted, dense.fitted, rtol=0, atol=1e-5)
     assert_allclose(ours.predict(sparse.coo_array(x[:5])), dense.predict(x[:5]), rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(150, 20), (60, 900)])
+def test_a_ridge_fit_can_be_pickled(shape):
+    x, y, _ = sample(*shape)
+    fit = ir.ridge(X=sparse.csr_array(x), y=y, folds=3)
+    copy = pickle.loads(pickle.dumps(fit))
+    assert_allclose(copy.predict(x[:5]), fit.predict(x[:5]))
+    assert_allclose(copy.path, fit.path)
 
 
 def test_without_an_intercept_nothing_is_centred():
