@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 CLEAR = 0.01  # the p-value below which a check sees a departure
 _MOST_ALIKE = 5
+_NOT_THE_USERS = ("inferreg.", "contextlib")  # a context manager that decorates adds a frame
 Audience = Literal["python", "read_table", "shell"]
 _audience: ContextVar[Audience] = ContextVar("audience", default="python")
 _OTHER_FLAGS = {"kind": "interval", "method": "show"}  # of predict_interval and infer
@@ -125,7 +126,7 @@ def warn(notes: Iterable[Note]) -> None:
     for note in (note for note in notes if note.severity == "caution"):
         if (collector := _collector.get()) is None:
             frame, level = inspect.currentframe(), 1
-            while frame and frame.f_globals.get("__name__", "").startswith("inferreg."):
+            while frame and frame.f_globals.get("__name__", "").startswith(_NOT_THE_USERS):
                 frame, level = frame.f_back, level + 1
             warnings.warn(InferregWarning(note.message, note.code), stacklevel=level)
         else:

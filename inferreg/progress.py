@@ -8,11 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import TypeVar
 
 T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
 Show = Callable[[str], object]
 
 _ENOUGH_SHARE, _ENOUGH_SECONDS = 0.02, 0.5  # of a loop, to estimate the rest from
@@ -141,14 +139,3 @@ def showing_progress(patience: float = 2) -> Iterator[None]:
         finished.set()
         ticker.join()
         watched.reset(token)
-
-
-def with_progress(function: F) -> F:
-    """Unlike a context manager as a decorator, it adds no frame that a warning could point at."""
-
-    @wraps(function)
-    def shown(*args: Any, **keywords: Any) -> Any:
-        with showing_progress():
-            return function(*args, **keywords)
-
-    return cast(F, shown)

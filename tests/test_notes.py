@@ -85,3 +85,10 @@ def test_a_remedy_found_on_another_thread_is_spelt_for_the_reader_too(fanned, mo
     monkeypatch.setattr(delimited, "PART_BYTES", 2000)
     fanned.write_text(fanned.read_text() + "1,2,3\n4,5\n")
     assert "check --sep and --header-row" in on_the_command_line("fit", fanned, "-y", "y")
+
+
+def test_a_warning_points_at_the_users_file():
+    data = ir.datasets.diabetes().assign(twice=lambda table: 2 * table["bmi"])
+    with pytest.warns(ir.InferregWarning) as caught:
+        ir.ols("progression ~ bmi + twice", data)
+    assert {warning.filename for warning in caught} == {__file__}

@@ -24,7 +24,7 @@ from inferreg.notes import InferregError, Note, remark, warn
 from inferreg.options.checks import choice
 from inferreg.options.declared import Settings
 from inferreg.options.keywords import Read
-from inferreg.progress import with_progress
+from inferreg.progress import showing_progress
 from inferreg.registry import FIT_CHARTS, MODELS
 from inferreg.results import records as r
 from inferreg.results.statements import Estimate
@@ -206,7 +206,7 @@ class Fit(Printable):
             return self.fitted
         return self.predictor().predictions(new, read, unseen, original)
 
-    @with_progress
+    @showing_progress()
     def predict_interval(
         self,
         new: Any,

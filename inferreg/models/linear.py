@@ -23,7 +23,7 @@ from inferreg.models.wald import WaldFit
 from inferreg.notes import InferregError, remark, warn, warned
 from inferreg.options import checks
 from inferreg.options.declared import Settings
-from inferreg.progress import with_progress
+from inferreg.progress import showing_progress
 from inferreg.registry import MLE
 from inferreg.results import records as r
 
@@ -84,7 +84,7 @@ class LinearFit(WaldFit):
             warn([remark("sigma_assumes_equal_noise", message)])
         return self.estimates.sigma_interval(level)
 
-    @with_progress
+    @showing_progress()
     def bootstrap(
         self, term: str | Sequence[str], draws: int = 999, seed: int = 0, *, level: float = 0.95
     ) -> pd.DataFrame:

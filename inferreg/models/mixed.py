@@ -23,7 +23,7 @@ from inferreg.noise.variances import Components, deviation_intervals, profile_wo
 from inferreg.notes import Diagnostic, InferregError, Note, remark
 from inferreg.options.checks import confidence_level
 from inferreg.options.declared import Settings
-from inferreg.progress import announce, with_progress
+from inferreg.progress import announce, showing_progress
 from inferreg.registry import GLS
 from inferreg.results import records as r
 from inferreg.results import structure as parts
@@ -88,7 +88,7 @@ class MixedFit(WaldFit):
     def _intervals(self) -> dict[float, list[tuple[float, float]]]:
         return {}
 
-    @with_progress
+    @showing_progress()
     def variance_intervals(self, level: float) -> pd.DataFrame:
         """`variance_components`, at another confidence level."""
         level, (solution, *others) = confidence_level(level), self.solutions

@@ -27,7 +27,7 @@ from inferreg.models.tuned import TunedFit, collinearity_notes, edge_notes, scal
 from inferreg.notes import InferregError, Note, Remedy, remark, warn, warned
 from inferreg.options.checks import choice, confidence_level, number, positive, texts, whole_number
 from inferreg.options.declared import ForwardFolds, Settings
-from inferreg.progress import counted, with_progress
+from inferreg.progress import counted, showing_progress
 from inferreg.registry import MODELS
 from inferreg.results import records as r
 from inferreg.solvers.problem import Scaling
@@ -186,7 +186,7 @@ class PenalizedFit(TunedFit):
             )
         return self.selection
 
-    @with_progress
+    @showing_progress()
     def infer(
         self,
         method: str | None = None,
@@ -238,7 +238,7 @@ class PenalizedFit(TunedFit):
         of_selected = after.polyhedral if chosen == "polyhedral" else after.split
         return warned(*of_selected(level, sigma))
 
-    @with_progress
+    @showing_progress()
     def stability(self) -> pd.DataFrame:
         """How often each term is selected in half-samples, and the bound on false selections."""
         message = (
@@ -269,7 +269,7 @@ class PenalizedFit(TunedFit):
         """Ridge's total variance, estimated squared bias and condition number at each lambda."""
         return intervals.bias_and_variance(self._of_ridge("bias_variance()"))[0]
 
-    @with_progress
+    @showing_progress()
     def reseeded(self, repeats: int = 10) -> pd.DataFrame:
         """The chosen `lam` and the `selected` terms under this fold seed and the next ones."""
         if self.tuned.curve is None or not self.by_fold.folds.random:

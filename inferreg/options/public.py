@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast, get_args
 
 from inferreg.notes import InferregError, Remedy
 from inferreg.options.declared import DEFAULTS, OPTIONS
-from inferreg.progress import with_progress
+from inferreg.progress import showing_progress
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -44,6 +44,7 @@ def public(function: F) -> F:
     function.__doc__ = "\n".join([start, *heading, *lines]) + "".join(rest)
     function.__signature__ = signature  # type: ignore[attr-defined]
 
+    @showing_progress()
     @wraps(function)
     def guarded(*args: Any, **keywords: Any) -> Any:
         refuse_foreign(keywords)
@@ -55,7 +56,7 @@ def public(function: F) -> F:
             returned.set()
             call_returned.reset(token)
 
-    return cast(F, with_progress(guarded))
+    return cast(F, guarded)
 
 
 # Each with the options that it may stand for, and what they are.
