@@ -1,28 +1,29 @@
-"""`analyze`, `load`, and the `Analysis` that both return."""
+"""`analyze`, `load`, the `Analysis` that both return, and `export_table`."""
 
 import html
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from inferreg.analysis.columns import by_name, live_column, saved_column
 from inferreg.analysis.saved import as_asked, load_results, model_name, saved_predictor
 from inferreg.data.formula.encoding import INTERCEPT
 from inferreg.formatting import for_console
 from inferreg.models.base import Fit
+from inferreg.models.wald import WaldFit
 from inferreg.notes import InferregError, Note, warn, warned
 from inferreg.options.checks import choice
 from inferreg.options.declared import checked, split
 from inferreg.options.keywords import Read, Reported, Texts
 from inferreg.options.public import public
 from inferreg.registry import MLE, OLS
-from inferreg.report.outputs.paper import TableOptions, paper_table, table_format
+from inferreg.report.outputs.paper import FitColumn, TableOptions, paper_table, table_format
 from inferreg.report.words import capital, with_titles
+from inferreg.results.naming import Naming
 from inferreg.results.output import PathLike, is_for_word, made_folder, write_texts
 from inferreg.results.records import Results
 from inferreg.results.storage import damage_in, to_json
@@ -314,9 +315,9 @@ def export_table(
     if isinstance(fits, Analysis):
         results, level, inputs = fits._results, fits._results.level, fits._inputs
         others = {MLE, OLS} - {results.stated} if results.linear else set()
-        columns = {n: saved_column(results, n) for n in results.alike if n not in others}
+        columns = {n: _saved_column(results, n) for n in results.alike if n not in others}
     else:
-        columns = {name: live_column(fit) for name, fit in by_name(fits).items()}
+        columns = {name: _live_column(fit) for name, fit in _by_name(fits).items()}
     if labels is not None and not isinstance(fits, Mapping):
         columns = {capital(with_titles(name)): column for name, column in columns.items()}
     options = TableOptions.checked(keep, drop, labels, statistics, show)
@@ -324,3 +325,40 @@ def export_table(
     if path is not None:
         write_texts({path: content}, inputs)
     return content if isinstance(content, str) else str(path)
+
+
+def _by_name(fits: Any) -> dict[str, Fit]:
+    if not isinstance(fits, Mapping):
+        listed = list(fits) if isinstance(fits, Sequence) else [fits]
+        names = [fit.name if isinstance(fit, Fit) else "fit" for fit in listed]
+        if len(set(names)) < len(names):
+            names = [f"{name} ({i})" for i, name in enumerate(names, 1)]
+        fits = dict(zip(names, listed, strict=True))
+    if not fits or not all(hasattr(fit, "coef") for fit in fits.values()):
+        wanted = "a fit, an analysis, or a list or dictionary of fits"
+        raise InferregError(f"export_table takes {wanted}.")
+    return {str(name): fit for name, fit in fits.items()}
+
+
+def _live_column(fit: Any) -> FitColumn:
+    if not isinstance(fit, Fit):  # the estimate of one sample
+        return FitColumn(fit.table())
+    design = fit.design
+    naming = Naming(design.encoding, design.origin.titles)
+    table = fit.table().drop(design.encoding.smooth_names, errors="ignore")
+    column = FitColumn(table, naming, fit.n_obs, design.weights, fit.structure()[0])
+    if not isinstance(fit, WaldFit):
+        return column
+    found = fit.estimates
+    errors, is_centred = found.covariance.label, bool(found.fit.spans_constant)
+    return replace(column, errors=errors, r_squared=found.r_squared, is_centred=is_centred)
+
+
+def _saved_column(results: Results, name: str) -> FitColumn:
+    data, table = results.data, results.table(name)
+    table = table.drop(results.encoding.smooth_names, errors="ignore")
+    column = FitColumn(table, results.naming, data.rows_used, data.weights, results.structure)
+    if not (linear := results.linear_of(name)):
+        return column
+    errors = results.covariance_of(name)
+    return replace(column, errors=errors, r_squared=linear.r_squared, is_centred=linear.centred)

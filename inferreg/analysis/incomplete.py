@@ -9,7 +9,7 @@ from inferreg.analysis.choosing import Chosen
 from inferreg.analysis.running import Main, Noted
 from inferreg.catalogue import DOUBTFUL_IMPUTATION
 from inferreg.data.design.blocks import Design
-from inferreg.data.rows.inputs import Balance
+from inferreg.data.rows.inputs import Balance, balance
 from inferreg.formatting import figure, quoted
 from inferreg.models.dataset import Dataset
 from inferreg.models.fitting import fit_other_rows
@@ -31,9 +31,10 @@ def _share_dropped(design: Design, *causes: str) -> float:
 def compare_dropped(dataset: Dataset) -> Noted[list[Balance]]:
     """The response first, and then the predictors that differ most."""
     design = dataset.design
-    if not design.origin.balance or _share_dropped(design, "missing", "undefined") <= _NOTABLE:
+    lookup = None if design.sparse else design.origin.lookup  # whose source lacks X
+    if not lookup or _share_dropped(design, "missing", "undefined") <= _NOTABLE:
         return [], []
-    found, responses = design.origin.balance(), design.encoding.response.node.columns()
+    found, responses = balance(lookup, design.encoding), design.encoding.response.node.columns()
     found.sort(key=lambda item: (item.column not in responses, -np.nan_to_num(abs(item.gap))))
     return found[:_LISTED], []
 

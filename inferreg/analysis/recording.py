@@ -93,8 +93,8 @@ def data_record(
     sample = design.working_sample(dataset.seed)[0]
     listed = [name for name in inputs.factors if not inputs.item(name).marks]
     base = response.log_base
-    if origin.digest:
-        digest = origin.digest()
+    if of_files := origin.lookup and origin.lookup.source.digest:
+        digest = of_files()
     else:
         digest = hashlib.sha256(b"".join(design.as_read.map(_block_digest))).hexdigest()
     return r.Data(
@@ -104,7 +104,7 @@ def data_record(
         rows_sampled=len(sample),
         dropped=list(origin.dropped),
         sha256=digest,
-        hashed="file" if origin.digest else "values",
+        hashed="file" if of_files else "values",
         weights=design.weights,
         counts=origin.counts,
         clusters=[way.name for way in design.clusters],

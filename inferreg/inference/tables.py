@@ -117,7 +117,8 @@ def effects_table(
     errors = [np.where(part > 0, part, nan) for part in errors or ()]
     tables = []
     for i, values in enumerate(level_effects(groups, coef)):
-        table, levels = groups.tables[i], groups.tables[i].level_names
+        table = groups.tables[i]
+        levels = list(map(":".join, zip(*table.labels, strict=True)))
         for j, effect in enumerate(table.effects):
             slope = "" if table.columns[j] < 0 else f":{effect}"
             names = [f"{table.name}[{name}]{slope}" for name in levels]

@@ -1,9 +1,12 @@
 """From a source and a formula to a `Design`, settling everything over the whole of the data."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from itertools import chain
+from graphlib import CycleError, TopologicalSorter
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -13,11 +16,10 @@ from inferreg.arrays import Array
 from inferreg.data.cells.columns import Column, column_notes
 from inferreg.data.design import factors as factoring
 from inferreg.data.design import grouping
-from inferreg.data.design.blocks import HELD_VALUES, Design, Grouping, Timeline, check_size
-from inferreg.data.design.grouping import Roles
+from inferreg.data.design.blocks import HELD_VALUES, Design, Grouping, Noise, Timeline, check_size
+from inferreg.data.design.grouping import Groupings, Roles
 from inferreg.data.design.passes import Encoder, design_passes
 from inferreg.data.design.smooths import Smooth, usual_smooths, with_smooths
-from inferreg.data.design.visits import with_noise
 from inferreg.data.design.weights import repeated, survey_of, untyped
 from inferreg.data.formula import terms as rules
 from inferreg.data.formula.algebra import Group
@@ -27,16 +29,20 @@ from inferreg.data.formula.parsing import Formula
 from inferreg.data.readers.files import without_totals
 from inferreg.data.rows import mistakes, screening
 from inferreg.data.rows.filling import MissingHandling, filled_notes, with_donors, with_indicators
-from inferreg.data.rows.inputs import Origin, RowLookup, as_used, balance, possible_groups
+from inferreg.data.rows.inputs import Origin, RowLookup, as_used, possible_groups
 from inferreg.data.rows.levels import Coding, without_singletons
 from inferreg.data.rows.periods import TimeColumn, with_shifts
 from inferreg.data.rows.screening import RowSummary, Screen
 from inferreg.data.rows.spelling import with_spellings
 from inferreg.data.rows.time_order import date_orders, row_order_notes
 from inferreg.data.sources.source import Source
-from inferreg.notes import InferregError, Note, Remedy, condensed
+from inferreg.formatting import quoted
+from inferreg.notes import InferregError, Note, Remedy, condensed, remark
 from inferreg.options.declared import DROP, FREQUENCY, MULTIPLE, PRECISION, SAMPLING
 from inferreg.progress import announce
+
+_MOST_VISITS = 60
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
 def build_design(
@@ -164,7 +170,7 @@ def build_design(
         time=time,
     )
     if formula.correlated or formula.variance:
-        design = with_noise(design, formula, varying[len(of_slopes) :], groupings, source)
+        design = _with_noise(design, formula, varying[len(of_slopes) :], groupings, source)
     design = replace(design, notes=(*design.notes, *grouping.lagged_response_notes(design)))
     design = grouping.with_nested_terms(design, groupings)
     labels = [term.label for term in encoding.terms]
@@ -214,26 +220,20 @@ def _origin(
     table: Source, lookup: RowLookup, formula: Formula, encoding: Encoding, summary: RowSummary
 ) -> Origin:
     """`table` has every column, and the lookup's source those in use."""
-    source, filled = lookup.source, summary.fillings()
-    uses = rules.column_uses(*(factor.node for factor in (encoding.response, *encoding.factors)))
-    uses = {name: labels for name, labels in uses.items() if not source.columns[name].marks}
-    others = OtherColumns(table, source)
+    source, others = lookup.source, OtherColumns(table, lookup.source)
     return Origin(
         source.label,
         formula.text,
         source.n_rows,
         summary.dropped(),
         source.index,
-        source.digest,
         partial(lookup.inputs, encoding.inputs),
         lookup.map_inputs,
         has_formula=formula.sets_aside,
         titles={n: c.described.title for n, c in source.columns.items() if c.described.title},
         date_orders=others.date_orders,
         other_groups=others.groups,
-        filled=filled,
-        gaps=partial(lookup.gaps, list(filled.by_column if filled else ())),
-        balance=partial(balance, source, lookup.screen, uses),
+        filled=summary.fillings(),
         in_memory=source.in_memory,
         lookup=lookup,
     )
@@ -297,6 +297,56 @@ def _encoding(
     encoding = Encoding(factors[0], side.intercept, tuple(predictors), coded, tuple(inputs))
     check_size(n_obs, encoding.width)
     return encoding
+
+
+def _visits_by_number(labels: Sequence[str]) -> list[str]:
+    """If they differ in one number alone, as V2 and V10 do."""
+    is_series = len({_NUMBER.sub("#", label) for label in labels}) == 1
+    if not is_series or len(_NUMBER.findall(labels[0])) != 1:
+        return []
+    return sorted(labels, key=lambda label: float(_NUMBER.findall(label)[0]))
+
+
+def _visits_as_listed(design: Design, noise: Noise) -> list[str]:
+    """If every subject's rows come in one order, which leaves no doubt."""
+    block = design.gather()
+    order = np.argsort(subjects := noise.subjects(block), kind="stable")
+    visits, follows = noise.columns(block)[0].argmax(axis=1)[order], np.diff(subjects[order]) == 0
+    steps = set(zip(visits[:-1][follows].tolist(), visits[1:][follows].tolist(), strict=True))
+    earlier = {j: {a for a, b in steps if b == j != a} for j in range(len(noise.visits))}
+    with suppress(CycleError):
+        if steps.issuperset(pairwise(found := list(TopologicalSorter(earlier).static_order()))):
+            return [noise.visits[j] for j in found]
+    return []
+
+
+def _with_noise(
+    design: Design, formula: Formula, sides: Sequence[Encoding], groups: Groupings, source: Source
+) -> Design:
+    variance = sides[-1] if formula.variance and sides[-1].width else None
+    noise = Noise(variance=variance, on_fitted=formula.on_fitted)
+    if not (term := formula.correlated):
+        return replace(design, noise=noise)
+    labels, name, notes = sides[0].factors[0].levels, term.time.label, []
+    if len(labels) > _MOST_VISITS or (not labels and sides[0].width > 1):
+        cause = f"'{name}' must be one number or date, or have at most {_MOST_VISITS} visits."
+        raise InferregError(f"{cause} For more, use ar1() with a number, or a random effect.")
+    subject = groups.get(term.subject)
+    noise = replace(noise, kind=term.kind, subject=subject, time=sides[0], visits=labels)
+    column = source.columns[term.time.node.columns()[0]]
+    is_declared = column.order and (column.described.ordered or labels != tuple(sorted(labels)))
+    if labels[2:] and column.kind == "text" and not is_declared:
+        visits, matters = _visits_by_number(labels), term.kind in ("ar1", "toep")
+        if not visits and (visits := _visits_as_listed(design, noise)) and matters:
+            message = f"The visits are in the order of the rows: {quoted(visits, _MOST_VISITS)}."
+            notes.append(remark("visit_order", f"{message} If that is wrong, number them."))
+        if matters and not visits:
+            raise InferregError(
+                f"{term.kind}() needs the order of '{name}', which neither its labels nor the rows "
+                f"show: {quoted(labels)}. Number the visits, or give an ordered categorical."
+            )
+        noise = replace(noise, visits=tuple(visits) or labels)
+    return replace(design, noise=noise, notes=(*design.notes, *notes))
 
 
 @dataclass(frozen=True)

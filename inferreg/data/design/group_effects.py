@@ -41,10 +41,6 @@ class GroupTable:
     def _index(self) -> pd.MultiIndex:
         return pd.MultiIndex.from_arrays([np.array(labels, dtype=object) for labels in self.labels])
 
-    @property
-    def level_names(self) -> list[str]:
-        return list(map(":".join, zip(*self.labels, strict=True)))
-
     def levels(self, chunk: Chunk) -> Array:
         """-1 for a level that the fit never saw, or whose column the new rows lack."""
         if not (self.inputs and chunk.size and all(i.name in chunk.columns for i in self.inputs)):

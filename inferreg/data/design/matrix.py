@@ -15,7 +15,7 @@ from inferreg.data.design import blocks
 from inferreg.data.design.blocks import Block, BlockMap, Design, Grouping, Task
 from inferreg.data.formula.encoding import Encoding, Factor, Input, Product, Term
 from inferreg.data.rows.inputs import InputRows, Origin
-from inferreg.data.rows.mistakes import CodeTally, is_code
+from inferreg.data.rows.mistakes import code_tally, far_code_notes, is_code
 from inferreg.notes import InferregError, condensed
 from inferreg.parallel import in_order
 
@@ -102,9 +102,10 @@ def matrix_design(
     inputs, map_inputs = partial(_inputs, x, names), partial(map_columns, passes, names)
     formula = "y ~ ." if intercept else "y ~ 0 + ."
     origin = Origin("arrays", formula, n, inputs=inputs, map_inputs=map_inputs)
-    notes = CodeTally.of(y).notes("y") if is_code(np.array([y.min(), y.max()])).any() else []
+    ends = np.array([y.min(), y.max()])
+    notes = far_code_notes("y", code_tally(y)) if is_code(ends).any() else []
     for j in np.flatnonzero(is_code(low) | is_code(high)).tolist():
-        notes += CodeTally.of(x[:, j].astype(float)).notes(names[j])
+        notes += far_code_notes(names[j], code_tally(x[:, j].astype(float)))
     pivot, weights = blocks.typical_row(held), None if w is None else ""
     return Design(encoding, n, origin, passes, pivot, weights, folds=folds, notes=condensed(notes))
 
@@ -161,6 +162,6 @@ def with_sparse_columns(base: Design, x: Any, names: list[str], intercept: bool)
     passes = partial(map_sparse, held := replace(rest, x=x))
     inputs, map_inputs = partial(_sparse_inputs, held, names), partial(map_columns, passes, names)
     origin = replace(base.origin, label="a sparse matrix", inputs=inputs, map_inputs=map_inputs)
-    origin = replace(origin, other_groups=None, balance=None)
+    origin = replace(origin, other_groups=None)
     pivot = np.r_[_pivot(held.x), base.pivot[-1]]
     return replace(base, encoding=encoding, origin=origin, map=passes, pivot=pivot, sparse=held)

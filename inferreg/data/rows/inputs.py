@@ -14,7 +14,8 @@ import pandas as pd
 from inferreg.arrays import Array, ratio
 from inferreg.data.cells.columns import Column, ColumnMetadata
 from inferreg.data.cells.raw import label_of, raw_column
-from inferreg.data.formula.encoding import MISSING_LEVEL, Factor, Input
+from inferreg.data.formula.encoding import MISSING_LEVEL, Encoding, Factor, Input
+from inferreg.data.formula.terms import column_uses
 from inferreg.data.rows.screening import Dropped, Filled, Screen
 from inferreg.data.sources.parts import Part, Stored
 from inferreg.data.sources.source import Chunk, Labels, Source, nameless, value_label
@@ -247,8 +248,11 @@ def _of_labels(name: str, kept: Counter[str], lost: Counter[str]) -> Balance:
     return Balance(name, level, *shares[level], lost.total(), _gap(shares[level], variance))
 
 
-def balance(source: Source, screen: Screen, uses: dict[str, bool]) -> list[Balance]:
-    """`uses` is True for the columns of labels. One pass."""
+def balance(lookup: RowLookup, encoding: Encoding) -> list[Balance]:
+    """Of each of the model's columns, in one pass."""
+    source, screen = lookup.source, lookup.screen
+    uses = column_uses(*(factor.node for factor in (encoding.response, *encoding.factors)))
+    uses = {name: labels for name, labels in uses.items() if not source.columns[name].marks}
     centres = {name: source.columns[name].tally.low for name in uses if not uses[name]}
 
     def tally(chunk: Chunk, name: str, rows: Array) -> Array | Counter[str]:
@@ -278,7 +282,6 @@ class Origin:
     rows_read: int
     dropped: tuple[Dropped, ...] = ()
     index: pd.Index | None = None  # the user's row labels
-    digest: Callable[[], str] | None = None
     # The model's input columns, before encoding, at the given source positions.
     inputs: Callable[[Array], pd.DataFrame] | None = None
     # A task on some of those columns, over all rows used; see `RowLookup.map_inputs`.
@@ -289,8 +292,6 @@ class Origin:
     other_groups: Callable[[Array], pd.DataFrame] | None = None  # see `OtherColumns`
     missing: str = DROP
     filled: Filled | None = None
-    gaps: Callable[[], dict[str, Array]] = dict  # for each of its columns, among the rows used
-    balance: Callable[[], list[Balance]] | None = None
     in_memory: bool = True  # or else each pass reads a file
     lookup: RowLookup | None = None  # None for a plain matrix
     lost_index: bool = False

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import compress, islice
 
 import numpy as np
@@ -28,42 +27,35 @@ def is_code(values: Array) -> Array:
         return np.isin(np.asarray(values).astype(np.float32), _CODES.astype(np.float32))
 
 
-@dataclass(frozen=True)
-class CodeTally:
-    """How often a column has each likely code, and the range of its other values."""
+def code_tally(values: Array) -> Counter[float]:
+    """How often a column has each likely code; and the two ends of its other values."""
+    coded = is_code(values)
+    others = values[~coded & ~np.isnan(values)]
+    return Counter(values[coded].tolist() + ([others.min(), others.max()] if len(others) else []))
 
-    counts: Counter[float]
-    low: float
-    high: float
 
-    @classmethod
-    def of(cls, values: Array) -> "CodeTally":
-        coded = is_code(values)
-        others = values[~coded & ~np.isnan(values)]
-        counts = Counter(np.round(values[coded].astype(float), 2).tolist())
-        return cls(counts, others.min(initial=math.inf), others.max(initial=-math.inf))
-
-    def __add__(self, other: "CodeTally") -> "CodeTally":
-        low, high = min(self.low, other.low), max(self.high, other.high)
-        return CodeTally(self.counts + other.counts, low, high)
-
-    def notes(self, name: str) -> list[Note]:
-        """A code is far if the gap to it is much wider than the rest, or if it alone is below 0."""
-        low, high, far = self.low, self.high, []
-        for code in sorted(self.counts, key=lambda code: max(low - code, code - high)):
-            if max(low - code, code - high) > 1.5 * (high - low) or code <= -9 < 0 <= low:
-                far.append(code)
-            else:
-                low, high = min(low, code), max(high, code)
-        notes = []
-        for code in (code for code in far if self.counts[code] > 1 and high > low):
-            message = (
-                f"Column '{name}' has {code:.12g} in {self.counts[code]:,} rows, apart from its "
-                f"other values ({low:.6g} to {high:.6g}), and it is read as a number. If it means "
-                f"missing, pass {Remedy('na', f'{code:.12g}')}."
-            )
-            notes.append(remark("likely_missing_code", message, [name]))
-        return notes
+def far_code_notes(name: str, tally: Counter[float]) -> list[Note]:
+    """A code is far if the gap to it is much wider than the rest, or if it alone is below 0."""
+    low, high, counts, far = math.inf, -math.inf, Counter[float](), []
+    for value, coded in zip(tally, is_code(np.array(list(tally))), strict=True):
+        if coded:
+            counts[float(np.round(value, 2))] += tally[value]
+        else:
+            low, high = min(low, value), max(high, value)
+    for code in sorted(counts, key=lambda code: max(low - code, code - high)):
+        if max(low - code, code - high) > 1.5 * (high - low) or code <= -9 < 0 <= low:
+            far.append(code)
+        else:
+            low, high = min(low, code), max(high, code)
+    notes = []
+    for code in (code for code in far if counts[code] > 1 and high > low):
+        message = (
+            f"Column '{name}' has {code:.12g} in {counts[code]:,} rows, apart from its "
+            f"other values ({low:.6g} to {high:.6g}), and it is read as a number. If it means "
+            f"missing, pass {Remedy('na', f'{code:.12g}')}."
+        )
+        notes.append(remark("likely_missing_code", message, [name]))
+    return notes
 
 
 def code_notes(source: Source, names: Iterable[str]) -> list[Note]:
@@ -73,9 +65,9 @@ def code_notes(source: Source, names: Iterable[str]) -> list[Note]:
     if not (suspects := list(compress(columns, map(any, ends)))):
         return []
     source = source.narrowed(*suspects)
-    tallies = source.total(lambda c: tuple(CodeTally.of(c.numbers(name)) for name in c.columns))
+    tallies = source.total(lambda c: tuple(code_tally(c.numbers(name)) for name in c.columns))
     pairs = zip(suspects, tallies, strict=True)
-    return [note for column, tally in pairs for note in tally.notes(column.name)]
+    return [note for column, tally in pairs for note in far_code_notes(column.name, tally)]
 
 
 def empty_cell_notes(source: Source, screen: Screen, encoding: Encoding) -> list[Note]:

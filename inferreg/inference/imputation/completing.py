@@ -122,8 +122,8 @@ class Imputations:
 
 
 def impute(design: Design, estimator: Estimator, number: int, seed: int) -> Imputations:
-    block, gaps = design.gather(), design.origin.gaps()
-    inputs, has_response = inputs_of(design, block), np.ones(len(block), dtype=bool)
+    block, inputs, gaps = _gathered(design)
+    has_response = np.ones(len(block), dtype=bool)
     for name in set(gaps) - set(inputs.items):
         has_response &= ~gaps.pop(name)
     return Imputations(design, block, inputs, gaps, has_response, estimator, number, seed)
@@ -147,11 +147,14 @@ def check_columns(design: Design, inputs: InputRows, gaps: Mapping[str, Array], 
         )
 
 
-def inputs_of(design: Design, block: Block) -> InputRows:
-    assert design.origin.inputs
-    frame, items = design.origin.inputs(block.rows), {i.name: i for i in design.encoding.inputs}
+def _gathered(design: Design) -> tuple[Block, InputRows, dict[str, Array]]:
+    """The rows, their inputs, and which of them each filled column lacks."""
+    origin, block = design.origin, design.gather()
+    assert origin.inputs and origin.lookup and origin.filled
+    frame, items = origin.inputs(block.rows), {i.name: i for i in design.encoding.inputs}
     values = {n: frame[n].to_numpy(object if i.kind == "text" else float) for n, i in items.items()}
-    return InputRows(items, values, len(block), block.w)
+    gaps = origin.lookup.gaps(list(origin.filled.by_column))
+    return block, InputRows(items, values, len(block), block.w), gaps
 
 
 def _tied(inputs: InputRows, gaps: Mapping[str, Array]) -> list[str]:
@@ -183,8 +186,7 @@ def not_imputable(design: Design) -> tuple[list[str], list[Note]]:
             f"{asked} holds the rows in memory, up to {MOST_VALUES:,} values, and this model has "
             f"{n:,} rows of {count(width, 'column')}. {Remedy('missing', INDICATOR)} has no limit."
         )
-    block, gaps = design.gather(), design.origin.gaps()
-    inputs = inputs_of(design, block)
+    block, inputs, gaps = _gathered(design)
     most = min(_MOST_LEVELS, len(block) / _ROWS_PER_VALUE)
     sloped = {item.name for item in design.slopes.inputs} if design.slopes else set()
     matched = (name for name in gaps if name in matched_exactly(design.encoding))
