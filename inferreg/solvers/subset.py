@@ -9,7 +9,7 @@ import time
 
 import numpy as np
 
-from inferreg.arrays import Array
+from inferreg.arrays import Array, row_squares
 from inferreg.compiled import borrowed, kernel, part
 from inferreg.solvers.problem import Problem, whitener
 from inferreg.solvers.wide import RowProblem
@@ -20,7 +20,6 @@ _SAME = 1e-14  # of its variance, the most that a column's duplicate leaves unex
 _SLICE = 2e8  # multiplications between looks at the clock
 _NULL = 1e-11  # a column with less of its variance left than this adds nothing
 _TIE = 1e-12  # of the response's variance
-_WORTH_RANKING = 8  # columns still to add
 
 
 def _swaps(problem: Problem, diagonal: Array, largest: int) -> tuple[Array, Array]:
@@ -106,8 +105,12 @@ def _search(problem: Problem, members: Array, errors: Array, until: float, work:
     """Improve `members` by branch and bound. True if the search finished."""
     p, largest = problem.width, len(members) - 1
     stack = np.zeros((largest + 1, p + 1, p + 1))
-    stack[0] = _products(problem)
-    names = np.tile(np.arange(-1, p), (largest + 1, 1))
+    # The columns that the full fit would miss most go last: the early children then lack them.
+    white = whitener(problem.gram)
+    missed = (white @ (problem.c @ white)) ** 2 / np.maximum(row_squares(white), _NULL)
+    order = np.r_[0, 1 + np.argsort(missed, kind="stable")]
+    stack[0] = _products(problem)[np.ix_(order, order)]
+    names = np.tile(order - 1, (largest + 1, 1))
     state = np.zeros(largest + 2, dtype=np.int64)
     state[1] = -(p + 1)
     search = (stack, names, np.zeros(names.shape), state, state * 0, np.zeros((p + 1, p + 1)))
@@ -181,32 +184,6 @@ def _best_pair(level: Array, size: int, to_beat: float, diagonal: Array) -> tupl
 
 
 @part
-def _swap(matrix: Array, size: int, a: int, b: int) -> None:
-    for i in range(size):
-        matrix[a, i], matrix[b, i] = matrix[b, i], matrix[a, i]
-    for i in range(size):
-        matrix[i, a], matrix[i, b] = matrix[i, b], matrix[i, a]
-
-
-@part
-def _rank(level: Array, size: int, names: Array, scratch: Array) -> None:
-    """By forward selection, with the most useful last: the early children then lack them."""
-    for i in range(size):
-        for j in range(size):
-            scratch[i, j] = level[i, j]
-    for end in range(size - 1, 1, -1):
-        pick, most = end, 0.0
-        for i in range(1, end + 1):
-            if scratch[i, i] > _NULL and scratch[0, i] * scratch[0, i] > most * scratch[i, i]:
-                pick, most = i, scratch[0, i] * scratch[0, i] / scratch[i, i]
-        if pick != end:
-            _swap(level, size, pick, end)
-            _swap(scratch, end + 1, pick, end)
-            names[pick], names[end] = names[end], names[pick]
-        _sweep(scratch, scratch, end)
-
-
-@part
 def _bound(level: Array, size: int, bounds: Array, scratch: Array) -> None:
     """Candidates 1 to i together bound everything under child i."""
     for i in range(size):  # reversed, so that each sweep is of a leading block
@@ -253,8 +230,6 @@ def _branch(
                     chosen[depth], chosen[depth + 1] = names[depth, i], names[depth, j]
                     _keep(error, chosen, depth + 2, best, members)
             elif reach > 2:
-                if reach >= _WORTH_RANKING:
-                    _rank(level, size, names[depth], scratch)
                 _bound(level, size, bounds[depth], scratch)
                 state[depth + 1] = size - 1
                 spent += size * size * size / 2
