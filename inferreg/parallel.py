@@ -24,7 +24,7 @@ from typing import Any, Generic, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from inferreg.progress import counted, not_while_forking
+from inferreg.progress import not_while_forking
 
 # Held while a library that saves and restores such a setting is at work, as matplotlib does.
 process_settings = threading.RLock()
@@ -89,14 +89,14 @@ def in_order(task: Callable[[T], R], items: Sequence[T], threads: bool = True) -
     """`task` of each item, computed a few items ahead. A nested call stays on its thread."""
     workers = min(cores(), len(items))
     if workers < 2 or not threads or threading.current_thread().name.startswith(_PREFIX):
-        yield from map(task, counted(items))
+        yield from map(task, items)
         return
     with single_blas_thread():
         pool = ThreadPoolExecutor(workers, _PREFIX)
         submitted = (pool.submit(task, item) for item in items)
         try:
             pending = deque(islice(submitted, 2 * workers))
-            for _ in counted(items):
+            for _ in items:
                 pending.extend(islice(submitted, 1))
                 yield pending.popleft().result()
         finally:
@@ -144,5 +144,5 @@ def forked_map(task: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """`task` of each item, with every other one in a fork. Only where `can_fork`."""
     forked = ForkedTask(lambda: [task(item) for item in items[1::2]])
     found: list[Any] = list(items)
-    found[::2], found[1::2] = [task(item) for item in counted(items[::2])], forked.result()
+    found[::2], found[1::2] = [task(item) for item in items[::2]], forked.result()
     return found

@@ -2,32 +2,12 @@ import sys
 import threading
 from types import SimpleNamespace
 
-import pytest
-
 import inferreg as ir
 from inferreg import progress
 
 
-@pytest.fixture
-def watched(monkeypatch):
-    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: 0))
-    token = progress.watched.set(progress.Progress("Working"))
-    yield progress.watched.get()
-    progress.watched.reset(token)
-
-
-def test_the_estimate_follows_weights_and_inner_loops(watched):
-    lines = []
-    for _ in progress.tracked("ab", [1, 3], is_whole=True):
-        lines += [watched.line(12) for _ in progress.counted("xy")]
-    # An eighth, a quarter and five eighths were done in 12 seconds.
-    assert lines == ["Working", *(f"Working: about {left} s left" for left in (85, 35, 8))]
-    assert watched.line(12) == "Working"
-
-
-def test_a_loop_of_unknown_sequel_speaks_only_for_itself(watched):
-    lines = [watched.line(600) for _ in progress.counted("ab")]
-    assert lines[1] == "Working: about 10 min left in this pass"
+def test_a_line_has_the_step_and_the_time_so_far():
+    assert progress.Progress("Working", started=3).line(15.2) == "Working: 12 s so far"
 
 
 def test_a_notebook_gets_a_line_that_is_erased(monkeypatch):
@@ -51,7 +31,7 @@ def test_a_notebook_gets_a_line_that_is_erased(monkeypatch):
         assert has_line.wait(60)
         ir.lasso("progression ~ .", ir.datasets.diabetes())
         assert progress.watched.get().step == "Fitting lasso"
-    assert (shown[1], shown[-1]) == ("Starting", "")
+    assert shown[1].startswith("Starting: ") and shown[-1] == ""
 
 
 def test_a_pipe_gets_no_progress(capsys):

@@ -19,7 +19,7 @@ from inferreg.models.linear import LinearFit
 from inferreg.models.penalized import PenalizedFit, reseeded
 from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.declared import Settings
-from inferreg.progress import announce, counted
+from inferreg.progress import announce
 from inferreg.registry import CURVED, MEAN, MLE, MODELS, OLS, models_taking
 from inferreg.results.records import Reseeding
 
@@ -66,7 +66,7 @@ def settle(asked: Settings, chosen: Chosen, focus: Focus) -> Noted[Settings]:
 def fit_all(chosen: Chosen, settings: Settings) -> Noted[Fits]:
     """A model that nobody asked for, and that cannot be fitted, is left out with a note."""
     dataset, fits, notes = chosen.dataset, dict[str, Fit](), list[Note]()
-    for name in counted(list(settings.models or ())):
+    for name in settings.models or ():
         if name != dataset.unpenalized_model:
             is_asked = set(settings.given) & {"models", *MODELS[name].options} - {"cov", "lags"}
             with skipping(MODELS[name].title, notes, chosen.fit and not is_asked):

@@ -11,10 +11,9 @@ from inferreg.models.base import Fit
 from inferreg.models.wald import WaldFit
 from inferreg.notes import InferregError, Note, remark
 from inferreg.parallel import ForkedTask
-from inferreg.progress import announce, tracked
+from inferreg.progress import announce
 
 _SKIPPED = "step_skipped"
-_PAGE = 1.0  # the weight of what follows the steps
 
 T = TypeVar("T")
 Noted = tuple[T, Sequence[Note]]
@@ -29,7 +28,6 @@ class Step:
     run: Callable[..., Noted[Any]]
     optional: str = ""  # its name in the note, if the report can do without it
     demanded_by: str = ""  # an option that makes it necessary after all
-    weight: float = 0.0  # its usual share of the time, for the estimate of what is left
     forked: str = ""  # what it does, if it may run in another process
 
 
@@ -78,15 +76,12 @@ class Run:
 
     def finish(self, steps: Sequence[Step], forks: bool, meanwhile: Callable[[], object]) -> None:
         """`meanwhile` fills the wait for those that were set aside."""
-        weights = [*(step.weight for step in steps), _PAGE]
-        for step in tracked([*steps, None], weights, is_whole=True):
-            if step:
-                self.take(step, forks)
-            else:
-                announce("Gathering the results")
-                meanwhile()
-                for name in list(self._pending):
-                    self._value(name)
+        for step in steps:
+            self.take(step, forks)
+        announce("Gathering the results")
+        meanwhile()
+        for name in list(self._pending):
+            self._value(name)
 
     @property
     def notes(self) -> list[Note]:

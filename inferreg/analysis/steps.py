@@ -47,7 +47,6 @@ from inferreg.studies.coverage import AUDITING
 
 Compared = ComparisonRecord | None
 _FEWEST_ROWS = 5
-_REPEATS_IN_A_UNIT = 10  # of a step's weight
 _CHECKING = "Checking against statsmodels"
 _OTHER_VIEW, _WEIGHING = "the other view of the incomplete rows", "Weighing the incomplete rows"
 
@@ -235,7 +234,7 @@ def _title(asked: Settings, naming: Naming, focus: Focus) -> str:
 
 STEPS = (
     Step("declared", _read),
-    Step("chosen", choose, weight=1),
+    Step("chosen", choose),
     Step("dataset", lambda chosen: (chosen.dataset, chosen.dataset.design.notes)),
     # For other formulas, which do not take the clusters that were found for this one.
     Step("request", lambda given, chosen: (replace(chosen.request, cluster=given.cluster), [])),
@@ -243,31 +242,31 @@ STEPS = (
     Step("folded", lambda dataset, focus: (folded_controls(dataset.design, focus), [])),
     Step("labels", display_names),
     Step("settings", plan.settle),
-    Step("fits", plan.fit_all, weight=2),
+    Step("fits", plan.fit_all),
     Step("intervals", plan.choose_intervals),
     Step("main", plan.main_fit),
     Step("deviations", lambda dataset: (recording.column_deviations(dataset.by_fold), [])),
-    Step("checks", _cross_check, weight=1.5, forked=_CHECKING),
-    Step("other_view", incomplete.other_view, _OTHER_VIEW, weight=0.3, forked=_WEIGHING),
+    Step("checks", _cross_check, forked=_CHECKING),
+    Step("other_view", incomplete.other_view, _OTHER_VIEW, forked=_WEIGHING),
     Step("penalized", inferring.choose_penalized),
     Step("tested", inferring.choose_tested),
-    Step("by_least_squares", inferring.summarise, weight=1.5),
+    Step("by_least_squares", inferring.summarise),
     Step("question", inferring.ask),
     Step("double_selection", inferring.select_twice, "double selection"),
-    Step("selection", inferring.debias, "intervals after selection", weight=1),
+    Step("selection", inferring.debias, "intervals after selection"),
     Step("associations", inferring.associate),
     Step("audit", inferring.audit, "the coverage audit", forked=AUDITING),
-    Step("comparison", _compare, "the comparison", demanded_by="test", weight=4),
+    Step("comparison", _compare, "the comparison", demanded_by="test"),
     Step("candidates", _compare_formulas),
     Step("findings", _weigh_prediction),
-    Step("diagnostics", _diagnose, weight=0.3),
-    Step("examined", _examine, weight=0.5),
+    Step("diagnostics", _diagnose),
+    Step("examined", _examine),
     Step("balance", incomplete.compare_dropped),
-    Step("structure", _describe, weight=0.1),
+    Step("structure", _describe),
     Step("reseeding", plan.reseed, "choosing λ on other folds"),
     Step("own", _own_designs),
-    Step("models", _record_models, weight=0.5),
-    Step("held_out", _predict_held_out, "the held-out predictions", weight=0.3),
+    Step("models", _record_models),
+    Step("held_out", _predict_held_out, "the held-out predictions"),
     Step("linear", incomplete.with_other_rows),
 )
 
@@ -282,10 +281,8 @@ def run_analysis(
     is_small = plan.is_small(run.found["declared"].design)
     # Work beyond the plan may be long, so it stays here, where its progress can be seen.
     forks = is_small and can_fork() and not (asked.repeats or asked.thorough)
-    audit = max((asked.repeats or 0) / _REPEATS_IN_A_UNIT, 1)
-    steps = [replace(step, weight=audit) if step.gives == "audit" else step for step in STEPS[1:]]
     with single_blas_thread() if is_small else nullcontext():
-        run.finish(steps, forks, meanwhile)
+        run.finish(STEPS[1:], forks, meanwhile)
     found, notes = run.found, dict.fromkeys(run.notes)
     dataset, associations, focus = found["dataset"], found["associations"], found["focus"]
     design, folds = dataset.design, dataset.by_fold.folds.description

@@ -22,7 +22,6 @@ from inferreg.inference.covariance.scores import Sums, Whitened, sum_by
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.tables import Answer, estimates_table, explained
 from inferreg.notes import InferregError, Note, Remedy, remark
-from inferreg.progress import counted
 from inferreg.solvers.least_squares import LeastSquares
 
 _MOST_VALUES = 5e7  # units times coefficients
@@ -47,7 +46,7 @@ def _signs(units: int, draws: int, seed: int) -> Iterator[Array]:
         return
     yield np.ones((1, units))
     rng, step = np.random.default_rng(seed), max(_BATCH // units, 1)
-    for done in counted(range(0, draws, step)):
+    for done in range(0, draws, step):
         yield np.where(rng.random((min(step, draws - done), units)) < 0.5, -1.0, 1.0)
 
 

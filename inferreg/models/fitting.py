@@ -15,7 +15,7 @@ from inferreg.models.dataset import Dataset
 from inferreg.models.wald import WaldFit
 from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.declared import DROP, INDICATOR, MULTIPLE, SAMPLING, Request, Settings
-from inferreg.progress import announce, counted
+from inferreg.progress import announce
 from inferreg.registry import CURVED, GLS, MIXED, MLE, MODELS, OLS
 
 _MOST_VALUES, _MOST_COLUMNS = 1_000_000, 300  # for an imputed view that nobody asked for
@@ -93,7 +93,7 @@ def fit_together(
 ) -> tuple[dict[str, Fit], list[Note]]:
     """Several models on the same folds, and a note on any that does not exist."""
     fits, notes = {}, []
-    for name in counted(list(names)):
+    for name in names:
         try:
             fits[name] = fit_model(name, dataset, replace(settings, compared=True))
         except NoMaximum as error:

@@ -27,7 +27,7 @@ from inferreg.models.tuned import TunedFit, collinearity_notes, edge_notes, scal
 from inferreg.notes import InferregError, Note, Remedy, remark, warn, warned
 from inferreg.options.checks import choice, confidence_level, number, positive, texts, whole_number
 from inferreg.options.declared import ForwardFolds, Settings
-from inferreg.progress import counted, showing_progress
+from inferreg.progress import showing_progress
 from inferreg.registry import MODELS
 from inferreg.results import records as r
 from inferreg.solvers.problem import Scaling
@@ -410,7 +410,7 @@ def reseeded(fits: Sequence[PenalizedFit], repeats: int) -> list[pd.DataFrame]:
     """A table for each of these fits, which have the same rows and folds."""
     dataset, runs = fits[0].dataset, [[fit.tuned for fit in fits]]
     seeds = range(dataset.seed, dataset.seed + repeats)
-    for seed in counted(seeds[1:]):
+    for seed in seeds[1:]:
         by_fold = replace(dataset, seed=seed).by_fold
         with by_fold.remembering():
             runs.append([fit.procedure.tune(by_fold) for fit in fits])

@@ -23,7 +23,7 @@ from inferreg.models.wald import WaldFit
 from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.checks import texts
 from inferreg.options.declared import Request, Settings
-from inferreg.progress import announce, counted
+from inferreg.progress import announce
 from inferreg.registry import MEAN, MODELS
 from inferreg.results.studies import ComparisonRecord
 from inferreg.studies import shared_rows
@@ -104,7 +104,7 @@ def _refitted(fit: Fit, block: Block, folds: SharedFolds, masks: Array, base: fl
     else:
         if not len(spare := _spare_rows(fit, rows, folds.folds)) and len(rows) < fit.n_obs:
             shared_rows.require_every_level(fit, "It")
-        trainings = (np.union1d(block.rows[mask], spare) for mask in counted(list(masks)))
+        trainings = (np.union1d(block.rows[mask], spare) for mask in masks)
         refits = _Refits.by_rows(cast(WaldFit, fit), rows, trainings)
     errors = refits.errors[np.searchsorted(rows, block.rows)]
     if not base:
@@ -197,7 +197,7 @@ def compare_candidates(
     trainings = [training for training, _ in folds.folds.splits() if is_nested]
     masks = np.array([np.isin(folds.numbers, t) for t in (*trainings, range(folds.folds.size))])
     candidates, means = {}, [np.average(rows.y[mask], weights=rows.weights[mask]) for mask in masks]
-    for name, fit in counted(list(fits.items())):
+    for name, fit in fits.items():
         announce(f"Cross-validating {name}")
         try:
             candidates[name] = _refitted(fit, shared[name], folds, masks, bases[name])

@@ -26,7 +26,7 @@ from inferreg.notes import InferregError, Note, remark, warn
 from inferreg.options.declared import USUAL_FOLDS, Request, Settings, is_default, split
 from inferreg.options.keywords import Compared
 from inferreg.options.public import public
-from inferreg.progress import announce, counted
+from inferreg.progress import announce
 from inferreg.registry import MEAN, MLE, MODELS, OLS
 from inferreg.results.studies import VERDICTS, ComparisonRecord
 from inferreg.studies.candidates import compare_candidates, fitted_candidates
@@ -233,7 +233,7 @@ def compare_fits(
     if is_nested:
         with by_fold.remembering():
             refits = [outer_fits(by_fold, MeanProcedure())]
-            for fit in counted(list(fits.values())):
+            for fit in fits.values():
                 announce(f"Cross-validating {fit.title}")
                 refits.append(fit.outer_coefs)
             rows_of = {name: fit.dataset.by_fold for name, fit in fits.items()}

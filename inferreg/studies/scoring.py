@@ -26,7 +26,7 @@ from inferreg.inference.tables import critical_value
 from inferreg.models.base import Fit
 from inferreg.notes import Note, Remedy, remark
 from inferreg.parallel import in_order
-from inferreg.progress import announce, counted
+from inferreg.progress import announce
 from inferreg.registry import MEAN
 from inferreg.results.records import rows_of
 from inferreg.results.studies import ComparisonRecord, Score, judged, tied_models
@@ -290,7 +290,7 @@ def training_variation(
         # Its mean stands for the baseline, so it is best one with no offset in its response.
         first = min(by_fold.values(), key=lambda p: p.design.encoding.response.node.op == "-")
         pairs = [(first, MeanProcedure()), *((by_fold[n], fit.settled) for n, fit in fits.items())]
-        loadings = np.array([_loadings(*pair) for pair in counted(pairs)])
+        loadings = np.array([_loadings(*pair) for pair in pairs])
         if not (lost := list(compress(["the mean", *fits], np.isnan(loadings[:, 0])))):
             return loadings, []
         whose, why = f" for {listing(lost)}", "the rows are too few to leave out a second fold"

@@ -27,7 +27,6 @@ from inferreg.models.wald import WaldFit
 from inferreg.notes import InferregError
 from inferreg.options.declared import ForwardFolds, Settings
 from inferreg.parallel import in_order, single_blas_thread
-from inferreg.progress import counted
 from inferreg.registry import OLS
 from inferreg.solvers.problem import Scaling
 from inferreg.tuning.fold_data import FoldData, divide
@@ -307,7 +306,7 @@ def run_refits(runs: Runs, fit: WaldFit, repeats: int, level: float, seed: int) 
     """Least squares stands beside the fit, to show what ignoring its model of the noise does."""
     rng, terms = np.random.default_rng(seed), fit.estimates.shown[fit.estimates.shown > 0]
     assert fit.estimates.redrawn
-    for _ in counted(range(repeats)):
+    for _ in range(repeats):
         with suppress(InferregError):
             again = fit.estimates.redrawn(rng)
             plain = regress(again.design, CovarianceChoice())

@@ -185,7 +185,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_leaves_no_file(folder):
     ) as process:
         os.close(theirs)
         seen = b""
-        while not re.search(rb"Auditing the intervals' coverage: about \d+ (s|min) left", seen):
+        while not re.search(rb"Auditing the intervals' coverage: \d+ s so far", seen):
             seen += os.read(ours, 4096)
         process.send_signal(signal.SIGINT)
     os.close(ours)

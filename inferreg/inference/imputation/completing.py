@@ -23,7 +23,7 @@ from inferreg.moments.products import block_moments, shift_of
 from inferreg.notes import InferregError, Note, Remedy, remark
 from inferreg.options.declared import INDICATOR, MULTIPLE
 from inferreg.parallel import single_blas_thread
-from inferreg.progress import announce, counted
+from inferreg.progress import announce
 from inferreg.solvers.least_squares import least_squares
 
 # What one imputation may keep of the last. A cycle is taken to keep the root of the share of
@@ -113,7 +113,7 @@ class Imputations:
         rng = np.random.default_rng([self.seed, 16])
         with single_blas_thread():
             chain = Chain(self.design, block, moving, gaps, self.has_response, self.estimator, rng)
-            for i in counted(range(len(self))):
+            for i in range(len(self)):
                 for _ in range((cycles if i else _WARM_UP * cycles) if gaps else 1):
                     chain.cycle()
                 drawn = {name: moving.values[name][rows] for name, rows in gaps.items()}
