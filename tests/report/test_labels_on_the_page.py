@@ -91,14 +91,14 @@ def test_levels_stay_together_under_their_name_even_in_a_sorted_table():
 @pytest.mark.parametrize(
     ("column", "equals"),
     [
-        (lambda d: d["area"] + d["staff"], "it equals staff + area."),
-        (lambda d: 32 + 1.8 * d["area"] - 2 * d["staff"], "it equals 32 − 2 × staff + 1.8 × area."),
-        (lambda d: 1.0 * (d["town"] != "west"), "it equals 1 − (town: west vs east)."),
-        (lambda d: 7.5, "it is 7.5 in every row."),
+        (lambda d: d["area"] + d["staff"], "it follows from staff and area."),
+        (lambda d: 32 + 1.8 * d["area"] - 2 * d["staff"], "it follows from staff and area."),
+        (lambda d: 1.0 * (d["town"] != "west"), "it follows from “town: west vs east”."),
+        (lambda d: 7.5, "it is constant."),
     ],
 )
 @pytest.mark.parametrize("groups", ["", " + (1 | chain)"])
-def test_a_redundant_column_keeps_a_row_that_says_what_it_equals(column, equals, groups):
+def test_a_redundant_column_keeps_a_row_that_says_what_it_follows_from(column, equals, groups):
     data = shops().assign(extra=column, chain=lambda d: d.index // 10)
     formula = f"sales ~ staff + area + town + extra{groups}"
     page = page_of(formula, data, models=None if groups else "ols")

@@ -39,7 +39,7 @@ def test_a_table_has_one_row_of_headings_and_unrounded_numbers(tmp_path, blank_c
     assert_allclose(ours["Estimate"], theirs.params, rtol=1e-11)
     assert_allclose(ours["p"], theirs.pvalues, rtol=1e-9)
     assert_allclose(ours[["95% CI: low", "95% CI: high"]], theirs.conf_int(), 1e-10)
-    assert table.loc["twice", "Remark"] == "Redundant: it equals 2 × area."
+    assert table.loc["twice", "Remark"] == "Redundant: it follows from area."
 
 
 def test_names_stay_text_and_stay_in_the_folder(tmp_path, blank_charts):

@@ -72,7 +72,7 @@ def test_libreoffice_opens_it_and_names_stay_text(tmp_path):
     subprocess.run(convert, cwd=tmp_path, capture_output=True, check=True)
     read = ["pdftotext", "-layout", "r.pdf", "-"]
     text = subprocess.run(read, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
-    assert "</w:t><b>&amp;\\x1b" in text and "Redundant: it equals 2 × area." in text
+    assert "</w:t><b>&amp;\\x1b" in text and "Redundant: it follows from area." in text
     assert "Seber, G. A. F." in text and 1 < text.count("\f") <= 6
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.data.formula.encoding import Factor
-from inferreg.formatting import level_text, listing, short
+from inferreg.formatting import level_text, listing
 from inferreg.inference.predictor import Geometry
 from inferreg.registry import MLE
 from inferreg.report import words
@@ -80,32 +80,12 @@ def term_tables(
     return [listed(name, list(compress(names, focus))), controls]
 
 
-_MOST_ADDED, _DIGITS = 8, 7
-_ROUNDING = 1e-7
-
-
 def _equal_to(results: Results, geometry: Geometry, place: int, relation: Array) -> str:
     """`relation` makes zero of [1, x - shift]. `place` is the redundant column's in it."""
-    within = described(results).within
-    weights, shift = -relation / relation[place], np.r_[0, geometry.shift]
-    sizes = np.abs(weights) * geometry.spreads
-    others = np.setdiff1d(np.flatnonzero(sizes > _ROUNDING * sizes.max()), [0, place])
-    parts = weights * shift
-    constant = weights[0] - parts[[place, *others]].sum()
-    if abs(constant) <= _ROUNDING * (np.abs(parts).sum() + sizes.max()) or within:
-        constant = 0.0
-    if not len(others):
-        return "is constant" if within else f"is {short(constant, _DIGITS)} in every row"
-    labels = [results.naming.label(results.encoding.names[j - 1]) for j in others]
-    labels = [f"({label})" if ": " in label else label for label in labels]
-    if len(others) > _MOST_ADDED:
-        return f"is a combination of {listing(labels, 4)}"
-    added = [(constant, short(abs(constant), _DIGITS))] if constant else []
-    for weight, label in zip(weights[others], labels, strict=True):
-        size = short(abs(weight), _DIGITS)
-        added.append((weight, label if size == "1" else f"{size} × {label}"))
-    text = " ".join(f"{'−' if weight < 0 else '+'} {part}" for weight, part in added)
-    return f"equals {text[2:]}" if text[0] == "+" else f"equals −{text[2:]}"
+    sizes = np.abs(relation) * geometry.spreads
+    others = np.setdiff1d(np.flatnonzero(sizes > 1e-7 * sizes.max()), [0, place])
+    names = words.terms(results, (results.encoding.names[j - 1] for j in others))
+    return f"follows from {names}" if names else "is constant"
 
 
 def redundancies(results: Results, aliased: list[str], geometry: Geometry) -> dict[str, str]:

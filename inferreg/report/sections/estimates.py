@@ -109,7 +109,7 @@ def _comparisons(results: Results) -> list[Block]:
 
 
 def _coefficients(results: Results, linear: Linear, shown: description.Coefficients) -> list[Block]:
-    """A redundant column keeps a row, which says what it equals."""
+    """A redundant column keeps a row, which says what it follows from."""
     doubtful = coefficients.fragile(results)
     rows = {t.term: Row(shown.cells(t), t.term in doubtful) for t in shown.terms}
     for name, remark in coefficients.redundancies(results, linear.aliased, linear.geometry).items():
