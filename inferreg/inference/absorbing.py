@@ -96,7 +96,7 @@ def _solved(design: blocks.Design, totals: _Totals) -> tuple[fixed_effects.Effec
         levels, weights = map(np.concatenate, zip(*parts, strict=True))
     system = fixed_effects.EffectSystem(levels, sizes, weights)
     effects, probe = system.solve_with_null_vectors(totals.sums, 1)
-    structure = fixed_effects.EffectStructure(levels, system, probe)
+    structure = fixed_effects.EffectStructure(levels, system, probe.copy())
     return structure, structure.with_references(effects)
 
 
@@ -114,10 +114,10 @@ def absorb(design: blocks.Design) -> blocks.Design:
         )
     raw = design.held() if len(design.absorbed) > 1 or values <= _WORTH_HOLDING else design
     totals, first = _Totals(raw), slice(design.absorbed[0].size)
-    structure, solution = _solved(raw, totals)
+    structure, effects = _solved(raw, totals)
     system, weight = structure.system, totals.weight
-    taken = totals.weights @ solution / weight
-    effects, centre = solution.copy(), design.pivot + taken
+    taken = totals.weights @ effects / weight
+    centre = design.pivot + taken
     effects[first] -= taken
     variances, others = system.variances(), len(system.others)
     is_small = others <= _MOST_OTHERS and others * system.starts[-1] <= _MOST_LOADINGS
@@ -128,10 +128,11 @@ def absorb(design: blocks.Design) -> blocks.Design:
         found = replace(raw.transformed(replace(transform, constants=constants)), pivot=centre)
         return found if raw is design else found.held()
 
+    squares = totals.squares - totals.sums[first].sum(axis=0) ** 2 / weight
+    del totals.sums  # it is as large as the effects
     # Of the transformed rows: each column's spread, and its largest mean in any group.
     left = _Totals(inside := transformed({}))
-    spreads, means = left.spreads, np.abs(left.sums / left.weights[:, None]).max(axis=0)
-    squares = totals.squares - totals.sums[first].sum(axis=0) ** 2 / weight
+    spreads, means = left.spreads, np.array([np.abs(s / left.weights).max() for s in left.sums.T])
     error = totals.spreads * (_EXACT if len(design.absorbed) == 1 else _ITERATED)
     rounding = error + 16 * np.finfo(float).eps * np.abs(centre)
     if len(lost := np.flatnonzero(spreads <= rounding)):

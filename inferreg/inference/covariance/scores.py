@@ -118,7 +118,7 @@ def cluster_products(
     `sums(passes, turn, block)` is a `sum_by` of the ids that equal `turn` modulo `passes`.
     Very many clusters take several passes, which keeps memory bounded.
     """
-    passes, products, clusters = int(most_values // 1e7) + 1, np.zeros(()), 0
+    passes, products, clusters = int(most_values // 5e6) + 1, np.zeros(()), 0
     for turn in range(passes):
         held: list[Sums] = []
         for part in design.map(partial(sums, passes, turn)):
