@@ -11,6 +11,11 @@ if (tool == "fixest") {
   fixest::setFixest_nthreads(parallel::detectCores())
   fit <- function(rows) fixest::feols(formula, rows, cluster = ~worker, notes = FALSE)
   figures <- function(found) c(coef(found)[1], fixest::se(found)[1])
+  if ("start" %in% names(data)) {
+    library(fixest)
+    formula <- y ~ x1 + sunab(start, year, att = TRUE) | worker + year
+    figures <- function(found) coeftable(found)["ATT", 1:2]
+  }
 } else if (tool == "mmrm") {
   data[c("id", "visit")] <- lapply(data[c("id", "visit")], factor)
   settings <- if (given[4] == "kenward-roger") {

@@ -25,6 +25,7 @@ from scipy import signal
 HERE = Path(__file__).parent
 WORKERS, FIRMS, YEARS = 100_000, 5_000, 10
 PANEL = "y ~ x1 + x2 + x3 + x4 + x5 | worker + firm + year"
+EVENTS = "y ~ x1 + on | worker + year"
 SLOPES = "y ~ x + (1 + x | g)"
 VISITS = "y ~ base + arm * visit + us(visit | id)"
 SERIES = "y ~ x + t + ar1(t)"
@@ -45,6 +46,17 @@ def panel(movers: float, path: Path) -> None:
     table[[f"x{j}" for j in range(1, 6)]] = x
     table["y"] = x.sum(axis=1) + effects + rng.standard_normal(len(table))
     table.to_csv(path, index=False)
+
+
+def staggered(path: Path) -> None:
+    """Nine cohorts, and a tenth of the units never treated."""
+    rng = np.random.default_rng(0)
+    worker, year = (part.ravel() for part in np.indices((WORKERS, YEARS)))
+    start = np.where(worker % YEARS, worker % YEARS, 10_000)
+    x, noise = rng.standard_normal((2, len(year)))
+    y = x + np.maximum(year - start + 1, 0) + rng.standard_normal(WORKERS)[worker] + noise
+    table = pd.DataFrame({"worker": worker, "year": year, "start": start, "x1": x, "y": y})
+    table.assign(on=1 * (year >= start)).to_csv(path, index=False)
 
 
 def slopes(groups: int, path: Path) -> None:
@@ -90,6 +102,7 @@ class Work:
 WORKS = {
     "well-mixed": Work(partial(panel, 1), PANEL, ("fixest", "pyfixest"), 2),
     "few-movers": Work(partial(panel, 0.05), PANEL, ("fixest", "pyfixest"), 20),
+    "event-study": Work(staggered, EVENTS, ("fixest",), 1),
     "slopes-20000": Work(partial(slopes, 20_000), SLOPES, ("lme4",), 15),
     "slopes-2000": Work(partial(slopes, 2_000), SLOPES, ("statsmodels",), 100),
     "InstEval": Work(ratings, "y ~ service + (1 | s) + (1 | d)", ("lme4",), 5),
@@ -116,6 +129,9 @@ def fit(tool: str, formula: str, df: str, data: pd.DataFrame) -> list[float]:
         return [found.params["x"], found.bse["x"]]
     import inferreg as ir
 
+    if formula == EVENTS:
+        overall = ir.event_study(formula, data, "on", cluster="worker", cov="CR1").overall
+        return overall[["estimate", "std_error"]].iloc[0].tolist()
     found = (
         ir.ols(formula, data, cluster="worker", cov="CR1")
         if formula == PANEL

@@ -15,6 +15,7 @@ from inferreg.registry import MODELS
 if TYPE_CHECKING:
     from inferreg import datasets
     from inferreg.analysis.api import Analysis, analyze, export_table, load
+    from inferreg.analysis.event_study import EventStudy, event_study
     from inferreg.data.readers.files import read_table
     from inferreg.models.additive import AdditiveFit
     from inferreg.models.functions import (
@@ -42,15 +43,17 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "AdditiveFit", "Analysis", "InferregError", "InferregWarning", "LinearFit", "MixedFit", "Note",
-    "PenalizedFit", "SubsetFit", "additive", "analyze", "audit", "best_subset", "compare",
-    "datasets", "elastic_net", "export_table", "forward_folds", "gaussian_mean", "gls",
-    "group_lasso", "lasso", "load", "mixed", "mle", "ols", "proportion", "read_table", "ridge",
+    "AdditiveFit", "Analysis", "EventStudy", "InferregError", "InferregWarning", "LinearFit",
+    "MixedFit", "Note", "PenalizedFit", "SubsetFit", "additive", "analyze", "audit", "best_subset",
+    "compare", "datasets", "elastic_net", "event_study", "export_table", "forward_folds",
+    "gaussian_mean", "gls", "group_lasso", "lasso", "load", "mixed", "mle", "ols", "proportion",
+    "read_table", "ridge",
 ]  # fmt: skip
 
 # Loaded on first use, so that `import inferreg` and `inferreg --help` do not wait for pandas.
 _HOMES = {
     "analysis.api": ("Analysis", "analyze", "export_table", "load"),
+    "analysis.event_study": ("EventStudy", "event_study"),
     "data.readers.files": ("read_table",),
     "options.declared": ("forward_folds",),
     "models.additive": ("AdditiveFit",),

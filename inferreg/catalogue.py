@@ -9,6 +9,7 @@ _CAUTIONS = """
     index_differs table_with_a_log arithmetic_between_terms likely_missing_code partly_labelled
     number_codes stored_term absent_label typed_date thousands_assumed numbers_as_text
     unreadable_column total_level unchecked_total partition_columns option_unused dynamic_panel_bias
+    staggered_adoption treatment_reverses no_overlap
     rests_on_one_row model_predicts_worse nonlinearity many_missing filled_in dropped_rows_matter
     imputed_as_equal_noise imputed_as_normal not_imputed undefined_transform similar_labels
     dates_out_of_order row_order_unknown lag_across_gap uneven_times grouped_residuals slope_varies
@@ -38,7 +39,7 @@ _INFOS = """
     group_depends_on_coding compared_imputed compared_within_groups compared_unlogged
     compared_unweighted no_clear_winner rows_blow_up_model focus_penalized errors_chosen
     double_selection_used formula_amended work_reduced audit_reduced audit_limits step_skipped
-    cut_at_zero table_legend
+    cut_at_zero threshold partial_overlap fitted_beyond_rates event_study table_legend
 """
 
 # The summary says that its intervals may be too narrow.
@@ -59,6 +60,9 @@ OF_COEFFICIENTS = {
 } - {"serial_correlation", "grouped_residuals"}  # fmt: skip
 # With the notes on the data, they are the infos that every reader of a report is told.
 OF_THE_REQUEST = {"option_unused", "step_skipped", "errors_chosen"}
+# They say what an estimate is of, so the summary and the methods repeat them.
+OF_DESIGN = ("threshold", "partial_overlap", "event_study", "fitted_beyond_rates")
+OF_COLUMNS = {*OF_DESIGN, "no_overlap", "staggered_adoption", "treatment_reverses"}
 # An imputed view that has one of these is shown with it, and overrules nothing.
 DOUBTFUL_IMPUTATION = {"imputed_as_normal", "imputed_as_equal_noise"}
 # A comparison repeats them from its fits.

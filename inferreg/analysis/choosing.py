@@ -139,6 +139,8 @@ def _safer(fit: WaldFit, settings: Settings) -> tuple[WaldFit, str]:
     safe = fit.with_errors((CovarianceChoice("HAC") if is_series else own).for_small_samples)
     if is_correlated and not own.robust:
         return safe, "neighbouring residuals were correlated"
+    if design.is_binary:
+        return safe, "the outcome is 0 or 1"
     if fit.checks["unequal_variance"].verdict == "problem":
         return safe, "the residual variance was unequal"
     t, largest = stated_contrasts(fit, *_questions(fit, settings), settings.level)

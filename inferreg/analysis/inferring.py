@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from inferreg.analysis.choosing import Chosen
+from inferreg.analysis.event_study import EventStudy, with_event_study
 from inferreg.analysis.findings import gathering
 from inferreg.analysis.findings.gathering import Found
 from inferreg.analysis.running import Fits, Main, Noted, Tested
@@ -45,12 +46,13 @@ def choose_tested(chosen: Chosen, main: Main, penalized: Fit | None) -> Noted[Te
 
 
 def summarise(
-    tested: Tested, focus: Focus, folded: Focus, settings: Settings
+    tested: Tested, study: EventStudy | None, focus: Focus, folded: Focus, settings: Settings
 ) -> Noted[Found | None]:
     if not (tested and tested.sigma):
         return Found() if tested else None, []
     announce("Summarising the associations")
-    return gathering.from_least_squares(tested, focus, folded, settings.level)
+    found, notes = gathering.from_least_squares(tested, focus, folded, settings.level)
+    return with_event_study(found, study, settings.level) if study else found, notes
 
 
 def ask(dataset: Dataset, focus: Focus, settings: Settings) -> Noted[IntervalOptions]:

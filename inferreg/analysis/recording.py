@@ -114,6 +114,7 @@ def data_record(
         logged=r.Logged.of(response),
         notes=list(dict.fromkeys(design.notes)),
         labels=labels,
+        is_binary=design.is_binary,
         time=design.time.grouping.name if design.time else "",
         missing=origin.missing,
         filled_rows=origin.filled.rows if origin.filled else 0,

@@ -13,6 +13,7 @@ from typing import cast
 from inferreg import __version__
 from inferreg.analysis import incomplete, inferring, plan, recording
 from inferreg.analysis.choosing import Chosen, choose, folded_controls
+from inferreg.analysis.event_study import EventStudy, cohorts_fit, find_staggered
 from inferreg.analysis.findings.claims import prediction_point
 from inferreg.analysis.findings.gathering import Found, in_order, smooth_curves
 from inferreg.analysis.remedies import Trials, with_tried_remedies
@@ -80,11 +81,11 @@ def _describe(fits: Fits, main: Main, settings: Settings) -> Noted[Structure]:
     return (main or next(iter(fits.values()))).structure(settings.level)
 
 
-def _cross_check(fits: Fits, settings: Settings) -> Noted[list[r.Check]]:
+def _cross_check(fits: Fits, study: EventStudy | None, settings: Settings) -> Noted[list[r.Check]]:
     announce(_CHECKING)
     checks, notes = [], list[Note]()
     with statsmodels_quietly():
-        for fit in fits.values():
+        for fit in [*fits.values(), *([cohorts_fit(study)] if study else [])]:
             with skipping(f"the cross-check of {fit.title}", notes):
                 checks += fit.cross_check(settings.level)
     failed = [f"{check.model} {check.quantity}" for check in checks if check.status == "disagrees"]
@@ -246,6 +247,7 @@ STEPS = (
     Step("intervals", plan.choose_intervals),
     Step("main", plan.main_fit),
     Step("deviations", lambda dataset: (recording.column_deviations(dataset.by_fold), [])),
+    Step("study", find_staggered),
     Step("checks", _cross_check, forked=_CHECKING),
     Step("other_view", incomplete.other_view, _OTHER_VIEW, forked=_WEIGHING),
     Step("penalized", inferring.choose_penalized),
@@ -290,6 +292,7 @@ def run_analysis(
     versions |= {name: version(name) for name in ("numpy", "scipy", "pandas", "statsmodels")}
     folds = folds if dataset.by_cross_products or found["candidates"] else "none"
     encoding, errors = design.shown_encoding, (fit := found["tested"]) and fit.estimates.covariance
+    errors = cohorts_fit(found["study"]).estimates.covariance if found["study"] else errors
     has_intervals = found["selection"] or found["double_selection"]
     unasked = ["selection"] if has_intervals and not asked.sections else []  # it rests on them
     covered = ["comparison"] if found["candidates"] else []

@@ -21,7 +21,7 @@ _FLAGS = {
     "by": Option("Answer for each value of this column.", EFFECTS, "COLUMN", list[str]),
     "at": Option(_AT, EFFECTS, "VALUES", list[str]),
     "average": Option(_AVERAGE, EFFECTS, "KIND", str),
-    "adjust": Option("For contrasts: 'tukey', 'bonferroni' or 'none'.", EFFECTS, "KIND", str),
+    "adjust": Option("For contrasts: tukey, dunnett, bonferroni or none.", EFFECTS, "KIND", str),
     "type": Option("For anova and effect_sizes: 2 (the default) or 3.", EFFECTS, "N", int),
 }
 _SHORT = {"response": ["-y"], "formula": ["-f"]}

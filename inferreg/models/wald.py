@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array, root
 from inferreg.crosscheck.linear import check_pooled
 from inferreg.data.design.blocks import UNTYPED, offsets
 from inferreg.data.design.group_effects import GroupEffects
-from inferreg.formatting import figure, row_list
+from inferreg.formatting import count, figure, row_list
 from inferreg.inference import expressions, hypotheses
 from inferreg.inference.covariance.base import CovarianceChoice
 from inferreg.inference.diagnostics.influence import Sensitivity, influence
@@ -140,6 +141,13 @@ class WaldFit(Fit):
         if self.design.weight_type == UNTYPED and self.estimates.choice.small_sample:
             safe = "Until then the errors are robust. A survey also needs its clusters and strata."
             notes.append(remark("weight_type_unknown", f"{which_weights()} {safe}"))
+        fitted = self.at_rows()[1] if self.design.is_binary else np.zeros(0)
+        if outside := int(np.sum(np.abs(fitted - 0.5) > 0.5 + 1e-9)):
+            message = (
+                f"{count(outside, 'fitted value lies', 'fitted values lie')} outside 0 to 1, so "
+                "this linear probability model suits average differences, not a single row's risk."
+            )
+            notes.append(remark("fitted_beyond_rates", message))
         imputations = self.dataset.imputations
         if imputations and imputations.are_many and self.estimates.examined.fit.rss:
             message = (
@@ -281,8 +289,8 @@ class WaldFit(Fit):
         against
             A level to take from each of the others, in place of all pairs.
         adjust
-            "tukey" (the default for all pairs), "bonferroni" (the default with `against`) or
-            "none". It changes the p-values and the intervals, within each value of `by`.
+            "tukey" (the default for all pairs), "dunnett" (with `against`), "bonferroni" or "none".
+            It changes the p-values and the intervals, within each value of `by`.
 
         Examples
         --------
@@ -351,7 +359,11 @@ class WaldFit(Fit):
 
     @cached_property
     def checks(self) -> dict[str, Diagnostic]:
-        return {check.code: check for check in self._diagnose()}
+        checks = {check.code: check for check in self._diagnose()}
+        if self.design.is_binary:
+            check = replace(checks["non_normality"], rows=())
+            checks[check.code] = check.found("handled", "The response is 0 or 1.")
+        return checks
 
     def diagnostics(self) -> pd.DataFrame:
         """A verdict on each assumption, with its consequence and a remedy."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from inferreg.formatting import figure, listing, short
+from inferreg.formatting import figure, listing, percent, short
 from inferreg.report import words
 from inferreg.results.records import Results
 from inferreg.results.statements import Change, Counts
@@ -39,6 +39,10 @@ def _sizes(results: Results, counts: Counts | None) -> list[str]:
     """Where rows are grouped, n is never a number of rows."""
     if not counts:
         return ["", ""]
+    if counts.rates:
+        of = "observations" if results.groups or results.data.clusters else ""
+        each = zip(counts.rates, counts.rows, strict=True)
+        return [f" ({percent(rate, 1)} of {n:,} {of}".rstrip() + ")" for rate, n in each]
     if counts.units in ([], counts.rows):
         is_n = counts.units or not (results.groups or results.data.clusters)
         return [f" (n = {n:,})" if is_n else f" ({n:,} observations)" for n in counts.rows]
@@ -93,7 +97,7 @@ def versus(
     results: Results, change: Change, digits: int, named: bool, counts: Counts | None = None
 ) -> str:
     """In short. Unless it is `named`, the reader already knows the predictor."""
-    if counts and counts.units:  # in a list of pairs, n alone is enough
+    if counts and counts.units and not counts.rates:  # in a list of pairs, n alone is enough
         counts = replace(counts, rows=counts.units)
     name, (n, other) = results.naming.label(change.variable), _sizes(results, counts)
     if gaps := _of_gaps(results, change):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 
-from inferreg.catalogue import CATALOGUE, NAMING_MODELS
+from inferreg.catalogue import CATALOGUE, NAMING_MODELS, OF_COLUMNS
 from inferreg.formatting import listing
 from inferreg.notes import Note
 from inferreg.report import words
@@ -59,7 +59,8 @@ def message(results: Results, note: Note) -> str:
     if note.severity != "caution" and note in results.data.notes and not has_table:
         return note.message  # it is about the file, so it keeps the file's names
     text, names = note.message, note.names
-    if note in results.data.notes:  # it means the column, where a coefficient has the same name
+    # These mean the column, where a coefficient has the same name.
+    if note in results.data.notes or note.code in OF_COLUMNS:
         columns = [name for name in names if name in results.encoding.predictors]
         text = _labelled(results.naming.column, text, columns)
         names = tuple(name for name in names if name not in columns)

@@ -32,8 +32,13 @@ WITHHELD = {
     "codes": ("The numbers may be codes", "That means nothing if the numbers are codes."),
     "averaged": ("An average over an interaction", "That is an average of effects that differ."),
     "control": ("A covariate: not tested", "It is a covariate, and was not tested."),
+    "two_way": (
+        "An alternative",
+        "Two-way effects take the already treated as controls, and mislead if effects change.",
+    ),
     "redundant": ("Follows from other terms", ""),
 }
+_TWO_WAY = "By two-way fixed effects"
 _SLOPES = ("linear", "log")  # forms of a change
 _ALL_LISTED = 5  # levels, up to which every pair has a statement
 _MOST_ADJUSTED = 3  # covariates that a sentence names
@@ -53,8 +58,13 @@ def _figures(values: Sequence[float], parts: int = 4) -> list[str]:
 
 def relative(results: Results, value: float) -> float:
     """A difference as a reader takes it: for a logged response, in percent."""
-    logged = results.data.logged
-    return 100 * (words.unlogged(value, logged.base) - 1) if logged else value
+    if logged := results.data.logged:
+        return 100 * (words.unlogged(value, logged.base) - 1)
+    return 100 * value if results.data.is_binary else value
+
+
+def _unit(results: Results) -> str:
+    return " percentage points" * results.data.is_binary
 
 
 def _is_manifold(results: Results, value: float) -> bool:
@@ -73,8 +83,10 @@ def is_said_as_factor(results: Results, finding: Finding) -> bool:
 def as_read(results: Results, finding: Finding) -> tuple[str, list[str]]:
     """What its figures are, and the estimate and the interval's ends."""
     logged, change = results.data.logged, finding.change
-    if not (logged and change) or change.form == "coefficient":
+    if not change or change.form == "coefficient":
         return "difference", _figures(finding.figures)
+    if not logged:
+        return "difference", _figures([relative(results, value) for value in finding.figures])
     if is_said_as_factor(results, finding):
         return "ratio", [figure(words.unlogged(v, logged.base), 3) for v in finding.figures]
     shares = [relative(results, value) for value in finding.figures]
@@ -112,7 +124,8 @@ def _compared(results: Results, finding: Finding, change: Change, subject: str) 
     """
     kind, (size, *_) = as_read(results, finding)
     is_lower = size.startswith("\N{MINUS SIGN}")
-    said, than = f"{subject} was {size[is_lower:]} {'lower' if is_lower else 'higher'}", "than"
+    amount, than = size[is_lower:] + _unit(results), "than"
+    said = f"{subject} was {amount} {'lower' if is_lower else 'higher'}"
     if kind == "ratio":
         said, than = f"{subject} was {size} times as high", "as"
     where, other = condition(results, change, _digits(finding), finding.counts)
@@ -135,6 +148,9 @@ def brief(results: Results, finding: Finding, named: bool = True) -> str:
         return words.subject(results, finding)
     changes = [(finding.change, named), *([(finding.across, True)] if finding.across else [])]
     text = " × ".join(versus(results, change, _digits(finding), name) for change, name in changes)
+    if finding.status == "two_way":
+        return _TWO_WAY
+    named |= bool(finding.held)
     return f"{text}, {setting(results, finding.given, named)}" if finding.given else text
 
 
@@ -147,12 +163,19 @@ def _rate(results: Results, finding: Finding, change: Change) -> str:
     if math.isclose(unit, change.step, rel_tol=1e-3) or _is_manifold(results, slope):
         return ""
     rate = minus(figure(relative(results, slope), 2)) + ("%" if results.data.logged else "")
-    return f" That is {rate} {versus(results, replace(change, step=unit), 3, False)}."
+    return (
+        f" That is {rate}{_unit(results)} {versus(results, replace(change, step=unit), 3, False)}."
+    )
 
 
 def _overall(finding: Finding) -> str:
     """Of a term that has more to it than the one comparison."""
-    if finding.df < 2 or finding.given or finding.by_comparison or not finding.p_value >= 0:
+    if (
+        finding.df < 2
+        or finding.is_conditional
+        or finding.by_comparison
+        or not finding.p_value >= 0
+    ):
         return ""
     pairs, said = finding.clear_pairs, f" The overall test gives {words.p(finding.p_value)}"
     if not (finding.status == "found" and finding.pairs):
@@ -164,10 +187,12 @@ def _overall(finding: Finding) -> str:
 
 
 def _opening(results: Results, finding: Finding) -> str:
-    if finding.given:
-        return f"{words.capital(setting(results, finding.given))}, "
+    where = finding.given and words.capital(setting(results, finding.given))
+    if where and not (finding.held and finding.focus):
+        return f"{where}, "
     groups = described(results).allowed_for
     said = {*finding.variables, *finding.averaged_over, *groups}
+    said |= {at.variable for at in finding.given}
     said |= set(finding.columns) - set(results.controls)
     known = results.naming.coefficients
     fitted = {column for name in words.estimated(results) for column in known[name].columns}
@@ -179,11 +204,13 @@ def _opening(results: Results, finding: Finding) -> str:
         names = [f"covariates selected from {len(others):,}"]
     if groups:
         names.append(f"fixed effects of {listing(words.group_name(results, g) for g in groups)}")
+    if where:
+        return f"{where}, adjusted for {listing(names)}, " if names else f"{where}, "
     return f"Adjusted for {listing(names)}, " if names and finding.focus else "On average, "
 
 
 def _difference(results: Results, finding: Finding, change: Change, again: bool) -> Sentence:
-    subject = words.outcome(results, again)
+    subject = "the rate of " * results.data.is_binary + words.outcome(results, again)
     subject = subject if _is_listed(finding) else _opening(results, finding) + subject
     if finding.turn:
         extreme = "highest" if finding.turn == "peak" else "lowest"
@@ -207,7 +234,8 @@ def _change_of_effect(results: Results, finding: Finding, change: Change, across
     are_binary = all(words.is_binary(results, name) for name in finding.variables)
     if are_levels and are_binary and finding.df <= 1:
         what = "ratio of ratios" if kind == "ratio" else "difference in differences"
-        return f"The {what} ({first}, by {second}) was {size}{_uncertainty(results, finding)}."
+        size += _unit(results) + _uncertainty(results, finding)
+        return f"The {what} ({first}, by {second}) was {size}."
     effect = f"The slope {first}" if change.form in _SLOPES else f"The difference ({first})"
     return f"{_compared(results, finding, across, effect)}."
 
@@ -299,7 +327,7 @@ def _doubt(results: Results, finding: Finding) -> str:
         return with_places(results, said, [finding.row])
     if finding.status == "multiplicity" and finding.p_adjusted >= 0:
         figures = words.p(finding.p_adjusted)
-        if finding.corrected_low < 0 < finding.corrected_high and not finding.given:
+        if finding.corrected_low < 0 < finding.corrected_high and not finding.is_conditional:
             corrected = replace(finding, low=finding.corrected_low, high=finding.corrected_high)
             figures = f"{_interval(results, corrected)}, {figures}"
         return f"That is not significant after correction for multiple testing ({figures})."
@@ -320,13 +348,15 @@ def detail(results: Results, finding: Finding, lead: Finding) -> str:
         return str(sentence(results, finding, again=True))
     kind, (size, *_) = as_read(results, finding)
     what = versus(results, change, _digits(finding), False, finding.counts)
+    what = _TWO_WAY if finding.status == "two_way" else what
+    size += _unit(results)
     said = f"{size} {what}" if change.form in _SLOPES else f"{what}: {kind} {size}"
     if kind == "ratio" and change.form in _SLOPES:
         said = f"ratio {said}"
-    if not finding.given and said.startswith(f"{words.name(results, change.variable)} "):
-        said = words.to_start(said)
-    if finding.given:
+    if finding.is_conditional:
         said = f"{words.capital(setting(results, finding.given, False))}, {said}"
+    elif said.startswith(f"{words.name(results, change.variable)} "):
+        said = words.to_start(said)
     is_plain = finding.status in (lead.status, "unclear") and finding.p_comparison >= 0
     doubt = "" if is_plain else _doubt(results, finding)
     return f"{said}{_uncertainty(results, finding, ', ')}. {doubt}".rstrip()

@@ -31,6 +31,10 @@ _DOUBTS = {
     "covariance": "depends on the choice of standard errors",
     "untestable": "has no valid test",
 }
+_CAUSE = {
+    "event_study": "These are effects only if, untreated, all would have moved in parallel.",
+    "threshold": "These are effects only if nothing else changes at the threshold.",
+}
 _NO_PROOF = "That is no proof that there is none."
 _FACT_SECTIONS = {
     "Data": "data", "Groups": "estimates", "Imputation": "estimates", "Accuracy": "comparison",
@@ -107,12 +111,12 @@ def _shortened(point: list[Finding]) -> tuple[list[Finding], int]:
     lead, *rest = point
     if lead.across and lead.df > 1 and lead.status in words.CHANCE:  # it was picked from many
         lead = replace(lead, change=None, across=None, adjustment="")
-    if not lead.focus and not any(finding.given for finding in point):
+    if not lead.focus and not any(finding.is_conditional for finding in point):
         others = [f for f in rest if f.change and f.change.form != "category"]
         rest = others if lead.change else rest[:1]
     most = _MOST_OF_INTEREST if lead.focus else _MOST_DETAILS
     more = len(rest[most:])
-    if more and rest[-1].given:  # they come by size, so keep both ends
+    if more and rest[-1].is_conditional:  # they come by size, so keep both ends
         rest = [*rest[: most - 1], rest[-1]]
     return [lead, *rest[:most]], more
 
@@ -202,16 +206,25 @@ def _about_findings(results: Results, points: list[list[Finding]], more: int) ->
     stated = [finding for point in points for finding in point if finding.kind != "prediction"]
     if not stated:
         return ""
-    said, fit = ["These are associations, not evidence of cause."], described(results)
+    cause = (
+        text for code, text in _CAUSE.items() if results.focus and words.has_note(results, code)
+    )
+    said, fit = [next(cause, "These are associations, not evidence of cause.")], described(results)
     compares = any(finding.change for finding in stated)
     if compares and len(results.encoding.predictors) > 1 and not results.focus:
         moves = any(finding.moves for finding in stated)
         said.append(f"Each is adjusted for the other predictors{', where possible' * moves}.")
-    said += [fit.about_findings, message_of(results, "formula_amended", "lagged_response")]
+    said += [
+        fit.about_findings,
+        message_of(results, "formula_amended", "lagged_response", *catalogue.OF_DESIGN),
+    ]
     if compares:
         said.append("A confidence interval (CI) is the range of values compatible with the data.")
         said += ["Percentages and ratios compare geometric means."] * bool(results.data.logged)
-    units = dict.fromkeys(f.counts.unit for f in stated if f.counts and f.counts.unit)
+    counts = [f.counts for f in stated if f.counts]
+    if any(c.rates for c in counts) and (results.encoding.predictors[1:] or results.groups):
+        said.append("The rates in brackets are not adjusted.")
+    units = dict.fromkeys(c.unit for c in counts if c.unit and not c.rates)
     if counted := listing(words.group_name(results, unit) for unit in units):
         said.append(f"Each n counts the levels of {counted}.")
     said += [fit.interval_kind(), *words.widening(stated)]

@@ -157,12 +157,13 @@ def in_focus(results: Results, terms: Iterable[str]) -> list[bool]:
 
 
 def adjustments(findings: Iterable[Finding]) -> list[str]:
-    """Those for a choice among comparisons: Tukey or Scheffé."""
+    """Those for a choice among comparisons."""
     return list(dict.fromkeys(f.adjustment for f in findings if f.adjustment))
 
 
 def widening(findings: Iterable[Finding]) -> list[str]:
     picked = {"Tukey": "Comparisons of levels", "Scheffé": "Comparisons picked from the data"}
+    picked["Dunnett"] = "Comparisons with the control"
     return [f"{picked[name]} are adjusted by {name}'s method." for name in adjustments(findings)]
 
 

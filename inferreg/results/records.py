@@ -130,6 +130,7 @@ class Data:
     logged: Logged | None
     notes: list[Note]  # those that came from reading and encoding
     labels: dict[str, str] = field(default_factory=dict)  # display names for the columns in use
+    is_binary: bool = False  # the response is 0 or 1
     time: str = ""  # the column that orders the rows
     counts: str = ""  # the column of frequency weights, by which the rows were repeated
     missing: str = "drop"  # or indicator, or multiple

@@ -38,6 +38,7 @@ class Counts:
     rows: list[int]
     units: list[int] = field(default_factory=list)  # such as patients, if each is in one group
     unit: str = ""  # the column that names them
+    rates: list[float] = field(default_factory=list)  # of a 0/1 response, unadjusted
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Finding:
     change: Change | None = None  # None if it is a test with no one figure
     across: Change | None = None  # for an interaction, the partner's change
     given: list[Change] = field(default_factory=list)  # partners, each held at its `end`
+    held: str = ""  # why, if it is stated there in place of an average: cut, or overlap
     averaged_over: list[str] = field(default_factory=list)  # partners in a clear interaction
     moves: list[str] = field(default_factory=list)  # columns that must change with it
     turn: str = ""  # peak or trough, if the change ends at one
@@ -60,7 +62,7 @@ class Finding:
     estimate: float = nan
     low: float = nan
     high: float = nan
-    adjustment: str = ""  # Tukey or Scheffé, if the interval allows for a choice among contrasts
+    adjustment: str = ""  # Tukey, Dunnett or Scheffé, for a choice among contrasts
     df: int = 0  # of the test of the term as a whole
     p_value: float = nan
     p_adjusted: float = nan
@@ -84,6 +86,11 @@ class Finding:
     def own_p_value(self) -> float:
         """That of its figure, or of the test if it has none."""
         return self.p_comparison if self.change else self.p_value
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether it is one of the effects that explain an interaction."""
+        return bool(self.given and not self.held)
 
     @property
     def figures(self) -> tuple[float, float, float]:
@@ -117,8 +124,9 @@ class EffectCurve:
 
 @dataclass(frozen=True)
 class Answer:
-    kind: str  # means, contrasts or slopes
+    kind: str  # means, contrasts or slopes; or events, by periods since adoption
     variable: str
     by: str
     levels: int
     rows: list[Estimate]
+    adjustment: str = "Tukey"  # of contrasts among more than two levels

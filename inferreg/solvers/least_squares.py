@@ -149,7 +149,7 @@ class LeastSquares:
     def df_resid(self) -> float:
         return self.n - self.parameters
 
-    @property
+    @cached_property
     def effects(self) -> Array:
         """The coefficients in the orthonormal coordinates."""
         return np.linalg.solve(self.basis[self.kept], self.shifted_coef[self.kept])

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import inferreg as ir
 from inferreg.cli.commands import app
 from inferreg.data.formula.expression import FUNCTIONS, arity
-from inferreg.inference.effects.tukey import tukey_critical, tukey_p
+from inferreg.inference.effects.multiplicity import Allowance
 
 pytestmark = pytest.mark.filterwarnings("ignore::inferreg.InferregWarning")
 COLUMNS = ["estimate", "std_error", "statistic", "df", "p_value", "conf_low", "conf_high"]
@@ -134,15 +134,51 @@ def test_balanced_means_weigh_levels_equally_and_put_numbers_at_their_means():
     close(ours.means("g", average="balanced")["estimate"], expected)
 
 
-def test_bonferroni_is_the_default_against_one_level():
+def test_bonferroni_against_one_level():
     fit = ir.ols("y ~ a + g", sample())
     plain, adjusted = (
         fit.contrasts("g", against="q", adjust="none"),
-        fit.contrasts("g", against="q"),
+        fit.contrasts("g", against="q", adjust="bonferroni"),
     )
     assert list(adjusted.index) == ["p - q", "r - q"]
     close(adjusted["p_value"], 2 * plain["p_value"])
     close(adjusted["conf_high"] - plain["estimate"], stats.t.isf(0.0125, 116) * plain["std_error"])
+
+
+def test_dunnett_is_the_default_against_one_level():
+    data = sample()
+    groups = [data.loc[data["g"] == level, "y"] for level in "qpr"]
+    theirs = stats.dunnett(*groups[1:], control=groups[0], random_state=0)
+    ours = ir.ols("y ~ g", data).contrasts("g", against="q")
+    close(ours["p_value"], theirs.pvalue, 0, 2e-4)
+    close(ours["conf_low"], theirs.confidence_interval().low, 0, 5e-3)
+
+
+def test_dunnett_matches_multcomp(reference):
+    case = json.loads((reference / "values/dunnett_litter.json").read_text())
+    table = ir.ols(case["formula"], reference / "data/litter.csv").contrasts("dose", against=0)
+    close(table["estimate"], case["estimate"])
+    close(table["p_value"], case["p_value"], 0, 2e-4)
+
+
+@pytest.mark.parametrize("arms", [2, 5, 12])
+@pytest.mark.parametrize("size", [0.3, 1, 3])
+def test_dunnetts_p_value_is_the_integral_for_equal_arms(arms, size):
+    """Given the control's mean and the residual SD, the arms are independent."""
+    rng = np.random.default_rng(arms)
+    data = pd.DataFrame({"g": np.repeat(np.arange(arms + 1), 8)})
+    data["y"] = rng.normal(size=len(data)) + size * (data["g"] == 1)
+    row = ir.ols("y ~ C(g)", data).contrasts("g", against=0).iloc[0]
+    z, s = np.linspace(-12, 12, 601)[:, None], np.linspace(1e-3, 3, 600)
+    reach = abs(row["statistic"]) * s * np.sqrt(2)
+    out = np.minimum(stats.norm.sf(reach - z) + stats.norm.cdf(-reach - z), 1 - 1e-16)
+    given = np.average(-np.expm1(arms * np.log1p(-out)), 0, stats.norm.pdf(z[:, 0]))
+    expected = np.average(given, weights=stats.chi.pdf(s * np.sqrt(row["df"]), row["df"]))
+    close(row["p_value"], expected, 2e-3)
+
+
+def tukey_p(statistic, k, df):
+    return np.vectorize(Allowance.for_pairs(k).p_value)(statistic, df)
 
 
 @pytest.mark.parametrize("k", [3, 10, 200])
@@ -150,7 +186,8 @@ def test_bonferroni_is_the_default_against_one_level():
 def test_tukeys_distribution_is_scipys(k, df):
     t = np.array([0.3, 2, 4])
     close(tukey_p(t, k, df), stats.studentized_range.sf(t * np.sqrt(2), k, df), 1e-6, 1e-10)
-    close(stats.studentized_range.cdf(tukey_critical(0.9, k, df) * np.sqrt(2), k, df), 0.9, 1e-7)
+    critical = Allowance.for_pairs(k).critical(0.9, df)
+    close(stats.studentized_range.cdf(critical * np.sqrt(2), k, df), 0.9, 1e-7)
 
 
 def test_a_tiny_tukey_p_value_keeps_its_digits():
@@ -198,7 +235,8 @@ def test_dates_and_booleans_are_set_as_they_are_written():
         (lambda f: f.means("g", by="g"), "cannot be both"),
         (lambda f: f.means("g", average="equal"), "rows, balanced"),
         (lambda f: f.contrasts("g", at="p"), "needs two values"),
-        (lambda f: f.contrasts("g", adjust="holm"), "tukey, bonferroni, none"),
+        (lambda f: f.contrasts("g", adjust="holm"), "tukey, dunnett, bonferroni, none"),
+        (lambda f: f.contrasts("g", adjust="dunnett"), "needs a control"),
         (lambda f: f.slopes("g"), "has no slope. Use contrasts"),
     ],
 )

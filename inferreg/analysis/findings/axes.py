@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from inferreg.arrays import Array
+from inferreg.arrays import Array, ratio
 from inferreg.data.design.blocks import Grouping
 from inferreg.data.formula.encoding import Factor, Input
 from inferreg.data.formula.expression import Node, evaluate, has_slope
@@ -25,6 +25,7 @@ from inferreg.results.statements import Change, Counts, Finding
 
 _ORDERS = ("<", "<=", ">", ">=")
 _TESTS = (*_ORDERS, "==", "!=", "&", "|", "!", "is")
+_CONTROLS = ("placebo|pbo", "controls?|ctrl")  # a trial that has both is read against placebo
 Cell = tuple[tuple[str, str], ...]  # predictors, each with the label of one level
 Axes = Mapping[str, tuple[list[Factor], "Axis"]]
 
@@ -39,10 +40,15 @@ class Axis:
     middle: tuple[int, int] = (0, -1)  # the positions that stand for a low and a high value
     jumps: dict[str, Array] = field(default_factory=dict)  # by label, a value on either side
     thin: Array | None = None  # for each level, whether all its rows are in one cluster
+    control: str | None = None  # the label of the level that each other one is stated against
 
     @property
     def has_levels(self) -> bool:
         return self.form in ("category", "test")
+
+    @property
+    def base(self) -> int | None:
+        return self.labels.index(self.control) if self.control in self.labels else None
 
     def is_thin(self, at: list[int] | slice = slice(None)) -> bool:
         """Whether one cluster holds any of these levels."""
@@ -177,6 +183,18 @@ def axis_of(inputs: Inputs, name: str) -> Axis:
     return _curve(inputs, name, distinct)
 
 
+def with_control(inputs: Inputs, axis: Axis) -> Axis:
+    """The level that `ref=` names; or else the only one that is called placebo or control."""
+    factor = inputs.labelled(axis.name)
+    first, *others = [node.text for node in factor.node.args[1:]] or [""] if factor else [""]
+    found = [axis.labels[:1]] if first and (first in others or not others) else []
+    for word in _CONTROLS:
+        called = re.compile(rf"[\W\d_]*({word})[\W_]*(group|arm)?[\W\d_]*", re.IGNORECASE)
+        found.append(list(filter(called.fullmatch, axis.labels)))
+    controls = [labels[0] for labels in found if len(labels) == 1]
+    return replace(axis, control=controls[0], ordered=True) if controls else axis
+
+
 def with_step(inputs: Inputs, axis: Axis, step: float) -> Axis:
     """A straight line's axis, over another span."""
     ends = axis.values.mean() + step * np.array([-0.5, 0.5])
@@ -261,9 +279,10 @@ def _cells(finding: Finding) -> list[Cell]:
     change = finding.change
     if not change or finding.across:
         return []
-    if any(each.form not in ("category", "test") for each in (change, *finding.given)):
+    given = [] if finding.held else finding.given
+    if any(each.form not in ("category", "test") for each in (change, *given)):
         return []
-    held = [(at.variable, at.end) for at in finding.given]
+    held = [(at.variable, at.end) for at in given]
     return [((change.variable, label), *held) for label in (change.end, change.start)]
 
 
@@ -277,7 +296,7 @@ def _rows(axes: Axes, cells: Sequence[Cell], rows: InputRows) -> Array:
     return np.array([members.sum() for members in _members(axes, cells, rows)])
 
 
-def _units(inputs: Inputs, axis: Axis) -> Grouping | None:
+def units_of(inputs: Inputs, axis: Axis) -> Grouping | None:
     """The finest grouping of which each group has one level: in a trial, the patients."""
     levels = pd.Series(level_of_rows(inputs, axis))
     ways = (*inputs.design.dependent, *inputs.design.clusters) if inputs.is_whole else ()
@@ -300,12 +319,17 @@ def with_counts(inputs: Inputs, points: Sequence[list[Finding]]) -> list[list[Fi
     axes = {name: (inputs.factors[name], axis_of(inputs, name)) for name in names}
     columns = [c for factors, _ in axes.values() for f in factors for c in f.node.columns()]
     rows = dict(zip(cells, sum(inputs.map(columns, partial(_rows, axes, cells))), strict=True))  # type: ignore[arg-type]
-    units = {name: _units(inputs, axis) for name, (_, axis) in axes.items()}
+    rates = {}
+    if inputs.design.is_binary:
+        members = np.hstack(list(inputs.map(columns, partial(_members, axes, cells))))
+        w, y = np.hstack(list(inputs.design.as_read.map(lambda b: np.array([b.weights, b.y]))))
+        rates = dict(zip(cells, ratio(members @ (w * y), members @ w).tolist(), strict=True))
+    units = {name: units_of(inputs, axis) for name, (_, axis) in axes.items()}
 
     def counted(finding: Finding) -> Finding:
         if not (pair := wanted(finding)):
             return finding
-        counts = Counts([int(rows[cell]) for cell in pair])
+        counts = Counts([int(rows[c]) for c in pair], rates=[rates[c] for c in pair if rates])
         if way := units[pair[0][0][0]]:
             groups = inputs.groups[:, way.position]
             sizes = [len(np.unique(groups[at])) for at in _members(axes, pair, inputs.sample)]

@@ -39,7 +39,9 @@ def _lead(item: TestedSubject) -> Comparison | None:
 def _rests_on_lead(item: TestedSubject) -> bool:
     """Whether the clearest comparison, with its allowance, stands in for the test of the whole."""
     is_lacking = item.test.is_weak or item.has_thin_level
-    return bool(is_lacking and item.test.df > 1 and (lead := _lead(item)) and lead.is_sound)
+    if not (item.test.df > 1 and (lead := _lead(item)) and lead.is_sound):
+        return False
+    return is_lacking or lead.measured.allowance.name == "Dunnett"
 
 
 def _p_value(item: TestedSubject) -> float:
@@ -81,6 +83,7 @@ def _stating(whole: Finding, comparison: Comparison, status: str) -> Finding:
         change=comparison.change,
         across=comparison.across,
         given=comparison.given,
+        held=comparison.held,
         estimate=found.estimate,
         std_error=found.std_error,
         low=low,
@@ -200,9 +203,13 @@ class Tests:
     def divided(self, folded: Collection[str]) -> tuple[list[TestedSubject], list[TestedSubject]]:
         """Those that are weighed, and the controls: without a focus, the `folded` predictors."""
 
+        cuts = [{*s.names, *s.held.values} for s in self.subjects if s.held.why == "cut"]
+
         def is_weighed(item: TestedSubject) -> bool:
             if not (self.focus or self.parts):
                 return not set(item.names) <= set(folded)
+            if any(names <= set(item.names) for names in cuts):  # it is only a change of slope
+                return False
             if item.kind == "entangled":
                 return any(frozenset([name]) in self.focus for name in item.names)
             return frozenset(item.names) in self.focus

@@ -7,8 +7,9 @@ from itertools import product, takewhile
 import numpy as np
 
 from inferreg.analysis.findings.axes import Axis, as_partner
-from inferreg.analysis.findings.evidence import Allowance, Evidence, MarginalMeans, Measured, length
+from inferreg.analysis.findings.evidence import Evidence, MarginalMeans, Measured, length
 from inferreg.arrays import Array, ratio, row_squares
+from inferreg.inference.effects.multiplicity import Allowance
 from inferreg.inference.effects.questions import Functions
 from inferreg.results.statements import Change
 
@@ -30,6 +31,7 @@ class Comparison:
     clear_pairs: int = 0
     across: Change | None = None  # an interaction's change in the partner
     given: list[Change] = field(default_factory=list)  # each partner's value is the change's `end`
+    held: str = ""  # why, if they are given though this leads: see `Held`
 
     @property
     def holds(self) -> bool:
@@ -80,6 +82,8 @@ def pairs_of(axis: Axis) -> tuple[Array, Array]:
     levels = np.arange(len(axis.values))
     if axis.thin is not None and np.sum(~axis.thin) >= 2:
         levels = levels[~axis.thin]
+    if axis.base in levels:
+        return np.full(len(levels) - 1, axis.base), levels[levels != axis.base]
     start, end = np.triu_indices(len(levels), 1)
     return levels[start], levels[end]
 
@@ -88,13 +92,18 @@ def _levels(evidence: Evidence, axis: Axis, means: Functions, q: int) -> Compari
     """Labels have no order, so the higher of two comes first."""
     allowance = Allowance.for_pairs(max(len(axis.values), q + 1))
     start, end = pairs_of(axis)
-    order = best_first(evidence, means[end] - means[start], allowance)
-    found = []
-    for i in order if len(axis.values) <= _COUNTED_PAIRS else order[:1]:
+    gaps, has_control = means[end] - means[start], bool(np.all(start == axis.base))
+    if has_control:
+        allowance = Allowance.for_these(evidence.estimates.covariance, gaps.t[gaps.estimable])
+    order, found = best_first(evidence, gaps, allowance), []
+    order = np.r_[order[:1], np.sort(order[1:])] if has_control else order
+    for i in order if has_control or len(axis.values) <= _COUNTED_PAIRS else order[:1]:
         ends = [int(start[i]), int(end[i])]
         if not axis.ordered:
             ends.sort(key=lambda level: means.values[level])
         found.append(between(evidence, axis, means, ends[0], ends[1], allowance))
+    if has_control:
+        return found
     if len(found) > 1:
         found[0] = replace(found[0], pairs=len(found), clear_pairs=sum(c.holds for c in found))
     return found if len(axis.values) <= _ALL_PAIRS else found[:1]

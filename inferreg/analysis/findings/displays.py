@@ -17,6 +17,7 @@ from inferreg.results.statements import Answer, EffectCurve, Estimate, Finding
 
 _CHARTS, _INTERACTIONS, _LINES, _POINTS = 6, 3, 5, 300
 _LEVELS, _LEVELS_ALONG = 40, 10  # in a chart of one factor; and along one of an interaction
+_BINS, _IN_A_BIN = 20, 10  # the most on one side of a threshold, and the fewest rows in one
 _REACH = 3  # deviations of a predictor with the others fixed
 
 
@@ -108,11 +109,28 @@ def _lines(margins: MarginalMeans, axis: Axis, partner: Axis) -> Iterator[Effect
             yield replace(curve, by=partner.name, by_value=label, levels=levels, lines=lines)
 
 
+def either_side(margins: MarginalMeans, name: str, at: dict[str, Array]) -> Iterator[EffectCurve]:
+    """The fit up to a threshold from each side, with the means of bins of equally many rows."""
+    groups, axis = margins.axis(name), margins.axis(running := next(iter(at)))
+    level, x = level_of_rows(margins.inputs, groups), margins.inputs.sample.numbers(running)
+    for i, label in enumerate(groups.labels):
+        rows = np.flatnonzero(level == i)[np.argsort(x[level == i], kind="stable")]
+        grid = np.linspace(min(x[rows[0]], *at[running]), max(x[rows[-1]], *at[running]), 40)
+        means = margins.means(at | {name: groups.values[[i]], running: grid})
+        if curve := _band(margins, axis, grid, means):
+            y = np.interp(x, grid, means.values) + margins.residuals
+            bins = np.array_split(rows, np.clip(len(rows) // _IN_A_BIN, 1, _BINS))
+            across, up = np.array([[x[part].mean(), y[part].mean()] for part in bins]).T
+            yield replace(curve, by=name, by_value=label, points_x=across, points_y=up)
+
+
 def _leading(findings: Sequence[Finding]) -> list[str]:
-    """With a focus, its predictors alone."""
+    """With a focus, its predictors alone; and never those of which no average is stated."""
     stated = [f for f in findings if f.kind in ("difference", "interaction") and f.df]
     stated = [f for f in stated if f.focus] or [f for f in stated if f.status != "control"]
-    return list(dict.fromkeys(name for f in stated for name in f.variables))[:_CHARTS]
+    names = dict.fromkeys(name for f in stated for name in f.variables)
+    held = {n for f in findings if f.held for n in (*f.variables, *(at.variable for at in f.given))}
+    return [name for name in names if name not in held][:_CHARTS]
 
 
 def _pairs(findings: Sequence[Finding]) -> list[list[str]]:
@@ -170,9 +188,10 @@ def answers(margins: MarginalMeans, findings: Sequence[Finding]) -> Iterator[Ans
             ):
                 tables["means"] = ask.means(name, at=at)[0]
             if len(axis.values) <= 6:
-                tables["contrasts"] = ask.contrasts(name, at=at)[0]
+                tables["contrasts"] = ask.contrasts(name, at=at, against=axis.control)[0]
         elif not axis.has_levels and any(has_slope(f.node, name) for f in inputs.factors[name]):
             tables["slopes"] = ask.slopes(name, at=at)[0]
         for kind, table in tables.items():
             if table["estimate"].notna().any():
-                yield Answer(kind, name, by, len(axis.values), rows_of(Estimate, table))
+                adjustment = "Tukey" if axis.control is None else "Dunnett"
+                yield Answer(kind, name, by, len(axis.values), rows_of(Estimate, table), adjustment)

@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
+from inferreg.analysis.findings import axes
 from inferreg.analysis.findings.axes import Axis, axis_of, level_of_rows, round_step, with_step
 from inferreg.arrays import Array, ratio, root, row_squares
 from inferreg.data.design.blocks import Block
@@ -17,11 +17,10 @@ from inferreg.inference.covariance.scores import Whitened
 from inferreg.inference.diagnostics.influence import Sensitivity
 from inferreg.inference.effects.averaging import Averages
 from inferreg.inference.effects.grids import Inputs, every_combination
+from inferreg.inference.effects.multiplicity import Allowance
 from inferreg.inference.effects.questions import Functions
-from inferreg.inference.effects.tukey import tukey_critical, tukey_p
 from inferreg.inference.estimates import Estimates, between_coordinates
 from inferreg.inference.hypotheses import ENOUGH_DF, overall_contrasts, wald
-from inferreg.inference.tables import critical_value, f_test_p, two_sided_p
 
 _WIDEST_STEP = 2.7  # deviations of a predictor with the others fixed: twice a normal's middle half
 
@@ -38,39 +37,6 @@ class Test:
     @property
     def df(self) -> int:
         return len(self.values)
-
-
-@dataclass(frozen=True)
-class Allowance:
-    """For having picked a contrast among many: Tukey's for `size` levels, or else Scheffé's."""
-
-    name: str = ""
-    size: int = 1
-
-    @classmethod
-    def for_pairs(cls, k: int) -> "Allowance":
-        return cls("Tukey", k) if k > 2 else cls()
-
-    @classmethod
-    def for_any(cls, q: int) -> "Allowance":
-        """It holds for every contrast in a space of q dimensions."""
-        return cls("Scheffé", q) if q > 1 else cls()
-
-    def critical(self, level: float, df: float) -> float:
-        if self.name == "Tukey":
-            return tukey_critical(level, self.size, df)
-        if self.name and math.isinf(df):
-            return math.sqrt(special.chdtri(self.size, 1 - level))
-        if self.name:
-            return math.sqrt(self.size * special.fdtri(self.size, df, level))
-        return float(critical_value(level, df))
-
-    def p_value(self, statistic: float, df: float) -> float:
-        if self.name == "Tukey":
-            return float(tukey_p(statistic, self.size, df))
-        if self.name:
-            return f_test_p(statistic**2 / self.size, self.size, df)
-        return float(two_sided_p(statistic, df))
 
 
 @dataclass(frozen=True)
@@ -113,10 +79,6 @@ class Evidence:
     pinned: Whitened  # the examined rows of leverage 1
 
     @cached_property
-    def _effects(self) -> Array:
-        return self.estimates.fit.effects
-
-    @cached_property
     def overall(self) -> Array:
         return overall_contrasts(self.estimates)
 
@@ -129,7 +91,7 @@ class Evidence:
     def test(self, t: Array) -> Test:
         """`t` has orthonormal rows."""
         t = self.estimates.fit.informed(t)
-        found = wald(self.estimates, values := t @ self._effects, t)
+        found = wald(self.estimates, values := t @ self.estimates.fit.effects, t)
         is_weak = self.estimates.choice.robust and len(t) > 1 and not found.df_den >= ENOUGH_DF
         return Test(t, values, found.p_value, is_weak)
 
@@ -237,6 +199,8 @@ class MarginalMeans:
                 axis = self._stepped(axis)
             elif axis.has_levels and self.inputs.design.clusters:
                 axis = replace(axis, thin=self._in_one_cluster(axis))
+            if axis.form == "category" and name in self.by_unit:
+                axis = axes.with_control(self.inputs, axis)
             self._axes[name] = axis
         return self._axes[name]
 
@@ -269,13 +233,14 @@ class MarginalMeans:
         y = pd.Series(self.sample.y - self.sample.y.mean())
         levels = y.groupby(level_of_rows(self.inputs, axis)).agg(["size", "mean"])
         levels = levels.reindex(range(len(axis.values)), fill_value=0)
-        return axis.only(np.sort(np.lexsort((-levels["mean"].abs(), -levels["size"]))[:most]))
+        keys = -levels["mean"].abs(), -levels["size"], levels.index != axis.base
+        return axis.only(np.sort(np.lexsort(keys)[:most]))
 
-    def test_across(self, axes: Sequence[Axis]) -> Test:
+    def test_across(self, crossed: Sequence[Axis]) -> Test:
         """That the predictors' joint effect has no part beyond those of fewer of them."""
-        cells = self.changes({axis.name: axis.values for axis in axes})
+        cells = self.changes({axis.name: axis.values for axis in crossed})
         weights: Array = np.ones((1, 1))
-        for axis in axes:
+        for axis in crossed:
             weights = np.kron(weights, np.diff(np.eye(len(axis.values)), axis=0))
         return self.evidence.test_of(cells.combined(weights), length(cells))
 

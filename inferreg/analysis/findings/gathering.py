@@ -130,10 +130,13 @@ def from_least_squares(
     points = [[replace(finding, columns=behind(finding)) for finding in point] for point in points]
     findings = in_order(points)
     notes = [*code_notes(inputs, codes), *_doubts(point[0] for point in points)]
+    notes += [note for item in found.divided(folded.columns)[0] for note in item.held.notes]
     if fit.stored_terms:
         consequence = "The findings move such columns together; their coefficients do not."
         notes.append(stored_term_note(inputs, fit.stored_terms, consequence))
     curves, answers = displays.effect_curves(margins, findings), displays.answers(margins, findings)
+    for item in (item for item in found.subjects if item.held.why == "cut"):
+        curves = [*displays.either_side(margins, item.names[0], item.held.values), *curves]
     controls = _controls(focus, margins.inputs) or list(folded.columns)
     return Found(points, curves, list(answers), codes, controls), notes
 

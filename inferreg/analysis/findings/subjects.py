@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 
@@ -11,9 +11,11 @@ import numpy as np
 from inferreg.analysis.findings import comparing
 from inferreg.analysis.findings.axes import Axis, axis_of, jumps_of
 from inferreg.analysis.findings.comparing import Comparison, best_first, compared, comparisons
-from inferreg.analysis.findings.evidence import Allowance, MarginalMeans, Test, length
+from inferreg.analysis.findings.evidence import MarginalMeans, Test, length
+from inferreg.analysis.findings.support import Held, held_for
 from inferreg.data.formula.encoding import Encoding
 from inferreg.data.formula.expression import has_slope
+from inferreg.inference.effects.multiplicity import Allowance
 from inferreg.inference.effects.questions import Functions
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.hypotheses import type_two_contrasts
@@ -70,6 +72,7 @@ class TestedSubject:
     comparisons: list[Comparison] = field(default_factory=list)  # the first leads
     has_thin_level: bool = False
     is_described: bool = True
+    held: Held = field(default_factory=Held)
 
 
 def _type_two(margins: MarginalMeans, subjects: Subjects, tested: Collection[Names]) -> Test:
@@ -78,17 +81,21 @@ def _type_two(margins: MarginalMeans, subjects: Subjects, tested: Collection[Nam
     return margins.evidence.test(margins.evidence.beyond_constant(t))
 
 
-def _single(margins: MarginalMeans, name: str, whole: Test, interacts: bool) -> TestedSubject:
+def _single(margins: MarginalMeans, name: str, whole: Test, partners: list[str]) -> TestedSubject:
     """The verdict must agree with the intervals, so it tests their contrasts where those differ."""
     evidence, full = margins.evidence, margins.axis(name)
     if len(full.values) < 2:
         return TestedSubject("difference", [name], whole)
     axis = margins.commonest(full, _MOST_COMPARED)
-    means = margins.changes({name: axis.values})
+    held = held_for(margins.inputs, axis, partners, name in margins.by_unit)
+    if held.why == "apart":
+        test = whole if len(full.values) > 2 else replace(whole, p_value=math.nan)
+        return TestedSubject("difference", [name], test, held=held)
+    means = margins.changes(held.values | {name: axis.values})
     test = whole
     # Within an interaction they are averages over the rows, which a type II test weighs otherwise.
-    is_averaged = interacts and full.has_levels and len(axis.values) == len(full.values)
-    if not whole.df or len(full.values) == 2 or is_averaged:
+    is_averaged = partners and full.has_levels and len(axis.values) == len(full.values)
+    if not whole.df or len(full.values) == 2 or is_averaged or held.values:
         by_values = evidence.test_of(means[1:], length(means))
         test = by_values if by_values.df else whole
     listed = comparisons(evidence, axis, means, test.df) if test.df else []
@@ -97,7 +104,8 @@ def _single(margins: MarginalMeans, name: str, whole: Test, interacts: bool) -> 
         # A step was written to be measured, so it leads unless only the rest is clear.
         leads = any(step.holds for step in steps) or not listed[0].holds
         listed = [*steps, *listed] if leads else [*listed, *steps]
-    return TestedSubject("difference", [name], test, listed, has_thin_level=full.is_thin())
+    listed = [replace(item, given=held.given(margins.inputs), held=held.why) for item in listed]
+    return TestedSubject("difference", [name], test, listed, full.is_thin(), held=held)
 
 
 def _several(margins: MarginalMeans, axes: list[Axis], whole: Test) -> TestedSubject:
@@ -177,8 +185,8 @@ def tested_subjects(
             found[names] = TestedSubject("combination", sorted(names), test, is_described=False)
         elif len(names) == 1:
             (name,) = names
-            interacts = any(names < other for other in tests)
-            found[names] = alone[name] = _single(margins, name, test, interacts)
+            partners = sorted({n for other in tests if names < other for n in other} - names)
+            found[names] = alone[name] = _single(margins, name, test, partners)
         elif nesting := _nesting(margins, subjects, names):
             thin = any(margins.axis(name).is_thin() for name in names)
             found[names] = TestedSubject("nested", nesting, test, has_thin_level=thin)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -237,6 +237,14 @@ class Design:
         """Each cluster has effects of its own, so clustered errors see no noise in its level."""
         return bool(self.nested_terms or (self.within and self.within.nested))
 
+    @cached_property
+    def is_binary(self) -> bool:
+        """Whether the response is 0 or 1 in every row, and not all one of them."""
+        if not np.isin(self.as_read.pivot[-1], (0, 1)) or self.sparse:
+            return False
+        counts = self.as_read.total(lambda block: np.sum(block.y == [[0], [1]], axis=1))
+        return bool(counts.sum() == self.n_obs and counts.all())
+
     def total(self, task: Callable[[Block], T]) -> T:
         """The sum of `task` over the blocks; a tuple is summed item by item."""
         return reduce(added, self.map(task))
@@ -286,6 +294,20 @@ class Design:
         """The same model on some of its rows, which are rising positions in the source."""
         held = self.sparse and self.sparse.take(np.searchsorted(self.sparse.rows, rows))
         return replace(self, n_obs=len(rows), map=partial(_map_some, self.map, rows), sparse=held)
+
+    def regrouped(self, rows: Array) -> "Design":
+        """As `only`, before any effects are absorbed, and without the groups that have no row."""
+        design, clusters = self.as_read.only(rows), () if self.survey else self.clusters
+        if not (ways := {way.position: way for way in (*clusters, *self.absorbed)}):
+            return design
+        block = design.gather()
+        for at, way in ways.items():
+            levels, codes = np.unique(block.groups[:, at], return_inverse=True)
+            ways[at] = Grouping(way.name, len(levels), block.groups.shape[1])
+            block = replace(block, groups=np.column_stack([block.groups, codes]))
+        clusters = tuple(ways[g.position] for g in clusters) or self.clusters
+        absorbed = tuple(ways[g.position] for g in self.absorbed)
+        return replace(design.with_rows(block), clusters=clusters, absorbed=absorbed)
 
     def held(self) -> "Design":
         """The same blocks, read once and kept."""

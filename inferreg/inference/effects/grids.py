@@ -177,7 +177,7 @@ def _values(inputs: Inputs, name: str, given: Any) -> Array:
     return np.array(values, dtype=object if inputs.item(name).kind == "text" else float)
 
 
-def _label(inputs: Inputs, name: str, value: Any) -> str:
+def label_at(inputs: Inputs, name: str, value: Any) -> str:
     if inputs.is_categorical(name) or inputs.item(name).kind == "date":
         return inputs.show(name, value)
     return f"{value:.10g}"
@@ -247,7 +247,7 @@ class Grid:
 
     @property
     def labels(self) -> list[str]:
-        return [_label(self.inputs, self.column, v) for v in self.values.get(self.column, ())]
+        return [label_at(self.inputs, self.column, v) for v in self.values.get(self.column, ())]
 
     @property
     def groups(self) -> int:
@@ -260,7 +260,7 @@ class Grid:
     def within_groups(self, labels: Sequence[str]) -> list[str]:
         if not self.by:
             return list(labels)
-        shown = ([_label(self.inputs, name, v) for v in each] for name, each in self.by.items())
+        shown = ([label_at(self.inputs, name, v) for v in each] for name, each in self.by.items())
         return [f"{label} | {', '.join(group)}" for group in product(*shown) for label in labels]
 
     def notes(self) -> Iterator[Note]:

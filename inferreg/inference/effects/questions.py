@@ -12,10 +12,10 @@ from inferreg.data.formula.expression import has_jumps, has_slope
 from inferreg.formatting import count, listing, quoted
 from inferreg.inference.effects.averaging import Averages
 from inferreg.inference.effects.grids import Grid
+from inferreg.inference.effects.multiplicity import Allowance
 from inferreg.inference.effects.stored import StoredTerm, stored_term_note
-from inferreg.inference.effects.tukey import tukey_critical, tukey_p
 from inferreg.inference.estimates import Estimates
-from inferreg.inference.tables import Answer, critical_value
+from inferreg.inference.tables import Answer
 from inferreg.notes import InferregError, Remedy, remark
 from inferreg.options.checks import choice
 from inferreg.solvers.least_squares import LeastSquares
@@ -77,23 +77,6 @@ class Functions:
         return np.asarray(kept & np.isfinite(self.values))
 
 
-def _adjusted(table: pd.DataFrame, pairs: Array, adjust: str, level: float) -> pd.DataFrame:
-    """The family is those of these pairs that can be estimated."""
-    known = pairs[table["estimate"].notna().to_numpy()]
-    if adjust == "none" or len(known) < 2:
-        return table
-    df = table["df"].to_numpy()
-    if adjust == "tukey":
-        k = len(np.unique(known))
-        critical = np.array([tukey_critical(level, k, each) for each in df.tolist()])
-        p_value = tukey_p(table["statistic"].to_numpy(), k, df)
-    else:
-        critical = critical_value(1 - (1 - level) / len(known), df)
-        p_value = np.minimum(table["p_value"].to_numpy() * len(known), 1)
-    estimate, margin = table["estimate"], critical * table["std_error"]
-    return table.assign(p_value=p_value, conf_low=estimate - margin, conf_high=estimate + margin)
-
-
 @dataclass(frozen=True)
 class Questions:
     estimates: Estimates
@@ -112,6 +95,21 @@ class Questions:
         table = self.estimates.contrast_table(names, found.values, found.t, self.level)
         table = table.set_axis(np.flatnonzero(known)).reindex(range(len(labels)))
         return table.set_axis(pd.Index(labels, name="term", dtype="str"))
+
+    def _adjusted(self, labels: Array, gaps: Functions, pairs: Array, how: str) -> pd.DataFrame:
+        """The family is those of these pairs that can be estimated."""
+        table, known = self._table(labels.tolist(), gaps), gaps.estimable
+        if how == "none" or known.sum() < 2:
+            return table
+        allowance = Allowance("Bonferroni", int(known.sum()))
+        if how == "tukey":
+            allowance = Allowance.for_pairs(len(np.unique(pairs[known])))
+        elif how == "dunnett":
+            allowance = Allowance.for_these(self.estimates.covariance, gaps.t[known])
+        critical = {df: allowance.critical(self.level, df) for df in table["df"].dropna().unique()}
+        centre, margin = table["estimate"], table["df"].map(critical) * table["std_error"]
+        p_value = list(map(allowance.p_value, table["statistic"], table["df"]))
+        return table.assign(p_value=p_value, conf_low=centre - margin, conf_high=centre + margin)
 
     def _answer(self, table: pd.DataFrame, grid: Grid, what: str) -> Answer:
         notes, lost = list(grid.notes()), table["estimate"].isna()
@@ -168,8 +166,10 @@ class Questions:
                 f"All pairs of {count(k, 'level')} make more than {_MOST_CONTRASTS:,} contrasts. "
                 f"Choose levels with {Remedy('at')}, or compare each with one: {Remedy('against')}."
             )
-        usual = "tukey" if against is None else "bonferroni"
-        adjust = choice("adjust", adjust or usual, ("tukey", "bonferroni", "none"))
+        usual = "tukey" if against is None else "dunnett"
+        adjust = choice("adjust", adjust or usual, ("tukey", "dunnett", "bonferroni", "none"))
+        if adjust == "dunnett" and against is None:
+            raise InferregError(f"Dunnett's method needs a control: give {Remedy('against')}.")
         rows = self.averages.rows(grid.settings)
         # Against a common row, a large mean costs the differences no digits.
         usable = rows[np.isfinite(rows).all(axis=1)]
@@ -179,8 +179,7 @@ class Questions:
         tables = []
         for group, in_group in enumerate(np.reshape(names, (grid.groups, -1))):
             earlier, later = (changes[group * k + side] for side in pairs.T)
-            table = self._table(in_group.tolist(), later - earlier)
-            tables.append(_adjusted(table, pairs, adjust, self.level))
+            tables.append(self._adjusted(in_group, later - earlier, pairs, adjust))
         return self._answer(pd.concat(tables), grid, "contrast")
 
     def slopes(self, column: str, by: Any = None, at: Mapping[str, Any] | None = None) -> Answer:

@@ -16,7 +16,7 @@ from inferreg.report.charts.canvas import LINE, Chart, lines_in, room_for, width
 from inferreg.report.charts.intervals import NamedRows
 from inferreg.report.description import described
 from inferreg.results.records import Results
-from inferreg.results.statements import EffectCurve
+from inferreg.results.statements import EffectCurve, Estimate
 
 # Colour and marker together, so that lines stay apart in grey.
 _LINES = [("#0072b2", "o"), ("#d55e00", "s"), ("#009e73", "^"), ("#cc79a7", "D"), ("#e69f00", "v")]
@@ -131,6 +131,8 @@ def _interaction_chart(results: Results, lines: list[EffectCurve]) -> Chart:
                 axes.vlines(x, low, high, tint, linewidth=1.2)
             else:
                 axes.fill_between(x, low, high, color=tint, alpha=0.16, linewidth=0)
+            if line.points_x is not None and line.points_y is not None:
+                axes.scatter(line.points_x, _unlogged(results, line.points_y)[0], 9, tint)
             every = None if ticks else [0, -1]
             drawn += axes.plot(x, mean, color=tint, marker=marker, ms=4, markevery=every)
         _along(axes, results, first)
@@ -141,12 +143,14 @@ def _interaction_chart(results: Results, lines: list[EffectCurve]) -> Chart:
         spacing: Any = {"labelspacing": 0.2, "columnspacing": 1, "borderaxespad": 0}
         axes.figure.legend(drawn, keys, title=title, loc="lower center", ncols=across, **spacing)
 
+    about = "" if results.data.logged else "Lines that are not parallel show an interaction."
+    about = about if first.points_x is None else "Dots are the means of bins of equally many rows."
     means = (_unlogged(results, line.mean)[0] for line in lines)
     ends = (f"from {short(mean[0], 3)} to {short(mean[-1], 3)}" for mean in means)
     spoken = (f"where {partner} is {c.by_value}, {run}" for c, run in zip(lines, ends, strict=True))
     how = [
         f"{'Bars' if ticks else 'Bands'} are {level_text(results.level)} confidence intervals.",
-        "" if results.data.logged else "Lines that are not parallel show an interaction.",
+        about,
         _left_out(name, len(ticks), first.levels),
         _left_out(partner, len(lines), first.lines),
     ]
@@ -157,9 +161,28 @@ def _interaction_chart(results: Results, lines: list[EffectCurve]) -> Chart:
     return Chart(chart_name, heading, said, runs, draw, height=2.4, key=key)
 
 
+def event_chart(periods: list[Estimate], outcome: str, level: float) -> Chart:
+    figures = [(int(e.term), e.estimate, e.conf_low, e.conf_high) for e in periods]
+    since, estimate, low, high = np.array([*figures, (-1, 0, 0, 0)]).T
+
+    def draw(axes: Axes) -> None:
+        axes.vlines(since, low, high, canvas.colour(OLS), linewidth=1.2)
+        axes.scatter(since, estimate, 14, canvas.colour(OLS), zorder=3)
+        canvas.guide(axes, y=0)
+        canvas.guide(axes, x=-0.5, line=":")
+        axes.locator_params(axis="x", integer=True)
+        axes.set(xlabel="Periods since adoption", ylabel=f"Difference in {outcome}")
+
+    how = f"Bars are {level_text(level)} confidence intervals. Period −1 is the reference."
+    first, last = (short(value, 3) for value in estimate[since >= 0][[0, -1]])
+    spoken = f"After adoption it runs from {first} to {last}."
+    return Chart("events", f"Effect on {outcome}, by time since adoption", how, spoken, draw)
+
+
 def effect_charts(results: Results) -> list[Chart]:
     runs = (list(run) for _, run in groupby(results.curves, lambda c: (c.variable, c.by)))
-    return [
+    events = (answer.rows for answer in results.answers if answer.kind == "events")
+    return [event_chart(rows, words.response(results, True), results.level) for rows in events] + [
         _interaction_chart(results, lines) if lines[0].by else _effect_chart(results, lines[0])
         for lines in runs
     ]

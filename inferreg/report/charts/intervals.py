@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -109,8 +110,9 @@ def _differences(results: Results, findings: Sequence[Finding]) -> Chart:
     as_factors = any(sentences.is_said_as_factor(results, finding) for finding in findings)
     if logged and as_factors:
         axis, scale = f"Ratio of {outcome}", lambda value: words.unlogged(value, logged.base)
-    elif logged:
-        axis, scale = f"{axis}, in percent", lambda value: sentences.relative(results, value)
+    elif logged or results.data.is_binary:
+        axis += ", in percent" if logged else ", in percentage points"
+        scale = partial(sentences.relative, results)
     ranges = []
     for finding in findings:
         estimate, low, high = map(scale, finding.figures)

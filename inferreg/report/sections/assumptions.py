@@ -98,7 +98,7 @@ def _conclusion(results: Results, linear: Linear, judged: list[SensitivityRow], 
 
 
 def sensitivity(results: Results) -> Section | None:
-    if not (linear := results.linear):
+    if not (linear := results.linear) or (results.focus and words.has_note(results, "event_study")):
         return None
     # Other intervals are no guide to a term that has no valid one.
     valid = {term.term for term in results.tested.terms if not math.isnan(term.conf_low)}

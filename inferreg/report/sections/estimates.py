@@ -26,6 +26,8 @@ def _figures(results: Results, finding: Finding) -> dict[str, str]:
     values: Sequence[float] = finding.figures
     if (logged := results.data.logged) and (kind == "ratio" or texts[0].endswith("%")):
         values = [words.unlogged(value, logged.base) - (kind != "ratio") for value in values]
+    elif results.data.is_binary and finding.change and finding.change.form != "coefficient":
+        values = [100 * value for value in values]
     estimate, *ends = (
         Number(f"{'×' * (kind == 'ratio')}{text}" if math.isfinite(value) else MISSING, value)
         for text, value in zip(texts, values, strict=True)
@@ -40,15 +42,17 @@ def _statements(results: Results, findings: Sequence[Finding], name: str, captio
         for at, f in enumerate(point):
             tests = {"Whole term|p": p_value(f.p_value), "Whole term|Holm": p_value(f.p_adjusted)}
             cells = {"Comparison": sentences.brief(results, f), **_figures(results, f)}
-            cells |= dict.fromkeys(tests, "") if at or f.given else tests
+            cells |= dict.fromkeys(tests, "") if at or f.is_conditional else tests
             verdict = sentences.WITHHELD.get(f.status, ("Significant",))[0]
             cells["Verdict"] = f"{verdict} (data row {f.row})" if f.status == "row" else verdict
             rows.append(Row(cells, anchor="" if at else words.anchor(f)))
     notes = [description.described(results).interval_kind(), *words.widening(findings)]
+    notes += ["Differences are in percentage points."] * results.data.is_binary
     if any(finding.p_adjusted >= 0 for finding in findings):
         family = "the terms of interest" if results.focus else "every term"
         notes.append(f"Holm's p is corrected for testing {family}, and decides the verdict.")
-        if by_lead := [words.subject(results, f) for f in findings if f.by_comparison]:
+        leading = (f for f in findings if f.by_comparison and f.adjustment != "Dunnett")
+        if by_lead := [words.subject(results, finding) for finding in leading]:
             notes.append(
                 f"For {listing(dict.fromkeys(by_lead), 4)}, too few rows or clusters support a "
                 "joint test, so the term's p is that of its most significant comparison, adjusted "
@@ -66,6 +70,7 @@ def _answer(results: Results, answer: Answer) -> Table:
         "means": (f"{mean} of {response} by {name}", "Level"),
         "contrasts": (f"Differences in {response} between levels of {name}", "Levels"),
         "slopes": (f"Average slope of {response} for one unit of {name}", "Predictor"),
+        "events": (f"Effect on {response}, against the period before adoption", "Periods since"),
     }[answer.kind]
     rows, notes = [], []
     for r in answer.rows:
@@ -84,7 +89,7 @@ def _answer(results: Results, answer: Answer) -> Table:
     if any(MISSING in cells.values() for cells in rows):
         notes.append("A dash is for what the data cannot estimate.")
     if answer.kind == "contrasts" and answer.levels > 2:
-        notes.append("The intervals and p-values are adjusted by Tukey's method.")
+        notes.append(f"The intervals and p-values are adjusted by {answer.adjustment}'s method.")
     caption = f"{', for each '.join([caption, *partner])}."
     return table(f"{answer.kind}-{slug(answer.variable)}", caption, rows, " ".join(notes))
 
@@ -92,7 +97,7 @@ def _answer(results: Results, answer: Answer) -> Table:
 def _is_news(results: Results, answer: Answer) -> bool:
     """Whether it has figures that no statement has."""
     stated = [f for f in results.findings if f.change and f.change.variable == answer.variable]
-    stated = [f for f in stated if bool(f.given) == bool(answer.by) and not f.across]
+    stated = [f for f in stated if f.is_conditional == bool(answer.by) and not f.across]
     forms = {f.change.form for f in stated if f.change}
     is_curved = answer.kind == "slopes" and bool(forms - {"linear"})
     return answer.kind != "means" and (is_curved or len(stated) < len(answer.rows))
@@ -118,6 +123,8 @@ def _coefficients(results: Results, linear: Linear, shown: description.Coefficie
     footnote = f"{coefficients.scale_footnote(results)} {shown.footnote}"
     if words.adjustments(f for f in results.findings if f.status != "control"):
         footnote += " These figures are not adjusted for multiple comparisons."
+    for name in (words.name(results, a.variable) for a in results.answers if a.kind == "events"):
+        footnote += f" For {name}, this is the two-way estimate, and not the one that is stated."
     mark = "a coefficient whose significance changes in the sensitivity analysis."
     return coefficients.term_tables(results, "coefficients", caption, rows, footnote, mark)
 

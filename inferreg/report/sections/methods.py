@@ -3,6 +3,7 @@
 import re
 from importlib.resources import files
 
+from inferreg.catalogue import OF_DESIGN
 from inferreg.formatting import count, level_text, listing
 from inferreg.options.declared import INDICATOR
 from inferreg.registry import LOG_RESPONSE, PREDICT
@@ -130,6 +131,7 @@ def _testing(results: Results) -> list[str]:
         said.append("Since terms interact, the stated effects are average marginal effects.")
     how = {
         "Tukey": "Pairwise comparisons were adjusted by the Tukey–Kramer method (Kramer 1956).",
+        "Dunnett": "Comparisons with the control were adjusted for their number (Dunnett 1955).",
         "Scheffé": "Comparisons picked from the data were adjusted for that (Scheffé 1953).",
     }
     said += [how[name] for name in words.adjustments(stated)]
@@ -182,6 +184,9 @@ def _incomplete(results: Results) -> list[str]:
 def _paragraph(results: Results) -> str:
     said = [_regressed(results), *_incomplete(results)]
     estimated = [*_inference(results), *_selected(results), *_testing(results)]
+    if results.data.is_binary:
+        estimated.append("The outcome is 0 or 1, so this is a linear probability model.")
+    estimated.append(message_of(results, *OF_DESIGN))
     if results.purpose == PREDICT and not results.focus:
         estimated = described(results).fitted() if results.linear else []
         estimated.append(message_of(results, "formula_amended"))
