@@ -89,7 +89,8 @@ def _study(panel: Panel, dataset: Dataset, settings: Settings) -> EventStudy:
     if not effects.estimable.all():
         raise InferregError("Other terms of the formula take up the cohorts' effects.")
     if np.isnan(errors.variances(effects.t)).any():
-        said.append(f"Periods that one level of '{panel.unit}' decides have no valid interval.")
+        alone = f"rest much on one level of '{panel.unit}', as in a cohort of one"
+        said.append(f"Some of the estimates {alone}, and so have no valid interval.")
     # Notes on single coefficients would name cells, which nobody sees.
     notes = [note for note in errors.notes if note.code == "few_clusters"]
     notes += [remark("event_study", message, [panel.unit]) for message in said]

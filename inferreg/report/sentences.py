@@ -217,6 +217,7 @@ def _difference(results: Results, finding: Finding, change: Change, again: bool)
         subject += f" was {extreme} near {words.name(results, change.variable)} = {change.end}. It"
     said = _compared(results, finding, change, subject)
     has_no_n = finding.point or finding.counts or results.groups or results.data.clusters
+    has_no_n = has_no_n or words.has_note(results, "event_study")  # which may leave rows out
     rows = f" (n = {results.data.rows_used:,})" if finding.focus and not has_no_n else ""
     after = f"{said.after}{rows}.{_rate(results, finding, change)}{_overall(finding)}"
     if finding.averaged_over and finding.status != "averaged":

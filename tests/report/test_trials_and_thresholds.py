@@ -135,3 +135,15 @@ def test_groups_that_were_drawn_alike_keep_their_average():
     analysis = ir.analyze("y ~ user * age", data, focus="user", cov="classical")
     theirs = interval(smf.ols("y ~ user * age", data).fit(), [0, 1, 0, data["age"].mean()])
     assert_allclose(figures(analysis.findings[:1])[0], theirs)
+
+
+def test_a_threshold_in_dates_is_at_the_first_one_after_it():
+    data = scores().assign(day=pd.date_range("2020-01-01", periods=1_500, freq="7D"))
+    data["law"] = 1 * (data["day"] >= "2031-01-01")
+    first = ir.analyze("y ~ law * day", data, focus="law").findings["sentence"][0]
+    assert first.startswith(f"At day = {data.query('law == 1')['day'].min():%Y-%m-%d},")
+
+
+def test_a_wide_gap_is_no_threshold():
+    analysis = ir.analyze("y ~ user + age", ages((20, 30), (34, 44)), focus="user")
+    assert codes(analysis) & {"threshold", "no_overlap"} == {"no_overlap"}

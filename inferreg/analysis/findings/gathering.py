@@ -130,7 +130,9 @@ def from_least_squares(
     points = [[replace(finding, columns=behind(finding)) for finding in point] for point in points]
     findings = in_order(points)
     notes = [*code_notes(inputs, codes), *_doubts(point[0] for point in points)]
-    notes += [note for item in found.divided(folded.columns)[0] for note in item.held.notes]
+    unsaid = [f.variables for f, *_ in points if f.held and not (f.focus or f.status == "found")]
+    judged = (item for item in found.divided(folded.columns)[0] if item.names not in unsaid)
+    notes += [note for item in judged for note in item.held.notes]
     if fit.stored_terms:
         consequence = "The findings move such columns together; their coefficients do not."
         notes.append(stored_term_note(inputs, fit.stored_terms, consequence))

@@ -17,7 +17,7 @@ from inferreg.results.statements import Change
 _REASONS = ("apart", "cut", "overlap", "")  # apart: the levels share no value, nor meet
 _BY_CHANCE = 1e-3
 _MOST_OUTSIDE = 0.05  # of the rows, beyond the range of one level's
-_WIDEST_GAP = 5  # at a cut, in units of the widest between the values near it
+_WIDEST_GAP = 3  # at a cut, in units of the widest between the values near it
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def _along(inputs: Inputs, axis: Axis, name: str, interacts: bool) -> Held:
         return Held()
     steps = np.r_[np.diff(np.unique(x[x <= high])[-20:]), np.diff(np.unique(x[x >= low])[:20])]
     if len(levels) == 2 and 0 < low - high <= _WIDEST_GAP * steps.max(initial=0):
-        cut = roundest(high, low)
+        cut = low if inputs.item(name).kind == "date" else roundest(high, low)
         message = (
             f"A threshold in '{name}', at {label_at(inputs, name, cut)}, wholly decides "
             f"'{axis.name}', so the data supports only the jump there."
