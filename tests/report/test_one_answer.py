@@ -429,7 +429,8 @@ def test_the_audit_simulates_the_noise_that_was_found_and_cautions_of_the_stated
 
 def test_folds_that_cannot_be_made_do_not_cost_the_report():
     formula = "y ~ z + f + lag(y, by=a) | c:b"
-    analysis = ir.analyze(formula, CASES / "few_rows_in_a_fold.csv", time="t", cluster=["a", "t"])
+    options = {"time": "t", "cluster": ["a", "t"], "thorough": True}  # which tries other folds
+    analysis = ir.analyze(formula, CASES / "few_rows_in_a_fold.csv", **options)
     assert analysis.fits["ols"].n_obs == 29
     assert "a fold has no row left" in analysis.to_html()
 
