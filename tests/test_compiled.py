@@ -102,3 +102,14 @@ def test_a_truncated_cache_is_made_again(tmp_path):
         path.write_bytes(whole[: len(whole) // 2])
         assert helped_run(tmp_path) == 8
         assert path.stat().st_size > len(whole) // 2
+
+
+@pytest.mark.parametrize(
+    ("data", "formula"), [("diabetes", "progression ~ ."), ("penguins", "body_mass_g ~ .")]
+)
+def test_a_small_report_does_not_load_numba(data, formula):
+    code = (
+        f"import sys, inferreg as ir; ir.analyze({formula!r}, ir.datasets.{data}()).to_html();"
+        "assert 'numba' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

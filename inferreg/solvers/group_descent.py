@@ -180,13 +180,10 @@ def _solve_path(
 
 
 def descend_groups(
-    gram: Array, c: Array, starts: Array, penalties: Array, start: Array, tolerance: float
+    gram: Array, c: Array, sizes: Array, penalties: Array, start: Array, tolerance: float
 ) -> tuple[Array, Array]:
-    """A solution and its violation for each row of `penalties`, which has one for each group.
-
-    Group g has the columns from `starts[g]` up to `starts[g + 1]`.
-    """
-    p = len(c)
+    """A solution and its violation for each row of `penalties`, which has one for each group."""
+    p, starts = len(c), np.r_[0, np.cumsum(sizes)]
     out, violation, work = np.zeros((len(penalties), p)), np.zeros(len(penalties)), np.zeros((4, p))
     work[0] = start
     used, lower = np.zeros(p, dtype=np.int64), np.empty((p, p | 8))

@@ -14,6 +14,7 @@ from inferreg.arrays import Array
 from inferreg.solvers.group_descent import descend_groups
 from inferreg.solvers.many_levels import LevelProblem
 from inferreg.solvers.problem import GramProblem, Problem, Solved
+from inferreg.solvers.small import small_path
 
 # Eigenvalues of a block whose diagonal is about 1: exactly zero, taken as zero, and well known.
 _ROUNDING, _NULL, _SURE = 1e-13, 1e-10, 1e-7
@@ -148,9 +149,9 @@ class GroupProblem:
         """With only these groups free to move."""
         at, theta = self.coordinates(groups), np.zeros((len(lambdas), len(start)))
         gram, c = self.gram(at), (self.basis.T @ self.problem.c)[at]
-        starts = np.r_[0, np.cumsum(np.diff(self.starts)[groups])]
-        penalties = np.outer(lambdas, self.weights[groups])
-        theta[:, at], violation = descend_groups(gram, c, starts, penalties, start[at], tolerance)
+        group = np.diff(self.starts)[groups], np.outer(lambdas, self.weights[groups])
+        found = small_path(gram, c, *group, np.zeros(len(lambdas)))
+        theta[:, at], violation = found or descend_groups(gram, c, *group, start[at], tolerance)
         return theta, violation
 
     def path(self, lambdas: Array, tolerance: float) -> Solved:

@@ -19,6 +19,7 @@ from scipy.linalg.lapack import dgejsv
 from inferreg.arrays import Array, row_squares
 from inferreg.moments.products import CANCELLED, Moments
 from inferreg.solvers.active_set import ActiveSet
+from inferreg.solvers.small import small_path
 
 _NULL = 1e-12  # a variance this small, relative to the sums that it came from, is rounding
 RESOLVED = 1e-6  # a variance this large, beside those that it came from, keeps ten digits
@@ -242,6 +243,9 @@ class Problem(ABC):
 
         Only a sparse problem stops at the `tolerance`; the others are solved exactly.
         """
+        (l1, l2), singly = penalties.T, np.ones(self.width, dtype=int)
+        if found := small_path(self.gram, self.c, singly, np.outer(l1, self.strength), l2):
+            return found[0], found[1] * l1
         return ActiveSet().solve(self.gram, self.c, penalties, self.n, strength=self.strength)
 
 

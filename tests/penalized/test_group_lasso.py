@@ -114,16 +114,16 @@ def test_it_is_a_default_where_a_term_has_several_columns():
 
 
 def test_the_cross_check_notices_a_fit_that_is_not_optimal(monkeypatch):
-    monkeypatch.setattr("inferreg.solvers.group_lasso.descend_groups", _too_small)
+    monkeypatch.setattr("inferreg.solvers.group_lasso.small_path", _too_small)
     x, y = sample()
     analysis = ir.analyze(X=x, y=y, groups=LABELS, models="group_lasso", lam=0.2, sections="data")
     assert analysis.checks["status"].tolist() == ["disagrees"]
 
 
 def _too_small(*arguments):
-    from inferreg.solvers.group_descent import descend_groups
+    from inferreg.solvers.small import small_path
 
-    theta, worst = descend_groups(*arguments)
+    theta, worst = small_path(*arguments)
     return 0.999 * theta, worst
 
 
