@@ -168,8 +168,14 @@ def audit(
         stated = method_of(tested.estimates.choice, tested.estimates.is_mle)
         stated = tested.name if study.modelled else stated
     repeats = FULL_REPEATS if settings.thorough else affordable_repeats(design)
+    terms = _stated(design.encoding, associations)
+    if not (settings.thorough or "audit" in settings.asked_sections):
+        study = replace(study, only=stated, by_term=bool(terms))
+        repeats = (repeats[0], 0) if tested else (0, repeats[1])
     audit = run_audit(design, (n, n) if n else repeats, settings, study)
     spread = audit.efficiency
+    if study.only and not tested:  # it may have stopped early
+        repeats = 0, int(audit.table()["repeats"].max())
     record = studies.AuditRecord(
         audit.truth,
         rows_of(studies.AuditRow, audit.table()),
@@ -182,7 +188,7 @@ def audit(
         stated,
         study.faults_kept,
     )
-    short = shortfall_notes(record, _stated(design.encoding, associations), settings.level)
+    short = shortfall_notes(record, terms, settings.level)
     return record, [*audit.notes, *([] if n else _fewer_repeats(repeats)), *short]
 
 

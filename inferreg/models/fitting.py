@@ -18,7 +18,8 @@ from inferreg.options.declared import DROP, INDICATOR, MULTIPLE, SAMPLING, Reque
 from inferreg.progress import announce
 from inferreg.registry import CURVED, GLS, MIXED, MLE, MODELS, OLS
 
-_MOST_VALUES, _MOST_COLUMNS = 1_000_000, 300  # for an imputed view that nobody asked for
+_MOST_VALUES, _MOST_COLUMNS = 100_000, 300  # for an imputed view that nobody asked for
+_MOST_IN_FOCUS = 1_000_000  # values, where that view guards the report's one answer
 _MOST_GROUPED = 2_000  # rows
 
 
@@ -106,9 +107,9 @@ def fit_together(
 def fit_other_rows(fit: WaldFit, request: Request, settings: Settings) -> Fit:
     """Imputed if `fit` is of complete rows, and the reverse; with its knots and references."""
     design, missing = fit.design, DROP if fit.design.origin.filled else MULTIPLE
-    size = design.origin.rows_read * design.width
-    is_large = size > _MOST_VALUES or design.width > _MOST_COLUMNS
-    limit = f"{_MOST_COLUMNS} terms, and {_MOST_VALUES:,} values in all"
+    most = _MOST_IN_FOCUS if settings.focus else _MOST_VALUES
+    is_large = design.origin.rows_read * design.width > most or design.width > _MOST_COLUMNS
+    limit = f"{_MOST_COLUMNS} terms, and {most:,} values in all"
     if design.groupings and not is_large:  # each cycle of the chain is then a fit
         is_large, limit = design.n_obs > _MOST_GROUPED, f"{_MOST_GROUPED:,} rows in groups"
     if missing == MULTIPLE and is_large and not settings.thorough:

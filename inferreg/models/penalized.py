@@ -97,6 +97,8 @@ class PenalizedFit(TunedFit):
             pilot=search.pilot if is_adaptive else None,
         )
         by_fold = dataset.divided(True) if len(search.penalties) > 1 else by_fold
+        if settings.compared and not settings.thorough:
+            search = search.for_comparison(by_fold)
         tuned = search.tune(by_fold)
         coef, problem, descent, notes = tuned.coef, tuned.path.problem, None, []
         if settings.solver != "direct":

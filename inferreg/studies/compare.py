@@ -22,7 +22,7 @@ from inferreg.models.dataset import Dataset
 from inferreg.models.display import Display, Printable
 from inferreg.models.fitting import default_models, fit_model, fit_together, refuse_leave_one_out
 from inferreg.moments.products import fold_of_rows
-from inferreg.notes import InferregError, Note, remark, warn
+from inferreg.notes import InferregError, Note, Remedy, remark, warn
 from inferreg.options.declared import USUAL_FOLDS, Request, Settings, is_default, split
 from inferreg.options.keywords import Compared
 from inferreg.options.public import public
@@ -32,6 +32,7 @@ from inferreg.results.studies import VERDICTS, ComparisonRecord
 from inferreg.studies.candidates import compare_candidates, fitted_candidates
 from inferreg.studies.scoring import Errors, errors_of, rescaled, scored, training_variation
 from inferreg.tuning.fold_data import FoldData
+from inferreg.tuning.lambdas import INNER_FOLDS
 from inferreg.tuning.validation import MeanProcedure, outer_fits
 
 _COLUMNS = ("rmse", "std_error", "difference", "difference_std_error", "train_rmse")
@@ -178,6 +179,15 @@ def _starved_folds(by_fold: FoldData, fits: Mapping[str, Fit]) -> list[Note]:
     return []
 
 
+def _merged_folds(fits: Mapping[str, Fit]) -> list[Note]:
+    names = [name for name, fit in fits.items() if getattr(fit.procedure, "inner_folds", 0)]
+    message = (
+        f"To save time, the comparison tunes {listing(MODELS[name].title for name in names)} on "
+        f"{INNER_FOLDS} inner folds. {Remedy('thorough', True)} uses them all."
+    )
+    return [remark("work_reduced", message)] if names else []
+
+
 def _as_fold_errors(folds: Folds, coefs: Array, block: Block) -> Block:
     """`coefs` is by model and split."""
     split = fold_of_rows(folds, block) - folds.tested[0]
@@ -245,7 +255,7 @@ def compare_fits(
         if loadings is not None:
             loadings[len(coefs) :] *= np.array([ratio for _, ratio in of_own])[:, None]
         errors = Errors(held_out, training, by_fold.folds, loadings)
-        notes = [*_starved_folds(by_fold, fits), *said]
+        notes = [*_starved_folds(by_fold, fits), *_merged_folds(fits), *said]
     else:
         groups, averages = dataset.absorbed_effects, bool(settings.unseen)
         rows, notes = scored_rows(design, groups, settings.test, read, averages)

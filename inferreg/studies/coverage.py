@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Unpack, cast
 
 import numpy as np
@@ -129,16 +130,27 @@ def _limits(design: Design, truth: Truth, study: Study, repeats: int, runs: Runs
             f"it uses {rows:,} of the {design.n_obs:,} rows, so its intervals are wider than the "
             "fit's, and faults of small samples look larger"
         )
-    if not truth.full:
+    if not (truth.full or study.only):
         yield "least squares is skipped, as it does not exist here"
     yield from runs.limits
-    if not repeats:
+    if study.only:
+        yield f"it judges only the stated kind of interval ({Remedy('thorough', True)} adds others)"
+    elif not repeats:
         yield f"the lasso's methods are skipped as too slow; {Remedy('repeats')} runs them"
     has_double = study.question.focus and not truth.debiases_exactly
     for name in (name for name in _TUNED if name != "double_selection" or has_double):
-        if (lost := repeats - len(runs.intervals[name])) > 0:
+        if study.has(name) and (lost := repeats - len(runs.intervals[name])) > 0:
             units = "clusters" if design.clusters and name == "split" else "rows"
             yield f"{name} is skipped in {count(lost, 'repeat')} for want of {units}"
+
+
+def _is_settled(runs: Runs, truth: Known, study: Study) -> bool:
+    """Whether the one method's average is so far from the line that more repeats would not tell."""
+    if study.question.focus or len(each := runs.intervals.get(study.only, [])) < _FEWEST:
+        return False
+    row = summary(study.only, Tally(each), truth)
+    gap, margin = study.question.level - row.coverage, 3 * row.std_error
+    return gap - margin > _SERIOUS or (gap + margin < SLIGHT and not study.by_term)
 
 
 def run_audit(design: Design, repeats: tuple[int, int], settings: Settings, study: Study) -> Audit:
@@ -163,9 +175,10 @@ def run_audit(design: Design, repeats: tuple[int, int], settings: Settings, stud
             study = replace(study, of_columns=DesignCache())
         if drawn.full:
             theory = run_least_squares(runs, drawn, study, max(repeats))
-        if repeats[1]:
-            simulation.run_lasso(runs, drawn, study, repeats[1])
-        limits = list(_limits(design, drawn, study, repeats[1], runs))
+        if tuned := repeats[1]:
+            is_settled = partial(_is_settled, runs, drawn, study)
+            tuned = simulation.run_lasso(runs, drawn, study, tuned, is_settled)
+        limits = list(_limits(design, drawn, study, tuned, runs))
     methods = [*(name for name in runs.intervals if name not in _TUNED), *_TUNED]
     done = {name: Tally(each) for name in methods if len(each := runs.intervals[name]) > 1}
     if not done:

@@ -42,7 +42,8 @@ def run_least_squares(runs: Runs, truth: Truth, study: Study, repeats: int) -> T
     kinds += [CovarianceChoice("CR1"), choice.for_small_samples] if choice.clustered else []
     mle_errors = np.sqrt(np.outer(row_squares(residuals), row_squares(t)) / fit.n)
     margins = {MLE: critical_value(level, np.inf) * mle_errors}
-    for name, kind in {method_of(kind): kind for kind in (*kinds, choice)}.items():
+    kinds = [choice] if study.only else [*kinds, choice]
+    for name, kind in {method_of(kind): kind for kind in kinds}.items():
         found = chosen if kind == choice else covariance(design, fit, kind)
         kind = replace(kind, kind=found.kind) if kind.clustered else kind
         error = root(repeated_variances(design, fit, kind, t, residuals))
@@ -54,11 +55,11 @@ def run_least_squares(runs: Runs, truth: Truth, study: Study, repeats: int) -> T
         runs.limits.append(f"clustered errors are not judged for {terms} that one cluster holds")
     if truth.debiases_exactly:
         margins["debiased"] = margins[method_of(choice)]
-    for name, margin in margins.items():
-        runs.intervals[name] += map(partial(Intervals, columns), errors, 2 * margin)
+    for name in filter(study.has, margins):
+        runs.intervals[name] += map(partial(Intervals, columns), errors, 2 * margins[name])
     estimates = np.tile(truth.coef[1:], (repeats, 1))
     estimates[:, columns] += errors
-    runs.estimates[OLS] += list(estimates)
+    runs.estimates.update({} if study.only else {OLS: list(estimates)})
     standardised = np.quantile(errors / mle_errors, _QUANTILES) if t.size else np.nan
     bound = truth.noise.variance * row_squares(t)
     names = pd.Index([design.encoding.names[j] for j in columns], name="term")

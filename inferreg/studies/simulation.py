@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -161,6 +162,11 @@ class Study:
     wild: bool | None = None  # None leaves it to the check of equal variance
     of_columns: DesignCache = field(default_factory=DesignCache)
     modelled: WaldFit | None = None  # a fit that has its own model of the noise
+    only: str = ""  # the one method to audit, if not all
+    by_term: bool = True  # whether single terms matter, and not just their average
+
+    def has(self, method: str) -> bool:
+        return self.only in ("", method)
 
     @property
     def faults_kept(self) -> list[str]:
@@ -253,8 +259,13 @@ class Runs:
     limits: list[str] = field(default_factory=list)
 
 
-def run_lasso(runs: Runs, truth: Truth, study: Study, repeats: int) -> None:
-    """Lambda is chosen afresh in each repeat. A selected model's target is its own best fit."""
+def run_lasso(
+    runs: Runs, truth: Truth, study: Study, repeats: int, is_settled: Callable[[], bool]
+) -> int:
+    """Lambda is chosen afresh in each repeat. A selected model's target is its own best fit.
+
+    Gives the number of repeats that were run.
+    """
     seed, level = truth.noise.seed, study.question.level
     scaling = Scaling(truth.design.encoding.intercept)
     lasso, ridge = LambdaSearch((LASSO,), scaling), LambdaSearch((RIDGE,), scaling)
@@ -267,25 +278,26 @@ def run_lasso(runs: Runs, truth: Truth, study: Study, repeats: int) -> None:
         data = truth.with_noise(truth.noise.draw(repeat))
         by_fold = _ten_folds(data, seed)
         by_fold.alike = shared
-        tuned = lasso.tune(by_fold)
-        selected, found = np.flatnonzero(tuned.b), {}
-        refit = by_fold.least_squares(by_fold.everything, selected)
+        tuned, found = lasso.tune(by_fold), {}
+        weight = float(by_fold.weights.sum())
+        selection = Selection(data, lasso, tuned, weight, seed, of_columns=study.of_columns)
+        # A method that has too few rows is left out; the audit counts the repeats that remain.
+        with suppress(InferregError):
+            if study.has("debiased") and not truth.debiases_exactly:
+                table = full_model.debiased_estimates(selection, study.question)
+                found["debiased"] = Intervals.from_table(np.arange(len(slopes)), table, slopes)
+        with suppress(InferregError):
+            if study.has("double_selection") and len(focus) and not truth.debiases_exactly:
+                table = full_model.double_selection_estimates(selection, study.question)[0]
+                found["double_selection"] = Intervals.from_table(focus, table, slopes[focus])
+        if study.only:
+            return found, {}
+        refit = by_fold.least_squares(by_fold.everything, selected := np.flatnonzero(tuned.b))
         if refit.df_resid:
             errors = np.sqrt(refit.rss / refit.df_resid * row_squares(refit.loadings[1:]))
             miss = refit.coef[1:] - noiseless.least_squares(all_rows, selected).coef[1:]
             width = 2 * critical_value(level, refit.df_resid) * np.where(errors > 0, errors, np.nan)
             found["lasso_refit"] = Intervals(selected, miss, width)
-        # A method that has too few rows is left out; the audit counts the repeats that remain.
-        if not truth.debiases_exactly:
-            weight = float(by_fold.weights.sum())
-            selection = Selection(data, lasso, tuned, weight, seed, of_columns=study.of_columns)
-            with suppress(InferregError):
-                table = full_model.debiased_estimates(selection, study.question)
-                found["debiased"] = Intervals.from_table(np.arange(len(slopes)), table, slopes)
-            with suppress(InferregError):
-                if len(focus):
-                    table = full_model.double_selection_estimates(selection, study.question)[0]
-                    found["double_selection"] = Intervals.from_table(focus, table, slopes[focus])
         with suppress(InferregError):
             columns, table = intervals.split_intervals(halves(data, seed), lasso, level)
             target = noiseless.least_squares(second_half, columns).coef[1:]
@@ -294,12 +306,15 @@ def run_lasso(runs: Runs, truth: Truth, study: Study, repeats: int) -> None:
 
     with shared.remembering(), single_blas_thread():
         first = run(0)  # alone, so that the work on X is done once
-        outcomes = [first, *in_order(run, range(1, repeats), noiseless.worth_threads)]
-    for by_method, by_model in outcomes:
-        for name, interval in by_method.items():
-            runs.intervals[name].append(interval)
-        for name, slope in by_model.items():
-            runs.estimates[name].append(slope)
+        outcomes = chain([first], in_order(run, range(1, repeats), noiseless.worth_threads))
+        for done, (by_method, by_model) in enumerate(outcomes, 1):
+            for name, interval in by_method.items():
+                runs.intervals[name].append(interval)
+            for name, slope in by_model.items():
+                runs.estimates[name].append(slope)
+            if is_settled():
+                return done
+    return repeats
 
 
 def run_refits(runs: Runs, fit: WaldFit, repeats: int, level: float, seed: int) -> Known:

@@ -13,6 +13,7 @@ from inferreg.tuning.penalties import FOLD_TOLERANCE, LASSO, Path, Penalty, fit_
 from inferreg.tuning.validation import Curve, cross_validate, leave_one_out
 
 _MOST_USED = 0.6  # of the rows, by a first fit that selects; beyond it, GCV is erratic
+INNER_FOLDS, _MANY_COLUMNS, _MANY_ROWS = 3, 100, 1_000
 Outer = tuple[int, ...] | None  # the folds of an outer training set; None for all
 
 
@@ -54,6 +55,15 @@ class LambdaSearch:
     leave_one_out: bool = False
     unit_free: bool = False  # the mixes are those for a response of unit deviation
     pilot: Penalty | None = None  # of a first fit, from which each training set learns its factors
+    inner_folds: int = 0  # that an outer training set's folds are merged into, if they are
+
+    def for_comparison(self, data: FoldData) -> "LambdaSearch":
+        """With fewer inner folds, if paths are slow and the rows so many that it hardly matters."""
+        n, p, folds = data.design.n_obs, data.design.width, data.folds
+        is_slow = self.lam is None and self.penalties[0].selects and p > _MANY_COLUMNS
+        can_merge = not folds.forward and len(folds.tested) > INNER_FOLDS + 1
+        is_merged = is_slow and can_merge and n >= max(INNER_FOLDS * p, _MANY_ROWS)
+        return replace(self, inner_folds=INNER_FOLDS if is_merged else 0)
 
     def problem(self, data: FoldData, training: Sequence[int]) -> Problem:
         problem = data.problem(training, self.scaling)
@@ -104,14 +114,16 @@ class LambdaSearch:
                 violations.append(float(path.violation.max()))
                 return path.coefs()
 
-            return cross_validate(data, data.folds.splits(within), candidates)
+            splits = data.folds.splits(within, self.inner_folds if within else 0)
+            return cross_validate(data, splits, candidates)
 
         curve = curve_over(lambdas)
         if not given and penalty.selects and curve.minimum == len(lambdas) - 1:
             lambdas = penalties.further_grid(lambdas)
             curve = curve_over(lambdas)
-        path = fit_path(problem, lambdas, penalty, self.relax)
-        return Tuned(path, curve.choose(self.rule), curve, float(np.max(violations)))
+        index = curve.choose(self.rule)
+        path = fit_path(problem, lambdas[: index + 1] if within else lambdas, penalty, self.relax)
+        return Tuned(path, index, curve, float(np.max(violations)))
 
 
 def _adaptive_factors(problem: Problem, pilot: Penalty) -> tuple[float, ...]:

@@ -53,10 +53,12 @@ def cross_validate(
     The mean and its standard error are cv.glmnet's: folds count in proportion to their weight.
     """
 
-    def held_out(split: Split) -> Array:
-        return data.held_out_errors(*split, candidates(split[0])) / data.weights[split[1]]
+    def held_out(training: tuple[int, ...]) -> list[Array]:
+        coefs, folds = candidates(training), (fold for its, fold in splits if its == training)
+        return [data.held_out_errors(training, fold, coefs) / data.weights[fold] for fold in folds]
 
-    errors = np.array(list(in_order(held_out, splits, threads or data.worth_threads)))
+    trainings = list(dict.fromkeys(training for training, _ in splits))
+    errors = np.vstack(list(in_order(held_out, trainings, threads or data.worth_threads)))
     share = data.weights[[fold for _, fold in splits]]
     share = share / share.sum()
     mse = share @ errors

@@ -42,14 +42,18 @@ class Folds:
         """The first forward run is two folds, so that it has an inner split too."""
         return tuple(range(2 if self.forward else self.anchored, self.size))
 
-    def splits(self, numbers: tuple[int, ...] | None = None) -> list[Split]:
-        """The splits of all folds, or the inner splits of an outer training set."""
+    def splits(self, numbers: tuple[int, ...] | None = None, most: int = 0) -> list[Split]:
+        """The splits of all folds, or the inner splits of an outer training set.
+
+        Given `most`, folds are held out together so as to need only that many training sets.
+        """
         if self.forward:
             tested = self.tested if numbers is None else numbers[1:]
             return [(tuple(range(fold)), fold) for fold in tested]
         numbers = tuple(range(self.size)) if numbers is None else numbers
         tested = numbers[self.anchored :]
-        return [(tuple(other for other in numbers if other != fold), fold) for fold in tested]
+        runs = [tested[k :: most or len(tested)] for k in range(most or len(tested))]
+        return [(tuple(k for k in numbers if k not in run), fold) for run in runs for fold in run]
 
 
 @lru_cache(maxsize=8)

@@ -173,14 +173,14 @@ def _averages(results: Results, record: AuditRecord) -> list[Block]:
     axis, hollow = "Intervals that covered the truth (%)", "A hollow point's bar reaches the line."
     chart = range_chart("audit", title, how, ranges, axis, 100 * results.level, hollow)
     caption = "Measured coverage of intervals for coefficients."
-    return [table("coverage", caption, rows, footnote, _SHORT), Charts([chart])]
+    return [table("coverage", caption, rows, footnote, _SHORT), Charts([chart] * (len(rows) > 1))]
 
 
 def audit(results: Results) -> Section | None:
     if not (record := results.audit):
         return None
     about = (
-        "Each repeat draws new responses for these same predictors, and fits each model again"
+        "Each repeat draws new responses for these same predictors, and fits them again"
         f"{', the choice of penalty included' * bool(record.estimation)}. {record.truth} The audit "
         "tests the methods, not whether that truth is right. "
         f"{message_of(results, 'audit_limits')} {message_of(results, 'audit_reduced')}"
