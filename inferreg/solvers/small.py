@@ -30,7 +30,8 @@ def small_path(
         return None
     owner, one = np.repeat(np.arange(len(sizes)), sizes), np.eye(len(c))
     together, unit = 1.0 * (owner == owner[:, None]), power_of_two(np.abs(c).max())
-    gram, c, l1, l2 = gram / values[-1], c / unit, l1[:, owner] / unit, l2[:, None] / values[-1]
+    gram = (gram + gram.T) / (2 * values[-1])  # whitening leaves it a little lopsided
+    c, l1, l2 = c / unit, l1[:, owner] / unit, l2[:, None] / values[-1]
     out, violation, pending = np.zeros(l1.shape), np.zeros(l1.shape), np.arange(len(l1))
     for step in range(1, _STEPS * _STARTS):
         b, limit = out[pending], l1[pending]
