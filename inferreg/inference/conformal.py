@@ -15,11 +15,13 @@ from inferreg.arrays import Array, power_of_two, row_squares
 from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.folds import Folds
 from inferreg.notes import Note, remark
+from inferreg.parallel import in_order
 from inferreg.tuning.fold_data import FoldData
 from inferreg.tuning.validation import Procedure
 
 _SPLIT_ABOVE = 10_000  # rows of the working sample
 _MOST_FEATURES = 300
+_THREADS_ABOVE = 100_000  # values
 
 
 @dataclass(frozen=True)
@@ -163,7 +165,8 @@ class HeldOut:
 
     @cached_property
     def members(self) -> dict[int, Member]:
-        return {split: self.member(split) for split in np.unique(self.split).tolist()}
+        splits, is_large = np.unique(self.split).tolist(), self.block.x.size > _THREADS_ABOVE
+        return dict(zip(splits, in_order(self.member, splits, is_large), strict=True))
 
     def member(self, split: int) -> Member:
         """The noise's scale is learnt from the rows outside the split."""

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -46,6 +46,7 @@ def tiny(value: float) -> Number:
 _SHORT, _PRINTED, _HUGE = 20, 40, 1_000  # rows
 _PHONE, _PAGE = 54, 105  # digit widths across each
 _WRAPPED = 18  # that a column of text needs at most, since it can wrap
+_AFTER_DIGITS = re.compile(r"(?=\D*\d)\D?[\d,]*(.*)", re.S)
 
 
 def minus(number: str) -> str:
@@ -63,8 +64,8 @@ def _as_text(text: str) -> str:
 
 def _tail(number: str) -> float:
     """The width of what follows the whole digits."""
-    tail = re.sub(r"^\D?[\d,]*", "", number)
-    return len(tail) - 0.55 * ("." in tail) if re.search(r"\d", number) else 0
+    tail = found[1] if (found := _AFTER_DIGITS.match(number)) else ""
+    return len(tail) - 0.55 * ("." in tail)
 
 
 @dataclass(frozen=True)
@@ -89,15 +90,11 @@ class Column:
     def heading(self) -> str:
         return f"{self.group}: {self.name}" if self.group else self.name
 
-    def _is_aligned(self, row: Row) -> bool:
-        return self.style == "number" and isinstance(row.cells[self.key], Number)
-
-    def text(self, row: Row) -> str:
-        return minus(row.cells[self.key]) if self._is_aligned(row) else row.cells[self.key]
-
-    def pad(self, row: Row) -> float:
-        """Digit widths on the right that bring the decimal points into line."""
-        return self._is_aligned(row) and round(self.longest_tail - _tail(row.cells[self.key]), 2)
+    def cell(self, row: Row) -> tuple[str, float]:
+        """Its text, and the digit widths on its right that bring the decimal points into line."""
+        if isinstance(text := row.cells[self.key], Number) and self.style == "number":
+            return minus(text), round(self.longest_tail - _tail(text), 2)
+        return text, 0
 
     def copied(self, row: Row) -> str:
         """What a spreadsheet is given."""
@@ -143,9 +140,9 @@ class Table:
         """The least that it fits in, in digit widths."""
         needed = 0.0
         for column in self.columns:
-            widest = max(len(column.text(row)) + column.pad(row) for row in self.rows)
-            texts = [column.name, *map(column.text, self.rows)]
-            longest_word = max(len(word) for text in texts for word in text.split() or [""])
+            texts, pads = zip(*map(column.cell, self.rows), strict=True)
+            widest = max(len(text) + pad for text, pad in zip(texts, pads, strict=True))
+            longest_word = max(map(len, " ".join([column.name, *texts]).split()), default=0)
             wrapped = widest if column.style == "number" else min(widest, _WRAPPED)
             needed += max(wrapped, longest_word) + 2.3
         return needed
@@ -169,6 +166,13 @@ class Table:
             found.append({"low": column.group, "high": "to"}.get(column.name, label))
             group = column.group
         return found
+
+    def cells(self, row: Row) -> Iterator[tuple[str, float, str, str]]:
+        """Each one's text, pad, style and label; but only the first, if a remark follows it."""
+        for column, label in zip(
+            self.columns[: 1 if row.remark else None], self.labels, strict=False
+        ):
+            yield *column.cell(row), column.style, label
 
     @cached_property
     def _has_remarks(self) -> bool:

@@ -113,7 +113,7 @@ def _cells(columns: Sequence[Column], row: Row) -> list[str]:
     """The two ends of an interval share a cell."""
     cells: list[str] = []
     for column in columns[:1] if row.remark else columns:
-        text = column.text(row)
+        text, _ = column.cell(row)
         if column.name != "high":
             cells.append(text)
         elif text != MISSING:
