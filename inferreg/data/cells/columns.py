@@ -127,7 +127,7 @@ def infer_column(name: str, survey: Survey, context: TableContext) -> Column:
         unit = "seconds" if seconds == 1 else "days"
         notes.append(remark("durations", f"Column '{name}' holds times, counted in {unit}."))
     if column.kind == "date" and not column.from_text:
-        notes += _reading_notes(column, survey, context)
+        notes += _reading_notes(name, column.kind, column.form, survey, context.typed)
     return replace(
         column,
         notes=tuple(notes),
@@ -273,8 +273,8 @@ def _values(name: str, kind: str, survey: Survey, context: TableContext) -> Colu
             return replace(column, fault=f"{fault} Pass {flags} to say which.")
     tally, digits = survey.tally(form), all(map(str.isdigit, survey.values))
     plain = form == "." and not survey.formatted and not tally.inexact
-    column = replace(column, form=form, tally=tally, plain=plain, digits=digits)
-    return replace(column, notes=(*notes, *_reading_notes(column, survey, context)))
+    notes += _reading_notes(name, kind, form, survey, context.typed)
+    return replace(column, form=form, tally=tally, plain=plain, digits=digits, notes=tuple(notes))
 
 
 def _as_labels(name: str) -> str:
@@ -310,27 +310,27 @@ def _mixed_units(name: str, survey: Survey) -> str:
     )
 
 
-def _reading_notes(column: Column, survey: Survey, context: TableContext) -> list[Note]:
-    name = column.name
-    if column.kind == "date":
+def _reading_notes(name: str, kind: str, form: str, survey: Survey, typed: bool) -> list[Note]:
+    if kind == "date":
         cell = survey.two_ways[1] if survey.two_ways else ""
-        order = "day first" if column.form == "dmy" else "month first"
+        order = "day first" if form == "dmy" else "month first"
         how = f" ('{cell}' is read {order})" if cell else ""
         return [remark("dates", f"Column '{name}' holds dates{how}, counted in days since 1970.")]
-    if column.kind != "number":
+    if kind != "number":
         return []
-    if survey.formatted or column.form == ",":
+    if survey.formatted or form == ",":
         cell = (survey.formatted or survey.two_ways or (0, next(iter(survey.values), "")))[1]
-        how = "a decimal comma" if column.form == "," else "a decimal point"
+        how = "a decimal comma" if form == "," else "a decimal point"
         unit = "".join(survey.units)
         how += f", in units of {unit}" if unit else ""
         message = f"Column '{name}' has cells such as '{cell}', read as numbers with {how}."
         return [remark("number_format", message)]
-    if context.typed:
+    if typed:
         message = f"Column '{name}' holds numbers stored as text; they are read as numbers."
         remedy = f"Write {_as_labels(name)} for labels."
         return [remark("numbers_as_text", f"{message} {remedy}", [name])]
-    if column.digits and (code := next((c for c in survey.values if c[0] == "0" and c[1:]), "")):
+    codes = (cell for cell in survey.values if cell[0] == "0" and cell[1:])
+    if all(map(str.isdigit, survey.values)) and (code := next(codes, "")):
         message = (
             f"Column '{name}' has cells such as '{code}', read as numbers. If they are codes, "
             f"write {_as_labels(name)} or leave the column out."

@@ -28,6 +28,7 @@ _PLAIN |= {ord("’"): ord("'"), ord("￥"): ord("¥")}
 _PLAIN |= {zero + digit: ord("0") + digit for zero in (0x660, 0x6F0) for digit in range(10)}
 
 _SYMBOL = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺%‰]|°[CF]?)"
+_USUAL = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,30})?")  # most figures, which need no reader to tell
 _WORD = r"(?:[^\W\d_]{1,8}\.?(?:/[^\W\d_]{1,4})?[²³]?)"
 _FORMATTED = re.compile(
     rf"(?P<sign>[-+(]?) *(?P<before>{_SYMBOL}|[A-Z]{{3}} )? *(?P<inner>[-+(]?)"
@@ -173,7 +174,7 @@ def is_value(text: str) -> bool:
 
 def is_figure(text: str) -> bool:
     """A value, or a time. Times may also head columns, so a header is not judged by this."""
-    return is_value(text) or _seconds(text, True) is not None
+    return bool(_USUAL.fullmatch(text)) or is_value(text) or _seconds(text, True) is not None
 
 
 _EXPONENT = r"([eE][-+]?[0-9]+)?"

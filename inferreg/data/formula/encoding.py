@@ -277,12 +277,12 @@ def code_terms(
     coded = {}
     for term in sorted(terms, key=len):
         categoricals = [i for i in term if factors[i].categorical]
-        numeric = frozenset(term) - set(categoricals)
+        numeric = frozenset(term).difference(categoricals)
         pieces: list[dict[int, bool]] = []
         for size in range(len(categoricals) + 1):
             for subset in combinations(categoricals, size):
-                if numeric | set(subset) not in present:
-                    present.add(numeric | set(subset))
+                if (piece := numeric.union(subset)) not in present:
+                    present.add(piece)
                     _join(pieces, dict.fromkeys(subset, True))
         kept = [{i: p.get(i, False) for i in term if i in numeric or i in p} for p in pieces]
         products = tuple(Product(tuple(reduced), tuple(reduced.values())) for reduced in kept)

@@ -231,7 +231,8 @@ def _separator(lines: Sequence[str]) -> str:
         widths = Counter(len(row) for row in _rows(lines, sep, layout.HEAD_ROWS)[0] if len(row) > 1)
         return max(widths.values(), default=0), sep != ","
 
-    scores = {sep: score(sep) for sep in _SEPARATORS if any(sep in line for line in lines)}
+    present = [sep for sep in _SEPARATORS if any(sep in line for line in lines)]
+    scores = {sep: score(sep) for sep in present if present != [","]}  # which is the default
     return max((sep for sep in scores if scores[sep][0]), key=scores.__getitem__, default=",")
 
 

@@ -104,7 +104,7 @@ def _find_header(head: Rows, where: str) -> int:
     marks = "```" if most == 1 else ("# ", "```")
     marked = (i for i, row in enumerate(head) if row and row[0].startswith(marks))
     comments = {i for i in marked if most == 1 or _filled(head[i]) < most}
-    rows = [i for i, row in enumerate(head) if _filled(row) and i not in comments]
+    rows = [i for i, row in enumerate(head) if any(row) and i not in comments]
     if not rows:
         raise InferregError(f"{where} is empty.")
     best = full = next(i for i in rows if _filled(head[i]) == most)
