@@ -49,10 +49,6 @@ class AbsorbedEffects(Description):
     def allowed_for(self) -> list[str]:
         return list(self.absorbed.levels)
 
-    @property
-    def unpenalized(self) -> int:
-        return self.absorbed.rank
-
     def _named(self, groups: Iterable[str]) -> str:
         return listing(words.group_name(self.results, group) for group in groups)
 

@@ -22,7 +22,7 @@ from inferreg.notes import Diagnostic, Remedy
 from inferreg.solvers.least_squares import LeastSquares
 
 _ENOUGH_GROUPS, _ENOUGH_PAIRS, _MOST_LAGS = 8, 20, 12
-_CLEAR, _LARGE = 0.01, 1.5  # a p-value; and the robust variance over the model's
+_LARGE = 1.5  # the robust variance over the model's
 
 
 def _scores(fit: LeastSquares, t: Array, grouping: Grouping, block: Block) -> tuple[Array, Array]:

@@ -33,9 +33,7 @@ def _median_errors(results: Results, quoted: Score, mean: Score) -> list[str]:
     return [f"{figure(100 * score.median_share, 2)}%" for score in (quoted, mean)]
 
 
-def accuracy_sentence(results: Results) -> str:
-    comparison = results.comparison
-    assert comparison
+def accuracy_sentence(results: Results, comparison: ComparisonRecord) -> str:
     quoted, mean = comparison.score(comparison.quoted), comparison.score(MEAN)
     model, usual = words.model_phrase(quoted.model), _UNSEEN[_units(results, comparison)]
     unseen = _UNSEEN.get(comparison.held_out, usual)  # held-out data has no folds to say
@@ -124,9 +122,7 @@ def _advice(comparison: ComparisonRecord, units: str, baseline: str) -> list[str
     return said
 
 
-def model_sentence(results: Results) -> str:
-    comparison = results.comparison
-    assert comparison
+def model_sentence(results: Results, comparison: ComparisonRecord) -> str:
     advice = _advice(comparison, _units(results, comparison), described(results).baseline)
     advice.insert(1, _own_terms(results, comparison.recommended))
     return " ".join(filter(None, [*advice, _blow_up(results, comparison)]))

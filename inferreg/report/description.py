@@ -80,11 +80,6 @@ class Description:
         return []
 
     @property
-    def unpenalized(self) -> int:
-        """The parameters that are no terms."""
-        return self.results.encoding.intercept
-
-    @property
     def explained(self) -> float:
         """By the terms, as a share of the response's variation; NaN if that is not known."""
         return self.linear.adj_r_squared if self.results.linear else math.nan

@@ -286,10 +286,10 @@ def _leading_cautions(results: Results, cautions: list[Note]) -> list[Note]:
 
 
 def _on_prediction(results: Results) -> list[Paragraph]:
-    if not results.comparison:
+    if not (comparison := results.comparison):
         return []
-    advice = Paragraph(accuracy.model_sentence(results), "Model")
-    return [advice, Paragraph(accuracy.accuracy_sentence(results), "Accuracy")]
+    advice = Paragraph(accuracy.model_sentence(results, comparison), "Model")
+    return [advice, Paragraph(accuracy.accuracy_sentence(results, comparison), "Accuracy")]
 
 
 def _facts(results: Results) -> list[Paragraph]:

@@ -146,7 +146,7 @@ def _tested(test: TermTest) -> str:
     return f"on {test.df:,} and {short(test.df_resid)} df; {p}" if test.df_resid > 0 else p
 
 
-def _fit(results: Results, linear: Linear, fit: description.Description) -> Table:
+def _fit(linear: Linear, fit: description.Description) -> Table:
     facts = [*fit.likelihood_facts(), *fit.fit_facts()]
     if math.isfinite(linear.overall.statistic):
         facts.append(("Overall F", figure(linear.overall.statistic), _tested(linear.overall)))
@@ -189,7 +189,7 @@ def estimates(results: Results) -> Section | None:
     listed = _coefficients(results, linear, fit.coefficients())
     blocks = [*shown, *listed] if results.focus else [*listed, *shown]
     blocks += [coefficients.requested_table(results, linear.requested), *fit.blocks()]
-    blocks += [_fit(results, linear, fit), Charts(trace_charts(linear.model, model))]
+    blocks += [_fit(linear, fit), Charts(trace_charts(linear.model, model))]
     blocks += _other_coefficients(results, fit.other_coefficients()) if model.sigma else []
     tests = [fit.term_tests()] if linear.rank > results.encoding.intercept else []
     has_factors = len(results.encoding.terms) < results.encoding.width <= _MOST_REPEATED

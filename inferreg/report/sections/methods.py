@@ -80,9 +80,7 @@ def _errors(results: Results, label: str) -> str:
 
 def _inference(results: Results) -> list[str]:
     fit, level = described(results), level_text(results.level)
-    if not results.linear:
-        return []
-    label, tails = results.finding_errors or results.linear.covariance, "the t distribution"
+    label, tails = results.finding_errors or fit.linear.covariance, "the t distribution"
     if label in _PLAIN or results.structure.survey:
         label, tails = _PLAIN.get(label, _BY_DESIGN), f"{tails} with {fit.degrees()}"
     else:
@@ -103,8 +101,7 @@ def _inference(results: Results) -> list[str]:
 
 def _selected(results: Results) -> list[str]:
     """Where the findings do not come from the unpenalised fit."""
-    record = results.double_selection or results.selection
-    if results.linear or not record:
+    if not (record := results.double_selection or results.selection):
         return []
     errors = "robust standard errors and " if record.robust else ""
     level = f"{'' if record.exact else 'approximate '}{level_text(results.level)}"
@@ -183,7 +180,8 @@ def _incomplete(results: Results) -> list[str]:
 
 def _paragraph(results: Results) -> str:
     said = [_regressed(results), *_incomplete(results)]
-    estimated = [*_inference(results), *_selected(results), *_testing(results)]
+    estimated = _inference(results) if results.linear else _selected(results)
+    estimated += _testing(results)
     if results.data.is_binary:
         estimated.append("The outcome is 0 or 1, so this is a linear probability model.")
     estimated.append(message_of(results, *OF_DESIGN))
