@@ -15,7 +15,7 @@ from inferreg.notes import InferregError, Note, Remedy, remark, warn
 from inferreg.options.checks import choice, true_or_false
 from inferreg.registry import LOG_RESPONSE, MEAN, MLE, OLS
 from inferreg.results.consistency import check_agreement, require
-from inferreg.results.output import PathLike
+from inferreg.results.output import PathLike, file_errors
 from inferreg.results.records import Results, UsualPrediction
 from inferreg.results.storage import damage_in, from_json
 from inferreg.results.studies import Predictions
@@ -39,10 +39,8 @@ def _is_taught(node: Node) -> bool:
 
 
 def load_results(path: PathLike) -> Results:
-    try:
+    with file_errors(path, "read"):
         content = Path(path).expanduser().read_bytes()
-    except OSError as error:
-        raise InferregError(f"'{path}' cannot be read: {error.strerror}.") from None
     results = from_json(content, path)
     with damage_in(path):
         encoding = results.encoding

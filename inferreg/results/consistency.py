@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from inferreg.arrays import Array
-from inferreg.inference.predictor import Geometry
 from inferreg.registry import GLS, MEAN, MIXED, MLE, OLS, UNPENALIZED
 from inferreg.results.records import Linear, Logged, Model, Results
 
@@ -111,7 +110,7 @@ def _check_linear(results: Results, linear: Linear) -> None:
     require(within and exact_df, "its degrees of freedom are not those of its terms")
     if pooled := structure.imputation:
         require(len(pooled.missing_information) == rank, "its missing information is incomplete")
-    _check_geometry(results, model, linear.geometry, len(linear.aliased), is_classical)
+    _check_geometry(results, linear, is_classical)
 
 
 def _check_groups(results: Results) -> None:
@@ -142,15 +141,14 @@ def _check_groups(results: Results) -> None:
         require(math.isclose(*sigmas), "its two sigmas disagree")
 
 
-def _check_geometry(
-    results: Results, model: Model, geometry: Geometry, aliased: int, is_classical: bool
-) -> None:
+def _check_geometry(results: Results, linear: Linear, is_classical: bool) -> None:
+    model, geometry = results.tested, linear.geometry
     rank, width = len(model.terms), results.encoding.width + 1
     require(
         _is_whole(geometry.shift, width - 1)
         and math.isfinite(geometry.at_shift)
         and _is_whole(geometry.basis, width, rank)
-        and _is_whole(geometry.relations, aliased, width)
+        and _is_whole(geometry.relations, len(linear.aliased), width)
         and _is_whole(geometry.spreads, width)
         and (geometry.meat is None or _is_whole(geometry.meat, rank, rank))
         and (geometry.meat is None) == is_classical,

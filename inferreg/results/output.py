@@ -42,11 +42,11 @@ def check_target(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
 
 
 @contextmanager
-def _writing(path: PathLike) -> Iterator[None]:
+def file_errors(path: PathLike, verb: str = "written") -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InferregError(f"'{path}' cannot be written: {error.strerror}.") from None
+        raise InferregError(f"'{path}' cannot be {verb}: {error.strerror}.") from None
 
 
 def made_folder(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
@@ -58,7 +58,7 @@ def made_folder(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
         if source in (folder.resolve(), *folder.resolve().parents):
             cause = f"'{path}' is within the data's folder, where its tables would be read as data."
             raise InferregError(f"{cause} Choose another.")
-    with _writing(path):
+    with file_errors(path):
         folder.mkdir(parents=True, exist_ok=True)
     return folder
 
@@ -82,16 +82,16 @@ def write_texts(texts: Contents, inputs: Iterable[PathLike] = ()) -> None:
     with ExitStack() as cleanup, ExitStack() as undo:
         ready = {}
         for path, target in files.items():
-            with _writing(path):
+            with file_errors(path):
                 ready[path] = _beside(target, cleanup)
                 ready[path].write_bytes(contents[path])
                 if target.exists():
                     shutil.copymode(target, ready[path])
         for path in devices:
-            with _writing(path):
+            with file_errors(path):
                 targets[path].write_bytes(contents[path])
         for number, (path, target) in enumerate(files.items(), 1):
-            with _writing(path):
+            with file_errors(path):
                 if number < len(files) and target.exists():
                     earlier = Path(shutil.copy2(target, _beside(target, cleanup)))
                     ready[path].replace(target)
@@ -102,5 +102,5 @@ def write_texts(texts: Contents, inputs: Iterable[PathLike] = ()) -> None:
                         undo.callback(target.unlink)
         undo.pop_all()
     for path, target in removed.items():
-        with _writing(path):
+        with file_errors(path):
             target.unlink(missing_ok=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from inferreg.formatting import escaped, quoted
 from inferreg.notes import InferregError
 from inferreg.progress import announce
-from inferreg.results.output import Contents
+from inferreg.results.output import Contents, file_errors
 from inferreg.results.records import Results
 
 _OF_SINGLE_ROWS = ("table-named-rows.csv", "table-rows-left-out.csv", "table-examples.csv")
@@ -21,10 +21,8 @@ def _checksum(content: bytes) -> str:
 
 
 def _checksum_of(path: Path) -> str:
-    try:
+    with file_errors(path, "read"):
         return _checksum(path.read_bytes()) if path.is_file() else ""
-    except OSError as error:
-        raise InferregError(f"'{path}' cannot be read: {error.strerror}.") from None
 
 
 def _with_checksums(captions: bytes, checksums: Mapping[str, str]) -> bytes:
