@@ -184,9 +184,9 @@ def with_likelihood_ratio(linear: r.Linear, fit: WaldFit, smaller: WaldFit) -> r
     return replace(linear, against=test, against_method=method)
 
 
-def thinned(size: int, seed: int) -> Array:
-    """Positions of at most PLOTTED_ROWS of `size` rows."""
-    return np.sort(np.random.default_rng(seed).permutation(size)[:PLOTTED_ROWS])
+def thinned(size: int, seed: int, most: int = PLOTTED_ROWS) -> Array:
+    """Positions of at most `most` of `size` rows."""
+    return np.sort(np.random.default_rng(seed).permutation(size)[:most])
 
 
 def residuals_record(fit: WaldFit) -> r.Residuals:

@@ -45,9 +45,8 @@ def _rests_on_lead(item: TestedSubject) -> bool:
 
 
 def _p_value(item: TestedSubject) -> float:
-    if _rests_on_lead(item):
-        return item.comparisons[0].measured.p_value
-    lead = _lead(item)
+    if (lead := _lead(item)) and _rests_on_lead(item):
+        return lead.measured.p_value
     return np.nan if item.has_thin_level and not (lead and lead.is_sound) else item.test.p_value
 
 
@@ -242,10 +241,9 @@ def linear_points(tested: Tests, codes: Collection[str], folded: Collection[str]
                 point += _explaining(margins, subjects, item, point[0])
     clear = (lead for lead, *_ in points if lead.status == "found")
     claimed = {n for f in clear if f.kind not in ("together", "entangled") for n in f.variables}
-    tied = any(lead.kind == "entangled" and lead.status == "found" for lead, *_ in points)
-    coded = any(lead.status == "codes" for lead, *_ in points)
-    if claimed or tied or coded:  # the joint test then adds nothing
-        points = [point for point in points if point[0].kind != "together"]
+    parts = [point for point in points if point[0].kind != "together"]
+    if any(lead.status in ("found", "codes") for lead, *_ in parts):
+        points = parts  # the joint test then adds nothing
     points = [p for p in points if p[0].kind != "entangled" or claimed.isdisjoint(p[0].variables)]
     return list(_with_interactions(margins, points))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from inferreg.analysis.findings.axes import Axis, as_partner, level_of_rows, sampled_values
 from inferreg.analysis.findings.evidence import MarginalMeans
+from inferreg.analysis.recording import thinned
 from inferreg.arrays import Array, root, row_squares
 from inferreg.data.formula.expression import has_slope
 from inferreg.inference.effects.grids import FEW_VALUES
@@ -19,11 +20,6 @@ _CHARTS, _INTERACTIONS, _LINES, _POINTS = 6, 3, 5, 300
 _LEVELS, _LEVELS_ALONG = 40, 10  # in a chart of one factor; and along one of an interaction
 _BINS, _IN_A_BIN = 20, 10  # the most on one side of a threshold, and the fewest rows in one
 _REACH = 3  # deviations of a predictor with the others fixed
-
-
-def _plotted(margins: MarginalMeans) -> Array:
-    size = margins.inputs.sample.size
-    return np.sort(np.random.default_rng(0).permutation(size)[:_POINTS])
 
 
 def _grid(margins: MarginalMeans, axis: Axis, rows: Array) -> Array:
@@ -55,9 +51,9 @@ def _band(margins: MarginalMeans, axis: Axis, grid: Array, means: Functions) -> 
     return EffectCurve(axis.name, values, labels, is_date, mean, mean - margin, mean + margin)
 
 
-def _narrowed(margins: MarginalMeans, axis: Axis, spread: float) -> EffectCurve | None:
+def _narrowed(margins: MarginalMeans, axis: Axis, spread: float, rows: Array) -> EffectCurve | None:
     """An added-variable plot: each row at the part of its value that the others leave open."""
-    fit, rows = margins.evidence.estimates.fit, _plotted(margins)
+    fit = margins.evidence.estimates.fit
     centre = margins.inputs.sample.numbers(axis.name).mean()
     grid = centre + _REACH * spread * np.linspace(-1, 1, 40)
     if not (curve := _band(margins, axis, grid, margins.means({axis.name: grid}))):
@@ -73,12 +69,12 @@ def _narrowed(margins: MarginalMeans, axis: Axis, spread: float) -> EffectCurve 
 
 def _curve(margins: MarginalMeans, axis: Axis) -> EffectCurve | None:
     """Each row is drawn at its own value, at the curve's height plus its residual."""
-    inputs, rows = margins.inputs, _plotted(margins)
+    inputs, rows = margins.inputs, thinned(margins.inputs.sample.size, 0, _POINTS)
     if axis.form == "linear":
         spread = margins.free_spread(axis)
         is_within = inputs.design.is_within_groups and np.isfinite(spread)
         if is_within or spread < inputs.sample.numbers(axis.name).std() / _REACH:
-            return _narrowed(margins, axis, spread)
+            return _narrowed(margins, axis, spread, rows)
     levels, axis = len(axis.values) * axis.has_levels, margins.commonest(axis, _LEVELS)
     grid = axis.values if axis.has_levels else _grid(margins, axis, np.arange(inputs.sample.size))
     if not (curve := _band(margins, axis, grid, margins.means({axis.name: grid}))):

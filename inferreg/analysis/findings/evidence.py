@@ -161,21 +161,19 @@ class MarginalMeans:
     def residuals(self) -> Array:
         return self.evidence.estimates.fit.residuals(self.sample.x, self.sample.y)
 
-    def _rows(self, values: dict[str, Array]) -> Array:
-        return self.averages.rows(every_combination(values))[:, :-1]
-
     def means(self, values: dict[str, Array]) -> Functions:
         """At every combination of the values; the last predictor varies fastest."""
-        means = Functions.of(self.evidence.estimates.fit, self._rows(values), is_mean=True)
-        return means.breaching(self.averages.support.breaches(every_combination(values)))
+        rows = self.averages.rows(grid := every_combination(values))[:, :-1]
+        means = Functions.of(self.evidence.estimates.fit, rows, is_mean=True)
+        return means.breaching(self.averages.support.breaches(grid))
 
     def changes(self, values: dict[str, Array]) -> Functions:
         """As `means`, less the first of them: all that contrasts need, with less rounding."""
-        rows = self._rows(values)
+        rows = self.averages.rows(grid := every_combination(values))[:, :-1]
         base = np.isfinite(rows).all(axis=1).argmax()
         with np.errstate(invalid="ignore"):
             changes = Functions.of(self.evidence.estimates.fit, rows - rows[base], is_mean=False)
-        breaches = self.averages.support.breaches(every_combination(values))
+        breaches = self.averages.support.breaches(grid)
         return changes.breaching(breaches - breaches[base])
 
     @cached_property

@@ -95,7 +95,7 @@ def _tested(fit: WaldFit, focus: Focus, level: float) -> Tests:
         sample = fit.design.working_sample(fit.dataset.seed)[0]
         by_unit = {name for names in of_interest for name in names}
         margins = MarginalMeans(Averages(inputs), evidence, sample, by_unit)
-        subjects = tested_subjects(margins, Subjects.of(inputs.encoding), of_interest)
+        subjects = tested_subjects(margins, of_interest)
         terms = [one_term(margins, at) for at in parts]
         known[focus, level] = Tests(margins, behind, of_interest, subjects, terms)
     return known[focus, level]

@@ -149,10 +149,9 @@ def _entangled(margins: MarginalMeans, subjects: Subjects, tied: list[Names]) ->
         row[columns] = np.ptp(axis.values) * x @ (others - others.mean(axis=0)) / (x @ x)
     moved = Functions.of(evidence.estimates.fit, rows, is_mean=False)
     allowance = Allowance.for_any(test.df)
-    for i in best_first(evidence, moved, allowance)[:1]:
-        comparison = compared(evidence, lines[i].change(0, 1), moved[[i]], allowance)
-        return TestedSubject("entangled", names, test, [comparison])
-    return TestedSubject("entangled", names, test)
+    best = best_first(evidence, moved, allowance)[:1]
+    stated = [compared(evidence, lines[i].change(0, 1), moved[[i]], allowance) for i in best]
+    return TestedSubject("entangled", names, test, stated)
 
 
 def _stated_first(
@@ -170,10 +169,9 @@ def _stated_first(
     return sorted(map(margins.axis, sorted(names)), key=rank)
 
 
-def tested_subjects(
-    margins: MarginalMeans, subjects: Subjects, focus: Collection[Names]
-) -> list[TestedSubject]:
+def tested_subjects(margins: MarginalMeans, focus: Collection[Names]) -> list[TestedSubject]:
     """Every subject, and then any that can only be tested together."""
+    subjects = Subjects.of(margins.inputs.encoding)
     tests = {names: _type_two(margins, subjects, [names]) for names in subjects.columns}
     clearest = sorted(tests, key=lambda n: tests[n].p_value if tests[n].p_value >= 0 else -1)
     described = {*clearest[:_MOST_DESCRIBED], *focus}
