@@ -107,7 +107,7 @@ def test_a_ratio_in_a_mixed_model_has_the_delta_methods_error():
 
 def completed_sets(fit):
     imputations = fit.dataset.imputations
-    blocks = (imputations.completed(i).as_read.gather() for i in range(len(imputations)))
+    blocks = (imputations.completed(i).as_read.gather() for i in range(imputations.number))
     return [DATA.assign(x=block.x[:, 0]) for block in blocks]
 
 

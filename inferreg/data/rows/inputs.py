@@ -210,8 +210,6 @@ class RowLookup:
         """The first of the rows that are not used."""
         lost = np.subtract(self.source.sizes, self.kept)
         parts = np.flatnonzero((lost > 0) & (np.cumsum(lost) - lost < most))[:_MOST_PARTS]
-        if not len(parts):
-            return []
         found = self.source.map(partial(_losses, self.screen, most), only=parts.tolist())
         return [loss for losses in found for loss in losses][:most]
 

@@ -152,10 +152,6 @@ class Sensitivity:
         return cls(estimates, Whitened.of(estimates.examined.fit, influential.block))
 
     @cached_property
-    def classical(self) -> Covariance:
-        return self.estimates.under(CovarianceChoice())
-
-    @cached_property
     def robust(self) -> Covariance:
         return self.estimates.under(self.estimates.usual_robust)
 
@@ -183,7 +179,8 @@ class Sensitivity:
         def view(errors: Covariance) -> tuple[Array, Array, Array | float]:
             return coef, root(errors.variances(t)), errors.degrees(t)
 
-        views = {"classical": view(self.classical), "robust": view(self.robust)}
+        classical = self.estimates.under(CovarianceChoice())
+        views = {"classical": view(classical), "robust": view(self.robust)}
         if self.can_refit:
             views["trimmed"] = without_rows(self.estimates, self.trimmed_rows)
         views["small_sample"] = view(self.small_sample)

@@ -53,9 +53,6 @@ class Imputations:
     number: int
     seed: int
 
-    def __len__(self) -> int:
-        return self.number
-
     @property
     def are_many(self) -> bool:
         """The rows with an imputed predictor."""
@@ -113,7 +110,7 @@ class Imputations:
         rng = np.random.default_rng([self.seed, 16])
         with single_blas_thread():
             chain = Chain(self.design, block, moving, gaps, self.has_response, self.estimator, rng)
-            for i in range(len(self)):
+            for i in range(self.number):
                 for _ in range((cycles if i else _WARM_UP * cycles) if gaps else 1):
                     chain.cycle()
                 drawn = {name: moving.values[name][rows] for name, rows in gaps.items()}

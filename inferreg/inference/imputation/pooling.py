@@ -127,7 +127,7 @@ class Pooled(Estimates):
     def of(cls, imputations: Imputations, estimator: Estimator, design: Design) -> "Pooled":
         """`design` is the first completed set."""
         fits, groups = [first := estimator(design)], [first.groups]
-        for number in range(1, len(imputations)):
+        for number in range(1, imputations.number):
             groups.append((found := estimator(imputations.completed(number))).groups)
             light = replace(found.covariance, satterthwaite=None)
             fit = _shifted(found.fit, first.fit.shift)
