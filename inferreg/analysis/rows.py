@@ -21,8 +21,7 @@ _MOST_UNUSED = 3  # of the data's other columns, which may say whose row it is
 def _mentions(results: Results, fit: WaldFit | None) -> Iterator[tuple[int, str]]:
     """Each row, counted from 1, with a reason."""
     yield from ((f.row, "finding") for f in results.findings if f.row)
-    record = results.linear
-    if fit and record and record.residuals:
+    if fit and results.linear and results.linear.residuals:
         yield from ((row, "check") for row in fit.checks["influential_rows"].rows)
         for note in (note for note in results.notes if note.code == "non_normality"):
             yield from ((row, "extreme") for row in note.rows)

@@ -101,9 +101,8 @@ class Screen:
 
     def is_defined(self, chunk: Chunk, name: str) -> Array:
         """The rows in which every transform of this column alone has a value."""
-        own = (node for _, node in self.calls if node.columns() == [name])
-        defined = (finite(evaluate(node, chunk)) for node in own)
-        return np.asarray(np.all([np.ones(chunk.size, dtype=bool), *defined], axis=0))
+        own = [(label, node) for label, node in self.calls if node.columns() == [name]]
+        return Screen({}, None, own).keep(chunk)
 
     def without(self, names: Collection[str]) -> "Screen":
         """For the rows that will be used once these columns are filled, transforms aside."""

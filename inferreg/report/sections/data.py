@@ -4,7 +4,7 @@ from matplotlib.axes import Axes
 
 from inferreg.formatting import count, short
 from inferreg.report import words
-from inferreg.report.blocks import Block, Charts, Fold, Section
+from inferreg.report.blocks import Charts, Fold, Section
 from inferreg.report.charts.canvas import Chart
 from inferreg.report.rows import balance, filled, rows_and_share, rows_left_out, rows_named
 from inferreg.report.tables import Number, Row, Table, figure, table
@@ -35,14 +35,12 @@ def _summarised(name: str, values: Distribution) -> dict[str, str]:
     return cells | {heading: Number(short(value), value) for heading, value in quantiles}
 
 
-def _response(results: Results) -> list[Block]:
+def _response(results: Results) -> Table:
     data = results.data
-    if not data.response:
-        return []
-    rows = [_summarised(words.outcome(results), data.unlogged)] if data.unlogged else []
-    rows.append(_summarised(words.response(results), data.response))
+    scales = (words.outcome(results), data.unlogged), (words.response(results), data.response)
+    rows = [_summarised(name, values) for name, values in scales if values]
     unweighted = "" if data.weights is None else ", without weights"
-    return [table("response", f"The response{_sample(results)}{unweighted}.", rows)]
+    return table("response", f"The response{_sample(results)}{unweighted}.", rows)
 
 
 def _variables(results: Results) -> Table:
@@ -76,7 +74,7 @@ def _levels(results: Results) -> Table:
 
 
 def data(results: Results) -> Section:
-    tables = [*_response(results), _variables(results), _levels(results)]
+    tables = [_response(results), _variables(results), _levels(results)]
     gaps = [filled(results), *rows_left_out(results), *balance(results)]
     is_few = len(results.encoding.predictors) <= _MOST_PRINTED
     folds = [Fold("The variables", tables, is_few), Fold("Rows left out or filled", gaps, is_few)]

@@ -129,16 +129,14 @@ def _coefficients(results: Results, linear: Linear, shown: description.Coefficie
     return coefficients.term_tables(results, "coefficients", caption, rows, footnote, mark)
 
 
-def _other_coefficients(results: Results, shown: description.Coefficients | None) -> list[Block]:
-    if not shown:
-        return []
+def _other_coefficients(results: Results, shown: description.Coefficients) -> Fold:
     terms, focus = shown.terms, words.in_focus(results, (term.term for term in shown.terms))
     if len(terms) > _MOST_REPEATED and any(focus):
         terms = list(compress(terms, focus))
     labels = coefficients.held_labels(results)
     rows = [{"Term": labels[t.term]} | shown.cells(t) for t in terms]
     listed = table("other-intervals", f"{shown.caption}.", rows, shown.footnote)
-    return [Fold(shown.caption, [listed], printed=len(rows) <= _MOST_REPEATED)]
+    return Fold(shown.caption, [listed], printed=len(rows) <= _MOST_REPEATED)
 
 
 def _tested(test: TermTest) -> str:
@@ -190,7 +188,8 @@ def estimates(results: Results) -> Section | None:
     blocks = [*shown, *listed] if results.focus else [*listed, *shown]
     blocks += [coefficients.requested_table(results, linear.requested), *fit.blocks()]
     blocks += [_fit(linear, fit), Charts(trace_charts(linear.model, model))]
-    blocks += _other_coefficients(results, fit.other_coefficients()) if model.sigma else []
+    if model.sigma and (other := fit.other_coefficients()):
+        blocks.append(_other_coefficients(results, other))
     tests = [fit.term_tests()] if linear.rank > results.encoding.intercept else []
     has_factors = len(results.encoding.terms) < results.encoding.width <= _MOST_REPEATED
     blocks += [
