@@ -117,6 +117,9 @@ def test_keep_drop_and_labels_choose_order_and_name_the_rows():
         "Town: north vs east",
         "In the west",
     ]
+    level = {"town[west]": "Westside"}
+    assert len(names(keep=["town", "staff"], labels=level)) == 3
+    assert names(drop=["Intercept", "town"], labels=level) == ["staff", "area"]
     with pytest.raises(ir.InferregError, match="keep names 'aera'.*'area'"):
         names(keep="aera")
     with pytest.raises(ir.InferregError, match="two coefficients"):

@@ -139,10 +139,10 @@ def paper_table(
             if options.labels and row in options.labels:
                 first_names.setdefault(column.meaning_of(row), options.labels[row])
     for title, column in columns.items():
+        meanings = list(map(column.meaning_of, column.table.index))
         if column.naming and options.labels:
             labels = {**column.naming.labels, **options.labels}
             column = replace(column, naming=replace(column.naming, labels=labels))
-        meanings = list(map(column.meaning_of, column.table.index))
         row_names = _row_names(column, options.labels)
         names = list(map(first_names.setdefault, meanings, row_names))
         names = names if len(set(names)) == len(names) else row_names
