@@ -1,15 +1,11 @@
 """Kernels: cached on disk, and free of the GIL. Numba is slow to load, so first use imports it."""
 
 import hashlib
-import inspect
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from functools import cache, partial, wraps
-from numbers import Number
 from pathlib import Path
-from types import CodeType, ModuleType
 from typing import Any, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -20,7 +16,6 @@ _CACHES = "UserProvidedCacheLocator,UserWideCacheLocator"
 _REORDERED = {"reassoc", "contract", "nsz"}  # sums may be taken in any order, so they vectorise
 _loading = threading.Lock()
 _waiting: list[tuple[Callable[..., Any], Any]] = []  # parts that numba has not yet been told of
-_parts: set[object] = set()
 
 
 def kernel(function: Callable[..., Any], fastmath: Any = _REORDERED) -> Callable[..., Any]:
@@ -44,7 +39,6 @@ def kernel(function: Callable[..., Any], fastmath: Any = _REORDERED) -> Callable
 def part(function: F, fastmath: Any = _REORDERED) -> F:
     """A function that kernels may call."""
     _waiting.append((function, fastmath))
-    _parts.add(function)
     return function
 
 
@@ -106,28 +100,6 @@ def _numba() -> Any:
     return numba
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in (item for item in code.co_consts if isinstance(item, CodeType)):
-        yield from _names_in(inner)
-
-
-def _compiled_in(function: Any, seen: set[object]) -> Iterator[bytes]:
-    """The files of a function and of the parts that it calls, and the constants that they read."""
-    seen.add(function)
-    names, scope = list(_names_in(function.__code__)), function.__globals__
-    with suppress(OSError):  # there is no source, so there is none to change
-        yield Path(function.__code__.co_filename).read_bytes()
-    values = [scope[name] for name in names if name in scope]
-    modules = [vars(value) for value in values if isinstance(value, ModuleType)]
-    values += [module[name] for module in modules for name in names if name in module]
-    for value in values:
-        if isinstance(value, Number):
-            yield repr(value).encode()
-        elif inspect.isfunction(value) and value in _parts and value not in seen:
-            yield from _compiled_in(value, seen)
-
-
 def _dispatcher(function: Callable[..., Any], fastmath: Any) -> Any:
     numba, options = _numba(), {"fastmath": fastmath, "error_model": "numpy", "nogil": True}
     theirs, numba.config.CACHE_LOCATOR_CLASSES = numba.config.CACHE_LOCATOR_CLASSES, _CACHES
@@ -146,7 +118,9 @@ def _compile(function: Callable[..., Any], fastmath: Any) -> Any:
     while _waiting:
         called, flags = _waiting.pop()
         register(fastmath=flags, forceinline=True, error_model="numpy")(called)
-    # Numba watches only a kernel's own file, so the cache's name says what else went into it.
-    sources = (*_compiled_in(function, set()), *_compiled_in(_dispatcher, set()))
-    function.__qualname__ += "_" + hashlib.sha256(b"".join(sources)).hexdigest()[:12]
+    # Numba watches only a kernel's own file. Its parts and constants must come from the files
+    # beside it, which the cache's name stands for.
+    files = [Path(__file__), *sorted(Path(function.__code__.co_filename).parent.glob("*.py"))]
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in files if file.exists()))
+    function.__qualname__ += "_" + digest.hexdigest()[:12]
     return _dispatcher(function, fastmath)

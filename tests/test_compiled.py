@@ -1,6 +1,8 @@
+import ast
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -113,3 +115,30 @@ def test_a_small_report_does_not_load_numba(data, formula):
         "assert 'numba' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def from_other_folders(source, folder):
+    """What a file's compiled functions read of other folders, which their cache does not watch."""
+    tree = ast.parse(source)
+    imports = (node for node in tree.body if isinstance(node, ast.ImportFrom))
+    theirs = {
+        name.name
+        for node in imports
+        if node.module.startswith("inferreg")
+        and not node.module.startswith((folder, "inferreg.compiled"))
+        for name in node.names
+    }
+    functions = (node for node in tree.body if isinstance(node, ast.FunctionDef))
+    kinds = {"kernel", "exact_kernel", "part", "exact_part"}
+    compiled = (f for f in functions if kinds & set(map(ast.unparse, f.decorator_list)))
+    nodes = (node for f in compiled for statement in f.body for node in ast.walk(statement))
+    return theirs & {node.id for node in nodes if isinstance(node, ast.Name)}
+
+
+def test_a_kernel_reads_only_from_its_own_folder():
+    fault = "from inferreg.arrays import EPS\n@kernel\ndef f(): return EPS"
+    assert from_other_folders(fault, "inferreg.solvers") == {"EPS"}
+    root = Path(__file__).parents[1]
+    for path in (root / "inferreg").rglob("*.py"):
+        folder = ".".join(path.relative_to(root).parent.parts)
+        assert not from_other_folders(path.read_text(encoding="utf-8"), folder), path
