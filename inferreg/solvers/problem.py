@@ -112,7 +112,6 @@ def spectrum_of_rows(z: Array, y: Array, most_rank: int) -> Spectrum:
 class Problem(ABC):
     c: Array
     yy: float
-    alike: Callable[[], "Problem"] | None = None  # one with the same G, and so its eigenvectors
     _spectrum: Spectrum | None = None
 
     def __init__(self, n: int, scaling: Scaling, shift: Array, mean: Array, square: Array) -> None:
@@ -166,10 +165,6 @@ class Problem(ABC):
     @property
     def decomposition(self) -> Spectrum:
         # Before Python 3.12, cached_property would hold one lock over every fold's problem.
-        if not self._spectrum and self.alike:
-            values, vectors = self.alike().spectrum
-            if np.all(values > RESOLVED * values.max(initial=0)):
-                self._spectrum = Spectrum(values, vectors, self.c @ vectors)
         self._spectrum = self._spectrum or self._decompose()
         return self._spectrum
 

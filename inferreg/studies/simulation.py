@@ -272,12 +272,10 @@ def run_lasso(
     noiseless = divide(truth.with_noise(0.0), random_folds(truth.design, HALVED_FOLDS, seed))
     all_rows, second_half = noiseless.everything, noiseless.everything[noiseless.folds.size // 2 :]
     slopes, focus = truth.coef[1:], np.array(study.question.focus, dtype=int)
-    shared = _ten_folds(truth.design, seed)
 
     def run(repeat: int) -> tuple[dict[str, Intervals], dict[str, Array]]:
         data = truth.with_noise(truth.noise.draw(repeat))
         by_fold = _ten_folds(data, seed)
-        by_fold.alike = shared
         tuned, found = lasso.tune(by_fold), {}
         weight = float(by_fold.weights.sum())
         selection = Selection(data, lasso, tuned, weight, seed, of_columns=study.of_columns)
@@ -304,7 +302,7 @@ def run_lasso(
             found["split"] = Intervals.from_table(columns, table, target)
         return found, {"ridge": ridge.tune(by_fold).coef[1:], "lasso": tuned.coef[1:]}
 
-    with shared.remembering(), single_blas_thread():
+    with single_blas_thread():
         first = run(0)  # alone, so that the work on X is done once
         outcomes = chain([first], in_order(run, range(1, repeats), noiseless.worth_threads))
         for done, (by_method, by_model) in enumerate(outcomes, 1):

@@ -35,7 +35,6 @@ ByFold = dict[int, Array]
 
 class FoldData(ABC):
     obstacle = ""  # why no fold can be held out, if that is so
-    alike: "FoldData | None" = None  # with another response, but the same columns and folds
 
     def __init__(self, design: Design, folds: Folds, parts: Sequence[Moments | LevelMoments]):
         self.design, self.folds = design, folds
@@ -80,8 +79,6 @@ class FoldData(ABC):
     def problem(self, chosen: FoldSet, scaling: Scaling) -> Problem:
         key = tuple(chosen), scaling
         problem = self._problems.get(key) or self._problem(chosen, scaling)
-        if self.alike:
-            problem.alike = partial(self.alike.problem, chosen, scaling)
         if len(self._problems) < self._room:
             self._problems[key] = problem
         return problem
