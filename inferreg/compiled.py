@@ -19,19 +19,17 @@ _waiting: list[tuple[Callable[..., Any], Any]] = []  # parts that numba has not 
 
 
 def kernel(function: Callable[..., Any], fastmath: Any = _REORDERED) -> Callable[..., Any]:
-    ready: list[Callable[..., Any]] = []
+    compiled = cache(partial(_compile, function, fastmath))
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        if not ready:
-            with _loading:
-                if not ready:  # another thread may have been first
-                    ready.append(_compile(function, fastmath))
+        with _loading:
+            ready = compiled()
         try:
-            return ready[0](*arguments)
+            return ready(*arguments)
         except Exception:  # no kernel raises, and a damaged cache can raise nearly anything
             _dispatcher(function, fastmath).recompile()  # which only empties the cache
-            return ready[0](*arguments)
+            return ready(*arguments)
 
     return call
 

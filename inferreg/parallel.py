@@ -130,10 +130,6 @@ class ForkedTask(Generic[R]):
         with not_while_forking, theirs, suppress(OSError):
             self._child.start()
 
-    @property
-    def is_ready(self) -> bool:
-        return self._answers.poll()
-
     def result(self) -> R:
         with self._answers, suppress(EOFError, OSError):
             return self._answers.recv()

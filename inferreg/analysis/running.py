@@ -61,8 +61,7 @@ class Run:
     def _value(self, name: str) -> Any:
         if name in self._pending:
             step, forked = self._pending.pop(name)
-            if not forked.is_ready:
-                announce(step.forked)
+            announce(step.forked)
             self.found[name], self.said[name] = forked.result()
         return self.found[name]
 

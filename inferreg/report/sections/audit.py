@@ -103,21 +103,7 @@ def _by_term(results: Results, name: str, which: str, verdicts: list[AuditVerdic
     return table(name, f"Coverage for {which}.", rows, footnote, _SHORT)
 
 
-def _two_biases(results: Results, record: AuditRecord) -> str:
-    """Why the audit's figure for ridge is not that of the chart under Regularization."""
-    models = results.models
-    for tuning in (models[e.model].tuning for e in record.estimation if e.model in models):
-        if tuning and tuning.squared_bias is not None and "regularization" in results.sections:
-            part = "" if np.isfinite(tuning.squared_bias_error) else ", and may see only part of it"
-            return (
-                " The chart under Regularization estimates ridge's squared bias for the real "
-                f"coefficients, as {words.estimated_bias(tuning)}{part}. The one here is for "
-                "the simulated coefficients, so the two can differ widely."
-            )
-    return ""
-
-
-def _estimation_error(results: Results, record: AuditRecord) -> Table:
+def _estimation_error(record: AuditRecord) -> Table:
     unit = min((e.squared_bias + e.variance for e in record.estimation), default=0) / 10
     rows = []
     for e in record.estimation:
@@ -126,11 +112,12 @@ def _estimation_error(results: Results, record: AuditRecord) -> Table:
         cells = {f"In simulation|{name}": to_precision(part, unit) for name, part in parts.items()}
         rows.append({"Model": words.model_label(e.model), **cells})
     caption = "Error of the coefficients, on standardised columns, summed over terms."
-    footnote = f"Each repeat chooses its own penalty.{_two_biases(results, record)}"
+    footnote = "Each repeat chooses its own penalty. The bias is for the simulated coefficients, "
+    footnote += "so it can differ widely from an estimate for the real ones."
     return table("estimation-error", caption, rows, footnote)
 
 
-def _estimator(results: Results, record: AuditRecord) -> list[Block]:
+def _estimator(record: AuditRecord) -> list[Block]:
     text = ""
     if len(ratios := record.variance_to_bound):
         text = (
@@ -141,7 +128,7 @@ def _estimator(results: Results, record: AuditRecord) -> list[Block]:
         )
     charts = [_normality_chart(record.quantiles)] if len(record.quantiles) else []
     charts += [_growth_chart(record.growth)] if len(record.growth) > 1 else []
-    blocks = list(not_empty([Paragraph(text), Charts(charts), _estimation_error(results, record)]))
+    blocks = list(not_empty([Paragraph(text), Charts(charts), _estimation_error(record)]))
     return [Heading("How the estimators behave"), *blocks] if blocks else []
 
 
@@ -193,7 +180,7 @@ def audit(results: Results) -> Section | None:
         *_averages(results, record),
         _by_term(results, "coverage-by-term", "the terms of interest", focus[:_MOST_IN_FOCUS]),
         _by_term(results, of_worst, "each interval's worst term", worst),
-        *_estimator(results, record),
+        *_estimator(record),
     ]
     return Section(_conclusion(results, record), blocks, "The simulations")
 
