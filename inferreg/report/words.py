@@ -7,10 +7,10 @@ from itertools import groupby
 
 import numpy as np
 
-from inferreg.formatting import figure, listing, p_value, percent
+from inferreg.formatting import listing, p_value, percent
 from inferreg.notes import Diagnostic
 from inferreg.registry import MEAN, MODELS, ModelEntry
-from inferreg.results.records import Results, Tuning
+from inferreg.results.records import Results
 from inferreg.results.statements import Finding
 
 GREY = "#6b737a"
@@ -190,13 +190,6 @@ def factor_sentence(results: Results) -> str:
     given |= {term: "infinity" for tuning in tunings for term in tuning.left_out}
     listed = listing(f"{factor} for {terms(results, [term])}" for term, factor in given.items())
     return f"The penalty is multiplied by {listed}." if given else ""
-
-
-def estimated_bias(tuning: Tuning) -> str:
-    """Ridge's squared bias at the chosen penalty."""
-    assert tuning.squared_bias is not None
-    bias, error = figure(tuning.squared_bias[tuning.chosen], 3), tuning.squared_bias_error
-    return f"{bias} (standard error {figure(error, 3)})" if math.isfinite(error) else bias
 
 
 def agrees(results: Results) -> bool:

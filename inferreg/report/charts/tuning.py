@@ -121,7 +121,9 @@ def _bias_variance_chart(name: str, tuning: Tuning, variance: Array, bias: Array
     how = "A stronger penalty steadies the coefficients but pulls them to zero. "
     how += f"The bias is estimated from these rows, and only roughly. {_choice(tuning)}"
     spoken = f"At the chosen penalty the variance is {figure(variance[tuning.chosen], 3)} "
-    spoken += f"and the estimated squared bias {words.estimated_bias(tuning)}."
+    spoken += f"and the estimated squared bias {figure(bias[tuning.chosen], 3)}"
+    error = tuning.squared_bias_error
+    spoken += f" (standard error {figure(error, 3)})." if np.isfinite(error) else "."
     return Chart("bias_variance", title, how, spoken, draw, key=0.22)
 
 
