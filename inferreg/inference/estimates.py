@@ -249,7 +249,7 @@ class Estimates:
             df = clusters - 1.0
             if degrees := self.covariance.satterthwaite:
                 t = self.loadings[~self.covariance.unseen(self.loadings)]
-                df = float(np.fmin.reduce([degrees.of(row[None]) for row in t], initial=df))
+                df = float(np.fmin.reduce(degrees.each(t), initial=df))
                 verb = "they can cover as little as"
             coverage = 1 - float(two_sided_p(critical_value(level, math.inf), df))
         elif self.choice.kind == "HAC" and self.design.time and self.design.time.repeats:

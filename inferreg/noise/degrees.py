@@ -109,11 +109,14 @@ class MixedDegrees:
             return self.noise_df
         if self.inflation is not None and len(contrasts) > 1:
             return self.joint(contrasts)[0]
-        changes = contrasts / lengths @ self.changes @ (contrasts / lengths).T
-        axes = np.linalg.eigh(np.sum(changes @ changes, axis=0))[1]
-        along = np.einsum("ia,kij,ja->ka", axes, changes, axes)
-        each = 2 / (2 / self.noise_df + np.sum(along**2, axis=0))
+        changes = (units := contrasts / lengths) @ self.changes @ units.T
+        each = self.each(np.linalg.eigh(np.sum(changes @ changes, axis=0))[1].T @ units)
         return float(each.min() if each.min() <= 2 else 2 + 1 / np.mean(1 / (each - 2)))
+
+    def each(self, t: Array) -> Array:
+        t = t / np.maximum(np.linalg.norm(t, axis=1, keepdims=True), 1e-300)
+        squares = sum((np.vecdot(t @ change, t) ** 2 for change in self.changes), np.zeros(len(t)))
+        return np.asarray(2 / (2 / self.noise_df + squares))
 
     def joint(self, contrasts: Array) -> tuple[float, float]:
         """Kenward and Roger's df for these orthonormal ones, and their factor on its F."""

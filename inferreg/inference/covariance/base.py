@@ -166,6 +166,9 @@ class DegreesOfFreedom(Protocol):
     def of(self, contrasts: Array) -> float:
         """For a joint test of the rows of `contrasts`."""
 
+    def each(self, t: Array) -> Array:
+        return np.array([self.of(row[None]) for row in t])
+
 
 @dataclass(frozen=True)
 class FewestDegrees:
@@ -176,6 +179,10 @@ class FewestDegrees:
     def of(self, contrasts: Array) -> float:
         each = [p if isinstance(p, float) else p.of(contrasts) for p in self.parts]
         return float(np.fmin.reduce(each))
+
+    def each(self, t: Array) -> Array:
+        each = [np.full(len(t), p) if isinstance(p, float) else p.each(t) for p in self.parts]
+        return np.asarray(np.fmin.reduce(each))
 
 
 @dataclass(frozen=True)
@@ -237,6 +244,4 @@ class Covariance:
     def degrees(self, t: Array) -> Array:
         if self.satterthwaite is None or np.isinf(self.df):
             return np.full(len(t), self.df)
-        if isinstance(self.satterthwaite, RowDegrees):
-            return self.satterthwaite.each(t)
-        return np.array([self.satterthwaite.of(row[None]) for row in t])
+        return self.satterthwaite.each(t)

@@ -7,31 +7,45 @@ With V the unweighted rows in orthonormal coordinates, the residuals' working co
 I + Z C Z', where Z = V and C = -I; or with weights, Z = [V, WV] and C = [[V'W²V, -I], [-I, 0]].
 A rotation of a cluster's rows changes nothing, so a large cluster is replaced by the triangle of
 its QR decomposition, and no matrix is larger than twice the number of coefficients.
+Clusters with equally many rows are worked on together, as a stack of matrices.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
-from scipy import sparse
 
-from inferreg.arrays import Array
+from inferreg.arrays import BLOCK_VALUES, Array
 from inferreg.data.design.blocks import Block, Design, Grouping, level_starts, levels_of
 from inferreg.data.design.grouping import is_nested
 from inferreg.formatting import listing
-from inferreg.inference.covariance.scores import Whitened, members_of
+from inferreg.inference.covariance.scores import Whitened, membership
 from inferreg.moments.products import moments
 from inferreg.notes import InferregError, Remedy
+from inferreg.parallel import in_order
 from inferreg.solvers.fixed_effects import EffectSystem, add_by_level, less_effects
 from inferreg.solvers.least_squares import LeastSquares, least_squares
 
 _MOST_VALUES = 5e7
 _MOST_WORK = 2e10
 _ALONE = 1e-8
+_NEAR = 0.2  # to the identity, for a power series to be quicker than eigenvectors
+_STACK_VALUES, _RUN_VALUES = 1 << 17, 1 << 23
 
 
 def _compressed(rows: Array) -> Array:
-    return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > rows.shape[1] else rows
+    return np.asarray(np.linalg.qr(rows, mode="r")) if rows.shape[-2] > rows.shape[-1] else rows
+
+
+def _stacks(labels: Array, width: int) -> Iterator[Array]:
+    """Each has a row for each of some clusters of one size, with the positions of its members."""
+    members = membership(labels, labels.max() + 1).tocsr()
+    sizes = np.diff(members.indptr)
+    for size in np.unique(sizes[sizes > 0]).tolist():
+        at = members.indices[members.indptr[:-1][sizes == size, None] + np.arange(size)]
+        yield from np.array_split(at, min(at.size * width // _STACK_VALUES + 1, len(at)))
 
 
 def _working_rows(fit: LeastSquares, block: Block) -> tuple[Array, Array]:
@@ -39,7 +53,7 @@ def _working_rows(fit: LeastSquares, block: Block) -> tuple[Array, Array]:
     whitened = Whitened.of(fit, block)
     root = np.sqrt(block.weights / (fit.weight / fit.n))[:, None]
     parts = [whitened.u] if block.w is None else [whitened.u / root, whitened.u * root]
-    return np.hstack([*parts, whitened.residual[:, None] / root]), root
+    return np.ascontiguousarray(np.hstack([*parts, whitened.residual[:, None] / root])), root
 
 
 def _core(z: Array, k: int) -> Array:
@@ -51,21 +65,28 @@ def _core(z: Array, k: int) -> Array:
 def inverse_root(covariance: Array) -> tuple[Array, Array]:
     """Of one cluster's residuals: CR2's adjustment A, and the directions in which they vary."""
     values, vectors = np.linalg.eigh(covariance)
-    seen = values > 1e-10  # a generalised inverse, for terms that are nested in the clusters
-    return (vectors[:, seen] / np.sqrt(values[seen])) @ vectors[:, seen].T, vectors[:, seen]
+    # A generalised inverse, for terms that are nested in the clusters.
+    seen = vectors * (values > 1e-10)[..., None, :]
+    return seen / np.sqrt(np.maximum(values, 1e-10))[..., None, :] @ seen.mT, seen
 
 
 def _adjusted(z: Array, core: Array, k: int) -> tuple[Array, Array]:
-    """For one cluster: A W V, and the part of Z that A sees."""
-    adjustment, seen = inverse_root(np.eye(len(z)) + z @ core @ z.T)
-    return adjustment @ z[:, -k:], seen @ (seen.T @ z)
+    """For each cluster of a stack: A W V, and the part of Z that A sees."""
+    change, adjusted = np.tensordot(z, core, 1) @ z.mT, z[..., -k:]
+    if (size := np.sqrt(np.einsum("gij,gij->g", change, change).max())) > _NEAR:
+        adjustment, seen = inverse_root(np.eye(z.shape[1]) + change)
+        return adjustment @ adjusted, seen @ (seen.mT @ z)
+    # The binomial series of (I + change)^(-1/2), by Horner's rule, until its terms are rounding.
+    for j in range(int(np.log(1e-16) / np.log(max(size, 1e-16))), 0, -1):
+        adjusted = (0.5 / j - 1) * (change @ adjusted) + z[..., -k:]
+    return adjusted, z
 
 
 def adjusted_rows(fit: LeastSquares, block: Block, labels: Array) -> Array:
     """What CR2 multiplies each row's whitened residual by. `block` has all the fit's rows."""
     rows, root = _working_rows(fit, block)
     core, adjusted = _core(rows[:, :-1], fit.rank), np.empty((len(block), fit.rank))
-    for members in members_of(labels).values():
+    for members in _stacks(labels, rows.shape[1]):
         rotation, triangle = np.linalg.qr(rows[members, :-1])
         adjusted[members] = rotation @ _adjusted(triangle, core, fit.rank)[0]
     return adjusted / root
@@ -73,61 +94,74 @@ def adjusted_rows(fit: LeastSquares, block: Block, labels: Array) -> Array:
 
 @dataclass(frozen=True)
 class Satterthwaite:
-    """Rows are those of every cluster, stacked.
+    """Z is in coordinates that make C a diagonal of `signs`. It and `adjusted` are in stacks.
 
     A term that is nested in the clusters has no residual to be judged by, so A W V has few
     directions however many such terms there are. It is kept as `adjusted @ directions.T`.
     """
 
-    z: Array
-    cored: Array  # Z C
-    adjusted: Array
+    z: Sequence[Array]
+    signs: Array
+    adjusted: Sequence[Array]
     directions: Array
-    starts: Array
+    expected: Array  # the meat's mean, along those directions
     _known: dict[bytes, float] = field(default_factory=dict, init=False)
 
     def of(self, contrasts: Array) -> float:
         """Hotelling's approximate degrees of freedom; for one contrast, Satterthwaite's."""
+        q, clusters, k = len(contrasts), sum(map(len, self.z)), len(self.signs)
         if (key := contrasts.tobytes()) not in self._known:
-            self._known[key] = self._degrees(contrasts)
+            is_joint = q * q * clusters * k * min(clusters, k) <= _MOST_WORK
+            found = self._degrees(contrasts[None]) if is_joint else self.each(contrasts)
+            self._known[key] = float(min(found))
         return self._known[key]
 
-    def _by_cluster(self, values: Array, a: Array) -> Array:
-        """For each row of `a`, each cluster's sum of `values` with those weights."""
-        layout = np.arange(len(values)), np.r_[self.starts, len(values)]
-        return np.array([sparse.csr_array((row, *layout)) @ values for row in a])
+    def each(self, t: Array) -> Array:
+        runs = len(t) * sum(map(len, self.z)) * len(self.signs) // _RUN_VALUES
+        found = in_order(self._degrees, np.array_split(t[:, None], min(runs, len(t)) + 1))
+        return np.concatenate(list(found))
 
-    def _degrees(self, contrasts: Array) -> float:
-        q, clusters, k = len(contrasts), len(self.starts), self.z.shape[1]
-        if q > 1 and q * q * clusters * k * min(clusters, k) > _MOST_WORK:
-            return min(self.of(row[None]) for row in contrasts)
-        contrasts = contrasts / np.maximum(np.abs(contrasts).max(axis=1, keepdims=True), 1e-300)
-        a = contrasts @ self.directions @ self.adjusted.T
-        f, cored = self._by_cluster(self.z, a), self._by_cluster(self.cored, a)
-        expected = a @ a.T + np.einsum("sgk,tgk->st", cored, f)
-        values, vectors = np.linalg.eigh(expected)
-        if values[0] <= 1e-12 * np.sum(contrasts**2):
-            return np.nan
-        white = (vectors / np.sqrt(values)).T
-        a, f, cored = (np.tensordot(white, part, 1) for part in (a, f, cored))
-        # P[s, t] is diagonal plus low rank; the variance of the standardised meat needs the sum
-        # of tr(P[s, t]²) over s and t, and the same trace for the sum of P[s, s].
-        diagonal = np.add.reduceat((a * a).sum(0), self.starts)
-        total = _trace_of_square(diagonal, np.hstack([*cored]), np.hstack([*f]))
-        if q == 1:
-            return 1 / total
-        for s in range(q):
-            for t in range(s + 1):
-                diagonal = np.add.reduceat(a[s] * a[t], self.starts)
-                total += (2 - (s == t)) * _trace_of_square(diagonal, cored[s], f[t])
-        return float(q * (q + 1) / total)
+    def _degrees(self, t: Array) -> Array:
+        """For each of a stack of sets of contrasts.
+
+        Once a set is standardised, clusters g and h have the matrix P = F_g C F_h', plus a part
+        of its own where g is h. The meat's variance is the sum of tr(P²) + tr(P)² over all pairs.
+        """
+        t = t / np.maximum(np.abs(t).max(axis=2, keepdims=True), 1e-300)
+        turned, degrees, q = np.nan_to_num(t @ self.directions), np.full(len(t), np.nan), t.shape[1]
+        values, vectors = np.linalg.eigh(turned @ self.expected @ turned.mT)
+        if not (seen := values[:, 0] > 1e-12 * np.sum(t**2, axis=(1, 2))).any():
+            return degrees
+        white = (vectors[seen] / np.sqrt(values[seen, None])).mT @ turned[seen]
+        starts, k = np.cumsum([0, *map(len, self.z)]), len(self.signs)
+        f = np.empty((len(white), starts[-1], q, k))
+
+        def within(i: int) -> Array:
+            z, own = self.z[i], f[:, starts[i] : starts[i + 1]].swapaxes(0, 1)
+            a = np.tensordot(white, self.adjusted[i], (2, 2)).transpose(2, 0, 1, 3)
+            own[:] = sums = (a.reshape(len(z), -1, z.shape[1]) @ z).reshape(own.shape)
+            both = (alone := a @ a.mT) + sums * (2 * self.signs) @ sums.mT
+            traces = np.einsum("gbss,gbtt->b", alone, both)
+            return np.asarray(traces + np.einsum("gbst,gbst->b", alone, both))
+
+        total = sum(in_order(within, range(len(self.z)), f.size > BLOCK_VALUES))
+        degrees[seen] = q * (q + 1) / (total + _over_pairs(f, self.signs))
+        return degrees
 
 
-def _trace_of_square(diagonal: Array, left: Array, right: Array) -> float:
-    """tr((diag(diagonal) + left right')²), through whichever product is smaller."""
-    small = left @ right.T if len(left) <= left.shape[1] else right.T @ left
-    mixed = diagonal @ (diagonal + 2 * np.einsum("ij,ij->i", left, right))
-    return float(mixed + np.sum(small * small.T))
+def _over_pairs(f: Array, signs: Array) -> Array:
+    """For each set, that sum without the clusters' own parts, by whichever product is smaller."""
+    (sets, clusters, q, k), total, traces = f.shape, np.zeros(len(f)), np.zeros(())
+    if clusters > k:
+        for some in np.array_split(f, min((q * k) ** 2 // _RUN_VALUES + 1, q), axis=2):
+            p = some.reshape(sets, clusters, -1).mT @ f.reshape(sets, clusters, -1)
+            p = p.reshape(sets, -1, k, q, k)
+            total += np.einsum("bsitj,bsitj,ij->b", p, p + p.swapaxes(2, 4), np.outer(signs, signs))
+        return total
+    for s in range(q):
+        p = f[:, None, :, s] * signs @ f.transpose(0, 2, 3, 1)
+        total, traces = total + np.einsum("btgh,bthg->b", p, p), traces + p[:, s]
+    return np.asarray(total + np.einsum("bgh,bgh->b", traces, traces))
 
 
 def is_affordable(design: Design, fit: LeastSquares) -> bool:
@@ -150,8 +184,6 @@ def one_way(design: Design, way: Grouping) -> Design:
 
 def _decided_alone(z: Array, k: int) -> Array:
     """As rows: the directions in which one cluster has all the leverage."""
-    if np.sum(z[:, :k] * z[:, -k:]) < 1 - _ALONE:
-        return np.zeros((0, k))
     span = np.linalg.qr(z[:, :k].T)[0]
     values, vectors = np.linalg.eigh((z[:, :k] @ span).T @ (z[:, -k:] @ span))
     return np.asarray((span @ vectors[:, values > 1 - _ALONE]).T)
@@ -167,33 +199,53 @@ def bias_reduced(design: Design, fit: LeastSquares) -> tuple[Array, Satterthwait
             f"CR2 with {design.clusters[0].size:,} clusters and {k:,} coefficients needs too much "
             f"memory. With this many clusters, use {Remedy('cov', 'CR1')}."
         )
-    clusters, at = dict[int, Array](), design.clusters[0].position
+    labels, rows = _gathered(design, fit)
+    core = _core(rows[:, :-1], k)
 
-    def by_cluster(block: Block) -> dict[int, Array]:
-        rows = _working_rows(fit, block)[0]
-        return {key: _compressed(rows[i]) for key, i in members_of(block.groups[:, at]).items()}
+    def of_stack(members: Array) -> tuple[Array, Array, Array, list[Array]]:
+        stack = _compressed(rows.take(members, axis=0))
+        adjusted, seen = _adjusted(z := stack[..., :-1].copy(), core, k)
+        scores = np.einsum("gij,gi->gj", adjusted[..., terms], stack[..., -1])
+        heavy = z[np.einsum("gij,gij->g", z[..., :k], z[..., -k:]) >= 1 - _ALONE]
+        return scores.T @ scores, adjusted, seen, [_decided_alone(one, k) for one in heavy]
 
-    for part in design.map(by_cluster):
-        for key, rows in part.items():
-            clusters[key] = _compressed(np.r_[clusters[key], rows]) if key in clusters else rows
-    stacked = np.concatenate([clusters[key] for key in sorted(clusters)])
-    starts = np.cumsum([0] + [len(clusters[key]) for key in sorted(clusters)])[:-1]
-    z, residuals = stacked[:, :-1], stacked[:, -1]
-    core = _core(z, k)
-    parts = [_adjusted(rows, core, k) for rows in np.split(z, starts[1:])]
-    blind = np.concatenate([_decided_alone(rows, k) for rows in np.split(z, starts[1:])])
+    found = in_order(of_stack, list(_stacks(labels, rows.shape[1])), rows.size > BLOCK_VALUES)
     # Only the part of Z that the adjustment sees ever meets it.
-    adjusted, z = (np.concatenate(part) for part in zip(*parts, strict=True))
-    scores = np.add.reduceat(adjusted * residuals[:, None], starts)
-    directions, live = _row_space(adjusted), _row_space(z)
-    z = z @ live
-    cored = z @ (live.T @ core @ live)
-    degrees = Satterthwaite(z, cored, adjusted @ directions, directions[terms], starts)
-    return scores[:, terms].T @ scores[:, terms], degrees, blind[:, terms]
+    meats, adjusted, z, alone = zip(*found, strict=True)
+    blind = np.vstack([np.zeros((0, k)), *chain.from_iterable(alone)])
+    expected = sum((flat := np.reshape(part[..., -k:], (-1, k))).T @ flat for part in z)
+    signs, directions = -np.ones(k), np.eye(k)
+    if len(blind) or len(core) > k:  # otherwise no direction is idle, and C is diagonal already
+        directions, live = _row_space(adjusted), _row_space(z)
+        values, vectors = np.linalg.eigh(live.T @ core @ live)
+        signs, turn = np.sign(values), live @ vectors * np.sqrt(np.abs(values))
+        adjusted, z = tuple(part @ directions for part in adjusted), tuple(c @ turn for c in z)
+    expected = directions.T @ expected @ directions
+    degrees = Satterthwaite(z, signs, adjusted, directions[terms], expected)
+    return sum(meats), degrees, blind[:, terms]
 
 
-def _row_space(matrix: Array) -> Array:
-    """An orthonormal basis, as columns. The matrix's entries are of order 1 or less."""
+def _gathered(design: Design, fit: LeastSquares) -> tuple[Array, Array]:
+    """The working rows with their clusters, compressed whenever they would take much room."""
+    way, held = design.clusters[0], list[tuple[Array, Array]]()
+
+    def shortened(labels: Array, rows: Array, members: Array) -> tuple[Array, Array]:
+        stack = _compressed(rows.take(members, axis=0))
+        return labels[members[:, : stack.shape[1]]].ravel(), stack.reshape(-1, rows.shape[1])
+
+    for part in design.map(lambda b: (b.groups[:, way.position], _working_rows(fit, b)[0])):
+        held.append(part)
+        width = part[1].shape[1]
+        if sum(rows.size for _, rows in held) > max(2 * way.size * width**2, _RUN_VALUES):
+            labels, rows = map(np.concatenate, zip(*held, strict=True))
+            held = list(in_order(partial(shortened, labels, rows), list(_stacks(labels, width))))
+    labels, rows = map(np.concatenate, zip(*held, strict=True))
+    return labels, rows
+
+
+def _row_space(stacks: Sequence[Array]) -> Array:
+    """An orthonormal basis, as columns. The entries are of order 1 or less."""
+    matrix = np.vstack([stack.reshape(-1, stack.shape[2]) for stack in stacks])
     _, sizes, directions = np.linalg.svd(_compressed(matrix), full_matrices=False)
     return directions[sizes > 1e-11].T
 

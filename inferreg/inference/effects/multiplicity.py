@@ -6,7 +6,7 @@ which leaves no digit of a small p-value, and need milliseconds for each contras
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 from scipy import special
@@ -14,10 +14,12 @@ from scipy import special
 from inferreg.arrays import Array, root
 from inferreg.inference.covariance.base import Covariance
 from inferreg.inference.tables import critical_value, f_test_p, two_sided_p
+from inferreg.parallel import in_order
 
 _WIDEST = 52.0  # a range of normals beyond this has a chance below 1e-290
 _NODES = 600
 _BINS = 4_000
+_AT_ONCE, _DEGREE = 100, 16  # contrasts; and of a polynomial in the df
 
 
 @lru_cache(maxsize=64)
@@ -33,24 +35,22 @@ def _log_range_tail(k: int) -> Callable[[Array], Array]:
         some_far = -np.expm1((k - 1) * np.log1p(-np.exp(special.log_ndtr(z - w[:, None]) - below)))
     density = k * np.exp((k - 1) * below - z**2 / 2) / np.sqrt(2 * np.pi)
     spline = CubicSpline(w, np.log(step * np.sum(density * some_far, axis=1)))
-    return lambda at: np.where(at < _WIDEST, spline(np.minimum(at, _WIDEST)), -np.inf)
+    return lambda at: np.where(at >= _WIDEST, -np.inf, spline(at))
 
 
-def _tukey_tail(q: float, k: int, df: float) -> float:
+def _tukey_tail(q: Array, k: int, df: Array) -> Array:
     """An average over u, the log of the estimated deviation as a share of the true one."""
-    if not (np.isfinite(q) and df > 0):
-        return np.nan
-    if df > 1e9:
-        return float(np.exp(_log_range_tail(k)(np.array(q))))
-    spread, peak = 1 / np.sqrt(2 * df), -np.log1p(q * q / (2 * df)) / 2
-    top = min(9 * spread, np.log(_WIDEST / max(q, 1e-9)))
-    u, step = np.linspace(peak - 9 * spread - 30 / df, top, _NODES, retstep=True)
-    half = df / 2
+    q, half = np.where(np.isfinite(q), q, np.nan), np.where(df > 0, np.minimum(df, 1e9), np.nan) / 2
+    spread, peak = 1 / np.sqrt(4 * half), -np.log1p(q * q / (4 * half)) / 2
+    low = peak - 9 * spread - 15 / half
+    step = (np.minimum(9 * spread, np.log(_WIDEST / np.maximum(q, 1e-9))) - low) / (_NODES - 1)
+    u, log_tail = low[:, None] + step[:, None] * np.arange(_NODES), _log_range_tail(k)
     scale = np.log(2) + half * (np.log(half) - 1) - special.gammaln(half)
-    if half > 1e4:  # Stirling's series, since the terms above cancel
-        scale = np.log(2 * half / np.pi) / 2 - 1 / (12 * half)
-    log_density = scale + half * (2 * u - np.expm1(2 * u))
-    return float(abs(step) * np.exp(log_density + _log_range_tail(k)(q * np.exp(u))).sum())
+    # Stirling's series, where the terms above cancel.
+    scale = np.where(half > 1e4, np.log(2 * half / np.pi) / 2 - 1 / (12 * half), scale)
+    log_density = scale[:, None] + half[:, None] * (2 * u - np.expm1(2 * u))
+    average = np.abs(step) * np.exp(log_density + log_tail(q[:, None] * np.exp(u))).sum(axis=1)
+    return np.where(df > 1e9, np.exp(log_tail(q)), average)
 
 
 def _reaches(correlation: Array) -> Array:
@@ -103,9 +103,18 @@ class Allowance:
         errors = root(matrix.diagonal())
         return cls("Dunnett", len(t), _reaches(matrix / np.outer(errors, errors)))
 
+    def p_values(self, statistics: Array, df: Array) -> Array:
+        def of_run(at: slice) -> Array:
+            if self.name == "Tukey":
+                return _tukey_tail(np.sqrt(2) * np.abs(statistics[at]), self.size, df[at])
+            return np.array(list(map(self.p_value, statistics[at], df[at])))
+
+        runs = [slice(at, at + _AT_ONCE) for at in range(0, len(df), _AT_ONCE)]
+        return np.asarray(np.minimum(np.concatenate(list(in_order(of_run, runs))), 1))
+
     def p_value(self, statistic: float, df: float) -> float:
         if self.name == "Tukey":
-            p = _tukey_tail(np.sqrt(2) * abs(statistic), self.size, df)
+            p = self.p_values(np.array([statistic]), np.array([df]))[0]
         elif self.name == "Scheffé":
             p = f_test_p(statistic**2 / self.size, self.size, df)
         elif self.reaches is not None:
@@ -117,6 +126,16 @@ class Allowance:
     def critical(self, level: float, df: float) -> float:
         find = _critical if self.reaches is None else _critical.__wrapped__
         return find(self, level, float(df))
+
+    def criticals(self, level: float, df: Array) -> Array:
+        """Each is a search, so many within one doubling of the df are interpolated, to rounding."""
+        found, octaves = np.full(len(df), np.nan), 2 ** np.floor(np.log2(df))
+        exact = np.vectorize(lambda one: np.log(self.critical(level, one)), otypes=[float])
+        for low in np.unique(octaves[octaves > 0]):
+            values, places = np.unique(df[octaves == low], return_inverse=True)
+            fitted = partial(np.polynomial.Chebyshev.interpolate, exact, _DEGREE, [low, 2 * low])
+            found[octaves == low] = (fitted() if len(values) > _DEGREE else exact)(values)[places]
+        return np.exp(found)
 
 
 @lru_cache(maxsize=256)

@@ -106,9 +106,9 @@ class Questions:
             allowance = Allowance.for_pairs(len(np.unique(pairs[known])))
         elif how == "dunnett":
             allowance = Allowance.for_these(self.estimates.covariance, gaps.t[known])
-        critical = {df: allowance.critical(self.level, df) for df in table["df"].dropna().unique()}
-        centre, margin = table["estimate"], table["df"].map(critical) * table["std_error"]
-        p_value = list(map(allowance.p_value, table["statistic"], table["df"]))
+        centre, statistic, df = table[["estimate", "statistic", "df"]].to_numpy().T
+        margin = allowance.criticals(self.level, df) * table["std_error"]
+        p_value = allowance.p_values(statistic, df)
         return table.assign(p_value=p_value, conf_low=centre - margin, conf_high=centre + margin)
 
     def _answer(self, table: pd.DataFrame, grid: Grid, what: str) -> Answer:

@@ -13,7 +13,7 @@ from inferreg.arrays import Array, ratio
 from inferreg.data.design.blocks import Design
 from inferreg.data.design.group_effects import GroupEffects
 from inferreg.formatting import figure, percent, quoted
-from inferreg.inference.covariance.base import Covariance, CovarianceChoice
+from inferreg.inference.covariance.base import Covariance, CovarianceChoice, DegreesOfFreedom
 from inferreg.inference.estimates import Estimates, Estimator, between_coordinates, residuals_of
 from inferreg.inference.imputation.completing import Imputations
 from inferreg.inference.regression import regress
@@ -27,7 +27,7 @@ _Fits = Sequence[LeastSquares]  # one for each completed data set
 
 
 @dataclass(frozen=True)
-class PooledDegrees:
+class PooledDegrees(DegreesOfFreedom):
     """Barnard and Rubin's (1999); for a joint test, with Li, Raghunathan and Rubin's (1991)."""
 
     within: Array
