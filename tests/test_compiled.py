@@ -48,6 +48,26 @@ def test_a_small_least_squares_fit_does_not_load_numba():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+SMALL_GROUPED = """
+import sys, numpy as np, pandas as pd, inferreg as ir
+
+rng = np.random.default_rng(0)
+x, y = rng.standard_normal((4000, 200)), rng.standard_normal(4000)
+a, b, c = (rng.integers(levels, size=4000) for levels in (900, 300, 5))
+data = pd.DataFrame({"x": x[:, 0], "y": y + np.sin(a) + np.sin(b), "a": a, "b": b, "c": c})
+ir.ols(X=x, y=y).table()
+fit = ir.ols("y ~ x | a + b + c", data, cluster="a")
+fit.table(), fit.diagnostics()
+ir.ridge("y ~ x | a + b", data).table()
+ir.mixed("y ~ x + (1 | a) + (1 | b)", data).table()
+assert "numba" not in sys.modules
+"""
+
+
+def test_a_small_matrix_and_small_grouped_fits_do_not_load_numba():
+    subprocess.run([sys.executable, "-c", SMALL_GROUPED], check=True)
+
+
 def test_the_run_that_compiles_gives_the_digits_of_later_ones(tmp_path):
     code = (
         "import numpy as np, inferreg as ir; rng = np.random.default_rng(0);"

@@ -24,19 +24,14 @@ _MOST_OTHERS, _MOST_LOADINGS, _MOST_ROW_WORK = 1_000, 2e7, 2e8
 
 def _block_sums(
     groupings: Sequence[blocks.Grouping], pivot: Array, size: int, block: blocks.Block
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array | slice, Array, Array]:
     """The levels that the block has, their sums, and each column's squares."""
     values = np.empty((len(pivot) + 1, len(block))).T
     values[:, 0], values[:, len(pivot)] = 1, block.y - pivot[-1]
     np.subtract(block.x, pivot[:-1], out=values[:, 1 : len(pivot)])
-    levels, present = blocks.levels_of(groupings, block), np.arange(size)
-    if size > levels.size:
-        present, places = np.unique(levels, return_inverse=True)
-        levels = places.reshape(levels.shape)
-    zeros = np.zeros((len(present), values.shape[1]))
-    sums = fixed_effects.add_by_level(zeros, levels, values, block.weights)
+    sums = fixed_effects.level_sums(size, blocks.levels_of(groupings, block), values, block.w)
     weighted = values if block.w is None else values * block.w[:, None]
-    return present, sums, np.diagonal(weighted.T @ values)
+    return *sums, np.einsum("ij,ij->j", weighted, values)
 
 
 class _Totals:
@@ -48,7 +43,7 @@ class _Totals:
         squares = np.zeros(sums.shape[1])
         task = partial(_block_sums, design.absorbed, design.pivot, size)
         for present, part, more in design.map(task):
-            sums[present if len(present) < size else slice(None)] += part
+            sums[present] += part
             squares += more
         self.weights, self.sums, self.squares = sums[:, 0], sums[:, 1:], squares[1:]
         self.weight = self.weights[: design.absorbed[0].size].sum()
@@ -68,7 +63,7 @@ class _Transform:
         levels = blocks.levels_of(self.groupings, block)
         values = np.empty((self.effects.shape[1], len(block))).T
         values[:, :-1], values[:, -1] = block.x, block.y
-        values = fixed_effects.less_effects(values, levels, self.effects)
+        values -= fixed_effects.summed_effects(levels, self.effects)
         for column, constant in self.constants.items():
             values[:, column] = constant
         x, y, leverage = values[:, :-1], values[:, -1], self._leverage(levels, block.weights)

@@ -11,14 +11,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
 from inferreg.arrays import Array, ratio
-from inferreg.compiled import kernel
-from inferreg.data.design.grouping import Connections, connections
 from inferreg.parallel import in_order
 
 _WORTH_THREADS = 200_000
@@ -32,43 +32,24 @@ _CHEAP_FILL = 20_000  # other levels, past which a factorisation is the last res
 _MOST_NULL_VECTORS = 1024
 
 
-@kernel
-def _add_rows(totals: Array, levels: Array, columns: Array, weights: Array) -> None:
-    for i in range(levels.shape[0]):
-        for f in range(levels.shape[1]):
-            level, weight = np.uint64(levels[i, f]), weights[i]
-            for j in range(len(columns)):
-                totals[level, j] += weight * columns[j, i]
+def dummies(levels: Array, size: int, weights: Array | None = None) -> sparse.csr_array:
+    """D, or WD."""
+    values = np.ones(levels.size) if weights is None else np.repeat(weights, levels.shape[1])
+    starts = np.arange(0, levels.size + 1, levels.shape[1])
+    return sparse.csr_array((values, levels.ravel(), starts), (len(levels), size))
 
 
-@kernel
-def _take_effects(columns: Array, levels: Array, effects: Array) -> None:
-    for i in range(levels.shape[0]):
-        for f in range(levels.shape[1]):
-            level = np.uint64(levels[i, f])
-            for j in range(len(columns)):
-                columns[j, i] -= effects[level, j]
-
-
-def _plain(array: Array) -> Array:
-    """Contiguous and writable, so that one compiled version serves every call."""
-    return np.require(array, requirements=["C", "W"])
-
-
-def add_by_level(totals: Array, levels: Array, values: Array, weights: Array) -> Array:
-    """Like the others here, it is quickest if `values` is stored a column at a time."""
-    _add_rows(totals, _plain(levels), _plain(values.T), _plain(weights))
-    return totals
-
-
-def less_effects(values: Array, levels: Array, effects: Array) -> Array:
-    """Each row less the effects of its levels. `values` may be overwritten."""
-    _take_effects(columns := _plain(values.T), _plain(levels), _plain(effects))
-    return columns.T
+def level_sums(size: int, levels: Array, values: Array, w: Array | None) -> tuple[Any, Array]:
+    """An index of some levels, among them all that these rows have; and their weighted sums."""
+    if size <= levels.size:
+        return slice(None), dummies(levels, size, w).T @ values
+    present, places = np.unique(levels, return_inverse=True)
+    return present, dummies(places.reshape(levels.shape), len(present), w).T @ values
 
 
 def summed_effects(levels: Array, effects: Array) -> Array:
-    return -less_effects(np.zeros((effects.shape[1], len(levels))).T, levels, effects)
+    """For each row, the sum of the effects of its levels."""
+    return np.asarray(dummies(levels, len(effects)) @ effects)
 
 
 def _dots(a: Array, b: Array) -> Array:
@@ -90,20 +71,27 @@ class EffectSystem:
         self._precondition: Callable[[Array], Array] | None = None
         if not len(self.others):
             return
-        rest = [f for f in range(len(sizes)) if f != self.largest]
+        main = levels[:, [self.largest]] - self.main.start
+        rest = np.delete(levels, self.largest, axis=1)
+        rest[:, self.largest :] -= sizes[self.largest]
+        (a, b), size = np.triu_indices(rest.shape[1], 1), len(self.others)
 
-        def table(pair: tuple[int, int]) -> sparse.csr_array:
+        def table(first: Array, second: Array, height: int) -> sparse.csr_array:
             """The weight of the rows that have each pair of levels."""
-            first, second = (levels[:, f] - starts[f] for f in pair)
-            return sparse.csr_array((weights, (first, second)), (sizes[pair[0]], sizes[pair[1]]))
+            at = tuple(part.astype(np.int32).ravel() for part in np.broadcast_arrays(first, second))
+            return sparse.csr_array((np.repeat(weights, second.shape[1]), at), (height, size))
 
-        pairs = list(combinations([self.largest, *rest], 2))
-        tables = dict(zip(pairs, in_order(table, pairs, len(levels) > _WORTH_THREADS), strict=True))
-        self._between = sparse.hstack([tables.pop((self.largest, f)) for f in rest], format="csr")
-        for f in rest:
-            tables[f, f] = sparse.diags_array(self.weights[starts[f] : starts[f + 1]], format="csr")
-        tables |= {(b, a): tables[a, b].T.tocsr() for a, b in combinations(rest, 2)}
-        self._among = sparse.block_array([[tables[a, b] for b in rest] for a in rest], format="csr")
+        pairs = [(main, rest, sizes[self.largest]), (rest[:, a], rest[:, b], size)]
+        self._between, upper = in_order(lambda p: table(*p), pairs, len(levels) > _WORTH_THREADS)
+        self._among = upper + upper.T + sparse.diags_array(self.weights[self.others])
+
+    def connections(self, pair: tuple[int, int]) -> list[Array]:
+        """Each level's connected set, in two groupings. Only the first may be the largest."""
+        first, second = (slice(*np.searchsorted(self.others, self.starts[f : f + 2])) for f in pair)
+        links = (self._between if pair[0] == self.largest else self._among[first])[:, second]
+        links.resize(sum(links.shape), sum(links.shape))
+        links.indices += self.sizes[pair[0]]
+        return np.split(connected_components(links, directed=False)[1], [self.sizes[pair[0]]])
 
     def solve(self, sums: Array) -> Array:
         """Effects, from each level's weighted sums of some columns."""
@@ -238,18 +226,13 @@ class EffectStructure:
         return EffectStructure(levels, system, _null_vectors(system, int(len(sizes) > 2)))
 
     @cached_property
-    def _pairs(self) -> dict[tuple[int, int], Connections]:
-        sizes, starts, pairs = self.system.sizes, self.system.starts, {}
-
-        def connected(pair: tuple[int, int]) -> Connections:
-            first, second = (self.levels[:, f] - starts[f] for f in pair)
-            return connections(first, second, (sizes[pair[0]], sizes[pair[1]]))
-
-        listed = list(combinations(range(len(sizes)), 2))
-        for (a, b), found in zip(listed, in_order(connected, listed), strict=True):
-            pairs[a, b] = found
-            pairs[b, a] = Connections(found.size, found.second, found.first, found.joining)
-        return pairs
+    def _sets(self) -> dict[tuple[int, int], Array]:
+        """For each level of one grouping: the set that rows join it to, by another's levels."""
+        system, sets = self.system, {}
+        pairs = list(combinations(np.argsort(np.negative(system.sizes), kind="stable"), 2))
+        for (a, b), found in zip(pairs, in_order(system.connections, pairs), strict=True):
+            sets[a, b], sets[b, a] = found
+        return sets
 
     def with_references(self, effects: Array, base: int = 0) -> Array:
         """The same fit, with the level of each connected set moved into the grouping `base`.
@@ -259,10 +242,9 @@ class EffectStructure:
         effects = effects.copy()
         parts = np.split(effects, self.system.starts[1:-1])
         for other in (f for f in range(len(parts)) if f != base):
-            sets = self._pairs[base, other]
-            reference = parts[other][np.unique(sets.second, return_index=True)[1]]
-            parts[other] -= reference[sets.second]
-            parts[base] += reference[sets.first]
+            reference = parts[other][np.unique(self._sets[other, base], return_index=True)[1]]
+            parts[other] -= reference[self._sets[other, base]]
+            parts[base] += reference[self._sets[base, other]]
         return effects
 
     @cached_property
@@ -270,14 +252,14 @@ class EffectStructure:
         """The dummies' rank, and whether it is exact; if not, it is an upper bound."""
         sizes, kept = self.system.sizes, list(range(len(self.system.sizes)))
         for a in sorted(kept, key=sizes.__getitem__):
-            if any(b != a and self._pairs[a, b].size == sizes[a] for b in kept):
+            if any(b != a and self._sets[a, b].max() + 1 == sizes[a] for b in kept):
                 kept.remove(a)  # each of its levels is a union of another grouping's
         if len(kept) < len(sizes):
             return self.of_some(kept).rank
         # Connected sets give all the relations between two groupings. With more there can be
         # others, as with age, period and cohort, and random null vectors count those.
         base = self.system.largest
-        rank = sum(sizes) - sum(self._pairs[base, f].size for f in kept if f != base)
+        rank = sum(sizes) - sum(int(self._sets[f, base].max()) + 1 for f in kept if f != base)
         null = self.probe
         while len(sizes) > 2:
             unexplained = self.with_references(null, base)[self.system.others]

@@ -43,6 +43,8 @@ def _with_products(matrix: Array, rows: sparse.csr_array) -> Array:
     if rows.shape[0] * len(matrix) <= 100_000:
         dense = rows.toarray()
         return matrix + dense.T @ dense
+    if rows.nnz <= 30_000:  # too few to repay loading numba
+        return np.asarray(matrix + (rows.T @ rows).toarray())
     out = matrix.copy()
     _add_products(rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data, out)
     return out

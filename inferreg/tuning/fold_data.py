@@ -15,7 +15,7 @@ from inferreg.data.design.folds import Folds
 from inferreg.moments import products
 from inferreg.moments.products import LevelMoments, Moments, fold_of_rows, moments, residual_weights
 from inferreg.notes import InferregError
-from inferreg.solvers.fixed_effects import EffectSystem, add_by_level, less_effects, summed_effects
+from inferreg.solvers.fixed_effects import EffectSystem, level_sums, summed_effects
 from inferreg.solvers.least_squares import LeastSquares, least_squares
 from inferreg.solvers.many_levels import LevelProblem, is_resolved
 from inferreg.solvers.problem import GramProblem, Problem, Scaling
@@ -206,7 +206,7 @@ def _held_out(groupings: Sequence[Grouping], folds: Folds, effects: ByFold, bloc
     values = np.column_stack([block.x, block.y])
     for fold, estimated in effects.items():
         rows = np.flatnonzero(labels == fold)
-        values[rows] = less_effects(values[rows], levels[rows], estimated)
+        values[rows] -= summed_effects(levels[rows], estimated)
     return replace(block, x=values[:, :-1], y=values[:, -1], taken=block.response - values[:, -1])
 
 
@@ -244,7 +244,8 @@ class AbsorbedFoldData(MomentFoldData):
             return fold_of_rows(folds, block), levels_of(groupings, block), block.weights, values
 
         for labels, levels, w, values in self.design.map(of_block):
-            add_by_level(sums, levels + size * labels[:, None], values, w)
+            present, part = level_sums(k * size, levels + size * labels[:, None], values, w)
+            sums[present] += part
             rows += [(labels, levels, w)] if len(self._sizes) > 1 else []
         if not rows:  # with one grouping, a level's rows in a fold count as one
             labels, codes = np.divmod(np.arange(k * size), size)

@@ -211,3 +211,18 @@ def test_groups_and_times_do_not_depend_on_the_parts(
     found = fit(formula, path := streamed(frame), weights="w", **options)
     assert_allclose(found.table(), expected.table(), 1e-5 if fit is ir.mixed else 1e-9)
     assert_allclose(found.predict(path), expected.predict(frame), 1e-6)
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_a_matrix_of_any_size_is_scanned_for_gaps_and_for_changes(is_large, monkeypatch):
+    monkeypatch.setattr("inferreg.data.design.matrix._COPIED_VALUES", 0)
+    if is_large:
+        monkeypatch.setattr("inferreg.data.design.matrix.BLOCK_VALUES", 1)
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((50, 3)), rng.standard_normal(50)
+    fit = ir.ols(X=x, y=y)
+    x[[0, 1]] = x[[1, 0]]
+    with pytest.raises(ir.InferregError, match="has changed"):
+        fit.influence()
+    x[7, 1] = np.nan
+    assert ir.ols(X=x, y=y).n_obs == 49

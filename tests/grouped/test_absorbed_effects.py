@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from support import codes, message
 
 import inferreg as ir
+from inferreg.data.design.grouping import joining_rows
 from inferreg.solvers import fixed_effects as effects
 
 DATA = panel(2)
@@ -334,3 +335,13 @@ def test_a_refusal_says_why(call, words):
     with pytest.raises(ir.InferregError) as raised:
         call()
     assert words in str(raised.value)
+
+
+def test_the_rows_that_join_levels_are_the_earliest_that_would():
+    first, second = np.random.default_rng(0).integers(0, 60, (2, 150))
+    sets, expected = np.arange(120), []
+    for row, (a, b) in enumerate(zip(first, second + 60, strict=True)):
+        if sets[a] != sets[b]:
+            sets[sets == sets[a]] = sets[b]
+            expected.append(row)
+    assert sorted(joining_rows(first, second)) == expected

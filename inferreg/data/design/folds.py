@@ -9,7 +9,7 @@ import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.data.design.blocks import Block, Design, Grouping
-from inferreg.data.design.grouping import connections, is_nested
+from inferreg.data.design.grouping import is_nested, joining_rows
 from inferreg.data.rows.time_order import date_order_notes
 from inferreg.formatting import listing
 from inferreg.notes import InferregError, Note, remark
@@ -231,9 +231,9 @@ def _anchors(design: Design, groupings: list[Grouping], seed: int, first: PieceO
             np.minimum.at(least, codes, keys)
         return np.sort(least % 2**_POSITION_BITS)
     keys, levels, *other_levels = map(np.concatenate, zip(*parts, strict=True))
-    order, pairs = np.argsort(keys), zip(other_levels, others, strict=True)
-    sets = (connections(levels[order], codes[order], (largest.size, g.size)) for codes, g in pairs)
-    return np.sort(order[np.any([found.joining for found in sets], axis=0)])
+    order = np.argsort(keys)
+    joining = [joining_rows(levels[order], codes[order]) for codes in other_levels]
+    return np.unique(order[np.concatenate(joining)])
 
 
 def _are_rows(given: Array, mask: Array) -> bool:

@@ -1,5 +1,6 @@
 """A design straight from a matrix: NumPy's is fingerprinted, and SciPy's stays sparse."""
 
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -37,8 +38,10 @@ def _scan(x: Array, bits: Array, low: Array, high: Array) -> int:
     return total  # type: ignore[return-value]
 
 
-def _scanned(x: Array) -> tuple[Array, int, Array, Array]:
+def _scanned(x: Array, in_all: int) -> tuple[Array, int, Array, Array]:
     rows = np.ascontiguousarray(x, dtype=np.float64).view()
+    if in_all <= 4 * BLOCK_VALUES:  # too few values to repay loading numba
+        return rows, zlib.crc32(rows.tobytes()), rows.min(axis=0), rows.max(axis=0)
     rows.flags.writeable = False  # one compiled version serves read-only arrays too
     low, high = np.full(x.shape[1], np.inf), np.full(x.shape[1], -np.inf)
     return rows, _scan(rows, rows.view(np.uint64), low, high), low, high
@@ -46,7 +49,7 @@ def _scanned(x: Array) -> tuple[Array, int, Array, Array]:
 
 def _map_checked(held: Block, checksums: dict[int, int], task: Task) -> Iterator[Any]:
     def on_checked(block: Block) -> Any:
-        x, checksum, _, _ = _scanned(block.x)
+        x, checksum, _, _ = _scanned(block.x, held.x.size)
         if checksum != checksums[block.start]:
             raise InferregError("X has changed since the fit was made. Fit the model again.")
         return task(replace(block, x=x, rows=block.positions))
@@ -91,7 +94,7 @@ def matrix_design(
         groups, folds = codes[:, None], Grouping("(folds)", int(codes.max()) + 1, 0)
     x = x.copy() if x.size <= _COPIED_VALUES else x.view()
     spans = blocks.spans(n, width)
-    scans = list(in_order(lambda span: _scanned(x[span])[1:], spans))
+    scans = list(in_order(lambda span: _scanned(x[span], x.size)[1:], spans))
     low, high = np.min([s[1] for s in scans], axis=0), np.max([s[2] for s in scans], axis=0)
     if not (np.isfinite(low).all() and np.isfinite(high).all()):
         return None

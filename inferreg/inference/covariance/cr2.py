@@ -11,9 +11,8 @@ Clusters with equally many rows are worked on together, as a stack of matrices.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
 
 import numpy as np
 
@@ -25,7 +24,7 @@ from inferreg.inference.covariance.scores import Whitened, membership
 from inferreg.moments.products import moments
 from inferreg.notes import InferregError, Remedy
 from inferreg.parallel import in_order
-from inferreg.solvers.fixed_effects import EffectSystem, add_by_level, less_effects
+from inferreg.solvers import fixed_effects
 from inferreg.solvers.least_squares import LeastSquares, least_squares
 
 _MOST_VALUES = 5e7
@@ -63,10 +62,9 @@ def _core(z: Array, k: int) -> Array:
 
 
 def inverse_root(covariance: Array) -> tuple[Array, Array]:
-    """Of one cluster's residuals: CR2's adjustment A, and the directions in which they vary."""
+    """Of each cluster's residuals: CR2's adjustment A, and the directions in which they vary."""
     values, vectors = np.linalg.eigh(covariance)
-    # A generalised inverse, for terms that are nested in the clusters.
-    seen = vectors * (values > 1e-10)[..., None, :]
+    seen = vectors * (values > 1e-10)[..., None, :]  # a generalised inverse, for nested terms
     return seen / np.sqrt(np.maximum(values, 1e-10))[..., None, :] @ seen.mT, seen
 
 
@@ -105,16 +103,12 @@ class Satterthwaite:
     adjusted: Sequence[Array]
     directions: Array
     expected: Array  # the meat's mean, along those directions
-    _known: dict[bytes, float] = field(default_factory=dict, init=False)
 
     def of(self, contrasts: Array) -> float:
         """Hotelling's approximate degrees of freedom; for one contrast, Satterthwaite's."""
         q, clusters, k = len(contrasts), sum(map(len, self.z)), len(self.signs)
-        if (key := contrasts.tobytes()) not in self._known:
-            is_joint = q * q * clusters * k * min(clusters, k) <= _MOST_WORK
-            found = self._degrees(contrasts[None]) if is_joint else self.each(contrasts)
-            self._known[key] = float(min(found))
-        return self._known[key]
+        is_joint = q * q * clusters * k * min(clusters, k) <= _MOST_WORK
+        return float(min(self._degrees(contrasts[None]) if is_joint else self.each(contrasts)))
 
     def each(self, t: Array) -> Array:
         runs = len(t) * sum(map(len, self.z)) * len(self.signs) // _RUN_VALUES
@@ -183,10 +177,11 @@ def one_way(design: Design, way: Grouping) -> Design:
 
 
 def _decided_alone(z: Array, k: int) -> Array:
-    """As rows: the directions in which one cluster has all the leverage."""
-    span = np.linalg.qr(z[:, :k].T)[0]
-    values, vectors = np.linalg.eigh((z[:, :k] @ span).T @ (z[:, -k:] @ span))
-    return np.asarray((span @ vectors[:, values > 1 - _ALONE]).T)
+    """As rows: the directions in which one cluster of a stack has all the leverage."""
+    z = z[np.einsum("gij,gij->g", z[..., :k], z[..., -k:]) >= 1 - _ALONE]
+    span = np.linalg.qr(z[..., :k].mT)[0]
+    values, vectors = np.linalg.eigh((z[..., :k] @ span).mT @ (z[..., -k:] @ span))
+    return np.asarray((span @ vectors).mT[values > 1 - _ALONE])
 
 
 def bias_reduced(design: Design, fit: LeastSquares) -> tuple[Array, Satterthwaite, Array]:
@@ -202,31 +197,29 @@ def bias_reduced(design: Design, fit: LeastSquares) -> tuple[Array, Satterthwait
     labels, rows = _gathered(design, fit)
     core = _core(rows[:, :-1], k)
 
-    def of_stack(members: Array) -> tuple[Array, Array, Array, list[Array]]:
+    def of_stack(members: Array) -> tuple[Array, Array, Array, Array]:
         stack = _compressed(rows.take(members, axis=0))
         adjusted, seen = _adjusted(z := stack[..., :-1].copy(), core, k)
         scores = np.einsum("gij,gi->gj", adjusted[..., terms], stack[..., -1])
-        heavy = z[np.einsum("gij,gij->g", z[..., :k], z[..., -k:]) >= 1 - _ALONE]
-        return scores.T @ scores, adjusted, seen, [_decided_alone(one, k) for one in heavy]
+        return scores, adjusted, seen, _decided_alone(z, k)
 
     found = in_order(of_stack, list(_stacks(labels, rows.shape[1])), rows.size > BLOCK_VALUES)
     # Only the part of Z that the adjustment sees ever meets it.
-    meats, adjusted, z, alone = zip(*found, strict=True)
-    blind = np.vstack([np.zeros((0, k)), *chain.from_iterable(alone)])
-    expected = sum((flat := np.reshape(part[..., -k:], (-1, k))).T @ flat for part in z)
+    sums, adjusted, z, alone = zip(*found, strict=True)
+    scores, blind = np.vstack(sums), np.vstack(alone)
+    mean = sum((flat := np.reshape(part[..., -k:], (-1, k))).T @ flat for part in z)
     signs, directions = -np.ones(k), np.eye(k)
     if len(blind) or len(core) > k:  # otherwise no direction is idle, and C is diagonal already
         directions, live = _row_space(adjusted), _row_space(z)
         values, vectors = np.linalg.eigh(live.T @ core @ live)
         signs, turn = np.sign(values), live @ vectors * np.sqrt(np.abs(values))
         adjusted, z = tuple(part @ directions for part in adjusted), tuple(c @ turn for c in z)
-    expected = directions.T @ expected @ directions
-    degrees = Satterthwaite(z, signs, adjusted, directions[terms], expected)
-    return sum(meats), degrees, blind[:, terms]
+    degrees = Satterthwaite(z, signs, adjusted, directions[terms], directions.T @ mean @ directions)
+    return scores.T @ scores, degrees, blind[:, terms]
 
 
-def _gathered(design: Design, fit: LeastSquares) -> tuple[Array, Array]:
-    """The working rows with their clusters, compressed whenever they would take much room."""
+def _gathered(design: Design, fit: LeastSquares) -> list[Array]:
+    """Each working row's cluster, and those rows: compressed whenever they would take much room."""
     way, held = design.clusters[0], list[tuple[Array, Array]]()
 
     def shortened(labels: Array, rows: Array, members: Array) -> tuple[Array, Array]:
@@ -239,8 +232,7 @@ def _gathered(design: Design, fit: LeastSquares) -> tuple[Array, Array]:
         if sum(rows.size for _, rows in held) > max(2 * way.size * width**2, _RUN_VALUES):
             labels, rows = map(np.concatenate, zip(*held, strict=True))
             held = list(in_order(partial(shortened, labels, rows), list(_stacks(labels, width))))
-    labels, rows = map(np.concatenate, zip(*held, strict=True))
-    return labels, rows
+    return list(map(np.concatenate, zip(*held, strict=True)))
 
 
 def _row_space(stacks: Sequence[Array]) -> Array:
@@ -280,14 +272,12 @@ def with_dummies(
             f"{_MOST_DUMMY_VALUES:,} values. {remedy}"
         )
     rows = design.gather()
-    dummies, w = np.zeros((len(rows), size)), rows.weights
-    np.put_along_axis(dummies, levels_of(needed, rows), 1, axis=1)
+    dummies, w = fixed_effects.dummies(levels_of(needed, rows), size).toarray(), rows.weights
     lengths = np.sqrt(w @ dummies)
     if staying := design.within.nested if nested_stay else ():
-        levels, sums = levels_of(staying, rows), np.zeros((level_starts(staying)[-1], size))
-        system = EffectSystem(levels, [grouping.size for grouping in staying], w)
-        effects = system.solve(add_by_level(sums, levels, dummies, w))
-        dummies = less_effects(dummies, levels, effects)
+        d = fixed_effects.dummies(levels := levels_of(staying, rows), level_starts(staying)[-1])
+        system = fixed_effects.EffectSystem(levels, [grouping.size for grouping in staying], w)
+        dummies -= d @ system.solve(d.T @ (dummies * w[:, None]))
     dummies = (dummies - w @ dummies / w.sum()) / lengths
     values, vectors = np.linalg.eigh((dummies.T * w) @ dummies)
     basis = dummies @ (vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10]))

@@ -132,14 +132,11 @@ def cluster_products(
 
 def cluster_squares(residuals: Array, pulls: Array, labels: Array) -> Array:
     """The diagonal of `cluster_products`, for each row of `residuals`."""
-    members = members_of(labels).values()
-    return np.asarray(sum((residuals[..., at] @ pulls[at]) ** 2 for at in members))
+    return np.asarray(sum((residuals[..., at] @ pulls[at]) ** 2 for at in members_of(labels)))
 
 
-def members_of(labels: Array) -> dict[int, Array]:
-    order = np.argsort(labels, kind="stable")
-    ids, starts = np.unique(labels[order], return_index=True)
-    return dict(zip(ids.tolist(), np.split(order, starts[1:]), strict=True))
+def members_of(labels: Array) -> list[Array]:
+    return list(pd.Series(labels).groupby(labels).indices.values())
 
 
 def with_intersection(ways: Sequence[Array]) -> list[Array]:

@@ -12,7 +12,7 @@ from inferreg.inference.covariance.scores import Consecutive, Whitened, sum_by
 from inferreg.inference.diagnostics.influence import Influential, cooks_distance, standardized
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.tables import f_test_p, two_sided_p
-from inferreg.solvers.fixed_effects import add_by_level, summed_effects
+from inferreg.solvers.fixed_effects import level_sums, summed_effects
 from inferreg.solvers.least_squares import LeastSquares
 from inferreg.solvers.problem import whitener
 
@@ -177,7 +177,8 @@ def _explained(design: Design, bends: Task, cross: Array) -> Array:
         return cross.T @ cross
     groupings, by_level = design.absorbed, np.zeros((len(within.weights), cross.shape[1]))
     for part in design.map(lambda b: (levels_of(groupings, b), bends(b), b.weights)):
-        add_by_level(by_level, *part)
+        present, sums = level_sums(len(by_level), *part)
+        by_level[present] += sums
     # The first coordinate, the constant, is among the effects.
     explained = by_level.T @ within.solve(by_level) + cross[1:].T @ cross[1:]
     return (explained + explained.T) / 2

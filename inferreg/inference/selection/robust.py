@@ -42,7 +42,7 @@ def _by_row(basis: Array, weights: Array, residuals: Array) -> tuple[Array, Arra
 def _by_cluster(
     basis: Array, weights: Array, residuals: Array, labels: Array
 ) -> tuple[Array, Array, Array]:
-    members = list(members_of(labels).values())
+    members = members_of(labels)
     b, seen = np.empty_like(weights), np.zeros(len(weights))
     for rows in members:
         adjustment, varying = inverse_root(np.eye(len(rows)) - basis[rows] @ basis[rows].T)
