@@ -23,7 +23,7 @@ REPEAT_SECONDS, MOST_RUNS = 10, 7
 
 
 def simulate(rows: int, clusters: int, predictors: int) -> pd.DataFrame:
-    """The predictors and the noise each have a part that a cluster shares. Clusters vary in size."""
+    """The predictors and the noise each have a part that a cluster shares. Sizes vary."""
     rng = np.random.default_rng(0)
     g = rng.permutation(np.r_[np.arange(clusters), rng.integers(clusters, size=rows - clusters)])
     own, shared = (rng.standard_normal((n, predictors + 1)) for n in (rows, clusters))
@@ -58,7 +58,8 @@ def pairs(is_mixed: bool, terms: str, data: pd.DataFrame) -> tuple[float, float]
         return fit
 
     seconds, fit = timed(fitted)
-    return timed(lambda: fit.contrasts("arm"))[0], seconds
+    level = np.random.default_rng().uniform(0.9, 0.99)  # so that no critical value is remembered
+    return timed(lambda: fit.contrasts("arm", level=level))[0], seconds
 
 
 @dataclass(frozen=True)

@@ -105,12 +105,10 @@ class MixedDegrees:
 
     def of(self, contrasts: Array) -> float:
         """Several orthonormal ones are first turned to those whose df differ most."""
-        if not (lengths := np.linalg.norm(contrasts, axis=1, keepdims=True)).all():
-            return self.noise_df
         if self.inflation is not None and len(contrasts) > 1:
             return self.joint(contrasts)[0]
-        changes = (units := contrasts / lengths) @ self.changes @ units.T
-        each = self.each(np.linalg.eigh(np.sum(changes @ changes, axis=0))[1].T @ units)
+        changes = contrasts @ self.changes @ contrasts.T
+        each = self.each(np.linalg.eigh(np.sum(changes @ changes, axis=0))[1].T @ contrasts)
         return float(each.min() if each.min() <= 2 else 2 + 1 / np.mean(1 / (each - 2)))
 
     def each(self, t: Array) -> Array:

@@ -7,6 +7,7 @@ which leaves no digit of a small p-value, and need milliseconds for each contras
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -14,12 +15,11 @@ from scipy import special
 from inferreg.arrays import Array, root
 from inferreg.inference.covariance.base import Covariance
 from inferreg.inference.tables import critical_value, f_test_p, two_sided_p
-from inferreg.parallel import in_order
 
 _WIDEST = 52.0  # a range of normals beyond this has a chance below 1e-290
 _NODES = 600
 _BINS = 4_000
-_AT_ONCE, _DEGREE = 100, 16  # contrasts; and of a polynomial in the df
+_DEGREE = 16  # of a polynomial in the df
 
 
 @lru_cache(maxsize=64)
@@ -42,14 +42,12 @@ def _tukey_tail(q: Array, k: int, df: Array) -> Array:
     """An average over u, the log of the estimated deviation as a share of the true one."""
     q, half = np.where(np.isfinite(q), q, np.nan), np.where(df > 0, np.minimum(df, 1e9), np.nan) / 2
     spread, peak = 1 / np.sqrt(4 * half), -np.log1p(q * q / (4 * half)) / 2
-    low = peak - 9 * spread - 15 / half
-    step = (np.minimum(9 * spread, np.log(_WIDEST / np.maximum(q, 1e-9))) - low) / (_NODES - 1)
-    u, log_tail = low[:, None] + step[:, None] * np.arange(_NODES), _log_range_tail(k)
+    top, log_tail = np.minimum(9 * spread, np.log(_WIDEST / q.clip(1e-9))), _log_range_tail(k)
+    u, step = np.linspace(peak - 9 * spread - 15 / half, top, _NODES, retstep=True)
     scale = np.log(2) + half * (np.log(half) - 1) - special.gammaln(half)
-    # Stirling's series, where the terms above cancel.
-    scale = np.where(half > 1e4, np.log(2 * half / np.pi) / 2 - 1 / (12 * half), scale)
-    log_density = scale[:, None] + half[:, None] * (2 * u - np.expm1(2 * u))
-    average = np.abs(step) * np.exp(log_density + log_tail(q[:, None] * np.exp(u))).sum(axis=1)
+    stirling = np.log(2 * half / np.pi) / 2 - 1 / (12 * half)  # for where those terms cancel
+    log_density = np.where(half > 1e4, stirling, scale) + half * (2 * u - np.expm1(2 * u))
+    average = abs(step) * np.exp(log_density + log_tail((q * np.exp(u)).T).T).sum(axis=0)
     return np.where(df > 1e9, np.exp(log_tail(q)), average)
 
 
@@ -103,25 +101,17 @@ class Allowance:
         errors = root(matrix.diagonal())
         return cls("Dunnett", len(t), _reaches(matrix / np.outer(errors, errors)))
 
-    def p_values(self, statistics: Array, df: Array) -> Array:
-        def of_run(at: slice) -> Array:
-            if self.name == "Tukey":
-                return _tukey_tail(np.sqrt(2) * np.abs(statistics[at]), self.size, df[at])
-            return np.array(list(map(self.p_value, statistics[at], df[at])))
-
-        runs = [slice(at, at + _AT_ONCE) for at in range(0, len(df), _AT_ONCE)]
-        return np.asarray(np.minimum(np.concatenate(list(in_order(of_run, runs))), 1))
-
-    def p_value(self, statistic: float, df: float) -> float:
+    def p_value(self, statistic: Any, df: Any) -> Any:
+        """Of one contrast; or but for Scheffé's, of an array of them."""
         if self.name == "Tukey":
-            p = self.p_values(np.array([statistic]), np.array([df]))[0]
+            p: Any = _tukey_tail(np.sqrt(2) * np.abs(statistic), self.size, np.asarray(df))
         elif self.name == "Scheffé":
             p = f_test_p(statistic**2 / self.size, self.size, df)
         elif self.reaches is not None:
-            p = _dunnett_tail(statistic, self.size, df, self.reaches)
+            p = np.vectorize(_dunnett_tail, excluded={3})(statistic, self.size, df, self.reaches)
         else:
             p = self.size * two_sided_p(statistic, df)
-        return float(np.minimum(p, 1))
+        return np.minimum(p, 1) if np.ndim(p) else float(np.minimum(p, 1))
 
     def critical(self, level: float, df: float) -> float:
         find = _critical if self.reaches is None else _critical.__wrapped__

@@ -20,7 +20,7 @@ from inferreg.notes import InferregError, Remedy, remark
 from inferreg.options.checks import choice
 from inferreg.solvers.least_squares import LeastSquares
 
-_MOST_CONTRASTS = 20_000
+_MOST_CONTRASTS, _AT_ONCE = 20_000, 50
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,8 @@ class Questions:
             allowance = Allowance.for_these(self.estimates.covariance, gaps.t[known])
         centre, statistic, df = table[["estimate", "statistic", "df"]].to_numpy().T
         margin = allowance.criticals(self.level, df) * table["std_error"]
-        p_value = allowance.p_values(statistic, df)
+        runs = (np.array_split(part, len(df) // _AT_ONCE + 1) for part in (statistic, df))
+        p_value = np.concatenate(list(map(allowance.p_value, *runs)))
         return table.assign(p_value=p_value, conf_low=centre - margin, conf_high=centre + margin)
 
     def _answer(self, table: pd.DataFrame, grid: Grid, what: str) -> Answer:
