@@ -8,12 +8,13 @@ from functools import cached_property, partial, reduce
 import numpy as np
 from scipy import sparse
 
-from inferreg.arrays import Array, row_squares
+from inferreg.arrays import Array, block_rows, row_squares
 from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.folds import Folds
 from inferreg.data.design.matrix import map_sparse
 from inferreg.moments import extended, uncompiled
 from inferreg.notes import InferregError
+from inferreg.parallel import in_order
 
 _RUN_VALUES = 1 << 17  # shifted at a time, so that BLAS finds them in cache
 # Data written with 15 digits, as spreadsheets write it, is off by about this much.
@@ -223,8 +224,22 @@ def moments_by_fold(folds: Folds, shift: Array, precise: bool, block: Block) -> 
 
 
 def fold_moments(design: Design, folds: Folds, precise: bool) -> tuple[Moments, ...]:
-    task = partial(moments_by_fold, folds, shift_of(design), precise)
-    return task(design.sparse) if design.sparse and not precise else design.total(task)
+    task = partial(moments_by_fold, folds, shift := shift_of(design), precise)
+    if design.sparse and not precise:
+        return task(design.sparse)
+    if precise or folds.size * design.width <= block_rows(design.width):
+        return design.total(task)
+    # A block is smaller than its folds' moments, so threads share it, and add to one set of them.
+    totals = np.zeros((folds.size, len(shift), len(shift)))
+
+    def add(block: Block, labels: Array, fold: int) -> tuple[int, float]:
+        part = block_moments(block, shift, False, np.flatnonzero(labels == fold))
+        totals[fold] += part.products
+        return part.n, part.log_weights
+
+    tasks = (partial(add, block, fold_of_rows(folds, block)) for block in design.blocks())
+    n, logs = np.sum([list(in_order(one, range(folds.size))) for one in tasks], axis=0).T
+    return tuple(map(Moments, map(int, n), logs.tolist(), [shift] * folds.size, totals))
 
 
 @dataclass(frozen=True)

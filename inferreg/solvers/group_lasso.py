@@ -123,7 +123,10 @@ class GroupProblem:
             return np.asarray(basis.T @ self.problem.times(basis.toarray().T).T)
         columns = np.unique(basis.indices)
         products, basis = self.problem.submatrix(columns), basis.tocsr()[columns].T
-        return np.asarray(basis @ (basis @ products).T)
+        for _ in range(2):  # a side at a time, so that only two such matrices exist at once
+            products = basis @ products
+            products = products.T.copy()
+        return products
 
     def theta(self, b: Array) -> Array:
         """The coordinates of a solution."""

@@ -291,3 +291,16 @@ def test_a_fold_column_is_not_a_predictor():
     x, y = sample()
     data = pd.DataFrame(x).add_prefix("x").assign(y=y, fold=np.arange(60) % 3)
     assert "fold" not in ir.lasso("y ~ .", data, folds="fold").coef
+
+
+def test_folds_that_share_each_block_give_the_held_out_errors_of_refitting(monkeypatch):
+    monkeypatch.setattr("inferreg.arrays.BLOCK_VALUES", 64)
+    rng = np.random.default_rng(0)
+    x, y, w = rng.standard_normal((200, 10)), rng.standard_normal(200), rng.uniform(1, 3, 200)
+    folds = np.sort(rng.integers(0, 5, 200))  # so most blocks lack some fold
+    fit = ir.ridge(X=x, y=y, weights=w, folds=folds, lambdas=[1, 0])
+    squares = 0
+    for out in (folds == fold for fold in range(5)):
+        theirs = sm.WLS(y[~out], sm.add_constant(x[~out]), w[~out]).fit()
+        squares += w[out] @ (y[out] - theirs.predict(sm.add_constant(x[out]))) ** 2
+    assert fit.cv["mse"].iloc[-1] == pytest.approx(squares / w.sum(), 1e-10)
