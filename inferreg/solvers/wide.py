@@ -25,9 +25,9 @@ class WideTable:
 
     @cached_property
     def in_float32(self) -> tuple[Array, Array]:
-        """The columns of x at unit length, and their lengths. float32 multiplies twice as fast."""
+        """The columns of x at unit length, and their lengths. This type and order multiply best."""
         x = self.values[:-1]
-        lengths, unit = np.sqrt(row_squares(x)), np.empty(x.shape, dtype=np.float32)
+        lengths, unit = np.sqrt(row_squares(x)), np.empty(x.shape, np.float32, order="F")
         np.divide(x, np.where(lengths > 0, lengths, 1)[:, None], out=unit, casting="same_kind")
         return unit, lengths
 

@@ -400,13 +400,21 @@ def test_statsmodels_is_credited_only_with_what_it_checked():
 @pytest.mark.parametrize(
     ("formula", "options", "target"),
     [
-        ("y ~ d + x", {"cluster": "school"}, "inferreg.inference.covariance.cr2.Satterthwaite.each"),
+        (
+            "y ~ d + x",
+            {"cluster": "school"},
+            "inferreg.inference.covariance.cr2.Satterthwaite.each",
+        ),
         (
             "y ~ d + x",
             {"cov": "robust"},
             "inferreg.inference.covariance.base.RowDegrees._of_weights",
         ),
-        ("y ~ d + x + (1 | school)", {"cov": "classical"}, "inferreg.noise.mixed.MixedDegrees.each"),
+        (
+            "y ~ d + x + (1 | school)",
+            {"cov": "classical"},
+            "inferreg.noise.mixed.MixedDegrees.each",
+        ),
     ],
 )
 def test_the_plain_formula_catches_wrong_degrees_of_freedom(formula, options, target, monkeypatch):
