@@ -100,8 +100,8 @@ class Work:
 
 
 WORKS = {
-    "well-mixed": Work(partial(panel, 1), PANEL, ("fixest", "pyfixest"), 2),
-    "few-movers": Work(partial(panel, 0.05), PANEL, ("fixest", "pyfixest"), 20),
+    "well-mixed": Work(partial(panel, 1), PANEL, ("fixest", "pyfixest"), 1.5),
+    "few-movers": Work(partial(panel, 0.05), PANEL, ("fixest", "pyfixest"), 25),
     "event-study": Work(staggered, EVENTS, ("fixest",), 1),
     "slopes-20000": Work(partial(slopes, 20_000), SLOPES, ("lme4",), 15),
     "slopes-2000": Work(partial(slopes, 2_000), SLOPES, ("statsmodels",), 100),

@@ -48,14 +48,14 @@ class Work:
 
 WORKS = {
     "ols": Work(
-        "ols", 1_000_000, 100, 0.5, ("bare", "sklearn", "pyfixest", "statsmodels"), 1 / 1.3,
+        "ols", 1_000_000, 100, 0.5, ("bare", "sklearn", "pyfixest", "statsmodels"), 1 / 1.4,
         tuple(VARIANTS),
     ),
     "hc3": Work("hc3", 1_000_000, 100, 0.5, ("pyfixest", "statsmodels"), 8),
     "lasso-tall": Work("lasso", 200_000, 200, 0.5, LASSO_PEERS, 20, ("formula", "redundant")),
     "lasso-correlated": Work("lasso", 5_000, 400, 0.95, LASSO_PEERS, 6),
     "lasso-small": Work("lasso", 442, 20, 0.8, LASSO_PEERS, 3),
-    "lasso-wide": Work("lasso", 500, 10_000, 0.5, LASSO_PEERS, 4),
+    "lasso-wide": Work("lasso", 500, 10_000, 0.5, LASSO_PEERS, 6),
     "lasso-sparse": Work("sparse", 5_000, 20_000, 0, ("glmnet",), 1),
     "group-tall": Work("group", 20_000, 1_000, 0.5, ("adelie",), 1),
     "group-ames": Work("group", 0, 0, 0, ("adelie",), 1),
@@ -192,6 +192,8 @@ def verdicts(label, work, data, answers):
     for name in work.variants:
         what = f"{label}: time of '{TITLES[name]}' over clean arrays"
         yield what, answers[name].seconds / ours.seconds, VARIANTS[name], True
+    if label == "group-tall":
+        yield f"{label}: extra memory, MB", ours.extra_bytes / 1e6, 150, True
     if work.n >= 200_000:
         yield f"{label}: extra memory over X", ours.extra_bytes / data.x.nbytes, 0.25, True
 

@@ -129,24 +129,28 @@ class EffectSystem:
         return effects
 
     @cached_property
-    def _halves(self) -> list[tuple[sparse.csr_array, Array]]:
-        """Of the largest grouping, one for each thread."""
-        middle = len(self._totals) // 2
-        parts = slice(0, middle), slice(middle, None)
-        return [(self._between[part], self._totals[part, None]) for part in parts]
+    def _parts(self) -> tuple[sparse.csr_array, list[tuple[sparse.csr_array, Array]]]:
+        """`_among`, less what goes through a few levels that most groups have, such as years.
+
+        Then the rest of `_between`, with its totals, in a half for each thread.
+        """
+        table, totals, half = self._between, self._totals[:, None], len(self._totals) // 2
+        is_common = np.bincount(table.indices, minlength=table.shape[1]) > max(half, table.nnz / 32)
+        pick = sparse.eye_array(table.shape[1], format="csr")[is_common]
+        taken = table.T @ (table[:, is_common].toarray() / totals) / (1 + is_common[:, None])
+        taken, rest = sparse.csr_array(taken) @ pick, table @ sparse.diags_array(1.0 - is_common)
+        return self._among - taken - taken.T, [(rest[i], totals[i]) for i in np.s_[:half, half:]]
 
     def _times(self, v: Array) -> Array:
-        def through(half: tuple[sparse.csr_array, Array]) -> Array:
-            return half[0].T @ (half[0] @ v / half[1])
-
-        first, second = in_order(through, self._halves, self._between.nnz > _WORTH_THREADS)
-        return self._among @ v - first - second
+        among, halves = self._parts
+        is_large = halves[0][0].nnz > _WORTH_THREADS // 2
+        return among @ v - sum(in_order(lambda h: h[0].T @ (h[0] @ v / h[1]), halves, is_large))
 
     @cached_property
     def _matrix(self) -> sparse.csr_array:
         """Of the other levels, once the largest grouping is eliminated."""
-        means = sparse.diags_array(1 / self._totals) @ self._between
-        return self._among - self._between.T.tocsr() @ means
+        among, halves = self._parts
+        return among - sum(half.T.tocsr() @ half.multiply(1 / totals) for half, totals in halves)
 
     @cached_property
     def _root(self) -> Array:
@@ -203,11 +207,6 @@ class EffectSystem:
         return solution
 
 
-def _null_vectors(system: EffectSystem, count: int) -> Array:
-    nothing = np.zeros((system.starts[-1], 0))
-    return system.solve_with_null_vectors(nothing, count)[1] if count else nothing
-
-
 @dataclass(frozen=True, eq=False)
 class EffectStructure:
     """How many of the effects are free, which is fewer where groups are not connected."""
@@ -223,7 +222,8 @@ class EffectStructure:
         sizes = [system.sizes[f] for f in chosen]
         levels = self.levels[:, chosen] - system.starts[chosen] + np.cumsum([0, *sizes])[:-1]
         system = EffectSystem(levels, sizes, np.ones(len(levels)))
-        return EffectStructure(levels, system, _null_vectors(system, int(len(sizes) > 2)))
+        probe = system.solve_with_null_vectors(np.zeros((sum(sizes), 0)), int(len(sizes) > 2))[1]
+        return EffectStructure(levels, system, probe)
 
     @cached_property
     def _sets(self) -> dict[tuple[int, int], Array]:
@@ -266,5 +266,5 @@ class EffectStructure:
             more = int(np.sum(np.linalg.svd(unexplained, compute_uv=False) > 1e-4))
             if more < null.shape[1] or more >= _MOST_NULL_VECTORS:
                 return rank - more, more < null.shape[1]
-            null = _null_vectors(self.system, 4 * more)
+            null = self.system.solve_with_null_vectors(null[:, :0], 4 * more)[1]
         return rank, True
