@@ -34,11 +34,14 @@ class Work:
 
 WORKS = {
     "fit": Work("`inferreg fit` on diabetes", ("fit", DIABETES, "-f", "progression ~ ."), 0.7),
+    "focus": Work(
+        "one focus, 500 rows", ("report", "trial.csv", "-f", "y ~ .", "--focus", "arm"), 1.3
+    ),
     "demo": Work("`inferreg demo`", ("demo",), 1.5),
-    "first": Work("the demo on first use, with compilation", ("demo",), 3, is_first_use=True),
-    "ames": Work("report on Ames", ("report", AMES, "-f", "log(SalePrice) ~ . - Order - PID"), 3),
+    "first": Work("the demo on first use", ("demo",), 2.5, is_first_use=True),
+    "ames": Work("report on Ames", ("report", AMES, "-f", "log(SalePrice) ~ . - Order - PID"), 4),
     "riboflavin": Work("report on riboflavin", ("report", RIBOFLAVIN, "-f", "y ~ ."), 4),
-    "columns": Work("report on 2,000 × 500", ("report", "columns.csv", "-f", "y ~ ."), 6),
+    "columns": Work("report on 2,000 × 500", ("report", "columns.csv", "-f", "y ~ ."), 5),
     "labels": Work(
         "report on 5,000 rows, with a number and a column of 1,000 labels",
         ("report", "labels.csv", "-f", "y ~ x + label"),
@@ -74,6 +77,11 @@ def write_data(folder):
     # Every column matters equally, which leaves the bounds least to prune.
     x = correlated(rng, 200, 30, 0.9)
     x.assign(y=x.sum(axis=1) + rng.standard_normal(200)).to_csv(folder / "thirty.csv", index=False)
+
+    table = correlated(rng, 500, 2, 0.3)
+    table["arm"], table["site"] = rng.choice(["control", "drug"], 500), rng.choice([*"ABCD"], 500)
+    y = 0.4 * (table["arm"] == "drug") + table["x0"] + rng.standard_normal(500)
+    table.assign(y=y).to_csv(folder / "trial.csv", index=False)
 
 
 def seconds(arguments, folder, cache):
