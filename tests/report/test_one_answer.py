@@ -418,7 +418,7 @@ def test_statsmodels_is_credited_only_with_what_it_checked():
     ],
 )
 def test_the_plain_formula_catches_wrong_degrees_of_freedom(formula, options, target, monkeypatch):
-    monkeypatch.setattr(target, lambda *given: 11.0)
+    monkeypatch.setattr(target, lambda self, t, *more: 11.0 if more else np.full(len(t), 11.0))
     checks = report(formula, clustered(7), **options).checks.query("status == 'disagrees'")
     assert checks["quantity"].str.contains("degrees of freedom").tolist() == [True]
 

@@ -12,7 +12,7 @@ Clusters with equally many rows are worked on together, as a stack of matrices.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -32,6 +32,7 @@ _MOST_WORK = 2e10
 _ALONE = 1e-8
 _NEAR = 0.2  # to the identity, for a power series to be quicker than eigenvectors
 _STACK_VALUES, _RUN_VALUES = 1 << 17, 1 << 23
+_Labelled = tuple[Array, Array]  # each working row's cluster, and those rows
 
 
 def _compressed(rows: Array) -> Array:
@@ -194,7 +195,9 @@ def bias_reduced(design: Design, fit: LeastSquares) -> tuple[Array, Satterthwait
             f"CR2 with {design.clusters[0].size:,} clusters and {k:,} coefficients needs too much "
             f"memory. With this many clusters, use {Remedy('cov', 'CR1')}."
         )
-    labels, rows = _gathered(design, fit)
+    parts = design.map(partial(_block_rows, fit, design.clusters[0].position))
+    held = zip(*reduce(lambda a, b: _shortened(a + b, design.clusters[0].size), parts), strict=True)
+    labels, rows = map(np.concatenate, held)
     core = _core(rows[:, :-1], k)
 
     def of_stack(members: Array) -> tuple[Array, Array, Array, Array]:
@@ -218,21 +221,18 @@ def bias_reduced(design: Design, fit: LeastSquares) -> tuple[Array, Satterthwait
     return scores.T @ scores, degrees, blind[:, terms]
 
 
-def _gathered(design: Design, fit: LeastSquares) -> list[Array]:
-    """Each working row's cluster, and those rows: compressed whenever they would take much room."""
-    way, held = design.clusters[0], list[tuple[Array, Array]]()
+def _shortened(parts: list[_Labelled], clusters: int) -> list[_Labelled]:
+    """With each cluster's rows compressed, if that is sure to halve them."""
+    if sum(len(rows) for _, rows in parts) <= 2 * clusters * (width := parts[0][1].shape[1]):
+        return parts
+    labels, rows = map(np.concatenate, zip(*parts, strict=True))
+    found = ((labels[at[:, :width]], _compressed(rows[at])) for at in _stacks(labels, width))
+    return [(own.ravel(), stack.reshape(-1, width)) for own, stack in found]
 
-    def shortened(labels: Array, rows: Array, members: Array) -> tuple[Array, Array]:
-        stack = _compressed(rows.take(members, axis=0))
-        return labels[members[:, : stack.shape[1]]].ravel(), stack.reshape(-1, rows.shape[1])
 
-    for part in design.map(lambda b: (b.groups[:, way.position], _working_rows(fit, b)[0])):
-        held.append(part)
-        width = part[1].shape[1]
-        if sum(rows.size for _, rows in held) > max(2 * way.size * width**2, _RUN_VALUES):
-            labels, rows = map(np.concatenate, zip(*held, strict=True))
-            held = list(in_order(partial(shortened, labels, rows), list(_stacks(labels, width))))
-    return list(map(np.concatenate, zip(*held, strict=True)))
+def _block_rows(fit: LeastSquares, at: int, block: Block) -> list[_Labelled]:
+    labels, rows = block.groups[:, at], _working_rows(fit, block)[0]
+    return _shortened([(labels, rows)], int(np.count_nonzero(np.bincount(labels))))
 
 
 def _row_space(stacks: Sequence[Array]) -> Array:
