@@ -15,13 +15,11 @@ from inferreg.arrays import Array, power_of_two, row_squares
 from inferreg.data.design.blocks import Block, Design
 from inferreg.data.design.folds import Folds
 from inferreg.notes import Note, remark
-from inferreg.parallel import in_order
 from inferreg.tuning.fold_data import FoldData
 from inferreg.tuning.validation import Procedure
 
 _SPLIT_ABOVE = 10_000  # rows of the working sample
 _MOST_FEATURES = 300
-_THREADS_ABOVE = 100_000  # values
 
 
 @dataclass(frozen=True)
@@ -165,8 +163,7 @@ class HeldOut:
 
     @cached_property
     def members(self) -> dict[int, Member]:
-        splits, is_large = np.unique(self.split).tolist(), self.block.x.size > _THREADS_ABOVE
-        return dict(zip(splits, in_order(self.member, splits, is_large), strict=True))
+        return {split: self.member(split) for split in np.unique(self.split).tolist()}
 
     def member(self, split: int) -> Member:
         """The noise's scale is learnt from the rows outside the split."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from inferreg.arrays import Array
 from inferreg.compiled import borrowed, kernel, part
-from inferreg.solvers.vectors import ROUNDING, Arrays, append, backward, forward, subtract_rows
+from inferreg.solvers.vectors import ROUNDING, Arrays, append, backward, forward, subtract
 
 TOLERANCE = 1e-10  # of lambda
 _BATCH = 12  # columns admitted at once
@@ -120,7 +120,8 @@ def _solve_path(
             if stale:
                 for j in range(p):
                     gradient[j] = c[j]
-                subtract_rows(gradient, b, gram, active[:k])
+                for j in active[:k]:
+                    subtract(gradient, b[j], gram[j])
                 stale = False
             noise, worst, settled, waiting = 0.0, 0.0, True, 0
             for i in range(k):

@@ -24,13 +24,6 @@ def subtract(target: Array, multiple: float, source: Array) -> None:
 
 
 @part
-def subtract_rows(target: Array, multiples: Array, matrix: Array, rows: Array) -> None:
-    """target -= multiples[rows] @ matrix[rows]."""
-    for row in rows:
-        subtract(target, multiples[row], matrix[row])
-
-
-@part
 def forward(upper: Array, k: int, v: Array) -> None:
     """v <- inverse(upper') v, in the leading k rows."""
     for i in range(k):

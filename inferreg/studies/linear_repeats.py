@@ -57,9 +57,10 @@ def run_least_squares(runs: Runs, truth: Truth, study: Study, repeats: int) -> T
         margins["debiased"] = margins[method_of(choice)]
     for name in filter(study.has, margins):
         runs.intervals[name] += map(partial(Intervals, columns), errors, 2 * margins[name])
-    estimates = np.tile(truth.coef[1:], (repeats, 1))
-    estimates[:, columns] += errors
-    runs.estimates.update({} if study.only else {OLS: list(estimates)})
+    if not study.only:
+        estimates = np.tile(truth.coef[1:], (repeats, 1))
+        estimates[:, columns] += errors
+        runs.estimates[OLS] += list(estimates)
     standardised = np.quantile(errors / mle_errors, _QUANTILES) if t.size else np.nan
     bound = truth.noise.variance * row_squares(t)
     names = pd.Index([design.encoding.names[j] for j in columns], name="term")
