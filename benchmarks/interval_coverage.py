@@ -108,7 +108,7 @@ def intervals(shape, x, y, beta, new_x, new_y, known, seed):
         yield "naive refit", *ends(refit), projection(x, mean, chosen)
 
     # This is infer("debiased"), sharing the work that depends on X alone.
-    selection = replace(fit._model.selection, of_columns=known)
+    selection = replace(fit.selection, of_columns=known)
     low, high = ends(
         fit.infer("debiased", cov="classical")
         if selection.full
@@ -132,7 +132,7 @@ def intervals(shape, x, y, beta, new_x, new_y, known, seed):
     driver = np.abs(new_x[:, largest[0]])
     noisiest = driver > np.quantile(driver, 0.8)
     for name, scaled in [("conformal", False), ("conformal_scaled", True)]:
-        low, high = fixed._model.conformal.interval(new_x, np.ones(NEW_ROWS), 0.95, scaled)
+        low, high = fixed.conformal.interval(new_x, np.ones(NEW_ROWS), 0.95, scaled)
         yield name, low, high, new_y
         yield f"{name}, noisiest fifth", low[noisiest], high[noisiest], new_y[noisiest]
     # The ideal under Gaussian noise: it knows the true mean square of the same fit's errors.

@@ -90,7 +90,7 @@ class Wide:
                 noise = (noise + rng.standard_normal(20)[clusters]) / np.sqrt(2)
             # These are the calls behind infer(), sharing the work that depends on X alone.
             fit = ir.lasso(X=x, y=mean + noise, cluster=clusters)
-            selection = replace(fit._model.selection, of_columns=known)
+            selection = replace(fit.selection, of_columns=known)
             for method, (table, notes) in {
                 "debiased": debiased_table(selection, IntervalOptions(0.95, focus=[0]), alone=True),
                 "double selection": double_selection_table(
