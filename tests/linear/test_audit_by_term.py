@@ -139,7 +139,7 @@ def test_a_shortfall_in_the_summarys_own_interval_is_a_caution():
 def test_ridges_two_squared_biases_are_told_apart():
     data, options = ir.datasets.diabetes(), {"sections": "regularization,audit", "repeats": 3}
     page = ir.analyze("progression ~ .", data, models="ridge", **options).to_html()
-    assert "squared bias for the real coefficients" in page
+    assert "for the simulated coefficients, so it can differ widely from an estimate" in page
 
 
 def test_the_error_of_ridges_squared_bias_matches_its_spread():
