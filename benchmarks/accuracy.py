@@ -2,9 +2,17 @@
 
     python benchmarks/accuracy.py [FOLDER]
 
-FOLDER holds each set as a CSV file, and certified.json; by default it is nist/ under
-$INFERREG_REFERENCE_DATA. Each other tool runs with its defaults, and again with its cut-off for
-rank turned off. Prints Markdown tables, and exits 1 if inferreg misses a required figure.
+FOLDER is by default nist/ under $INFERREG_REFERENCE_DATA. It holds each set as NAME.csv, with the
+columns y and x (or x1, x2, ...), and a certified.json with an entry for each set:
+
+    {"Norris": {"formula": "y ~ x", "intercept": true,
+                "coef": ["-0.262323073774029", "1.00211681802045"],
+                "se": ["0.232818234301152", "0.429796848199937E-03"],
+                "digits_required": {"coef": 13.5, "se": 13.4}}}
+
+Each other tool runs with its defaults, and again with its cut-off for rank turned off. Prints
+Markdown tables, and exits 1 if inferreg gets fewer than digits_required, which is about half a
+digit below exact arithmetic.
 """
 
 import argparse
