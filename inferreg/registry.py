@@ -152,7 +152,7 @@ LAST_SECTION = {"notes": SectionEntry(f"{_IN}.closing:notes", "Notes")}
 # For each part of a fit's `Structure`, its subclass of `Description`. An earlier one wraps a later.
 DESCRIPTIONS = {
     "imputation": "inferreg.descriptions.imputation:ImputedFit",
-    "survey": "inferreg.descriptions.noise:SurveyFit",
+    "survey": "inferreg.descriptions.survey:SurveyFit",
     "absorbed": "inferreg.descriptions.absorbed:AbsorbedEffects",
     "smooths": "inferreg.descriptions.smooths:AdditiveModel",
     "noise": "inferreg.descriptions.noise:StructuredNoise",

@@ -1,9 +1,9 @@
-"""What the page says of a structure in the residuals, around any random effects; or of a survey."""
+"""What the page says of a structure in the residuals, around any random effects."""
 
 from typing import TYPE_CHECKING
 
-from inferreg.formatting import count, short
-from inferreg.report import description, words
+from inferreg.formatting import short
+from inferreg.report import description
 from inferreg.report.blocks import Block, Charts, Fold, Paragraph
 from inferreg.report.description import Coefficients, Description, Fact, estimate_cells
 from inferreg.report.tables import Number, Table, figure, p_value, table, to_precision, whole
@@ -144,27 +144,3 @@ class StructuredNoise(Modelled):
         mixed = super().formulas(variance)[1:] if self.results.structure.random else []
         formula = "Var(ε) = σ² D R D" if mixed else "y = Xβ + ε,  Var(ε) = σ² D R D"
         return [*mixed, Paragraph(text), Paragraph(formula, style="formula")]
-
-
-class SurveyFit(Description):
-    has_leverage_chart = False
-
-    def likelihood_facts(self) -> list[Fact]:
-        return []
-
-    def about_residuals(self) -> list[str]:
-        return ["The checks are of the same model without the weights."]
-
-    def fitted(self) -> list[str]:
-        survey, results = self.results.structure.survey, self.results
-        assert survey
-        by = f" by {words.name(results, results.data.weights)}" if results.data.weights else ""
-        within = f" in {count(survey.n_strata, 'stratum', 'strata')}" if survey.strata else ""
-        units = count(survey.units, "sampling unit")
-        return [f"We used least squares, weighted{by} to the population, with {units}{within}."]
-
-    def degrees(self) -> str:
-        return f"the design's {self.results.tested.prediction_df:,.0f} degrees of freedom"
-
-    def formulas(self, variance: str) -> list[Block]:
-        return [Paragraph("The weights are not inverse variances, so there is no likelihood.")]
