@@ -247,6 +247,7 @@ class WaldFit(Fit):
         """The adjusted mean at each level of a column, on the scale of the formula's left side.
 
         The column is set to that level on every row used, and the predictions are averaged.
+        If the levels share only part of a number that they interact with, it is set within that.
 
         Parameters
         ----------

@@ -147,3 +147,39 @@ def test_a_threshold_in_dates_is_at_the_first_one_after_it():
 def test_a_wide_gap_is_no_threshold():
     analysis = ir.analyze("y ~ user + age", ages((20, 30), (34, 44)), focus="user")
     assert codes(analysis) & {"threshold", "no_overlap"} == {"no_overlap"}
+
+
+def test_a_fits_contrast_at_a_threshold_is_the_jump():
+    theirs = smf.ols("y ~ award * I(score - 50)", data := scores()).fit()
+    fit = ir.ols("y ~ award * score", data)
+    found = fit.contrasts("award").loc["1 - 0 | 50", ["estimate", "conf_low", "conf_high"]]
+    assert_allclose(found.tolist(), interval(theirs, [0, 1, 0, 0]))
+    assert_allclose(fit.means("award")["estimate"], theirs.params.iloc[:2].cumsum())
+
+
+def test_a_fits_contrast_keeps_to_the_values_that_the_levels_share():
+    theirs = smf.ols("y ~ user * age", data := ages((20, 50), (40, 90))).fit()
+    found = ir.ols("y ~ user * age", data).contrasts("user")
+    at = float(found.index[0].removeprefix("1 - 0 | "))
+    assert 44 <= at <= 46
+    assert_allclose(found["estimate"], theirs.params @ [0, 1, 0, at])
+
+
+def test_a_fit_compares_levels_that_are_far_apart_only_where_it_is_told_to():
+    theirs = smf.ols("y ~ user * age", data := ages((20, 30), (60, 90))).fit()
+    fit, middle = ir.ols("y ~ user * age", data), data["age"].mean()
+    for ask in (fit.means, fit.contrasts):
+        with pytest.raises(ir.InferregError, match="no value of 'age' in common"):
+            ask("user")
+    for how in ({"at": {"age": middle}}, {"average": "balanced"}):
+        assert_allclose(fit.contrasts("user", **how)["estimate"], theirs.params @ [0, 1, 0, middle])
+
+
+def test_a_level_that_is_not_asked_about_does_not_limit_the_others():
+    data = ages((20, 90), (20, 90))
+    data["user"] = np.where(data["age"] > 89, "c", np.where(data["user"], "b", "a"))
+    theirs = smf.ols("y ~ user * age", data).fit()
+    found = ir.ols("y ~ user * age", data).contrasts("user", at=["a", "b"])
+    assert_allclose(
+        found.loc["b - a", "estimate"], theirs.params @ [0, 1, 0, 0, data.age.mean(), 0]
+    )

@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 
 from inferreg.arrays import Array, ratio
-from inferreg.data.design.blocks import Grouping
 from inferreg.data.formula.encoding import Factor, Input
 from inferreg.data.formula.expression import Node, evaluate, has_slope
 from inferreg.data.formula.transforms import basis_width
 from inferreg.data.rows.inputs import InputRows
 from inferreg.formatting import listing, short
 from inferreg.inference.effects.grids import FEW_VALUES, Inputs
+from inferreg.inference.effects.overlap import units_of
 from inferreg.inference.effects.stored import StoredTerm
 from inferreg.results.statements import Change, Counts, Finding
 
@@ -296,15 +296,6 @@ def _rows(axes: Axes, cells: Sequence[Cell], rows: InputRows) -> Array:
     return np.array([members.sum() for members in _members(axes, cells, rows)])
 
 
-def units_of(inputs: Inputs, axis: Axis) -> Grouping | None:
-    """The finest grouping of which each group has one level: in a trial, the patients."""
-    levels = pd.Series(level_of_rows(inputs, axis))
-    ways = (*inputs.design.dependent, *inputs.design.clusters) if inputs.is_whole else ()
-    whole = (w for w in ways if levels.groupby(inputs.groups[:, w.position]).nunique().max() == 1)
-    finer = (way for way in whole if way.size > len(axis.values))
-    return max(finer, key=lambda way: (":" not in way.name, way.size), default=None)
-
-
 def with_counts(inputs: Inputs, points: Sequence[list[Finding]]) -> list[list[Finding]]:
     """Where that takes a further pass over the rows, only the focus is counted."""
 
@@ -324,7 +315,7 @@ def with_counts(inputs: Inputs, points: Sequence[list[Finding]]) -> list[list[Fi
         members = np.hstack(list(inputs.map(columns, partial(_members, axes, cells))))
         w, y = np.hstack(list(inputs.design.as_read.map(lambda b: np.array([b.weights, b.y]))))
         rates = dict(zip(cells, ratio(members @ (w * y), members @ w).tolist(), strict=True))
-    units = {name: units_of(inputs, axis) for name, (_, axis) in axes.items()}
+    units = {name: units_of(inputs, level_of_rows(inputs, a)) for name, (_, a) in axes.items()}
 
     def counted(finding: Finding) -> Finding:
         if not (pair := wanted(finding)):

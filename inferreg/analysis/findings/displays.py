@@ -168,7 +168,7 @@ def answers(margins: MarginalMeans, findings: Sequence[Finding]) -> Iterator[Ans
     """For the leading predictors; by its partner, for one whose interaction is drawn."""
     evidence, inputs = margins.evidence, margins.inputs
     ask = Questions(evidence.estimates, margins.averages, evidence.level, adds_offset=False)
-    pairs = _pairs(findings)
+    ask, pairs = replace(ask, keeps_to_overlap=False), _pairs(findings)
     for name in _leading(findings):
         axis, at, by = margins.axis(name), {}, ""
         partners = (margins.axis(other) for pair in pairs if name in pair for other in pair)

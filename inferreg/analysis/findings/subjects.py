@@ -9,13 +9,14 @@ from itertools import combinations
 import numpy as np
 
 from inferreg.analysis.findings import comparing
-from inferreg.analysis.findings.axes import Axis, axis_of, jumps_of
+from inferreg.analysis.findings.axes import Axis, axis_of, jumps_of, level_of_rows
 from inferreg.analysis.findings.comparing import Comparison, best_first, compared, comparisons
 from inferreg.analysis.findings.evidence import MarginalMeans, Test, length
-from inferreg.analysis.findings.support import Held, held_for
 from inferreg.data.formula.encoding import Encoding
 from inferreg.data.formula.expression import has_slope
+from inferreg.inference.effects.grids import label_at
 from inferreg.inference.effects.multiplicity import Allowance
+from inferreg.inference.effects.overlap import Held, held_for
 from inferreg.inference.effects.questions import Functions
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.hypotheses import type_two_contrasts
@@ -86,8 +87,10 @@ def _single(margins: MarginalMeans, name: str, whole: Test, partners: list[str])
     evidence, full = margins.evidence, margins.axis(name)
     if len(full.values) < 2:
         return TestedSubject("difference", [name], whole)
-    axis = margins.commonest(full, _MOST_COMPARED)
-    held = held_for(margins.inputs, axis, partners, name in margins.by_unit)
+    axis, inputs, held = margins.commonest(full, _MOST_COMPARED), margins.inputs, Held()
+    if axis.has_levels and (partners or name in margins.by_unit):
+        level = level_of_rows(inputs, axis)
+        held = held_for(inputs, name, level, partners, name in margins.by_unit)
     if held.why == "apart":
         test = whole if len(full.values) > 2 else replace(whole, p_value=math.nan)
         return TestedSubject("difference", [name], test, held=held)
@@ -104,7 +107,9 @@ def _single(margins: MarginalMeans, name: str, whole: Test, partners: list[str])
         # A step was written to be measured, so it leads unless only the rest is clear.
         leads = any(step.holds for step in steps) or not listed[0].holds
         listed = [*steps, *listed] if leads else [*listed, *steps]
-    listed = [replace(item, given=held.given(margins.inputs), held=held.why) for item in listed]
+    labels = {other: label_at(inputs, other, value) for other, (value,) in held.values.items()}
+    given = [Change(other, "curve", label, label) for other, label in labels.items()]
+    listed = [replace(item, given=given, held=held.why) for item in listed]
     return TestedSubject("difference", [name], test, listed, full.is_thin(), held=held)
 
 

@@ -13,6 +13,7 @@ from inferreg.formatting import count, listing, quoted
 from inferreg.inference.effects.averaging import Averages
 from inferreg.inference.effects.grids import Grid
 from inferreg.inference.effects.multiplicity import Allowance
+from inferreg.inference.effects.overlap import held_for
 from inferreg.inference.effects.stored import StoredTerm, stored_term_note
 from inferreg.inference.estimates import Estimates
 from inferreg.inference.tables import Answer
@@ -84,6 +85,21 @@ class Questions:
     level: float
     stored: Sequence[StoredTerm] = ()
     adds_offset: bool = True  # a report is about the response less any offset
+    keeps_to_overlap: bool = True  # a report has already chosen where to ask
+
+    def _grid(self, column: str, by: Any, at: Any) -> Grid:
+        """Levels are not averaged over values of a number that one of them lacks."""
+        grid = Grid.of(inputs := self.averages.inputs, column, by, at).filled()
+        name, terms = grid.column, map(inputs.encoding.columns_of, inputs.encoding.terms)
+        partners = {other for names in terms if name in names for other in names} - {*grid.values}
+        is_averaged = partners and self.keeps_to_overlap and not self.averages.balanced
+        if not (is_averaged and (inputs.is_categorical(name) or len(inputs.distinct(name)) == 2)):
+            return grid
+        level = pd.Index(grid.values[name]).get_indexer(pd.Index(inputs.sample.values[name]))
+        if (held := held_for(inputs, name, level, sorted(partners))).why == "apart":
+            cause = next(note.message for note in held.notes if note.code == "no_overlap")
+            raise InferregError(f"{cause} Say where to compare them, with {Remedy('at')}.")
+        return replace(grid, by=grid.by | held.values)
 
     def _functions(self, rows: Array, is_mean: bool) -> Functions:
         found = Functions.of(self.estimates.fit, rows[:, :-1], is_mean)
@@ -135,7 +151,7 @@ class Questions:
         return table, notes
 
     def means(self, column: str, by: Any = None, at: Any = None) -> Answer:
-        grid = Grid.of(self.averages.inputs, column, by, at).filled()
+        grid = self._grid(column, by, at)
         means = self._functions(self.averages.rows(grid.settings), is_mean=True)
         means = means.breaching(self.averages.support.breaches(grid.settings))
         table = self._table(grid.within_groups(grid.labels), means)
@@ -152,7 +168,7 @@ class Questions:
     def contrasts(
         self, column: str, by: Any = None, at: Any = None, against: Any = None, adjust: Any = None
     ) -> Answer:
-        grid = Grid.of(self.averages.inputs, column, by, at).filled()
+        grid = self._grid(column, by, at)
         if against is not None:
             grid, base = grid.locating(against)
         k, labels = len(grid.labels), grid.labels

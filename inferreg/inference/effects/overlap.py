@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from inferreg.analysis.findings.axes import Axis, level_of_rows, units_of
 from inferreg.arrays import Array
+from inferreg.data.design.blocks import Grouping
 from inferreg.inference.effects.grids import Inputs, label_at
 from inferreg.notes import Note, remark
-from inferreg.results.statements import Change
 
 _REASONS = ("apart", "cut", "overlap", "")  # apart: the levels share no value, nor meet
 _BY_CHANCE = 1e-3
@@ -28,10 +27,6 @@ class Held:
     values: dict[str, Array] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
 
-    def given(self, inputs: Inputs) -> list[Change]:
-        labels = {name: label_at(inputs, name, value) for name, (value,) in self.values.items()}
-        return [Change(name, "curve", label, label) for name, label in labels.items()]
-
 
 def roundest(low: float, high: float) -> float:
     """The number with the fewest digits from `low` to `high`; of several, the highest."""
@@ -40,13 +35,22 @@ def roundest(low: float, high: float) -> float:
     return next((value + 0.0 for value in rounded if low <= value <= high), high)
 
 
-def _along(inputs: Inputs, axis: Axis, name: str, interacts: bool) -> Held:
+def units_of(inputs: Inputs, level: Array) -> Grouping | None:
+    """The finest grouping of which each group has one level: in a trial, the patients."""
+    ways, rows = (*inputs.design.dependent, *inputs.design.clusters), pd.Series(level)
+    whole = (w for w in ways if rows.groupby(inputs.groups[:, w.position]).nunique().max() == 1)
+    finer = (way for way in whole if way.size > level.max() + 1) if inputs.is_whole else ()
+    return max(finer, key=lambda way: (":" not in way.name, way.size), default=None)
+
+
+def _along(inputs: Inputs, factor: str, level: Array, name: str, interacts: bool) -> Held:
     """If the levels cover other stretches of this number than chance would give them."""
-    rows = pd.DataFrame({"level": level_of_rows(inputs, axis), "x": inputs.sample.numbers(name)})
-    if unit := units_of(inputs, axis):  # a subject's baseline counts once
+    rows = pd.DataFrame({"level": level, "x": inputs.sample.numbers(name)})
+    if unit := units_of(inputs, level):  # a subject's baseline counts once
         rows = rows.assign(unit=inputs.groups[:, unit.position]).drop_duplicates()
-    x, levels = rows["x"].to_numpy(), rows.groupby("level")["x"].agg(["min", "max", "size"])
-    low, high, both = levels["min"].max(), levels["max"].min(), [axis.name, name]
+    x, compared = rows["x"].to_numpy(), rows[rows["level"] >= 0]
+    levels = compared.groupby("level")["x"].agg(["min", "max", "size"])
+    low, high, both = levels["min"].max(), levels["max"].min(), [factor, name]
     covered = np.array([np.mean((a <= x) & (x <= b)) for a, b, _ in levels.to_numpy()])
     chance = special.betainc(levels["size"].to_numpy() - 1, 2, covered) * len(levels)
     if not np.any((chance < _BY_CHANCE) & (covered < 1 - _MOST_OUTSIDE)):
@@ -56,30 +60,32 @@ def _along(inputs: Inputs, axis: Axis, name: str, interacts: bool) -> Held:
         cut = low if inputs.item(name).kind == "date" else roundest(high, low)
         message = (
             f"A threshold in '{name}', at {label_at(inputs, name, cut)}, wholly decides "
-            f"'{axis.name}', so the data supports only the jump there."
+            f"'{factor}', so the data supports only the jump there."
         )
         return Held("cut", {name: np.array([cut])}, [remark("threshold", message, both)])
     if low > high and (interacts or len(levels) == 2):
-        message = f"The levels of '{axis.name}' have no value of '{name}' in common, so any "
+        message = f"The levels of '{factor}' have no value of '{name}' in common, so any "
         message += "comparison of them on average is an extrapolation."
         return Held("apart" * interacts, {}, [remark("no_overlap", message, both)])
     if not interacts:
         return Held()
     centre, room = x[(low <= x) & (x <= high)].mean(), (high - low) / 40
     message = (
-        f"The levels of '{axis.name}' share '{name}' only from {inputs.show(name, low)} to "
+        f"The levels of '{factor}' share '{name}' only from {inputs.show(name, low)} to "
         f"{inputs.show(name, high)}, so they are compared there, and not on average."
     )
     value = np.array([roundest(centre - room, centre + room)])
     return Held("overlap", {name: value}, [remark("partial_overlap", message, both)])
 
 
-def held_for(inputs: Inputs, axis: Axis, partners: Collection[str], is_focus: bool) -> Held:
+def held_for(
+    inputs: Inputs, factor: str, level: Array, partners: Collection[str], is_focus: bool = False
+) -> Held:
     """`partners` are those that it interacts with. A focus may have a threshold in any other."""
-    others, found = inputs.factors if is_focus and len(axis.values) == 2 else partners, [Held()]
-    for name in others if axis.has_levels else ():
+    others, found = inputs.factors if is_focus and level.max() == 1 else partners, [Held()]
+    for name in (name for name in others if name != factor):
         if not inputs.is_categorical(name) and len(pd.unique(inputs.sample.values[name])) > 2:
-            found += [_along(inputs, axis, name, name in partners)] if name != axis.name else []
+            found.append(_along(inputs, factor, level, name, name in partners))
     found.sort(key=lambda held: _REASONS.index(held.why))
     values = {name: value for held in found for name, value in held.values.items()}
     return Held(found[0].why, values, [note for held in found for note in held.notes])
